@@ -1,0 +1,1 @@
+//! Asks the engine, checks its plan, and carries it out.

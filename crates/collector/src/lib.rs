@@ -1,0 +1,1 @@
+//! Turns API objects into a compact snapshot, and streams it.

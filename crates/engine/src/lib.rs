@@ -1,0 +1,1 @@
+//! Decides which groups grow and which machines go.

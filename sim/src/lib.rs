@@ -1,0 +1,1 @@
+//! A stand-in cluster that can judge an autoscaler.
