@@ -1,0 +1,306 @@
+//! Manifests that a real API server accepts, for tests to share.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::{
+    Flavor, Kind, Shape,
+    object::{merged, text},
+    resources::{self, GPU},
+};
+
+/// Where groups and Machines live.
+pub const NAMESPACE: &str = "openshift-machine-api";
+/// On a pod: how many seconds it takes to stop, within its grace period. The default is none.
+pub const STOP_SECONDS: &str = "sim.plimsoll.io/stop-seconds";
+/// On a pod: after how many seconds it succeeds. The default is never.
+pub const RUN_SECONDS: &str = "sim.plimsoll.io/run-seconds";
+pub(crate) const CAPACITY: &str = "capacity.cluster-autoscaler.kubernetes.io";
+
+/// A node group: a MachineSet on Machine API, a MachineDeployment on Cluster API.
+#[derive(Clone, Debug)]
+pub struct Group {
+    pub name: String,
+    pub replicas: usize,
+    pub bounds: Option<(usize, usize)>,
+    /// Its nodes are labelled `pool=NAME`.
+    pub shape: Shape,
+    /// Whether annotations state the node's size. The default is true for a group that starts empty.
+    pub declares_capacity: bool,
+    /// On Cluster API, a bare MachineSet in place of a MachineDeployment.
+    pub bare_set: bool,
+    /// `Random`, `Newest` or `Oldest`.
+    pub delete_policy: Option<&'static str>,
+    patch: Value,
+}
+
+impl Group {
+    pub fn new(name: &str, replicas: usize) -> Self {
+        Self {
+            name: name.into(),
+            replicas,
+            bounds: None,
+            shape: Shape::default().label("pool", name),
+            declares_capacity: replicas == 0,
+            bare_set: false,
+            delete_policy: None,
+            patch: json!({}),
+        }
+    }
+
+    /// States the bounds in annotations. [`machine_autoscaler`] is the other way.
+    pub fn bounds(mut self, min: usize, max: usize) -> Self {
+        self.bounds = Some((min, max));
+        self
+    }
+
+    pub fn shape(mut self, shape: Shape) -> Self {
+        self.shape = shape.label("pool", &self.name);
+        self
+    }
+
+    pub fn annotation(self, key: &str, value: &str) -> Self {
+        self.with(json!({"metadata": {"annotations": {key: value}}}))
+    }
+
+    /// Merges anything else into the manifest.
+    pub fn with(mut self, patch: Value) -> Self {
+        self.patch = merged(self.patch, &patch);
+        self
+    }
+
+    pub fn manifest(&self, flavor: Flavor) -> Value {
+        let is_deployment = flavor.is_cluster_api() && !self.bare_set;
+        let labels = json!({"group": self.name});
+        let mut machine = match flavor {
+            Flavor::MachineApi => {
+                json!({"providerSpec": {}, "metadata": {"labels": self.shape.labels}})
+            }
+            _ => json!({"clusterName": "lab", "bootstrap": {"dataSecretName": "none"},
+                        "infrastructureRef": {"kind": "LabMachineTemplate", "name": self.name}}),
+        };
+        let mut spec = json!({"replicas": self.replicas, "selector": {"matchLabels": labels}});
+        match flavor {
+            Flavor::MachineApi => machine["taints"] = json!(self.shape.taints),
+            Flavor::ClusterApiV1Beta1 => {
+                machine["infrastructureRef"]["apiVersion"] =
+                    json!("infrastructure.cluster.x-k8s.io/v1beta1");
+            }
+            Flavor::ClusterApiV1Beta2 => {
+                machine["infrastructureRef"]["apiGroup"] = json!("infrastructure.cluster.x-k8s.io")
+            }
+        }
+        if flavor.is_cluster_api() {
+            spec["clusterName"] = json!("lab");
+        }
+        spec["template"] = json!({"metadata": {"labels": labels}, "spec": machine});
+        if let Some(policy) = self.delete_policy {
+            spec = merged(spec, &delete_policy(flavor, is_deployment, policy));
+        }
+        let manifest = json!({
+            "apiVersion": flavor.api_version(),
+            "kind": if is_deployment { "MachineDeployment" } else { "MachineSet" },
+            "metadata": {"name": self.name, "namespace": NAMESPACE, "annotations": self.annotations(flavor)},
+            "spec": spec,
+        });
+        merged(manifest, &self.patch)
+    }
+
+    fn annotations(&self, flavor: Flavor) -> Value {
+        let mut notes = self
+            .bounds
+            .map_or(json!({}), |(min, max)| bounds(flavor, min, max));
+        if !self.declares_capacity {
+            return notes;
+        }
+        let mut declare =
+            |name: &str, value: String| notes[format!("{CAPACITY}/{name}")] = value.into();
+        let shape = &self.shape;
+        declare("cpu", resources::format(shape.amount("cpu")));
+        declare("memory", resources::format(shape.amount("memory")));
+        let labels = shape
+            .labels
+            .iter()
+            .map(|(key, value)| format!("{key}={value}"));
+        declare("labels", labels.collect::<Vec<_>>().join(","));
+        if shape.amount(GPU) > 0 {
+            declare("gpu-count", resources::format(shape.amount(GPU)));
+            declare("gpu-type", GPU.into());
+        }
+        if flavor.is_cluster_api() && !shape.taints.is_empty() {
+            let spell = |t: &Value| {
+                format!(
+                    "{}={}:{}",
+                    text(&t["key"]),
+                    text(&t["value"]),
+                    text(&t["effect"])
+                )
+            };
+            declare(
+                "taints",
+                shape.taints.iter().map(spell).collect::<Vec<_>>().join(","),
+            );
+        }
+        notes
+    }
+}
+
+/// The part of a group's `spec` that names its victim policy.
+pub(crate) fn delete_policy(flavor: Flavor, is_deployment: bool, policy: &str) -> Value {
+    match flavor {
+        Flavor::ClusterApiV1Beta2 => json!({"deletion": {"order": policy}}),
+        _ if is_deployment => {
+            json!({"strategy": {"type": "RollingUpdate", "rollingUpdate": {"deletePolicy": policy}}})
+        }
+        _ => json!({"deletePolicy": policy}),
+    }
+}
+
+/// The annotations that state a group's bounds.
+pub fn bounds(flavor: Flavor, min: usize, max: usize) -> Value {
+    let [min_key, max_key] = flavor.bound_keys();
+    json!({min_key: min.to_string(), max_key: max.to_string()})
+}
+
+/// Replicated pods in the namespace `default`, labelled `app=NAME`. A Deployment unless told otherwise.
+#[derive(Clone, Debug)]
+pub struct Workload {
+    name: String,
+    kind: Kind,
+    replicas: usize,
+    resources: Value,
+    template: Value,
+}
+
+impl Workload {
+    pub fn new(name: &str, replicas: usize) -> Self {
+        let template = json!({"metadata": {"labels": {"app": name}}, "spec": {}});
+        Self {
+            name: name.into(),
+            kind: Kind::DEPLOYMENT,
+            replicas,
+            resources: json!({}),
+            template,
+        }
+    }
+
+    /// A ReplicaSet, StatefulSet, DaemonSet, Job, or one bare Pod.
+    pub fn kind(mut self, kind: Kind) -> Self {
+        self.kind = kind;
+        self
+    }
+
+    pub fn cpu(self, quantity: &str) -> Self {
+        self.resources(json!({"requests": {"cpu": quantity}}))
+    }
+
+    pub fn memory(self, quantity: &str) -> Self {
+        self.resources(json!({"requests": {"memory": quantity}}))
+    }
+
+    pub fn gpus(self, count: u32) -> Self {
+        let gpus = json!({GPU: count.to_string()});
+        self.resources(json!({"requests": gpus, "limits": gpus}))
+    }
+
+    /// Keeps the pods to the nodes of one [`Group`].
+    pub fn pool(self, group: &str) -> Self {
+        self.spec(json!({"nodeSelector": {"pool": group}}))
+    }
+
+    pub fn stop_time(self, time: Duration) -> Self {
+        self.annotation(STOP_SECONDS, &time.as_secs_f64().to_string())
+    }
+
+    /// Annotates the pods.
+    pub fn annotation(mut self, key: &str, value: &str) -> Self {
+        self.template = merged(
+            self.template,
+            &json!({"metadata": {"annotations": {key: value}}}),
+        );
+        self
+    }
+
+    /// Merges anything else into the pods' `spec`.
+    pub fn spec(mut self, patch: Value) -> Self {
+        self.template = merged(self.template, &json!({"spec": patch}));
+        self
+    }
+
+    fn resources(mut self, patch: Value) -> Self {
+        self.resources = merged(self.resources, &patch);
+        self
+    }
+
+    pub fn manifest(&self) -> Value {
+        let container =
+            json!({"name": "main", "image": "example/app", "resources": self.resources});
+        let template = merged(json!({"spec": {"containers": [container]}}), &self.template);
+        let selector = json!({"matchLabels": {"app": self.name}});
+        let body = match &*self.kind.name {
+            "Pod" => template,
+            "DaemonSet" => json!({"spec": {"selector": selector, "template": template}}),
+            "Job" => json!({"spec": {"parallelism": self.replicas, "completions": self.replicas,
+                "template": merged(template, &json!({"spec": {"restartPolicy": "Never"}}))}}),
+            _ => {
+                json!({"spec": {"replicas": self.replicas, "selector": selector, "template": template}})
+            }
+        };
+        merged(object(&self.kind, "default", &self.name), &body)
+    }
+}
+
+/// An object with nothing but its identity.
+pub fn object(kind: &Kind, namespace: &str, name: &str) -> Value {
+    let mut object =
+        json!({"apiVersion": kind.api_version, "kind": kind.name, "metadata": {"name": name}});
+    if kind.is_namespaced() {
+        object["metadata"]["namespace"] = namespace.into();
+    }
+    object
+}
+
+/// A disruption budget for a [`Workload`]. `spec` is like `{"minAvailable": 1}`.
+pub fn budget(app: &str, spec: Value) -> Value {
+    let spec = merged(json!({"selector": {"matchLabels": {"app": app}}}), &spec);
+    merged(
+        object(&Kind::BUDGET, "default", app),
+        &json!({"spec": spec}),
+    )
+}
+
+pub fn machine_autoscaler(group: &str, min: usize, max: usize) -> Value {
+    let target = json!({"apiVersion": Flavor::MachineApi.api_version(), "kind": "MachineSet", "name": group});
+    let spec = json!({"minReplicas": min, "maxReplicas": max, "scaleTargetRef": target});
+    merged(
+        object(&Kind::MACHINE_AUTOSCALER, NAMESPACE, group),
+        &json!({"spec": spec}),
+    )
+}
+
+pub fn cluster_autoscaler(spec: Value) -> Value {
+    merged(
+        object(&Kind::CLUSTER_AUTOSCALER, "", "default"),
+        &json!({"spec": spec}),
+    )
+}
+
+/// A Ready node that belongs to no group.
+pub fn node(name: &str, shape: &Shape) -> Value {
+    let defaults = json!({"kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"});
+    let mut labels = merged(defaults, &json!(shape.labels));
+    labels["kubernetes.io/hostname"] = name.into();
+    json!({
+        "apiVersion": "v1", "kind": "Node",
+        "metadata": {"name": name, "labels": labels},
+        "spec": {"providerID": format!("sim:///{name}"), "taints": shape.taints},
+        "status": merged(shape.size(true), &json!({"conditions": [{"type": "Ready", "status": "True"}]})),
+    })
+}
+
+/// A tainted node of 4 CPUs and 16 GiB.
+pub fn control_plane_node(name: &str) -> Value {
+    let role = "node-role.kubernetes.io/master";
+    node(name, &Shape::new(4, 16).label(role, "").taint(role, ""))
+}

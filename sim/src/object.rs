@@ -1,0 +1,199 @@
+use std::{ops::Deref, sync::Arc};
+
+use serde_json::{Value, json};
+
+use crate::Kind;
+
+/// An API object, cheap to clone. Missing and mistyped fields read as empty.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Object(Arc<Parsed>);
+
+/// The fields that every controller reads on every pass are looked up once.
+#[derive(Debug, PartialEq)]
+struct Parsed {
+    value: Value,
+    name: String,
+    namespace: String,
+    uid: String,
+    owner_kind: String,
+    owner_name: String,
+    node_name: String,
+    phase: String,
+    deleting: bool,
+}
+
+/// The text of a JSON value, or nothing.
+pub(crate) fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// The items of a JSON array, or none.
+pub(crate) fn items(value: &Value) -> &[Value] {
+    value.as_array().map(Vec::as_slice).unwrap_or_default()
+}
+
+/// The entries of a JSON object, or none.
+pub(crate) fn entries(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    value.as_object().into_iter().flatten()
+}
+
+/// `value` with a JSON merge patch applied.
+pub(crate) fn merged(mut value: Value, patch: &Value) -> Value {
+    json_patch::merge(&mut value, patch);
+    value
+}
+
+impl From<Value> for Object {
+    fn from(value: Value) -> Self {
+        let metadata = &value["metadata"];
+        let owners = items(&metadata["ownerReferences"]);
+        let owner = owners
+            .iter()
+            .find(|owner| owner["controller"] == true)
+            .unwrap_or(&Value::Null);
+        let node = value["spec"]["nodeName"]
+            .as_str()
+            .or(value["status"]["nodeRef"]["name"].as_str());
+        Self(Arc::new(Parsed {
+            name: text(&metadata["name"]).into(),
+            namespace: text(&metadata["namespace"]).into(),
+            uid: text(&metadata["uid"]).into(),
+            owner_kind: text(&owner["kind"]).into(),
+            owner_name: text(&owner["name"]).into(),
+            node_name: node.unwrap_or_default().into(),
+            phase: text(&value["status"]["phase"]).into(),
+            deleting: metadata["deletionTimestamp"].is_string(),
+            value,
+        }))
+    }
+}
+
+impl Deref for Object {
+    type Target = Value;
+
+    fn deref(&self) -> &Value {
+        &self.0.value
+    }
+}
+
+impl Object {
+    pub fn to_value(&self) -> Value {
+        self.0.value.clone()
+    }
+
+    pub fn kind(&self) -> Kind {
+        Kind::new(text(&self["apiVersion"]), text(&self["kind"]))
+    }
+
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    pub fn namespace(&self) -> &str {
+        &self.0.namespace
+    }
+
+    pub fn uid(&self) -> &str {
+        &self.0.uid
+    }
+
+    pub fn version(&self) -> &str {
+        text(&self["metadata"]["resourceVersion"])
+    }
+
+    pub fn created(&self) -> &str {
+        text(&self["metadata"]["creationTimestamp"])
+    }
+
+    pub fn path(&self) -> String {
+        self.kind().path(self.namespace(), self.name())
+    }
+
+    pub fn labels(&self) -> &Value {
+        &self["metadata"]["labels"]
+    }
+
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self["metadata"]["annotations"][key].as_str()
+    }
+
+    pub fn is_deleting(&self) -> bool {
+        self.0.deleting
+    }
+
+    pub fn phase(&self) -> &str {
+        &self.0.phase
+    }
+
+    /// The kind of the object's controller; empty if it has none.
+    pub fn owner_kind(&self) -> &str {
+        &self.0.owner_kind
+    }
+
+    pub fn owner_name(&self) -> &str {
+        &self.0.owner_name
+    }
+
+    pub fn is_owned_by(&self, owner: &Object) -> bool {
+        self.owner_name() == owner.name()
+            && self.namespace() == owner.namespace()
+            && owner["kind"] == self.owner_kind()
+    }
+
+    /// The `ownerReferences` of something that this object controls.
+    pub(crate) fn as_owner(&self) -> Value {
+        json!([{"apiVersion": self["apiVersion"], "kind": self["kind"], "name": self.name(),
+                "uid": self.uid(), "controller": true}])
+    }
+
+    pub fn replicas(&self) -> usize {
+        let replicas = self["spec"]["replicas"].as_u64().unwrap_or(1);
+        replicas.min(i32::MAX as u64) as usize
+    }
+
+    /// The Node of a Pod or a Machine.
+    pub fn node_name(&self) -> Option<&str> {
+        Some(self.0.node_name.as_str()).filter(|name| !name.is_empty())
+    }
+
+    pub fn condition(&self, name: &str) -> Option<&Value> {
+        items(&self["status"]["conditions"])
+            .iter()
+            .find(|condition| condition["type"] == name)
+    }
+
+    /// Whether a Node or a Pod is Ready.
+    pub fn is_ready(&self) -> bool {
+        self.condition("Ready")
+            .is_some_and(|ready| ready["status"] == "True")
+    }
+
+    pub fn taints(&self) -> &[Value] {
+        items(&self["spec"]["taints"])
+    }
+
+    pub fn has_taint(&self, key: &str) -> bool {
+        self.taints().iter().any(|taint| taint["key"] == key)
+    }
+
+    pub fn is_cordoned(&self) -> bool {
+        self["spec"]["unschedulable"] == true
+    }
+
+    /// Whether a Pod has run to its end.
+    pub fn is_finished(&self) -> bool {
+        matches!(self.phase(), "Succeeded" | "Failed")
+    }
+
+    /// Whether a Pod runs, or waits to, and has not been told to stop.
+    pub fn is_active(&self) -> bool {
+        !self.is_deleting() && !self.is_finished()
+    }
+
+    /// Whether a Pod belongs to its node, and needs no other home when the node goes.
+    pub fn is_node_agent(&self) -> bool {
+        self.owner_kind() == "DaemonSet"
+            || self.annotation("kubernetes.io/config.mirror").is_some()
+            || self.annotation("cluster-autoscaler.kubernetes.io/daemonset-pod") == Some("true")
+    }
+}

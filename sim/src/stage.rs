@@ -1,0 +1,149 @@
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use serde_json::json;
+use tokio::{sync::watch, task::JoinSet};
+
+use crate::{
+    Api, Clock, Error, Flavor, Kind, Object, Objects, Shape, Undrained, View,
+    cloud::{self, Cloud, Shared},
+    lock,
+    manifest::{self, Group},
+    mirror,
+};
+
+/// The machine controllers, the cloud and the kubelets of one cluster. Dropping it stops them.
+pub struct Stage {
+    pub api: Api,
+    pub flavor: Flavor,
+    pub clock: Clock,
+    copy: watch::Sender<Objects>,
+    shared: Arc<Mutex<Shared>>,
+    _tasks: JoinSet<()>,
+}
+
+impl Stage {
+    /// Starts on an API server that already serves the flavor's kinds, and creates [`manifest::NAMESPACE`].
+    pub async fn start(client: kube::Client, flavor: Flavor, clock: Clock) -> Result<Self, Error> {
+        let api = Api(client);
+        api.apply(&manifest::object(&Kind::NAMESPACE, "", manifest::NAMESPACE))
+            .await?;
+        let (copy, shared, mut tasks) = (watch::Sender::default(), Arc::default(), JoinSet::new());
+        for kind in flavor.kinds().into_iter().chain([Kind::NODE, Kind::POD]) {
+            let version = mirror::load(&api, &kind, &copy).await?;
+            tasks.spawn(mirror::follow(api.clone(), kind, copy.clone(), version));
+        }
+        tasks.spawn(
+            Cloud::new(api.clone(), flavor, clock, Arc::clone(&shared)).run(copy.subscribe()),
+        );
+        Ok(Self {
+            api,
+            flavor,
+            clock,
+            copy,
+            shared,
+            _tasks: tasks,
+        })
+    }
+
+    /// While on, machines boot and stop at once: for setting a scene. It starts off.
+    pub fn hurry(&self, on: bool) {
+        lock(&self.shared).hurry = on;
+        self.copy.send_modify(|_| {});
+    }
+
+    /// Changes what a group's machines turn out to be from now on, starting from [`Shape::default`].
+    pub fn reshape(&self, group: &str, change: impl FnOnce(&mut Shape)) {
+        change(lock(&self.shared).shapes.entry(group.into()).or_default());
+        self.copy.send_modify(|_| {});
+    }
+
+    /// Creates a group. Its machines then boot in the background.
+    pub async fn add_group(&self, group: &Group) -> Result<Object, Error> {
+        self.reshape(&group.name, |shape| *shape = group.shape.clone());
+        self.api.create(&group.manifest(self.flavor)).await
+    }
+
+    /// Stops a node's kubelet, or starts it again. The pods of a stopped node never finish terminating.
+    pub async fn set_node_ready(&self, name: &str, ready: bool) -> Result<(), Error> {
+        let status = cloud::ready_condition(&self.clock, if ready { "True" } else { "Unknown" });
+        let path = format!("{}/status", Kind::NODE.path("", name));
+        self.api
+            .patch(&path, &json!({"status": status}))
+            .await
+            .map(drop)
+    }
+
+    /// A Machine's instance vanishes: its node stops, and it turns Failed on the APIs that report that.
+    pub async fn fail_machine(&self, name: &str) -> Result<(), Error> {
+        let machine = self.look(|view| {
+            view.all_machines()
+                .find(|machine| machine.name() == name)
+                .cloned()
+        });
+        let machine = machine.ok_or_else(|| Error::Missing(format!("Machine {name}")))?;
+        if let Some(status) = cloud::failure(self.flavor, "the instance is gone") {
+            self.api
+                .patch(
+                    &format!("{}/status", machine.path()),
+                    &json!({"status": status}),
+                )
+                .await?;
+        }
+        match machine.node_name() {
+            Some(node) => self.set_node_ready(node, false).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Asks a question of the groups, Machines, Nodes and Pods, as the watches last showed them.
+    pub fn look<T>(&self, question: impl FnOnce(View<'_>) -> T) -> T {
+        let objects = self.copy.borrow().clone();
+        question(View {
+            flavor: self.flavor,
+            objects: &objects,
+        })
+    }
+
+    /// Signals each change to what [`Self::look`] sees.
+    pub fn changes(&self) -> watch::Receiver<Objects> {
+        self.copy.subscribe()
+    }
+
+    /// Waits until a condition holds. `what` completes "timed out waiting until".
+    pub async fn until(
+        &self,
+        what: &str,
+        within: Duration,
+        mut holds: impl FnMut(View<'_>) -> bool,
+    ) -> Result<(), Error> {
+        let mut changes = self.changes();
+        let wait = async { while !self.look(&mut holds) && changes.changed().await.is_ok() {} };
+        tokio::time::timeout(within, wait).await.map_err(|_| {
+            let state = self.look(|view| {
+                format!(
+                    "replicas {:?}; leftovers {:?}",
+                    view.replicas(),
+                    view.leftovers()
+                )
+            });
+            let refusal = self
+                .refusal()
+                .map(|refusal| format!("; {refusal}"))
+                .unwrap_or_default();
+            Error::Timeout(format!("{what} ({state}{refusal})"))
+        })
+    }
+
+    /// The Machines that were deleted with pods on them.
+    pub fn undrained(&self) -> Vec<Undrained> {
+        lock(&self.shared).undrained.clone()
+    }
+
+    /// The last of the controllers' own writes that the API server found invalid.
+    pub fn refusal(&self) -> Option<String> {
+        lock(&self.shared).refusal.clone()
+    }
+}

@@ -1,0 +1,180 @@
+use std::collections::BTreeMap;
+
+use crate::{Flavor, Kind, Object, Objects};
+
+/// The taint of a node that an autoscaler is removing.
+pub(crate) const REMOVAL_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
+
+/// A cluster at one moment, with the questions that tests ask of it.
+///
+/// A group is a MachineDeployment, or a MachineSet that none owns.
+#[derive(Clone, Copy)]
+pub struct View<'a> {
+    pub flavor: Flavor,
+    pub objects: &'a Objects,
+}
+
+impl<'a> View<'a> {
+    pub fn nodes(self) -> impl Iterator<Item = &'a Object> {
+        self.objects.all(&Kind::NODE)
+    }
+
+    pub fn pods(self) -> impl Iterator<Item = &'a Object> {
+        self.objects.all(&Kind::POD)
+    }
+
+    pub fn all_machines(self) -> impl Iterator<Item = &'a Object> {
+        self.objects.all(&self.flavor.machine())
+    }
+
+    pub fn sets(self) -> impl Iterator<Item = &'a Object> {
+        self.objects.all(&self.flavor.machine_set())
+    }
+
+    pub fn groups(self) -> impl Iterator<Item = &'a Object> {
+        let sets = self
+            .sets()
+            .filter(|set| set.owner_kind() != "MachineDeployment");
+        self.objects
+            .all(&self.flavor.machine_deployment())
+            .chain(sets)
+    }
+
+    pub fn group(self, name: &str) -> Option<&'a Object> {
+        self.groups().find(|group| group.name() == name)
+    }
+
+    pub fn set_of(self, machine: &Object) -> Option<&'a Object> {
+        self.objects.get(
+            &self.flavor.machine_set(),
+            machine.namespace(),
+            machine.owner_name(),
+        )
+    }
+
+    pub fn group_of(self, machine: &Object) -> Option<&'a Object> {
+        let set = self.set_of(machine)?;
+        if set.owner_kind() != "MachineDeployment" {
+            return Some(set);
+        }
+        self.objects.get(
+            &self.flavor.machine_deployment(),
+            set.namespace(),
+            set.owner_name(),
+        )
+    }
+
+    /// The Machines of a group, deleting ones included.
+    pub fn members(self, group: &str) -> Vec<&'a Object> {
+        let in_group = |machine: &&Object| {
+            self.group_of(machine)
+                .is_some_and(|found| found.name() == group)
+        };
+        self.all_machines().filter(in_group).collect()
+    }
+
+    /// The names of a group's Machines. A Node that the stand-in cloud made has its Machine's name.
+    pub fn machines(self, group: &str) -> Vec<String> {
+        self.members(group)
+            .iter()
+            .map(|machine| machine.name().to_owned())
+            .collect()
+    }
+
+    pub fn node_of(self, machine: &Object) -> Option<&'a Object> {
+        self.objects.node(machine.node_name()?)
+    }
+
+    /// `spec.replicas` of every group.
+    pub fn replicas(self) -> BTreeMap<String, usize> {
+        self.groups()
+            .map(|group| (group.name().to_owned(), group.replicas()))
+            .collect()
+    }
+
+    /// How many of a group's nodes are Ready and have lost the not-ready taint.
+    pub fn ready_nodes(self, group: &str) -> usize {
+        let nodes = self
+            .members(group)
+            .into_iter()
+            .filter_map(|machine| self.node_of(machine));
+        nodes
+            .filter(|node| node.is_ready() && !node.has_taint(crate::cloud::NOT_READY))
+            .count()
+    }
+
+    /// The node of each running pod whose `app` label has this value, sorted.
+    pub fn hosts(self, app: &str) -> Vec<String> {
+        let running = self
+            .pods()
+            .filter(|pod| pod.is_active() && pod.phase() == "Running");
+        let of_app = running.filter(|pod| pod.labels()["app"] == app);
+        let mut hosts: Vec<String> = of_app
+            .filter_map(|pod| pod.node_name().map(Into::into))
+            .collect();
+        hosts.sort();
+        hosts
+    }
+
+    pub fn pending_pods(self) -> impl Iterator<Item = &'a Object> {
+        self.pods()
+            .filter(|pod| pod.is_active() && pod.node_name().is_none())
+    }
+
+    /// The pods that would lose their home if the Machine went now.
+    pub fn workload_on(self, machine: &Object) -> Vec<&'a Object> {
+        let Some(node) = machine.node_name() else {
+            return Vec::new();
+        };
+        let on_node = self.pods().filter(|pod| pod.node_name() == Some(node));
+        on_node
+            .filter(|pod| pod.is_active() && !pod.is_node_agent())
+            .collect()
+    }
+
+    /// How many machines a group has or will have: those still shutting down count too.
+    pub fn promised_in(self, group: &Object) -> usize {
+        let members = self.members(group.name());
+        let replaced = members
+            .iter()
+            .filter(|machine| !self.flavor.counts(machine))
+            .count();
+        members.len().max(group.replicas() + replaced)
+    }
+
+    /// The nodes that belong to no group.
+    pub fn outside_nodes(self) -> Vec<&'a Object> {
+        let grouped = self
+            .all_machines()
+            .filter(|machine| self.group_of(machine).is_some());
+        // A node registers a moment before its Machine names it.
+        let inside: std::collections::BTreeSet<&str> = grouped
+            .map(|machine| machine.node_name().unwrap_or(machine.name()))
+            .collect();
+        self.nodes()
+            .filter(|node| !inside.contains(node.name()))
+            .collect()
+    }
+
+    /// The nodes that exist or that the replica counts will bring into being.
+    pub fn promised_nodes(self) -> usize {
+        self.groups()
+            .map(|group| self.promised_in(group))
+            .sum::<usize>()
+            + self.outside_nodes().len()
+    }
+
+    /// Every delete mark, cordon and removal taint, whoever set it.
+    pub fn leftovers(self) -> Vec<String> {
+        let marked = self
+            .all_machines()
+            .filter(|machine| self.flavor.is_marked(machine));
+        let closed = self
+            .nodes()
+            .filter(|node| node.is_cordoned() || node.has_taint(REMOVAL_TAINT));
+        let marks = marked.map(|machine| format!("delete mark on {}", machine.name()));
+        marks
+            .chain(closed.map(|node| format!("taint or cordon on {}", node.name())))
+            .collect()
+    }
+}
