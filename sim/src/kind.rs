@@ -26,6 +26,9 @@ impl Kind {
     pub const NODE: Self = Self::of("v1", "Node");
     pub const POD: Self = Self::of("v1", "Pod");
     pub const CONFIG_MAP: Self = Self::of("v1", "ConfigMap");
+    pub const VOLUME: Self = Self::of("v1", "PersistentVolume");
+    pub const CLAIM: Self = Self::of("v1", "PersistentVolumeClaim");
+    pub const PRIORITY_CLASS: Self = Self::of("scheduling.k8s.io/v1", "PriorityClass");
     pub const DEPLOYMENT: Self = Self::of("apps/v1", "Deployment");
     pub const REPLICA_SET: Self = Self::of("apps/v1", "ReplicaSet");
     pub const STATEFUL_SET: Self = Self::of("apps/v1", "StatefulSet");

@@ -1,11 +1,13 @@
 //! A stand-in cluster that can judge an autoscaler.
 //!
 //! [`Stage`] plays the machine controllers, the cloud and the kubelets through a `kube::Client`.
+//! [`Server`] is the rest of a control plane, in memory, for use in paused tokio time.
 //! The crate shares no code with the autoscaler, so the two do not share mistakes.
 
 mod api;
 mod clock;
 mod cloud;
+mod control;
 mod flavor;
 mod kind;
 pub mod manifest;
@@ -14,6 +16,7 @@ mod object;
 mod objects;
 pub mod resources;
 pub mod selector;
+mod server;
 mod shape;
 mod stage;
 mod view;
@@ -25,6 +28,7 @@ pub use flavor::Flavor;
 pub use kind::Kind;
 pub use object::Object;
 pub use objects::Objects;
+pub use server::{Author, Faults, Link, Role, Server, Write};
 pub use shape::{Outcome, Shape};
 pub use stage::Stage;
 pub use view::View;

@@ -29,6 +29,10 @@ impl Objects {
         self.get(&Kind::NODE, "", name)
     }
 
+    pub fn count(&self, kind: &Kind) -> usize {
+        self.0.get(kind).map_or(0, |table| table.len())
+    }
+
     pub fn kinds(&self) -> impl Iterator<Item = &Kind> {
         self.0.keys()
     }

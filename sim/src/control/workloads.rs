@@ -1,0 +1,184 @@
+//! Pods follow their Deployments, ReplicaSets, StatefulSets, Jobs and DaemonSets.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Value, json};
+
+use crate::{
+    Kind, Object, Objects,
+    object::{items, merged, text},
+    selector::{accepts, tolerates},
+    server::store::Store,
+};
+
+/// No pod is created beyond this many, which is the most that Kubernetes supports.
+const MAX_PODS: usize = 150_000;
+
+pub fn sync(store: &mut Store) {
+    let objects = store.objects.clone();
+    for deployment in objects.all(&Kind::DEPLOYMENT) {
+        sync_deployment(store, &objects, deployment);
+    }
+    let objects = store.objects.clone();
+    let mut owned: BTreeMap<_, Vec<&Object>> = BTreeMap::new();
+    for pod in objects.all(&Kind::POD) {
+        owned
+            .entry((pod.owner_kind(), pod.namespace(), pod.owner_name()))
+            .or_default()
+            .push(pod);
+    }
+    type Sync = fn(&mut Store, &Object, &[&Object]);
+    let controllers: [(Kind, Sync); 4] = [
+        (Kind::DAEMON_SET, sync_daemon_set),
+        (Kind::REPLICA_SET, |store, set, pods| {
+            keep(store, set, pods, set.replicas())
+        }),
+        (Kind::STATEFUL_SET, sync_stateful_set),
+        (Kind::JOB, sync_job),
+    ];
+    for (kind, sync) in controllers {
+        for owner in objects.all(&kind) {
+            let pods = owned.get(&(text(&owner["kind"]), owner.namespace(), owner.name()));
+            sync(store, owner, pods.map_or(&[], Vec::as_slice));
+        }
+    }
+}
+
+/// A changed template replaces all pods at once.
+fn sync_deployment(store: &mut Store, objects: &Objects, deployment: &Object) {
+    let (spec, mut has_current) = (&deployment["spec"], false);
+    for set in objects
+        .all(&Kind::REPLICA_SET)
+        .filter(|set| set.is_owned_by(deployment))
+    {
+        let is_current = !has_current
+            && set["spec"]["template"]["spec"] == spec["template"]["spec"]
+            && set["spec"]["template"]["metadata"]["annotations"]
+                == spec["template"]["metadata"]["annotations"];
+        has_current |= is_current;
+        let wanted = if is_current { deployment.replicas() } else { 0 };
+        if set.replicas() != wanted {
+            store.patch(
+                &Kind::REPLICA_SET,
+                set,
+                &json!({"spec": {"replicas": wanted}}),
+            );
+        }
+    }
+    if !has_current {
+        let name = format!("{}-{}", deployment.name(), store.version);
+        let metadata = json!({"name": name, "namespace": deployment.namespace(), "ownerReferences": deployment.as_owner()});
+        let spec = json!({"replicas": deployment.replicas(), "selector": spec["selector"], "template": spec["template"]});
+        store.insert(
+            &Kind::REPLICA_SET,
+            &json!({"metadata": metadata, "spec": spec}),
+        );
+    }
+}
+
+/// Creates or deletes pods until `wanted` are active. Pending pods go first, then the newest.
+fn keep(store: &mut Store, owner: &Object, pods: &[&Object], wanted: usize) {
+    let mut active: Vec<_> = pods.iter().filter(|pod| pod.is_active()).collect();
+    for _ in active.len()..wanted.min(MAX_PODS) {
+        create_pod(store, owner, None, &json!({}));
+    }
+    if active.len() > wanted {
+        active.sort_by_key(|pod| (pod.node_name().is_none(), !pod.is_ready(), pod.created()));
+        for pod in active.into_iter().skip(wanted) {
+            store.delete(&Kind::POD, pod, None);
+        }
+    }
+}
+
+fn sync_job(store: &mut Store, job: &Object, pods: &[&Object]) {
+    let number = |field: &str| {
+        job["spec"][field]
+            .as_u64()
+            .and_then(|number| usize::try_from(number).ok())
+    };
+    let parallelism = number("parallelism").unwrap_or(1);
+    let succeeded = pods.iter().filter(|pod| pod.phase() == "Succeeded").count();
+    let left = number("completions")
+        .unwrap_or(parallelism)
+        .saturating_sub(succeeded);
+    let is_idle = job["spec"]["suspend"] == true
+        || job
+            .condition("Complete")
+            .or(job.condition("Failed"))
+            .is_some();
+    keep(
+        store,
+        job,
+        pods,
+        if is_idle { 0 } else { parallelism.min(left) },
+    );
+}
+
+/// All ordinals start at once. A pod is replaced, under the same name, only after it has gone.
+fn sync_stateful_set(store: &mut Store, set: &Object, pods: &[&Object]) {
+    let mut missing: BTreeSet<_> = (0..set.replicas().min(MAX_PODS))
+        .map(|ordinal| format!("{}-{ordinal}", set.name()))
+        .collect();
+    for pod in pods {
+        if !missing.remove(pod.name()) {
+            store.delete(&Kind::POD, pod, None);
+        }
+    }
+    for name in missing {
+        create_pod(store, set, Some(name), &json!({}));
+    }
+}
+
+fn sync_daemon_set(store: &mut Store, set: &Object, pods: &[&Object]) {
+    const TERMS: &str = "/spec/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution/nodeSelectorTerms";
+    let pinned = format!("{TERMS}/0/matchFields/0/values/0");
+    let mut served = BTreeSet::new();
+    for pod in pods {
+        let host = pod
+            .node_name()
+            .or_else(|| pod.pointer(&pinned)?.as_str())
+            .unwrap_or_default();
+        served.insert(host);
+        if pod.node_name().is_none() && store.objects.node(host).is_none() {
+            store.delete(&Kind::POD, pod, None);
+        }
+    }
+    let unserved: Vec<_> = store
+        .objects
+        .all(&Kind::NODE)
+        .filter(|node| !served.contains(node.name()))
+        .cloned()
+        .collect();
+    let spec = &set["spec"]["template"]["spec"];
+    for node in unserved.iter().filter(|node| accepts(spec, node)) {
+        let mut tolerations = items(&spec["tolerations"]).to_vec();
+        tolerations.push(json!({"key": "node.kubernetes.io/unschedulable", "operator": "Exists", "effect": "NoSchedule"}));
+        let term = json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node.name()]}]});
+        let affinity = json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}});
+        let additions = json!({"tolerations": tolerations, "affinity": affinity});
+        if node
+            .taints()
+            .iter()
+            .all(|taint| tolerates(&additions, taint))
+        {
+            create_pod(store, set, None, &additions);
+        }
+    }
+}
+
+fn create_pod(store: &mut Store, owner: &Object, name: Option<String>, spec: &Value) {
+    let name = name.unwrap_or_else(|| format!("{}-{}", owner.name(), store.version));
+    if store.objects.count(&Kind::POD) < MAX_PODS
+        && store
+            .objects
+            .get(&Kind::POD, owner.namespace(), &name)
+            .is_none()
+    {
+        let metadata = json!({"name": name, "namespace": owner.namespace(), "ownerReferences": owner.as_owner()});
+        let pod = merged(
+            owner["spec"]["template"].clone(),
+            &json!({"metadata": metadata, "spec": spec}),
+        );
+        store.insert(&Kind::POD, &pod);
+    }
+}

@@ -1,0 +1,303 @@
+//! The objects, their versions, and the log that watches read.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
+
+use serde_json::{Value, json};
+use tokio::sync::watch;
+
+use crate::{
+    Clock, Kind, Object, Objects,
+    object::{merged, text},
+};
+
+/// How many changes of one kind a watch can resume from.
+const LOG_LENGTH: usize = 20_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// The one on trial.
+    Autoscaler,
+    /// A user, or an accident.
+    Person,
+    /// Part of the cluster.
+    Controller,
+}
+
+#[derive(Clone, Debug)]
+pub struct Author {
+    pub name: Arc<str>,
+    pub role: Role,
+    /// When it sent the request, or when the faults began that were troubling it then.
+    /// It may be unaware of what others have done since.
+    pub informed_at: Duration,
+}
+
+impl Author {
+    pub(crate) fn new(name: &str, role: Role) -> Self {
+        Self {
+            name: name.into(),
+            role,
+            informed_at: Duration::ZERO,
+        }
+    }
+}
+
+/// One change to one object.
+#[derive(Clone, Debug)]
+pub struct Write {
+    pub at: Duration,
+    pub version: u64,
+    pub author: Author,
+    pub kind: Kind,
+    /// `None` if the write created the object.
+    pub before: Option<Object>,
+    /// The object as it was left, or as it was when it went.
+    pub object: Object,
+    pub is_gone: bool,
+    pub is_eviction: bool,
+}
+
+impl Write {
+    /// Whether this is the write that asked for the object's deletion.
+    pub fn starts_deletion(&self) -> bool {
+        (self.is_gone || self.object.is_deleting())
+            && self
+                .before
+                .as_ref()
+                .is_some_and(|before| !before.is_deleting())
+    }
+}
+
+#[derive(Default)]
+pub struct Log {
+    pub writes: VecDeque<Write>,
+    /// The version of the last write that was forgotten.
+    pub floor: u64,
+    pub signal: watch::Sender<()>,
+}
+
+type Observer = Box<dyn FnMut(&Write, &Objects) + Send>;
+
+pub struct Store {
+    pub clock: Clock,
+    pub objects: Objects,
+    pub version: u64,
+    /// One for each kind that is served.
+    pub logs: BTreeMap<Kind, Log>,
+    /// The served kinds by API version and plural.
+    pub routes: BTreeMap<(String, String), Kind>,
+    /// What paged lists are reading, by version.
+    pub pages: BTreeMap<u64, Objects>,
+    pub observers: Vec<Observer>,
+    /// Signals each write that the scheduler or a workload controller may care about.
+    pub activity: watch::Sender<()>,
+    /// Who makes the writes that follow.
+    pub author: Author,
+    pub is_evicting: bool,
+}
+
+impl Store {
+    pub fn new(clock: Clock) -> Self {
+        Self {
+            clock,
+            objects: Objects::default(),
+            version: 1,
+            logs: BTreeMap::new(),
+            routes: BTreeMap::new(),
+            pages: BTreeMap::new(),
+            observers: Vec::new(),
+            activity: watch::Sender::default(),
+            author: Author::new("", Role::Person),
+            is_evicting: false,
+        }
+    }
+
+    pub fn serve(&mut self, kind: Kind) {
+        self.routes
+            .insert((kind.api_version.to_string(), kind.plural()), kind.clone());
+        self.logs.entry(kind).or_default();
+    }
+
+    pub fn load(&mut self, manifest: Value) {
+        let kind = Kind::new(text(&manifest["apiVersion"]), text(&manifest["kind"]));
+        self.serve(kind.clone());
+        self.author = Author::new("manifest", Role::Person);
+        self.insert(&kind, &manifest);
+    }
+
+    /// Stores a new object, filling in what the manifest leaves to the server.
+    pub fn insert(&mut self, kind: &Kind, manifest: &Value) -> Object {
+        let mut defaults = json!({"apiVersion": kind.api_version, "kind": kind.name, "metadata": {
+            "uid": format!("uid-{}", self.version + 1), "creationTimestamp": self.clock.stamp()}});
+        if kind.is_namespaced() {
+            defaults["metadata"]["namespace"] = "default".into();
+        }
+        if has_generation(kind) {
+            defaults["metadata"]["generation"] = 1.into();
+        }
+        if *kind == Kind::POD {
+            defaults = merged(defaults, &self.pod_defaults(&manifest["spec"]));
+        } else if is_scalable(kind) {
+            defaults["spec"] = json!({"replicas": 1});
+        }
+        // Merging drops nulls too, which is how `creationTimestamp: null` asks for a default.
+        let mut value = merged(defaults, &merged(json!({}), manifest));
+        if *kind == Kind::POD {
+            request_limits(&mut value);
+        }
+        if !kind.is_namespaced() {
+            value = merged(value, &json!({"metadata": {"namespace": null}}));
+        }
+        self.commit(kind, None, value, false)
+    }
+
+    fn pod_defaults(&self, spec: &Value) -> Value {
+        let class = self
+            .objects
+            .get(&Kind::PRIORITY_CLASS, "", text(&spec["priorityClassName"]));
+        let priority = class.and_then(|class| class["value"].as_i64()).unwrap_or(0);
+        json!({"status": {"phase": "Pending"}, "spec": {
+            "restartPolicy": "Always", "schedulerName": "default-scheduler",
+            "terminationGracePeriodSeconds": 30, "priority": priority}})
+    }
+
+    /// Replaces an object. A write that changes nothing keeps its version and wakes no watch.
+    pub fn update(&mut self, kind: &Kind, old: &Object, mut new: Value) -> Object {
+        if new == **old {
+            return old.clone();
+        }
+        if has_generation(kind) && new["spec"] != old["spec"] {
+            let generation = old["metadata"]["generation"]
+                .as_u64()
+                .unwrap_or(0)
+                .saturating_add(1);
+            new = merged(new, &json!({"metadata": {"generation": generation}}));
+        }
+        let metadata = &new["metadata"];
+        let is_held = metadata["finalizers"][0].is_string()
+            || metadata["deletionGracePeriodSeconds"].as_u64() > Some(0);
+        let is_gone = metadata["deletionTimestamp"].is_string() && !is_held;
+        self.commit(kind, Some(old.clone()), new, is_gone)
+    }
+
+    /// Merges a patch into an object, with no check. For the server's own controllers.
+    pub fn patch(&mut self, kind: &Kind, old: &Object, patch: &Value) -> Object {
+        self.update(kind, old, merged(old.to_value(), patch))
+    }
+
+    /// Starts an object's deletion. It goes once it has no finalizer and no grace left.
+    pub fn delete(&mut self, kind: &Kind, old: &Object, grace: Option<u64>) -> Object {
+        let runs = *kind == Kind::POD && old.node_name().is_some() && !old.is_finished();
+        let grace = grace
+            .or(old["spec"]["terminationGracePeriodSeconds"].as_u64())
+            .filter(|_| runs)
+            .unwrap_or(0);
+        if old.is_deleting()
+            && old["metadata"]["deletionGracePeriodSeconds"]
+                .as_u64()
+                .unwrap_or(0)
+                <= grace
+        {
+            return old.clone();
+        }
+        let stamp = self.clock.stamp_in(Duration::from_secs(grace));
+        self.patch(
+            kind,
+            old,
+            &json!({"metadata": {"deletionTimestamp": stamp, "deletionGracePeriodSeconds": grace}}),
+        )
+    }
+
+    fn commit(
+        &mut self,
+        kind: &Kind,
+        before: Option<Object>,
+        value: Value,
+        is_gone: bool,
+    ) -> Object {
+        self.version += 1;
+        let object = Object::from(merged(
+            value,
+            &json!({"metadata": {"resourceVersion": self.version.to_string()}}),
+        ));
+        if is_gone {
+            self.objects.remove(kind, &object);
+        } else {
+            self.objects.insert(kind, object.clone());
+        }
+        let write = Write {
+            at: self.clock.elapsed(),
+            version: self.version,
+            author: self.author.clone(),
+            kind: kind.clone(),
+            before,
+            object: object.clone(),
+            is_gone,
+            is_eviction: self.is_evicting,
+        };
+        for observer in &mut self.observers {
+            observer(&write, &self.objects);
+        }
+        let log = self.logs.entry(kind.clone()).or_default();
+        log.writes.push_back(write);
+        if log.writes.len() > LOG_LENGTH {
+            log.floor = log.writes.pop_front().map_or(0, |oldest| oldest.version);
+        }
+        log.signal.send_replace(());
+        if !matches!(&*kind.name, "Lease" | "ConfigMap" | "Event")
+            && !kind.name.starts_with("Machine")
+        {
+            self.activity.send_replace(());
+        }
+        if is_gone && (is_scalable(kind) || [Kind::DAEMON_SET, Kind::JOB].contains(kind)) {
+            self.delete_dependents(&object);
+        }
+        object
+    }
+
+    fn delete_dependents(&mut self, owner: &Object) {
+        let objects = self.objects.clone();
+        for kind in objects.kinds() {
+            for dependent in objects.all(kind).filter(|object| object.is_owned_by(owner)) {
+                self.delete(kind, dependent, None);
+            }
+        }
+    }
+}
+
+pub fn is_scalable(kind: &Kind) -> bool {
+    matches!(
+        &*kind.name,
+        "Deployment"
+            | "ReplicaSet"
+            | "StatefulSet"
+            | "MachineSet"
+            | "MachineDeployment"
+            | "MachinePool"
+    )
+}
+
+fn has_generation(kind: &Kind) -> bool {
+    kind.api_version != "v1" && !matches!(&*kind.name, "Lease" | "Event")
+}
+
+/// A container requests its limit of each resource for which it states no request.
+fn request_limits(pod: &mut Value) {
+    for list in ["/spec/containers", "/spec/initContainers"] {
+        for container in pod
+            .pointer_mut(list)
+            .and_then(Value::as_array_mut)
+            .into_iter()
+            .flatten()
+        {
+            let limits = &container["resources"]["limits"];
+            if limits.is_object() {
+                *container = merged(json!({"resources": {"requests": limits}}), container);
+            }
+        }
+    }
+}
