@@ -2,9 +2,11 @@
 //!
 //! [`Stage`] plays the machine controllers, the cloud and the kubelets through a `kube::Client`.
 //! [`Server`] is the rest of a control plane, in memory, for use in paused tokio time.
+//! [`Checker`] tests the promises at each write that the server takes.
 //! The crate shares no code with the autoscaler, so the two do not share mistakes.
 
 mod api;
+mod checker;
 mod clock;
 mod cloud;
 mod control;
@@ -22,6 +24,7 @@ mod stage;
 mod view;
 
 pub use api::{Api, Error};
+pub use checker::{Checker, Promise, Rules, Violation};
 pub use clock::Clock;
 pub use cloud::Undrained;
 pub use flavor::Flavor;

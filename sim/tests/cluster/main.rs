@@ -1,5 +1,6 @@
 //! The stand-in cluster behaves as a real one does in the ways that an autoscaler relies on.
 
+mod checker;
 mod controllers;
 mod server;
 

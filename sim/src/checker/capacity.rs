@@ -1,0 +1,235 @@
+//! The ceiling, the bounds, and the late writes of a deposed leader.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use super::{Judge, PIPELINE, Promise, Subject, horizon, removal::CONTROLLER_LAG, rules::Measure};
+use crate::{
+    Kind, Object, Role, Shape, Write,
+    resources::{self, Amounts, GPU, UNIT},
+};
+
+const ACCELERATOR: &str = "cluster-api/accelerator";
+
+pub(super) type Totals = BTreeMap<Measure, i128>;
+
+#[derive(Default)]
+pub(super) struct Ledger {
+    /// What others have added to the promised totals, and when.
+    additions: Vec<(Duration, Measure, i128)>,
+    leader: Option<Arc<str>>,
+    /// The leader has resized a group while all was well with it, so it has finished taking over.
+    has_taken_over: bool,
+    /// When the autoscaler last raised each group.
+    raised: BTreeMap<String, Duration>,
+}
+
+fn count(totals: &mut Totals, capacity: &Amounts, accelerator: Option<&str>, nodes: usize) {
+    let amount = |name| capacity.get(name).copied().unwrap_or(0);
+    let each = [
+        (Measure::Nodes, UNIT),
+        (Measure::Cores, amount("cpu")),
+        (Measure::Memory, amount("memory")),
+    ];
+    let gpus = accelerator.map(|model| (Measure::Gpus(model.into()), amount(GPU)));
+    for (measure, amount) in each.into_iter().chain(gpus) {
+        *totals.entry(measure).or_default() += amount * nodes as i128;
+    }
+}
+
+impl Judge {
+    /// Adds up the nodes outside the groups, and `size` machines of each group.
+    fn totals(&self, size: impl Fn(&Object) -> usize) -> Totals {
+        let (mut totals, unknown) = (Totals::new(), Shape::default());
+        for group in self.view().groups() {
+            let shape = self.rules.shapes.get(group.name()).unwrap_or(&unknown);
+            count(
+                &mut totals,
+                &shape.capacity,
+                shape.labels.get(ACCELERATOR).map(String::as_str),
+                size(group),
+            );
+        }
+        for node in self.view().outside_nodes() {
+            count(
+                &mut totals,
+                &resources::amounts(&node["status"]["capacity"]),
+                node.labels()[ACCELERATOR].as_str(),
+                1,
+            );
+        }
+        totals
+    }
+
+    fn promised(&self) -> Totals {
+        self.totals(|group| self.view().promised_in(group))
+    }
+
+    /// The promised totals, if the write that is about to be applied can change them.
+    pub(super) fn promised_before(&self, write: &Write) -> Option<Totals> {
+        let is_machine = write.kind == self.flavor.machine();
+        let is_new = (is_machine || write.kind == Kind::NODE) && write.before.is_none();
+        (is_new || (is_machine && write.starts_deletion()) || self.resize(write).is_some())
+            .then(|| self.promised())
+    }
+
+    pub(super) fn check_capacity(&mut self, write: &Write, before: Option<Totals>) {
+        if write.kind == Kind::LEASE {
+            self.note_leader(write);
+        }
+        if let Some(before) = before {
+            self.check_ceiling(write, &before);
+        }
+        if let Some((from, to)) = self
+            .resize(write)
+            .filter(|_| write.author.role == Role::Autoscaler)
+        {
+            let since = if to < from {
+                self.removal_horizon(write)
+            } else {
+                horizon(write)
+            };
+            self.check_bounds(write, from, to, since);
+            self.check_term(write, from, to);
+            if to < from {
+                self.check_minimums(write, since);
+            } else {
+                self.capacity
+                    .raised
+                    .insert(write.object.name().into(), write.at);
+            }
+        }
+    }
+
+    fn check_ceiling(&mut self, write: &Write, before: &Totals) {
+        let is_to_blame =
+            write.author.role == Role::Autoscaler || self.follows_from_a_hasty_raise(write);
+        let since = horizon(write);
+        for (measure, total) in self.promised() {
+            let added = total - before.get(&measure).unwrap_or(&0);
+            if added <= 0 {
+                continue;
+            }
+            if !is_to_blame {
+                self.capacity.additions.push((write.at, measure, added));
+                continue;
+            }
+            let unseen = self
+                .capacity
+                .additions
+                .iter()
+                .filter(|(at, of, _)| *at >= since && *of == measure);
+            let unseen: i128 = unseen.map(|(.., amount)| amount).sum();
+            let limit = self
+                .views_since(since)
+                .map(|view| *self.rules.limit(view, &measure).end())
+                .max();
+            if let Some(limit) = limit.filter(|limit| total - unseen > *limit) {
+                let (name, total, limit) = (
+                    write.object.name(),
+                    measure.show(total),
+                    measure.show(limit),
+                );
+                self.report(
+                    Promise::Ceiling,
+                    format!("a write to {name} promised {total}; the limit is {limit}"),
+                );
+            }
+        }
+    }
+
+    /// Machine API replaces at once a Machine that it deletes. So a group that is raised before the
+    /// controller has acted on a decrement grows only when the controller does act.
+    fn follows_from_a_hasty_raise(&self, write: &Write) -> bool {
+        let since = write.at.saturating_sub(CONTROLLER_LAG);
+        let group = self
+            .view()
+            .group_of(&write.object)
+            .filter(|_| write.starts_deletion());
+        group.is_some_and(|group| {
+            self.capacity
+                .raised
+                .get(group.name())
+                .is_some_and(|at| *at >= since)
+                && !self.is_touched(Subject::Group(group.name().into()), since)
+        })
+    }
+
+    fn check_bounds(&mut self, write: &Write, from: usize, to: usize, since: Duration) {
+        let name = write.object.name();
+        let known: Vec<_> = self
+            .views_since(since)
+            .filter_map(|view| view.bounds(view.group(name)?))
+            .collect();
+        if !known
+            .iter()
+            .any(|(min, max)| (from.min(*min)..=from.max(*max)).contains(&to))
+        {
+            let bounds = known.last().map_or("no bounds".into(), |(min, max)| {
+                format!("bounds {min}..{max}")
+            });
+            self.report(
+                Promise::Bounds,
+                format!("{name} went from {from} to {to}, with {bounds}"),
+            );
+        }
+    }
+
+    fn check_minimums(&mut self, write: &Write, since: Duration) {
+        let name = write.object.name();
+        let removes_nothing_useful = self
+            .view()
+            .members(name)
+            .iter()
+            .any(|machine| self.is_useless(machine));
+        if removes_nothing_useful || self.is_touched(Subject::Capacity, since) {
+            return;
+        }
+        let own = self.totals(|group| usize::from(group.name() == name));
+        let others = self.totals(|_| 0);
+        for (measure, total) in self.totals(Object::replicas) {
+            let least = self
+                .views_since(since)
+                .map(|view| *self.rules.limit(view, &measure).start())
+                .min();
+            if let Some(least) =
+                least.filter(|least| total < *least && own.get(&measure) > others.get(&measure))
+            {
+                let (total, least) = (measure.show(total), measure.show(least));
+                self.report(
+                    Promise::Bounds,
+                    format!("shrinking {name} leaves {total}; the minimum is {least}"),
+                );
+            }
+        }
+    }
+
+    fn note_leader(&mut self, write: &Write) {
+        let is_held = write.object["spec"]["holderIdentity"]
+            .as_str()
+            .is_some_and(|holder| !holder.is_empty());
+        if is_held && self.capacity.leader.as_ref() != Some(&write.author.name) {
+            self.capacity.leader = Some(Arc::clone(&write.author.name));
+            self.capacity.has_taken_over = false;
+        }
+    }
+
+    /// A successor that is in trouble itself may be unable to fence a group. It must then count the
+    /// group at its largest, and only the ceiling can tell whether it did.
+    fn check_term(&mut self, write: &Write, from: usize, to: usize) {
+        match &self.capacity.leader {
+            Some(leader) if *leader == write.author.name => {
+                self.capacity.has_taken_over |= write.at - write.author.informed_at < PIPELINE;
+            }
+            Some(leader) if self.capacity.has_taken_over => {
+                let (author, name) = (&write.author.name, write.object.name());
+                self.report(
+                    Promise::Once,
+                    format!(
+                        "{author} took {name} from {from} to {to} after {leader} had taken over"
+                    ),
+                );
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,170 @@
+//! Whose each taint, cordon and annotation is.
+
+use std::collections::BTreeMap;
+
+use super::{Judge, Promise};
+use crate::{
+    Kind, Object, Role, Write,
+    object::{entries, text},
+    view::REMOVAL_TAINT,
+};
+
+const SOFT_TAINT: &str = "DeletionCandidateOfClusterAutoscaler";
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Sign {
+    Taint(String),
+    Cordon,
+    Annotation(String),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Duty {
+    MustRemove,
+    /// Nothing on the object tells whose it is.
+    MayRemove,
+}
+
+/// The signs that the autoscaler may remove, by their object's UID. All others are a person's.
+pub(super) type Ledger = BTreeMap<(String, Sign), Duty>;
+
+fn signs(object: &Object) -> BTreeMap<Sign, &str> {
+    let taints = object.taints().iter().filter(|_| object["kind"] == "Node");
+    let taints = taints.map(|taint| {
+        (
+            Sign::Taint(text(&taint["key"]).into()),
+            text(&taint["value"]),
+        )
+    });
+    let annotations = entries(&object["metadata"]["annotations"])
+        .map(|(key, value)| (Sign::Annotation(key.clone()), text(value)));
+    taints
+        .chain(annotations)
+        .chain(object.is_cordoned().then_some((Sign::Cordon, "")))
+        .collect()
+}
+
+fn describe(sign: &Sign, object: &Object) -> String {
+    let place = format!("{} {}", object.kind().name, object.name());
+    match sign {
+        Sign::Taint(key) => format!("taint {key} on {place}"),
+        Sign::Cordon => format!("cordon on {place}"),
+        Sign::Annotation(key) => format!("annotation {key} on {place}"),
+    }
+}
+
+/// Cluster Autoscaler's marks hold a time as Go prints it: `2020-04-07 02:15:20.3 +0000 UTC`.
+fn is_go_time(value: &str) -> bool {
+    let fields: Vec<_> = value.split(' ').collect();
+    matches!(fields[..], [date, time, _, _, ..] if format!("{date}T{time}").parse::<jiff::civil::DateTime>().is_ok())
+}
+
+impl Judge {
+    fn signed(&self) -> Vec<Object> {
+        self.view()
+            .nodes()
+            .chain(self.view().all_machines())
+            .cloned()
+            .collect()
+    }
+
+    /// Takes in what earlier autoscalers left behind.
+    pub(super) fn adopt_leftovers(&mut self) {
+        for object in self.signed() {
+            for (sign, value) in signs(&object) {
+                self.note_foreign(&object, sign, value, true);
+            }
+        }
+    }
+
+    pub(super) fn check_ownership(&mut self, write: &Write) {
+        if write.kind != Kind::NODE && write.kind != self.flavor.machine() {
+            return;
+        }
+        let object = &write.object;
+        let (old, new) = (
+            write.before.as_ref().map(signs).unwrap_or_default(),
+            signs(object),
+        );
+        let is_ours = write.author.role == Role::Autoscaler;
+        for (sign, _) in old
+            .iter()
+            .filter(|(sign, value)| new.get(sign) != Some(value))
+        {
+            if self
+                .ownership
+                .remove(&(object.uid().into(), sign.clone()))
+                .is_none()
+                && is_ours
+            {
+                self.report(
+                    Promise::NoLeftovers,
+                    format!("someone else's {} was removed", describe(sign, object)),
+                );
+            }
+        }
+        let is_newly_tainted = !old.contains_key(&Sign::Taint(REMOVAL_TAINT.into()))
+            && object.has_taint(REMOVAL_TAINT);
+        for (sign, value) in new
+            .into_iter()
+            .filter(|(sign, value)| old.get(sign) != Some(value))
+        {
+            if is_ours {
+                self.ownership
+                    .insert((object.uid().into(), sign), Duty::MustRemove);
+            } else {
+                self.note_foreign(object, sign, value, is_newly_tainted);
+            }
+        }
+        if !is_ours && is_newly_tainted && object.is_cordoned() {
+            self.ownership
+                .entry((object.uid().into(), Sign::Cordon))
+                .or_insert(Duty::MayRemove);
+        }
+    }
+
+    /// What another autoscaler sets is this one's to sweep, in the groups that it scales.
+    fn note_foreign(&mut self, object: &Object, sign: Sign, value: &str, came_with_taint: bool) {
+        let is_sweepable = match &sign {
+            Sign::Taint(key) => key == REMOVAL_TAINT || key == SOFT_TAINT,
+            Sign::Cordon => object.has_taint(REMOVAL_TAINT),
+            Sign::Annotation(key) if self.flavor.marks().contains(&key.as_str()) => {
+                is_go_time(value) || value.starts_with("plimsoll:")
+            }
+            Sign::Annotation(key) => key.starts_with("plimsoll.io/"),
+        };
+        if is_sweepable {
+            let view = self.view();
+            let machine = view.all_machines().find(|machine| {
+                machine.uid() == object.uid() || machine.node_name() == Some(object.name())
+            });
+            let is_scaled = machine
+                .and_then(|machine| view.bounds(view.group_of(machine)?))
+                .is_some();
+            let is_certain = is_scaled && (sign != Sign::Cordon || came_with_taint);
+            self.ownership.insert(
+                (object.uid().into(), sign),
+                if is_certain {
+                    Duty::MustRemove
+                } else {
+                    Duty::MayRemove
+                },
+            );
+        }
+    }
+
+    pub(super) fn require_no_leftovers(&mut self) {
+        for object in self.signed() {
+            for sign in signs(&object).into_keys() {
+                if self.ownership.get(&(object.uid().into(), sign.clone()))
+                    == Some(&Duty::MustRemove)
+                {
+                    self.report(
+                        Promise::NoLeftovers,
+                        format!("the {} was left behind", describe(&sign, &object)),
+                    );
+                }
+            }
+        }
+    }
+}

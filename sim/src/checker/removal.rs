@@ -1,0 +1,202 @@
+//! Which machines go, and which pods are evicted.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::{Judge, Promise, Subject, horizon};
+use crate::{
+    Kind, Object, Role, Write,
+    object::{items, text},
+    view::REMOVAL_TAINT,
+};
+
+/// The longest that a machine controller takes to act on a resize.
+pub(super) const CONTROLLER_LAG: Duration = Duration::from_secs(10);
+/// How long past its grace period a pod is still waited for.
+const OVERDUE: Duration = Duration::from_secs(30);
+const ANNOTATIONS: &str = "cluster-autoscaler.kubernetes.io";
+
+#[derive(Default)]
+pub(super) struct Ledger {
+    /// The horizon of the write that marked each Machine, by UID.
+    marked: BTreeMap<String, Duration>,
+    /// When the autoscaler last shrank each group, and its horizon then.
+    shrunk: BTreeMap<String, (Duration, Duration)>,
+}
+
+impl Judge {
+    pub(super) fn check_removal(&mut self, write: &Write) {
+        let (object, is_machine) = (&write.object, write.kind == self.flavor.machine());
+        let (kind, name) = (&write.kind.name, object.name());
+        match write.author.role {
+            Role::Controller if is_machine && write.starts_deletion() => self.check_victim(write),
+            Role::Autoscaler if write.is_eviction => self.check_eviction(write),
+            Role::Autoscaler
+                if write.starts_deletion()
+                    && (is_machine || [Kind::NODE, Kind::POD].contains(&write.kind)) =>
+            {
+                self.report(
+                    Promise::RightMachine,
+                    format!("{kind} {name} was deleted directly"),
+                );
+            }
+            Role::Autoscaler if is_machine && self.flavor.is_marked(object) => {
+                self.removal
+                    .marked
+                    .insert(object.uid().into(), horizon(write));
+            }
+            Role::Autoscaler if is_machine => drop(self.removal.marked.remove(object.uid())),
+            Role::Autoscaler if self.resize(write).is_some_and(|(from, to)| to < from) => {
+                self.check_decrement(write)
+            }
+            _ => {}
+        }
+    }
+
+    /// The last look before a decrement comes just before the marks.
+    pub(super) fn removal_horizon(&self, write: &Write) -> Duration {
+        let members = self.view().members(write.object.name());
+        let staying = members.iter().filter(|machine| !machine.is_deleting());
+        staying
+            .filter_map(|machine| self.removal.marked.get(machine.uid()).copied())
+            .fold(horizon(write), Duration::min)
+    }
+
+    fn is_meddled_with(&self, group: &str, since: Duration) -> bool {
+        self.is_touched(Subject::Group(group.into()), since)
+            || self.is_touched(
+                Subject::Shrink(group.into()),
+                self.clock.elapsed().saturating_sub(CONTROLLER_LAG),
+            )
+    }
+
+    /// A decrement that is applied twice leaves more Machines to go than were chosen.
+    fn check_decrement(&mut self, write: &Write) {
+        let (name, since) = (write.object.name(), self.removal_horizon(write));
+        let members = self.view().members(name);
+        let is_wanted = |machine: &&&Object| {
+            !machine.is_deleting() && !self.flavor.is_marked(machine) && !self.is_useless(machine)
+        };
+        let (wanted, replicas) = (
+            members.iter().filter(is_wanted).count(),
+            write.object.replicas(),
+        );
+        if wanted > replicas && !self.is_meddled_with(name, since) {
+            self.report(Promise::Once, format!("{name} went down to {replicas}, but {wanted} of its Machines were not chosen to go"));
+        }
+        self.removal.shrunk.insert(name.into(), (write.at, since));
+    }
+
+    fn check_victim(&mut self, write: &Write) {
+        let (view, machine) = (self.view(), &write.object);
+        let (Some(group), Some(node)) = (view.group_of(machine), view.node_of(machine)) else {
+            return;
+        };
+        let Some((_, since)) = self
+            .removal
+            .shrunk
+            .get(group.name())
+            .filter(|(at, _)| write.at - *at <= CONTROLLER_LAG)
+        else {
+            return;
+        };
+        if self.is_useless(machine)
+            || self.is_meddled_with(group.name(), *since)
+            || self.is_touched(Subject::Node(node.name().into()), *since)
+        {
+            return;
+        }
+        let is_awaited = |pod: &&Object| {
+            !pod.is_finished()
+                && !pod.is_node_agent()
+                && !self.is_older(&pod["metadata"]["deletionTimestamp"], OVERDUE)
+        };
+        let fault = match view
+            .pods()
+            .filter(|pod| pod.node_name() == Some(node.name()))
+            .find(is_awaited)
+        {
+            Some(pod) => format!("with pod {} on it", pod.name()),
+            None if !node.has_taint(REMOVAL_TAINT) => "while open to new pods".into(),
+            None if node.annotation(&format!("{ANNOTATIONS}/scale-down-disabled"))
+                == Some("true") =>
+            {
+                "though protected".into()
+            }
+            None => return,
+        };
+        self.report(
+            Promise::RightMachine,
+            format!("{} was deleted {fault}", machine.name()),
+        );
+    }
+
+    /// Whether a Machine has never joined, or is dead.
+    pub(super) fn is_useless(&self, machine: &Object) -> bool {
+        let is_dead = |node: &Object| {
+            let since = node
+                .condition("Ready")
+                .map_or(&Value::Null, |ready| &ready["lastTransitionTime"]);
+            !node.is_ready() && self.is_older(since, self.rules.unready_time)
+        };
+        machine.phase() == "Failed" || self.view().node_of(machine).is_none_or(is_dead)
+    }
+
+    fn is_older(&self, stamp: &Value, age: Duration) -> bool {
+        let due = text(stamp)
+            .parse::<Timestamp>()
+            .and_then(|time| time.checked_add(age));
+        due.is_ok_and(|due| due <= self.clock.now())
+    }
+
+    /// The server refuses an eviction that would break a budget, so budgets need no check here.
+    fn check_eviction(&mut self, write: &Write) {
+        let pod = &write.object;
+        if !write.starts_deletion()
+            || self.is_touched(Subject::Pod(pod.uid().into()), horizon(write))
+        {
+            return;
+        }
+        if let Some(protection) = self.protection(pod, horizon(write)) {
+            self.report(
+                Promise::RightMachine,
+                format!("pod {} was evicted, though {protection}", pod.name()),
+            );
+        }
+    }
+
+    fn protection(&self, pod: &Object, since: Duration) -> Option<&'static str> {
+        let exempt = pod
+            .annotation(&format!("{ANNOTATIONS}/safe-to-evict-local-volumes"))
+            .unwrap_or_default();
+        let is_local = |volume: &Value| {
+            let on_disk =
+                volume["emptyDir"].is_object() && volume["emptyDir"]["medium"] != "Memory";
+            (on_disk || volume["hostPath"].is_object())
+                && !exempt.split(',').any(|name| volume["name"] == name)
+        };
+        let is_standard = matches!(
+            pod.owner_kind(),
+            "ReplicaSet" | "ReplicationController" | "StatefulSet" | "Job"
+        );
+        let protects_storage = self
+            .views_since(since)
+            .all(|view| self.rules.protects_local_storage(view));
+        match pod.annotation(&format!("{ANNOTATIONS}/safe-to-evict")) {
+            _ if pod.is_node_agent() || pod.is_finished() => None,
+            Some("true") => None,
+            Some("on-completion") => Some("it must run to its end"),
+            _ if pod.owner_kind().is_empty() => Some("it has no controller"),
+            _ if !is_standard && self.rules.protects_custom_controllers => {
+                Some("it has a custom controller")
+            }
+            Some("false") => Some("it is not safe to evict"),
+            _ if protects_storage && items(&pod["spec"]["volumes"]).iter().any(is_local) => {
+                Some("it has local storage")
+            }
+            _ => None,
+        }
+    }
+}

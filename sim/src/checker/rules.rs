@@ -1,0 +1,119 @@
+//! The limits and bounds in force.
+
+use std::{collections::BTreeMap, ops::RangeInclusive, time::Duration};
+
+use serde_json::Value;
+
+use crate::{
+    Kind, Object, Shape, View,
+    object::{items, text},
+    resources::{GIB, UNIT},
+};
+
+/// What the autoscaler was told by flags. `ClusterAutoscaler/default` overrides it.
+#[derive(Clone, Debug)]
+pub struct Rules {
+    /// In the form of a ClusterAutoscaler's `spec.resourceLimits`.
+    pub resource_limits: Value,
+    /// How long a node is unready before it counts as dead.
+    pub unready_time: Duration,
+    pub protects_local_storage: bool,
+    pub protects_custom_controllers: bool,
+    /// What each group's new machines really are.
+    pub shapes: BTreeMap<String, Shape>,
+}
+
+impl Default for Rules {
+    fn default() -> Self {
+        Self {
+            resource_limits: Value::Null,
+            unready_time: Duration::from_secs(20 * 60),
+            protects_local_storage: true,
+            protects_custom_controllers: true,
+            shapes: BTreeMap::new(),
+        }
+    }
+}
+
+/// Something that is limited across the cluster.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Measure {
+    Nodes,
+    Cores,
+    Memory,
+    /// By the value of the accelerator label.
+    Gpus(String),
+}
+
+impl Measure {
+    /// How many thousandths make one of the units that limits are stated in.
+    fn unit(&self) -> i128 {
+        if *self == Self::Memory { GIB } else { UNIT }
+    }
+
+    pub fn show(&self, amount: i128) -> String {
+        let count = amount as f64 / self.unit() as f64;
+        match self {
+            Self::Nodes => format!("{count} nodes"),
+            Self::Cores => format!("{count} cores"),
+            Self::Memory => format!("{count:.1} GiB"),
+            Self::Gpus(model) => format!("{count} {model} GPUs"),
+        }
+    }
+}
+
+fn settings<'a>(view: View<'a>) -> &'a Value {
+    view.objects
+        .get(&Kind::CLUSTER_AUTOSCALER, "", "default")
+        .map_or(&Value::Null, |object| &object["spec"])
+}
+
+impl Rules {
+    /// The allowed range of a measure, in thousandths.
+    pub(super) fn limit(&self, view: View<'_>, measure: &Measure) -> RangeInclusive<i128> {
+        let read = |limits: &Value| {
+            let range = |range: &Value| range["min"].as_i64().zip(range["max"].as_i64());
+            match measure {
+                Measure::Nodes => limits["maxNodesTotal"]
+                    .as_i64()
+                    .map(|max| (0, if max == 0 { i64::MAX } else { max })),
+                Measure::Cores => range(&limits["cores"]),
+                Measure::Memory => range(&limits["memory"]),
+                Measure::Gpus(model) => items(&limits["gpus"])
+                    .iter()
+                    .find(|gpu| gpu["type"] == *model)
+                    .and_then(range),
+            }
+        };
+        let stated =
+            read(&settings(view)["resourceLimits"]).or_else(|| read(&self.resource_limits));
+        let (min, max) = stated.unwrap_or((0, i64::MAX));
+        i128::from(min) * measure.unit()..=i128::from(max) * measure.unit()
+    }
+
+    pub(super) fn protects_local_storage(&self, view: View<'_>) -> bool {
+        settings(view)["skipNodesWithLocalStorage"]
+            .as_bool()
+            .unwrap_or(self.protects_local_storage)
+    }
+}
+
+impl View<'_> {
+    /// A group's minimum and maximum, from its MachineAutoscaler or else its annotations.
+    /// `None` if it is not to be autoscaled.
+    pub fn bounds(self, group: &Object) -> Option<(usize, usize)> {
+        let targets_it = |scaler: &&Object| {
+            scaler.namespace() == group.namespace()
+                && text(&scaler["spec"]["scaleTargetRef"]["name"]) == group.name()
+        };
+        let [min, max] = match self.objects.all(&Kind::MACHINE_AUTOSCALER).find(targets_it) {
+            Some(scaler) => ["minReplicas", "maxReplicas"]
+                .map(|field| usize::try_from(scaler["spec"][field].as_u64()?).ok()),
+            None => self
+                .flavor
+                .bound_keys()
+                .map(|key| group.annotation(&key).unwrap_or("0").trim().parse().ok()),
+        };
+        min.zip(max).filter(|(min, max)| *max > 0 && min <= max)
+    }
+}
