@@ -1,0 +1,263 @@
+//! A snapshot, indexed, and kept current by deltas.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rustc_hash::FxHashMap;
+
+use crate::pods::Pods;
+use crate::v1::{
+    Budget, DaemonSet, Delta, DrainPolicy, Group, HealthPolicy, Limits, Machine, Namespace, Node,
+    Pod, Policy, Problem, Removed, ScaleDownPolicy, ScaleUpPolicy, Shape, Snapshot,
+};
+
+/// Every iterator has an order that depends on the content alone, not on the deltas that led to it.
+#[derive(Clone, Debug, Default)]
+pub struct Cluster {
+    policy: Policy,
+    sections: PolicySections,
+    groups: BTreeMap<String, Group>,
+    machines: BTreeMap<String, Machine>,
+    nodes: BTreeMap<String, Node>,
+    shapes: FxHashMap<u64, Shape>,
+    pods: Pods,
+    budgets: BTreeMap<String, Budget>,
+    daemon_sets: BTreeMap<String, DaemonSet>,
+    namespaces: BTreeMap<String, Namespace>,
+    problems: BTreeMap<String, Problem>,
+    machines_by_group: MachineIndex,
+    machines_by_node: MachineIndex,
+}
+
+/// The policy's parts, with the absent ones empty.
+#[derive(Clone, Debug, Default)]
+struct PolicySections {
+    limits: Limits,
+    scale_up: ScaleUpPolicy,
+    scale_down: ScaleDownPolicy,
+    drain: DrainPolicy,
+    health: HealthPolicy,
+}
+
+#[derive(Clone, Debug, Default)]
+struct MachineIndex(FxHashMap<String, BTreeSet<String>>);
+
+impl MachineIndex {
+    fn insert(&mut self, key: &str, id: &str) {
+        self.0.entry(key.into()).or_default().insert(id.into());
+    }
+
+    fn remove(&mut self, key: &str, id: &str) {
+        if let Some(ids) = self.0.get_mut(key) {
+            ids.remove(id);
+            if ids.is_empty() {
+                self.0.remove(key);
+            }
+        }
+    }
+
+    fn get(&self, key: &str) -> impl Iterator<Item = &String> + use<'_> {
+        self.0.get(key).into_iter().flatten()
+    }
+}
+
+impl From<Snapshot> for Cluster {
+    fn from(snapshot: Snapshot) -> Self {
+        let mut cluster = Self::default();
+        cluster.insert(snapshot);
+        cluster
+    }
+}
+
+impl Cluster {
+    pub fn apply(&mut self, delta: Delta) {
+        self.remove(&delta.removed.unwrap_or_default());
+        self.insert(delta.changed.unwrap_or_default());
+    }
+
+    fn insert(&mut self, changed: Snapshot) {
+        fn put<T>(map: &mut BTreeMap<String, T>, items: Vec<T>, key: fn(&T) -> &String) {
+            map.extend(items.into_iter().map(|item| (key(&item).clone(), item)));
+        }
+        if let Some(policy) = changed.policy {
+            self.sections = PolicySections {
+                limits: policy.limits.clone().unwrap_or_default(),
+                scale_up: policy.scale_up.clone().unwrap_or_default(),
+                scale_down: policy.scale_down.unwrap_or_default(),
+                drain: policy.drain.unwrap_or_default(),
+                health: policy.health.clone().unwrap_or_default(),
+            };
+            self.policy = policy;
+        }
+        put(&mut self.groups, changed.groups, |x| &x.id);
+        put(&mut self.nodes, changed.nodes, |x| &x.name);
+        put(&mut self.budgets, changed.budgets, |x| &x.id);
+        put(&mut self.daemon_sets, changed.daemon_sets, |x| &x.id);
+        put(&mut self.namespaces, changed.namespaces, |x| &x.name);
+        put(&mut self.problems, changed.problems, |x| &x.id);
+        self.shapes
+            .extend(changed.shapes.into_iter().map(|shape| (shape.id, shape)));
+        for pod in changed.pods {
+            self.pods.insert(pod);
+        }
+        for machine in changed.machines {
+            self.remove_machine(&machine.id);
+            self.machines_by_group.insert(&machine.group, &machine.id);
+            self.machines_by_node.insert(&machine.node, &machine.id);
+            self.machines.insert(machine.id.clone(), machine);
+        }
+    }
+
+    fn remove(&mut self, removed: &Removed) {
+        fn drop_keys<T>(map: &mut BTreeMap<String, T>, keys: &[String]) {
+            for key in keys {
+                map.remove(key);
+            }
+        }
+        drop_keys(&mut self.groups, &removed.groups);
+        drop_keys(&mut self.nodes, &removed.nodes);
+        drop_keys(&mut self.budgets, &removed.budgets);
+        drop_keys(&mut self.daemon_sets, &removed.daemon_sets);
+        drop_keys(&mut self.namespaces, &removed.namespaces);
+        drop_keys(&mut self.problems, &removed.problems);
+        for id in &removed.shapes {
+            self.shapes.remove(id);
+        }
+        for id in &removed.pods {
+            self.pods.remove(id);
+        }
+        for id in &removed.machines {
+            self.remove_machine(id);
+        }
+    }
+
+    fn remove_machine(&mut self, id: &str) {
+        if let Some(old) = self.machines.remove(id) {
+            self.machines_by_group.remove(&old.group, id);
+            self.machines_by_node.remove(&old.node, id);
+        }
+    }
+
+    /// A copy of everything.
+    pub fn snapshot(&self) -> Snapshot {
+        let mut pods = Vec::with_capacity(self.pods.len());
+        pods.extend(self.pods().cloned());
+        Snapshot {
+            policy: Some(self.policy.clone()),
+            groups: self.groups.values().cloned().collect(),
+            machines: self.machines.values().cloned().collect(),
+            nodes: self.nodes.values().cloned().collect(),
+            shapes: self.shapes().cloned().collect(),
+            pods,
+            budgets: self.budgets.values().cloned().collect(),
+            daemon_sets: self.daemon_sets.values().cloned().collect(),
+            namespaces: self.namespaces.values().cloned().collect(),
+            problems: self.problems.values().cloned().collect(),
+        }
+    }
+
+    pub fn policy(&self) -> &Policy {
+        &self.policy
+    }
+
+    pub fn limits(&self) -> &Limits {
+        &self.sections.limits
+    }
+
+    pub fn scale_up_policy(&self) -> &ScaleUpPolicy {
+        &self.sections.scale_up
+    }
+
+    pub fn scale_down_policy(&self) -> &ScaleDownPolicy {
+        &self.sections.scale_down
+    }
+
+    pub fn drain_policy(&self) -> &DrainPolicy {
+        &self.sections.drain
+    }
+
+    pub fn health_policy(&self) -> &HealthPolicy {
+        &self.sections.health
+    }
+
+    pub fn groups(&self) -> &BTreeMap<String, Group> {
+        &self.groups
+    }
+
+    pub fn machines(&self) -> &BTreeMap<String, Machine> {
+        &self.machines
+    }
+
+    pub fn nodes(&self) -> &BTreeMap<String, Node> {
+        &self.nodes
+    }
+
+    pub fn budgets(&self) -> &BTreeMap<String, Budget> {
+        &self.budgets
+    }
+
+    pub fn daemon_sets(&self) -> &BTreeMap<String, DaemonSet> {
+        &self.daemon_sets
+    }
+
+    pub fn namespaces(&self) -> &BTreeMap<String, Namespace> {
+        &self.namespaces
+    }
+
+    pub fn problems(&self) -> &BTreeMap<String, Problem> {
+        &self.problems
+    }
+
+    pub fn shape(&self, id: u64) -> Option<&Shape> {
+        self.shapes.get(&id)
+    }
+
+    pub fn shapes(&self) -> impl Iterator<Item = &Shape> {
+        let mut shapes: Vec<&Shape> = self.shapes.values().collect();
+        shapes.sort_unstable_by_key(|shape| shape.id);
+        shapes.into_iter()
+    }
+
+    pub fn pod(&self, id: &str) -> Option<&Pod> {
+        self.pods.get(id)
+    }
+
+    pub fn pods(&self) -> impl Iterator<Item = &Pod> {
+        self.pods.all()
+    }
+
+    /// The pods that are bound to a node.
+    pub fn pods_on(&self, node: &str) -> impl Iterator<Item = &Pod> + use<'_> {
+        self.pods.on(node)
+    }
+
+    /// The pods that have no node, nominated ones included.
+    pub fn unbound_pods(&self) -> impl Iterator<Item = &Pod> {
+        self.pods.unbound()
+    }
+
+    /// A group's Machines, deleting ones included. The empty id gives those that have no group.
+    pub fn members(&self, group: &str) -> impl Iterator<Item = &Machine> + use<'_> {
+        self.machines_by_group
+            .get(group)
+            .filter_map(|id| self.machines.get(id))
+    }
+
+    pub fn machine_of(&self, node: &str) -> Option<&Machine> {
+        let id = self.machines_by_node.get(node).next()?;
+        self.machines.get(id).filter(|_| !node.is_empty())
+    }
+
+    pub fn node_of(&self, machine: &Machine) -> Option<&Node> {
+        self.nodes.get(&machine.node)
+    }
+
+    pub fn group_of(&self, machine: &Machine) -> Option<&Group> {
+        self.groups.get(&machine.group)
+    }
+
+    /// The problem that freezes a node, if there is one.
+    pub fn problem_on(&self, node: &str) -> Option<&Problem> {
+        let mut problems = self.problems.values();
+        problems.find(|problem| !node.is_empty() && problem.node == node)
+    }
+}

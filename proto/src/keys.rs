@@ -1,0 +1,164 @@
+//! Keys that more than one service reads or writes, and what their values mean.
+
+use crate::v1::{DeleteMark, MachineApi, Node, SafeToEvict};
+
+/// The taint on a node that is being removed. Load balancers and kube-proxy know this key.
+pub const REMOVAL_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
+/// The soft taint on a node that is unneeded.
+pub const CANDIDATE_TAINT: &str = "DeletionCandidateOfClusterAutoscaler";
+/// The node label whose value is the GPU type that limits refer to.
+pub const ACCELERATOR_LABEL: &str = "cluster-api/accelerator";
+/// Resources that count as GPUs.
+pub const GPU_RESOURCES: [&str; 5] = [
+    "nvidia.com/gpu",
+    "amd.com/gpu",
+    "habana.ai/gaudi",
+    "gpu.intel.com/xe",
+    "microsoft.com/directx",
+];
+
+/// The prefix of every annotation that Plimsoll owns.
+pub const OWN_PREFIX: &str = "plimsoll.io/";
+/// On a node: the id of the operation that tainted it.
+pub const REMOVAL_ANNOTATION: &str = "plimsoll.io/removal";
+/// On a node: present if that operation also cordoned it.
+pub const CORDON_ANNOTATION: &str = "plimsoll.io/cordoned";
+/// On a group or Machine: changed so that an earlier conditional write can no longer land.
+pub const EPOCH_ANNOTATION: &str = "plimsoll.io/epoch";
+/// Our delete marks are this, followed by the operation's id.
+pub const OWN_MARK_PREFIX: &str = "plimsoll:";
+
+/// On a node: `true` protects it.
+pub const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
+/// On a pod: see [`safe_to_evict`].
+pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+/// On a pod: `true` makes it count as a DaemonSet's.
+pub const DAEMON_SET_POD: &str = "cluster-autoscaler.kubernetes.io/daemonset-pod";
+/// On a pod: present on mirror pods.
+pub const MIRROR_POD: &str = "kubernetes.io/config.mirror";
+
+/// How long after its grace period a deleted pod counts as gone, even if it lingers.
+pub const LINGER_MS: i64 = 30_000;
+
+/// The meaning of a pod's [`SAFE_TO_EVICT`] annotation.
+pub fn safe_to_evict(value: Option<&str>) -> SafeToEvict {
+    match value {
+        Some("true") => SafeToEvict::Yes,
+        Some("false") => SafeToEvict::No,
+        Some("on-completion") => SafeToEvict::OnCompletion,
+        _ => SafeToEvict::Unspecified,
+    }
+}
+
+/// Whether the Machine Config Operator is updating the node with these annotations.
+pub fn is_updating<'a>(annotation: impl Fn(&str) -> Option<&'a str>) -> bool {
+    let current = annotation("machineconfiguration.openshift.io/currentConfig");
+    let desired = annotation("machineconfiguration.openshift.io/desiredConfig");
+    annotation("machineconfiguration.openshift.io/state") == Some("Working")
+        || (current.is_some() && desired.is_some() && current != desired)
+}
+
+impl MachineApi {
+    /// Who marked the Machine with these annotations.
+    pub fn mark<'a>(&self, annotation: impl Fn(&str) -> Option<&'a str>) -> DeleteMark {
+        let values = self
+            .delete_mark_keys
+            .iter()
+            .filter_map(|key| annotation(key));
+        let marks = values.map(|value| self.mark_author(value));
+        marks.max().unwrap_or(DeleteMark::Unspecified)
+    }
+
+    /// Who wrote this value under a delete mark key.
+    pub fn mark_author(&self, value: &str) -> DeleteMark {
+        if value.is_empty() && !self.empty_mark_counts {
+            DeleteMark::Unspecified
+        } else if value.starts_with(OWN_MARK_PREFIX) {
+            DeleteMark::Plimsoll
+        } else if is_go_timestamp(value) {
+            DeleteMark::ClusterAutoscaler
+        } else {
+            DeleteMark::Person
+        }
+    }
+}
+
+impl DeleteMark {
+    /// Whether an autoscaler set it, so that it may be cleared.
+    pub fn is_an_autoscalers(self) -> bool {
+        matches!(self, Self::Plimsoll | Self::ClusterAutoscaler)
+    }
+}
+
+impl Node {
+    pub fn has_taint(&self, key: &str) -> bool {
+        self.taints.iter().any(|taint| taint.key == key)
+    }
+
+    /// Whether an autoscaler has closed the node for removal. Without an operation, that is a leftover.
+    pub fn is_closed(&self) -> bool {
+        self.claimed || self.has_taint(REMOVAL_TAINT)
+    }
+
+    /// Whether lifting the removal taint lifts the cordon too. Cluster Autoscaler keeps no record
+    /// of whose cordon it is, and always lifts both.
+    pub fn cordon_goes_with_taint(&self) -> bool {
+        self.cordon_is_ours || (!self.claimed && self.has_taint(REMOVAL_TAINT))
+    }
+}
+
+/// Go's `time.Time.String()`: `2020-04-07 02:15:20.314564427 +0000 UTC m=+702.255500233`.
+fn is_go_timestamp(value: &str) -> bool {
+    let like = |text: &str, pattern: &str| {
+        let same = |(got, wanted): (u8, u8)| match wanted {
+            b'0' => got.is_ascii_digit(),
+            b'+' => got == b'+' || got == b'-',
+            _ => got == wanted,
+        };
+        text.len() == pattern.len() && text.bytes().zip(pattern.bytes()).all(same)
+    };
+    let words: Vec<&str> = value.splitn(6, ' ').collect();
+    let [date, time, offset, _zone, rest @ ..] = words.as_slice() else {
+        return false;
+    };
+    let whole_seconds = time.split('.').next().unwrap_or_default();
+    like(date, "0000-00-00")
+        && like(whole_seconds, "00:00:00")
+        && like(offset, "+0000")
+        && rest.iter().all(|word| word.starts_with("m="))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_go_timestamp_is_cluster_autoscalers_mark() {
+        let api = MachineApi::default();
+        for value in [
+            "2020-04-07 02:15:20.314564427 +0000 UTC m=+702.255500233",
+            "2026-01-31 09:15:00 -0500 EST",
+        ] {
+            assert_eq!(api.mark_author(value), DeleteMark::ClusterAutoscaler);
+        }
+        for value in [
+            "true",
+            "2026-01-31",
+            "2026-01-31T09:15:00Z",
+            "2026-01-31 09:15:00 +0000 UTC by ops",
+        ] {
+            assert_eq!(api.mark_author(value), DeleteMark::Person, "{value}");
+        }
+    }
+
+    #[test]
+    fn a_persons_mark_outweighs_ours_under_the_other_key() {
+        let api = MachineApi {
+            delete_mark_keys: vec!["old".into(), "new".into()],
+            ..MachineApi::default()
+        };
+        let mark = api.mark(|key| Some(if key == "old" { "yes" } else { "plimsoll:1" }));
+        assert_eq!(mark, DeleteMark::Person);
+        assert_eq!(api.mark(|_| Some("")), DeleteMark::Unspecified);
+    }
+}

@@ -1,0 +1,41 @@
+use crate::v1::{Reason, ReasonCode, SubjectKind};
+
+impl Reason {
+    pub fn new(code: ReasonCode, message: impl Into<String>) -> Self {
+        Self {
+            code: code.into(),
+            message: message.into(),
+            ..Self::default()
+        }
+    }
+
+    pub fn about<S: Into<String>>(
+        mut self,
+        kind: SubjectKind,
+        subjects: impl IntoIterator<Item = S>,
+    ) -> Self {
+        self.set_kind(kind);
+        self.subjects = subjects.into_iter().map(Into::into).collect();
+        self
+    }
+
+    pub fn with_remedy(mut self, remedy: impl Into<String>) -> Self {
+        self.remedy = remedy.into();
+        self
+    }
+
+    pub fn with_name(mut self, key: &str, name: impl Into<String>) -> Self {
+        self.names.insert(key.into(), name.into());
+        self
+    }
+
+    pub fn with_number(mut self, key: &str, number: impl Into<i64>) -> Self {
+        self.numbers.insert(key.into(), number.into());
+        self
+    }
+
+    pub fn until(mut self, unix_ms: i64) -> Self {
+        self.until_unix_ms = Some(unix_ms);
+        self
+    }
+}

@@ -1,0 +1,121 @@
+//! The amounts that limits are set on.
+
+use std::collections::BTreeMap;
+
+use crate::keys::{ACCELERATOR_LABEL, GPU_RESOURCES};
+use crate::v1::{Group, Limits, Node, Range};
+use crate::{Cluster, Labels};
+
+/// Nodes, cores, memory and GPUs, of one node or of many.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Amounts {
+    pub nodes: i64,
+    pub cpu_millis: i64,
+    pub memory_bytes: i64,
+    /// By the value of the accelerator label.
+    pub gpus: BTreeMap<String, i64>,
+}
+
+/// The GPUs of any make among these resources.
+pub fn gpu_count(resources: &BTreeMap<String, i64>) -> i64 {
+    let counts = GPU_RESOURCES.iter().filter_map(|name| resources.get(*name));
+    counts.fold(0, |sum, count| sum.saturating_add(*count))
+}
+
+impl Amounts {
+    fn of(capacity: &BTreeMap<String, i64>, gpus: i64, labels: &Labels) -> Self {
+        let amount = |name: &str| capacity.get(name).map_or(0, |amount| (*amount).max(0));
+        let kind = labels.get(ACCELERATOR_LABEL);
+        Self {
+            nodes: 1,
+            cpu_millis: amount("cpu"),
+            memory_bytes: amount("memory"),
+            gpus: kind
+                .map(|kind| (kind.clone(), gpus.max(0)))
+                .into_iter()
+                .collect(),
+        }
+    }
+
+    pub fn of_node(node: &Node) -> Self {
+        Self::of(&node.capacity, gpu_count(&node.allocatable), &node.labels)
+    }
+
+    /// Adds `other`, `times` times.
+    pub fn add(&mut self, other: &Self, times: i64) {
+        self.combine(other, |mine, theirs| {
+            mine.saturating_add(theirs.saturating_mul(times))
+        });
+    }
+
+    /// Raises each amount to `other`'s.
+    pub fn raise_to(&mut self, other: &Self) {
+        self.combine(other, i64::max);
+    }
+
+    fn combine(&mut self, other: &Self, with: impl Fn(i64, i64) -> i64) {
+        self.nodes = with(self.nodes, other.nodes);
+        self.cpu_millis = with(self.cpu_millis, other.cpu_millis);
+        self.memory_bytes = with(self.memory_bytes, other.memory_bytes);
+        for (kind, count) in &other.gpus {
+            let mine = self.gpus.entry(kind.clone()).or_default();
+            *mine = with(*mine, *count);
+        }
+    }
+
+    /// The amount of a resource that [`Limits::ranges`] names.
+    pub fn get(&self, resource: &str) -> i64 {
+        match resource {
+            "nodes" => self.nodes,
+            "cpu" => self.cpu_millis,
+            "memory" => self.memory_bytes,
+            _ => {
+                let count = resource
+                    .strip_prefix("gpu/")
+                    .and_then(|kind| self.gpus.get(kind));
+                count.copied().unwrap_or(0)
+            }
+        }
+    }
+}
+
+impl Limits {
+    /// Each limit under its name: `nodes`, `cpu`, `memory`, then `gpu/<type>`.
+    pub fn ranges(&self) -> Vec<(String, Range)> {
+        let nodes = Range {
+            min: 0,
+            max: self.max_nodes,
+        };
+        let mut ranges = vec![
+            ("nodes".to_owned(), nodes),
+            ("cpu".to_owned(), self.cpu_millis.unwrap_or_default()),
+            ("memory".to_owned(), self.memory_bytes.unwrap_or_default()),
+        ];
+        ranges.extend(
+            self.gpus
+                .iter()
+                .map(|(kind, range)| (format!("gpu/{kind}"), *range)),
+        );
+        ranges
+    }
+}
+
+/// The most that one new node of a group may bring: the larger of what the group declares and
+/// what its members have. `None` if neither tells.
+pub fn node_size(cluster: &Cluster, group: &Group) -> Option<Amounts> {
+    let mut size = Amounts::default();
+    let mut declared_gpus = 0;
+    if let Some(template) = &group.template {
+        declared_gpus = gpu_count(&template.capacity);
+        size = Amounts::of(&template.capacity, declared_gpus, &template.labels);
+    }
+    for node in cluster
+        .members(&group.id)
+        .filter_map(|machine| cluster.node_of(machine))
+    {
+        // A device plugin starts late, so a node may not show its GPUs yet.
+        let gpus = gpu_count(&node.allocatable).max(declared_gpus);
+        size.raise_to(&Amounts::of(&node.capacity, gpus, &node.labels));
+    }
+    (size.cpu_millis > 0 && size.memory_bytes > 0).then_some(size)
+}

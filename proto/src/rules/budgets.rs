@@ -1,0 +1,125 @@
+//! Disruption budgets, judged as the Eviction API judges them.
+
+use std::collections::BTreeMap;
+
+use super::Veto;
+use crate::Cluster;
+use crate::v1::{Budget, Operation, Pod, PodState, Reason, ReasonCode, Shape};
+
+/// The evictions that drains have claimed, so that two nodes never count on the same one.
+#[derive(Clone, Debug)]
+pub struct Budgets<'a> {
+    cluster: &'a Cluster,
+    claimed: BTreeMap<&'a str, i32>,
+}
+
+impl<'a> Budgets<'a> {
+    /// Starts with what the removals in flight have still to evict.
+    pub fn new(cluster: &'a Cluster, operations: &[Operation]) -> Self {
+        let mut budgets = Self {
+            cluster,
+            claimed: BTreeMap::new(),
+        };
+        for operation in operations {
+            budgets.claim(cluster.pods_on(&operation.node));
+        }
+        budgets
+    }
+
+    /// Checks that one node's pods can be evicted. A drain that has a budget to itself may need
+    /// more than it allows now: the pods then go one after another, as their replacements start.
+    pub fn check(&self, pods: &[&Pod]) -> Result<(), Veto> {
+        let mut needed: BTreeMap<&str, i32> = BTreeMap::new();
+        for pod in pods {
+            let mut budgets = self.guarding(pod);
+            let Some(budget) = budgets.next() else {
+                continue;
+            };
+            if let Some(second) = budgets.next() {
+                let why = format!(
+                    "and also under {}, which the Eviction API refuses",
+                    second.id
+                );
+                return Err(veto(
+                    pod,
+                    budget,
+                    &why,
+                    "Make the budgets' selectors disjoint.",
+                ));
+            }
+            if !takes_from(budget, pod) {
+                continue;
+            }
+            let needs = needed.entry(&budget.id).or_default();
+            *needs += 1;
+            let (allowed, claimed) = (
+                budget.disruptions_allowed,
+                self.claimed.get(budget.id.as_str()),
+            );
+            if allowed < 1 {
+                let remedy = "Add a healthy replica, or relax the budget.";
+                return Err(veto(pod, budget, "which allows no disruption", remedy));
+            }
+            if claimed.is_some_and(|claimed| claimed.saturating_add(*needs) > allowed) {
+                let remedy = "It ends when that drain does.";
+                return Err(veto(pod, budget, "which another drain is using", remedy));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn claim<'p>(&mut self, pods: impl IntoIterator<Item = &'p Pod>) {
+        for pod in pods {
+            for budget in self.guarding(pod).filter(|budget| takes_from(budget, pod)) {
+                *self.claimed.entry(&budget.id).or_default() += 1;
+            }
+        }
+    }
+
+    /// The budgets that the Eviction API would consult. It skips them for a pod that has not
+    /// started or is already being deleted.
+    fn guarding(&self, pod: &Pod) -> impl Iterator<Item = &'a Budget> + use<'a> {
+        let cluster = self.cluster;
+        let consulted = pod.state() == PodState::Running && pod.gone_by_unix_ms.is_none();
+        let shape = cluster
+            .shape(pod.shape)
+            .filter(|_| consulted && !cluster.budgets().is_empty());
+        shape
+            .into_iter()
+            .flat_map(move |shape| matching(cluster, shape))
+    }
+}
+
+pub(super) fn matching<'a>(
+    cluster: &'a Cluster,
+    shape: &'a Shape,
+) -> impl Iterator<Item = &'a Budget> {
+    // Ids are `<namespace>/<name>`, and '0' is the character after '/'.
+    let in_namespace = format!("{}/", shape.namespace)..format!("{}0", shape.namespace);
+    let budgets = cluster
+        .budgets()
+        .range(in_namespace)
+        .map(|(_, budget)| budget);
+    budgets.filter(|budget| {
+        budget
+            .selector
+            .as_ref()
+            .is_some_and(|x| x.matches(&shape.labels))
+    })
+}
+
+fn takes_from(budget: &Budget, pod: &Pod) -> bool {
+    let met = budget.desired_healthy > 0 && budget.current_healthy >= budget.desired_healthy;
+    pod.ready || !(budget.always_allow_unhealthy || met)
+}
+
+fn veto(pod: &Pod, budget: &Budget, why: &str, remedy: &str) -> Veto {
+    let message = format!("pod {} is under budget {}, {why}", pod.id, budget.id);
+    let reason = Reason::new(ReasonCode::PodBudget, message).with_remedy(remedy);
+    let reason = reason
+        .with_name("pod", &pod.id)
+        .with_name("budget", &budget.id);
+    reason
+        .with_number("disruptions_allowed", budget.disruptions_allowed)
+        .into()
+}

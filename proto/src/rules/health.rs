@@ -1,0 +1,101 @@
+//! What state a machine is in.
+
+use super::gpu_count;
+use crate::Cluster;
+use crate::keys::ACCELERATOR_LABEL;
+use crate::v1::{Group, GroupOptions, HealthPolicy, Machine, Node};
+
+const NOT_READY_TAINTS: [&str; 3] = [
+    "node.kubernetes.io/not-ready",
+    "node.kubernetes.io/disk-pressure",
+    "node.kubernetes.io/network-unavailable",
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MachineState {
+    /// Its deletion has begun.
+    Deleting,
+    /// It is in phase Failed.
+    Failed,
+    /// It has no node, and is within the provision time.
+    Booting,
+    /// It never had a node, and is past the provision time.
+    NeverJoined,
+    /// It names a node that does not exist, and is past the provision time.
+    Lost,
+    /// Its node is not ready, and is within the startup time.
+    Starting,
+    /// Its node is not ready, and is past the startup time.
+    Unready,
+    Ready,
+}
+
+pub fn machine_state(cluster: &Cluster, machine: &Machine, now: i64) -> MachineState {
+    if machine.deleting {
+        return MachineState::Deleting;
+    }
+    if machine.failed {
+        return MachineState::Failed;
+    }
+    let group = || cluster.group_of(machine);
+    let within = |start: i64, time: i64| now.saturating_sub(start) < time;
+    match cluster.node_of(machine) {
+        Some(node) if is_ready(cluster.health_policy(), node) => MachineState::Ready,
+        Some(node) if within(node.created_unix_ms, startup_time_ms(cluster, group())) => {
+            MachineState::Starting
+        }
+        Some(_) => MachineState::Unready,
+        None if within(machine.created_unix_ms, provision_time_ms(cluster, group())) => {
+            MachineState::Booting
+        }
+        None if machine.node.is_empty() => MachineState::NeverJoined,
+        None => MachineState::Lost,
+    }
+}
+
+/// Whether the node can run workload: no bad condition, no startup taint, and its GPUs are there.
+pub fn is_ready(policy: &HealthPolicy, node: &Node) -> bool {
+    let holds_back = |key: &str| NOT_READY_TAINTS.contains(&key) || is_startup_taint(policy, key);
+    let lacks_gpus =
+        node.labels.contains_key(ACCELERATOR_LABEL) && gpu_count(&node.allocatable) == 0;
+    node.ready && !lacks_gpus && !node.taints.iter().any(|taint| holds_back(&taint.key))
+}
+
+pub fn is_startup_taint(policy: &HealthPolicy, key: &str) -> bool {
+    policy.startup_taints.iter().any(|listed| listed == key)
+        || policy
+            .startup_taint_prefixes
+            .iter()
+            .any(|prefix| key.starts_with(prefix))
+}
+
+/// Whether the machine's pods cannot be waited for: it has failed, or its kubelet has been
+/// unready for the configured time.
+pub fn is_dead(cluster: &Cluster, machine: &Machine, now: i64) -> bool {
+    let time = unready_time_ms(cluster, cluster.group_of(machine));
+    let silent =
+        |node: &Node| !node.ready && now.saturating_sub(node.ready_changed_unix_ms) >= time;
+    machine.failed || cluster.node_of(machine).is_some_and(silent)
+}
+
+fn options(group: Option<&Group>) -> GroupOptions {
+    group.and_then(|group| group.options).unwrap_or_default()
+}
+
+pub fn provision_time_ms(cluster: &Cluster, group: Option<&Group>) -> i64 {
+    options(group)
+        .max_provision_time_ms
+        .unwrap_or(cluster.health_policy().max_provision_time_ms)
+}
+
+pub fn startup_time_ms(cluster: &Cluster, group: Option<&Group>) -> i64 {
+    options(group)
+        .max_startup_time_ms
+        .unwrap_or(cluster.health_policy().max_startup_time_ms)
+}
+
+pub fn unready_time_ms(cluster: &Cluster, group: Option<&Group>) -> i64 {
+    options(group)
+        .unready_time_ms
+        .unwrap_or(cluster.scale_down_policy().unready_time_ms)
+}

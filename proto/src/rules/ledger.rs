@@ -1,0 +1,383 @@
+//! Promised capacity and group bounds: how far a group may grow, and whether a machine may go.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Amounts, Veto, node_size};
+use crate::v1::{Bounds, Group, Machine, Operation, Phase, Range, Reason, ReasonCode};
+use crate::{Cluster, words};
+
+/// A snapshot's capacity with the operations in flight, to which steps can be added one by one.
+#[derive(Clone, Debug)]
+pub struct Ledger<'a> {
+    cluster: &'a Cluster,
+    limits: Vec<(String, Range)>,
+    promised: Amounts,
+    /// Nodes that exist and are not on their way out. Minimums are held on these.
+    staying: Amounts,
+    accounts: BTreeMap<&'a str, Account>,
+    leaving: BTreeSet<&'a str>,
+}
+
+/// One group's entry.
+#[derive(Clone, Debug, Default)]
+pub struct Account {
+    /// Replicas once the resizes in flight have landed: the `from` of the next one.
+    pub size: i32,
+    /// Replicas once the removals in flight have landed, and no increase has.
+    pub least: i32,
+    /// The most replicas that the group may have, whatever the fate of the writes in flight.
+    pub most: i32,
+    /// Machines that are not deleting.
+    pub alive: i32,
+    /// Whether a write's fate is unknown.
+    pub unsettled: bool,
+    /// What one more node may bring, if that is known.
+    pub node_size: Option<Amounts>,
+    decrementing: bool,
+}
+
+/// How many nodes a group may add, and what stops the next one.
+#[derive(Clone, Debug)]
+pub struct Headroom {
+    pub nodes: i32,
+    pub bound_by: Reason,
+}
+
+impl<'a> Ledger<'a> {
+    pub fn new(cluster: &'a Cluster, operations: &'a [Operation]) -> Self {
+        let leaving = operations
+            .iter()
+            .map(|operation| operation.machine.as_str());
+        let mut ledger = Self {
+            cluster,
+            limits: cluster.limits().ranges(),
+            promised: Amounts::default(),
+            staying: Amounts::default(),
+            accounts: BTreeMap::new(),
+            leaving: leaving.filter(|id| !id.is_empty()).collect(),
+        };
+        for group in cluster.groups().values() {
+            ledger
+                .accounts
+                .insert(&group.id, Account::new(cluster, group, operations));
+        }
+        ledger.count();
+        ledger
+    }
+
+    fn count(&mut self) {
+        let cluster = self.cluster;
+        // Stands in for a machine of unknown size.
+        let mut largest = Amounts {
+            nodes: 1,
+            ..Amounts::default()
+        };
+        for node in cluster.nodes().values() {
+            let (mut size, machine) = (Amounts::of_node(node), cluster.machine_of(&node.name));
+            if !machine.is_some_and(|machine| machine.deleting || self.is_leaving(machine)) {
+                self.staying.add(&size, 1);
+            }
+            let expected =
+                machine.and_then(|machine| self.account(&machine.group)?.node_size.as_ref());
+            if let Some(expected) = expected.filter(|_| size.gpus.values().all(|count| *count == 0))
+            {
+                size.gpus.clone_from(&expected.gpus);
+            }
+            self.promised.add(&size, 1);
+            size.gpus.clear();
+            largest.raise_to(&size);
+        }
+        for machine in cluster.machines().values() {
+            if cluster.node_of(machine).is_none() {
+                let size = self.accounts.get(machine.group.as_str());
+                self.promised.add(
+                    size.and_then(|x| x.node_size.as_ref()).unwrap_or(&largest),
+                    1,
+                );
+            }
+        }
+        for (group, account) in cluster.groups().values().zip(self.accounts.values()) {
+            let holding_a_replica = match &group.api {
+                Some(api) if api.counts_deleting_machines => {
+                    cluster.members(&group.id).count() as i64
+                }
+                _ => account.alive.into(),
+            };
+            let unbuilt = (i64::from(account.most) - holding_a_replica).max(0);
+            self.promised
+                .add(account.node_size.as_ref().unwrap_or(&largest), unbuilt);
+        }
+    }
+
+    /// What exists, is on its way, or is still shutting down.
+    pub fn promised(&self) -> &Amounts {
+        &self.promised
+    }
+
+    pub fn account(&self, group: &str) -> Option<&Account> {
+        self.accounts.get(group)
+    }
+
+    /// Whether an operation, or a step added here, removes the machine.
+    pub fn is_leaving(&self, machine: &Machine) -> bool {
+        self.leaving.contains(machine.id.as_str())
+    }
+
+    /// The group's bounds and account, if it may be resized at all.
+    pub fn open_account(&self, group: &Group) -> Result<(Bounds, &Account), Veto> {
+        let veto = |code, why: &str| {
+            let reason = Reason::new(code, format!("{} {why}", group.name));
+            Box::new(reason.with_name("group", &group.id))
+        };
+        if !group.frozen.is_empty() {
+            return Err(veto(
+                ReasonCode::GroupFrozen,
+                &format!("is frozen: {}", group.frozen),
+            ));
+        }
+        let (Some(bounds), Some(account)) = (group.bounds, self.account(&group.id)) else {
+            let reason = veto(ReasonCode::NotAutoscaled, "is not autoscaled");
+            let remedy = "Give it a MachineAutoscaler, or the min-size and max-size annotations.";
+            return Err(reason.with_remedy(remedy).into());
+        };
+        if account.unsettled {
+            return Err(veto(
+                ReasonCode::GroupFrozen,
+                "has a write whose fate is not known yet",
+            ));
+        }
+        Ok((bounds, account))
+    }
+
+    pub fn headroom(&self, group: &Group) -> Headroom {
+        let (bounds, account) = match self.open_account(group) {
+            Ok(open) => open,
+            Err(veto) => {
+                return Headroom {
+                    nodes: 0,
+                    bound_by: *veto,
+                };
+            }
+        };
+        let mut nodes = bounds.max.saturating_sub(account.size).max(0);
+        let mut tightest = None;
+        for (resource, range) in &self.limits {
+            let Some(max) = range.max else { continue };
+            let each = match &account.node_size {
+                _ if resource == "nodes" => 1,
+                Some(size) => size.get(resource),
+                None if nodes == 0 => continue,
+                None => {
+                    return Headroom {
+                        nodes: 0,
+                        bound_by: unknown_size(group, resource),
+                    };
+                }
+            };
+            let free = max.saturating_sub(self.promised.get(resource)).max(0);
+            if each > 0 && free / each < i64::from(nodes) {
+                nodes = (free / each) as i32;
+                tightest = Some((resource, max, each));
+            }
+        }
+        let bound_by = match tightest {
+            Some((resource, max, each)) => {
+                let promised = self
+                    .promised
+                    .get(resource)
+                    .saturating_add(each.saturating_mul(nodes.into()));
+                limit_reached(group, resource, max, promised)
+            }
+            None => at_bound(group, ReasonCode::GroupAtMax, account.size, bounds.max),
+        };
+        Headroom { nodes, bound_by }
+    }
+
+    /// Adds an increase that [`Self::headroom`] allowed.
+    pub fn grow(&mut self, group: &Group, nodes: i32) {
+        if let Some(account) = self.accounts.get_mut(group.id.as_str()) {
+            account.size = account.size.saturating_add(nodes);
+            account.most = account.most.max(account.size);
+            match &account.node_size {
+                Some(size) => self.promised.add(size, nodes.into()),
+                None => self.promised.nodes = self.promised.nodes.saturating_add(nodes.into()),
+            }
+        }
+    }
+
+    /// Checks a removal against the group's state and bounds, and the resource minimums.
+    pub fn check_removal(&self, machine: &Machine) -> Result<(), Veto> {
+        let Some(group) = self.cluster.group_of(machine) else {
+            let message = format!("machine {} is in no group", words::short_name(&machine.id));
+            return Err(Reason::new(ReasonCode::NotAutoscaled, message).into());
+        };
+        let (bounds, account) = self.open_account(group)?;
+        if !group.cannot_shrink.is_empty() {
+            let message = format!("{} cannot shrink: {}", group.name, group.cannot_shrink);
+            let reason = Reason::new(ReasonCode::GroupCannotShrink, message);
+            return Err(reason.with_name("group", &group.id).into());
+        }
+        // Only the minimum matters: above the maximum, every step down is a step toward the range.
+        if account.least <= bounds.min {
+            return Err(at_bound(group, ReasonCode::GroupAtMin, account.least, bounds.min).into());
+        }
+        if account.alive != group.replicas && !account.decrementing {
+            let message = format!(
+                "{} has {} machines for {} replicas, so a decrement might not take this one",
+                group.name, account.alive, group.replicas
+            );
+            let reason =
+                Reason::new(ReasonCode::RivalMachine, message).with_name("group", &group.id);
+            return Err(reason
+                .with_remedy("It ends when the machine controller has caught up.")
+                .into());
+        }
+        let size = self
+            .cluster
+            .node_of(machine)
+            .map(Amounts::of_node)
+            .unwrap_or_default();
+        for (resource, range) in &self.limits {
+            let left = self
+                .staying
+                .get(resource)
+                .saturating_sub(size.get(resource));
+            if size.get(resource) > 0 && left < range.min {
+                return Err(below_minimum(resource, range.min, left).into());
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds a removal that [`Self::check_removal`] allowed. It frees no room under the ceiling:
+    /// the machine counts until it is gone.
+    pub fn remove(&mut self, machine: &'a Machine) {
+        self.leaving.insert(&machine.id);
+        if let Some(account) = self.accounts.get_mut(machine.group.as_str()) {
+            account.least = account.least.saturating_sub(1);
+        }
+        if let Some(node) = self.cluster.node_of(machine) {
+            self.staying.add(&Amounts::of_node(node), -1);
+        }
+    }
+
+    /// Adds a decrease by replicas that have no Machine.
+    pub fn lower(&mut self, group: &Group, replicas: i32) {
+        if let Some(account) = self.accounts.get_mut(group.id.as_str()) {
+            account.size = account.size.saturating_sub(replicas);
+            account.least = account.least.saturating_sub(replicas);
+        }
+    }
+}
+
+impl Account {
+    fn new(cluster: &Cluster, group: &Group, operations: &[Operation]) -> Self {
+        let mut account = Self {
+            size: group.replicas,
+            least: group.replicas,
+            most: group.replicas,
+            alive: cluster
+                .members(&group.id)
+                .filter(|machine| !machine.deleting)
+                .count() as i32,
+            node_size: node_size(cluster, group),
+            ..Self::default()
+        };
+        let mut removals = 0;
+        for operation in operations
+            .iter()
+            .filter(|operation| operation.group == group.id)
+        {
+            account.most = account
+                .most
+                .max(operation.from.max(operation.to).unwrap_or(0));
+            account.unsettled |= operation.phase() == Phase::Unsettled;
+            match (operation.machine.is_empty(), operation.to) {
+                (true, Some(to)) if operation.phase() != Phase::Unsettled => {
+                    account.size = to;
+                    account.least = account.least.min(to);
+                }
+                (true, _) => {}
+                (false, Some(to)) => {
+                    account.decrementing = true;
+                    account.least = account.least.min(to);
+                }
+                (false, None) => removals += 1,
+            }
+        }
+        account.least = account.least.saturating_sub(removals);
+        account
+    }
+}
+
+fn at_bound(group: &Group, code: ReasonCode, size: i32, bound: i32) -> Reason {
+    let (name, key, remedy, past) = match code {
+        ReasonCode::GroupAtMax => ("maximum", "max", "Raise", (size > bound).then_some("above")),
+        _ => ("minimum", "min", "Lower", (size < bound).then_some("below")),
+    };
+    let message = format!(
+        "{} is {} its {name} of {bound}",
+        group.name,
+        past.unwrap_or("at")
+    );
+    Reason::new(code, message)
+        .with_remedy(format!("{remedy} the {name} of {}.", group.name))
+        .with_name("group", &group.id)
+        .with_number(key, bound)
+}
+
+/// The setting behind a limit, and the suffix that tells its numbers' unit.
+fn setting(resource: &str) -> (&'static str, &'static str) {
+    match resource {
+        "nodes" => ("maxNodesTotal (--max-nodes-total)", ""),
+        "cpu" => ("resourceLimits.cores (--cores-total)", "_millis"),
+        "memory" => ("resourceLimits.memory (--memory-total)", "_bytes"),
+        _ => ("resourceLimits.gpus (--gpu-total)", ""),
+    }
+}
+
+fn limit_reached(group: &Group, resource: &str, max: i64, promised: i64) -> Reason {
+    let (setting, unit) = setting(resource);
+    let (most, used) = (
+        words::amount(resource, max),
+        words::amount(resource, promised),
+    );
+    let reason = if resource == "nodes" {
+        let message = format!("the cluster's limit of {most} nodes is reached ({used} promised)");
+        Reason::new(ReasonCode::NodeLimit, message)
+    } else {
+        let name = &group.name;
+        let message = format!(
+            "another {name} node would pass the cluster's {resource} limit of {most} ({used} promised)"
+        );
+        Reason::new(ReasonCode::ResourceLimit, message)
+    };
+    reason
+        .with_remedy(format!("Raise {setting}."))
+        .with_name("resource", resource)
+        .with_number(&format!("max{unit}"), max)
+        .with_number(&format!("promised{unit}"), promised)
+}
+
+fn below_minimum(resource: &str, min: i64, left: i64) -> Reason {
+    let (setting, unit) = setting(resource);
+    let message = format!(
+        "without it the cluster would have {} of {resource}, below the minimum of {}",
+        words::amount(resource, left),
+        words::amount(resource, min)
+    );
+    Reason::new(ReasonCode::ResourceMinimum, message)
+        .with_remedy(format!("Lower the minimum in {setting}."))
+        .with_name("resource", resource)
+        .with_number(&format!("min{unit}"), min)
+}
+
+fn unknown_size(group: &Group, resource: &str) -> Reason {
+    let message = format!(
+        "{} has no node and declares no size, so the {resource} limit cannot be checked",
+        group.name
+    );
+    Reason::new(ReasonCode::NoTemplate, message)
+        .with_remedy("Give it the cpu and memory capacity annotations.")
+        .with_name("group", &group.id)
+}

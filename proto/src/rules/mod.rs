@@ -1,0 +1,24 @@
+//! The rules behind the promises. The engine plans by them and the guard checks by them, so our
+//! own engine's steps are not refused, and no other engine's steps can break a promise.
+
+mod amounts;
+mod budgets;
+mod drain;
+mod health;
+mod ledger;
+mod rivals;
+
+pub use amounts::{Amounts, gpu_count, node_size};
+pub use budgets::Budgets;
+pub use drain::{Fate, fate, is_expendable, node_veto, pods_to_evict};
+pub use health::{
+    MachineState, is_dead, is_ready, is_startup_taint, machine_state, provision_time_ms,
+    startup_time_ms, unready_time_ms,
+};
+pub use ledger::{Account, Headroom, Ledger};
+pub use rivals::rival_veto;
+
+use crate::v1::Reason;
+
+/// Why a step may not be taken. It has no subjects yet.
+pub type Veto = Box<Reason>;
