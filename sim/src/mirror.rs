@@ -13,7 +13,7 @@ use crate::{Api, Error, Kind, Object, Objects};
 pub async fn load(api: &Api, kind: &Kind, copy: &watch::Sender<Objects>) -> Result<String, Error> {
     let (found, version) = api.list_with_version(kind, "", "").await?;
     copy.send_modify(|objects| {
-        objects.clear(kind);
+        objects.remove_kind(kind);
         found
             .into_iter()
             .for_each(|object| objects.insert(kind, object));

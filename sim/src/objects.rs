@@ -47,8 +47,8 @@ impl Objects {
             .remove(key(object.namespace(), object.name()).as_str());
     }
 
-    pub(crate) fn clear(&mut self, kind: &Kind) {
-        self.table(kind).clear();
+    pub(crate) fn remove_kind(&mut self, kind: &Kind) {
+        self.0.remove(kind);
     }
 
     fn table(&mut self, kind: &Kind) -> &mut Table {

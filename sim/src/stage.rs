@@ -137,6 +137,14 @@ impl Stage {
         })
     }
 
+    /// Waits until nothing has changed for two seconds.
+    pub async fn settle(&self) {
+        let mut changes = self.changes();
+        while let Ok(Ok(())) = tokio::time::timeout(Duration::from_secs(2), changes.changed()).await
+        {
+        }
+    }
+
     /// The Machines that were deleted with pods on them.
     pub fn undrained(&self) -> Vec<Undrained> {
         lock(&self.shared).undrained.clone()

@@ -42,12 +42,20 @@ impl Judge {
         let (mut totals, unknown) = (Totals::new(), Shape::default());
         for group in self.view().groups() {
             let shape = self.rules.shapes.get(group.name()).unwrap_or(&unknown);
-            count(
-                &mut totals,
-                &shape.capacity,
-                shape.labels.get(ACCELERATOR).map(String::as_str),
-                size(group),
-            );
+            let accelerator = shape.labels.get(ACCELERATOR).map(String::as_str);
+            let mut left = size(group);
+            let members = self.view().members(group.name()).into_iter();
+            for node in members
+                .filter_map(|machine| self.view().node_of(machine))
+                .take(left)
+            {
+                let mut capacity = resources::amounts(&node["status"]["capacity"]);
+                // Its GPUs may not show yet.
+                capacity.entry(GPU.into()).or_insert(shape.amount(GPU));
+                count(&mut totals, &capacity, accelerator, 1);
+                left -= 1;
+            }
+            count(&mut totals, &shape.capacity, accelerator, left);
         }
         for node in self.view().outside_nodes() {
             count(

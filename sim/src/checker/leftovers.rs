@@ -44,6 +44,16 @@ fn signs(object: &Object) -> BTreeMap<Sign, &str> {
         .collect()
 }
 
+/// A fence does nothing to its object, so it may stay.
+fn duty_for(sign: &Sign, is_certain: bool) -> Duty {
+    let is_fence = matches!(sign, Sign::Annotation(key) if key == "plimsoll.io/epoch");
+    if is_certain && !is_fence {
+        Duty::MustRemove
+    } else {
+        Duty::MayRemove
+    }
+}
+
 fn describe(sign: &Sign, object: &Object) -> String {
     let place = format!("{} {}", object.kind().name, object.name());
     match sign {
@@ -110,8 +120,8 @@ impl Judge {
             .filter(|(sign, value)| old.get(sign) != Some(value))
         {
             if is_ours {
-                self.ownership
-                    .insert((object.uid().into(), sign), Duty::MustRemove);
+                let duty = duty_for(&sign, true);
+                self.ownership.insert((object.uid().into(), sign), duty);
             } else {
                 self.note_foreign(object, sign, value, is_newly_tainted);
             }
@@ -142,14 +152,8 @@ impl Judge {
                 .and_then(|machine| view.bounds(view.group_of(machine)?))
                 .is_some();
             let is_certain = is_scaled && (sign != Sign::Cordon || came_with_taint);
-            self.ownership.insert(
-                (object.uid().into(), sign),
-                if is_certain {
-                    Duty::MustRemove
-                } else {
-                    Duty::MayRemove
-                },
-            );
+            let duty = duty_for(&sign, is_certain);
+            self.ownership.insert((object.uid().into(), sign), duty);
         }
     }
 

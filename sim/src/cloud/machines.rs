@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{Cloud, NOT_READY, Undrained, ready_condition};
 use crate::{Error, Flavor, Kind, Object, Outcome, Shape, View, lock, manifest, object::merged};
 
-pub(super) const FINALIZER: &str = "sim.plimsoll.io/instance";
+pub(crate) const FINALIZER: &str = "sim.plimsoll.io/instance";
 
 /// The status of a Machine that has failed, on the APIs that report it.
 pub(crate) fn failure(flavor: Flavor, message: &str) -> Option<Value> {

@@ -18,7 +18,7 @@ use tokio::{sync::watch, time::Instant};
 
 use crate::{Api, Clock, Error, Flavor, Object, Objects, Shape, View, lock};
 pub(crate) use kubelet::ready_condition;
-pub(crate) use machines::failure;
+pub(crate) use machines::{FINALIZER, failure};
 
 pub(crate) const NOT_READY: &str = "node.kubernetes.io/not-ready";
 const RETRY: Duration = Duration::from_millis(500);

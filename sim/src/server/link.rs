@@ -53,6 +53,18 @@ impl Faults {
     }
 }
 
+/// Strikes as the client sends a certain write. That write is on the wire, and still arrives.
+#[derive(Clone, Debug)]
+pub struct Ambush {
+    /// How many writes pass first. Those to Leases and Events do not count.
+    pub after: u32,
+    /// Only writes whose path contains this count.
+    pub path: &'static str,
+    /// For how long the link freezes, holding the write.
+    pub freeze: Duration,
+    pub kill: bool,
+}
+
 pub(super) struct State {
     pub faults: Faults,
     pub cuts: u64,
@@ -61,7 +73,7 @@ pub(super) struct State {
     frozen_until: Duration,
     /// When the latest run of faults began, and when the client has recovered from it.
     trouble: (Duration, Duration),
-    writes_to_live: Option<u32>,
+    ambush: Option<Ambush>,
     is_dead: bool,
 }
 
@@ -95,7 +107,7 @@ impl Link {
             random: fastrand::Rng::with_seed(seed),
             frozen_until: Duration::ZERO,
             trouble: Default::default(),
-            writes_to_live: None,
+            ambush: None,
             is_dead: false,
         });
         Self(Arc::new(Inner {
@@ -143,10 +155,30 @@ impl Link {
         self.trouble(|state| (state.cuts, state.cut_expires) = (state.cuts + 1, expire));
     }
 
-    /// Dies as the client sends its `count`th write from now, Leases and Events aside. That write
-    /// still arrives. With `None`, calls that off.
-    pub fn kill_at_write(&self, count: Option<u32>) {
-        self.state().writes_to_live = count;
+    /// Lays an ambush, or with `None` calls it off.
+    pub fn set_ambush(&self, ambush: Option<Ambush>) {
+        self.state().ambush = ambush;
+    }
+
+    fn spring_ambush(&self, request: &Parts) {
+        let (path, mut state) = (request.uri.path(), self.state());
+        let counts =
+            request.method != Method::GET && !path.contains("/leases") && !path.contains("/events");
+        let Some(ambush) = state
+            .ambush
+            .take_if(|ambush| counts && path.contains(ambush.path))
+        else {
+            return;
+        };
+        if let Some(after) = ambush.after.checked_sub(1) {
+            state.ambush = Some(Ambush { after, ..ambush });
+            return;
+        }
+        drop(state);
+        self.freeze(ambush.freeze);
+        if ambush.kill {
+            self.kill();
+        }
     }
 
     pub fn kill(&self) {
@@ -188,6 +220,7 @@ impl Link {
         let (fate, author) = self
             .send(&request)
             .ok_or(io::ErrorKind::ConnectionAborted)?;
+        self.spring_ambush(&request);
         sleep(fate.way_there).await;
         self.thawed().await;
         let reply = match fate.refusal {
@@ -217,13 +250,6 @@ impl Link {
             return None;
         }
         let is_write = request.method != Method::GET;
-        if is_write && !path.contains("/leases") && !path.contains("/events") {
-            state.writes_to_live = state.writes_to_live.map(|count| count.saturating_sub(1));
-            if state.writes_to_live == Some(0) {
-                state.is_dead = true;
-                self.0.troubles.send_replace(());
-            }
-        }
         let (faults, random) = (&state.faults, &mut state.random);
         let risk = if path.contains(faults.path) { 1.0 } else { 0.0 };
         let mut way = |chance: f64| {

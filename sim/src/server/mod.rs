@@ -13,11 +13,11 @@ use serde_json::Value;
 use tokio::task::JoinSet;
 
 use crate::{Clock, Kind, Objects, control, lock};
-pub use link::{Faults, Link};
+pub use link::{Ambush, Faults, Link};
 use store::Store;
 pub use store::{Author, Role, Write};
 
-const BUILT_IN: &[Kind] = &[
+pub(crate) const BUILT_IN: &[Kind] = &[
     Kind::NAMESPACE,
     Kind::NODE,
     Kind::POD,

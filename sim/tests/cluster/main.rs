@@ -2,6 +2,7 @@
 
 mod checker;
 mod controllers;
+mod scenario;
 mod server;
 
 use std::time::Duration;

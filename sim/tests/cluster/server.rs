@@ -4,7 +4,7 @@ use futures::StreamExt;
 use k8s_openapi::api::core::v1::Node;
 use kube::runtime::watcher::{self, Event};
 use plimsoll_sim::{
-    Api, Faults, Flavor, Kind, Role,
+    Ambush, Api, Faults, Flavor, Kind, Role,
     manifest::{Workload, budget},
 };
 use serde_json::json;
@@ -137,8 +137,12 @@ async fn a_write_lands_after_its_sender_has_died() {
     let (server, stage) = cluster(Flavor::MachineApi, 1).await;
     let link = server.link("doomed", Role::Autoscaler, 1);
     let (api, path) = (Api(link.client()), group_path(&stage));
-    link.freeze(MINUTE);
-    link.kill_at_write(Some(1));
+    link.set_ambush(Some(Ambush {
+        after: 0,
+        path: "machinesets",
+        freeze: MINUTE,
+        kill: true,
+    }));
     let resize = async |replicas: u32| {
         api.patch(&path, &json!({"spec": {"replicas": replicas}}))
             .await

@@ -1,0 +1,348 @@
+//! A cluster and what happens to it, from ordinary manifests and one `Timeline`.
+
+mod field;
+mod shapes;
+mod step;
+mod timeline;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::{
+    Error, Flavor, Kind, Object, Objects, Server, Shape, Stage, View, manifest,
+    object::{items, merged, text},
+    selector::selects,
+};
+use field::Field;
+pub use step::{Action, Step, Target};
+
+/// The most replicas of one group or workload.
+const MAX_REPLICAS: usize = 50_000;
+/// When a scenario starts whose manifests carry no time: 2026-01-01.
+const EPOCH: Timestamp = Timestamp::constant(1_767_225_600, 0);
+
+/// One manifest, and where it came from, as an error should name it.
+pub struct Document {
+    pub origin: String,
+    pub value: Value,
+}
+
+#[derive(Clone, Debug)]
+pub struct Scenario {
+    pub name: String,
+    pub description: String,
+    pub flavor: Flavor,
+    /// The namespace of the first group.
+    pub namespace: String,
+    /// The latest time in the manifests, so that a dump goes on from where it was taken.
+    pub start: Timestamp,
+    /// For the autoscaler.
+    pub flags: Vec<String>,
+    /// How long to play. `None` means until the cluster rests.
+    pub duration: Option<Duration>,
+    pub shapes: BTreeMap<String, Shape>,
+    /// In order of time.
+    pub steps: Vec<Step>,
+    /// What was assumed or left out.
+    pub notes: Vec<String>,
+    objects: Objects,
+}
+
+impl Scenario {
+    pub fn new(documents: Vec<Document>) -> Result<Self, Error> {
+        let is_timeline = |document: &Document| {
+            document.value["kind"] == "Timeline"
+                || text(&document.value["apiVersion"]).contains("plimsoll.io/")
+        };
+        let (timelines, manifests): (Vec<_>, Vec<_>) = documents.into_iter().partition(is_timeline);
+        let blame = |document: &Document, cause: String| {
+            Error::Invalid(format!("{}: {cause}", document.origin))
+        };
+        if let Some(second) = timelines.get(1) {
+            return Err(blame(second, "a scenario has only one Timeline".into()));
+        }
+        let mut objects = Objects::default();
+        for document in &manifests {
+            add(&mut objects, &document.value).map_err(|cause| blame(document, cause))?;
+        }
+        let has_groups = |flavor: &Flavor| {
+            View {
+                flavor: *flavor,
+                objects: &objects,
+            }
+            .groups()
+            .next()
+            .is_some()
+        };
+        let flavor = Flavor::ALL.into_iter().find(has_groups);
+        let flavor = flavor.ok_or_else(|| {
+            Error::Missing(
+                "MachineSet or MachineDeployment of Machine API or Cluster API to scale".into(),
+            )
+        })?;
+        let mut notes = leave_out_other_groups(&mut objects, flavor);
+        link_machines(&mut objects, flavor);
+        let (view, mut shapes) = (
+            View {
+                flavor,
+                objects: &objects,
+            },
+            BTreeMap::new(),
+        );
+        for group in view.groups() {
+            if shapes
+                .insert(group.name().to_owned(), shapes::infer(view, group))
+                .is_some()
+            {
+                return Err(Error::Invalid(format!(
+                    "two groups are named {}: simulate one cluster at a time",
+                    group.name()
+                )));
+            }
+        }
+        let read = |document: &Document| {
+            timeline::read(&document.value, &mut shapes).map_err(|cause| blame(document, cause))
+        };
+        let timeline = timelines.first().map(read).transpose()?.unwrap_or_default();
+        for (name, shape) in &mut shapes {
+            for (resource, amount, words) in [
+                ("cpu", 4000, "4 CPUs"),
+                ("memory", 16 * crate::resources::GIB, "16Gi of memory"),
+            ] {
+                if !shape.capacity.contains_key(resource) {
+                    shape.capacity.insert(resource.into(), amount);
+                    notes.push(format!(
+                        "nothing says how large the nodes of {name} are, so they get {words}"
+                    ));
+                }
+            }
+        }
+        let namespace = view
+            .groups()
+            .next()
+            .map(Object::namespace)
+            .unwrap_or_default()
+            .into();
+        Ok(Self {
+            name: timeline.name,
+            description: timeline.description,
+            flavor,
+            namespace,
+            start: latest_time(&objects).unwrap_or(EPOCH),
+            flags: timeline.flags,
+            duration: timeline.duration,
+            shapes,
+            steps: timeline.steps,
+            notes,
+            objects,
+        })
+    }
+
+    /// The kinds that a control plane must serve.
+    pub fn kinds(&self) -> Vec<Kind> {
+        let applied = self.steps.iter().filter_map(|step| match &step.action {
+            Action::Apply(manifest) => Some(Object::from(manifest.clone()).kind()),
+            _ => None,
+        });
+        self.flavor
+            .kinds()
+            .into_iter()
+            .chain(self.objects.kinds().cloned())
+            .chain(applied)
+            .collect()
+    }
+
+    fn manifests(&self) -> impl Iterator<Item = &Object> {
+        // Pods take their priority from classes that are already there.
+        let is_first = |kind: &&Kind| [Kind::NAMESPACE, Kind::PRIORITY_CLASS].contains(kind);
+        let (first, rest): (Vec<_>, Vec<_>) = self.objects.kinds().partition(is_first);
+        first
+            .into_iter()
+            .chain(rest)
+            .flat_map(|kind| self.objects.all(kind))
+    }
+
+    /// Puts the manifests in memory just as they are, as a dump needs. Call before [`Self::set_scene`].
+    pub fn load(&self, server: &Server) {
+        self.manifests()
+            .for_each(|object| server.load(object.to_value()));
+    }
+
+    /// Creates the manifests through the API, on any control plane. Call before [`Self::set_scene`].
+    pub async fn create(&self, stage: &Stage) -> Result<(), Error> {
+        self.give_shapes(stage);
+        let namespaces: BTreeSet<_> = self
+            .manifests()
+            .map(Object::namespace)
+            .filter(|name| !name.is_empty())
+            .collect();
+        for name in namespaces {
+            stage
+                .api
+                .apply(&manifest::object(&Kind::NAMESPACE, "", name))
+                .await?;
+        }
+        for object in self.manifests() {
+            stage.api.apply(object).await?;
+        }
+        Ok(())
+    }
+
+    fn give_shapes(&self, stage: &Stage) {
+        for (name, shape) in &self.shapes {
+            stage.reshape(name, |old| *old = shape.clone());
+        }
+    }
+
+    /// Boots the groups at once, lets the pods find their nodes, and takes the steps at time zero.
+    pub async fn set_scene(&self, stage: &Stage) -> Result<(), Error> {
+        self.give_shapes(stage);
+        stage.hurry(true);
+        stage.settle().await;
+        stage.hurry(false);
+        for step in self.steps.iter().take_while(|step| step.at.is_zero()) {
+            self.act(stage, &step.action).await?;
+        }
+        stage.settle().await;
+        Ok(())
+    }
+
+    /// Takes each later step at its time, counted from this call, and tells `announce` of it first.
+    pub async fn play(&self, stage: &Stage, mut announce: impl FnMut(&Step)) -> Result<(), Error> {
+        let start = tokio::time::Instant::now();
+        for step in self.steps.iter().filter(|step| !step.at.is_zero()) {
+            tokio::time::sleep_until(start + step.at).await;
+            announce(step);
+            let blame = |error| {
+                Error::Invalid(format!(
+                    "the step at {:?} ({}): {error}",
+                    step.at, step.action
+                ))
+            };
+            self.act(stage, &step.action).await.map_err(blame)?;
+        }
+        Ok(())
+    }
+}
+
+fn add(objects: &mut Objects, manifest: &Value) -> Result<(), String> {
+    let root = Field::root(manifest);
+    let kind = Kind::new(
+        &root.required("apiVersion")?.text()?,
+        &root.required("kind")?.text()?,
+    );
+    let mut value = normalize(&root)?;
+    if kind == Kind::NODE || kind == Kind::POD || kind.name.starts_with("Machine") {
+        let metadata = root.required("metadata")?;
+        metadata.required("name")?.name()?;
+        metadata
+            .optional("namespace")
+            .map(|namespace| namespace.name())
+            .transpose()?;
+    }
+    if kind.is_namespaced() && text(&value["metadata"]["namespace"]).is_empty() {
+        value = merged(value, &json!({"metadata": {"namespace": "default"}}));
+    }
+    objects.insert(&kind, value.into());
+    Ok(())
+}
+
+/// The manifest as an API server would hold it, whichever scalars its author quoted.
+fn normalize(manifest: &Field<'_>) -> Result<Value, String> {
+    let mut value = manifest.value.clone();
+    let is_ours = |api: &str| {
+        matches!(api, "" | "apps/v1" | "batch/v1")
+            || api.starts_with("machine.openshift.io/")
+            || api.starts_with("cluster.x-k8s.io/")
+    };
+    if let Some(spec) = manifest
+        .optional("spec")
+        .filter(|_| is_ours(text(&manifest.value["apiVersion"])))
+    {
+        for name in ["replicas", "parallelism"] {
+            if let Some(count) = spec.optional(name) {
+                value = merged(value, &json!({"spec": {name: count.count(MAX_REPLICAS)?}}));
+            }
+        }
+    }
+    Ok(value)
+}
+
+/// Only one machine API is played, and no MachinePool.
+fn leave_out_other_groups(objects: &mut Objects, flavor: Flavor) -> Vec<String> {
+    let is_machinery = |kind: &&Kind| {
+        matches!(
+            &*kind.name,
+            "Machine" | "MachineSet" | "MachineDeployment" | "MachinePool"
+        )
+    };
+    let others: Vec<_> = objects
+        .kinds()
+        .filter(is_machinery)
+        .filter(|kind| !flavor.kinds().contains(kind))
+        .cloned()
+        .collect();
+    others.iter().for_each(|kind| objects.remove_kind(kind));
+    others
+        .iter()
+        .map(|kind| {
+            format!(
+                "{} of {} is not simulated and was left out",
+                kind.name, kind.api_version
+            )
+        })
+        .collect()
+}
+
+/// Gives each Machine what its controllers would have: a finalizer, an owner and a Node.
+fn link_machines(objects: &mut Objects, flavor: Flavor) {
+    let before = objects.clone();
+    let view = View {
+        flavor,
+        objects: &before,
+    };
+    for machine in view.all_machines() {
+        let mut patch = json!({"metadata": {"finalizers": [crate::cloud::FINALIZER]}});
+        if machine.owner_kind().is_empty() {
+            let adopts = |set: &&Object| {
+                set.namespace() == machine.namespace()
+                    && selects(&set["spec"]["selector"], machine.labels())
+            };
+            patch["metadata"]["ownerReferences"] = view
+                .sets()
+                .find(adopts)
+                .map_or(Value::Null, Object::as_owner);
+        }
+        let id = &machine["spec"]["providerID"];
+        if machine.node_name().is_none() && id.is_string() {
+            let node = view.nodes().find(|node| node["spec"]["providerID"] == *id);
+            patch["status"] = node.map_or(
+                json!({}),
+                |node| json!({"nodeRef": {"kind": "Node", "name": node.name()}}),
+            );
+        }
+        objects.insert(&flavor.machine(), merged(machine.to_value(), &patch).into());
+    }
+}
+
+fn latest_time(objects: &Objects) -> Option<Timestamp> {
+    let times = objects
+        .kinds()
+        .flat_map(|kind| objects.all(kind))
+        .flat_map(|object| {
+            let conditions = items(&object["status"]["conditions"]).iter();
+            let stamps = conditions.flat_map(|condition| {
+                [
+                    text(&condition["lastHeartbeatTime"]),
+                    text(&condition["lastTransitionTime"]),
+                ]
+            });
+            stamps.chain([object.created()])
+        });
+    times.filter_map(|time| time.parse().ok()).max()
+}

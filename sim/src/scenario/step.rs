@@ -1,0 +1,136 @@
+//! The changes that a timeline makes. Each works on a real control plane as it does in memory.
+
+use std::{fmt, time::Duration};
+
+use serde_json::{Value, json};
+
+use super::Scenario;
+use crate::{Error, Kind, Outcome, Stage, object::text, server::BUILT_IN};
+
+#[derive(Clone, Debug)]
+pub struct Step {
+    /// Since the autoscaler's start. Steps at zero come before it.
+    pub at: Duration,
+    pub action: Action,
+}
+
+#[derive(Clone, Debug)]
+pub enum Action {
+    Scale(Target, usize),
+    Apply(Value),
+    /// A JSON merge patch.
+    Patch(Target, Value),
+    Delete(Target),
+    FailMachine(String),
+    StopNode(String),
+    StartNode(String),
+    /// How a group's boots end from now on.
+    Cloud(String, Outcome),
+}
+
+#[derive(Clone, Debug)]
+pub struct Target {
+    pub kind: String,
+    pub name: String,
+    /// Needed only if the name is found in several namespaces.
+    pub namespace: Option<String>,
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{} {}", self.kind, self.name)
+    }
+}
+
+impl fmt::Display for Action {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Scale(target, replicas) => write!(out, "{target} is scaled to {replicas}"),
+            Self::Apply(new) => write!(
+                out,
+                "{} {} is applied",
+                text(&new["kind"]),
+                text(&new["metadata"]["name"])
+            ),
+            Self::Patch(target, _) => write!(out, "{target} is edited"),
+            Self::Delete(target) => write!(out, "{target} is deleted"),
+            Self::FailMachine(name) => write!(out, "Machine {name} fails"),
+            Self::StopNode(name) => write!(out, "Node {name} stops answering"),
+            Self::StartNode(name) => write!(out, "Node {name} answers again"),
+            Self::Cloud(group, Outcome::Joins) => write!(out, "new machines of {group} join again"),
+            Self::Cloud(group, Outcome::OutOfQuota) => write!(out, "{group} runs out of quota"),
+            Self::Cloud(group, Outcome::NeverJoins) => {
+                write!(out, "new machines of {group} stop joining")
+            }
+        }
+    }
+}
+
+impl Scenario {
+    /// Makes one change, now.
+    pub async fn act(&self, stage: &Stage, action: &Action) -> Result<(), Error> {
+        let patch = async |target, patch: &Value| {
+            stage
+                .api
+                .patch(&self.locate(stage, target).await?, patch)
+                .await
+                .map(drop)
+        };
+        match action {
+            Action::Scale(target, count) if target.kind == "Job" => {
+                patch(target, &json!({"spec": {"parallelism": count}})).await
+            }
+            Action::Scale(target, count) => {
+                let scale = self.locate(stage, target).await? + "/scale";
+                stage
+                    .api
+                    .patch(&scale, &json!({"spec": {"replicas": count}}))
+                    .await
+                    .map(drop)
+            }
+            Action::Apply(manifest) => stage.api.apply(manifest).await.map(drop),
+            Action::Patch(target, with) => patch(target, with).await,
+            Action::Delete(target) => {
+                let path = self.locate(stage, target).await?;
+                stage
+                    .api
+                    .delete_with(&path, &json!({"propagationPolicy": "Background"}))
+                    .await
+            }
+            Action::FailMachine(name) => stage.fail_machine(name).await,
+            Action::StopNode(name) => stage.set_node_ready(name, false).await,
+            Action::StartNode(name) => stage.set_node_ready(name, true).await,
+            Action::Cloud(group, outcome) => {
+                stage.reshape(group, |shape| shape.outcome = *outcome);
+                Ok(())
+            }
+        }
+    }
+
+    /// The URL path of the one object that a target names.
+    async fn locate(&self, stage: &Stage, target: &Target) -> Result<String, Error> {
+        let kinds: Vec<Kind> = self.kinds();
+        let kind = BUILT_IN
+            .iter()
+            .chain(&kinds)
+            .find(|kind| kind.name == target.kind);
+        let kind = kind.ok_or_else(|| Error::Missing(format!("kind {}", target.kind)))?;
+        let query = format!("fieldSelector=metadata.name%3D{}", target.name);
+        match stage
+            .api
+            .list(
+                kind,
+                target.namespace.as_deref().unwrap_or_default(),
+                &query,
+            )
+            .await?
+            .as_slice()
+        {
+            [] => Err(Error::Missing(target.to_string())),
+            [only] => Ok(only.path()),
+            _ => Err(Error::Invalid(format!(
+                "{target} is in several namespaces: name one"
+            ))),
+        }
+    }
+}

@@ -1,0 +1,226 @@
+//! The `Timeline` document.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use serde_json::{Value, json};
+
+use super::{
+    MAX_REPLICAS,
+    field::Field,
+    step::{Action, Step, Target},
+};
+use crate::{Outcome, Shape};
+
+pub const API_VERSION: &str = "sim.plimsoll.io/v1alpha1";
+const MAX_STEPS: usize = 10_000;
+const ACTIONS: [&str; 8] = [
+    "scale",
+    "apply",
+    "patch",
+    "delete",
+    "failMachine",
+    "stopNode",
+    "startNode",
+    "cloud",
+];
+
+#[derive(Default)]
+pub struct Timeline {
+    pub name: String,
+    pub description: String,
+    pub flags: Vec<String>,
+    pub duration: Option<Duration>,
+    pub steps: Vec<Step>,
+}
+
+/// Reads the document, and corrects `shapes` by what it says of each group.
+pub fn read(document: &Value, shapes: &mut BTreeMap<String, Shape>) -> Result<Timeline, String> {
+    let root = Field::root(document);
+    root.only(&["apiVersion", "kind", "metadata", "spec"])?;
+    if document["apiVersion"] != API_VERSION {
+        return root
+            .required("apiVersion")?
+            .wrong(&format!("must be {API_VERSION}"));
+    }
+    if document["kind"] != "Timeline" {
+        return root.required("kind")?.wrong("must be Timeline");
+    }
+    let spec = root.required("spec")?;
+    spec.only(&["description", "flags", "duration", "groups", "steps"])?;
+    for (name, group) in spec
+        .optional("groups")
+        .map_or(Ok(Vec::new()), |groups| groups.map())?
+    {
+        match shapes.get_mut(name) {
+            Some(shape) => read_shape(&group, shape)?,
+            None => return group.wrong("there is no such group"),
+        }
+    }
+    let list = |name| {
+        spec.optional(name)
+            .map_or(Ok(Vec::new()), |field| field.list())
+    };
+    let steps = list("steps")?;
+    if let Some(excess) = steps.get(MAX_STEPS) {
+        return excess.wrong(&format!("a timeline has at most {MAX_STEPS} steps"));
+    }
+    let mut steps = steps
+        .iter()
+        .map(|step| read_step(step, shapes))
+        .collect::<Result<Vec<_>, _>>()?;
+    steps.sort_by_key(|step| step.at);
+    Ok(Timeline {
+        name: root.required("metadata")?.required("name")?.text()?,
+        description: spec
+            .optional("description")
+            .map_or(Ok(String::new()), |text| text.text())?,
+        flags: list("flags")?
+            .iter()
+            .map(Field::text)
+            .collect::<Result<_, _>>()?,
+        duration: spec
+            .optional("duration")
+            .map(|time| time.duration())
+            .transpose()?,
+        steps,
+    })
+}
+
+fn read_shape(group: &Field<'_>, shape: &mut Shape) -> Result<(), String> {
+    group.only(&[
+        "capacity",
+        "reserved",
+        "labels",
+        "taints",
+        "bootTime",
+        "shutdownTime",
+        "gpuDriverTime",
+        "startupTaint",
+        "outcome",
+    ])?;
+    for (name, field) in group.map()? {
+        match name {
+            "capacity" | "reserved" => {
+                let amounts = if name == "capacity" {
+                    &mut shape.capacity
+                } else {
+                    &mut shape.reserved
+                };
+                for (resource, amount) in field.map()? {
+                    if !matches!(resource, "cpu" | "memory" | "pods" | "ephemeral-storage")
+                        && !resource.contains('/')
+                        && !resource.starts_with("hugepages-")
+                    {
+                        return amount.wrong("unknown resource; expected cpu, memory, pods, ephemeral-storage or a name like nvidia.com/gpu");
+                    }
+                    amounts.insert(resource.into(), amount.quantity()?);
+                }
+            }
+            "labels" => {
+                for (key, value) in field.map()? {
+                    shape.labels.insert(key.into(), value.text()?);
+                }
+            }
+            "taints" => {
+                shape.taints = field
+                    .list()?
+                    .iter()
+                    .map(read_taint)
+                    .collect::<Result<_, _>>()?
+            }
+            "bootTime" => shape.boot = field.duration()?,
+            "shutdownTime" => shape.shutdown = field.duration()?,
+            "gpuDriverTime" => shape.gpu_driver = field.duration()?,
+            "startupTaint" => {
+                field.only(&["key", "time"])?;
+                shape.startup_taint = Some((
+                    field.required("key")?.text()?,
+                    field.required("time")?.duration()?,
+                ));
+            }
+            _ => shape.outcome = read_outcome(&field)?,
+        }
+    }
+    Ok(())
+}
+
+fn read_taint(taint: &Field<'_>) -> Result<Value, String> {
+    taint.only(&["key", "value", "effect"])?;
+    let effect = taint.required("effect")?;
+    if !matches!(
+        effect.text()?.as_str(),
+        "NoSchedule" | "PreferNoSchedule" | "NoExecute"
+    ) {
+        return effect.wrong("must be NoSchedule, PreferNoSchedule or NoExecute");
+    }
+    let value = taint
+        .optional("value")
+        .map_or(Ok(String::new()), |value| value.text())?;
+    Ok(json!({"key": taint.required("key")?.text()?, "value": value, "effect": effect.value}))
+}
+
+fn read_outcome(field: &Field<'_>) -> Result<Outcome, String> {
+    match field.text()?.as_str() {
+        "joins" => Ok(Outcome::Joins),
+        "outOfQuota" => Ok(Outcome::OutOfQuota),
+        "neverJoins" => Ok(Outcome::NeverJoins),
+        _ => field.wrong("must be joins, outOfQuota or neverJoins"),
+    }
+}
+
+fn read_step(step: &Field<'_>, shapes: &BTreeMap<String, Shape>) -> Result<Step, String> {
+    step.only(&[["at"].as_slice(), &ACTIONS].concat())?;
+    let actions: Vec<_> = step
+        .map()?
+        .into_iter()
+        .filter(|(name, _)| *name != "at")
+        .collect();
+    let [(name, field)] = actions.as_slice() else {
+        return step.wrong(&format!("needs exactly one of {}", ACTIONS.join(", ")));
+    };
+    let target = |more: &[&str]| -> Result<Target, String> {
+        field.only(&[&["kind", "name", "namespace"], more].concat())?;
+        let namespace = field
+            .optional("namespace")
+            .map(|namespace| namespace.name())
+            .transpose()?;
+        Ok(Target {
+            kind: field.required("kind")?.name()?,
+            name: field.required("name")?.name()?,
+            namespace,
+        })
+    };
+    let action = match *name {
+        "scale" => Action::Scale(
+            target(&["replicas"])?,
+            field.required("replicas")?.count(MAX_REPLICAS)?,
+        ),
+        "patch" => {
+            let (target, patch) = (target(&["with"])?, field.required("with")?);
+            patch.map()?;
+            Action::Patch(target, super::normalize(&patch)?)
+        }
+        "delete" => Action::Delete(target(&[])?),
+        "apply" => {
+            field.required("apiVersion")?.text()?;
+            field.required("kind")?.name()?;
+            field.required("metadata")?.required("name")?.name()?;
+            Action::Apply(super::normalize(field)?)
+        }
+        "failMachine" => Action::FailMachine(field.name()?),
+        "stopNode" => Action::StopNode(field.name()?),
+        "startNode" => Action::StartNode(field.name()?),
+        _ => {
+            field.only(&["group", "outcome"])?;
+            let group = field.required("group")?;
+            if !shapes.contains_key(&group.text()?) {
+                return group.wrong("there is no such group");
+            }
+            Action::Cloud(group.text()?, read_outcome(&field.required("outcome")?)?)
+        }
+    };
+    Ok(Step {
+        at: step.required("at")?.duration()?,
+        action,
+    })
+}
