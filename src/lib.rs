@@ -1,0 +1,4 @@
+//! Plimsoll's command line, and the wiring that makes processes of its three services.
+
+pub mod cli;
+pub mod serve;
