@@ -159,6 +159,10 @@ fn load(pem: Pem<Vec<u8>>) -> anyhow::Result<Loaded> {
     }
     let roots = Arc::new(roots);
     let mismatch = "the key does not suit the certificate";
+    #[allow(
+        deprecated,
+        reason = "ring lacks post-quantum key exchange, but builds with cargo alone"
+    )]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let verifier =
         WebPkiClientVerifier::builder_with_provider(roots.clone(), provider.clone()).build()?;
