@@ -1,0 +1,5 @@
+//! End-to-end tests. Those that need other programs are ignored by `cargo test`; `tests/run` runs them all.
+
+pub mod harness;
+
+mod control_plane;
