@@ -1,0 +1,63 @@
+{{/* A template that is about one component takes (list $ "COMPONENT"). */}}
+
+{{- define "plimsoll.fullname" -}}
+{{- $name := ternary .Release.Name (printf "%s-plimsoll" .Release.Name) (contains "plimsoll" .Release.Name) -}}
+{{- $name | trunc 50 | trimSuffix "-" -}}
+{{- end }}
+
+{{- define "plimsoll.name" -}}
+{{ include "plimsoll.fullname" (first .) }}-{{ last . }}
+{{- end }}
+
+{{- define "plimsoll.labels" -}}
+app.kubernetes.io/name: plimsoll
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "plimsoll.selector" -}}
+{{ include "plimsoll.labels" (first .) }}
+app.kubernetes.io/component: {{ last . }}
+{{- end }}
+
+{{- define "plimsoll.metadata" -}}
+name: {{ include "plimsoll.name" . }}
+namespace: {{ (first .).Release.Namespace | quote }}
+labels:
+  {{- include "plimsoll.selector" . | nindent 2 }}
+{{- include "plimsoll.hook" . }}
+{{- end }}
+
+{{/* The release's own objects are gone when the clean-up runs, so all that it needs is a hook. */}}
+{{- define "plimsoll.hook" -}}
+{{- if has (last .) (list "clean-up" "test") }}
+annotations:
+  helm.sh/hook: {{ ternary "test" "post-delete" (eq (last .) "test") }}
+  helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+{{- end }}
+{{- end }}
+
+{{/* The components that get a Deployment, separated by spaces. */}}
+{{- define "plimsoll.services" -}}
+{{- if and .Values.engine.image .Values.engine.external.url }}
+{{- fail "set engine.image or engine.external.url, not both" }}
+{{- end -}}
+collector {{ if not .Values.engine.external.url }}engine {{ end }}actuator
+{{- end }}
+
+{{- define "plimsoll.cleansUp" -}}
+{{ if and .Values.cleanUp.enabled (not .Values.dryRun) }}true{{ end }}
+{{- end }}
+
+{{- define "plimsoll.image" -}}
+{{- $repository := required "set image.repository to where you pushed the image built from deploy/Dockerfile" .Values.image.repository -}}
+{{ $repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{- end }}
+
+{{- define "plimsoll.secret" -}}
+{{ get (first .).Values.tls.secrets (last .) | default (printf "%s-tls" (include "plimsoll.name" .)) }}
+{{- end }}
+
+{{- define "plimsoll.url" -}}
+{{- $ := first . -}}
+{{ ternary "http" "https" (eq $.Values.tls.source "none") }}://{{ include "plimsoll.name" . }}.{{ $.Release.Namespace }}.svc:8086
+{{- end }}

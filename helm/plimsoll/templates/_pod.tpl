@@ -1,0 +1,161 @@
+{{/* What every pod has. */}}
+{{- define "plimsoll.pod" -}}
+{{- $ := first . -}}
+securityContext:
+  {{- toYaml $.Values.podSecurityContext | nindent 2 }}
+enableServiceLinks: false
+{{- range $key := list "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
+{{- with get $.Values $key }}
+{{ dict $key . | toYaml }}
+{{- end }}
+{{- end }}
+{{- if not $.Values.affinity }}
+affinity:
+  nodeAffinity:
+    preferredDuringSchedulingIgnoredDuringExecution:
+      - weight: 100
+        preference:
+          matchExpressions:
+            - {key: node-role.kubernetes.io/control-plane, operator: Exists}
+  {{- if eq (last .) "actuator" }}
+  podAntiAffinity:
+    preferredDuringSchedulingIgnoredDuringExecution:
+      - weight: 100
+        podAffinityTerm:
+          topologyKey: kubernetes.io/hostname
+          labelSelector:
+            matchLabels:
+              {{- include "plimsoll.selector" . | nindent 14 }}
+  {{- end }}
+{{- end }}
+{{- end }}
+
+{{/* What every container has. */}}
+{{- define "plimsoll.container" -}}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+terminationMessagePolicy: FallbackToLogsOnError
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+{{- end }}
+
+{{- define "plimsoll.env" -}}
+{{- range $name, $value := .Values.env }}
+- {name: {{ quote $name }}, value: {{ include "plimsoll.scalar" $value | quote }}}
+{{- end }}
+{{- with .Values.tracing.endpoint }}
+- {name: OTEL_EXPORTER_OTLP_ENDPOINT, value: {{ quote . }}}
+{{- end }}
+{{- end }}
+
+{{/* Helm would print a million as 1e+06. */}}
+{{- define "plimsoll.scalar" -}}
+{{ if kindIs "string" . }}{{ . }}{{ else }}{{ toJson . }}{{ end }}
+{{- end }}
+
+{{/* The entries of `settings` that belong to a component. */}}
+{{- define "plimsoll.settings" -}}
+{{- $component := last . }}
+{{- range $flag, $value := (first .).Values.settings }}
+{{- $acts := regexMatch "^(leader-elect-.*|write-status-configmap|status-config-map-name|emit-per-nodegroup-metrics)$" $flag }}
+{{- if or (has $flag (list "v" "logging-format")) (eq $component (ternary "actuator" "collector" $acts)) }}
+{{- range ternary $value (list $value) (kindIs "slice" $value) }}
+- {{ printf "--%s=%s" $flag (include "plimsoll.scalar" .) | quote }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "plimsoll.clusterArgs" -}}
+{{- if .Values.workloadCluster.kubeconfigSecret }}
+- --namespace={{ .Values.workloadCluster.namespace }}
+- --kubeconfig=/etc/plimsoll/workloadCluster/kubeconfig
+- --clusterapi-cloud-config-authoritative
+{{- else }}
+- --namespace={{ .Release.Namespace }}
+{{- end }}
+{{- if .Values.managementCluster.kubeconfigSecret }}
+- --cloud-config=/etc/plimsoll/managementCluster/kubeconfig
+{{- end }}
+{{- end }}
+
+{{- define "plimsoll.discoveryArgs" }}
+{{- if and (or .Values.workloadCluster.kubeconfigSecret .Values.managementCluster.kubeconfigSecret) (not .Values.autoDiscovery) }}
+{{- fail "set autoDiscovery: a management cluster also holds the machines of other clusters" }}
+{{- end }}
+- --cloud-provider={{ .Values.cloudProvider }}
+{{- range .Values.autoDiscovery }}
+- {{ printf "--node-group-auto-discovery=%s" . | quote }}
+{{- end }}
+{{- end }}
+
+{{- define "plimsoll.tlsArgs" }}
+- --tls-cert=/etc/plimsoll/tls/tls.crt
+- --tls-key=/etc/plimsoll/tls/tls.key
+- --tls-ca=/etc/plimsoll/tls/ca.crt
+{{- end }}
+
+{{/* The Secrets that a component mounts: a map from the folder's name to the volume's source. */}}
+{{- define "plimsoll.secretVolumes" -}}
+{{- $ := first . }}
+{{- if and (ne $.Values.tls.source "none") (ne (last .) "clean-up") }}
+tls: {secretName: {{ include "plimsoll.secret" . | quote }}}
+{{- end }}
+{{- if has (last .) (list "collector" "actuator" "clean-up") }}
+{{- range $cluster := list "workloadCluster" "managementCluster" }}
+{{- $source := get $.Values $cluster }}
+{{- if $source.kubeconfigSecret }}
+{{ $cluster }}:
+  secretName: {{ quote $source.kubeconfigSecret }}
+  items: [{key: {{ quote $source.key }}, path: kubeconfig}]
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "plimsoll.volumes" -}}
+{{- $all := ternary (first .).Values.actuator.extraVolumes list (eq (last .) "actuator") }}
+{{- range $name, $secret := include "plimsoll.secretVolumes" . | fromYaml }}
+{{- $all = append $all (dict "name" (lower $name) "secret" $secret) }}
+{{- end }}
+{{- dict "volumes" $all | toYaml }}
+{{- end }}
+
+{{- define "plimsoll.volumeMounts" -}}
+{{- $all := ternary (first .).Values.actuator.extraVolumeMounts list (eq (last .) "actuator") }}
+{{- range $name, $_ := include "plimsoll.secretVolumes" . | fromYaml }}
+{{- $all = append $all (dict "name" (lower $name) "mountPath" (printf "/etc/plimsoll/%s" $name) "readOnly" true) }}
+{{- end }}
+{{- dict "volumeMounts" $all | toYaml }}
+{{- end }}
+
+{{/* The arguments of a built-in service. */}}
+{{- define "plimsoll.args" -}}
+{{- $ := first . }}
+{{- $component := last . -}}
+- {{ $component }}
+- --listen=:8086
+- --address=:8085
+{{- if eq $.Values.tls.source "none" }}
+- --allow-plaintext
+{{- else }}
+{{- include "plimsoll.tlsArgs" $ }}
+{{- end }}
+{{- if eq $component "collector" }}
+{{- include "plimsoll.clusterArgs" $ }}
+{{- include "plimsoll.discoveryArgs" $ }}
+{{- else if eq $component "actuator" }}
+{{- include "plimsoll.clusterArgs" $ }}
+- --identity=$(POD_NAME)
+- --collector={{ include "plimsoll.url" (list $ "collector") }}
+- {{ printf "--engine=%s" ($.Values.engine.external.url | default (include "plimsoll.url" (list $ "engine"))) | quote }}
+{{- if $.Values.dryRun }}
+- --dry-run
+{{- end }}
+{{- end }}
+{{- include "plimsoll.settings" . }}
+{{- range (get $.Values $component).extraArgs }}
+- {{ quote . }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,103 @@
+{{/*
+Each component's rights, in three parts: on the workload cluster, in the namespace of the Lease,
+and on the management cluster. The clean-up has the collector's and the actuator's.
+*/}}
+
+{{- define "plimsoll.rights.collector.workload" }}
+- apiGroups: [""]
+  resources: [nodes, pods, namespaces, replicationcontrollers, persistentvolumes, persistentvolumeclaims]
+  verbs: [get, list, watch]
+- apiGroups: [apps]
+  resources: [daemonsets, replicasets, statefulsets]
+  verbs: [get, list, watch]
+- apiGroups: [batch]
+  resources: [jobs]
+  verbs: [get, list, watch]
+- apiGroups: [policy]
+  resources: [poddisruptionbudgets]
+  verbs: [get, list, watch]
+- apiGroups: [storage.k8s.io]
+  resources: [storageclasses, csinodes]
+  verbs: [get, list, watch]
+- apiGroups: [autoscaling.openshift.io]
+  resources: [clusterautoscalers, machineautoscalers]
+  verbs: [get, list, watch]
+- apiGroups: [config.openshift.io]
+  resources: [infrastructures]
+  verbs: [get, list, watch]
+{{- end }}
+
+{{- define "plimsoll.rights.collector.namespace" }}
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [cluster-autoscaler-priority-expander]
+  verbs: [get, list, watch]
+{{- end }}
+
+{{- define "plimsoll.rights.collector.management" }}
+- apiGroups: {{ include "plimsoll.machineGroups" . }}
+  resources: [machines, machinesets, machinedeployments, machinepools, clusters]
+  verbs: [get, list, watch]
+- apiGroups: [infrastructure.cluster.x-k8s.io]
+  resources: ["*"]
+  verbs: [get, list, watch]
+{{- end }}
+
+{{- define "plimsoll.rights.actuator.workload" }}
+- apiGroups: [""]
+  resources: [nodes, pods]
+  verbs: [get, list]
+{{- if not .Values.dryRun }}
+- apiGroups: [""]
+  resources: [nodes]
+  verbs: [patch]
+- apiGroups: [""]
+  resources: [pods/eviction]
+  verbs: [create]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create, patch]
+{{- end }}
+{{- end }}
+
+{{- define "plimsoll.rights.actuator.namespace" }}
+{{- $verbs := ternary "[get]" "[get, update, patch]" .Values.dryRun }}
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [{{ get .Values.settings "leader-elect-resource-name" | default "cluster-autoscaler" | quote }}]
+  verbs: {{ $verbs }}
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames:
+    - plimsoll-journal
+    - plimsoll-memory
+    - {{ get .Values.settings "status-config-map-name" | default "cluster-autoscaler-status" | quote }}
+  verbs: {{ $verbs }}
+{{- if not .Values.dryRun }}
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [create]
+- apiGroups: [""]
+  resources: [configmaps]
+  verbs: [create]
+{{- end }}
+{{- end }}
+
+{{- define "plimsoll.rights.actuator.management" }}
+- apiGroups: {{ include "plimsoll.machineGroups" . }}
+  resources:
+    - machines
+    - machinesets
+    - machinesets/scale
+    - machinedeployments
+    - machinedeployments/scale
+    - machinepools
+    - machinepools/scale
+  verbs: [get, list{{ if not .Values.dryRun }}, patch{{ end }}]
+{{- end }}
+
+{{- define "plimsoll.machineGroups" -}}
+{{- $groups := list (get .Values.env "CAPI_GROUP" | default "cluster.x-k8s.io") "cluster.k8s.io" }}
+{{- if eq .Values.cloudProvider "openshift" }}{{ $groups = prepend $groups "machine.openshift.io" }}{{ end }}
+{{- uniq $groups | toJson }}
+{{- end }}

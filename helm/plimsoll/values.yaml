@@ -1,0 +1,124 @@
+image:
+  # Required. No image is published: build deploy/Dockerfile and push it to your own registry.
+  repository: ""
+  # The default is the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# openshift or clusterapi.
+cloudProvider: clusterapi
+
+# Which Cluster API groups to scale, such as "clusterapi:namespace=a,clusterName=b". Empty means
+# every group that has bounds, even those of other clusters.
+autoDiscovery: []
+
+# Cluster Autoscaler's flags, without the dashes. A list repeats the flag.
+#   max-nodes-total: 24
+#   cores-total: "8:128"
+#   gpu-total: ["a100:0:8"]
+settings: {}
+
+# Decide and report, but write nothing. The actuator then gets no right to write.
+dryRun: false
+
+# Set this to run in the management cluster. The Secret holds the workload cluster's kubeconfig.
+workloadCluster:
+  kubeconfigSecret: ""
+  key: value
+  # The namespace there for the Lease and the ConfigMaps.
+  namespace: kube-system
+
+# Set this to run in the workload cluster. The Secret holds the management cluster's kubeconfig.
+managementCluster:
+  kubeconfigSecret: ""
+  key: value
+
+collector:
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+    limits: {memory: 512Mi}
+  extraArgs: []
+
+engine:
+  # Another engine's image, to run in place of the built-in one.
+  image: ""
+  command: []
+  args: []
+  external:
+    # An engine that runs elsewhere. With https, it must hold a certificate for engine.plimsoll.
+    url: ""
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+    limits: {memory: 512Mi}
+  extraArgs: []
+
+actuator:
+  # One leads, and the others stand by.
+  replicas: 2
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+    limits: {memory: 512Mi}
+  extraArgs: []
+  extraVolumes: []
+  extraVolumeMounts: []
+
+# After an uninstall, a Job removes every taint, cordon and delete mark that Plimsoll left.
+cleanUp:
+  enabled: true
+  timeout: 3m
+
+tls:
+  # chart: made at install, and kept across upgrades.
+  # cert-manager: issued and renewed by cert-manager.
+  # existing: your own Secrets.
+  # none: no encryption and no identities, for a service mesh that supplies both.
+  source: chart
+  # For cert-manager. Empty makes an authority for this release alone.
+  issuerRef: {}
+  # Each Secret has tls.crt, tls.key and ca.crt. The default name is RELEASE-ROLE-tls.
+  secrets:
+    collector: ""
+    engine: ""
+    actuator: ""
+    operator: ""
+
+networkPolicy:
+  enabled: true
+  # Who may scrape metrics, as NetworkPolicy peers. Empty means anyone.
+  metricsFrom: []
+
+tracing:
+  # An OTLP gRPC endpoint, such as http://jaeger.observability:4317. Empty turns tracing off.
+  endpoint: ""
+
+monitoring:
+  # These two need the Prometheus Operator.
+  serviceMonitor:
+    enabled: false
+    interval: 30s
+  rules:
+    enabled: false
+  # A ConfigMap for Grafana's dashboard sidecar.
+  dashboard:
+    enabled: false
+  # Labels by which your Prometheus selects the ServiceMonitor and the rules.
+  labels: {}
+
+# The rest applies to every pod.
+
+# Such as OTEL_TRACES_SAMPLER or CAPI_SCALE_ZERO_DEFAULT_ARCH.
+env: {}
+podAnnotations: {}
+podLabels: {}
+# No user is fixed here: the image has one, and OpenShift assigns its own.
+podSecurityContext:
+  runAsNonRoot: true
+  seccompProfile: {type: RuntimeDefault}
+priorityClassName: system-cluster-critical
+nodeSelector: {}
+tolerations:
+  - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
+  - {key: node-role.kubernetes.io/master, operator: Exists, effect: NoSchedule}
+# Empty prefers control-plane nodes, and a different node for each actuator.
+affinity: {}
