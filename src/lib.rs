@@ -1,4 +1,5 @@
 //! Plimsoll's command line, and the wiring that makes processes of its three services.
 
 pub mod cli;
+pub mod print;
 pub mod serve;
