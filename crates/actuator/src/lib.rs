@@ -1,2 +1,72 @@
-//! Asks the engine, checks its plan, and carries it out.
+//! Asks the engine, checks its plan, and carries it out. It is the only writer.
+//!
+//! The `view` follows the collector all the time. Once `lead` has the Lease, a `takeover` starts a
+//! `term`, in which `decide` asks the engine, `admit` puts each plan to the [`guard`], and `work`
+//! carries out what passes. Operations in flight are in the `book`, which the `journal` stores.
+
+mod admit;
+mod api;
+mod apply;
+mod book;
+mod decide;
+mod engine;
+pub mod explain;
+pub mod guard;
+mod journal;
+mod journal_format;
+mod lead;
+mod lease;
+mod memory;
+mod notice;
 pub mod recording;
+mod service;
+mod settings;
+mod shared;
+pub mod status;
+mod takeover;
+mod term;
+mod view;
+mod work;
+
+use std::sync::Arc;
+
+use plimsoll_proto::v1::GetStatusResponse;
+use tokio_util::sync::CancellationToken;
+
+pub use notice::{Call, Notice};
+pub use settings::{Clock, Election, Links, Mode, Recording, Settings};
+
+use shared::Shared;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("an operation ended abnormally")]
+    Task(#[source] tokio::task::JoinError),
+}
+
+#[derive(Clone)]
+pub struct Actuator {
+    shared: Arc<Shared>,
+}
+
+impl Actuator {
+    pub fn new(settings: Settings, links: Links) -> Self {
+        Self {
+            shared: Arc::new(Shared::new(settings, links)),
+        }
+    }
+
+    /// Runs until `stop`, or until a clean-up is complete, and then releases the Lease.
+    /// Dropping the future is as safe as a crash.
+    pub async fn run(&self, stop: CancellationToken) -> Result<(), Error> {
+        tokio::select! {
+            biased;
+            never = self.shared.view.follow(&self.shared) => match never {},
+            result = lead::lead(&self.shared, &stop) => result,
+        }
+    }
+
+    pub fn status(&self) -> GetStatusResponse {
+        self.shared.status()
+    }
+}

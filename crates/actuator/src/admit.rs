@@ -1,0 +1,181 @@
+//! The one way from a plan to operations.
+
+use std::sync::Arc;
+
+use plimsoll_proto::Cluster;
+use plimsoll_proto::v1::{
+    DecisionSummary, Operation, Phase, Plan, Refusal, Removal, Resize, Verdict,
+};
+use plimsoll_proto::words::brief;
+use tokio::time::Instant;
+use tracing::Instrument;
+
+use crate::guard::{self, Context};
+use crate::notice::Notice;
+use crate::shared::keep_latest;
+use crate::term::Term;
+use crate::work::{Victim, remove, resize};
+
+/// Where a plan comes from.
+pub(crate) struct Source {
+    pub name: &'static str,
+    pub from_operator: bool,
+    /// When the unschedulable pods behind it were first seen.
+    pub demand_seen: Option<Instant>,
+}
+
+impl Term {
+    /// Why nothing may be planned or judged now, if that is so.
+    pub fn not_current(&self) -> Option<String> {
+        let view = &self.shared().view;
+        view.staleness().or_else(|| {
+            let shown = self.book.lock().is_shown_by(&view.cluster());
+            (!shown).then(|| "the snapshot lacks the latest writes".into())
+        })
+    }
+
+    /// Puts a plan to the guard, and starts the resizes and removals that pass. Gives `None` if the
+    /// snapshot is not current. The book stays locked throughout, so two plans never share room.
+    pub fn admit(self: &Arc<Self>, plan: &Plan, source: &Source) -> Option<Vec<Verdict>> {
+        let shared = self.shared();
+        if shared.view.staleness().is_some() {
+            return None;
+        }
+        let (mut book, cluster, now) = (self.book.lock(), shared.view.cluster(), shared.now());
+        if !book.is_shown_by(&cluster) {
+            return None;
+        }
+        let context = Context {
+            now,
+            from_operator: source.from_operator,
+            short_since: book.shortfalls(&cluster, now),
+        };
+        let mut verdicts = guard::review(&cluster, &book.operations, plan, &context);
+        if self.is_dry() || book.paused || self.stopping.is_cancelled() {
+            return Some(verdicts);
+        }
+        for (index, verdict) in verdicts.iter_mut().enumerate() {
+            if verdict.refusal() != Refusal::Unspecified {
+                continue;
+            }
+            let started = match (
+                plan.resizes.get(index),
+                index.checked_sub(plan.resizes.len()),
+            ) {
+                (Some(step), _) => self.start_resize(&cluster, step, source),
+                (_, index) => {
+                    index.and_then(|index| self.start_removal(&cluster, plan.removals.get(index)?))
+                }
+            };
+            if let Some(operation) = started {
+                verdict.operation.clone_from(&operation.id);
+                shared.tell(Notice::Started(Arc::new(operation.clone())));
+                book.operations.push(operation);
+            }
+        }
+        Some(verdicts)
+    }
+
+    fn start_resize(
+        self: &Arc<Self>,
+        cluster: &Cluster,
+        step: &Resize,
+        source: &Source,
+    ) -> Option<Operation> {
+        let group = cluster.groups().get(&step.group)?.clone();
+        let operation = Operation {
+            from: Some(step.from),
+            to: Some(step.to),
+            ..self.operation(&group.id, Phase::Resizing, &step.why)
+        };
+        let span = tracing::info_span!(
+            "resize",
+            operation = operation.id,
+            group = group.id,
+            step.from,
+            step.to
+        );
+        let work = resize(
+            self.clone(),
+            operation.id.clone(),
+            group,
+            (step.from, step.to),
+            source.demand_seen,
+        );
+        self.spawn(work.instrument(span));
+        Some(operation)
+    }
+
+    fn start_removal(self: &Arc<Self>, cluster: &Cluster, step: &Removal) -> Option<Operation> {
+        let machine = cluster.machines().get(&step.machine)?;
+        let operation = Operation {
+            machine: machine.id.clone(),
+            node: machine.node.clone(),
+            cause: step.cause().into(),
+            ..self.operation(&machine.group, Phase::Draining, &step.why)
+        };
+        let victim = Victim::new(cluster, machine, operation.id.clone(), self.shared().now())?;
+        let span = tracing::info_span!(
+            "remove",
+            operation = operation.id,
+            machine = machine.id,
+            node = machine.node
+        );
+        self.spawn(remove(self.clone(), Arc::new(victim)).instrument(span));
+        Some(operation)
+    }
+
+    pub fn operation(&self, group: &str, phase: Phase, why: &str) -> Operation {
+        Operation {
+            id: self.fresh_id(),
+            group: group.into(),
+            phase: phase.into(),
+            started_unix_ms: self.shared().now(),
+            why: brief(why, 400),
+            ..Operation::default()
+        }
+    }
+
+    /// Logs a judged plan, and keeps it for those who ask.
+    pub fn publish(&self, source: &Source, mut plan: Plan, verdicts: &[Verdict]) {
+        const SHOWN: usize = 100;
+        let whys = plan
+            .resizes
+            .iter()
+            .map(|step| &step.why)
+            .chain(plan.removals.iter().map(|step| &step.why));
+        for (verdict, why) in verdicts
+            .iter()
+            .zip(whys.chain(std::iter::repeat(&String::new())))
+            .take(SHOWN)
+        {
+            let (source, step, why) = (source.name, &verdict.step, brief(why, 400));
+            match verdict.refusal() {
+                Refusal::Unspecified if verdict.operation.is_empty() => {
+                    tracing::info!(source, why, "would {step}")
+                }
+                Refusal::Unspecified => {
+                    tracing::info!(source, operation = verdict.operation, why, "{step}")
+                }
+                _ => tracing::warn!(source, "refused to {step}: {}", verdict.message),
+            }
+        }
+        plan.resizes.truncate(guard::MAX_OPERATIONS);
+        plan.removals.truncate(guard::MAX_OPERATIONS);
+        plan.annotations.truncate(guard::MAX_OPERATIONS);
+        let summary = DecisionSummary {
+            at_unix_ms: self.shared().now(),
+            source: source.name.into(),
+            plan: Some(plan),
+            verdicts: verdicts
+                .iter()
+                .take(3 * guard::MAX_OPERATIONS)
+                .cloned()
+                .collect(),
+            trace_id: String::new(),
+        };
+        self.shared()
+            .tell(Notice::Judged(Arc::new(summary.clone())));
+        keep_latest(&mut self.shared().board.lock().decisions, summary);
+    }
+}

@@ -1,0 +1,202 @@
+//! Single requests, each with a deadline.
+
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use kube::api::{
+    ApiResource, DeleteParams, DynamicObject, EvictParams, ListParams, Patch, PatchParams,
+    PostParams, Preconditions,
+};
+use serde_json::{Value, json};
+use tracing::Instrument;
+
+use super::{Cause, Fault, Tenure};
+
+const REQUEST_TIME: Duration = Duration::from_secs(10);
+const PAGE: u32 = 500;
+
+pub(crate) type Object = DynamicObject;
+
+/// One kind of object, in one namespace or in all.
+pub(crate) struct Objects {
+    api: kube::Api<Object>,
+    /// `machines` or `machines in openshift-machine-api`, for messages.
+    label: String,
+    tenure: Tenure,
+}
+
+impl Objects {
+    pub(super) fn new(
+        client: kube::Client,
+        resource: &ApiResource,
+        namespace: Option<&str>,
+        tenure: Tenure,
+    ) -> Self {
+        let plural = &resource.plural;
+        let (api, label) = match namespace {
+            Some(namespace) => (
+                kube::Api::namespaced_with(client, namespace, resource),
+                format!("{plural} in {namespace}"),
+            ),
+            None => (kube::Api::all_with(client, resource), plural.clone()),
+        };
+        Self { api, label, tenure }
+    }
+
+    pub async fn get(&self, name: &str) -> Result<Option<Object>, Fault> {
+        match send(
+            &format!("get {name} of {}", self.label),
+            self.api.get(name).boxed(),
+        )
+        .await
+        {
+            Err(fault) if fault.cause == Cause::Missing => Ok(None),
+            read => read.map(Some),
+        }
+    }
+
+    pub async fn list(&self, params: ListParams) -> Result<Vec<Object>, Fault> {
+        let (mut params, mut items) = (params.limit(PAGE), Vec::new());
+        loop {
+            let page = send(
+                &format!("list {}", self.label),
+                self.api.list(&params).boxed(),
+            )
+            .await?;
+            items.extend(page.items);
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                return Ok(items);
+            }
+        }
+    }
+
+    /// Creates the object, or replaces it if it has a `resourceVersion`.
+    pub async fn put(&self, object: &Object) -> Result<Object, Fault> {
+        let (name, params) = (name_of(object), PostParams::default());
+        match object.metadata.resource_version {
+            Some(_) => {
+                self.write(
+                    "update",
+                    name,
+                    self.api.replace(name, &params, object).boxed(),
+                )
+                .await
+            }
+            None => {
+                self.write("create", name, self.api.create(&params, object).boxed())
+                    .await
+            }
+        }
+    }
+
+    /// Patches the object, provided that it is still as it was read.
+    pub async fn patch(&self, read: &Object, change: Value) -> Result<Object, Fault> {
+        let (name, params, patch) = (
+            name_of(read),
+            PatchParams::default(),
+            if_unchanged(read, change)?,
+        );
+        self.write("patch", name, self.api.patch(name, &params, &patch).boxed())
+            .await
+    }
+
+    /// Sets replicas, provided that the group is still as it was read.
+    pub async fn scale(&self, read: &Object, replicas: i32) -> Result<(), Fault> {
+        let patch = if_unchanged(read, json!({"spec": {"replicas": replicas}}))?;
+        let (name, params) = (name_of(read), PatchParams::default());
+        self.write(
+            "scale",
+            name,
+            self.api.patch_scale(name, &params, &patch).boxed(),
+        )
+        .await
+        .map(drop)
+    }
+
+    /// Evicts this very pod, not a namesake.
+    pub async fn evict(&self, pod: &Object, grace_seconds: u32) -> Result<(), Fault> {
+        let options = DeleteParams {
+            grace_period_seconds: Some(grace_seconds),
+            preconditions: Some(Preconditions {
+                uid: pod.metadata.uid.clone(),
+                resource_version: None,
+            }),
+            ..DeleteParams::default()
+        };
+        let params = EvictParams {
+            delete_options: Some(options),
+            ..EvictParams::default()
+        };
+        let pods: kube::Api<k8s_openapi::api::core::v1::Pod> = kube::Api::namespaced(
+            self.api.clone().into_client(),
+            pod.metadata.namespace.as_deref().unwrap_or_default(),
+        );
+        self.write(
+            "evict",
+            name_of(pod),
+            pods.evict(name_of(pod), &params).boxed(),
+        )
+        .await
+        .map(drop)
+    }
+
+    async fn write<T>(
+        &self,
+        verb: &str,
+        name: &str,
+        request: BoxFuture<'_, kube::Result<T>>,
+    ) -> Result<T, Fault> {
+        let what = format!("{verb} {name} of {}", self.label);
+        if self.tenure.is_over() {
+            return Err(Fault::new(
+                Cause::Refused,
+                format!("cannot {what}: the Lease has run out"),
+            ));
+        }
+        let span = tracing::info_span!(
+            "write",
+            verb,
+            object = name,
+            of = self.label,
+            error = tracing::field::Empty
+        );
+        let written = send(&what, request).instrument(span.clone()).await;
+        written.inspect_err(|fault| {
+            span.record("error", fault.to_string());
+        })
+    }
+}
+
+async fn send<T>(what: &str, request: BoxFuture<'_, kube::Result<T>>) -> Result<T, Fault> {
+    match tokio::time::timeout(REQUEST_TIME, request).await {
+        Ok(reply) => reply.map_err(|error| Fault::of(what, &error)),
+        Err(_) => Err(Fault::new(
+            Cause::Unclear,
+            format!("cannot {what}: no answer in {REQUEST_TIME:?}"),
+        )),
+    }
+}
+
+fn name_of(object: &Object) -> &str {
+    object.metadata.name.as_deref().unwrap_or_default()
+}
+
+fn if_unchanged(read: &Object, mut change: Value) -> Result<Patch<Value>, Fault> {
+    // An empty version would make the write unconditional.
+    let Some(version) = read
+        .metadata
+        .resource_version
+        .as_ref()
+        .filter(|x| !x.is_empty())
+    else {
+        return Err(Fault::new(
+            Cause::Refused,
+            format!("{} has no resourceVersion", name_of(read)),
+        ));
+    };
+    change["metadata"]["resourceVersion"] = json!(version);
+    change["metadata"]["uid"] = json!(read.metadata.uid);
+    Ok(Patch::Merge(change))
+}

@@ -1,0 +1,243 @@
+//! The loop: wait for a change, ask the engine, and put its plan to the guard.
+
+use std::collections::BTreeSet;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use plimsoll_proto::rules::Ledger;
+use plimsoll_proto::v1::{Decision, Plan, Refusal, Verdict};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+
+use crate::admit::Source;
+use crate::api::live::Live;
+use crate::engine::Engine;
+use crate::notice::{Call, Notice};
+use crate::shared::Answer;
+use crate::takeover::live_groups;
+use crate::term::Term;
+use crate::view::News;
+use crate::work::sweep::Unneeded;
+
+/// New demand is decided on once none has come for this long, so that a burst is one decision.
+const FIRST_QUIET: Duration = Duration::from_millis(20);
+const BURST_QUIET: Duration = Duration::from_millis(80);
+const LONGEST_BATCH: Duration = Duration::from_millis(400);
+/// Without new demand, a call is repeated no sooner than this, nor than this many times its own length.
+const LEAST_SPACING: Duration = Duration::from_millis(100);
+const SPACING_FACTOR: u32 = 30;
+const MOST_SPACING: Duration = Duration::from_secs(5);
+const AFTER_ENGINE_FAILURE: Duration = Duration::from_secs(1);
+/// A refusal can end with time alone.
+const AFTER_REFUSAL: Duration = Duration::from_secs(10);
+
+/// When one of the two calls is next made.
+struct Pace {
+    due: Option<Instant>,
+    not_before: Instant,
+}
+
+impl Pace {
+    fn next(&self) -> Option<Instant> {
+        self.due.map(|due| due.max(self.not_before))
+    }
+
+    fn is_due(&self) -> bool {
+        self.next().is_some_and(|next| next <= Instant::now())
+    }
+}
+
+struct Decider<'a> {
+    term: &'a Arc<Term>,
+    engine: Engine,
+    unneeded: &'a watch::Sender<Unneeded>,
+    /// When the demand that has not led to a decision yet was first seen.
+    demand_seen: Option<Instant>,
+}
+
+pub(crate) async fn keep_deciding(
+    term: &Arc<Term>,
+    unneeded: &watch::Sender<Unneeded>,
+) -> Infallible {
+    let mut decider = Decider {
+        term,
+        engine: Engine::new(term),
+        unneeded,
+        demand_seen: None,
+    };
+    let mut news = term.shared().view.news();
+    let mut demand = news.borrow().demand;
+    let [mut up, mut down] = [(); 2].map(|()| Pace {
+        due: Some(Instant::now()),
+        not_before: Instant::now(),
+    });
+    loop {
+        let next = up.next().into_iter().chain(down.next()).min();
+        let changed = tokio::select! {
+            biased;
+            _ = news.changed() => true,
+            () = term.wake.notified() => true,
+            () = sleep_until(next.unwrap_or_else(Instant::now)), if next.is_some() => false,
+        };
+        if changed {
+            (up.due, down.due) = (Some(Instant::now()), Some(Instant::now()));
+        }
+        if news.borrow().demand != demand {
+            decider.demand_seen.get_or_insert_with(Instant::now);
+            demand = wait_for_quiet(&mut news).await;
+            up.not_before = Instant::now();
+        }
+        // ScaleDown must know what ScaleUp makes of the same change.
+        if up.is_due() || (down.is_due() && up.due.is_some_and(|due| due <= Instant::now())) {
+            up = decider.round(Call::ScaleUp).await;
+        }
+        if down.is_due() {
+            down = decider.round(Call::ScaleDown).await;
+        }
+    }
+}
+
+async fn wait_for_quiet(news: &mut watch::Receiver<News>) -> u64 {
+    let (started, mut quiet) = (Instant::now(), FIRST_QUIET);
+    loop {
+        let before = news.borrow().demand;
+        sleep(quiet).await;
+        let after = news.borrow_and_update().demand;
+        if after == before || started.elapsed() >= LONGEST_BATCH {
+            return after;
+        }
+        quiet = BURST_QUIET;
+    }
+}
+
+impl Decider<'_> {
+    async fn round(&mut self, call: Call) -> Pace {
+        let (shared, started) = (self.term.shared(), Instant::now());
+        let on_change = || Pace {
+            due: None,
+            not_before: Instant::now(),
+        };
+        if self.term.not_current().is_some() {
+            return on_change();
+        }
+        let decision = match self.engine.ask(self.term, call).await {
+            Ok(Some(decision)) => decision,
+            Ok(None) => return on_change(),
+            Err(status) => {
+                shared.complain(
+                    "engine",
+                    format!("the engine does not answer: {}", status.message()),
+                );
+                shared.tell(Notice::EngineFailed { call });
+                self.set_unneeded(BTreeSet::new());
+                return Pace {
+                    due: Some(started),
+                    not_before: Instant::now() + AFTER_ENGINE_FAILURE,
+                };
+            }
+        };
+        let took = started.elapsed();
+        shared.all_clear("engine");
+        let wait = self.act_on(call, decision).await;
+        shared.tell(Notice::Answered { call, took });
+        let spacing = (took * SPACING_FACTOR).clamp(LEAST_SPACING, MOST_SPACING);
+        Pace {
+            due: wait.map(|wait| Instant::now() + wait),
+            not_before: Instant::now() + spacing,
+        }
+    }
+
+    /// Gives how long to wait before asking again, if nothing changes.
+    async fn act_on(&mut self, call: Call, decision: Decision) -> Option<Duration> {
+        let Decision {
+            plan,
+            reasons,
+            memory,
+            wake_unix_ms,
+            unneeded_nodes,
+            ..
+        } = decision;
+        self.term
+            .memory
+            .send_if_modified(|stored| std::mem::replace(stored, memory) != *stored);
+        let verdicts = self.judge(call, plan.unwrap_or_default()).await;
+        if call == Call::ScaleDown {
+            let paused = self.term.book.lock().paused;
+            self.set_unneeded(unneeded_nodes.into_iter().filter(|_| !paused).collect());
+        }
+        let again = match &verdicts {
+            None => Some(Duration::ZERO),
+            Some(verdicts) => verdicts
+                .iter()
+                .any(|x| x.refusal() != Refusal::Unspecified)
+                .then_some(AFTER_REFUSAL),
+        };
+        let shared = self.term.shared();
+        *shared.board.lock().answer(call) = Answer {
+            reasons,
+            verdicts: verdicts.unwrap_or_default(),
+        };
+        let wake = wake_unix_ms.map(|wake| wake.saturating_sub(shared.now()).clamp(0, 3_600_000));
+        wake.map(|ms| Duration::from_millis(ms.unsigned_abs()))
+            .into_iter()
+            .chain(again)
+            .min()
+    }
+
+    /// Gives `None` if the snapshot has fallen behind meanwhile.
+    async fn judge(&mut self, call: Call, plan: Plan) -> Option<Vec<Verdict>> {
+        let demand_seen = self.demand_seen.take_if(|_| call == Call::ScaleUp);
+        if plan == Plan::default() {
+            return Some(Vec::new());
+        }
+        if !plan.resizes.is_empty() {
+            look_for_growth_by_others(self.term).await;
+        }
+        let source = Source {
+            name: call.name(),
+            from_operator: false,
+            demand_seen,
+        };
+        let verdicts = self.term.admit(&plan, &source)?;
+        // A plan that is refused, or only shown, comes again in every round.
+        if self.term.shared().board.lock().answer(call).verdicts != verdicts {
+            self.term.publish(&source, plan, &verdicts);
+        }
+        Some(verdicts)
+    }
+
+    fn set_unneeded(&self, nodes: BTreeSet<String>) {
+        self.unneeded
+            .send_if_modified(|known| known.replace(nodes) != *known);
+    }
+}
+
+/// Under a limit, holds planning until the snapshot shows any increase that a late watch has kept
+/// from it. Others' writes are outside the promise, so a look that fails stops nothing.
+async fn look_for_growth_by_others(term: &Term) {
+    let view = &term.shared().view;
+    if view
+        .cluster()
+        .limits()
+        .ranges()
+        .iter()
+        .all(|(_, range)| range.max.is_none())
+    {
+        return;
+    }
+    let Ok(Ok(groups)) = timeout(Duration::from_secs(2), live_groups(term)).await else {
+        return;
+    };
+    let (mut book, cluster) = (term.book.lock(), view.cluster());
+    let operations = book.operations.clone();
+    let ledger = Ledger::new(&cluster, &operations);
+    for (group, live) in groups {
+        if ledger
+            .account(&group.id)
+            .is_some_and(|account| live.replicas() > Some(account.most))
+        {
+            book.expect_generation(&group, live.generation());
+        }
+    }
+}

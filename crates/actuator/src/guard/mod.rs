@@ -1,0 +1,327 @@
+//! Checks a plan, from any engine or from an operator, against the promises.
+
+mod annotations;
+
+use std::collections::BTreeMap;
+
+use plimsoll_proto::Cluster;
+use plimsoll_proto::rules::{self, Budgets, Ledger, MachineState, Veto};
+use plimsoll_proto::v1::{
+    Group, Machine, Operation, Plan, ReasonCode, Refusal, Removal, Resize, Verdict,
+};
+use plimsoll_proto::words::{brief, short_name};
+
+/// Most operations in flight, and most steps of a plan that are looked at. It keeps the journal
+/// under the 1 MiB that a ConfigMap holds.
+pub const MAX_OPERATIONS: usize = 1000;
+
+#[derive(Clone, Debug, Default)]
+pub struct Context {
+    /// The time, in Unix milliseconds.
+    pub now: i64,
+    /// Whether the plan came through `Apply`, which alone may change annotations.
+    pub from_operator: bool,
+    /// By group: since when it has had replicas without a Machine, in Unix milliseconds.
+    pub short_since: BTreeMap<String, i64>,
+}
+
+type Refused = (Refusal, String);
+
+/// One verdict for each step: resizes, then removals, then annotations. A step is judged as if the
+/// accepted ones before it were in flight.
+pub fn review(
+    cluster: &Cluster,
+    operations: &[Operation],
+    plan: &Plan,
+    context: &Context,
+) -> Vec<Verdict> {
+    let removals = || {
+        operations
+            .iter()
+            .filter(|operation| !operation.machine.is_empty())
+    };
+    let draining = |operation: &&Operation| {
+        rules::pods_to_evict(cluster, &operation.node, context.now)
+            .is_ok_and(|pods| !pods.is_empty())
+    };
+    let mut guard = Guard {
+        cluster,
+        context,
+        ledger: Ledger::new(cluster, operations),
+        budgets: Budgets::new(cluster, operations),
+        in_flight: operations.len(),
+        removals: removals().count(),
+        drains: removals().filter(draining).count(),
+    };
+    let mut results = Vec::new();
+    results.extend(
+        plan.resizes
+            .iter()
+            .take(MAX_OPERATIONS)
+            .map(|step| guard.resize(step)),
+    );
+    let too_many = || {
+        Err((
+            Refusal::Busy,
+            format!("a plan has at most {MAX_OPERATIONS} steps of a kind"),
+        ))
+    };
+    results.resize_with(plan.resizes.len(), too_many);
+    results.extend(
+        plan.removals
+            .iter()
+            .take(MAX_OPERATIONS)
+            .map(|step| guard.removal(step, plan)),
+    );
+    results.resize_with(plan.resizes.len() + plan.removals.len(), too_many);
+    results.extend(
+        plan.annotations
+            .iter()
+            .map(|step| annotations::check(&guard, step)),
+    );
+
+    let mut verdicts = steps(plan);
+    for (verdict, result) in verdicts.iter_mut().zip(results) {
+        if let Err((refusal, message)) = result {
+            verdict.set_refusal(refusal);
+            verdict.message = brief(&message, 400);
+        }
+    }
+    verdicts
+}
+
+/// The plan's steps in words, as verdicts that accept them.
+pub(crate) fn steps(plan: &Plan) -> Vec<Verdict> {
+    let verdict = |subject: &str, step: String| Verdict {
+        subject: brief(subject, 400),
+        step: brief(&step, 400),
+        ..Verdict::default()
+    };
+    let resizes = plan.resizes.iter().map(|step| {
+        verdict(
+            &step.group,
+            format!(
+                "resize {} from {} to {}",
+                short_name(&step.group),
+                step.from,
+                step.to
+            ),
+        )
+    });
+    let removals = plan.removals.iter().map(|step| {
+        verdict(
+            &step.machine,
+            format!("remove {}", short_name(&step.machine)),
+        )
+    });
+    let annotations = plan.annotations.iter().map(|step| {
+        let verb = if step.value.is_some() { "set" } else { "unset" };
+        verdict(
+            &step.machine,
+            format!("{verb} {} on {}", step.key, short_name(&step.machine)),
+        )
+    });
+    resizes.chain(removals).chain(annotations).collect()
+}
+
+struct Guard<'a> {
+    cluster: &'a Cluster,
+    context: &'a Context,
+    ledger: Ledger<'a>,
+    budgets: Budgets<'a>,
+    in_flight: usize,
+    removals: usize,
+    drains: usize,
+}
+
+impl<'a> Guard<'a> {
+    fn may_start(&self) -> Result<(), Refused> {
+        let halted = &self.cluster.policy().halted;
+        require(halted.is_empty(), Refusal::Frozen, || {
+            format!("scaling is halted: {halted}")
+        })?;
+        require(self.in_flight < MAX_OPERATIONS, Refusal::Busy, || {
+            format!("{MAX_OPERATIONS} operations are in flight")
+        })
+    }
+
+    fn machine(&self, id: &str) -> Result<&'a Machine, Refused> {
+        let machine = self
+            .cluster
+            .machines()
+            .get(id)
+            .filter(|machine| !machine.uid.is_empty());
+        let machine =
+            machine.ok_or_else(|| (Refusal::Invalid, format!("there is no Machine {id}")))?;
+        let busy = machine.deleting || self.ledger.is_leaving(machine);
+        require(!busy, Refusal::Busy, || {
+            "it is already being removed".into()
+        })?;
+        Ok(machine)
+    }
+
+    fn resize(&mut self, step: &Resize) -> Result<(), Refused> {
+        self.may_start()?;
+        let group = self.cluster.groups().get(&step.group);
+        let group = group.ok_or_else(|| {
+            (
+                Refusal::Invalid,
+                format!("there is no group {}", step.group),
+            )
+        })?;
+        require(
+            step.to >= 0 && step.to != step.from,
+            Refusal::Invalid,
+            || "`to` is negative, or equals `from`".into(),
+        )?;
+        let size = self.ledger.open_account(group).map_err(refuse)?.1.size;
+        require(step.from == size, Refusal::Stale, || {
+            format!("{} has {size} replicas", group.name)
+        })?;
+        let change = step.to.saturating_sub(step.from);
+        if change > 0 {
+            let headroom = self.ledger.headroom(group);
+            if change > headroom.nodes {
+                let (refusal, why) = refuse(headroom.bound_by);
+                return Err((
+                    refusal,
+                    format!("there is room for {} more, and then {why}", headroom.nodes),
+                ));
+            }
+            self.ledger.grow(group, change);
+        } else {
+            self.check_decrease(group, step)?;
+            self.ledger.lower(group, -change);
+        }
+        self.in_flight += 1;
+        Ok(())
+    }
+
+    /// A decrease that names no machine must take none. Replicas that have only just been asked for
+    /// could get their Machines at any moment, and the controller would then choose the victims.
+    fn check_decrease(&self, group: &Group, step: &Resize) -> Result<(), Refused> {
+        let (bounds, account) = self.ledger.open_account(group).map_err(refuse)?;
+        require(group.cannot_shrink.is_empty(), Refusal::Frozen, || {
+            group.cannot_shrink.clone()
+        })?;
+        require(step.to >= bounds.min, Refusal::Bounds, || {
+            format!("{} has a minimum of {}", group.name, bounds.min)
+        })?;
+        require(step.to >= account.alive, Refusal::WrongMachine, || {
+            format!(
+                "{} has {} machines; name those that are to go",
+                group.name, account.alive
+            )
+        })?;
+        let at_rest = account.least == group.replicas && account.most == group.replicas;
+        require(at_rest, Refusal::Busy, || {
+            format!("{} has an operation in flight", group.name)
+        })?;
+        let waited = self
+            .context
+            .short_since
+            .get(&group.id)
+            .map(|since| self.context.now.saturating_sub(*since));
+        let given_up = waited
+            .is_some_and(|waited| waited >= rules::provision_time_ms(self.cluster, Some(group)));
+        require(given_up, Refusal::WrongMachine, || {
+            "the missing Machines may still be made".into()
+        })
+    }
+
+    fn removal(&mut self, step: &Removal, plan: &Plan) -> Result<(), Refused> {
+        self.may_start()?;
+        let (cluster, machine) = (self.cluster, self.machine(&step.machine)?);
+        self.ledger.check_removal(machine).map_err(refuse)?;
+        let group = cluster
+            .group_of(machine)
+            .ok_or((Refusal::Invalid, "it has no group".to_owned()))?;
+        let pods = self.check_machine(group, machine)?;
+
+        // A rival in the same plan is no rival here. If it is refused, the look before the mark stops this one.
+        let goes_too = |other: &Machine| {
+            self.ledger.is_leaving(other)
+                || plan
+                    .removals
+                    .iter()
+                    .take(MAX_OPERATIONS)
+                    .any(|step| step.machine == other.id)
+        };
+        let api = group.api.clone().unwrap_or_default();
+        let rivals = cluster
+            .members(&group.id)
+            .filter(|other| rules::rival_veto(&api, machine, [*other]).is_err());
+        rules::rival_veto(&api, machine, rivals.filter(|other| !goes_too(other)))
+            .map_err(refuse)?;
+
+        if !machine.failed && !machine.node.is_empty() {
+            let policy = cluster.scale_down_policy();
+            let below = |count: usize, most: i32| (count as i64) < i64::from(most);
+            let room = below(self.removals, policy.max_parallel_removals)
+                && (pods.is_empty() || below(self.drains, policy.max_parallel_drains));
+            require(room, Refusal::Busy, || {
+                "as many removals as allowed are in flight".into()
+            })?;
+            self.removals += 1;
+            self.drains += usize::from(!pods.is_empty());
+        }
+        self.budgets.claim(pods);
+        self.ledger.remove(machine);
+        self.in_flight += 1;
+        Ok(())
+    }
+
+    /// Checks that the machine may be emptied, and gives the pods that would be evicted.
+    fn check_machine(
+        &self,
+        group: &Group,
+        machine: &Machine,
+    ) -> Result<Vec<&'a plimsoll_proto::v1::Pod>, Refused> {
+        let (cluster, now) = (self.cluster, self.context.now);
+        if let Some(node) = cluster.node_of(machine) {
+            rules::node_veto(cluster, node).map_err(refuse)?;
+            require(!node.is_closed(), Refusal::Busy, || {
+                "its node has a leftover taint, which is swept first".into()
+            })?;
+        }
+        match rules::machine_state(cluster, machine, now) {
+            MachineState::Failed | MachineState::NeverJoined => return Ok(Vec::new()),
+            MachineState::Booting => {
+                // It may join, and get pods, just after the last look.
+                let (bounds, account) = self.ledger.open_account(group).map_err(refuse)?;
+                require(account.least > bounds.max, Refusal::WrongMachine, || {
+                    "it is still booting".into()
+                })?;
+            }
+            MachineState::Lost => {}
+            _ => require(cluster.scale_down_policy().enabled, Refusal::Frozen, || {
+                "scale-down is turned off".into()
+            })?,
+        }
+        let pods = rules::pods_to_evict(cluster, &machine.node, now).map_err(refuse)?;
+        self.budgets.check(&pods).map_err(refuse)?;
+        Ok(pods)
+    }
+}
+
+fn require(holds: bool, refusal: Refusal, why: impl FnOnce() -> String) -> Result<(), Refused> {
+    if holds { Ok(()) } else { Err((refusal, why())) }
+}
+
+fn refuse(veto: impl Into<Veto>) -> Refused {
+    let veto = veto.into();
+    let refusal = match veto.code() {
+        ReasonCode::NodeLimit | ReasonCode::ResourceLimit | ReasonCode::NoTemplate => {
+            Refusal::Ceiling
+        }
+        ReasonCode::GroupAtMax | ReasonCode::GroupAtMin | ReasonCode::ResourceMinimum => {
+            Refusal::Bounds
+        }
+        ReasonCode::GroupFrozen | ReasonCode::NotAutoscaled | ReasonCode::GroupCannotShrink => {
+            Refusal::Frozen
+        }
+        ReasonCode::RivalMachine => Refusal::WrongMachine,
+        _ => Refusal::Protected,
+    };
+    (refusal, veto.message)
+}

@@ -1,0 +1,107 @@
+//! What lives as long as the process, leading or not.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use plimsoll_proto::v1::{DecisionSummary, Outcome, Reason, Verdict};
+use plimsoll_proto::words::printable;
+use tokio::sync::broadcast;
+
+use crate::notice::{Call, Notice};
+use crate::term::Term;
+use crate::view::View;
+use crate::{Links, Settings};
+
+const KEPT: usize = 100;
+
+pub(crate) struct Shared {
+    pub settings: Settings,
+    pub links: Links,
+    pub view: View,
+    pub board: Mutex<Board>,
+    /// The term in progress, once its takeover is done.
+    pub term: Mutex<Option<Arc<Term>>>,
+    pub notices: broadcast::Sender<Notice>,
+    random: Mutex<fastrand::Rng>,
+}
+
+/// The latest word on everything, for those who ask.
+#[derive(Default)]
+pub(crate) struct Board {
+    pub lease_holder: String,
+    pub scale_up: Answer,
+    pub scale_down: Answer,
+    pub decisions: VecDeque<DecisionSummary>,
+    pub outcomes: VecDeque<Outcome>,
+    /// The actuator's own problems, by what they concern.
+    pub problems: BTreeMap<&'static str, String>,
+}
+
+/// The engine's latest answer to one of the two calls.
+#[derive(Default)]
+pub(crate) struct Answer {
+    pub reasons: Vec<Reason>,
+    pub verdicts: Vec<Verdict>,
+}
+
+impl Shared {
+    pub fn new(settings: Settings, links: Links) -> Self {
+        // Two processes that were given one seed must still not make the same ids.
+        let who = xxhash_rust::xxh3::xxh3_64(settings.identity.as_bytes());
+        let mut random = fastrand::Rng::with_seed(settings.seed ^ who ^ (settings.clock)() as u64);
+        Self {
+            view: View::new(random.u64(..)),
+            settings,
+            links,
+            board: Mutex::default(),
+            term: Mutex::default(),
+            notices: broadcast::channel(1024).0,
+            random: Mutex::new(random),
+        }
+    }
+
+    pub fn now(&self) -> i64 {
+        (self.settings.clock)()
+    }
+
+    pub fn random(&self) -> u64 {
+        self.random.lock().u64(..)
+    }
+
+    pub fn tell(&self, notice: Notice) {
+        // It is no fault if nobody listens.
+        let _ = self.notices.send(notice);
+    }
+
+    /// Records a problem, and logs it unless it is the one already recorded.
+    pub fn complain(&self, about: &'static str, message: impl ToString) {
+        let message = printable(&message.to_string());
+        let before = self.board.lock().problems.insert(about, message.clone());
+        if before.as_ref() != Some(&message) {
+            tracing::warn!(about, "{message}");
+        }
+    }
+
+    pub fn all_clear(&self, about: &'static str) {
+        if self.board.lock().problems.remove(about).is_some() {
+            tracing::info!(about, "working again");
+        }
+    }
+}
+
+pub(crate) fn keep_latest<T>(items: &mut VecDeque<T>, item: T) {
+    if items.len() == KEPT {
+        items.pop_front();
+    }
+    items.push_back(item);
+}
+
+impl Board {
+    pub fn answer(&mut self, call: Call) -> &mut Answer {
+        match call {
+            Call::ScaleUp => &mut self.scale_up,
+            Call::ScaleDown => &mut self.scale_down,
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! Becoming the leader: raise the epoch, fence what may be on the wire, and catch up.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::{join_all, try_join_all};
+use kube::api::ListParams;
+use plimsoll_proto::Cluster;
+use plimsoll_proto::v1::{Group, Operation, Phase};
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::timeout;
+
+use crate::api::live::Live;
+use crate::api::{Api, Fault, Object};
+use crate::journal::{Found, Journal};
+use crate::journal_format::Contents;
+use crate::memory;
+use crate::term::{Task, Term};
+use crate::work::inherit;
+
+/// How long planning waits for inherited operations. One that takes longer blocks only its own group.
+const INHERITANCE_PATIENCE: Duration = Duration::from_secs(3);
+
+/// `had_leader` tells whether the Lease shows that someone has led before.
+pub(crate) async fn take_over(
+    api: &Api,
+    had_leader: bool,
+    tasks: &mpsc::UnboundedSender<Task>,
+) -> Result<Arc<Term>, Fault> {
+    let view = &api.shared.view;
+    view.until(|_| true).await;
+    let (journal, found) = Journal::open(api).await?;
+    let (contents, lost) = match found {
+        Found::Intact(contents) => (contents, false),
+        Found::Missing => (Contents::default(), had_leader),
+        Found::Corrupt => (Contents::default(), true),
+    };
+    let term = Arc::new(Term::new(
+        api.clone(),
+        contents.epoch.saturating_add(1),
+        Some(journal),
+        tasks.clone(),
+    ));
+    let inherited = open_book(&term, contents, lost);
+    term.save().await?;
+    tracing::info!(term = term.id, inherited = inherited.len(), "leading");
+
+    let mut settling = Vec::new();
+    for (group, operations) in inherited {
+        let (settled, ended) = oneshot::channel();
+        term.spawn(inherit(term.clone(), group, operations, settled));
+        settling.push(ended);
+    }
+    let _ = timeout(INHERITANCE_PATIENCE, join_all(settling)).await;
+    term.memory.send_replace(memory::load(api).await);
+    // From here on the term has work in the background, so it must not be given up.
+    let mut backoff = api.backoff();
+    while let Err(fault) = catch_up(&term).await {
+        api.shared.complain("takeover", fault);
+        backoff.pause().await;
+    }
+    Ok(term)
+}
+
+/// Fills the book from the journal, and gives the operations that need a look, by group. A removal
+/// that was still draining needs none: its taint says whose it is, and the sweep lifts it.
+fn open_book(term: &Term, contents: Contents, lost: bool) -> Vec<(Group, Vec<Operation>)> {
+    let (mut book, cluster) = (term.book.lock(), term.shared().view.cluster());
+    (book.paused, book.applied) = (contents.paused, contents.applied);
+    let mut operations = Vec::new();
+    for record in contents.operations {
+        let operation = record.operation();
+        let may_have_written = match operation.machine.is_empty() {
+            true => record.precondition.is_some() || operation.phase() == Phase::Unsettled,
+            false => operation.phase() != Phase::Draining,
+        };
+        if may_have_written && cluster.groups().contains_key(&operation.group) {
+            book.preconditions
+                .extend(record.precondition.map(|version| (record.id, version)));
+            operations.push(operation);
+        }
+    }
+    if lost {
+        let why = "there is no journal of the earlier leader's writes, so every group is fenced";
+        tracing::warn!("{why}");
+        for group in cluster.groups().values() {
+            let to = group.bounds.map(|bounds| bounds.max.max(group.replicas));
+            operations.extend(to.map(|_| Operation {
+                to,
+                ..term.operation(&group.id, Phase::Unsettled, why)
+            }));
+        }
+    }
+    let mut by_group: BTreeMap<String, Vec<Operation>> = BTreeMap::new();
+    for mut operation in operations {
+        operation.set_phase(Phase::Unsettled);
+        book.operations.push(operation.clone());
+        by_group
+            .entry(operation.group.clone())
+            .or_default()
+            .push(operation);
+    }
+    by_group
+        .into_iter()
+        .filter_map(|(id, operations)| Some((cluster.groups().get(&id)?.clone(), operations)))
+        .collect()
+}
+
+/// Holds planning until the snapshot has every group as it is now.
+async fn catch_up(term: &Term) -> Result<(), Fault> {
+    let groups = live_groups(term).await?;
+    let mut book = term.book.lock();
+    for (group, live) in groups {
+        book.expect_generation(&group, live.generation());
+    }
+    Ok(())
+}
+
+/// Each group of the snapshot, with its live object.
+pub(crate) async fn live_groups(term: &Term) -> Result<Vec<(Group, Object)>, Fault> {
+    let lists = one_group_of_each_list(&term.shared().view.cluster());
+    let listing = lists
+        .iter()
+        .map(|group| async { term.api.groups(group).list(ListParams::default()).await });
+    let listed = try_join_all(listing).await?.into_iter().flatten();
+    let mut by_uid: BTreeMap<String, Object> =
+        listed.map(|live| (live.uid().into(), live)).collect();
+    let cluster = term.shared().view.cluster();
+    Ok(cluster
+        .groups()
+        .values()
+        .filter_map(|group| Some((group.clone(), by_uid.remove(&group.uid)?)))
+        .collect())
+}
+
+fn one_group_of_each_list(cluster: &Cluster) -> Vec<Group> {
+    let keyed = cluster.groups().values().filter_map(|group| {
+        let api = group.api.as_ref()?;
+        Some(((&api.group, &api.resource, &group.namespace), group))
+    });
+    keyed
+        .collect::<BTreeMap<_, _>>()
+        .into_values()
+        .cloned()
+        .collect()
+}

@@ -1,0 +1,173 @@
+//! One spell of leadership. Dropping it stops all of its work, as a crash would.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use parking_lot::Mutex;
+use plimsoll_proto::v1::{Ending, Outcome};
+use plimsoll_proto::words::printable;
+use tokio::sync::{Notify, OwnedMutexGuard, mpsc, watch};
+use tokio_util::sync::CancellationToken;
+
+use crate::api::{Api, Fault};
+use crate::book::Book;
+use crate::journal::Journal;
+use crate::journal_format::{Contents, VERSION};
+use crate::notice::Notice;
+use crate::shared::{Shared, keep_latest};
+use crate::work::{Ready, Stop};
+
+pub(crate) type Task = BoxFuture<'static, ()>;
+
+pub(crate) struct Term {
+    pub api: Api,
+    /// The epoch, and a random part.
+    pub id: String,
+    epoch: u64,
+    /// A dry run has none, and so can start nothing.
+    journal: Option<Journal>,
+    /// Take this before the view's lock, never after.
+    pub book: Mutex<Book>,
+    /// Emptied machines that wait for their group's next decrement.
+    pub ready: Mutex<Vec<Ready>>,
+    pub memory: watch::Sender<Vec<u8>>,
+    /// Wakes the deciding loop.
+    pub wake: Notify,
+    /// Changes whenever an operation ends.
+    pub endings: watch::Sender<()>,
+    /// Cancelled when the process is asked to stop: drains are then undone.
+    pub stopping: CancellationToken,
+    /// Held for the length of an `Apply`, so that a duplicate waits for the first.
+    pub applying: tokio::sync::Mutex<()>,
+    locks: Mutex<BTreeMap<String, Arc<tokio::sync::Mutex<()>>>>,
+    tasks: mpsc::UnboundedSender<Task>,
+    serial: AtomicU64,
+}
+
+impl Term {
+    pub fn new(
+        api: Api,
+        epoch: u64,
+        journal: Option<Journal>,
+        tasks: mpsc::UnboundedSender<Task>,
+    ) -> Self {
+        Self {
+            id: format!("{epoch}-{:08x}", api.shared.random() as u32),
+            api,
+            epoch,
+            journal,
+            book: Mutex::default(),
+            ready: Mutex::default(),
+            memory: watch::Sender::default(),
+            wake: Notify::new(),
+            endings: watch::Sender::default(),
+            stopping: CancellationToken::new(),
+            applying: tokio::sync::Mutex::default(),
+            locks: Mutex::default(),
+            tasks,
+            serial: AtomicU64::new(0),
+        }
+    }
+
+    pub fn shared(&self) -> &Shared {
+        &self.api.shared
+    }
+
+    pub fn is_dry(&self) -> bool {
+        self.journal.is_none()
+    }
+
+    /// A name that no other term has used or will use.
+    pub fn fresh_id(&self) -> String {
+        format!(
+            "{}-{}",
+            self.id,
+            self.serial.fetch_add(1, Ordering::Relaxed) + 1
+        )
+    }
+
+    /// Runs work in the background, until the term ends.
+    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        // This fails only if the term is over, and then the work must not start.
+        let _ = self.tasks.send(task.boxed());
+    }
+
+    /// Held for every write to a group's replicas, and from a mark to its confirmation.
+    pub fn group_lock(&self, group: &str) -> Arc<tokio::sync::Mutex<()>> {
+        self.locks.lock().entry(group.into()).or_default().clone()
+    }
+
+    pub async fn lock_group(&self, group: &str) -> OwnedMutexGuard<()> {
+        self.group_lock(group).lock_owned().await
+    }
+
+    /// Writes the book to the journal.
+    pub async fn save(&self) -> Result<(), Fault> {
+        let current = || {
+            let book = self.book.lock();
+            Contents {
+                version: VERSION,
+                epoch: self.epoch,
+                term: self.id.clone(),
+                paused: book.paused,
+                operations: book.records(),
+                applied: book.applied.clone(),
+            }
+        };
+        match &self.journal {
+            Some(journal) => journal.save(current).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Returns once another leader is found to have written the journal.
+    pub async fn superseded(&self) {
+        match &self.journal {
+            Some(journal) => journal.superseded.cancelled().await,
+            None => std::future::pending().await,
+        }
+    }
+
+    /// Takes an operation out of the book, and tells how it ended.
+    pub async fn finish(&self, id: &str, result: Result<(), Stop>) {
+        let (ending, message) = match result {
+            Ok(()) => (Ending::Done, String::new()),
+            Err(Stop::Failed(why)) => (Ending::Failed, printable(&why)),
+            Err(Stop::Abandoned(why)) => (Ending::Abandoned, printable(&why)),
+        };
+        {
+            let mut book = self.book.lock();
+            let Some(operation) = book.take(id) else {
+                return;
+            };
+            let (group, machine, from, to) = (
+                &operation.group,
+                &operation.machine,
+                operation.from,
+                operation.to,
+            );
+            match ending {
+                Ending::Done => tracing::info!(operation = id, group, machine, from, to, "done"),
+                Ending::Failed => {
+                    tracing::warn!(operation = id, group, machine, "failed: {message}")
+                }
+                _ => tracing::info!(operation = id, group, machine, "abandoned: {message}"),
+            }
+            let outcome = Outcome {
+                operation: Some(operation),
+                ending: ending.into(),
+                ended_unix_ms: self.shared().now(),
+                message,
+            };
+            self.shared().tell(Notice::Ended(Arc::new(outcome.clone())));
+            keep_latest(&mut self.shared().board.lock().outcomes, outcome);
+        }
+        self.endings.send_replace(());
+        self.wake.notify_one();
+        // A record that outlives its operation costs a successor one look, and no more.
+        let _ = self.save().await;
+    }
+}

@@ -1,0 +1,277 @@
+//! From the mark to the confirmation: lowering replicas so that the emptied machines go, and no others.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::join_all;
+use plimsoll_proto::rules::rival_veto;
+use plimsoll_proto::v1::{DeleteMark, Group, Machine, Phase};
+use tokio::sync::oneshot;
+use tokio::time::sleep;
+
+use super::replicas::{self, UNSETTLED_AFTER};
+use super::{Stop, Victim, marks};
+use crate::api::live::{Live, Members};
+use crate::api::{Cause, Fault};
+use crate::term::Term;
+
+/// Lets the machines of one plan catch up with the first, so that they share a decrement.
+const GATHER: Duration = Duration::from_millis(200);
+/// Marks and replicas reach the controller on separate watches. The marks get this head start.
+const MARK_LEAD: Duration = Duration::from_secs(1);
+
+/// An emptied machine in the queue for its group's next decrement.
+pub(crate) struct Ready {
+    victim: Arc<Victim>,
+    turn: oneshot::Sender<Turn>,
+}
+
+#[derive(Clone)]
+pub(super) enum Turn {
+    /// The machine is going, or it stays and has no mark of ours.
+    Ended(Result<(), Stop>),
+    /// Nothing was written, for a reason that may pass.
+    Later(String),
+}
+
+/// Queues a machine. Whoever next gets the group's lock serves all that are queued.
+pub(super) async fn join(term: &Term, victim: Arc<Victim>) -> Turn {
+    let ((sender, mut turn), group) = (oneshot::channel(), victim.group.clone());
+    term.ready.lock().push(Ready {
+        victim,
+        turn: sender,
+    });
+    sleep(GATHER).await;
+    let _lock = term.lock_group(&group.id).await;
+    if let Ok(served) = turn.try_recv() {
+        return served;
+    }
+    let mut batch = term
+        .ready
+        .lock()
+        .extract_if(.., |ready| ready.victim.group.id == group.id)
+        .collect();
+    let rest = match serve(term, &group, &mut batch).await {
+        Ok(()) => Turn::Later("it was passed over".into()),
+        Err(turn) => turn,
+    };
+    batch
+        .into_iter()
+        .for_each(|ready: Ready| ready.end(rest.clone()));
+    turn.try_recv().unwrap_or(rest)
+}
+
+impl Ready {
+    fn end(self, turn: Turn) {
+        // The receiver is gone only if the term is over.
+        let _ = self.turn.send(turn);
+    }
+}
+
+impl From<Stop> for Turn {
+    fn from(stop: Stop) -> Self {
+        Self::Ended(Err(stop))
+    }
+}
+
+/// Ends the turn of each machine in the batch, or gives one for all that are left.
+async fn serve(term: &Term, planned: &Group, batch: &mut Vec<Ready>) -> Result<(), Turn> {
+    let current = replicas::current(term, planned).await?;
+    let (group, from) = (current.group, current.live.replicas().unwrap_or(0));
+    let members = term.api.members(&group).await.map_err(Stop::from)?;
+    // Leaving one machine out can make it a rival of the others, so look again after each.
+    while let Some((index, turn)) = first_objection(&group, from, &members, &victims(batch)) {
+        batch.remove(index).end(turn);
+    }
+    if batch.is_empty() {
+        return Ok(());
+    }
+    let victims = victims(batch);
+    let ids: Vec<String> = victims
+        .iter()
+        .map(|victim| victim.operation.clone())
+        .collect();
+    term.book.lock().set_phase(&ids, Phase::Marking);
+    term.save().await.map_err(Stop::from)?;
+
+    let written = mark_and_write(term, &group, &ids, from, &victims).await;
+    let machines: Vec<Machine> = victims
+        .iter()
+        .map(|victim| victim.machine.clone())
+        .collect();
+    let gone = confirm(term, &ids, &group, &machines).await;
+    let survived = written.err().unwrap_or(Stop::Failed(
+        "the controller did not take this machine".into(),
+    ));
+    for (ready, gone) in batch.drain(..).zip(gone) {
+        ready.end(Turn::Ended(if gone {
+            Ok(())
+        } else {
+            Err(survived.clone())
+        }));
+    }
+    Ok(())
+}
+
+fn victims(batch: &[Ready]) -> Vec<Arc<Victim>> {
+    batch.iter().map(|ready| ready.victim.clone()).collect()
+}
+
+async fn mark_and_write(
+    term: &Term,
+    group: &Group,
+    ids: &[String],
+    from: i32,
+    victims: &[Arc<Victim>],
+) -> Result<(), Stop> {
+    let marking = victims
+        .iter()
+        .map(|victim| marks::mark(term, group, &victim.machine, &victim.operation));
+    join_all(marking)
+        .await
+        .into_iter()
+        .collect::<Result<(), Fault>>()?;
+    sleep(MARK_LEAD).await;
+    let last_look = |group: Group| async move {
+        let emptiness = victims.iter().map(|victim| victim.check_empty(term));
+        join_all(emptiness)
+            .await
+            .into_iter()
+            .collect::<Result<(), Stop>>()?;
+        let members = term.api.members(&group).await?;
+        let is_marked = |victim: &Arc<Victim>| {
+            members
+                .find(&victim.machine)
+                .is_some_and(|x| x.mark() != DeleteMark::Unspecified)
+        };
+        match first_objection(&group, from, &members, victims) {
+            Some((_, Turn::Later(why))) => Err(Stop::Failed(why)),
+            Some(_) => Err(Stop::Abandoned(format!("{} has changed", group.name))),
+            None if victims.iter().all(is_marked) => Ok(()),
+            None => Err(Stop::Failed(
+                "someone else has removed the delete mark".into(),
+            )),
+        }
+    };
+    replicas::write(
+        term,
+        ids,
+        group,
+        (from, from - victims.len() as i32),
+        last_look,
+    )
+    .await
+}
+
+/// The first of these machines that a decrement by their number would not be sure to take.
+fn first_objection(
+    group: &Group,
+    replicas: i32,
+    members: &Members,
+    victims: &[Arc<Victim>],
+) -> Option<(usize, Turn)> {
+    let abandon = |why: String| Turn::from(Stop::Abandoned(why));
+    let api = group.api.clone().unwrap_or_default();
+    let staying = || {
+        members
+            .machines
+            .iter()
+            .filter(|x| victims.iter().all(|victim| victim.machine.uid != x.uid))
+    };
+    let object = |index: usize, victim: &Victim| {
+        let Some(live) = members.find(&victim.machine).filter(|live| !live.deleting) else {
+            return Some(abandon("someone else has deleted the machine".into()));
+        };
+        if victim.machine.node.is_empty() && !live.node.is_empty() {
+            return Some(abandon("the machine has joined after all".into()));
+        }
+        if members.rolling_out || !group.cannot_shrink.is_empty() {
+            return Some(abandon(format!("{} cannot shrink now", group.name)));
+        }
+        if group
+            .bounds
+            .is_none_or(|bounds| i64::from(replicas) - index as i64 <= i64::from(bounds.min))
+        {
+            return Some(abandon(format!(
+                "the bounds of {} no longer allow it",
+                group.name
+            )));
+        }
+        // With too many Machines, the controller takes more than ours. With too few, or on Cluster
+        // API with one deleting in a replica's place, it takes none.
+        if members.alive() != replicas {
+            return Some(Turn::Later(format!(
+                "{} has {} machines for {replicas} replicas",
+                group.name,
+                members.alive()
+            )));
+        }
+        // Our own mark does not say whether a person's was there first.
+        let planned = Machine {
+            mark: victim.machine.mark,
+            ..live.clone()
+        };
+        rival_veto(&api, &planned, staying())
+            .err()
+            .map(|veto| Turn::Later(veto.message))
+    };
+    victims
+        .iter()
+        .enumerate()
+        .find_map(|(index, victim)| Some((index, object(index, victim)?)))
+}
+
+/// Waits until the controller has acted, and unmarks the machines that it left. Tells for each
+/// whether it is going. No decrement may still be able to land.
+pub(super) async fn confirm(
+    term: &Term,
+    ids: &[String],
+    group: &Group,
+    machines: &[Machine],
+) -> Vec<bool> {
+    let (mut backoff, fence, mut overdue) = (term.api.backoff(), term.fresh_id(), false);
+    term.book.lock().set_phase(ids, Phase::Confirming);
+    loop {
+        let why = match conclude(term, group, machines, &fence).await {
+            Ok(Some(gone)) => return gone,
+            Ok(None) => "the machine controller has not acted".into(),
+            Err(fault) => fault.to_string(),
+        };
+        if !overdue && backoff.elapsed() >= 3 * UNSETTLED_AFTER {
+            tracing::warn!(
+                group = group.id,
+                "a removal is not confirmed, so its marks stay: {why}"
+            );
+            term.book.lock().set_phase(ids, Phase::Unsettled);
+            term.wake.notify_one();
+            overdue = true;
+        }
+        backoff.pause().await;
+    }
+}
+
+async fn conclude(
+    term: &Term,
+    group: &Group,
+    machines: &[Machine],
+    fence: &str,
+) -> Result<Option<Vec<bool>>, Fault> {
+    let Some(members) = marks::without_surplus(term, group).await? else {
+        return Ok(None);
+    };
+    let mut gone = Vec::new();
+    for machine in machines {
+        let survivor = members.find(machine).filter(|live| !live.deleting);
+        match survivor {
+            None => term.book.lock().expect_deletion(machine),
+            Some(live) => match marks::unmark(term, group, machine, Some(fence)).await {
+                // Whoever may not unmark could not have marked either.
+                Err(fault) if fault.cause == Cause::Refused && !live.mark().is_an_autoscalers() => {
+                }
+                unmarked => unmarked?,
+            },
+        }
+        gone.push(survivor.is_none());
+    }
+    Ok(Some(gone))
+}

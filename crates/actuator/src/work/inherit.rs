@@ -1,0 +1,73 @@
+//! Finishing or undoing what an earlier leader left in flight.
+
+use std::sync::Arc;
+
+use plimsoll_proto::v1::{Group, Machine, Operation};
+use tokio::sync::oneshot;
+
+use super::{Stop, decrement, removal, replicas};
+use crate::api::live::Live;
+use crate::term::Term;
+
+/// Takes over one group's operations that had reached a mark or a replica write. A removal whose
+/// decrement landed is seen to its end; any other is undone, and planned anew if it still makes sense.
+/// `settled` is dropped at the end.
+pub(crate) async fn inherit(
+    term: Arc<Term>,
+    group: Group,
+    operations: Vec<Operation>,
+    settled: oneshot::Sender<()>,
+) {
+    let _lock = term.lock_group(&group.id).await;
+    let ids: Vec<String> = operations
+        .iter()
+        .map(|operation| operation.id.clone())
+        .collect();
+    let stopped = || Err(Stop::Abandoned("its leader stopped".into()));
+
+    let mut replicas = None;
+    for operation in operations.iter().filter(|operation| operation.to.is_some()) {
+        let precondition = term.book.lock().preconditions.get(&operation.id).cloned();
+        let live = replicas::settle(&term, &ids, &group, precondition.as_deref()).await;
+        replicas = live.and_then(|live| live.replicas());
+    }
+    let (resizes, removals): (Vec<_>, Vec<_>) = operations
+        .iter()
+        .partition(|operation| operation.machine.is_empty());
+    for resize in resizes {
+        let landed = resize.from.is_some() && resize.to == replicas;
+        term.finish(&resize.id, if landed { Ok(()) } else { stopped() })
+            .await;
+    }
+    if removals.is_empty() {
+        return;
+    }
+
+    let mut backoff = term.api.backoff();
+    let members = loop {
+        match term.api.members(&group).await {
+            Ok(members) => break members.machines,
+            Err(_) => backoff.pause().await,
+        }
+    };
+    let machine = |operation: &&Operation| {
+        let live = members
+            .iter()
+            .find(|machine| machine.id == operation.machine)
+            .cloned();
+        live.unwrap_or_else(|| Machine {
+            id: operation.machine.clone(),
+            ..Machine::default()
+        })
+    };
+    let machines: Vec<Machine> = removals.iter().map(machine).collect();
+    let gone = decrement::confirm(&term, &ids, &group, &machines).await;
+    for (operation, gone) in removals.into_iter().zip(gone) {
+        if !gone {
+            removal::reopen(&term, &operation.node).await;
+        }
+        term.finish(&operation.id, if gone { Ok(()) } else { stopped() })
+            .await;
+    }
+    drop(settled);
+}

@@ -1,0 +1,125 @@
+//! Delete marks, and other annotations on Machines. The caller holds the group's lock.
+
+use plimsoll_proto::keys::{EPOCH_ANNOTATION, OWN_MARK_PREFIX};
+use plimsoll_proto::v1::{AnnotationChange, DeleteMark, Group, Machine};
+use plimsoll_proto::words::short_name;
+use serde_json::{Map, Value, json};
+
+use crate::api::live::{Live, Members};
+use crate::api::{Cause, Fault, Object};
+use crate::term::Term;
+
+/// Marks a Machine under each of its API's keys. A person's mark stays as it is.
+pub(super) async fn mark(
+    term: &Term,
+    group: &Group,
+    machine: &Machine,
+    operation: &str,
+) -> Result<(), Fault> {
+    let (api, value) = (
+        group.api.clone().unwrap_or_default(),
+        format!("{OWN_MARK_PREFIX}{operation}"),
+    );
+    let change = |live: &Object| {
+        let is_persons = |key: &&String| {
+            live.annotation(key)
+                .is_some_and(|x| api.mark_author(x) == DeleteMark::Person)
+        };
+        let keys = api.delete_mark_keys.iter().filter(|key| !is_persons(key));
+        set(live, keys.map(|key| (key.as_str(), Some(value.as_str()))))
+    };
+    edit(term, group, machine, change).await
+}
+
+/// Removes autoscalers' marks. That is safe only when no decrement can land and there is no
+/// surplus. With a `fence`, the Machine is changed in any case, so that a mark that is still on
+/// the wire cannot land afterwards.
+pub(super) async fn unmark(
+    term: &Term,
+    group: &Group,
+    machine: &Machine,
+    fence: Option<&str>,
+) -> Result<(), Fault> {
+    let api = group.api.clone().unwrap_or_default();
+    let change = |live: &Object| {
+        let is_ours = |key: &&String| {
+            live.annotation(key)
+                .is_some_and(|x| api.mark_author(x).is_an_autoscalers())
+        };
+        let keys = api.delete_mark_keys.iter().filter(is_ours);
+        set(live, keys.map(|key| (key.as_str(), None)))
+            .or_else(|| set(live, [(EPOCH_ANNOTATION, Some(fence?))]))
+    };
+    edit(term, group, machine, change).await
+}
+
+/// The group's Machines, unless there are more of them than replicas. Then the controller is about
+/// to choose, and taking a mark away would send it to another Machine.
+pub(super) async fn without_surplus(term: &Term, group: &Group) -> Result<Option<Members>, Fault> {
+    // Machines first: a decrement between the two reads then shows as a surplus.
+    let members = term.api.members(group).await?;
+    let live = term.api.get(&term.api.groups(group), &group.name).await?;
+    let live = live.filter(|live| live.uid() == group.uid);
+    let surplus = live.is_some_and(|live| {
+        live.replicas()
+            .is_none_or(|replicas| members.alive() > replicas)
+    });
+    Ok((!surplus).then_some(members))
+}
+
+/// Carries out an operator's change. A delete mark stands for all of its API's keys.
+pub(crate) async fn annotate(
+    term: &Term,
+    group: &Group,
+    machine: &Machine,
+    step: &AnnotationChange,
+) -> Result<(), Fault> {
+    let marks = group
+        .api
+        .as_ref()
+        .map(|api| &api.delete_mark_keys)
+        .filter(|keys| keys.contains(&step.key));
+    if marks.is_some() && step.value.is_none() && without_surplus(term, group).await?.is_none() {
+        let why = format!(
+            "{} has more Machines than replicas, so another would go instead",
+            group.name
+        );
+        return Err(Fault::new(Cause::Later, why));
+    }
+    let keys = marks.map_or(std::slice::from_ref(&step.key), Vec::as_slice);
+    edit(term, group, machine, |live| {
+        set(
+            live,
+            keys.iter().map(|key| (key.as_str(), step.value.as_deref())),
+        )
+    })
+    .await
+}
+
+async fn edit(
+    term: &Term,
+    group: &Group,
+    machine: &Machine,
+    change: impl Fn(&Object) -> Option<Value>,
+) -> Result<(), Fault> {
+    let change =
+        |live: &Object| (live.uid() == machine.uid && !live.is_deleting()).then(|| change(live))?;
+    term.api
+        .edit(&term.api.machines(group), short_name(&machine.id), change)
+        .await
+        .map(drop)
+}
+
+/// The patch that sets or unsets those of these annotations that differ.
+fn set<'a>(
+    live: &Object,
+    wanted: impl IntoIterator<Item = (&'a str, Option<&'a str>)>,
+) -> Option<Value> {
+    let differing = wanted
+        .into_iter()
+        .filter(|(key, value)| live.annotation(key) != *value);
+    let annotations: Map<String, Value> = differing
+        .map(|(key, value)| (key.into(), json!(value)))
+        .collect();
+    (!annotations.is_empty()).then(|| json!({"metadata": {"annotations": annotations}}))
+}

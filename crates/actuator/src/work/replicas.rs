@@ -1,0 +1,173 @@
+//! Writing a group's replicas exactly once. The caller holds the group's lock.
+
+use std::time::Duration;
+
+use plimsoll_proto::keys::EPOCH_ANNOTATION;
+use plimsoll_proto::v1::{Group, Phase};
+use serde_json::json;
+use tokio::time::timeout;
+
+use super::Stop;
+use crate::api::live::Live;
+use crate::api::{Cause, Fault, Object};
+use crate::term::Term;
+
+/// How long the snapshot may take to show a group as it is live.
+const SNAPSHOT_PATIENCE: Duration = Duration::from_secs(60);
+/// After this long, a write whose fate is unknown stops counting as room on its way.
+pub(super) const UNSETTLED_AFTER: Duration = Duration::from_secs(10);
+
+/// A group as the API server has it, and as the snapshot has it once it has caught up.
+pub(super) struct Current {
+    pub live: Object,
+    pub group: Group,
+}
+
+/// Reads the group, and waits for the snapshot to agree, so that bounds and pauses that a late
+/// watch has not brought yet are obeyed.
+pub(super) async fn current(term: &Term, planned: &Group) -> Result<Current, Stop> {
+    let gone = || Stop::Abandoned(format!("{} is gone", planned.name));
+    let live = term
+        .api
+        .get(&term.api.groups(planned), &planned.name)
+        .await?;
+    let live = live
+        .filter(|live| live.uid() == planned.uid && !live.is_deleting())
+        .ok_or_else(gone)?;
+    let agrees = |seen: &Group| {
+        seen.generation >= live.generation()
+            && seen
+                .decisive_annotations
+                .iter()
+                .all(|x| live.annotation(&x.key) == x.value.as_deref())
+    };
+    let view = &term.shared().view;
+    let caught_up = view.until(|cluster| cluster.groups().get(&planned.id).is_none_or(agrees));
+    if timeout(SNAPSHOT_PATIENCE, caught_up).await.is_err() {
+        return Err(Stop::Abandoned(format!(
+            "the snapshot does not show {} as it is",
+            planned.name
+        )));
+    }
+    let cluster = view.cluster();
+    let group = cluster
+        .groups()
+        .get(&planned.id)
+        .cloned()
+        .ok_or_else(gone)?;
+    for why in [&cluster.policy().halted, &group.frozen] {
+        if !why.is_empty() {
+            return Err(Stop::Abandoned(why.clone()));
+        }
+    }
+    Ok(Current { live, group })
+}
+
+/// Takes the group from `from` to `to`, if `check` passes just before the write. On return no
+/// write of these operations can still land.
+pub(super) async fn write<F>(
+    term: &Term,
+    ids: &[String],
+    planned: &Group,
+    (from, to): (i32, i32),
+    check: impl Fn(Group) -> F,
+) -> Result<(), Stop>
+where
+    F: Future<Output = Result<(), Stop>>,
+{
+    let changed = || Stop::Abandoned(format!("someone else has changed {}", planned.name));
+    let mut backoff = term.api.backoff();
+    loop {
+        let Current { live, group } = current(term, planned).await?;
+        if live.replicas() != Some(from) {
+            return Err(changed());
+        }
+        check(group).await?;
+        // The journal is written after the precondition is read. A deposed leader fails here, so it
+        // can never have more than this one write on the wire, and its successor knows which.
+        {
+            let mut book = term.book.lock();
+            book.update(ids, |operation| {
+                (operation.from, operation.to) = (Some(from), Some(to))
+            });
+            book.set_phase(ids, Phase::Resizing);
+            book.preconditions
+                .extend(ids.iter().map(|id| (id.clone(), live.version().to_owned())));
+        }
+        term.save().await?;
+        let fault = match term.api.groups(planned).scale(&live, to).await {
+            Ok(()) => {
+                term.book
+                    .lock()
+                    .expect_generation(planned, live.generation().saturating_add(1));
+                return Ok(());
+            }
+            Err(fault) => fault,
+        };
+        if fault.cause == Cause::Unclear {
+            let after = settle(term, ids, planned, Some(live.version()))
+                .await
+                .ok_or_else(changed)?;
+            if after.replicas() == Some(to) {
+                return Ok(());
+            }
+            // It may have landed and been reverted. Writing again would apply it twice.
+            if after.generation() != live.generation() {
+                return Err(changed());
+            }
+        }
+        term.api.after(fault, &mut backoff).await?;
+    }
+}
+
+/// Makes sure that a write on this precondition can no longer land, however long that takes.
+/// Without one, it is whatever version the group has now. Gives the group, unless it is gone.
+pub(super) async fn settle(
+    term: &Term,
+    ids: &[String],
+    group: &Group,
+    precondition: Option<&str>,
+) -> Option<Object> {
+    let (mut backoff, mut precondition) = (term.api.backoff(), precondition.map(str::to_owned));
+    let mut overdue = false;
+    loop {
+        match fence(term, group, &mut precondition).await {
+            Ok(live) => {
+                let mut book = term.book.lock();
+                book.expect_generation(group, live.as_ref().map_or(0, Live::generation));
+                return live;
+            }
+            Err(fault) if !overdue && backoff.elapsed() >= UNSETTLED_AFTER => {
+                tracing::warn!(
+                    group = group.id,
+                    "a write's fate is unknown, so the group counts at its largest: {fault}"
+                );
+                term.book.lock().set_phase(ids, Phase::Unsettled);
+                term.wake.notify_one();
+                overdue = true;
+            }
+            Err(_) => {}
+        }
+        backoff.pause().await;
+    }
+}
+
+async fn fence(
+    term: &Term,
+    group: &Group,
+    precondition: &mut Option<String>,
+) -> Result<Option<Object>, Fault> {
+    let groups = term.api.groups(group);
+    let Some(live) = groups
+        .get(&group.name)
+        .await?
+        .filter(|live| live.uid() == group.uid)
+    else {
+        return Ok(None);
+    };
+    if precondition.get_or_insert_with(|| live.version().into()) != live.version() {
+        return Ok(Some(live));
+    }
+    let change = json!({"metadata": {"annotations": {EPOCH_ANNOTATION: term.fresh_id()}}});
+    groups.patch(&live, change).await.map(Some)
+}

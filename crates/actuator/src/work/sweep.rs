@@ -1,0 +1,218 @@
+//! Removes taints, cordons and marks that belong to no operation, and keeps the soft taints current.
+//! It finds its work in the snapshot, so it needs neither the journal nor the engine.
+
+use std::collections::BTreeSet;
+use std::convert::Infallible;
+use std::time::Duration;
+
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use plimsoll_proto::Cluster;
+use plimsoll_proto::keys::CANDIDATE_TAINT;
+use plimsoll_proto::v1::{DeleteMark, Machine, Node, Operation};
+use plimsoll_proto::words::short_name;
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::{marks, taints};
+use crate::api::live::Live;
+use crate::api::{Fault, Object};
+use crate::notice::Notice;
+use crate::term::Term;
+
+const LOOK_PERIOD: Duration = Duration::from_millis(250);
+/// The snapshot may go on showing what was just done, and a chore that failed must not spin.
+const REST: Duration = Duration::from_secs(2);
+const MOST_AT_ONCE: usize = 100;
+
+/// The nodes that should have the soft taint. `None` until the engine has said or cannot say.
+pub(crate) type Unneeded = Option<BTreeSet<String>>;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Chore {
+    /// Unmark a Machine, and then reopen its node. Either name may be empty.
+    Release {
+        machine: String,
+        node: String,
+    },
+    SoftTaint {
+        node: String,
+        wanted: bool,
+    },
+}
+
+/// Marks, taints and cordons that no operation accounts for. Cluster Autoscaler's count only in
+/// autoscaled groups: another instance of it may be running the rest.
+pub(crate) fn leftovers(cluster: &Cluster, operations: &[Operation]) -> Vec<Chore> {
+    let is_autoscaled = |machine: &Machine| {
+        cluster
+            .group_of(machine)
+            .is_some_and(|group| group.bounds.is_some())
+    };
+    let is_free =
+        |machine: &Machine| !machine.deleting && operations.iter().all(|x| x.machine != machine.id);
+    let mut chores = BTreeSet::new();
+    for machine in cluster.machines().values() {
+        let marked = match machine.mark() {
+            DeleteMark::Plimsoll => cluster.group_of(machine).is_some(),
+            DeleteMark::ClusterAutoscaler => is_autoscaled(machine),
+            _ => false,
+        };
+        if marked && is_free(machine) {
+            chores.insert(Chore::Release {
+                machine: machine.id.clone(),
+                node: machine.node.clone(),
+            });
+        }
+    }
+    for node in cluster
+        .nodes()
+        .values()
+        .filter(|node| node.is_closed() && !node.updating && !node.deleting)
+    {
+        let machine = cluster.machine_of(&node.name);
+        if (node.claimed || machine.is_some_and(is_autoscaled)) && machine.is_none_or(is_free) {
+            let machine = machine
+                .map(|machine| machine.id.clone())
+                .unwrap_or_default();
+            chores.insert(Chore::Release {
+                machine,
+                node: node.name.clone(),
+            });
+        }
+    }
+    chores.into_iter().collect()
+}
+
+pub(crate) fn soft_taints(cluster: &Cluster, unneeded: &BTreeSet<String>) -> Vec<Chore> {
+    let enabled = cluster.scale_down_policy().max_bulk_soft_taints > 0;
+    let chore = |node: &Node| {
+        let (has, listed) = (
+            node.has_taint(CANDIDATE_TAINT),
+            enabled && unneeded.contains(&node.name),
+        );
+        if !(has || listed) || node.is_closed() {
+            return None;
+        }
+        let group = cluster
+            .machine_of(&node.name)
+            .and_then(|machine| cluster.group_of(machine));
+        let wanted = listed && group.is_some_and(|group| group.bounds.is_some());
+        (wanted != has).then(|| Chore::SoftTaint {
+            node: node.name.clone(),
+            wanted,
+        })
+    };
+    cluster.nodes().values().filter_map(chore).collect()
+}
+
+pub(crate) async fn keep_swept(term: &Term, mut unneeded: watch::Receiver<Unneeded>) -> Infallible {
+    let (mut news, mut endings) = (term.shared().view.news(), term.endings.subscribe());
+    let (mut running, mut busy) = (FuturesUnordered::new(), BTreeSet::new());
+    let mut next_look = Some(Instant::now());
+    loop {
+        tokio::select! {
+            biased;
+            Some(chore) = running.next() => drop(busy.remove(&chore)),
+            () = sleep_until(next_look.unwrap_or_else(Instant::now)), if next_look.is_some() => {
+                for chore in due(term, &unneeded.borrow_and_update(), &busy) {
+                    busy.insert(chore.clone());
+                    running.push(run(term, chore));
+                }
+                next_look = None;
+                continue;
+            }
+            _ = news.changed() => {}
+            _ = endings.changed() => {}
+            Ok(()) = unneeded.changed() => {}
+        }
+        next_look.get_or_insert_with(|| Instant::now() + LOOK_PERIOD);
+    }
+}
+
+fn due(term: &Term, unneeded: &Unneeded, busy: &BTreeSet<Chore>) -> Vec<Chore> {
+    let (book, cluster) = (term.book.lock(), term.shared().view.cluster());
+    let is_new = |chore: &Chore| !busy.contains(chore);
+    let soft = unneeded
+        .as_ref()
+        .map(|unneeded| soft_taints(&cluster, unneeded))
+        .unwrap_or_default();
+    let bulk = match usize::try_from(cluster.scale_down_policy().max_bulk_soft_taints) {
+        Ok(bulk) if bulk > 0 => bulk,
+        _ => MOST_AT_ONCE,
+    };
+    let hard = leftovers(&cluster, &book.operations)
+        .into_iter()
+        .filter(is_new);
+    hard.chain(soft.into_iter().filter(is_new).take(bulk))
+        .take(MOST_AT_ONCE.saturating_sub(busy.len()))
+        .collect()
+}
+
+async fn run(term: &Term, chore: Chore) -> Chore {
+    let done = match &chore {
+        Chore::Release { machine, node } => release(term, machine, node).await,
+        Chore::SoftTaint { node, wanted } => {
+            let change = |live: &Object| taints::soft_taint(live, *wanted, term.shared().now());
+            term.api
+                .edit(&term.api.nodes(), node, change)
+                .await
+                .map(drop)
+        }
+    };
+    match done {
+        Ok(()) => term.shared().all_clear("sweep"),
+        Err(fault) => term.shared().complain("sweep", fault),
+    }
+    sleep(REST).await;
+    chore
+}
+
+async fn release(term: &Term, machine: &str, node: &str) -> Result<(), Fault> {
+    let found = {
+        let cluster = term.shared().view.cluster();
+        cluster
+            .machines()
+            .get(machine)
+            .and_then(|machine| Some((machine.clone(), cluster.group_of(machine)?.clone())))
+    };
+    if let Some((machine, group)) = found.filter(|(machine, _)| !machine.uid.is_empty()) {
+        // Whoever holds the lock may have a decrement on the wire.
+        let Ok(_lock) = term.group_lock(&group.id).try_lock_owned() else {
+            return Ok(());
+        };
+        // The snapshot may be behind: the machine may be going, and its node must then stay closed.
+        let live = term
+            .api
+            .get(&term.api.machines(&group), short_name(&machine.id))
+            .await?;
+        let Some(live) = live.filter(|live| !live.is_deleting()) else {
+            return Ok(());
+        };
+        let api = group.api.clone().unwrap_or_default();
+        let mut values = api
+            .delete_mark_keys
+            .iter()
+            .filter_map(|key| live.annotation(key));
+        if values.any(|value| api.mark_author(value).is_an_autoscalers()) {
+            if marks::without_surplus(term, &group).await?.is_none() {
+                return Ok(());
+            }
+            marks::unmark(term, &group, &machine, None).await?;
+            tracing::info!(machine = machine.id, "removed a leftover delete mark");
+        }
+    }
+    if node.is_empty() {
+        return Ok(());
+    }
+    let reopen = |live: &Object| {
+        let patch = taints::reopen(live).filter(|_| !term.book.lock().is_removing_node(node))?;
+        tracing::info!(node, "lifting a leftover taint");
+        term.shared().tell(Notice::Swept { node: node.into() });
+        Some(patch)
+    };
+    term.api
+        .edit(&term.api.nodes(), node, reopen)
+        .await
+        .map(drop)
+}

@@ -1,0 +1,135 @@
+//! Closing a node for removal, reopening it, and the soft taint.
+
+use plimsoll_proto::keys::{
+    self, CANDIDATE_TAINT, CORDON_ANNOTATION, REMOVAL_ANNOTATION, REMOVAL_TAINT,
+    SCALE_DOWN_DISABLED,
+};
+use plimsoll_proto::v1::{Node, Taint};
+use serde_json::{Value, json};
+
+use crate::api::Object;
+use crate::api::live::Live;
+
+/// What an autoscaler may have put on a live node, in the form that the shared rules read.
+pub(super) fn state(live: &Object) -> Node {
+    let key = |taint: &Value| Taint {
+        key: taint["key"].as_str().unwrap_or_default().into(),
+        ..Taint::default()
+    };
+    Node {
+        taints: live.items("/spec/taints").iter().map(key).collect(),
+        cordoned: live.data["spec"]["unschedulable"] == true,
+        scale_down_disabled: live.annotation(SCALE_DOWN_DISABLED) == Some("true"),
+        updating: keys::is_updating(|key| live.annotation(key)),
+        claimed: live.annotation(REMOVAL_ANNOTATION).is_some(),
+        cordon_is_ours: live.annotation(CORDON_ANNOTATION).is_some(),
+        ..Node::default()
+    }
+}
+
+/// The patch that taints and cordons a node. The same write says that both are ours, so they can
+/// be told from a person's without the journal.
+pub(super) fn close(live: &Object, operation: &str, cordon: bool, now: i64) -> Option<Value> {
+    let node = state(live);
+    if live.annotation(REMOVAL_ANNOTATION) == Some(operation)
+        || node.scale_down_disabled
+        || node.updating
+    {
+        return None;
+    }
+    let cordon_is_ours = if node.cordoned {
+        node.cordon_goes_with_taint()
+    } else {
+        cordon
+    };
+    let mut patch = json!({
+        "metadata": {"annotations": {REMOVAL_ANNOTATION: operation, CORDON_ANNOTATION: cordon_is_ours.then_some("true")}},
+        "spec": {"taints": with(live, REMOVAL_TAINT, "NoSchedule", now)},
+    });
+    if cordon_is_ours {
+        patch["spec"]["unschedulable"] = json!(true);
+    }
+    Some(patch)
+}
+
+/// The patch that undoes [`close`], or Cluster Autoscaler's like of it. While the Machine Config
+/// Operator is at work the cordon is its own, so the node is left for the sweep.
+pub(super) fn reopen(live: &Object) -> Option<Value> {
+    let node = state(live);
+    if !node.is_closed() || node.updating {
+        return None;
+    }
+    let mut patch = json!({
+        "metadata": {"annotations": {REMOVAL_ANNOTATION: null, CORDON_ANNOTATION: null}},
+        "spec": {"taints": without(live, REMOVAL_TAINT)},
+    });
+    if node.cordon_goes_with_taint() {
+        patch["spec"]["unschedulable"] = Value::Null;
+    }
+    Some(patch)
+}
+
+pub(super) fn soft_taint(live: &Object, wanted: bool, now: i64) -> Option<Value> {
+    let taints = match (state(live).has_taint(CANDIDATE_TAINT), wanted) {
+        (false, true) => with(live, CANDIDATE_TAINT, "PreferNoSchedule", now),
+        (true, false) => without(live, CANDIDATE_TAINT),
+        _ => return None,
+    };
+    Some(json!({"spec": {"taints": taints}}))
+}
+
+fn without(live: &Object, key: &str) -> Vec<Value> {
+    live.items("/spec/taints")
+        .iter()
+        .filter(|taint| taint["key"] != key)
+        .cloned()
+        .collect()
+}
+
+fn with(live: &Object, key: &str, effect: &str, now: i64) -> Vec<Value> {
+    let mut taints = without(live, key);
+    taints.push(json!({"key": key, "value": (now / 1000).to_string(), "effect": effect}));
+    taints
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn node(annotations: Value, spec: Value) -> Object {
+        serde_json::from_value(
+            json!({"metadata": {"name": "n", "annotations": annotations}, "spec": spec}),
+        )
+        .unwrap()
+    }
+
+    #[test]
+    fn a_persons_cordon_is_not_claimed_and_not_lifted() {
+        let closed = close(
+            &node(json!({}), json!({"unschedulable": true})),
+            "op",
+            true,
+            0,
+        )
+        .unwrap();
+        assert_eq!(
+            closed["metadata"]["annotations"][CORDON_ANNOTATION],
+            Value::Null
+        );
+
+        let spec =
+            json!({"unschedulable": true, "taints": [{"key": "theirs"}, {"key": REMOVAL_TAINT}]});
+        let reopened = reopen(&node(json!({REMOVAL_ANNOTATION: "op"}), spec)).unwrap();
+        assert_eq!(reopened["spec"], json!({"taints": [{"key": "theirs"}]}));
+    }
+
+    #[test]
+    fn cluster_autoscalers_taint_goes_with_its_cordon() {
+        let spec = json!({"unschedulable": true, "taints": [{"key": REMOVAL_TAINT}]});
+        let reopened = reopen(&node(json!({}), spec)).unwrap();
+        assert_eq!(
+            reopened["spec"],
+            json!({"taints": [], "unschedulable": null})
+        );
+    }
+}
