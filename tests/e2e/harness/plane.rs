@@ -87,7 +87,7 @@ impl ControlPlane {
             "--tls-private-key-file=server.key",
             "--token-auth-file=tokens.csv",
             "--authorization-mode=RBAC",
-            "--disable-admission-plugins=ServiceAccount",
+            "--disable-admission-plugins=ServiceAccount,StorageObjectInUseProtection",
             "--service-account-key-file=server.crt",
             "--service-account-signing-key-file=server.key",
             "--service-account-issuer=https://kubernetes.default.svc",
@@ -117,6 +117,11 @@ impl ControlPlane {
     pub fn start_controller_manager(&mut self) {
         let controllers = format!("--controllers={CONTROLLERS}");
         self.start_controller("kube-controller-manager", &[&controllers]);
+    }
+
+    /// Kills the scheduler and the controller manager.
+    pub fn stop_controllers(&mut self) {
+        self.controllers.clear();
     }
 
     fn start_controller(&mut self, name: &str, flags: &[&str]) {
