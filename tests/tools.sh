@@ -55,6 +55,16 @@ need_python() {
   PATH=$venv/bin:$PATH
 }
 
+# Prints why a kubelet cannot run here, or nothing if it can.
+why_no_kubelet() {
+  if [ "$(uname -s)" != Linux ] || [ "$(id -u)" != 0 ]; then
+    echo "they need root on Linux"
+  elif ! hash containerd ctr runc nft ip busybox buildah 2>/dev/null || [ ! -x /usr/lib/cni/bridge ]; then
+    echo "they need the Debian packages ${node_packages[*]}"
+  fi
+}
+
+node_packages=(containerd runc containernetworking-plugins nftables iproute2 busybox-static buildah)
 mkdir -p "$cache"
 # The scheduler is the reference for placement, and 1.34 is the first with pod-level resources on.
 kubernetes='v1\.(3[4-9]|[4-9][0-9])\.'
@@ -70,5 +80,10 @@ need helm3:helm kubernetes-helm=3.19.0 '^v3\.' version --short
 need prometheus prometheus=2.34.0 'prometheus, version' --version
 need jaeger-all-in-one jaeger-all-in-one=1.31.0 gitVersion version
 need_python
+if [ -z "$(why_no_kubelet)" ]; then
+  need kubelet kubernetes-server=1.34.3 "$kubernetes" --version
+  need kube-proxy kubernetes-server=1.34.3 "$kubernetes" --version
+  need coredns coredns=1.8.4 CoreDNS- -version
+fi
 
 export KUBEBUILDER_ASSETS=$tools PATH=$tools:$PATH
