@@ -1,0 +1,170 @@
+use plimsoll_proto::keys::ACCELERATOR_LABEL;
+use plimsoll_proto::v1::Refusal::{Ceiling, Frozen, Invalid, Stale, WrongMachine};
+use plimsoll_proto::v1::*;
+
+use crate::scene::{ACCEPTED, NOW, Scene, node};
+
+#[test]
+fn steps_of_one_plan_share_the_ceiling_with_nodes_outside_groups() {
+    let mut scene = Scene::new(&[("a", 1, 1, 3), ("b", 2, 1, 3), ("c", 2, 1, 3)]);
+    scene.snapshot.nodes.extend(["m0", "m1", "m2"].map(node));
+    scene.limits().max_nodes = Some(10);
+    assert_eq!(
+        scene.resize(&[("b", 2, 3), ("a", 1, 3), ("c", 2, 3)]),
+        [ACCEPTED, Ceiling, ACCEPTED]
+    );
+}
+
+#[test]
+fn replicas_without_machines_are_promised() {
+    let mut scene = Scene::new(&[("a", 1, 1, 9), ("b", 1, 1, 9)]);
+    scene.limits().max_nodes = Some(5);
+    scene.snapshot.groups[1].replicas = 3;
+    assert_eq!(
+        scene.resize(&[("a", 1, 3), ("a", 1, 2)]),
+        [Ceiling, ACCEPTED]
+    );
+}
+
+#[test]
+fn a_write_of_unknown_fate_counts_at_its_largest_and_blocks_only_its_group() {
+    let mut scene = Scene::new(&[("a", 1, 1, 9), ("b", 1, 1, 9)]);
+    scene.limits().max_nodes = Some(6);
+    let phase = Phase::Unsettled.into();
+    scene.operations.push(Operation {
+        group: "a".into(),
+        phase,
+        from: Some(1),
+        to: Some(4),
+        ..Default::default()
+    });
+    assert_eq!(
+        scene.resize(&[("a", 1, 2), ("b", 1, 3), ("b", 1, 2)]),
+        [Frozen, Ceiling, ACCEPTED]
+    );
+}
+
+#[test]
+fn a_deleting_machine_counts_beside_its_replacement_only_where_it_is_replaced_at_once() {
+    let mut scene = Scene::new(&[("a", 2, 1, 9), ("b", 1, 1, 9)]);
+    scene.limits().max_nodes = Some(4);
+    scene.machine("a0").deleting = true;
+    assert_eq!(scene.resize(&[("b", 1, 2)]), [Ceiling]);
+    scene.snapshot.groups[0]
+        .api
+        .as_mut()
+        .unwrap()
+        .counts_deleting_machines = true;
+    assert_eq!(scene.resize(&[("b", 1, 2)]), [ACCEPTED]);
+}
+
+#[test]
+fn a_cores_limit_holds_and_stops_a_group_of_unknown_size() {
+    let mut scene = Scene::new(&[("a", 1, 1, 9), ("empty", 0, 0, 9)]);
+    scene.limits().cpu_millis = Some(Range {
+        min: 0,
+        max: Some(11_000),
+    });
+    assert_eq!(
+        scene.resize(&[("empty", 0, 1), ("a", 1, 3), ("a", 1, 2)]),
+        [Ceiling, Ceiling, ACCEPTED]
+    );
+}
+
+#[test]
+fn gpus_count_before_their_driver_has_started() {
+    let mut scene = Scene::new(&[("a", 2, 1, 9)]);
+    for node in &mut scene.snapshot.nodes {
+        node.labels.insert(ACCELERATOR_LABEL.into(), "t4".into());
+    }
+    scene.snapshot.nodes[0]
+        .allocatable
+        .insert("nvidia.com/gpu".into(), 2);
+    scene.limits().gpus.insert(
+        "t4".into(),
+        Range {
+            min: 0,
+            max: Some(5),
+        },
+    );
+    assert_eq!(scene.resize(&[("a", 2, 3)]), [Ceiling]);
+}
+
+#[test]
+fn a_group_below_its_minimum_may_move_toward_it_but_not_past_its_maximum() {
+    let scene = Scene::new(&[("a", 2, 6, 10)]);
+    assert_eq!(
+        scene.resize(&[("a", 2, 11), ("a", 2, 4)]),
+        [Refusal::Bounds, ACCEPTED]
+    );
+}
+
+#[test]
+fn nonsense_is_refused_and_the_rest_goes_ahead() {
+    let scene = Scene::new(&[("a", 2, 0, 5)]);
+    let steps = [
+        ("nope", 1, 2),
+        ("a", 2, i32::MIN),
+        ("a", 2, i32::MAX),
+        ("a", 1, 3),
+        ("a", 2, 2),
+        ("a", 2, 3),
+        ("a", 2, 3),
+    ];
+    assert_eq!(
+        scene.resize(&steps),
+        [
+            Invalid,
+            Invalid,
+            Refusal::Bounds,
+            Stale,
+            Invalid,
+            ACCEPTED,
+            Stale
+        ]
+    );
+}
+
+#[test]
+fn nothing_starts_under_invalid_settings() {
+    let mut scene = Scene::new(&[("a", 2, 0, 5)]);
+    scene.policy().halted = "maxNodesTotal is negative".into();
+    assert_eq!(scene.resize(&[("a", 2, 3)]), [Frozen]);
+    assert_eq!(scene.remove(&["a0"]), [Frozen]);
+}
+
+#[test]
+fn a_decrease_without_a_victim_takes_only_replicas_that_were_given_up() {
+    let mut scene = Scene::new(&[("a", 2, 0, 5)]);
+    scene.snapshot.groups[0].replicas = 4;
+    scene.context.short_since.insert("a".into(), NOW - 1000);
+    assert_eq!(scene.resize(&[("a", 4, 2)]), [WrongMachine]);
+    scene.context.short_since.insert("a".into(), 0);
+    assert_eq!(
+        scene.resize(&[("a", 4, 1), ("a", 4, 2)]),
+        [WrongMachine, ACCEPTED]
+    );
+}
+
+#[test]
+fn only_an_operator_annotates_and_never_as_the_actuator() {
+    let mut scene = Scene::new(&[("a", 1, 0, 5)]);
+    let changes = [
+        ("example.com/delete", "true"),
+        ("example.com/delete", "plimsoll:1"),
+        ("plimsoll.io/epoch", "1"),
+        ("a b", ""),
+    ];
+    let change = |(key, value): (&str, &str)| AnnotationChange {
+        machine: "a0".into(),
+        key: key.into(),
+        value: Some(value.into()),
+    };
+    let plan = Plan {
+        annotations: changes.map(change).into(),
+        ..Default::default()
+    };
+    assert_eq!(scene.judge(plan.clone()), [Invalid; 4]);
+    scene.context.from_operator = true;
+    assert_eq!(scene.judge(plan), [ACCEPTED, Invalid, Invalid, Invalid]);
+}

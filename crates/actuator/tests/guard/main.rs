@@ -1,0 +1,5 @@
+//! The guard against wrong plans, and through it the rules that it shares with the engine.
+
+mod growth;
+mod removals;
+mod scene;

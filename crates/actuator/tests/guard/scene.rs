@@ -1,0 +1,148 @@
+use plimsoll_actuator::guard::{Context, review};
+use plimsoll_proto::v1::*;
+use plimsoll_proto::{Cluster, default_policy};
+
+pub const NOW: i64 = 100_000_000;
+pub const ACCEPTED: Refusal = Refusal::Unspecified;
+
+/// Groups of 4-CPU, 16Gi nodes. Machine and node `a0` are the first of group `a`.
+pub struct Scene {
+    pub snapshot: Snapshot,
+    pub operations: Vec<Operation>,
+    pub context: Context,
+}
+
+impl Scene {
+    pub fn new(groups: &[(&str, i32, i32, i32)]) -> Self {
+        let mut snapshot = Snapshot {
+            policy: Some(default_policy()),
+            ..Default::default()
+        };
+        for &(name, replicas, min, max) in groups {
+            snapshot.groups.push(Group {
+                id: name.into(),
+                name: name.into(),
+                replicas,
+                bounds: Some(Bounds { min, max }),
+                api: Some(MachineApi {
+                    delete_mark_keys: vec!["example.com/delete".into()],
+                    broken_rivals_mark: true,
+                    ..Default::default()
+                }),
+                ..Default::default()
+            });
+            for id in (0..replicas).map(|index| format!("{name}{index}")) {
+                snapshot.nodes.push(node(&id));
+                snapshot.machines.push(Machine {
+                    uid: id.clone(),
+                    node: id.clone(),
+                    id,
+                    group: name.into(),
+                    ..Default::default()
+                });
+            }
+        }
+        Self {
+            snapshot,
+            operations: Vec::new(),
+            context: Context {
+                now: NOW,
+                ..Default::default()
+            },
+        }
+    }
+
+    pub fn policy(&mut self) -> &mut Policy {
+        self.snapshot.policy.as_mut().unwrap()
+    }
+
+    pub fn limits(&mut self) -> &mut Limits {
+        self.policy().limits.as_mut().unwrap()
+    }
+
+    pub fn machine(&mut self, id: &str) -> &mut Machine {
+        self.snapshot
+            .machines
+            .iter_mut()
+            .find(|machine| machine.id == id)
+            .unwrap()
+    }
+
+    /// Adds a running, replicated pod, and gives its shape.
+    pub fn pod(&mut self, node: &str) -> &mut Shape {
+        let id = self.snapshot.pods.len() as u64;
+        self.snapshot.pods.push(Pod {
+            id: format!("default/p{id}"),
+            shape: id,
+            state: PodState::Running.into(),
+            node: node.into(),
+            ready: true,
+            ..Default::default()
+        });
+        let drain = Some(DrainFacts {
+            owner: Owner::Replicated.into(),
+            ..Default::default()
+        });
+        self.snapshot.shapes.push(Shape {
+            id,
+            namespace: "default".into(),
+            drain,
+            ..Default::default()
+        });
+        self.snapshot.shapes.last_mut().unwrap()
+    }
+
+    /// Adds a budget over every pod.
+    pub fn budget(&mut self, disruptions_allowed: i32) -> &mut Budget {
+        self.snapshot.budgets.push(Budget {
+            id: format!("default/b{}", self.snapshot.budgets.len()),
+            namespace: "default".into(),
+            selector: Some(LabelSelector::default()),
+            disruptions_allowed,
+            ..Default::default()
+        });
+        self.snapshot.budgets.last_mut().unwrap()
+    }
+
+    pub fn judge(&self, plan: Plan) -> Vec<Refusal> {
+        let cluster = Cluster::from(self.snapshot.clone());
+        review(&cluster, &self.operations, &plan, &self.context)
+            .iter()
+            .map(Verdict::refusal)
+            .collect()
+    }
+
+    pub fn resize(&self, steps: &[(&str, i32, i32)]) -> Vec<Refusal> {
+        let resize = |&(group, from, to): &(&str, i32, i32)| Resize {
+            group: group.into(),
+            from,
+            to,
+            ..Default::default()
+        };
+        self.judge(Plan {
+            resizes: steps.iter().map(resize).collect(),
+            ..Default::default()
+        })
+    }
+
+    pub fn remove(&self, machines: &[&str]) -> Vec<Refusal> {
+        let removal = |id: &&str| Removal {
+            machine: id.to_string(),
+            ..Default::default()
+        };
+        self.judge(Plan {
+            removals: machines.iter().map(removal).collect(),
+            ..Default::default()
+        })
+    }
+}
+
+pub fn node(name: &str) -> Node {
+    let capacity = [("cpu".to_owned(), 4000), ("memory".to_owned(), 16 << 30)].into();
+    Node {
+        name: name.into(),
+        ready: true,
+        capacity,
+        ..Default::default()
+    }
+}

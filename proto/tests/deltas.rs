@@ -1,0 +1,67 @@
+//! However deltas are merged or chunked, every reader ends with the same snapshot.
+
+use plimsoll_proto::v1::{Delta, Machine, Pod, Removed, Snapshot};
+use plimsoll_proto::{Changes, Cluster};
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+fn delta() -> impl Strategy<Value = Delta> {
+    ("[a-e]", "[xy]", 1..7, any::<bool>()).prop_map(|(id, place, state, remove)| {
+        if remove {
+            let removed = Removed {
+                pods: vec![id.clone()],
+                machines: vec![id],
+                ..Default::default()
+            };
+            return Delta {
+                changed: None,
+                removed: Some(removed),
+            };
+        }
+        let changed = Snapshot {
+            pods: vec![Pod {
+                id: id.clone(),
+                node: place.clone(),
+                state,
+                ..Default::default()
+            }],
+            machines: vec![Machine {
+                id,
+                group: place,
+                ..Default::default()
+            }],
+            ..Default::default()
+        };
+        Delta {
+            changed: Some(changed),
+            removed: None,
+        }
+    })
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn a_slow_reader_ends_like_a_prompt_one(
+        before in prop::collection::vec(delta(), 0..10),
+        missed in prop::collection::vec(delta(), 0..20),
+        chunk in 1..4usize,
+    ) {
+        let mut prompt = Cluster::default();
+        before.into_iter().for_each(|delta| prompt.apply(delta));
+        let (mut slow, mut changes) = (Cluster::from(prompt.snapshot()), Changes::default());
+        for delta in missed {
+            changes.note(&delta);
+            prompt.apply(delta);
+        }
+        let mut merged = changes.delta(&prompt);
+        while let Some(part) = merged.take_chunk(chunk) {
+            slow.apply(part);
+        }
+        prop_assert_eq!(slow.snapshot(), prompt.snapshot());
+        prop_assert!(slow.members("x").eq(prompt.members("x")));
+        prop_assert!(prompt.members("x").all(|machine| machine.group == "x"));
+        prop_assert!(prompt.pods_on("x").all(|pod| pod.node == "x" && pod.is_bound()));
+    }
+}
