@@ -1,0 +1,115 @@
+//! Machines of every API.
+
+use plimsoll_proto::{v1::Machine, words::brief};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::group::{Parent, cluster_name};
+use super::node::instance;
+use crate::apis::{Api, GroupKind};
+use crate::decode::{Conditions, Meta, Object, Raw, key, salvage};
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct MachineSpec {
+    #[serde(rename = "providerID")]
+    provider_id: String,
+    cluster_name: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct MachineStatus {
+    node_ref: NodeRef,
+    phase: String,
+    conditions: Conditions,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct NodeRef {
+    name: String,
+}
+
+#[derive(PartialEq)]
+pub struct MachineRecord {
+    pub api: Api,
+    /// Without its group, and with a node only if `nodeRef` names one.
+    pub machine: Machine,
+    pub parent: Option<Parent>,
+    pub cluster: String,
+    pub instance: String,
+    pub is_unreadable: bool,
+}
+
+pub fn machine(raw: Raw, api: &Api) -> Result<MachineRecord, String> {
+    // Where a failure is reported differs between APIs, so the status is first read whole.
+    let Object {
+        metadata,
+        spec,
+        status,
+    } = raw.decode::<Object<MachineSpec, Value>>()?;
+    let whole = json!({ "status": status });
+    let status = Raw::Value(&whole)
+        .decode::<Object<MachineSpec, MachineStatus>>()?
+        .status;
+    let mut failures = api
+        .dialect
+        .failure_pointers
+        .iter()
+        .filter_map(|pointer| whole.pointer(pointer));
+    let failure = failures.find(|value| !value.is_null());
+    let is_unhealthy = api
+        .dialect
+        .health_conditions
+        .iter()
+        .any(|kind| status.conditions.is(kind, "False"));
+    let mut record = record(metadata, spec, status.node_ref.name, api);
+    record.machine.failed = status.phase == "Failed";
+    record.machine.broken = record.machine.failed || failure.is_some() || is_unhealthy;
+    record.machine.error = brief(failure.and_then(Value::as_str).unwrap_or_default(), 300);
+    Ok(record)
+}
+
+/// What can be read of a broken Machine, which must still count toward the limits.
+pub fn salvaged(object: &Value, api: &Api) -> MachineRecord {
+    let spec = MachineSpec {
+        provider_id: salvage(object, "/spec/providerID"),
+        cluster_name: salvage(object, "/spec/clusterName"),
+    };
+    let node = salvage(object, "/status/nodeRef/name");
+    MachineRecord {
+        is_unreadable: true,
+        ..record(Meta::salvaged(object), spec, node, api)
+    }
+}
+
+fn record(metadata: Meta, spec: MachineSpec, node: String, api: &Api) -> MachineRecord {
+    // A pool's Machines may be controlled by its infrastructure pool, and name it only in a label.
+    let pool = metadata.labels.get(&api.key("G/pool-name"));
+    let pool = pool.map(|name| Parent {
+        id: GroupKind::Pool.id(&key(&metadata.namespace, name)),
+        uid: String::new(),
+    });
+    MachineRecord {
+        api: api.clone(),
+        parent: Parent::of(&metadata, GroupKind::Set)
+            .or(Parent::of(&metadata, GroupKind::Pool))
+            .or(pool),
+        cluster: cluster_name(&metadata, spec.cluster_name, api),
+        instance: instance(&spec.provider_id),
+        is_unreadable: false,
+        machine: Machine {
+            id: metadata.key(),
+            node,
+            created_unix_ms: metadata.created_ms(),
+            deleting: metadata.is_deleting(),
+            mark: api
+                .describe(GroupKind::Set)
+                .mark(|key| metadata.annotation(key))
+                .into(),
+            uid: metadata.uid,
+            ..Machine::default()
+        },
+    }
+}

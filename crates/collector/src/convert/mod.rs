@@ -1,0 +1,29 @@
+//! From one API object to what is kept of it. Nothing here looks at a second object.
+
+pub mod autoscalers;
+pub mod budget;
+pub mod group;
+pub mod machine;
+pub mod node;
+mod placement;
+pub mod pod;
+pub mod priorities;
+mod requests;
+mod selectors;
+pub mod storage;
+pub mod template;
+
+use std::collections::BTreeMap;
+
+use crate::quantity::Quantity;
+
+pub type Resources = BTreeMap<String, Quantity>;
+
+/// In the snapshot's units.
+fn amounts(resources: Resources) -> BTreeMap<String, i64> {
+    let convert = |(name, quantity): (String, Quantity)| {
+        let amount = quantity.amount(&name).max(0);
+        (name, amount)
+    };
+    resources.into_iter().map(convert).collect()
+}

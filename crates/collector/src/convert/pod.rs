@@ -1,0 +1,304 @@
+//! Pods, and the pods that DaemonSets would run.
+
+use plimsoll_proto::keys::{self, DAEMON_SET_POD, LINGER_MS, MIRROR_POD, SAFE_TO_EVICT};
+use plimsoll_proto::v1::{DaemonSet, DrainFacts, Owner, Pod, PodState, Shape};
+use prost::Message;
+use serde::Deserialize;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::Resources;
+use super::placement::{
+    Affinity, AffinityTerm, Spread, Toleration, add_daemon_tolerations, unpinned,
+};
+use super::requests::{self, Container, ContainerStatus, Requirements};
+use crate::decode::{Conditions, Meta, Object, Unread, api_group, key};
+use crate::duration::parse_millis;
+use crate::feeds::ControllerKind;
+
+const EXEMPT_VOLUMES: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
+const SCALE_UP_DELAY: &str = "cluster-autoscaler.kubernetes.io/pod-scale-up-delay";
+const EVICT_DAEMON: &str = "cluster-autoscaler.kubernetes.io/enable-ds-eviction";
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodSpec {
+    pub(super) containers: Vec<Container>,
+    pub(super) init_containers: Vec<Container>,
+    pub(super) resources: Requirements,
+    pub(super) overhead: Resources,
+    pub(super) host_network: bool,
+    node_name: String,
+    node_selector: plimsoll_proto::Labels,
+    affinity: Affinity,
+    tolerations: Vec<Toleration>,
+    topology_spread_constraints: Vec<Spread>,
+    priority: i32,
+    preemption_policy: String,
+    scheduling_gates: Vec<Unread>,
+    resource_claims: Vec<Unread>,
+    termination_grace_period_seconds: Option<i64>,
+    volumes: Vec<Volume>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodStatus {
+    pub(super) conditions: Conditions,
+    pub(super) container_statuses: Vec<ContainerStatus>,
+    pub(super) init_container_statuses: Vec<ContainerStatus>,
+    phase: String,
+    nominated_node_name: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Volume {
+    name: String,
+    host_path: Option<Unread>,
+    empty_dir: Option<VolumeSource>,
+    persistent_volume_claim: Option<VolumeSource>,
+    ephemeral: Option<Unread>,
+    /// Disks that are named in the pod itself, and have rules of their own for sharing and attaching.
+    #[serde(
+        alias = "awsElasticBlockStore",
+        alias = "gcePersistentDisk",
+        alias = "azureDisk",
+        alias = "cinder"
+    )]
+    #[serde(
+        alias = "vsphereVolume",
+        alias = "portworxVolume",
+        alias = "rbd",
+        rename = "iscsi"
+    )]
+    inline_disk: Option<Unread>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct VolumeSource {
+    medium: String,
+    claim_name: String,
+}
+
+/// A controller's kind and `<namespace>/<name>`.
+pub type Controller = (ControllerKind, String);
+
+/// A pod before it is joined with its controller and its volumes.
+pub struct Draft {
+    pub pod: Pod,
+    pub shape: Shape,
+    pub controller: Option<Controller>,
+    /// The `<namespace>/<name>` of each of its claims.
+    pub claims: Vec<String>,
+}
+
+/// `None` for a pod that has finished, or that will be gone without ever running.
+pub fn pod(
+    Object {
+        metadata,
+        spec,
+        status,
+    }: Object<PodSpec, PodStatus>,
+) -> Option<Draft> {
+    let is_bound = !spec.node_name.is_empty();
+    if matches!(status.phase.as_str(), "Succeeded" | "Failed")
+        || (metadata.is_deleting() && !is_bound)
+    {
+        return None;
+    }
+    let (state, node) = match status.phase.as_str() {
+        "" | "Pending" if is_bound => (PodState::Starting, spec.node_name.as_str()),
+        _ if is_bound => (PodState::Running, spec.node_name.as_str()),
+        _ if !spec.scheduling_gates.is_empty() => (PodState::Gated, ""),
+        _ if !status.nominated_node_name.is_empty() => {
+            (PodState::Nominated, status.nominated_node_name.as_str())
+        }
+        _ if status.conditions.is("PodScheduled", "False")
+            && status
+                .conditions
+                .has_reason("PodScheduled", "Unschedulable") =>
+        {
+            (PodState::Unschedulable, "")
+        }
+        _ => (PodState::Queued, ""),
+    };
+    let lingers_ms = metadata
+        .deletion_grace_period_seconds
+        .saturating_mul(1000)
+        .saturating_add(LINGER_MS);
+    let pod = Pod {
+        id: metadata.key(),
+        uid: metadata.uid.clone(),
+        shape: 0,
+        state: state.into(),
+        node: node.into(),
+        created_unix_ms: metadata.created_ms(),
+        ready: status.conditions.is("Ready", "True"),
+        gone_by_unix_ms: metadata
+            .deletion_timestamp
+            .map(|at| at.as_millisecond().saturating_add(lingers_ms)),
+        attachments: Vec::new(),
+    };
+    let claim = |volume: &Volume| match (&volume.persistent_volume_claim, volume.ephemeral) {
+        (Some(source), _) => Some(key(&metadata.namespace, &source.claim_name)),
+        (None, Some(_)) => Some(format!("{}-{}", pod.id, volume.name)),
+        (None, None) => None,
+    };
+    let claims = spec.volumes.iter().filter_map(claim).collect();
+    let (owner, controller) = owner(&metadata);
+    let is_pinned = is_bound
+        && metadata
+            .controller()
+            .is_some_and(|owner| owner.kind == "DaemonSet");
+    let mut shape = shape(metadata, spec, &status, owner);
+    if is_pinned {
+        shape.node_affinity = shape.node_affinity.and_then(unpinned);
+    }
+    Some(Draft {
+        pod,
+        shape,
+        controller,
+        claims,
+    })
+}
+
+/// The owner if its controller exists, and the controller to look for.
+fn owner(metadata: &Meta) -> (Owner, Option<Controller>) {
+    if metadata.annotations.contains_key(MIRROR_POD) {
+        return (Owner::Mirror, None);
+    }
+    let reference = metadata.controller();
+    let (owner, kind) = match reference.map(|x| (api_group(&x.api_version), x.kind.as_str())) {
+        None => (Owner::Unspecified, None),
+        Some(("apps", "DaemonSet")) => (Owner::DaemonSet, Some(ControllerKind::DaemonSet)),
+        Some(("apps", "ReplicaSet")) => (Owner::Replicated, Some(ControllerKind::ReplicaSet)),
+        Some(("apps", "StatefulSet")) => (Owner::Replicated, Some(ControllerKind::StatefulSet)),
+        Some(("batch", "Job")) => (Owner::Replicated, Some(ControllerKind::Job)),
+        Some(("", "ReplicationController")) => (
+            Owner::Replicated,
+            Some(ControllerKind::ReplicationController),
+        ),
+        Some((_, "DaemonSet")) => (Owner::DaemonSet, None),
+        Some((_, "StatefulSet")) => (Owner::Replicated, None),
+        Some(_) => (Owner::Custom, None),
+    };
+    let controller = kind
+        .zip(reference)
+        .map(|(kind, x)| (kind, key(&metadata.namespace, &x.name)));
+    let counts_as_daemon = metadata.annotation(DAEMON_SET_POD) == Some("true");
+    (
+        if counts_as_daemon {
+            Owner::DaemonSet
+        } else {
+            owner
+        },
+        controller,
+    )
+}
+
+fn grace_seconds(spec: &PodSpec) -> i64 {
+    spec.termination_grace_period_seconds.unwrap_or(30).max(0)
+}
+
+fn shape(metadata: Meta, spec: PodSpec, status: &PodStatus, owner: Owner) -> Shape {
+    let exempt = metadata.annotation(EXEMPT_VOLUMES).unwrap_or_default();
+    let is_lost = |volume: &&Volume| {
+        let is_local = volume.host_path.is_some()
+            || volume
+                .empty_dir
+                .as_ref()
+                .is_some_and(|dir| dir.medium != "Memory");
+        is_local && !exempt.split(',').any(|name| name == volume.name)
+    };
+    let drain = DrainFacts {
+        owner: owner.into(),
+        too_few_replicas: None,
+        safe_to_evict: keys::safe_to_evict(metadata.annotation(SAFE_TO_EVICT)).into(),
+        local_volume: spec
+            .volumes
+            .iter()
+            .find(is_lost)
+            .map(|volume| volume.name.clone())
+            .unwrap_or_default(),
+        grace_seconds: grace_seconds(&spec),
+        evict_daemon_set_pod: metadata
+            .annotation(EVICT_DAEMON)
+            .map(|value| value == "true"),
+    };
+    let unmodelled = match spec
+        .volumes
+        .iter()
+        .find(|volume| volume.inline_disk.is_some())
+    {
+        _ if !spec.resource_claims.is_empty() => "a DRA resource claim".into(),
+        Some(volume) => format!("the inline disk {}", volume.name),
+        None => String::new(),
+    };
+    let terms = |terms: Vec<AffinityTerm>| {
+        terms
+            .into_iter()
+            .map(|term| term.convert(&metadata.namespace, &metadata.labels))
+            .collect()
+    };
+    Shape {
+        id: 0,
+        requests: requests::effective(&spec, status),
+        host_ports: requests::host_ports(&spec),
+        node_selector: spec.node_selector,
+        node_affinity: spec.affinity.node_affinity.required.map(Into::into),
+        volume_affinity: Vec::new(),
+        tolerations: spec
+            .tolerations
+            .into_iter()
+            .filter_map(Toleration::convert)
+            .collect(),
+        affinity: terms(spec.affinity.pod_affinity.required),
+        anti_affinity: terms(spec.affinity.pod_anti_affinity.required),
+        spread: spec
+            .topology_spread_constraints
+            .into_iter()
+            .filter_map(|x| x.convert(&metadata.labels))
+            .collect(),
+        priority: spec.priority,
+        never_preempts: spec.preemption_policy == "Never",
+        scale_up_delay_ms: metadata
+            .annotation(SCALE_UP_DELAY)
+            .and_then(|text| parse_millis(text).ok())
+            .unwrap_or(0),
+        unmodelled,
+        unplaceable: String::new(),
+        drain: Some(drain),
+        namespace: metadata.namespace,
+        labels: metadata.labels,
+    }
+}
+
+/// Sets the id from the content, and from `salt`.
+pub fn seal(shape: &mut Shape, salt: &str) {
+    shape.id = 0;
+    let mut bytes = shape.encode_to_vec();
+    bytes.extend(salt.bytes());
+    shape.id = xxh3_64(&bytes);
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct DaemonSetSpec {
+    template: Object<PodSpec>,
+}
+
+pub fn daemon_set(object: Object<DaemonSetSpec>) -> DaemonSet {
+    let Object {
+        mut metadata, spec, ..
+    } = object.spec.template;
+    metadata.namespace.clone_from(&object.metadata.namespace);
+    let host_network = spec.host_network;
+    let mut pod = shape(metadata, spec, &PodStatus::default(), Owner::DaemonSet);
+    add_daemon_tolerations(&mut pod.tolerations, host_network);
+    seal(&mut pod, "");
+    DaemonSet {
+        id: object.metadata.key(),
+        pod: Some(pod),
+    }
+}

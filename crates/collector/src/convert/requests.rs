@@ -1,0 +1,162 @@
+//! What a pod takes of its node, as kube-scheduler computes it.
+
+use std::collections::BTreeMap;
+
+use plimsoll_proto::v1::HostPort;
+use serde::Deserialize;
+
+use super::pod::{PodSpec, PodStatus};
+use super::{Resources, amounts};
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Container {
+    name: String,
+    resources: Requirements,
+    restart_policy: String,
+    ports: Vec<Port>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Requirements {
+    requests: Resources,
+    limits: Resources,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Port {
+    container_port: i32,
+    host_port: i32,
+    protocol: Option<String>,
+    #[serde(rename = "hostIP")]
+    host_ip: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ContainerStatus {
+    name: String,
+    resources: Option<Requirements>,
+    allocated_resources: Resources,
+}
+
+impl Container {
+    /// Of an init container: whether it keeps running beside the others.
+    fn is_sidecar(&self) -> bool {
+        self.restart_policy == "Always"
+    }
+
+    /// A limit without a request is the request. The API server fills that in, but not in a template.
+    fn declared(&self) -> Resources {
+        let mut requests = self.resources.limits.clone();
+        requests.extend(self.resources.requests.clone());
+        requests
+    }
+
+    /// During an in-place resize, a container holds the larger of its old and its new size.
+    fn held(&self, status: &PodStatus) -> Resources {
+        let mut statuses = status
+            .container_statuses
+            .iter()
+            .chain(&status.init_container_statuses);
+        let own = statuses.find(|own| own.name == self.name);
+        let Some((own, actual)) = own.and_then(|own| Some((own, own.resources.as_ref()?))) else {
+            return self.declared();
+        };
+        let infeasible = status
+            .conditions
+            .has_reason("PodResizePending", "Infeasible");
+        let mut held = if infeasible {
+            Resources::new()
+        } else {
+            self.declared()
+        };
+        raise(&mut held, &actual.requests);
+        raise(&mut held, &own.allocated_resources);
+        held
+    }
+}
+
+pub fn effective(spec: &PodSpec, status: &PodStatus) -> BTreeMap<String, i64> {
+    let (mut total, mut sidecars, mut init_peak) =
+        (Resources::new(), Resources::new(), Resources::new());
+    for container in &spec.containers {
+        add(&mut total, container.held(status));
+    }
+    for container in &spec.init_containers {
+        if container.is_sidecar() {
+            add(&mut sidecars, container.held(status));
+        } else {
+            let mut during = container.declared();
+            add(&mut during, sidecars.clone());
+            raise(&mut init_peak, &during);
+        }
+    }
+    add(&mut total, sidecars);
+    raise(&mut total, &init_peak);
+
+    let is_huge = |name: &str| name.starts_with("hugepages-");
+    let is_pod_level =
+        |(name, _): &(&String, _)| *name == "cpu" || *name == "memory" || is_huge(name);
+    for (name, limit) in spec.resources.limits.iter().filter(is_pod_level) {
+        if is_huge(name) || !total.contains_key(name) {
+            total.insert(name.clone(), *limit);
+        }
+    }
+    for (name, request) in spec.resources.requests.iter().filter(is_pod_level) {
+        total.insert(name.clone(), *request);
+    }
+    add(&mut total, spec.overhead.clone());
+    let mut total = amounts(total);
+    total.retain(|_, amount| *amount > 0);
+    total
+}
+
+fn add(total: &mut Resources, more: Resources) {
+    for (name, quantity) in more {
+        let sum = total.entry(name).or_default();
+        *sum = sum.saturating_add(quantity);
+    }
+}
+
+fn raise(most: &mut Resources, other: &Resources) {
+    for (name, quantity) in other {
+        if most.get(name).is_none_or(|known| known < quantity) {
+            most.insert(name.clone(), *quantity);
+        }
+    }
+}
+
+pub fn host_ports(spec: &PodSpec) -> Vec<HostPort> {
+    let sidecars = spec
+        .init_containers
+        .iter()
+        .filter(|container| container.is_sidecar());
+    let taken = |port: &Port| {
+        let number = if port.host_port == 0 && spec.host_network {
+            port.container_port
+        } else {
+            port.host_port
+        };
+        (number > 0).then(|| HostPort {
+            port: number,
+            protocol: port
+                .protocol
+                .clone()
+                .filter(|name| !name.is_empty())
+                .unwrap_or("TCP".into()),
+            ip: if port.host_ip == "0.0.0.0" {
+                String::new()
+            } else {
+                port.host_ip.clone()
+            },
+        })
+    };
+    sidecars
+        .chain(&spec.containers)
+        .flat_map(|container| &container.ports)
+        .filter_map(taken)
+        .collect()
+}

@@ -1,0 +1,114 @@
+//! Label and node selectors.
+
+use plimsoll_proto::{Labels, v1};
+use serde::Deserialize;
+
+#[derive(Clone, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct LabelSelector {
+    match_labels: Labels,
+    match_expressions: Vec<Requirement>,
+}
+
+#[derive(Clone, PartialEq, Deserialize)]
+struct Requirement {
+    key: String,
+    operator: Operator,
+    #[serde(default)]
+    values: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+enum Operator {
+    In,
+    NotIn,
+    Exists,
+    DoesNotExist,
+    Gt,
+    Lt,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct NodeSelector {
+    node_selector_terms: Vec<NodeSelectorTerm>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct NodeSelectorTerm {
+    match_expressions: Vec<Requirement>,
+    match_fields: Vec<Requirement>,
+}
+
+pub fn requirement(key: &str, operator: v1::Operator, values: Vec<String>) -> v1::Requirement {
+    v1::Requirement {
+        key: key.into(),
+        operator: operator.into(),
+        values,
+    }
+}
+
+impl From<Requirement> for v1::Requirement {
+    fn from(test: Requirement) -> Self {
+        let operator = match test.operator {
+            Operator::In => v1::Operator::In,
+            Operator::NotIn => v1::Operator::NotIn,
+            Operator::Exists => v1::Operator::Exists,
+            Operator::DoesNotExist => v1::Operator::DoesNotExist,
+            Operator::Gt => v1::Operator::Gt,
+            Operator::Lt => v1::Operator::Lt,
+        };
+        Self {
+            key: test.key,
+            operator: operator.into(),
+            values: test.values,
+        }
+    }
+}
+
+impl From<LabelSelector> for v1::LabelSelector {
+    fn from(selector: LabelSelector) -> Self {
+        let labels = selector.match_labels.into_iter();
+        let equal = labels.map(|(key, value)| requirement(&key, v1::Operator::In, vec![value]));
+        Self {
+            requirements: equal
+                .chain(selector.match_expressions.into_iter().map(Into::into))
+                .collect(),
+        }
+    }
+}
+
+impl From<NodeSelector> for v1::NodeSelector {
+    fn from(selector: NodeSelector) -> Self {
+        let term = |term: NodeSelectorTerm| v1::NodeSelectorTerm {
+            labels: term.match_expressions.into_iter().map(Into::into).collect(),
+            fields: term.match_fields.into_iter().map(Into::into).collect(),
+        };
+        Self {
+            terms: selector.node_selector_terms.into_iter().map(term).collect(),
+        }
+    }
+}
+
+impl LabelSelector {
+    /// In the syntax of a `labelSelector` query.
+    pub fn query(&self) -> String {
+        let equal = self
+            .match_labels
+            .iter()
+            .map(|(key, value)| format!("{key}={value}"));
+        let others = self.match_expressions.iter().map(|test| {
+            let (key, values) = (&test.key, test.values.join(","));
+            match test.operator {
+                Operator::In => format!("{key} in ({values})"),
+                Operator::NotIn => format!("{key} notin ({values})"),
+                Operator::Exists => key.clone(),
+                Operator::DoesNotExist => format!("!{key}"),
+                Operator::Gt => format!("{key}>{values}"),
+                Operator::Lt => format!("{key}<{values}"),
+            }
+        });
+        equal.chain(others).collect::<Vec<_>>().join(",")
+    }
+}

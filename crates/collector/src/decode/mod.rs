@@ -1,0 +1,186 @@
+//! Reading an object into a struct that has only the fields we keep.
+
+mod loose;
+
+use std::borrow::Cow;
+
+use jiff::Timestamp;
+use plimsoll_proto::Labels;
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::Value;
+
+/// An object as it arrives: from the API server, or from a file.
+#[derive(Clone, Copy)]
+pub enum Raw<'a> {
+    Text(&'a str),
+    Value(&'a Value),
+}
+
+impl<'a> Raw<'a> {
+    /// The error names the field and the cause.
+    pub fn decode<T: DeserializeOwned>(self) -> Result<T, String> {
+        match self {
+            Self::Value(value) => loose::from_value(value),
+            // The strict reader is the fast one. The loose one allows nulls, and knows the field.
+            Self::Text(text) => serde_json::from_str(text).or_else(|_| {
+                loose::from_value(&serde_json::from_str(text).map_err(|error| error.to_string())?)
+            }),
+        }
+    }
+
+    /// The whole object, from which to salvage what can be read.
+    pub fn value(self) -> Cow<'a, Value> {
+        match self {
+            Self::Value(value) => Cow::Borrowed(value),
+            Self::Text(text) => Cow::Owned(serde_json::from_str(text).unwrap_or_default()),
+        }
+    }
+
+    /// The object's identity, which can be read even if the rest cannot.
+    pub fn head(self) -> Head {
+        #[derive(Default, Deserialize)]
+        struct Headed {
+            metadata: Head,
+        }
+        self.decode::<Headed>().unwrap_or_default().metadata
+    }
+}
+
+/// One field of an object that cannot be read as a whole, or its default.
+pub fn salvage<T: DeserializeOwned + Default>(object: &Value, pointer: &str) -> T {
+    object
+        .pointer(pointer)
+        .and_then(|value| loose::from_value(value).ok())
+        .unwrap_or_default()
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Head {
+    pub name: String,
+    pub namespace: String,
+    pub resource_version: String,
+}
+
+impl Head {
+    pub fn key(&self) -> String {
+        key(&self.namespace, &self.name)
+    }
+}
+
+/// `<namespace>/<name>`, or the name alone if there is no namespace.
+pub fn key(namespace: &str, name: &str) -> String {
+    if namespace.is_empty() {
+        name.into()
+    } else {
+        [namespace, name].join("/")
+    }
+}
+
+/// The usual three parts of an object.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Object<Spec: Default = Unread, Status: Default = Unread> {
+    pub metadata: Meta,
+    pub spec: Spec,
+    pub status: Status,
+}
+
+pub type Unread = serde::de::IgnoredAny;
+
+#[derive(Clone, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Meta {
+    pub name: String,
+    pub namespace: String,
+    pub uid: String,
+    pub generation: i64,
+    pub creation_timestamp: Option<Timestamp>,
+    pub deletion_timestamp: Option<Timestamp>,
+    pub deletion_grace_period_seconds: i64,
+    pub labels: Labels,
+    pub annotations: Labels,
+    pub owner_references: Vec<OwnerRef>,
+}
+
+#[derive(Clone, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct OwnerRef {
+    pub api_version: String,
+    pub kind: String,
+    pub name: String,
+    pub uid: String,
+    pub controller: bool,
+}
+
+impl Meta {
+    pub fn salvaged(object: &Value) -> Self {
+        Self {
+            name: salvage(object, "/metadata/name"),
+            namespace: salvage(object, "/metadata/namespace"),
+            uid: salvage(object, "/metadata/uid"),
+            generation: salvage(object, "/metadata/generation"),
+            creation_timestamp: salvage(object, "/metadata/creationTimestamp"),
+            deletion_timestamp: salvage(object, "/metadata/deletionTimestamp"),
+            deletion_grace_period_seconds: 0,
+            labels: salvage(object, "/metadata/labels"),
+            annotations: salvage(object, "/metadata/annotations"),
+            owner_references: salvage(object, "/metadata/ownerReferences"),
+        }
+    }
+
+    pub fn key(&self) -> String {
+        key(&self.namespace, &self.name)
+    }
+
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.annotations.get(key).map(String::as_str)
+    }
+
+    pub fn created_ms(&self) -> i64 {
+        self.creation_timestamp.map_or(0, Timestamp::as_millisecond)
+    }
+
+    pub fn is_deleting(&self) -> bool {
+        self.deletion_timestamp.is_some()
+    }
+
+    pub fn controller(&self) -> Option<&OwnerRef> {
+        self.owner_references.iter().find(|owner| owner.controller)
+    }
+}
+
+/// The group in an `apiVersion`. It is empty for the core API.
+pub fn api_group(api_version: &str) -> &str {
+    api_version.split_once('/').map_or("", |(group, _)| group)
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Condition {
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub status: String,
+    pub reason: String,
+    pub last_transition_time: Option<Timestamp>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(transparent)]
+pub struct Conditions(Vec<Condition>);
+
+impl Conditions {
+    pub fn get(&self, kind: &str) -> Option<&Condition> {
+        self.0.iter().find(|condition| condition.kind == kind)
+    }
+
+    pub fn is(&self, kind: &str, status: &str) -> bool {
+        self.get(kind)
+            .is_some_and(|condition| condition.status == status)
+    }
+
+    pub fn has_reason(&self, kind: &str, reason: &str) -> bool {
+        self.get(kind)
+            .is_some_and(|condition| condition.reason == reason)
+    }
+}

@@ -1,0 +1,112 @@
+//! Finds which of the custom resources that we read are served.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, de::DeserializeOwned};
+
+use super::request::{Clients, Endpoint, Failure, SHORT_DEADLINE};
+use crate::Settings;
+use crate::decode::Raw;
+use crate::feeds::{CONFIG_GROUP, Kind, Resource, Served, Side, sought};
+
+#[derive(Deserialize)]
+struct GroupList {
+    groups: Vec<ApiGroup>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ApiGroup {
+    name: String,
+    /// The preferred one is first.
+    versions: Vec<Version>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Version {
+    version: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ResourceList {
+    resources: Vec<ApiResource>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ApiResource {
+    name: String,
+    kind: String,
+}
+
+/// Adds to `served` the kinds that it lacks and that are served now.
+pub async fn discover(
+    settings: &Settings,
+    clients: &Clients,
+    templates: &BTreeSet<Kind>,
+    served: &mut Served,
+) -> Result<(), Failure> {
+    // Half an answer could pass for the absence of a version, so it is not kept.
+    let mut found = Vec::new();
+    for side in [Side::Workload, Side::Management] {
+        let mut missing = sought(settings, side);
+        let is_vital = |group: &str| {
+            group != CONFIG_GROUP && sought(settings, side).iter().any(|kind| kind.0 == group)
+        };
+        if side == Side::Management {
+            missing.extend(templates.iter().cloned());
+        }
+        missing.retain(|kind| !served.0.contains_key(kind));
+        if missing.is_empty() {
+            continue;
+        }
+        let endpoint = Endpoint::new(clients, side, "the list of APIs");
+        let groups = get::<GroupList>(&endpoint, "/apis").await?.groups;
+        for group in groups
+            .iter()
+            .filter(|group| missing.iter().any(|kind| kind.0 == group.name))
+        {
+            for Version { version } in &group.versions {
+                let resources = match get::<ResourceList>(
+                    &endpoint,
+                    &format!("/apis/{}/{version}", group.name),
+                )
+                .await
+                {
+                    Ok(list) => list.resources,
+                    Err(failure)
+                        if failure.code == Some(404)
+                            || (failure.code.is_some() && !is_vital(&group.name)) =>
+                    {
+                        continue;
+                    }
+                    Err(failure) => return Err(failure),
+                };
+                for ApiResource { name, kind } in resources {
+                    if !name.contains('/') && missing.contains(&(group.name.clone(), kind.clone()))
+                    {
+                        found.push(Resource {
+                            group: group.name.clone(),
+                            version: version.clone(),
+                            kind,
+                            plural: name,
+                        });
+                    }
+                }
+            }
+        }
+    }
+    found.into_iter().for_each(|resource| served.add(resource));
+    Ok(())
+}
+
+async fn get<T: DeserializeOwned>(endpoint: &Endpoint, path: &str) -> Result<T, Failure> {
+    let text = endpoint
+        .within(SHORT_DEADLINE, endpoint.read(path, "application/json"))
+        .await?;
+    Raw::Text(&text)
+        .decode()
+        .map_err(|why| endpoint.garbled(why))
+}

@@ -1,0 +1,144 @@
+//! GET requests to an API server, and what went wrong with them.
+
+use std::fmt::{self, Display};
+use std::pin::Pin;
+use std::time::Duration;
+
+use futures::{AsyncBufRead, AsyncReadExt};
+use plimsoll_proto::words::brief;
+use tokio::time::timeout;
+
+use crate::feeds::Side;
+
+/// The largest reply that is read: one page of a list, or one watch event.
+pub const MAX_REPLY_BYTES: u64 = 512 << 20;
+/// The API server itself gives up on a request after 60 s.
+const LIST_DEADLINE: Duration = Duration::from_secs(70);
+pub const SHORT_DEADLINE: Duration = Duration::from_secs(15);
+
+#[derive(Clone)]
+pub struct Clients {
+    pub workload: kube::Client,
+    pub management: kube::Client,
+}
+
+#[derive(Clone, Debug)]
+pub struct Failure {
+    side: Side,
+    /// What was being read.
+    what: String,
+    /// The HTTP status. `None` if there was no proper reply.
+    pub code: Option<u16>,
+    detail: String,
+}
+
+impl Failure {
+    /// The same for all failures that one message can explain.
+    pub fn cause(&self) -> String {
+        match self.code {
+            Some(403 | 404) => self.what.clone(),
+            code => format!("{:?}", code.map(|code| code == 401)),
+        }
+    }
+}
+
+impl Display for Failure {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let Self { what, detail, .. } = self;
+        let server = match self.side {
+            Side::Workload => "the API server",
+            Side::Management => "the API server that holds the machines",
+        };
+        match self.code {
+            None => write!(out, "cannot reach {server}: {detail}"),
+            Some(401) => write!(out, "{server} does not accept our credentials: {detail}"),
+            Some(403) => write!(out, "missing the right to list and watch {what}: {detail}"),
+            Some(404) => write!(out, "{server} does not serve {what}"),
+            Some(code) => write!(out, "cannot read {what}: {server} answers {code}: {detail}"),
+        }
+    }
+}
+
+/// A way to read one thing from one API server.
+pub struct Endpoint {
+    client: kube::Client,
+    side: Side,
+    pub what: String,
+}
+
+pub type Body = Pin<Box<dyn AsyncBufRead + Send>>;
+
+impl Endpoint {
+    pub fn new(clients: &Clients, side: Side, what: impl Display) -> Self {
+        let client = if side == Side::Workload {
+            &clients.workload
+        } else {
+            &clients.management
+        };
+        Self {
+            client: client.clone(),
+            side,
+            what: what.to_string(),
+        }
+    }
+
+    pub fn failure(&self, code: Option<u16>, detail: impl Display) -> Failure {
+        Failure {
+            side: self.side,
+            what: self.what.clone(),
+            code,
+            detail: brief(&detail.to_string(), 400),
+        }
+    }
+
+    /// A reply that is not what was asked for.
+    pub fn garbled(&self, error: impl Display) -> Failure {
+        self.failure(Some(200), format!("the reply cannot be read: {error}"))
+    }
+
+    pub async fn within<T>(
+        &self,
+        deadline: Duration,
+        work: impl Future<Output = Result<T, Failure>>,
+    ) -> Result<T, Failure> {
+        let late =
+            |_| Err(self.failure(None, format!("no answer within {} s", deadline.as_secs())));
+        timeout(deadline, work).await.unwrap_or_else(late)
+    }
+
+    pub async fn open(&self, path: &str, accept: &str) -> Result<Body, Failure> {
+        let request = http::Request::get(path)
+            .header(http::header::ACCEPT, accept)
+            .body(Vec::new());
+        let request = request.map_err(|error| self.failure(Some(400), error))?;
+        match self.client.request_stream(request).await {
+            Ok(body) => Ok(Box::pin(body)),
+            Err(kube::Error::Api(status)) => Err(self.failure(Some(status.code), &status.message)),
+            Err(error) => Err(self.failure(None, root_cause(&error))),
+        }
+    }
+
+    pub async fn read(&self, path: &str, accept: &str) -> Result<String, Failure> {
+        self.within(LIST_DEADLINE, async {
+            let mut text = String::new();
+            let mut body = self.open(path, accept).await?.take(MAX_REPLY_BYTES);
+            body.read_to_string(&mut text)
+                .await
+                .map_err(|error| self.failure(None, root_cause(&error)))?;
+            Ok(text)
+        })
+        .await
+    }
+}
+
+pub fn root_cause(mut error: &dyn std::error::Error) -> String {
+    while let Some(source) = error.source() {
+        error = source;
+    }
+    error.to_string()
+}
+
+/// The wait after this many failures in a row: 0.1 s, doubling up to 3 s.
+pub fn backoff(failures: u32) -> Duration {
+    Duration::from_millis(50 << failures.min(6)).min(Duration::from_secs(3))
+}

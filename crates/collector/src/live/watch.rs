@@ -1,0 +1,230 @@
+//! Keeps one feed current: list, watch, and again when that breaks.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::{AsyncBufReadExt, AsyncReadExt};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::list::list;
+use super::request::{
+    Body, Endpoint, Failure, MAX_REPLY_BYTES, SHORT_DEADLINE, backoff, root_cause,
+};
+use crate::decode::{Raw, salvage};
+use crate::feeds::Feed;
+use crate::state::Shared;
+
+/// The server ends each watch after this, which is how a dead connection is noticed.
+const WATCH_TIME: Duration = Duration::from_secs(60);
+/// The gap between two watches that does not make the snapshot stale.
+const GAP: Duration = Duration::from_secs(1);
+/// How long a failure lasts before it is taken for a fact: that a kind is gone, or that an optional
+/// one cannot be read. A restarting API server may briefly deny that a custom resource exists.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+#[derive(Deserialize)]
+struct Event<'a> {
+    #[serde(rename = "type")]
+    kind: &'a str,
+    #[serde(borrow)]
+    object: &'a RawValue,
+}
+
+pub struct Watcher {
+    feed: Feed,
+    endpoint: Endpoint,
+    shared: Arc<Shared>,
+    /// Where to resume. `None` calls for a list.
+    version: Option<String>,
+    failures: u32,
+    missing_since: Option<Instant>,
+    failing_since: Option<Instant>,
+    /// Whether decisions go ahead without this optional feed.
+    is_excused: bool,
+}
+
+impl Watcher {
+    pub fn new(feed: Feed, endpoint: Endpoint, shared: Arc<Shared>) -> Self {
+        Self {
+            feed,
+            endpoint,
+            shared,
+            version: None,
+            failures: 0,
+            missing_since: None,
+            failing_since: None,
+            is_excused: false,
+        }
+    }
+
+    /// Ends only when the kind is no longer served. The feed is then left marked as behind.
+    pub async fn run(mut self) -> Feed {
+        loop {
+            let Err(failure) = self.follow().await else {
+                continue;
+            };
+            self.failures = self.failures.saturating_add(1);
+            // After a restore from backup, the version to resume from may never come.
+            if self.failures == 4 {
+                self.version = None;
+            }
+            if self.is_gone(&failure) {
+                self.report(|what| format!("{what} are no longer served"));
+                return self.feed;
+            }
+            self.note(&failure);
+            sleep(if self.is_excused {
+                PATIENCE
+            } else {
+                backoff(self.failures)
+            })
+            .await;
+        }
+    }
+
+    fn is_gone(&mut self, failure: &Failure) -> bool {
+        if failure.code != Some(404) || !self.feed.is_custom() {
+            self.missing_since = None;
+            return false;
+        }
+        let since = self.missing_since.get_or_insert_with(Instant::now);
+        since.elapsed() >= PATIENCE || self.shared.lock().model.is_empty(&self.feed)
+    }
+
+    fn note(&mut self, failure: &Failure) {
+        let what = &self.endpoint.what;
+        let is_lasting = self
+            .failing_since
+            .get_or_insert_with(Instant::now)
+            .elapsed()
+            >= PATIENCE;
+        match failure.code {
+            _ if self.is_excused => {}
+            Some(410) => self.report(|what| format!("the watch of {what} has expired")),
+            Some(code) if self.feed.optional && (code == 403 || (is_lasting && code != 401)) => {
+                self.is_excused = true;
+                tracing::warn!("{failure}; going on without");
+                self.shared.update(|state| state.catch_up(what));
+            }
+            _ => self.shared.update(|state| state.fail(what, failure)),
+        }
+    }
+
+    fn report(&self, why: impl Fn(&str) -> String) {
+        if !self.is_excused {
+            self.shared
+                .update(|state| state.fall_behind(&self.endpoint.what, why(&self.endpoint.what)));
+        }
+    }
+
+    /// Lists if it must, then follows one watch to its end.
+    async fn follow(&mut self) -> Result<(), Failure> {
+        if self.version.is_none() {
+            self.version = Some(list(&self.feed, &self.endpoint, &self.shared).await?);
+        }
+        let mut body = self.open().await.inspect_err(|failure| {
+            if matches!(failure.code, Some(404 | 410)) {
+                self.version = None;
+            }
+        })?;
+        let (opened, mut line) = (Instant::now(), String::new());
+        // A watch from an expired version opens well, and only then says so.
+        let mut is_trusted = self.failures == 0;
+        if is_trusted {
+            self.recover();
+        }
+        loop {
+            line.clear();
+            if !is_trusted && timeout(GAP / 4, body.fill_buf()).await.is_err() {
+                is_trusted = true;
+                self.recover();
+            }
+            let mut rest = (&mut body).take(MAX_REPLY_BYTES);
+            let read = async {
+                rest.read_line(&mut line)
+                    .await
+                    .map_err(|error| self.endpoint.failure(None, root_cause(&error)))
+            };
+            if self
+                .endpoint
+                .within(WATCH_TIME + SHORT_DEADLINE, read)
+                .await?
+                == 0
+            {
+                let is_early = opened.elapsed() < GAP;
+                return if is_early {
+                    Err(self.endpoint.failure(None, "it ends watches at once"))
+                } else {
+                    Ok(())
+                };
+            }
+            if !line.trim().is_empty() {
+                self.apply(&line).inspect_err(|_| self.version = None)?;
+                if !std::mem::replace(&mut is_trusted, true) {
+                    self.recover();
+                }
+            }
+        }
+    }
+
+    async fn open(&self) -> Result<Body, Failure> {
+        let url = self.feed.url(&[
+            ("watch", "true"),
+            ("allowWatchBookmarks", "true"),
+            ("timeoutSeconds", &WATCH_TIME.as_secs().to_string()),
+            (
+                "resourceVersion",
+                self.version.as_deref().unwrap_or_default(),
+            ),
+        ]);
+        let accept = self.feed.accept("");
+        let mut opening = pin!(
+            self.endpoint
+                .within(SHORT_DEADLINE, self.endpoint.open(&url, &accept))
+        );
+        if let Ok(opened) = timeout(GAP, &mut opening).await {
+            return opened;
+        }
+        self.report(|what| format!("the watch of {what} is slow to open"));
+        opening.await
+    }
+
+    fn recover(&mut self) {
+        (
+            self.failures,
+            self.missing_since,
+            self.failing_since,
+            self.is_excused,
+        ) = (0, None, None, false);
+        self.shared
+            .update(|state| state.catch_up(&self.endpoint.what));
+    }
+
+    fn apply(&mut self, line: &str) -> Result<(), Failure> {
+        let event: Event =
+            serde_json::from_str(line).map_err(|error| self.endpoint.garbled(error))?;
+        let raw = Raw::Text(event.object.get());
+        let head = raw.head();
+        match event.kind {
+            "ADDED" | "MODIFIED" => self.shared.update(|state| state.model.put(&self.feed, raw)),
+            "DELETED" => self
+                .shared
+                .update(|state| state.model.remove(&self.feed, &head.key())),
+            "BOOKMARK" => {}
+            _ => {
+                let status = raw.value();
+                return Err(self.endpoint.failure(
+                    Some(salvage(&status, "/code")),
+                    salvage::<String>(&status, "/message"),
+                ));
+            }
+        }
+        self.version = Some(head.resource_version)
+            .filter(|version| !version.is_empty())
+            .or(self.version.take());
+        Ok(())
+    }
+}

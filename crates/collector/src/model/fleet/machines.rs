@@ -1,0 +1,102 @@
+//! A Machine's group and Node.
+
+use plimsoll_proto::v1::Machine;
+
+use super::Fleet;
+use crate::Settings;
+use crate::apis::{Family, MACHINE_API_NAMESPACE, MIRROR_NAMESPACE};
+use crate::convert::group::{GroupRecord, Parent};
+use crate::convert::machine::MachineRecord;
+use crate::decode::key;
+use crate::model::store::Store;
+
+impl Fleet {
+    /// `None` if the Machine is gone, is another cluster's, or mirrors one that is counted.
+    pub(super) fn machine(&self, id: &str, settings: &Settings) -> Option<Machine> {
+        let record = self.machines.get(id)?;
+        let (namespace, name) = id.split_once('/').unwrap_or(("", id));
+        let group = match self.find(record.parent.as_ref()) {
+            Some(set) if set.parent.is_some() => self.find(set.parent.as_ref()),
+            other => other,
+        };
+        let is_hidden = match group {
+            Some(group) => {
+                self.is_shadowed(group)
+                    || !self.is_ours(&group.api, namespace, &group.cluster, settings)
+            }
+            None => {
+                let is_mirror = record.api.family() == Family::ClusterApi
+                    && namespace == MIRROR_NAMESPACE
+                    && self
+                        .machines
+                        .contains_key(&key(MACHINE_API_NAMESPACE, name));
+                is_mirror || !self.is_ours(&record.api, namespace, &record.cluster, settings)
+            }
+        };
+        (!is_hidden).then(|| Machine {
+            group: group.map(GroupRecord::id).unwrap_or_default(),
+            node: self.node_of(record, name).cloned().unwrap_or_default(),
+            ..record.machine.clone()
+        })
+    }
+
+    fn find(&self, parent: Option<&Parent>) -> Option<&GroupRecord> {
+        let parent = parent?;
+        self.groups.get(&parent.id).filter(|group| parent.is(group))
+    }
+
+    /// By `nodeRef`, else by provider ID, else by the Node's annotation.
+    fn node_of<'a>(&'a self, record: &'a MachineRecord, name: &str) -> Option<&'a String> {
+        if !record.machine.node.is_empty() {
+            return Some(&record.machine.node);
+        }
+        let annotated = self
+            .nodes_by_machine
+            .get(&record.machine.id)
+            .chain(self.nodes_by_machine.get(name));
+        let mut nodes = self
+            .nodes_by_instance
+            .get(&record.instance)
+            .chain(annotated);
+        nodes.find(|node| !self.machines_by_node_ref.has(node))
+    }
+
+    /// Gives a pool without Machines one stand-in for each instance that has a Node. The other
+    /// instances count as replicas on their way.
+    pub(super) fn settle_instances(&mut self, id: &str, is_shown: bool, store: &mut Store) {
+        let old = self.instances_by_pool.take(id);
+        if let Some(pool) = self
+            .groups
+            .get(id)
+            .filter(|_| is_shown && !self.machines_by_parent.has(id))
+        {
+            for node in pool
+                .instances
+                .iter()
+                .filter_map(|instance| self.nodes_by_instance.get(instance).next())
+            {
+                // No object's name has a colon.
+                let machine = Machine {
+                    id: format!("{}:{node}", pool.metadata.key()),
+                    group: id.into(),
+                    node: node.clone(),
+                    created_unix_ms: store
+                        .cluster()
+                        .nodes()
+                        .get(node)
+                        .map_or(0, |node| node.created_unix_ms),
+                    ..Machine::default()
+                };
+                self.instances_by_pool.insert(id, &machine.id);
+                store.set_machine(&machine.id.clone(), Some(machine));
+            }
+        }
+        let kept: Vec<&String> = self.instances_by_pool.get(id).collect();
+        for gone in old
+            .iter()
+            .filter(|instance| kept.binary_search(instance).is_err())
+        {
+            store.set_machine(gone, None);
+        }
+    }
+}

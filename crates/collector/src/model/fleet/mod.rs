@@ -1,0 +1,240 @@
+//! Groups and Machines, joined with each other, with Nodes and with what configures them.
+//!
+//! An ordinary change is worked out for the one group or Machine. A rare one, which may move
+//! Machines between groups or in and out of the cluster, is worked out for all.
+
+mod groups;
+mod machines;
+mod scope;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem::take;
+
+use super::index::{Index, replace};
+use super::store::Store;
+use crate::Settings;
+use crate::apis::{Api, GroupKind};
+use crate::convert::autoscalers::MachineAutoscaler;
+use crate::convert::group::GroupRecord;
+use crate::convert::machine::MachineRecord;
+use crate::convert::node::Origin;
+use crate::convert::template::Infrastructure;
+use crate::feeds::Kind;
+
+/// The most kinds of infrastructure template that are watched.
+const MAX_TEMPLATE_KINDS: usize = 64;
+
+#[derive(Default)]
+pub struct Fleet {
+    /// By group id. MachineSets that belong to a MachineDeployment are here too.
+    pub groups: BTreeMap<String, GroupRecord>,
+    pub machines: BTreeMap<String, MachineRecord>,
+    pub autoscalers: BTreeMap<String, MachineAutoscaler>,
+    /// Whether each Cluster is paused.
+    pub clusters: BTreeMap<String, bool>,
+    pub templates: BTreeMap<Kind, BTreeMap<String, Infrastructure>>,
+    /// The kinds of infrastructure template that groups have named.
+    pub template_kinds: BTreeSet<Kind>,
+    origins: BTreeMap<String, Origin>,
+
+    sets_by_deployment: Index,
+    machines_by_parent: Index,
+    machines_by_node_ref: Index,
+    machines_without_node_ref: BTreeSet<String>,
+    autoscalers_by_target: Index,
+    nodes_by_instance: Index,
+    nodes_by_machine: Index,
+    nodes_by_cluster: Index,
+    /// The instances that stand in the snapshot for each pool that has no Machines.
+    instances_by_pool: Index,
+    /// The clusters in which auto-discovery selects a group, as `<namespace>/<name>`.
+    selected_clusters: BTreeSet<String>,
+
+    all_dirty: bool,
+    links_dirty: bool,
+    dirty_groups: BTreeSet<String>,
+    dirty_machines: BTreeSet<String>,
+    dirty_autoscalers: BTreeSet<String>,
+}
+
+impl Fleet {
+    pub fn set_group(&mut self, api: &Api, id: &str, record: Option<GroupRecord>) {
+        if self
+            .groups
+            .get(id)
+            .is_some_and(|known| gives_way(api, &known.api, record.is_none()))
+        {
+            return;
+        }
+        let Some(old) = replace(&mut self.groups, id, record) else {
+            return;
+        };
+        let new = self.groups.get(id);
+        if let Some(parent) = old.as_ref().and_then(|old| old.parent.as_ref()) {
+            self.sets_by_deployment.remove(&parent.id, id);
+        }
+        if let Some(parent) = new.and_then(|new| new.parent.as_ref()) {
+            self.sets_by_deployment.insert(&parent.id, id);
+            self.dirty_groups.insert(parent.id.clone());
+        }
+        if self.template_kinds.len() < MAX_TEMPLATE_KINDS {
+            self.template_kinds.extend(
+                new.and_then(|new| new.template.infrastructure())
+                    .map(|(kind, _)| kind),
+            );
+        }
+        fn place(x: &GroupRecord) -> impl PartialEq {
+            (
+                &x.api,
+                &x.metadata.uid,
+                &x.metadata.labels,
+                &x.parent,
+                &x.cluster,
+                &x.authority,
+            )
+        }
+        self.all_dirty |= old.as_ref().map(place) != new.map(place);
+        self.dirty_groups.insert(id.into());
+    }
+
+    pub fn set_machine(&mut self, api: &Api, id: &str, record: Option<MachineRecord>) {
+        if self
+            .machines
+            .get(id)
+            .is_some_and(|known| gives_way(api, &known.api, record.is_none()))
+        {
+            return;
+        }
+        let Some(old) = replace(&mut self.machines, id, record) else {
+            return;
+        };
+        self.machines_without_node_ref.remove(id);
+        if let Some(old) = &old {
+            self.machines_by_node_ref.remove(&old.machine.node, id);
+            self.machines_by_parent
+                .remove(old.parent.as_ref().map_or("", |parent| &parent.id), id);
+        }
+        let new = self.machines.get(id);
+        if let Some(new) = new {
+            self.machines_by_node_ref.insert(&new.machine.node, id);
+            self.machines_by_parent
+                .insert(new.parent.as_ref().map_or("", |parent| &parent.id), id);
+            if new.machine.node.is_empty() {
+                self.machines_without_node_ref.insert(id.into());
+            }
+        }
+        let node_ref = |record: Option<&MachineRecord>| {
+            record.map(|x| x.machine.node.clone()).unwrap_or_default()
+        };
+        self.links_dirty |= node_ref(old.as_ref()) != node_ref(new);
+        for record in old.iter().chain(new) {
+            self.all_dirty |= record.is_unreadable;
+            let pool = record
+                .parent
+                .as_ref()
+                .filter(|parent| parent.id.starts_with(GroupKind::Pool.name()));
+            self.dirty_groups.extend(pool.map(|pool| pool.id.clone()));
+        }
+        self.dirty_machines
+            .extend([id.to_owned()].into_iter().chain(scope::mirror_of(id)));
+    }
+
+    pub fn set_origin(&mut self, node: &str, origin: Option<Origin>) {
+        let is_first = origin
+            .as_ref()
+            .is_some_and(|new| !new.cluster.is_empty() && !self.nodes_by_cluster.has(&new.cluster));
+        let Some(old) = replace(&mut self.origins, node, origin) else {
+            return;
+        };
+        if let Some(old) = &old {
+            self.nodes_by_instance.remove(&old.instance, node);
+            self.nodes_by_machine.remove(&old.machine, node);
+            self.nodes_by_cluster.remove(&old.cluster, node);
+        }
+        if let Some(new) = self.origins.get(node) {
+            self.nodes_by_instance.insert(&new.instance, node);
+            self.nodes_by_machine.insert(&new.machine, node);
+            self.nodes_by_cluster.insert(&new.cluster, node);
+        }
+        let was_last = old
+            .is_some_and(|old| !old.cluster.is_empty() && !self.nodes_by_cluster.has(&old.cluster));
+        self.all_dirty |= is_first || was_last;
+        self.links_dirty = true;
+    }
+
+    pub fn set_autoscaler(&mut self, key: &str, autoscaler: Option<MachineAutoscaler>) {
+        let Some(old) = replace(&mut self.autoscalers, key, autoscaler) else {
+            return;
+        };
+        if let Some(target) = old.and_then(|old| old.target) {
+            self.autoscalers_by_target.remove(&target, key);
+        }
+        if let Some(target) = self
+            .autoscalers
+            .get(key)
+            .and_then(|new| new.target.as_ref())
+        {
+            self.autoscalers_by_target.insert(target, key);
+        }
+        self.dirty_autoscalers.insert(key.into());
+        self.all_dirty = true;
+    }
+
+    pub fn set_cluster(&mut self, key: &str, paused: Option<bool>) {
+        self.all_dirty |= replace(&mut self.clusters, key, paused).is_some();
+    }
+
+    pub fn set_template(&mut self, kind: &Kind, key: &str, template: Option<Infrastructure>) {
+        self.all_dirty |= replace(
+            self.templates.entry(kind.clone()).or_default(),
+            key,
+            template,
+        )
+        .is_some();
+    }
+
+    pub fn settle(&mut self, settings: &Settings, store: &mut Store) {
+        if take(&mut self.all_dirty) {
+            self.selected_clusters = self.select_clusters(settings);
+            self.dirty_groups.extend(self.groups.keys().cloned());
+            self.dirty_machines.extend(self.machines.keys().cloned());
+            self.dirty_autoscalers
+                .extend(self.autoscalers.keys().cloned());
+        }
+        if take(&mut self.links_dirty) {
+            self.dirty_machines
+                .extend(self.machines_without_node_ref.iter().cloned());
+            let prefix = GroupKind::Pool.id("");
+            let pools = self
+                .groups
+                .range(prefix.clone()..)
+                .take_while(|(id, _)| id.starts_with(&prefix));
+            self.dirty_groups.extend(pools.map(|(id, _)| id.clone()));
+        }
+        for id in take(&mut self.dirty_groups) {
+            let (group, faults) = self.group(&id, settings).unzip();
+            store.set_problem(
+                &id,
+                faults
+                    .filter(|faults| !faults.is_empty())
+                    .map(|faults| faults.join("; ")),
+            );
+            self.settle_instances(&id, group.is_some(), store);
+            store.set_group(&id, group);
+        }
+        for id in take(&mut self.dirty_machines) {
+            store.set_machine(&id, self.machine(&id, settings));
+        }
+        for key in take(&mut self.dirty_autoscalers) {
+            store.set_problem(
+                &format!("MachineAutoscaler/{key}"),
+                self.autoscaler_fault(&key, settings),
+            );
+        }
+    }
+}
+
+/// Two APIs may hold objects with one id. That of the API which is first in the table is kept.
+fn gives_way(api: &Api, holder: &Api, is_deletion: bool) -> bool {
+    holder.family() < api.family() || (is_deletion && holder.family() != api.family())
+}

@@ -1,0 +1,335 @@
+//! Joins API objects into the snapshot, with work in proportion to each change. It does no I/O.
+
+mod fleet;
+mod index;
+mod pods;
+mod policy;
+mod store;
+mod volumes;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem::take;
+
+use plimsoll_proto::v1::{Namespace, Node, Problem};
+use serde::Deserialize;
+
+pub use store::Store;
+
+use crate::Settings;
+use crate::apis::Api;
+use crate::convert::autoscalers::{ClusterAutoscalerSpec, machine_autoscaler};
+use crate::convert::node::{NodeSpec, NodeStatus};
+use crate::convert::{budget, group, machine, node, pod, priorities, storage, template};
+use crate::decode::{Object, Raw, salvage};
+use crate::feeds::{ControllerKind, Feed, Kind, Source};
+use index::replace;
+
+pub struct Model {
+    pub store: Store,
+    settings: Settings,
+    apis: Vec<Api>,
+    pods: pods::Pods,
+    fleet: fleet::Fleet,
+    policy: policy::PolicySources,
+    policy_dirty: bool,
+    volume_limits: BTreeMap<String, BTreeMap<String, i32>>,
+    /// The keys of the objects that stand in the snapshot as problems.
+    unreadable: BTreeMap<Source, BTreeSet<String>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct SmallSpec {
+    replicas: Option<i32>,
+    paused: bool,
+}
+
+impl Model {
+    pub fn new(settings: Settings) -> Self {
+        Self {
+            store: Store::default(),
+            apis: Api::all(&settings),
+            settings,
+            pods: Default::default(),
+            fleet: Default::default(),
+            policy: Default::default(),
+            policy_dirty: true,
+            volume_limits: BTreeMap::new(),
+            unreadable: BTreeMap::new(),
+        }
+    }
+
+    /// Takes every controller of this kind to exist.
+    pub fn assume_controllers(&mut self, kind: ControllerKind) {
+        self.pods.unlisted.insert(kind);
+    }
+
+    pub fn template_kinds(&self) -> &BTreeSet<Kind> {
+        &self.fleet.template_kinds
+    }
+
+    /// Adds or replaces an object.
+    pub fn put(&mut self, feed: &Feed, raw: Raw) {
+        // Pods are most of the input, so each is read only once.
+        if feed.source == Source::Pods
+            && let Ok(object) = raw.decode::<Object<_, _>>()
+        {
+            let key = object.metadata.key();
+            self.pods.set(&key, pod::pod(object), &mut self.store);
+            return self.clear_problem(feed, &key);
+        }
+        let key = raw.head().key();
+        match self.set(&feed.source, &key, Some(raw)) {
+            Ok(()) => self.clear_problem(feed, &key),
+            Err(why) => self.put_unreadable(feed, key, raw, why),
+        }
+    }
+
+    pub fn remove(&mut self, feed: &Feed, key: &str) {
+        self.forget(&feed.source, key);
+        self.clear_problem(feed, key);
+    }
+
+    /// Removes the feed's objects that a new list does not have.
+    pub fn retain(&mut self, feed: &Feed, is_listed: impl Fn(&str) -> bool) {
+        for key in self.keys(feed, |key| !is_listed(key)) {
+            self.remove(feed, &key);
+        }
+    }
+
+    pub fn is_empty(&self, feed: &Feed) -> bool {
+        self.keys(feed, |_| true).is_empty()
+    }
+
+    /// Works out what follows from the objects that were put and removed. Only then is the snapshot whole.
+    pub fn settle(&mut self) {
+        if take(&mut self.policy_dirty) {
+            self.policy.settle(&self.settings, &mut self.store);
+        }
+        self.fleet.settle(&self.settings, &mut self.store);
+        self.pods.settle(&mut self.store);
+    }
+
+    fn forget(&mut self, source: &Source, key: &str) {
+        // Only reading an object can fail.
+        let _ = self.set(source, key, None);
+    }
+
+    /// `None` removes the object.
+    fn set(&mut self, source: &Source, key: &str, raw: Option<Raw>) -> Result<(), String> {
+        fn read<T: serde::de::DeserializeOwned, U>(
+            raw: Option<Raw>,
+            convert: impl FnOnce(T) -> U,
+        ) -> Result<Option<U>, String> {
+            Ok(raw.map(Raw::decode).transpose()?.map(convert))
+        }
+        let (store, volumes) = (&mut self.store, &mut self.pods.volumes);
+        match source {
+            Source::Pods => self.pods.set(key, read(raw, pod::pod)?.flatten(), store),
+            Source::Nodes => self.set_node(key, read(raw, |object| object)?),
+            Source::Namespaces => {
+                let namespace = |x: Object| Namespace {
+                    name: x.metadata.name,
+                    labels: x.metadata.labels,
+                };
+                store.set_namespace(key, read(raw, namespace)?);
+            }
+            Source::Budgets => store.set_budget(key, read(raw, budget::budget)?),
+            Source::Controllers(kind) => self.set_controller(*kind, key, raw)?,
+            Source::Claims => volumes.set_claim(key, read(raw, storage::claim)?),
+            Source::Volumes => volumes.set_volume(key, read(raw, storage::volume)?),
+            Source::StorageClasses => volumes.set_class(key, read(raw, storage::class)?),
+            Source::CsiNodes => {
+                replace(
+                    &mut self.volume_limits,
+                    key,
+                    read(raw, storage::volume_limits)?,
+                );
+                self.store_node(key, self.store.cluster().nodes().get(key).cloned());
+            }
+            Source::Priorities => {
+                let rules = read(raw, priorities::priorities)?.transpose()?;
+                self.policy_dirty |= replace(&mut self.policy.priorities, key, rules).is_some();
+            }
+            Source::Infrastructures => {
+                let platform = raw.map(|raw| salvage(&raw.value(), "/status/platformStatus/type"));
+                self.policy_dirty |= replace(&mut self.policy.platforms, key, platform).is_some();
+            }
+            Source::ClusterAutoscalers => {
+                let spec = read(raw, |x: Object<ClusterAutoscalerSpec>| x.spec).transpose();
+                self.policy.set_autoscaler(key, spec, &self.settings, store);
+                self.policy_dirty = true;
+            }
+            Source::MachineAutoscalers => {
+                self.fleet.set_autoscaler(key, raw.map(machine_autoscaler))
+            }
+            Source::Machines(api) => self.fleet.set_machine(
+                api,
+                key,
+                raw.map(|raw| machine::machine(raw, api)).transpose()?,
+            ),
+            Source::Groups(api, kind) => self.fleet.set_group(
+                api,
+                &kind.id(key),
+                raw.map(|raw| group::group(raw, api, *kind)),
+            ),
+            Source::Clusters(api) => {
+                let is_paused = |x: Object<SmallSpec>| {
+                    x.spec.paused
+                        || api
+                            .pause_key()
+                            .is_some_and(|key| x.metadata.annotations.contains_key(&key))
+                };
+                self.fleet.set_cluster(key, read(raw, is_paused)?);
+            }
+            Source::Templates(kind) => {
+                self.fleet
+                    .set_template(kind, key, raw.map(template::infrastructure).transpose()?)
+            }
+        }
+        Ok(())
+    }
+
+    fn set_controller(
+        &mut self,
+        kind: ControllerKind,
+        key: &str,
+        raw: Option<Raw>,
+    ) -> Result<(), String> {
+        let mut too_few = None;
+        match (kind, raw) {
+            (ControllerKind::DaemonSet, _) => self
+                .store
+                .set_daemon_set(key, raw.map(Raw::decode).transpose()?.map(pod::daemon_set)),
+            (ControllerKind::ReplicaSet | ControllerKind::ReplicationController, Some(raw)) => {
+                let replicas = raw
+                    .decode::<Object<SmallSpec>>()?
+                    .spec
+                    .replicas
+                    .unwrap_or(1);
+                too_few = self
+                    .settings
+                    .policy
+                    .drain
+                    .filter(|drain| replicas < drain.min_replica_count)
+                    .map(|_| replicas);
+            }
+            _ => {}
+        }
+        self.pods
+            .set_controller((kind, key.into()), raw.map(|_| too_few));
+        Ok(())
+    }
+
+    fn set_node(&mut self, name: &str, object: Option<Object<NodeSpec, NodeStatus>>) {
+        let (node, origin) = object.map(|object| node::node(object, &self.apis)).unzip();
+        self.fleet.set_origin(name, origin);
+        self.store_node(name, node);
+    }
+
+    fn store_node(&mut self, name: &str, node: Option<Node>) {
+        let volume_limits = self.volume_limits.get(name).cloned().unwrap_or_default();
+        self.store.set_node(
+            name,
+            node.map(|node| Node {
+                volume_limits,
+                ..node
+            }),
+        );
+    }
+
+    /// Keeps what must still be counted, and freezes what the object touches.
+    fn put_unreadable(&mut self, feed: &Feed, key: String, raw: Raw, message: String) {
+        let object = raw.value();
+        match &feed.source {
+            Source::Nodes => self.set_node(&key, Some(node::salvaged(&object))),
+            Source::Machines(api) => {
+                self.fleet
+                    .set_machine(api, &key, Some(machine::salvaged(&object, api)))
+            }
+            source => self.forget(source, &key),
+        }
+        let mut problem = Problem {
+            id: format!("{}/{key}", feed.resource.kind),
+            message,
+            ..Problem::default()
+        };
+        match feed.source {
+            Source::Pods => problem.node = salvage(&object, "/spec/nodeName"),
+            Source::Nodes | Source::CsiNodes => problem.node.clone_from(&key),
+            Source::Budgets => problem.namespace = salvage(&object, "/metadata/namespace"),
+            Source::Namespaces => problem.namespace.clone_from(&key),
+            _ => {}
+        }
+        self.store.add_problem(problem);
+        self.unreadable
+            .entry(feed.source.clone())
+            .or_default()
+            .insert(key);
+    }
+
+    fn clear_problem(&mut self, feed: &Feed, key: &str) {
+        if self
+            .unreadable
+            .get_mut(&feed.source)
+            .is_some_and(|keys| keys.remove(key))
+        {
+            self.store
+                .set_problem(&format!("{}/{key}", feed.resource.kind), None);
+        }
+    }
+
+    fn keys(&self, feed: &Feed, is_wanted: impl Fn(&str) -> bool) -> BTreeSet<String> {
+        fn of<T>(map: &BTreeMap<String, T>) -> Box<dyn Iterator<Item = &str> + '_> {
+            Box::new(map.keys().map(String::as_str))
+        }
+        let (cluster, fleet, volumes) = (self.store.cluster(), &self.fleet, &self.pods.volumes);
+        let held: Box<dyn Iterator<Item = &str>> = match &feed.source {
+            Source::Pods => Box::new(cluster.pods().map(|pod| pod.id.as_str())),
+            Source::Nodes => of(cluster.nodes()),
+            Source::Namespaces => of(cluster.namespaces()),
+            Source::Budgets => of(cluster.budgets()),
+            Source::Controllers(kind) => Box::new(
+                self.pods
+                    .controllers
+                    .keys()
+                    .filter(move |x| x.0 == *kind)
+                    .map(|x| x.1.as_str()),
+            ),
+            Source::Claims => of(&volumes.claims),
+            Source::Volumes => of(&volumes.volumes),
+            Source::StorageClasses => of(&volumes.classes),
+            Source::CsiNodes => of(&self.volume_limits),
+            Source::Priorities => of(&self.policy.priorities),
+            Source::Infrastructures => of(&self.policy.platforms),
+            Source::ClusterAutoscalers => of(&self.policy.autoscalers),
+            Source::MachineAutoscalers => of(&fleet.autoscalers),
+            Source::Machines(api) => Box::new(
+                fleet
+                    .machines
+                    .iter()
+                    .filter(|(_, x)| x.api.family() == api.family())
+                    .map(|(id, _)| id.as_str()),
+            ),
+            Source::Groups(api, kind) => {
+                let groups = fleet
+                    .groups
+                    .iter()
+                    .filter(move |(_, x)| x.api.family() == api.family() && x.kind == *kind);
+                Box::new(groups.filter_map(|(id, _)| Some(id.split_once('/')?.1)))
+            }
+            Source::Clusters(_) => of(&fleet.clusters),
+            Source::Templates(kind) => Box::new(fleet.templates.get(kind).into_iter().flat_map(of)),
+        };
+        let unreadable = self
+            .unreadable
+            .get(&feed.source)
+            .into_iter()
+            .flatten()
+            .map(String::as_str);
+        held.chain(unreadable)
+            .filter(|key| feed.covers(key) && is_wanted(key))
+            .map(Into::into)
+            .collect()
+    }
+}

@@ -1,0 +1,152 @@
+//! Joins pods with their controllers and volumes. The pods themselves are only in the snapshot:
+//! when something that they depend on changes, they are taken from there and resolved again.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem::take;
+
+use plimsoll_proto::v1::{Owner, Pod, Shape};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{store::Store, volumes::Volumes};
+use crate::convert::pod::{Controller, Draft, seal};
+use crate::feeds::ControllerKind;
+
+#[derive(Default)]
+pub struct Pods {
+    pub volumes: Volumes,
+    /// The controllers that exist, each with its replicas if those are too few.
+    pub controllers: BTreeMap<Controller, Option<i32>>,
+    /// Kinds that were not listed, so that absence means nothing.
+    pub unlisted: BTreeSet<ControllerKind>,
+    shapes: FxHashMap<u64, ShapeUse>,
+    shapes_by_controller: BTreeSet<(Controller, u64)>,
+    dirty_shapes: FxHashSet<u64>,
+}
+
+struct ShapeUse {
+    pods: usize,
+    lineage: Lineage,
+}
+
+/// A shape's id depends on this too, so that the shape leads back to its controller.
+#[derive(Clone)]
+struct Lineage {
+    controller: Option<Controller>,
+    /// The owner while the controller exists.
+    owner: Owner,
+}
+
+impl Pods {
+    pub fn set(&mut self, id: &str, draft: Option<Draft>, store: &mut Store) {
+        self.volumes
+            .set_user(id, draft.as_ref().map_or(&[], |draft| &draft.claims));
+        match draft {
+            Some(Draft {
+                pod,
+                shape,
+                controller,
+                ..
+            }) => {
+                let owner = shape
+                    .drain
+                    .as_ref()
+                    .map_or(Owner::Unspecified, |facts| facts.owner());
+                self.resolve(pod, shape, Lineage { controller, owner }, store);
+            }
+            None => self.replace(id, None, store),
+        }
+    }
+
+    pub fn set_controller(&mut self, controller: Controller, state: Option<Option<i32>>) {
+        if self.controllers.get(&controller) == state.as_ref() {
+            return;
+        }
+        let shapes = self
+            .shapes_by_controller
+            .range((controller.clone(), 0)..=(controller.clone(), u64::MAX));
+        self.dirty_shapes.extend(shapes.map(|(_, shape)| *shape));
+        match state {
+            Some(too_few) => self.controllers.insert(controller, too_few),
+            None => self.controllers.remove(&controller),
+        };
+    }
+
+    pub fn settle(&mut self, store: &mut Store) {
+        let mut dirty = take(&mut self.volumes.dirty);
+        if !self.dirty_shapes.is_empty() {
+            // A controller seldom comes or goes while it has pods, so a scan is cheaper than an index.
+            let shapes = take(&mut self.dirty_shapes);
+            dirty.extend(
+                store
+                    .cluster()
+                    .pods()
+                    .filter(|pod| shapes.contains(&pod.shape))
+                    .map(|pod| pod.id.clone()),
+            );
+        }
+        for id in dirty {
+            let cluster = store.cluster();
+            let Some(pod) = cluster.pod(&id) else {
+                continue;
+            };
+            if let (Some(shape), Some(known)) =
+                (cluster.shape(pod.shape), self.shapes.get(&pod.shape))
+            {
+                self.resolve(pod.clone(), shape.clone(), known.lineage.clone(), store);
+            }
+        }
+    }
+
+    fn resolve(&mut self, mut pod: Pod, mut shape: Shape, lineage: Lineage, store: &mut Store) {
+        self.volumes.resolve(&mut pod, &mut shape, store.cluster());
+        let mut salt = String::new();
+        if let (Some(controller), Some(facts)) = (&lineage.controller, &mut shape.drain) {
+            let state = self.controllers.get(controller);
+            let exists = state.is_some() || self.unlisted.contains(&controller.0);
+            facts.set_owner(if exists {
+                lineage.owner
+            } else {
+                Owner::Missing
+            });
+            facts.too_few_replicas = state.copied().flatten();
+            salt = format!(
+                "{} {} {}",
+                controller.0 as u8, controller.1, lineage.owner as i32
+            );
+        }
+        seal(&mut shape, &salt);
+        pod.shape = shape.id;
+        let known = self.shapes.entry(shape.id).or_insert_with(|| {
+            self.shapes_by_controller.extend(
+                lineage
+                    .controller
+                    .clone()
+                    .map(|controller| (controller, shape.id)),
+            );
+            store.add_shape(shape);
+            ShapeUse { pods: 0, lineage }
+        });
+        known.pods += 1;
+        self.replace(&pod.id.clone(), Some(pod), store);
+    }
+
+    /// Lets go of the shape that the pod had.
+    fn replace(&mut self, id: &str, pod: Option<Pod>, store: &mut Store) {
+        let old = store.cluster().pod(id).map(|old| old.shape);
+        store.set_pod(id, pod);
+        let Some((old, known)) = old.and_then(|old| Some((old, self.shapes.get_mut(&old)?))) else {
+            return;
+        };
+        known.pods = known.pods.saturating_sub(1);
+        if known.pods == 0 {
+            if let Some(controller) = self
+                .shapes
+                .remove(&old)
+                .and_then(|known| known.lineage.controller)
+            {
+                self.shapes_by_controller.remove(&(controller, old));
+            }
+            store.remove_shape(old);
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! The policy: the flags, overridden by what the cluster's objects say.
+
+use std::collections::BTreeMap;
+
+use plimsoll_proto::v1::{Limits, PriorityRule, Range};
+
+use super::store::Store;
+use crate::Settings;
+use crate::convert::autoscalers::ClusterAutoscalerSpec;
+
+#[derive(Default)]
+pub struct PolicySources {
+    pub autoscalers: BTreeMap<String, Result<ClusterAutoscalerSpec, String>>,
+    pub priorities: BTreeMap<String, Vec<PriorityRule>>,
+    /// The platform that each Infrastructure names.
+    pub platforms: BTreeMap<String, String>,
+}
+
+impl PolicySources {
+    pub fn set_autoscaler(
+        &mut self,
+        name: &str,
+        spec: Option<Result<ClusterAutoscalerSpec, String>>,
+        settings: &Settings,
+        store: &mut Store,
+    ) {
+        let honoured = &settings.cluster_autoscaler_name;
+        if name != honoured {
+            let note = spec.as_ref().map(|_| {
+                format!("metadata.name: only {honoured} is honoured, so this one is ignored")
+            });
+            store.set_problem(&format!("ClusterAutoscaler/{name}"), note);
+        }
+        match spec {
+            Some(spec) => self.autoscalers.insert(name.into(), spec),
+            None => self.autoscalers.remove(name),
+        };
+    }
+
+    pub fn settle(&self, settings: &Settings, store: &mut Store) {
+        let mut policy = settings.policy.clone();
+        let id = format!("ClusterAutoscaler/{}", settings.cluster_autoscaler_name);
+        let fault = match self.autoscalers.get(&settings.cluster_autoscaler_name) {
+            Some(Ok(spec)) => spec.apply(&mut policy).err(),
+            Some(Err(why)) => Some(why.clone()),
+            None => settings
+                .require_cluster_autoscaler
+                .then(|| "it is required, and does not exist".into()),
+        };
+        if let Some(why) = &fault {
+            policy.halted = format!("{id}: {why}");
+        }
+        store.set_problem(&id, fault.map(|why| format!("{why}, so scaling is halted")));
+        drop_default_maximums(policy.limits.get_or_insert_default());
+
+        let up = policy.scale_up.get_or_insert_default();
+        if let Some(rules) = self.priorities.values().next() {
+            up.priorities.clone_from(rules);
+        }
+        let platform = self.platforms.get("cluster").map_or("", String::as_str);
+        for label in ALWAYS_IGNORED.iter().chain(ignored_on(platform)) {
+            if !up
+                .balancing_ignored_labels
+                .iter()
+                .any(|known| known == label)
+            {
+                up.balancing_ignored_labels.push((*label).into());
+            }
+        }
+        store.set_policy(policy);
+    }
+}
+
+/// Cluster Autoscaler spells "no limit" with these numbers.
+fn drop_default_maximums(limits: &mut Limits) {
+    limits.max_nodes.take_if(|most| *most == 0);
+    let drop_if = |range: &mut Option<Range>, default: i64| {
+        if let Some(range) = range {
+            range.max.take_if(|most| *most == default);
+        }
+    };
+    drop_if(&mut limits.cpu_millis, 320_000 * 1000);
+    drop_if(&mut limits.memory_bytes, 6_400_000 << 30);
+}
+
+/// Labels that differ between groups that are otherwise alike.
+const ALWAYS_IGNORED: [&str; 7] = [
+    "kubernetes.io/hostname",
+    "topology.kubernetes.io/zone",
+    "topology.kubernetes.io/region",
+    "failure-domain.beta.kubernetes.io/zone",
+    "failure-domain.beta.kubernetes.io/region",
+    "beta.kubernetes.io/fluentd-ds-ready",
+    "kops.k8s.io/instancegroup",
+];
+
+fn ignored_on(platform: &str) -> &'static [&'static str] {
+    match platform {
+        "AWS" => &[
+            "topology.ebs.csi.aws.com/zone",
+            "topology.k8s.aws/zone-id",
+            "lifecycle",
+            "k8s.amazonaws.com/eniConfig",
+            "eks.amazonaws.com/nodegroup",
+            "alpha.eksctl.io/nodegroup-name",
+            "alpha.eksctl.io/instance-id",
+        ],
+        "Azure" => &[
+            "topology.disk.csi.azure.com/zone",
+            "agentpool",
+            "kubernetes.azure.com/agentpool",
+        ],
+        "GCP" => &["topology.gke.io/zone"],
+        "IBMCloud" => &[
+            "ibm-cloud.kubernetes.io/worker-id",
+            "ibm-cloud.kubernetes.io/vpc-instance-id",
+            "vpc-block-csi-driver-labels",
+        ],
+        "Nutanix" => &[
+            "nutanix.com/prism-element-name",
+            "nutanix.com/prism-element-uuid",
+            "nutanix.com/prism-host-name",
+            "nutanix.com/prism-host-uuid",
+        ],
+        _ => &[],
+    }
+}

@@ -1,0 +1,125 @@
+//! The snapshot, and for each reader the keys that have changed since it was last served.
+
+use std::collections::BTreeMap;
+
+use plimsoll_proto::v1::{
+    Budget, DaemonSet, Delta, Group, Machine, Namespace, Node, Pod, Policy, Problem, Removed,
+    Shape, Snapshot,
+};
+use plimsoll_proto::{Changes, Cluster, words::printable};
+
+/// A reader that is further behind than this many keys starts again from a full snapshot.
+const MAX_BACKLOG: usize = 200_000;
+
+#[derive(Default)]
+pub struct Store {
+    cluster: Cluster,
+    revision: u64,
+    /// A reader that is absent needs a full snapshot.
+    pub backlogs: BTreeMap<u64, Changes>,
+}
+
+/// Methods that set or remove one entry, and do nothing if it is already so.
+macro_rules! setters {
+    ($($method:ident: $type:ty, in $kind:ident, by $find:expr;)*) => {$(
+        pub fn $method(&mut self, key: &str, entry: Option<$type>) {
+            let find: for<'a> fn(&'a Cluster, &str) -> Option<&'a $type> = $find;
+            if find(&self.cluster, key) == entry.as_ref() {
+                return;
+            }
+            match entry {
+                Some(entry) => self.change(Snapshot { $kind: vec![entry], ..Snapshot::default() }),
+                None => self.remove(Removed { $kind: vec![key.into()], ..Removed::default() }),
+            }
+        }
+    )*};
+}
+
+impl Store {
+    pub fn cluster(&self) -> &Cluster {
+        &self.cluster
+    }
+
+    /// Rises with every change.
+    pub fn revision(&self) -> u64 {
+        self.revision
+    }
+
+    setters! {
+        set_group: Group, in groups, by |cluster, key| cluster.groups().get(key);
+        set_machine: Machine, in machines, by |cluster, key| cluster.machines().get(key);
+        set_node: Node, in nodes, by |cluster, key| cluster.nodes().get(key);
+        set_pod: Pod, in pods, by |cluster, key| cluster.pod(key);
+        set_budget: Budget, in budgets, by |cluster, key| cluster.budgets().get(key);
+        set_daemon_set: DaemonSet, in daemon_sets, by |cluster, key| cluster.daemon_sets().get(key);
+        set_namespace: Namespace, in namespaces, by |cluster, key| cluster.namespaces().get(key);
+        replace_problem: Problem, in problems, by |cluster, key| cluster.problems().get(key);
+    }
+
+    pub fn set_policy(&mut self, policy: Policy) {
+        if *self.cluster.policy() != policy {
+            self.change(Snapshot {
+                policy: Some(policy),
+                ..Snapshot::default()
+            });
+        }
+    }
+
+    pub fn add_shape(&mut self, shape: Shape) {
+        self.change(Snapshot {
+            shapes: vec![shape],
+            ..Snapshot::default()
+        });
+    }
+
+    pub fn remove_shape(&mut self, id: u64) {
+        self.remove(Removed {
+            shapes: vec![id],
+            ..Removed::default()
+        });
+    }
+
+    /// Logs the problem if it is new.
+    pub fn add_problem(&mut self, mut problem: Problem) {
+        problem.message = printable(&problem.message);
+        if self.cluster.problems().get(&problem.id) != Some(&problem) {
+            tracing::warn!("{}: {}", printable(&problem.id), problem.message);
+            self.replace_problem(&problem.id.clone(), Some(problem));
+        }
+    }
+
+    /// Sets or clears a problem that freezes no node and no namespace.
+    pub fn set_problem(&mut self, id: &str, message: Option<String>) {
+        match message {
+            Some(message) => self.add_problem(Problem {
+                id: id.into(),
+                message,
+                ..Problem::default()
+            }),
+            None => self.replace_problem(id, None),
+        }
+    }
+
+    fn change(&mut self, changed: Snapshot) {
+        self.apply(Delta {
+            changed: Some(changed),
+            removed: None,
+        });
+    }
+
+    fn remove(&mut self, removed: Removed) {
+        self.apply(Delta {
+            changed: None,
+            removed: Some(removed),
+        });
+    }
+
+    fn apply(&mut self, delta: Delta) {
+        self.backlogs.retain(|_, backlog| {
+            backlog.note(&delta);
+            backlog.len() <= MAX_BACKLOG
+        });
+        self.cluster.apply(delta);
+        self.revision += 1;
+    }
+}
