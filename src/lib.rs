@@ -1,5 +1,6 @@
 //! Plimsoll's command line, and the wiring that makes processes of its three services.
 
 pub mod cli;
+pub mod input;
 pub mod print;
 pub mod serve;

@@ -1,0 +1,200 @@
+use std::fs;
+
+use serde_json::json;
+
+use super::*;
+
+const CLEAN: &str = "\
+apiVersion: v1
+kind: Node
+metadata:
+  name: a
+  labels: {gpu: \"true\", rack: \"007\", role: \"\", spot: \"no\"}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: b}
+spec: {replicas: 3, paused: false}
+";
+
+fn values(bytes: impl AsRef<[u8]>) -> Vec<Value> {
+    let documents = parse("f", bytes.as_ref()).unwrap();
+    documents
+        .into_iter()
+        .map(|document| document.value)
+        .collect()
+}
+
+fn error(text: &str) -> String {
+    parse("f", text.as_bytes()).unwrap_err().to_string()
+}
+
+fn lines(text: &str) -> Vec<u64> {
+    parse("f", text.as_bytes())
+        .unwrap()
+        .iter()
+        .map(|document| document.line)
+        .collect()
+}
+
+#[test]
+fn every_way_of_saving_gives_the_same_objects() {
+    let clean = values(CLEAN);
+    assert_eq!(
+        clean[1],
+        json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "b"}, "spec": {"replicas": 3, "paused": false}})
+    );
+    let marked = format!("\u{feff}{CLEAN}");
+    let list = json!({"apiVersion": "v1", "kind": "List", "items": clean});
+    let anchored = CLEAN.replace("metadata: {name: b}", "x: &x {name: b}\nmetadata: {<<: *x}");
+    let forms: Vec<Vec<u8>> = vec![
+        CLEAN.replace('\n', "\r\n").into(),
+        marked.clone().into(),
+        marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        [b"# caf\xe9\n".as_slice(), CLEAN.as_bytes()].concat(),
+        format!("---\n# nothing\n---\n{CLEAN}---\n...\n").into(),
+        CLEAN.replace("\"\"", "").replace('"', "").into(),
+        CLEAN
+            .replace(": 3", ": \"3\"")
+            .replace("false", "no, selector: null")
+            .into(),
+        format!("{list:#}").into(),
+        serde_saphyr::to_string(&list).unwrap().into(),
+        json!(clean).to_string().into(),
+        format!("{}\n{:#}", clean[0], clean[1]).into(),
+        format!("{}\n---\n{:#}", clean[0], clean[1]).into(),
+    ];
+    for form in forms {
+        assert_eq!(values(&form), clean, "{}", String::from_utf8_lossy(&form));
+    }
+    assert_eq!(values(anchored)[1]["metadata"], json!({"name": "b"}));
+}
+
+#[test]
+fn objects_know_their_lines() {
+    assert_eq!(lines(CLEAN), [1, 7]);
+    assert_eq!(
+        lines(
+            "apiVersion: v1\nkind: PodList\nitems:\n- metadata:\n    name: a\n\n- metadata: {name: b}\n"
+        ),
+        [4, 7]
+    );
+    assert_eq!(
+        lines("\n{\"apiVersion\": \"v1\", \"kind\": \"PodList\", \"items\": [\n{},\n\n{}]}"),
+        [3, 5]
+    );
+}
+
+#[test]
+fn errors_name_file_line_object_and_field() {
+    assert_eq!(
+        error(&CLEAN.replace("apiVersion: apps/v1\n", "")),
+        "f:7: Deployment/b: apiVersion: is missing"
+    );
+    assert!(
+        error(&CLEAN.replace("\"007\"", "1.10"))
+            .starts_with("f:1: Node/a: metadata.labels.rack: reads as a fraction")
+    );
+    assert!(error(&CLEAN.replace("  name: a", "  name: a\n  name: b")).starts_with("f:5: "));
+    assert!(error("{\"kind\": \"Pod\",\n\"a\" 1}").starts_with("f:2: not valid JSON"));
+    assert_eq!(
+        error("NAME READY\nweb 1/1\n"),
+        "f:1: this is not a Kubernetes object"
+    );
+    assert_eq!(
+        error("kind: \"\\e[2J\""),
+        "f:1: \\u{1b}[2J: apiVersion: is missing"
+    );
+}
+
+#[test]
+fn nesting_and_aliases_are_limited() {
+    let nested = |depth: usize| {
+        format!(
+            "{{\"apiVersion\": \"v1\", \"kind\": \"X\", \"a\": {}{}}}",
+            "[".repeat(depth - 1),
+            "]".repeat(depth - 1)
+        )
+    };
+    for prefix in ["", "# YAML\n"] {
+        assert_eq!(values(prefix.to_owned() + &nested(MAX_DEPTH)).len(), 1);
+        for depth in [MAX_DEPTH + 1, 100_000] {
+            assert!(error(&(prefix.to_owned() + &nested(depth))).contains("limit"));
+        }
+    }
+    let mut laughs = String::from("apiVersion: v1\nkind: X\na0: &a0 [x]\n");
+    for level in 1..12 {
+        laughs += &format!(
+            "a{level}: &a{level} [{}]\n",
+            format!("*a{},", level - 1).repeat(9)
+        );
+    }
+    assert!(error(&laughs).contains("limit"));
+    let wide = format!(
+        "apiVersion: v1\nkind: X\na: &a {}\nb: [{}]",
+        "x".repeat(1 << 20),
+        "*a,".repeat(100)
+    );
+    assert!(error(&wide).contains("limit"));
+}
+
+#[test]
+fn a_file_over_the_limit_is_refused_unread() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    file.as_file().set_len(MAX_BYTES + 1).unwrap();
+    let error = read(&[file.path().into()]).unwrap_err();
+    assert!(
+        error
+            .to_string()
+            .ends_with("the input is over the limit of 512 MiB")
+    );
+}
+
+#[test]
+fn a_must_gather_tree_gives_each_object_once() {
+    let tree = tempfile::tempdir().unwrap();
+    let pod = "{apiVersion: v1, kind: Pod, metadata: {name: p, namespace: n}}";
+    for (path, text) in [
+        (
+            "image/namespaces/n/core/pods.yaml",
+            format!("apiVersion: v1\nkind: PodList\nitems:\n- {pod}\n"),
+        ),
+        (
+            "image/namespaces/n/core/secrets.yaml",
+            "apiVersion: v1\nkind: SecretList\nitems: null\n".into(),
+        ),
+        ("image/namespaces/n/pods/p/p.yaml", pod.into()),
+        (
+            "image/namespaces/n/pods/p/logs/current.log",
+            "kind: [".into(),
+        ),
+        ("image/cluster-scoped-resources/all.YML", CLEAN.into()),
+        (
+            "image/etcd_info/members.json",
+            "[{\"kind\": \"voter\"}]".into(),
+        ),
+        ("image/monitoring/cut-short.json", "{\"data\": [".into()),
+        (".git/x.yaml", "kind: [".into()),
+    ] {
+        let path = tree.path().join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, text).unwrap();
+    }
+    let ids: Vec<String> = read(&[tree.path().into()])
+        .unwrap()
+        .iter()
+        .map(Document::id)
+        .collect();
+    assert_eq!(ids, ["Node/a", "Deployment/b", "Pod/n/p"]);
+
+    let error = read(&[tree.path().join("image/monitoring")]).unwrap_err();
+    assert!(error.to_string().ends_with("holds no Kubernetes object"));
+    fs::write(tree.path().join("broken.yaml"), "kind: [").unwrap();
+    assert!(
+        read(&[tree.path().into()])
+            .unwrap_err()
+            .to_string()
+            .contains("broken.yaml:")
+    );
+}

@@ -1,0 +1,123 @@
+//! A stream of YAML documents.
+
+use std::fmt;
+
+use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde_json::{Map, Value};
+use serde_saphyr::{Budget, Options, Spanned};
+
+use super::{Found, MAX_ALIASED_BYTES, MAX_ALIASED_VALUES, MAX_DEPTH, Syntax};
+
+pub fn parse(text: &str) -> Result<Vec<Found>, Syntax> {
+    let documents: Vec<Spanned<Outline>> =
+        serde_saphyr::from_str_multiple_with_options(text, options(text)).map_err(|error| {
+            let line = error.location().map_or(1, |place| place.line());
+            (line, format!("not valid YAML, or past a limit: {error}"))
+        })?;
+    let found = |document: Spanned<Outline>| Found {
+        line: document.referenced.line(),
+        value: document.value.value,
+        item_lines: document.value.item_lines,
+    };
+    Ok(documents.into_iter().map(found).collect())
+}
+
+/// What is written out is limited by the size of the input, so only what aliases add is limited here.
+fn options(text: &str) -> Options {
+    let mut budget = Budget::default();
+    budget.max_depth = MAX_DEPTH + 2;
+    budget.max_total_scalar_bytes = text.len().saturating_add(MAX_ALIASED_BYTES);
+    budget.enforce_alias_anchor_ratio = false;
+    for limit in [
+        &mut budget.max_events,
+        &mut budget.max_nodes,
+        &mut budget.max_documents,
+    ] {
+        *limit = usize::MAX;
+    }
+    for limit in [
+        &mut budget.max_aliases,
+        &mut budget.max_anchors,
+        &mut budget.max_merge_keys,
+    ] {
+        *limit = MAX_ALIASED_VALUES;
+    }
+    let mut options = Options::default();
+    options.budget = Some(budget);
+    options.alias_limits.max_total_replayed_events = MAX_ALIASED_VALUES;
+    options.emit_comments = false;
+    options.with_snippet = false;
+    // `no` and `007` stay text. Where a field needs a switch or a number, they become one later.
+    options.strict_booleans = true;
+    options.leading_zero_numbers_as_strings = true;
+    options
+}
+
+/// A value, with the lines of its items.
+#[derive(Default)]
+struct Outline {
+    value: Value,
+    item_lines: Vec<u64>,
+}
+
+impl<'de> Deserialize<'de> for Outline {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Outline::default())
+    }
+}
+
+macro_rules! scalars {
+    ($($method:ident: $type:ty),*) => {$(
+        fn $method<E: de::Error>(self, value: $type) -> Result<Self, E> {
+            Ok(Self { value: value.into(), ..self })
+        }
+    )*};
+}
+
+impl<'de> Visitor<'de> for Outline {
+    type Value = Self;
+
+    fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str("a Kubernetes object")
+    }
+
+    scalars!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64, visit_str: &str);
+
+    fn visit_unit<E: de::Error>(self) -> Result<Self, E> {
+        Ok(self)
+    }
+
+    fn visit_none<E: de::Error>(self) -> Result<Self, E> {
+        Ok(self)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut access: A) -> Result<Self, A::Error> {
+        let mut items = Vec::new();
+        while let Some(item) = access.next_element::<Spanned<Value>>()? {
+            self.item_lines.push(item.referenced.line());
+            items.push(item.value);
+        }
+        Ok(Self {
+            value: items.into(),
+            ..self
+        })
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut access: A) -> Result<Self, A::Error> {
+        let mut fields = Map::new();
+        while let Some(key) = access.next_key::<String>()? {
+            let value = if key == "items" {
+                let items: Self = access.next_value()?;
+                self.item_lines = items.item_lines;
+                items.value
+            } else {
+                access.next_value()?
+            };
+            fields.insert(key, value);
+        }
+        Ok(Self {
+            value: fields.into(),
+            ..self
+        })
+    }
+}
