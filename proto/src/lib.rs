@@ -9,6 +9,7 @@ mod pods;
 mod reason;
 pub mod rules;
 mod selectors;
+pub mod trace;
 pub mod words;
 
 pub use changes::Changes;

@@ -12,6 +12,7 @@ use tracing::Instrument;
 
 use crate::guard::{self, Context};
 use crate::notice::Notice;
+use crate::report::trace;
 use crate::shared::keep_latest;
 use crate::term::Term;
 use crate::work::{Victim, remove, resize};
@@ -22,6 +23,7 @@ pub(crate) struct Source {
     pub from_operator: bool,
     /// When the unschedulable pods behind it were first seen.
     pub demand_seen: Option<Instant>,
+    pub trace: opentelemetry::Context,
 }
 
 impl Term {
@@ -63,9 +65,9 @@ impl Term {
                 index.checked_sub(plan.resizes.len()),
             ) {
                 (Some(step), _) => self.start_resize(&cluster, step, source),
-                (_, index) => {
-                    index.and_then(|index| self.start_removal(&cluster, plan.removals.get(index)?))
-                }
+                (_, index) => index.and_then(|index| {
+                    self.start_removal(&cluster, plan.removals.get(index)?, source)
+                }),
             };
             if let Some(operation) = started {
                 verdict.operation.clone_from(&operation.id);
@@ -86,10 +88,12 @@ impl Term {
         let operation = Operation {
             from: Some(step.from),
             to: Some(step.to),
+            traceparent: trace::traceparent(&source.trace),
             ..self.operation(&group.id, Phase::Resizing, &step.why)
         };
-        let span = tracing::info_span!(
+        let span = tracing::warn_span!(
             "resize",
+            trace_id = trace::id_of(&operation.traceparent),
             operation = operation.id,
             group = group.id,
             step.from,
@@ -102,26 +106,38 @@ impl Term {
             (step.from, step.to),
             source.demand_seen,
         );
-        self.spawn(work.instrument(span));
+        self.spawn(trace::carry_out(
+            &source.trace,
+            &operation,
+            work.instrument(span),
+        ));
         Some(operation)
     }
 
-    fn start_removal(self: &Arc<Self>, cluster: &Cluster, step: &Removal) -> Option<Operation> {
+    fn start_removal(
+        self: &Arc<Self>,
+        cluster: &Cluster,
+        step: &Removal,
+        source: &Source,
+    ) -> Option<Operation> {
         let machine = cluster.machines().get(&step.machine)?;
         let operation = Operation {
             machine: machine.id.clone(),
             node: machine.node.clone(),
             cause: step.cause().into(),
+            traceparent: trace::traceparent(&source.trace),
             ..self.operation(&machine.group, Phase::Draining, &step.why)
         };
         let victim = Victim::new(cluster, machine, operation.id.clone(), self.shared().now())?;
-        let span = tracing::info_span!(
+        let span = tracing::warn_span!(
             "remove",
+            trace_id = trace::id_of(&operation.traceparent),
             operation = operation.id,
             machine = machine.id,
             node = machine.node
         );
-        self.spawn(remove(self.clone(), Arc::new(victim)).instrument(span));
+        let work = remove(self.clone(), Arc::new(victim)).instrument(span);
+        self.spawn(trace::carry_out(&source.trace, &operation, work));
         Some(operation)
     }
 
@@ -139,6 +155,8 @@ impl Term {
     /// Logs a judged plan, and keeps it for those who ask.
     pub fn publish(&self, source: &Source, mut plan: Plan, verdicts: &[Verdict]) {
         const SHOWN: usize = 100;
+        let traceparent = trace::traceparent(&source.trace);
+        let trace_id = trace::id_of(&traceparent);
         let whys = plan
             .resizes
             .iter()
@@ -152,12 +170,18 @@ impl Term {
             let (source, step, why) = (source.name, &verdict.step, brief(why, 400));
             match verdict.refusal() {
                 Refusal::Unspecified if verdict.operation.is_empty() => {
-                    tracing::info!(source, why, "would {step}")
+                    tracing::info!(source, trace_id, why, "would {step}")
                 }
                 Refusal::Unspecified => {
-                    tracing::info!(source, operation = verdict.operation, why, "{step}")
+                    tracing::info!(
+                        source,
+                        trace_id,
+                        operation = verdict.operation,
+                        why,
+                        "{step}"
+                    )
                 }
-                _ => tracing::warn!(source, "refused to {step}: {}", verdict.message),
+                _ => tracing::warn!(source, trace_id, "refused to {step}: {}", verdict.message),
             }
         }
         plan.resizes.truncate(guard::MAX_OPERATIONS);
@@ -172,7 +196,7 @@ impl Term {
                 .take(3 * guard::MAX_OPERATIONS)
                 .cloned()
                 .collect(),
-            trace_id: String::new(),
+            trace_id: trace_id.unwrap_or_default().into(),
         };
         self.shared()
             .tell(Notice::Judged(Arc::new(summary.clone())));

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use opentelemetry::context::FutureExt;
 use plimsoll_proto::v1::{ApplyRequest, ApplyResponse, Plan, Refusal, Verdict};
 use plimsoll_proto::words::brief;
 use prost::Message;
@@ -12,6 +13,7 @@ use tonic::Status;
 use crate::admit::Source;
 use crate::guard::{self, Context};
 use crate::journal_format::Applied;
+use crate::report::trace::Round;
 use crate::term::Term;
 use crate::work::annotate;
 
@@ -19,11 +21,6 @@ const MAX_KEY_BYTES: usize = 128;
 const MAX_STEPS: usize = 32;
 const KEPT_KEYS: usize = 64;
 const PATIENCE: Duration = Duration::from_secs(30);
-const SOURCE: Source = Source {
-    name: "Apply",
-    from_operator: true,
-    demand_seen: None,
-};
 
 pub(crate) async fn apply(
     term: &Arc<Term>,
@@ -101,15 +98,24 @@ async fn start(term: &Arc<Term>, plan: Plan, mut record: Applied) -> Result<Vec<
     if term.book.lock().paused {
         return Err(Status::failed_precondition("the actuator is paused"));
     }
+    let trace = Round::for_operator(term.shared());
+    let source = Source {
+        name: "Apply",
+        from_operator: true,
+        demand_seen: None,
+        trace: trace.context.clone(),
+    };
     // Annotations are absolute, so they go first: if the key is not recorded after all, a repeat does no harm.
-    let annotated = annotate_all(term, &plan).await?;
+    let annotated = annotate_all(term, &plan)
+        .with_context(trace.context.clone())
+        .await?;
     let operations = Plan {
         annotations: Vec::new(),
         ..plan.clone()
     };
     let deadline = Instant::now() + PATIENCE;
     let mut verdicts = loop {
-        match term.admit(&operations, &SOURCE) {
+        match term.admit(&operations, &source) {
             Some(verdicts) => break verdicts,
             None if Instant::now() < deadline => sleep(Duration::from_millis(50)).await,
             None => return Err(Status::unavailable(term.not_current().unwrap_or_default())),
@@ -126,7 +132,8 @@ async fn start(term: &Arc<Term>, plan: Plan, mut record: Applied) -> Result<Vec<
         applied.push(record);
         applied.drain(..applied.len().saturating_sub(KEPT_KEYS));
     }
-    term.publish(&SOURCE, plan, &verdicts);
+    trace.keep(term, &plan, &[], &verdicts);
+    term.publish(&source, plan, &verdicts);
     term.wake.notify_one();
     Ok(verdicts)
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use plimsoll_proto::rules::Ledger;
-use plimsoll_proto::v1::{Decision, Plan, Refusal, Verdict};
+use plimsoll_proto::v1::{Decision, Plan, Reason, Refusal, Verdict};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
@@ -14,6 +14,7 @@ use crate::admit::Source;
 use crate::api::live::Live;
 use crate::engine::Engine;
 use crate::notice::{Call, Notice};
+use crate::report::trace::Round;
 use crate::shared::Answer;
 use crate::takeover::live_groups;
 use crate::term::Term;
@@ -118,10 +119,13 @@ impl Decider<'_> {
             due: None,
             not_before: Instant::now(),
         };
+        let _pulse = shared.pulse.round();
         if self.term.not_current().is_some() {
+            shared.tell(Notice::Stalled);
             return on_change();
         }
-        let decision = match self.engine.ask(self.term, call).await {
+        let mut trace = Round::begin(shared, call);
+        let decision = match self.engine.ask(self.term, call, &mut trace).await {
             Ok(Some(decision)) => decision,
             Ok(None) => return on_change(),
             Err(status) => {
@@ -139,7 +143,7 @@ impl Decider<'_> {
         };
         let took = started.elapsed();
         shared.all_clear("engine");
-        let wait = self.act_on(call, decision).await;
+        let wait = self.act_on(call, decision, &trace).await;
         shared.tell(Notice::Answered { call, took });
         let spacing = (took * SPACING_FACTOR).clamp(LEAST_SPACING, MOST_SPACING);
         Pace {
@@ -149,7 +153,7 @@ impl Decider<'_> {
     }
 
     /// Gives how long to wait before asking again, if nothing changes.
-    async fn act_on(&mut self, call: Call, decision: Decision) -> Option<Duration> {
+    async fn act_on(&mut self, call: Call, decision: Decision, trace: &Round) -> Option<Duration> {
         let Decision {
             plan,
             reasons,
@@ -161,9 +165,17 @@ impl Decider<'_> {
         self.term
             .memory
             .send_if_modified(|stored| std::mem::replace(stored, memory) != *stored);
-        let verdicts = self.judge(call, plan.unwrap_or_default()).await;
+        let verdicts = self
+            .judge(call, plan.unwrap_or_default(), &reasons, trace)
+            .await;
         if call == Call::ScaleDown {
             let paused = self.term.book.lock().paused;
+            self.term
+                .shared()
+                .board
+                .lock()
+                .unneeded
+                .clone_from(&unneeded_nodes);
             self.set_unneeded(unneeded_nodes.into_iter().filter(|_| !paused).collect());
         }
         let again = match &verdicts {
@@ -186,7 +198,13 @@ impl Decider<'_> {
     }
 
     /// Gives `None` if the snapshot has fallen behind meanwhile.
-    async fn judge(&mut self, call: Call, plan: Plan) -> Option<Vec<Verdict>> {
+    async fn judge(
+        &mut self,
+        call: Call,
+        plan: Plan,
+        reasons: &[Reason],
+        trace: &Round,
+    ) -> Option<Vec<Verdict>> {
         let demand_seen = self.demand_seen.take_if(|_| call == Call::ScaleUp);
         if plan == Plan::default() {
             return Some(Vec::new());
@@ -198,10 +216,12 @@ impl Decider<'_> {
             name: call.name(),
             from_operator: false,
             demand_seen,
+            trace: trace.context.clone(),
         };
         let verdicts = self.term.admit(&plan, &source)?;
         // A plan that is refused, or only shown, comes again in every round.
         if self.term.shared().board.lock().answer(call).verdicts != verdicts {
+            trace.keep(self.term, &plan, reasons, &verdicts);
             self.term.publish(&source, plan, &verdicts);
         }
         Some(verdicts)

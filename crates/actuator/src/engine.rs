@@ -9,6 +9,7 @@ use tonic::{Code, Status};
 
 use crate::notice::Call;
 use crate::recording::Recorder;
+use crate::report::trace::Round;
 use crate::term::Term;
 
 pub(crate) struct Engine {
@@ -49,7 +50,12 @@ impl Engine {
     }
 
     /// Gives `None` if the snapshot lacks the term's latest writes.
-    pub async fn ask(&mut self, term: &Term, call: Call) -> Result<Option<Decision>, Status> {
+    pub async fn ask(
+        &mut self,
+        term: &Term,
+        call: Call,
+        trace: &mut Round,
+    ) -> Result<Option<Decision>, Status> {
         loop {
             if self
                 .recorder
@@ -63,7 +69,7 @@ impl Engine {
             };
             let was_delta = situation.snapshot.is_none();
             let copy = self.recorder.is_some().then(|| situation.clone());
-            match self.send(term, call, situation).await {
+            match self.send(term, call, situation, trace).await {
                 Ok(decision) => {
                     self.held.clone_from(&decision.held_revision);
                     if let (Some(recorder), Some(situation)) = (&mut self.recorder, copy) {
@@ -101,22 +107,21 @@ impl Engine {
         term: &Term,
         call: Call,
         situation: Situation,
+        trace: &mut Round,
     ) -> Result<Decision, Status> {
         let (situation, patience) = (Some(situation), term.shared().settings.engine_timeout);
         let answer = async {
             Ok::<_, Status>(match call {
                 Call::ScaleUp => {
-                    self.client
-                        .scale_up(ScaleUpRequest { situation })
-                        .await?
-                        .into_inner()
+                    let request = trace.request(ScaleUpRequest { situation });
+                    trace
+                        .response(self.client.scale_up(request).await?)
                         .decision
                 }
                 Call::ScaleDown => {
-                    self.client
-                        .scale_down(ScaleDownRequest { situation })
-                        .await?
-                        .into_inner()
+                    let request = trace.request(ScaleDownRequest { situation });
+                    trace
+                        .response(self.client.scale_down(request).await?)
                         .decision
                 }
             })

@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 use crate::api::{Api, Tenure};
 use crate::decide::keep_deciding;
 use crate::lease::Lease;
+use crate::report::keep_reporting;
 use crate::shared::Shared;
 use crate::takeover::take_over;
 use crate::term::{Task, Term};
@@ -72,6 +73,7 @@ pub(crate) async fn lead(shared: &Arc<Shared>, stop: &CancellationToken) -> Resu
 
 /// Runs one term.
 async fn serve(api: &Api, had_leader: bool, stop: &CancellationToken) -> Result<End, Error> {
+    let _pulse = api.shared.pulse.term();
     let (tasks, queued) = mpsc::unbounded_channel();
     let work = async {
         let Some(term) = stop
@@ -123,6 +125,7 @@ async fn govern(term: &Arc<Term>) {
         never = keep_deciding(term, &unneeded), if mode != Mode::CleanUp => match never {},
         never = sweep::keep_swept(term, to_sweep), if mode != Mode::DryRun => match never {},
         never = memory::keep_stored(&term.api, term.memory.subscribe()), if mode == Mode::Act => match never {},
+        never = keep_reporting(term), if mode == Mode::Act => match never {},
     }
 }
 

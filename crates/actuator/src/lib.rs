@@ -3,6 +3,7 @@
 //! The `view` follows the collector all the time. Once `lead` has the Lease, a `takeover` starts a
 //! `term`, in which `decide` asks the engine, `admit` puts each plan to the [`guard`], and `work`
 //! carries out what passes. Operations in flight are in the `book`, which the `journal` stores.
+//! The `report` shows all this to the outside.
 
 mod admit;
 mod api;
@@ -19,6 +20,7 @@ mod lease;
 mod memory;
 mod notice;
 pub mod recording;
+mod report;
 mod service;
 mod settings;
 mod shared;
@@ -34,6 +36,7 @@ use plimsoll_proto::v1::GetStatusResponse;
 use tokio_util::sync::CancellationToken;
 
 pub use notice::{Call, Notice};
+pub use report::{Reporting, Tracers};
 pub use settings::{Clock, Election, Links, Mode, Recording, Settings};
 
 use shared::Shared;
@@ -68,5 +71,14 @@ impl Actuator {
 
     pub fn status(&self) -> GetStatusResponse {
         self.shared.status()
+    }
+
+    /// Why a restart might help, if it might.
+    pub fn health(&self) -> Result<(), String> {
+        self.shared.pulse.check(&self.shared.settings.reporting)
+    }
+
+    pub fn metrics(&self) -> Box<dyn prometheus_client::collector::Collector> {
+        Box::new(report::Exposition(self.clone()))
     }
 }

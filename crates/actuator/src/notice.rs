@@ -16,6 +16,8 @@ pub enum Notice {
     EngineFailed {
         call: Call,
     },
+    /// A call was due, and the snapshot was not current.
+    Stalled,
     /// A plan with steps went through the guard.
     Judged(Arc<DecisionSummary>),
     /// A group grew, this long after the unschedulable pods behind it were first seen.
@@ -26,6 +28,7 @@ pub enum Notice {
         uid: String,
         node: String,
         succeeded: bool,
+        trace_id: Option<String>,
     },
     /// A request to the API server is being repeated.
     Retried,

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use tonic::transport::Channel;
 
+use crate::Reporting;
+
 /// The wall clock, in Unix milliseconds. A simulation supplies its own.
 pub type Clock = Arc<dyn Fn() -> i64 + Send + Sync>;
 
@@ -19,6 +21,7 @@ pub struct Settings {
     /// How long one call to the engine may take.
     pub engine_timeout: Duration,
     pub recording: Option<Recording>,
+    pub reporting: Reporting,
     pub clock: Clock,
     /// Seeds jitter, ids and the engine's random choices.
     pub seed: u64,
@@ -33,6 +36,7 @@ impl Default for Settings {
             election: None,
             engine_timeout: Duration::from_secs(30),
             recording: None,
+            reporting: Reporting::default(),
             clock: Arc::new(|| jiff::Timestamp::now().as_millisecond()),
             seed: fastrand::u64(..),
         }

@@ -9,6 +9,8 @@ use plimsoll_proto::words::printable;
 use tokio::sync::broadcast;
 
 use crate::notice::{Call, Notice};
+use crate::report::trace::Updates;
+use crate::report::{Pulse, Tally};
 use crate::term::Term;
 use crate::view::View;
 use crate::{Links, Settings};
@@ -23,6 +25,10 @@ pub(crate) struct Shared {
     /// The term in progress, once its takeover is done.
     pub term: Mutex<Option<Arc<Term>>>,
     pub notices: broadcast::Sender<Notice>,
+    pub tally: Tally,
+    pub pulse: Pulse,
+    /// Kept only for traces.
+    pub updates: Option<Mutex<Updates>>,
     random: Mutex<fastrand::Rng>,
 }
 
@@ -32,6 +38,8 @@ pub(crate) struct Board {
     pub lease_holder: String,
     pub scale_up: Answer,
     pub scale_down: Answer,
+    /// The nodes that will go once their timers end.
+    pub unneeded: Vec<String>,
     pub decisions: VecDeque<DecisionSummary>,
     pub outcomes: VecDeque<Outcome>,
     /// The actuator's own problems, by what they concern.
@@ -52,6 +60,9 @@ impl Shared {
         let mut random = fastrand::Rng::with_seed(settings.seed ^ who ^ (settings.clock)() as u64);
         Self {
             view: View::new(random.u64(..)),
+            tally: Tally::default(),
+            pulse: Pulse::default(),
+            updates: settings.reporting.tracers.is_some().then(Mutex::default),
             settings,
             links,
             board: Mutex::default(),
@@ -70,6 +81,12 @@ impl Shared {
     }
 
     pub fn tell(&self, notice: Notice) {
+        self.tally.count(&notice, self);
+        match notice {
+            Notice::Answered { .. } => self.pulse.succeeded(),
+            Notice::EngineFailed { .. } | Notice::Stalled => self.pulse.failed(),
+            _ => {}
+        }
         // It is no fault if nobody listens.
         let _ = self.notices.send(notice);
     }

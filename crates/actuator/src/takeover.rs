@@ -6,16 +6,19 @@ use std::time::Duration;
 
 use futures::future::{join_all, try_join_all};
 use kube::api::ListParams;
+use opentelemetry::context::FutureExt;
 use plimsoll_proto::Cluster;
 use plimsoll_proto::v1::{Group, Operation, Phase};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
+use tracing::Instrument;
 
 use crate::api::live::Live;
 use crate::api::{Api, Fault, Object};
 use crate::journal::{Found, Journal};
 use crate::journal_format::Contents;
 use crate::memory;
+use crate::report::trace;
 use crate::term::{Task, Term};
 use crate::work::inherit;
 
@@ -49,7 +52,11 @@ pub(crate) async fn take_over(
     let mut settling = Vec::new();
     for (group, operations) in inherited {
         let (settled, ended) = oneshot::channel();
-        term.spawn(inherit(term.clone(), group, operations, settled));
+        let trace_id = operations.iter().find_map(|x| trace::id_of(&x.traceparent));
+        let span = tracing::warn_span!("inherit", trace_id);
+        let context = trace::resume(&api.shared, &operations);
+        let work = inherit(term.clone(), group, operations, settled);
+        term.spawn(work.instrument(span).with_context(context));
         settling.push(ended);
     }
     let _ = timeout(INHERITANCE_PATIENCE, join_all(settling)).await;
@@ -79,6 +86,8 @@ fn open_book(term: &Term, contents: Contents, lost: bool) -> Vec<(Group, Vec<Ope
             book.preconditions
                 .extend(record.precondition.map(|version| (record.id, version)));
             operations.push(operation);
+        } else {
+            trace::given_up(term.shared(), &operation);
         }
     }
     if lost {

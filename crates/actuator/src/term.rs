@@ -17,6 +17,7 @@ use crate::book::Book;
 use crate::journal::Journal;
 use crate::journal_format::{Contents, VERSION};
 use crate::notice::Notice;
+use crate::report::trace;
 use crate::shared::{Shared, keep_latest};
 use crate::work::{Ready, Stop};
 
@@ -156,6 +157,7 @@ impl Term {
                 }
                 _ => tracing::info!(operation = id, group, machine, "abandoned: {message}"),
             }
+            trace::ended(ending, &message);
             let outcome = Outcome {
                 operation: Some(operation),
                 ending: ending.into(),

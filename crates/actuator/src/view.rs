@@ -40,8 +40,6 @@ struct State {
 pub(crate) struct News {
     /// Counts the updates that brought unschedulable pods.
     pub demand: u64,
-    /// Trace context of the latest change.
-    pub traceparent: String,
 }
 
 impl View {
@@ -145,6 +143,9 @@ impl View {
             let chunk = timeout(patience, stream.message()).await;
             let chunk = chunk.map_err(|_| Status::deadline_exceeded("it is silent"))??;
             let chunk = chunk.ok_or_else(|| Status::unavailable("it ended the stream"))?;
+            if let Some(updates) = &shared.updates {
+                updates.lock().hear(&chunk);
+            }
             if chunk.reset {
                 replacement = Some(Cluster::default());
                 deltas.clear();
@@ -159,23 +160,12 @@ impl View {
             if !chunk.more {
                 synced = true;
                 shared.all_clear("collector");
-                self.update(
-                    replacement.take(),
-                    std::mem::take(&mut deltas),
-                    chunk.stale,
-                    chunk.traceparent,
-                );
+                self.update(replacement.take(), std::mem::take(&mut deltas), chunk.stale);
             }
         }
     }
 
-    fn update(
-        &self,
-        replacement: Option<Cluster>,
-        deltas: Vec<Delta>,
-        stale: String,
-        traceparent: String,
-    ) {
+    fn update(&self, replacement: Option<Cluster>, deltas: Vec<Delta>, stale: String) {
         let was_stale = self.staleness();
         let changed = replacement.is_some() || !deltas.is_empty();
         let mut pods = deltas
@@ -201,10 +191,8 @@ impl View {
             (state.heard, state.stale) = (Some(Instant::now()), stale);
         }
         if changed || was_stale != self.staleness() {
-            self.news.send_modify(|news| {
-                news.demand += u64::from(demand);
-                news.traceparent = traceparent;
-            });
+            self.news
+                .send_modify(|news| news.demand += u64::from(demand));
         }
     }
 }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::{Notify, watch};
+use tokio::time::Instant;
 
 use crate::Settings;
 use crate::live::Failure;
@@ -23,6 +24,8 @@ pub struct State {
     pub is_synced: bool,
     pub is_stopped: bool,
     pub next_reader: u64,
+    /// When work on the latest change began.
+    pub changed_at: Instant,
     /// How many of the model's template kinds discovery has looked for.
     pub template_kinds_sought: usize,
     /// What is behind, and why.
@@ -41,6 +44,7 @@ impl Shared {
             is_synced: false,
             is_stopped: false,
             next_reader: 0,
+            changed_at: Instant::now(),
             template_kinds_sought: 0,
             behind: [(
                 DISCOVERY.into(),
@@ -71,7 +75,7 @@ impl Shared {
                 state.is_stopped,
             )
         };
-        let before = outward(&state);
+        let (before, began) = (outward(&state), Instant::now());
         let result = change(&mut state);
         let seeks_templates = state.model.template_kinds().len() > state.template_kinds_sought;
         if seeks_templates {
@@ -86,6 +90,7 @@ impl Shared {
             state.model.settle();
         }
         if outward(&state) != before {
+            state.changed_at = began;
             self.news.send_replace(());
         }
         result

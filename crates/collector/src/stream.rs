@@ -69,7 +69,11 @@ impl Reader {
                 if state.is_stopped {
                     return None;
                 }
-                self.cursor.advance(&mut state, is_due)
+                let mut response = self.cursor.advance(&mut state, is_due);
+                if let Some(update) = response.as_mut().filter(|x| x.delta.is_some()) {
+                    update.held_micros = state.changed_at.elapsed().as_micros() as u64;
+                }
+                response
             };
             if response.is_some() || is_due {
                 self.heartbeat_at = Instant::now() + HEARTBEAT;

@@ -52,6 +52,10 @@ impl Api {
         self.workload("", "pods", namespace)
     }
 
+    pub fn events(&self, namespace: Option<&str>) -> Objects {
+        self.workload("", "events", namespace)
+    }
+
     pub fn config_maps(&self) -> Objects {
         self.workload("", "configmaps", Some(&self.shared.settings.namespace))
     }

@@ -9,9 +9,9 @@ use kube::api::{
     PostParams, Preconditions,
 };
 use serde_json::{Value, json};
-use tracing::Instrument;
 
 use super::{Cause, Fault, Tenure};
+use crate::report::trace;
 
 const REQUEST_TIME: Duration = Duration::from_secs(10);
 const PAGE: u32 = 500;
@@ -155,17 +155,8 @@ impl Objects {
                 format!("cannot {what}: the Lease has run out"),
             ));
         }
-        let span = tracing::info_span!(
-            "write",
-            verb,
-            object = name,
-            of = self.label,
-            error = tracing::field::Empty
-        );
-        let written = send(&what, request).instrument(span.clone()).await;
-        written.inspect_err(|fault| {
-            span.record("error", fault.to_string());
-        })
+        let kind = self.label.split(' ').next().unwrap_or_default();
+        trace::write(verb, kind, name, send(&what, request)).await
     }
 }
 

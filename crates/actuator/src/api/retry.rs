@@ -8,6 +8,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{Api, Cause, Fault, Object, Objects};
 use crate::notice::Notice;
+use crate::report::trace;
 
 /// How long a request is repeated before its fault stands.
 const RETRY_TIME: Duration = Duration::from_secs(20);
@@ -52,6 +53,7 @@ impl Api {
             return Err(fault);
         }
         tracing::debug!(%fault, "retrying");
+        trace::retrying(&fault);
         self.shared.tell(Notice::Retried);
         backoff.pause().await;
         Ok(())

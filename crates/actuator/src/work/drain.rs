@@ -16,6 +16,7 @@ use super::{Stop, taints};
 use crate::api::live::Live;
 use crate::api::{Cause, Fault, Object};
 use crate::notice::Notice;
+use crate::report::trace;
 use crate::term::Term;
 
 const DELAY_DELETION_PREFIX: &str = "delay-deletion.cluster-autoscaler.kubernetes.io/";
@@ -88,8 +89,9 @@ impl Victim {
             return Ok(());
         }
         // A scheduler that has not seen the taint yet may still bind a pod here.
-        sleep(millis(self.policy.delay_after_taint_ms)).await;
-        let daemons = self.evict_all(term).await?;
+        let delay = sleep(millis(self.policy.delay_after_taint_ms));
+        trace::step("wait for the taint to be seen", delay).await;
+        let daemons = trace::step("evict the pods", self.evict_all(term)).await?;
         self.evict_daemons(term, &daemons).await;
         self.wait_for_holds(term).await
     }
@@ -247,6 +249,7 @@ impl Victim {
             uid: pod.uid().into(),
             node,
             succeeded,
+            trace_id: trace::current_id(),
         });
     }
 

@@ -8,6 +8,7 @@ use tokio::time::{Instant, sleep};
 use super::decrement::{self, Turn};
 use super::{Stop, Victim, taints};
 use crate::api::Object;
+use crate::report::trace;
 use crate::term::Term;
 
 /// How long an emptied node waits for a rival to go, or for the machine controller to catch up.
@@ -24,7 +25,7 @@ pub(crate) async fn remove(term: Arc<Term>, victim: Arc<Victim>) {
         drained = drain => drained,
     };
     if result.is_ok() {
-        result = take_turns(&term, &victim).await;
+        result = trace::step("mark and lower replicas", take_turns(&term, &victim)).await;
     }
     if result.is_err() {
         reopen(&term, &victim.machine.node).await;

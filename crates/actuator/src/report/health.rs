@@ -1,0 +1,110 @@
+//! Whether a restart might help. Only a leader with work to do can be unhealthy.
+
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use plimsoll_proto::words::duration;
+use tokio::time::Instant;
+
+use super::Reporting;
+
+/// Its locks are its own, so it answers even if the rest is stuck.
+#[derive(Default)]
+pub(crate) struct Pulse {
+    round_since: Mutex<Option<Instant>>,
+    failing_since: Mutex<Option<Instant>>,
+}
+
+/// Stops a clock when dropped.
+pub(crate) struct Running<'a>(&'a Mutex<Option<Instant>>);
+
+impl<'a> Running<'a> {
+    fn start(since: &'a Mutex<Option<Instant>>) -> Self {
+        *since.lock() = Some(Instant::now());
+        Self(since)
+    }
+}
+
+impl Drop for Running<'_> {
+    fn drop(&mut self) {
+        *self.0.lock() = None;
+    }
+}
+
+impl Pulse {
+    /// A new leader counts as failing until its first answer, so a takeover that is stuck shows.
+    pub fn term(&self) -> Running<'_> {
+        Running::start(&self.failing_since)
+    }
+
+    pub fn round(&self) -> Running<'_> {
+        Running::start(&self.round_since)
+    }
+
+    pub fn failed(&self) {
+        self.failing_since.lock().get_or_insert_with(Instant::now);
+    }
+
+    pub fn succeeded(&self) {
+        *self.failing_since.lock() = None;
+    }
+
+    pub fn failing_for(&self) -> Option<Duration> {
+        self.failing_since.lock().map(|since| since.elapsed())
+    }
+
+    pub fn check(&self, limits: &Reporting) -> Result<(), String> {
+        let words = |time: Duration| duration(time.as_millis() as i64);
+        let round = self.round_since.lock().map(|since| since.elapsed());
+        if let Some(time) = round.filter(|time| *time > limits.max_inactivity) {
+            return Err(format!(
+                "one round has taken {} (--max-inactivity)",
+                words(time)
+            ));
+        }
+        match self.failing_for() {
+            Some(time) if time > limits.max_failing_time => Err(format!(
+                "unable to decide for {} (--max-failing-time)",
+                words(time)
+            )),
+            _ => Ok(()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    async fn pass(minutes: u64) {
+        tokio::time::advance(Duration::from_secs(minutes * 60)).await;
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn only_a_stuck_or_failing_leader_is_unhealthy() {
+        let (pulse, limits) = (Pulse::default(), Reporting::default());
+        pass(60).await;
+        assert_eq!(pulse.check(&limits), Ok(()), "a standby");
+
+        let term = pulse.term();
+        pass(16).await;
+        assert!(pulse.check(&limits).is_err(), "a stuck takeover");
+        pulse.succeeded();
+        pass(60).await;
+        assert_eq!(pulse.check(&limits), Ok(()), "an idle leader");
+
+        let round = pulse.round();
+        pass(11).await;
+        assert!(pulse.check(&limits).unwrap_err().contains("inactivity"));
+        drop(round);
+
+        for _ in 0..2 {
+            assert_eq!(pulse.check(&limits), Ok(()));
+            pulse.failed();
+            pass(8).await;
+        }
+        assert!(pulse.check(&limits).unwrap_err().contains("failing"));
+        drop(term);
+        assert_eq!(pulse.check(&limits), Ok(()), "a deposed leader");
+    }
+}
