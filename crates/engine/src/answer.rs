@@ -1,0 +1,89 @@
+//! A decision, as it is put together.
+
+use plimsoll_proto::v1::{Decision, Group, Plan, Reason, SubjectKind};
+use rustc_hash::FxHashMap;
+
+use crate::memory::digest;
+
+#[derive(Debug, Default)]
+pub struct Answer {
+    pub plan: Plan,
+    pub unneeded_nodes: Vec<String>,
+    now: i64,
+    wake: Option<i64>,
+    /// Each reason without its subjects, then those.
+    reasons: Vec<(Reason, Vec<String>)>,
+    latest_by_message: FxHashMap<u64, usize>,
+}
+
+impl Answer {
+    pub fn new(now: i64) -> Self {
+        Self {
+            now,
+            ..Self::default()
+        }
+    }
+
+    /// Asks for another decision when a timer ends, unless it has ended.
+    pub fn wake_at(&mut self, unix_ms: i64) {
+        if unix_ms > self.now && self.wake.is_none_or(|wake| unix_ms < wake) {
+            self.wake = Some(unix_ms);
+        }
+    }
+
+    /// Gives a reason. Subjects with equal reasons share one entry.
+    pub fn explain<'s>(
+        &mut self,
+        kind: SubjectKind,
+        subjects: impl IntoIterator<Item = &'s String>,
+        mut reason: Reason,
+    ) {
+        let mut subjects = subjects.into_iter().cloned().peekable();
+        if kind != SubjectKind::Unspecified && subjects.peek().is_none() {
+            return;
+        }
+        reason.set_kind(kind);
+        if let Some(until) = reason.until_unix_ms {
+            self.wake_at(until);
+        }
+        let key = digest(&reason.message)
+            ^ (reason.until_unix_ms.unwrap_or(0) as u64).rotate_left(8)
+            ^ kind as u64;
+        match self.latest_by_message.get(&key) {
+            Some(&index) if self.reasons[index].0 == reason => {
+                self.reasons[index].1.extend(subjects);
+            }
+            _ => {
+                self.latest_by_message.insert(key, self.reasons.len());
+                self.reasons.push((reason, subjects.collect()));
+            }
+        }
+    }
+
+    pub fn explain_cluster(&mut self, reason: Reason) {
+        self.explain(SubjectKind::Unspecified, [], reason);
+    }
+
+    pub fn explain_group(&mut self, group: &Group, reason: Reason) {
+        self.explain(SubjectKind::Group, [&group.id], reason);
+    }
+
+    pub fn finish(self, memory: Vec<u8>) -> Decision {
+        let reasons = self.reasons.into_iter();
+        Decision {
+            plan: Some(self.plan),
+            reasons: reasons
+                .map(|(reason, subjects)| Reason { subjects, ..reason })
+                .collect(),
+            memory,
+            wake_unix_ms: self.wake,
+            held_revision: String::new(),
+            unneeded_nodes: self.unneeded_nodes,
+        }
+    }
+}
+
+/// `1 node`, `2 nodes`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}

@@ -1,0 +1,84 @@
+//! A group that fails to grow rests, for longer each time, while other groups take its pods.
+
+use plimsoll_proto::v1::{Group, HealthPolicy, Machine, Reason, ReasonCode};
+use plimsoll_proto::words;
+
+use crate::memory::{Backoff, GroupRecord, Unbuilt, digest};
+
+const MOST_CAUSE_CHARS: usize = 160;
+const MOST_UNBUILT_BATCHES: usize = 16;
+
+impl GroupRecord {
+    /// Notes a failure. One that comes during the wait belongs to the same attempt, and adds nothing.
+    pub fn back_off(&mut self, policy: &HealthPolicy, at: i64, cause: &str) {
+        self.forget_old_failures(policy, at);
+        let length_ms = match &self.backoff {
+            Some(backoff) if at < backoff.until => return,
+            Some(backoff) => backoff
+                .length_ms
+                .saturating_mul(2)
+                .min(policy.max_backoff_ms),
+            None => policy.initial_backoff_ms,
+        };
+        self.backoff = Some(Backoff {
+            until: at.saturating_add(length_ms),
+            length_ms,
+            failed_at: at,
+            cause: words::brief(cause, MOST_CAUSE_CHARS),
+        });
+    }
+
+    pub fn forget_old_failures(&mut self, policy: &HealthPolicy, now: i64) {
+        self.backoff.take_if(|backoff| {
+            now >= backoff.until && now.saturating_sub(backoff.failed_at) >= policy.backoff_reset_ms
+        });
+    }
+
+    /// Backs off for a machine that came to nothing, once, however long the machine stays.
+    pub fn blame(&mut self, policy: &HealthPolicy, now: i64, machine: &Machine, what: &str) {
+        let culprit = digest(&machine.id);
+        if let Err(index) = self.culprits.binary_search(&culprit) {
+            self.culprits.insert(index, culprit);
+            let mut cause = format!("machine {} {what}", words::short_name(&machine.id));
+            if !machine.error.is_empty() {
+                cause = format!("{cause} ({})", machine.error);
+            }
+            self.back_off(policy, now, &cause);
+        }
+    }
+
+    pub fn backed_off(&self, group: &Group, now: i64) -> Option<Reason> {
+        let backoff = self.backoff.as_ref().filter(|x| now < x.until)?;
+        let message = format!(
+            "{} is backed off for {}, because {}",
+            group.name,
+            words::duration(backoff.length_ms),
+            backoff.cause
+        );
+        let reason = Reason::new(ReasonCode::GroupBackedOff, message)
+            .with_remedy("Check the group's Machines, and the cloud's quota and capacity.")
+            .with_name("group", &group.id)
+            .with_number("backoff_ms", backoff.length_ms);
+        Some(reason.until(backoff.until))
+    }
+
+    /// Brings the timers up to date with the number of replicas that have no Machine. The oldest
+    /// are taken to be built first, so none is held to be older than it is.
+    pub fn count_unbuilt(&mut self, replicas: u32, now: i64) {
+        let mut unseen = replicas;
+        for batch in self.unbuilt.iter_mut().rev() {
+            batch.replicas = batch.replicas.min(unseen);
+            unseen -= batch.replicas;
+        }
+        self.unbuilt.retain(|batch| batch.replicas > 0);
+        if unseen > 0 {
+            let is_full = self.unbuilt.len() >= MOST_UNBUILT_BATCHES;
+            let merged = self.unbuilt.pop_if(|_| is_full);
+            self.unbuilt.push(Unbuilt {
+                since: now,
+                replicas: unseen + merged.map_or(0, |batch| batch.replicas),
+                overdue: false,
+            });
+        }
+    }
+}

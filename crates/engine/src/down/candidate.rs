@@ -1,0 +1,94 @@
+//! A machine that could go, as far as it alone tells.
+
+use plimsoll_proto::v1::{DeleteMark, Machine, Pod, RemovalCause};
+use plimsoll_proto::words;
+
+use super::usage::Usage;
+use crate::answer::count;
+use crate::survey::{GroupView, Member};
+
+/// On what grounds a machine could go, in the order in which they are served.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Grounds {
+    Failed,
+    NeverJoined,
+    /// It is still booting, and its group is above its maximum.
+    Surplus,
+    /// Its kubelet has been unready for the configured time, so its pods need no room.
+    Dead,
+    /// Its node has been deleted.
+    Lost,
+    /// Its node is unready, but its pods may be running.
+    Unready,
+    Idle,
+}
+
+pub struct Candidate<'a> {
+    pub view: &'a GroupView<'a>,
+    pub member: &'a Member<'a>,
+    /// Its group's place in the survey, and its own in the group.
+    pub group: usize,
+    pub index: usize,
+    pub grounds: Grounds,
+    pub usage: Usage,
+    /// The pods that a drain would evict.
+    pub pods: Vec<&'a Pod>,
+    /// Names its timer.
+    pub key: u64,
+    /// Since when it has been unneeded.
+    pub since: i64,
+}
+
+/// Whether a controller might take the machine in place of a healthy one that is marked.
+pub fn is_rival(machine: &Machine) -> bool {
+    machine.mark() != DeleteMark::Unspecified || machine.broken || machine.node.is_empty()
+}
+
+impl Candidate<'_> {
+    /// Whether it runs nothing and never will, or is not wanted to. No timer or delay holds it.
+    pub fn is_debris(&self) -> bool {
+        self.grounds <= Grounds::Surplus
+    }
+
+    pub fn is_rival(&self) -> bool {
+        is_rival(self.member.machine)
+    }
+
+    /// Those that have been unneeded for longest keep their turn, so that timers can run out.
+    pub fn order(&self) -> impl Ord + use<> {
+        let is_marked = self.member.machine.mark() == DeleteMark::Person;
+        let usage = (self.usage.fraction * 1e6) as i64;
+        let first = (
+            !is_marked,
+            !self.is_rival(),
+            self.grounds,
+            !self.pods.is_empty(),
+        );
+        (first, self.since, usage, self.key)
+    }
+
+    pub fn why(&self, cause: RemovalCause) -> String {
+        let (machine, group) = (self.member.machine, self.view.group);
+        match (cause, self.grounds) {
+            (RemovalCause::AboveMax, _) => {
+                let max = group.bounds.map_or(0, |bounds| bounds.max);
+                format!("{} is above its maximum of {max}", group.name)
+            }
+            (_, Grounds::Failed) if machine.error.is_empty() => "the machine has failed".into(),
+            (_, Grounds::Failed) => format!(
+                "the machine has failed: {}",
+                words::brief(&machine.error, 160)
+            ),
+            (_, Grounds::NeverJoined) => "no node came within the provision time".into(),
+            (_, Grounds::Lost) => "its node was deleted, and did not come back".into(),
+            (_, Grounds::Dead | Grounds::Unready) => {
+                "its node has been unready for too long".into()
+            }
+            _ if self.pods.is_empty() => "no pod needs its node".into(),
+            _ => {
+                let (usage, pods) = (self.usage.in_words(), count(self.pods.len(), "pod"));
+                format!("{usage}, and there is room elsewhere for {pods}")
+            }
+        }
+    }
+}

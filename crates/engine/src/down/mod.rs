@@ -1,0 +1,177 @@
+//! Scale-down: which machines could go, which of those are unneeded together, and which go now.
+
+mod candidate;
+mod relocate;
+mod screen;
+mod select;
+mod timers;
+mod usage;
+
+use plimsoll_proto::rules::Ledger;
+use plimsoll_proto::v1::{Pod, PodState, Reason, ReasonCode, Removal, SubjectKind};
+use plimsoll_proto::words::short_name;
+
+use crate::answer::Answer;
+use crate::memory::digest;
+use crate::pack::{Demand, Packer};
+use crate::place::{HostId, Presence};
+use crate::round::Round;
+use crate::scene::Scene;
+use crate::survey::{GroupView, Member, Survey, no_template};
+use candidate::Candidate;
+use select::{Selector, Standing};
+
+pub fn decide(round: &mut Round) {
+    let ledger = Ledger::new(round.cluster, round.operations);
+    let survey = Survey::take(round, &ledger);
+    explain_bystanders(round, &survey);
+    let mut candidates = screen::candidates(round, &survey, &ledger);
+    round.memory.unneeded_since.clear();
+    if candidates.is_empty() {
+        return;
+    }
+    candidates.sort_by_cached_key(Candidate::order);
+
+    let mut scene = Scene::new(round, &survey);
+    let host_of = |x: &Candidate| scene.member_hosts[x.group][x.index];
+    let hosts: Vec<Option<HostId>> = candidates.iter().map(host_of).collect();
+    let (stayers, last_resorts) = destinations(&scene, &hosts);
+    reserve_room(
+        round,
+        &mut scene,
+        &[stayers.as_slice(), &last_resorts].concat(),
+    );
+    let mut selector = Selector {
+        cluster: round.cluster,
+        operations: round.operations,
+        now: round.now,
+        ledger: &ledger,
+        world: &mut scene.world,
+        candidates: &candidates,
+        hosts: &hosts,
+        stayers: &stayers,
+        last_resorts: &last_resorts,
+    };
+    let mut standings = selector.find_unneeded();
+
+    let delays = timers::Delays::new(round);
+    for (candidate, standing) in candidates.iter().zip(&mut standings) {
+        if !matches!(standing, Standing::Goes(_)) {
+            continue;
+        }
+        if !candidate.is_debris() {
+            round
+                .memory
+                .unneeded_since
+                .insert(candidate.key, candidate.since);
+            let nodes = &mut round.answer.unneeded_nodes;
+            nodes.extend(candidate.member.node.map(|node| node.name.clone()));
+        }
+        if let Some(reason) = delays.hold(round, candidate) {
+            *standing = Standing::Waits(reason.into());
+        }
+    }
+    // What has been found unneeded must not be starved by what was not reached.
+    selector.world.work.allow(round.work_limit / 2);
+    selector.choose_removals(&mut standings);
+    for (candidate, standing) in candidates.iter().zip(standings) {
+        conclude(&mut round.answer, candidate, standing);
+    }
+}
+
+/// The hosts that stay, then the candidates, those least likely to go first.
+fn destinations(scene: &Scene, candidates: &[Option<HostId>]) -> (Vec<HostId>, Vec<HostId>) {
+    let mut is_destination = vec![false; scene.origins.len()];
+    let mut stayers = scene.open_hosts(true);
+    for &host in &stayers {
+        is_destination[host] = true;
+    }
+    let mut last_resorts: Vec<HostId> = candidates.iter().rev().flatten().copied().collect();
+    last_resorts.retain(|host| std::mem::take(&mut is_destination[*host]));
+    stayers.retain(|host| is_destination[*host]);
+    // In name order the zones would come one after another, and a spread pod would try them all.
+    stayers.sort_by_cached_key(|host| digest(&scene.world.site(*host).node.name));
+    (stayers, last_resorts)
+}
+
+/// Places the pods that have no node, or are losing it, before any node is counted as unneeded.
+fn reserve_room<'a>(round: &Round<'a>, scene: &mut Scene<'a>, existing: &[HostId]) {
+    let is_waiting = |pod: &&Pod| {
+        matches!(pod.state(), PodState::Queued | PodState::Unschedulable)
+            && pod.gone_by_unix_ms.is_none()
+            && scene.needs_room(pod)
+    };
+    let waiting = round.cluster.unbound_pods().filter(is_waiting);
+    let pods = scene.displaced.iter().copied().chain(waiting);
+    let mut packer = Packer::new(Demand::gather(&scene.world, pods));
+    let arriving = scene.open_hosts(false);
+    packer.fill_all(&mut scene.world, existing);
+    packer.fill_all(&mut scene.world, &arriving);
+    // An evicted pod must not wait for a node to boot, or for a device to appear.
+    for host in arriving {
+        scene.world.set_presence(host, Presence::Shut);
+    }
+}
+
+fn conclude(answer: &mut Answer, candidate: &Candidate, standing: Standing) {
+    let reason = match standing {
+        Standing::Stays(reason) | Standing::Waits(reason) => *reason,
+        Standing::Goes(cause) => {
+            let why = candidate.why(cause);
+            let reason = Reason::new(ReasonCode::Leaving, format!("it is being removed: {why}"));
+            answer.plan.removals.push(Removal {
+                machine: candidate.member.machine.id.clone(),
+                cause: cause.into(),
+                why,
+            });
+            reason
+        }
+    };
+    explain_member(answer, candidate.view, candidate.member, reason);
+}
+
+/// A machine without a node is told of under its group.
+fn explain_member(answer: &mut Answer, view: &GroupView, member: &Member, mut reason: Reason) {
+    if let Some(node) = member.node {
+        return answer.explain(SubjectKind::Node, [&node.name], reason);
+    }
+    let machine = member.machine;
+    let state = if machine.failed {
+        "has failed"
+    } else {
+        "has no node"
+    };
+    reason.message = format!(
+        "machine {} {state}, and {}",
+        short_name(&machine.id),
+        reason.message
+    );
+    reason
+        .names
+        .entry("machine".into())
+        .or_insert_with(|| machine.id.clone());
+    answer.explain_group(view.group, reason);
+}
+
+/// The reasons that concern the cluster, whole groups, and the nodes outside them.
+fn explain_bystanders(round: &mut Round, survey: &Survey) {
+    let answer = &mut round.answer;
+    if let Some(reason) = &survey.unhealthy {
+        answer.explain_cluster(reason.clone());
+    }
+    let ungrouped = survey.ungrouped.iter().map(|node| &node.name);
+    let reason = Reason::new(ReasonCode::NotAutoscaled, "it belongs to no group");
+    answer.explain(SubjectKind::Node, ungrouped, reason);
+    for view in survey
+        .groups
+        .iter()
+        .filter(|view| view.group.bounds.is_some())
+    {
+        if let Some(reason) = &view.unhealthy {
+            answer.explain_group(view.group, reason.clone());
+        }
+        if view.template.is_none() {
+            answer.explain_group(view.group, no_template(view.group));
+        }
+    }
+}

@@ -1,0 +1,207 @@
+//! Judges the machines one by one, before any pod is moved.
+
+use plimsoll_proto::rules::{self, Ledger, MachineState, Veto};
+use plimsoll_proto::v1::{Machine, Node, Reason, ReasonCode, SubjectKind};
+use plimsoll_proto::words;
+
+use super::candidate::{Candidate, Grounds};
+use super::explain_member;
+use super::usage::{Gauge, Usage};
+use crate::memory::digest;
+use crate::round::Round;
+use crate::scene::is_reopening;
+use crate::survey::{GroupView, Member, Survey};
+
+/// Returns the candidates, and gives every other member its reason.
+pub fn candidates<'r: 'a, 'a>(
+    round: &mut Round<'r>,
+    survey: &'a Survey<'a>,
+    ledger: &Ledger,
+) -> Vec<Candidate<'a>> {
+    let mut candidates = Vec::new();
+    let mut gauge = Gauge::new(round.cluster, round.now);
+    for (group, view) in survey.groups.iter().enumerate() {
+        let held = group_veto(ledger, view);
+        let account = ledger.open_account(view.group);
+        let mut screen = Screen {
+            round: &mut *round,
+            gauge: &mut gauge,
+            survey,
+            group,
+            above_max: account.is_ok_and(|(bounds, account)| account.least > bounds.max),
+        };
+        let mut held_nodes = Vec::new();
+        for (index, member) in view.members.iter().enumerate() {
+            let is_booting = member.state == MachineState::Booting;
+            let verdict = match (&held, member.node) {
+                (_, None) if member.leaving || is_booting && !screen.above_max => continue,
+                _ if member.leaving => {
+                    Err(Reason::new(ReasonCode::Leaving, "it is being removed").into())
+                }
+                (Some(_), Some(node)) => {
+                    held_nodes.push(&node.name);
+                    continue;
+                }
+                (Some(veto), None) => Err(veto.clone()),
+                (None, _) => screen.judge(index, member),
+            };
+            match verdict {
+                Ok(candidate) => candidates.push(candidate),
+                Err(veto) => explain_member(&mut screen.round.answer, view, member, *veto),
+            }
+        }
+        if let Some(veto) = held {
+            // Scale-up tells of the others.
+            if matches!(
+                veto.code(),
+                ReasonCode::GroupAtMin | ReasonCode::GroupCannotShrink
+            ) {
+                round.answer.explain_group(view.group, (*veto).clone());
+            }
+            round.answer.explain(SubjectKind::Node, held_nodes, *veto);
+        }
+    }
+    candidates
+}
+
+/// What keeps every machine of a group.
+fn group_veto(ledger: &Ledger, view: &GroupView) -> Option<Veto> {
+    let anyone = Machine {
+        group: view.group.id.clone(),
+        ..Machine::default()
+    };
+    let veto = ledger.check_removal(&anyone).err();
+    veto.filter(|veto| veto.code() != ReasonCode::RivalMachine)
+}
+
+struct Screen<'s, 'r, 'a> {
+    round: &'s mut Round<'r>,
+    gauge: &'s mut Gauge<'r>,
+    survey: &'a Survey<'a>,
+    group: usize,
+    above_max: bool,
+}
+
+impl<'r: 'a, 'a> Screen<'_, 'r, 'a> {
+    fn view(&self) -> &'a GroupView<'a> {
+        &self.survey.groups[self.group]
+    }
+
+    fn judge(&mut self, index: usize, member: &'a Member<'a>) -> Result<Candidate<'a>, Veto> {
+        let (cluster, now, view) = (self.round.cluster, self.round.now, self.view());
+        if member.machine.uid.is_empty() {
+            let message = "it has no Machine by which it could be chosen";
+            return Err(Reason::new(ReasonCode::GroupCannotShrink, message).into());
+        }
+        if let Some(node) = member.node {
+            rules::node_veto(cluster, node)?;
+            if is_reopening(view, node) {
+                let message = "it is being reopened, after a removal that did not finish";
+                return Err(Reason::new(ReasonCode::CoolingDown, message).into());
+            }
+        } else if cluster.node_of(member.machine).is_some() {
+            let message = format!("another machine also names node {}", member.machine.node);
+            return Err(Reason::new(ReasonCode::NodeProblem, message).into());
+        }
+        let grounds = self.grounds(member)?;
+        let mut usage = Usage::default();
+        if let Some(node) = member.node.filter(|_| grounds >= Grounds::Unready) {
+            let changes_at;
+            (usage, changes_at) = self.gauge.read(view.group, node);
+            self.round.answer.wake_at(changes_at.unwrap_or(now));
+            if !usage.is_low() && !self.above_max {
+                return Err(usage.too_high().into());
+            }
+        }
+        let pods = match grounds {
+            Grounds::Failed | Grounds::NeverJoined => Vec::new(),
+            _ => rules::pods_to_evict(cluster, &member.machine.node, now)?,
+        };
+        let key =
+            digest(&member.machine.id) ^ member.node.map_or(0, |x| digest(&x.uid).rotate_left(1));
+        let since = self.round.memory.unneeded_since.get(&key);
+        let since = since.map_or(now, |since| now.min(*since));
+        let group = self.group;
+        Ok(Candidate {
+            view,
+            member,
+            group,
+            index,
+            grounds,
+            usage,
+            pods,
+            key,
+            since,
+        })
+    }
+
+    fn grounds(&mut self, member: &Member) -> Result<Grounds, Veto> {
+        let policy = self.round.cluster.scale_down_policy();
+        match (member.state, member.node) {
+            (MachineState::Failed, _) => Ok(Grounds::Failed),
+            (MachineState::NeverJoined, _) => Ok(Grounds::NeverJoined),
+            _ if !policy.enabled => Err(turned_off(
+                "scale-down",
+                "scaleDown.enabled (--scale-down-enabled)",
+            )),
+            _ if let Some(reason) = &self.survey.unhealthy => Err(reason.clone().into()),
+            (MachineState::Ready, _) => Ok(Grounds::Idle),
+            (MachineState::Booting, _) if member.machine.node.is_empty() => Ok(Grounds::Surplus),
+            (MachineState::Booting, _) => {
+                Err(Reason::new(ReasonCode::NodeStarting, "it is joining").into())
+            }
+            (_, Some(node)) => self.unready_grounds(member, node),
+            (_, None) if policy.unready_enabled => Ok(Grounds::Lost),
+            (_, None) => Err(unready_turned_off()),
+        }
+    }
+
+    fn unready_grounds(&mut self, member: &Member, node: &Node) -> Result<Grounds, Veto> {
+        let (cluster, group) = (self.round.cluster, Some(self.view().group));
+        let is_enabled = cluster.scale_down_policy().unready_enabled;
+        if is_enabled && rules::is_dead(cluster, member.machine, self.round.now) {
+            return Ok(Grounds::Dead);
+        }
+        let unready_time = rules::unready_time_ms(cluster, group);
+        let dead_at = node.ready_changed_unix_ms.saturating_add(unready_time);
+        if !node.ready {
+            self.round.answer.wake_at(dead_at);
+        }
+        if member.expected.is_some() {
+            let startup_time = rules::startup_time_ms(cluster, group);
+            let reason = Reason::new(ReasonCode::NodeStarting, "it is still starting");
+            return Err(reason
+                .until(node.created_unix_ms.saturating_add(startup_time))
+                .into());
+        }
+        if !is_enabled {
+            return Err(unready_turned_off());
+        }
+        if node.ready {
+            return Ok(Grounds::Unready);
+        }
+        let message = format!(
+            "it has been unready for less than {}",
+            words::duration(unready_time)
+        );
+        let reason = Reason::new(ReasonCode::WaitingUnneeded, message)
+            .with_remedy("Shorten --scale-down-unready-time.")
+            .with_number("unready_time_ms", unready_time);
+        Err(reason.until(dead_at).into())
+    }
+}
+
+fn turned_off(what: &str, setting: &str) -> Veto {
+    let reason = Reason::new(
+        ReasonCode::ScaleDownDisabled,
+        format!("{what} is turned off"),
+    );
+    reason.with_remedy(format!("Set {setting}.")).into()
+}
+
+fn unready_turned_off() -> Veto {
+    turned_off(
+        "the removal of unready nodes",
+        "--scale-down-unready-enabled",
+    )
+}

@@ -1,0 +1,263 @@
+//! Checks removals together, so that no two count on the same room, budget or slack above a minimum.
+
+use plimsoll_proto::Cluster;
+use plimsoll_proto::rules::{Budgets, Ledger, Veto, pods_to_evict, rival_veto};
+use plimsoll_proto::v1::{Machine, MachineApi, Operation, Pod, Reason, ReasonCode, RemovalCause};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::candidate::{Candidate, Grounds, is_rival};
+use super::relocate::Relocator;
+use crate::place::{HostId, Presence, World};
+use crate::work::{MATCH, stopped_early};
+
+pub enum Standing {
+    Goes(RemovalCause),
+    /// It is unneeded, but does not go now.
+    Waits(Veto),
+    Stays(Veto),
+}
+
+pub struct Selector<'s, 'a> {
+    pub cluster: &'a Cluster,
+    pub operations: &'a [Operation],
+    pub now: i64,
+    pub ledger: &'s Ledger<'a>,
+    pub world: &'s mut World<'a>,
+    /// In the order in which they would go, each with its host.
+    pub candidates: &'s [Candidate<'a>],
+    pub hosts: &'s [Option<HostId>],
+    pub stayers: &'s [HostId],
+    pub last_resorts: &'s [HostId],
+}
+
+/// One walk down the candidates.
+struct Walk<'a> {
+    /// Whether these are the removals of this plan, as opposed to all that will come in time.
+    is_for_now: bool,
+    ledger: Ledger<'a>,
+    budgets: Budgets<'a>,
+    relocator: Relocator,
+    removals: i64,
+    drains: i64,
+    /// By group: the machines that stay and that the controller might prefer.
+    rivals: FxHashMap<usize, Vec<&'a Machine>>,
+}
+
+impl<'a> Selector<'_, 'a> {
+    /// Which candidates can all go, given time.
+    pub fn find_unneeded(&mut self) -> Vec<Standing> {
+        let undecided = |_| Standing::Goes(RemovalCause::Unspecified);
+        let mut standings: Vec<Standing> = self.candidates.iter().map(undecided).collect();
+        self.select(&mut standings, false);
+        standings
+    }
+
+    /// Which of those whose timers have ended go now. No unneeded node takes their pods.
+    pub fn choose_removals(&mut self, standings: &mut [Standing]) {
+        if !standings
+            .iter()
+            .any(|standing| matches!(standing, Standing::Goes(_)))
+        {
+            return;
+        }
+        for (host, standing) in self.hosts.iter().zip(&*standings) {
+            if let (Some(host), Standing::Goes(_) | Standing::Waits(_)) = (host, standing) {
+                self.world.set_presence(*host, Presence::Shut);
+            }
+        }
+        self.select(standings, true);
+    }
+
+    /// A machine may count on its rival going too. If the rival then stays, so must the machine,
+    /// and the walk is repeated, since others may go in its place.
+    fn select(&mut self, standings: &mut [Standing], is_for_now: bool) {
+        let refuse = if is_for_now {
+            Standing::Waits
+        } else {
+            Standing::Stays
+        };
+        loop {
+            let mut walk = self.start(standings, is_for_now);
+            let verdicts = self.walk(&mut walk, standings);
+            let mut is_settled = true;
+            for (index, _) in verdicts.iter().filter(|(_, verdict)| verdict.is_ok()) {
+                if let Err(veto) = self.check_rivals(&walk, *index) {
+                    (standings[*index], is_settled) = (refuse(veto), false);
+                }
+            }
+            if is_settled {
+                for (index, verdict) in verdicts {
+                    standings[index] = verdict.map_or_else(refuse, Standing::Goes);
+                }
+                return;
+            }
+        }
+    }
+
+    fn start(&self, standings: &[Standing], is_for_now: bool) -> Walk<'a> {
+        let removals = || self.operations.iter().filter(|x| !x.machine.is_empty());
+        let has_pods = |x: &&Operation| {
+            pods_to_evict(self.cluster, &x.node, self.now).is_ok_and(|x| !x.is_empty())
+        };
+        let may_go: FxHashSet<&String> = (self.candidates.iter().zip(standings))
+            .filter(|(x, standing)| x.is_rival() && matches!(standing, Standing::Goes(_)))
+            .map(|(x, _)| &x.member.machine.id)
+            .collect();
+        let mut rivals: FxHashMap<usize, Vec<&Machine>> = FxHashMap::default();
+        for Candidate { group, view, .. } in self.candidates {
+            rivals.entry(*group).or_insert_with(|| {
+                let machines = view.members.iter().map(|member| member.machine);
+                let staying = machines.filter(|x| is_rival(x) && !self.ledger.is_leaving(x));
+                staying
+                    .filter(|machine| !may_go.contains(&machine.id))
+                    .collect()
+            });
+        }
+        Walk {
+            is_for_now,
+            ledger: self.ledger.clone(),
+            budgets: Budgets::new(self.cluster, if is_for_now { self.operations } else { &[] }),
+            relocator: Relocator::new(self.stayers, self.last_resorts),
+            removals: removals().count() as i64,
+            drains: removals().filter(has_pods).count() as i64,
+            rivals,
+        }
+    }
+
+    /// A verdict on each candidate that may still go. The world is left as it was.
+    fn walk(
+        &mut self,
+        walk: &mut Walk<'a>,
+        standings: &[Standing],
+    ) -> Vec<(usize, Result<RemovalCause, Veto>)> {
+        let mark = self.world.mark();
+        let mut verdicts = Vec::new();
+        for (index, (candidate, standing)) in self.candidates.iter().zip(standings).enumerate() {
+            let mut stays = matches!(standing, Standing::Stays(_));
+            if matches!(standing, Standing::Goes(_)) {
+                let verdict = self.try_one(walk, index);
+                stays = verdict.is_err();
+                if stays && candidate.is_rival() {
+                    let rivals = walk.rivals.entry(candidate.group).or_default();
+                    rivals.push(candidate.member.machine);
+                }
+                verdicts.push((index, verdict));
+            }
+            if stays && let Some(host) = self.hosts[index] {
+                walk.relocator.add_stayer(host);
+            }
+        }
+        self.world.roll_back(mark);
+        verdicts
+    }
+
+    fn try_one(&mut self, walk: &mut Walk<'a>, index: usize) -> Result<RemovalCause, Veto> {
+        let candidate = &self.candidates[index];
+        let machine = candidate.member.machine;
+        let is_wreck = candidate.grounds <= Grounds::NeverJoined;
+        self.world.work.charge(25 * MATCH);
+        if self.world.work.is_exhausted() && !is_wreck {
+            return Err(stopped_early().into());
+        }
+        match walk.ledger.check_removal(machine) {
+            // The controller is catching up. That holds the removal, but does not reset the timer.
+            Err(veto) if veto.code() == ReasonCode::RivalMachine && !walk.is_for_now => {}
+            verdict => verdict?,
+        }
+        let cause = cause(&walk.ledger, candidate)?;
+        self.check_rivals(walk, index)?;
+        let takes_turn = walk.is_for_now && !candidate.is_debris();
+        if takes_turn {
+            self.check_parallelism(walk, candidate)?;
+        }
+        if !self.cluster.budgets().is_empty() {
+            self.world.work.charge(candidate.pods.len() * 3 * MATCH);
+            walk.budgets.check(&candidate.pods)?;
+        }
+        if let Some(host) = self.hosts[index].filter(|_| !is_wreck) {
+            if let Some(pod) = self.world.guest(host) {
+                return Err(reserved(pod).into());
+            }
+            if candidate.grounds >= Grounds::Unready {
+                walk.relocator.vacate(self.cluster, self.world, host)?;
+            }
+        }
+        walk.ledger.remove(machine);
+        if takes_turn {
+            walk.budgets.claim(candidate.pods.iter().copied());
+            walk.removals += 1;
+            walk.drains += i64::from(!candidate.pods.is_empty());
+        }
+        Ok(cause)
+    }
+
+    fn check_rivals(&mut self, walk: &Walk, index: usize) -> Result<(), Veto> {
+        let Candidate {
+            group,
+            view,
+            member,
+            ..
+        } = &self.candidates[index];
+        let rivals = walk.rivals.get(group).map_or(&[][..], Vec::as_slice);
+        self.world.work.charge(rivals.len());
+        let plain = MachineApi::default();
+        let api = view.group.api.as_ref().unwrap_or(&plain);
+        rival_veto(api, member.machine, rivals.iter().copied())
+    }
+
+    fn check_parallelism(&self, walk: &Walk, candidate: &Candidate) -> Result<(), Veto> {
+        let policy = self.cluster.scale_down_policy();
+        let (what, most, flag) = if walk.removals >= policy.max_parallel_removals.into() {
+            (
+                "removals",
+                policy.max_parallel_removals,
+                "--max-scale-down-parallelism",
+            )
+        } else if !candidate.pods.is_empty() && walk.drains >= policy.max_parallel_drains.into() {
+            (
+                "drains",
+                policy.max_parallel_drains,
+                "--max-drain-parallelism",
+            )
+        } else {
+            return Ok(());
+        };
+        let message = format!("it waits its turn: the limit on {what} in flight is {most}");
+        let reason = Reason::new(ReasonCode::Parallelism, message).with_number("max", most);
+        Err(reason.with_remedy(format!("Raise {flag}.")).into())
+    }
+}
+
+/// Being above the maximum is a cause only until enough others have gone.
+fn cause(ledger: &Ledger, candidate: &Candidate) -> Result<RemovalCause, Veto> {
+    let (bounds, account) = ledger.open_account(candidate.view.group)?;
+    let above_max = account.least > bounds.max;
+    Ok(match candidate.grounds {
+        Grounds::Failed => RemovalCause::Failed,
+        Grounds::NeverJoined => RemovalCause::NeverJoined,
+        Grounds::Surplus | Grounds::Idle if above_max => RemovalCause::AboveMax,
+        Grounds::Surplus => {
+            return Err(Reason::new(ReasonCode::NodeStarting, "it is still booting").into());
+        }
+        _ if !above_max && !candidate.usage.is_low() => {
+            return Err(candidate.usage.too_high().into());
+        }
+        Grounds::Dead | Grounds::Lost | Grounds::Unready => RemovalCause::Unready,
+        Grounds::Idle if candidate.pods.is_empty() => RemovalCause::Empty,
+        Grounds::Idle => RemovalCause::Underutilized,
+    })
+}
+
+fn reserved(pod: &Pod) -> Reason {
+    let message = if pod.is_bound() {
+        format!(
+            "pod {} needs room on it when node {} goes",
+            pod.id, pod.node
+        )
+    } else {
+        format!("pending pod {} needs room on it", pod.id)
+    };
+    Reason::new(ReasonCode::RoomReserved, message)
+        .with_remedy("It is judged again once that pod has been placed.")
+        .with_name("pod", &pod.id)
+}

@@ -1,0 +1,159 @@
+//! What an unneeded machine waits for.
+
+use plimsoll_proto::rules::{provision_time_ms, unready_time_ms};
+use plimsoll_proto::v1::{Reason, ReasonCode};
+use plimsoll_proto::words::duration;
+
+use super::candidate::{Candidate, Grounds};
+use crate::memory::{GroupRecord, digest};
+use crate::round::{Round, is_increase};
+
+/// The shortest rest of a machine whose removal has failed.
+const LEAST_REST_MS: i64 = 10_000;
+/// The longest, unless the delay after a failure asks for more.
+const MOST_REST_MS: i64 = 30 * 60_000;
+
+/// When each of [`EVENTS`] last ended.
+type Events = [Option<i64>; 3];
+
+/// What starts a delay, and the setting for it.
+const EVENTS: [(&str, &str); 3] = [
+    ("a scale-up", "delayAfterAdd (--scale-down-delay-after-add)"),
+    (
+        "a removal",
+        "delayAfterDelete (--scale-down-delay-after-delete)",
+    ),
+    (
+        "a failed removal",
+        "delayAfterFailure (--scale-down-delay-after-failure)",
+    ),
+];
+
+pub struct Delays {
+    /// In any group.
+    latest: Events,
+}
+
+fn events(record: &GroupRecord) -> Events {
+    [record.grew_at, record.shrank_at, record.removal_failed_at]
+}
+
+impl Delays {
+    pub fn new(round: &Round) -> Self {
+        let all = round.memory.groups.values().map(events);
+        let latest = all.fold([None; 3], |a: Events, b| {
+            std::array::from_fn(|i| a[i].max(b[i]))
+        });
+        Self { latest }
+    }
+
+    /// The timer that holds a candidate for longest, if one does.
+    pub fn hold(&self, round: &Round, candidate: &Candidate) -> Option<Reason> {
+        let mut timers = vec![rest(round, candidate)];
+        if !candidate.is_debris() {
+            timers.extend(self.delays(round, candidate));
+            timers.push(unneeded(round, candidate));
+        }
+        let last = timers
+            .into_iter()
+            .flatten()
+            .max_by_key(|reason| reason.until_unix_ms);
+        last.or_else(|| resizing(round, candidate))
+    }
+
+    fn delays(&self, round: &Round, candidate: &Candidate) -> [Option<Reason>; 3] {
+        let policy = round.cluster.scale_down_policy();
+        let events = match round.memory.groups.get(&candidate.view.group.id) {
+            Some(record) if policy.delays_per_group => events(record),
+            _ => self.latest,
+        };
+        let delays = [
+            policy.delay_after_add_ms,
+            policy.delay_after_delete_ms,
+            policy.delay_after_failure_ms,
+        ];
+        std::array::from_fn(|index| {
+            let (delay, (event, setting)) = (delays[index], EVENTS[index]);
+            let until = events[index]?.saturating_add(delay);
+            (delay > 0 && round.now < until).then(|| {
+                let time = duration(delay);
+                let message = format!("it is unneeded, but nothing goes for {time} after {event}");
+                Reason::new(ReasonCode::CoolingDown, message)
+                    .with_remedy(format!("Shorten {setting}."))
+                    .with_number("delay_ms", delay)
+                    .until(until)
+            })
+        })
+    }
+}
+
+fn unneeded(round: &Round, candidate: &Candidate) -> Option<Reason> {
+    let (cluster, group) = (round.cluster, candidate.view.group);
+    let unready = (
+        unready_time_ms(cluster, Some(group)),
+        "--scale-down-unready-time",
+    );
+    let (time, setting) = match candidate.grounds {
+        Grounds::Idle => {
+            let own = group.options.and_then(|options| options.unneeded_time_ms);
+            let time = own.unwrap_or(cluster.scale_down_policy().unneeded_time_ms);
+            (time, "unneededTime (--scale-down-unneeded-time)")
+        }
+        Grounds::Unready => unready,
+        // A kubelet whose Node was deleted may register again.
+        Grounds::Lost => unready.max((
+            provision_time_ms(cluster, Some(group)),
+            "--max-node-provision-time",
+        )),
+        _ => return None,
+    };
+    let until = candidate.since.saturating_add(time);
+    (round.now < until).then(|| {
+        let message = format!("it has been unneeded for less than {}", duration(time));
+        Reason::new(ReasonCode::WaitingUnneeded, message)
+            .with_remedy(format!("Shorten {setting}."))
+            .with_number("unneeded_time_ms", time)
+            .until(until)
+    })
+}
+
+/// A machine whose removal failed rests for longer than the others, and twice as long each time,
+/// so that it neither takes every turn nor is drained over and over.
+fn rest(round: &Round, candidate: &Candidate) -> Option<Reason> {
+    let setback = round
+        .memory
+        .setbacks
+        .get(&digest(&candidate.member.machine.id))?;
+    let delay = round.cluster.scale_down_policy().delay_after_failure_ms;
+    let first = if candidate.is_debris() {
+        LEAST_REST_MS
+    } else {
+        delay.saturating_mul(2).max(LEAST_REST_MS)
+    };
+    let doublings = setback.failures.saturating_sub(1).min(16);
+    let length = first
+        .saturating_mul(1 << doublings)
+        .min(MOST_REST_MS.max(first));
+    let until = setback.at.saturating_add(length);
+    (round.now < until).then(|| {
+        let message = format!("its removal failed, so it rests for {}", duration(length));
+        Reason::new(ReasonCode::CoolingDown, message)
+            .with_remedy("Read its ScaleDownFailed event, and remove the cause.")
+            .with_number("failures", setback.failures)
+            .until(until)
+    })
+}
+
+/// A resize in flight holds its own group, and starts the delay after a scale-up.
+fn resizing(round: &Round, candidate: &Candidate) -> Option<Reason> {
+    let policy = round.cluster.scale_down_policy();
+    let is_delayed =
+        !candidate.is_debris() && policy.delay_after_add_ms > 0 && !policy.delays_per_group;
+    let mut resizes = round.operations.iter().filter(|x| x.machine.is_empty());
+    resizes.find(|x| x.group == candidate.view.group.id || is_delayed && is_increase(x))?;
+    let reason = Reason::new(
+        ReasonCode::CoolingDown,
+        "it is unneeded, but a resize is in flight",
+    );
+    Some(reason.with_remedy("It ends when the resize, and the delay after it, do."))
+}

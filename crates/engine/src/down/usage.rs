@@ -1,0 +1,154 @@
+//! How much of a node its pods request.
+
+use std::collections::BTreeMap;
+
+use plimsoll_proto::Cluster;
+use plimsoll_proto::keys::ACCELERATOR_LABEL;
+use plimsoll_proto::rules::{gpu_count, is_expendable};
+use plimsoll_proto::v1::{Group, Node, Owner, Reason, ReasonCode};
+use rustc_hash::FxHashMap;
+
+const RESOURCES: [&str; 3] = ["cpu", "memory", "GPUs"];
+const GPUS: usize = 2;
+
+/// The resource of which the largest share is requested.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Usage {
+    resource: usize,
+    pub fraction: f64,
+    threshold: f64,
+}
+
+/// What one pod of a shape adds, in the order of [`RESOURCES`].
+#[derive(Clone, Copy, Default)]
+struct Weight {
+    requests: [f64; 3],
+    /// Whether it is taken off both sides of the fraction.
+    is_ignored: bool,
+}
+
+pub struct Gauge<'a> {
+    cluster: &'a Cluster,
+    now: i64,
+    weights: FxHashMap<u64, Weight>,
+}
+
+impl<'a> Gauge<'a> {
+    pub fn new(cluster: &'a Cluster, now: i64) -> Self {
+        let weights = FxHashMap::default();
+        Self {
+            cluster,
+            now,
+            weights,
+        }
+    }
+
+    /// The node's usage, and when a terminating pod next stops counting.
+    pub fn read(&mut self, group: &Group, node: &Node) -> (Usage, Option<i64>) {
+        let cluster = self.cluster;
+        let (mut used, mut whole) = ([0.0; 3], amounts(&node.allocatable));
+        let has_gpus = whole[GPUS] > 0.0 || node.labels.contains_key(ACCELERATOR_LABEL);
+        let mut changes_at: Option<i64> = None;
+        for pod in cluster.pods_on(&node.name) {
+            match pod.gone_by_unix_ms {
+                Some(gone) if gone <= self.now => continue,
+                Some(gone) => changes_at = Some(changes_at.map_or(gone, |at| at.min(gone))),
+                None => {}
+            }
+            let weight = self
+                .weights
+                .entry(pod.shape)
+                .or_insert_with(|| weigh(cluster, pod.shape));
+            for (index, request) in weight.requests.into_iter().enumerate() {
+                if weight.is_ignored {
+                    whole[index] -= request;
+                } else {
+                    used[index] += request;
+                }
+            }
+        }
+        let share = |index: usize| used[index] / whole[index].max(1.0);
+        let (policy, options) = (
+            cluster.scale_down_policy(),
+            group.options.unwrap_or_default(),
+        );
+        let (resource, own, common) = if has_gpus {
+            (
+                GPUS,
+                options.gpu_utilization_threshold,
+                policy.gpu_utilization_threshold,
+            )
+        } else {
+            let fuller = usize::from(share(1) > share(0));
+            (
+                fuller,
+                options.utilization_threshold,
+                policy.utilization_threshold,
+            )
+        };
+        let (fraction, threshold) = (share(resource), own.unwrap_or(common));
+        (
+            Usage {
+                resource,
+                fraction,
+                threshold,
+            },
+            changes_at,
+        )
+    }
+}
+
+fn amounts(resources: &BTreeMap<String, i64>) -> [f64; 3] {
+    let amount = |name: &str| resources.get(name).copied().unwrap_or(0);
+    [amount("cpu"), amount("memory"), gpu_count(resources)].map(|amount| amount.max(0) as f64)
+}
+
+fn weigh(cluster: &Cluster, shape: u64) -> Weight {
+    let Some(shape) = cluster.shape(shape) else {
+        return Weight::default();
+    };
+    let policy = cluster.scale_down_policy();
+    let is_ignored = match shape.drain.as_ref().map(|facts| facts.owner()) {
+        Some(Owner::DaemonSet) => policy.ignore_daemon_set_utilization,
+        Some(Owner::Mirror) => policy.ignore_mirror_pod_utilization,
+        _ if is_expendable(cluster, shape) => return Weight::default(),
+        _ => false,
+    };
+    Weight {
+        requests: amounts(&shape.requests),
+        is_ignored,
+    }
+}
+
+impl Usage {
+    pub fn is_low(&self) -> bool {
+        self.fraction <= self.threshold
+    }
+
+    /// Rounded up, so that a node above the threshold never reads as at it.
+    fn percent(&self) -> i64 {
+        (self.fraction * 100.0 - 1e-9).ceil() as i64
+    }
+
+    pub fn in_words(&self) -> String {
+        format!(
+            "its pods request {}% of its {}",
+            self.percent(),
+            RESOURCES[self.resource]
+        )
+    }
+
+    pub fn too_high(&self) -> Reason {
+        let threshold = (self.threshold * 100.0 + 1e-9).floor() as i64;
+        let message = format!("{}, above the threshold of {threshold}%", self.in_words());
+        let setting = match self.resource {
+            GPUS => "--scale-down-gpu-utilization-threshold",
+            _ => "utilizationThreshold (--scale-down-utilization-threshold)",
+        };
+        Reason::new(ReasonCode::Utilized, message)
+            .with_remedy(format!("Lower its pods' requests, or raise {setting}."))
+            .with_name("resource", RESOURCES[self.resource])
+            .with_number("utilization_percent", self.percent())
+            .with_number("threshold_percent", threshold)
+    }
+}

@@ -1,0 +1,146 @@
+//! What the engine carries from one decision to the next.
+//!
+//! Each change of these bytes is a write to a ConfigMap. So they hold the times at which things
+//! happened, never the time of the decision, and every collection is ordered.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use plimsoll_proto::v1::Group;
+use plimsoll_proto::{Cluster, MAX_MEMORY_BYTES};
+use prost::Message;
+use xxhash_rust::xxh3::xxh3_64;
+
+/// Names the format and its version. Bytes that start otherwise read as no memory.
+const HEADER: &[u8] = b"plimsoll-engine/1\n";
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Memory {
+    /// By group id.
+    #[prost(btree_map = "string, message", tag = "1")]
+    pub groups: BTreeMap<String, GroupRecord>,
+    /// Since when each node has been unneeded, by a digest of its UID and its machine's id.
+    #[prost(btree_map = "fixed64, int64", tag = "2")]
+    pub unneeded_since: BTreeMap<u64, i64>,
+    /// Machines whose removal failed, by the digest of their id.
+    #[prost(btree_map = "fixed64, message", tag = "3")]
+    pub setbacks: BTreeMap<u64, Setback>,
+}
+
+/// Times are in Unix milliseconds.
+#[derive(Clone, PartialEq, Message)]
+pub struct GroupRecord {
+    /// A digest of all that the group says about its nodes.
+    #[prost(fixed64, tag = "1")]
+    pub declaration: u64,
+    /// When `declaration` was seen to change. Older machines may not be like new ones.
+    #[prost(int64, optional, tag = "2")]
+    pub edited_at: Option<i64>,
+    /// Digests of the taint keys that the group declares, or once did.
+    #[prost(fixed64, repeated, tag = "3")]
+    pub declared_taints: Vec<u64>,
+    /// An encoded sample of a member. Most decisions have no need to decode it.
+    #[prost(bytes = "vec", tag = "4")]
+    pub sample: Vec<u8>,
+    #[prost(int64, optional, tag = "5")]
+    pub grew_at: Option<i64>,
+    #[prost(int64, optional, tag = "6")]
+    pub shrank_at: Option<i64>,
+    #[prost(int64, optional, tag = "7")]
+    pub removal_failed_at: Option<i64>,
+    #[prost(int64, optional, tag = "8")]
+    pub resize_failed_at: Option<i64>,
+    #[prost(message, optional, tag = "9")]
+    pub backoff: Option<Backoff>,
+    /// Sorted digests of the ids of machines that have already caused a backoff.
+    #[prost(fixed64, repeated, tag = "10")]
+    pub culprits: Vec<u64>,
+    /// Replicas that have no Machine, oldest first.
+    #[prost(message, repeated, tag = "11")]
+    pub unbuilt: Vec<Unbuilt>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Backoff {
+    #[prost(int64, tag = "1")]
+    pub until: i64,
+    #[prost(int64, tag = "2")]
+    pub length_ms: i64,
+    #[prost(int64, tag = "3")]
+    pub failed_at: i64,
+    #[prost(string, tag = "4")]
+    pub cause: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Unbuilt {
+    #[prost(int64, tag = "1")]
+    pub since: i64,
+    #[prost(uint32, tag = "2")]
+    pub replicas: u32,
+    /// Whether the provision time has passed, and the group was backed off for it.
+    #[prost(bool, tag = "3")]
+    pub overdue: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Setback {
+    #[prost(int64, tag = "1")]
+    pub at: i64,
+    #[prost(uint32, tag = "2")]
+    pub failures: u32,
+}
+
+pub fn digest(bytes: impl AsRef<[u8]>) -> u64 {
+    xxh3_64(bytes.as_ref())
+}
+
+impl Memory {
+    pub fn read(bytes: &[u8]) -> Self {
+        let body = bytes.strip_prefix(HEADER);
+        body.and_then(|body| Self::decode(body).ok())
+            .unwrap_or_default()
+    }
+
+    pub fn group(&mut self, group: &Group) -> &mut GroupRecord {
+        self.groups.entry(group.id.clone()).or_default()
+    }
+
+    /// At most [`MAX_MEMORY_BYTES`]. Samples give way first, those of the largest groups before
+    /// the others: a group with members can be sampled again.
+    pub fn write(mut self, cluster: &Cluster) -> Vec<u8> {
+        let room = MAX_MEMORY_BYTES - HEADER.len();
+        let mut excess = self.encoded_len().saturating_sub(room);
+        if excess > 0 {
+            let mut records: Vec<_> = self.groups.iter_mut().collect();
+            records.sort_by_key(|(id, _)| Reverse(cluster.groups().get(*id).map(|x| x.replicas)));
+            for (_, record) in records {
+                if excess > 0 {
+                    excess = excess.saturating_sub(std::mem::take(&mut record.sample).len());
+                }
+            }
+            while self.encoded_len() > room {
+                self.halve();
+            }
+        }
+        let mut bytes = HEADER.to_vec();
+        bytes.extend(self.encode_to_vec());
+        bytes
+    }
+
+    /// Forgets half of the timers, or of the groups once no timer is left.
+    fn halve(&mut self) {
+        fn halve<K: Ord, V>(map: &mut BTreeMap<K, V>) {
+            let mut keep = true;
+            map.retain(|_, _| {
+                keep = !keep;
+                keep
+            });
+        }
+        if self.unneeded_since.is_empty() {
+            halve(&mut self.groups);
+            halve(&mut self.setbacks);
+        }
+        halve(&mut self.unneeded_since);
+    }
+}

@@ -1,0 +1,303 @@
+//! Packs waiting pods onto hosts, one host at a time.
+//!
+//! Each host takes the largest pod that fits, from the CPU-heavy or the memory-heavy ones,
+//! whichever evens out what it has left. Hosts that exist, are on their way, or are being bought
+//! are all filled this way, so the next decision finds that what this one bought is enough.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use plimsoll_proto::v1::Pod;
+use rustc_hash::FxHashMap;
+
+use crate::place::{Basics, HostId, KindId, Misfit, Resident, World, within};
+use crate::work::CHECK;
+
+/// Pods that are placed alike.
+pub struct Demand<'a> {
+    pub kind: KindId,
+    /// Oldest first.
+    pub pods: Vec<&'a Pod>,
+    /// The hosts of the first pods.
+    pub homes: Vec<HostId>,
+    /// How many groups could take the pods. Those with the least choice go first.
+    pub choices: usize,
+    /// Hosts that may take a pod once more pods are placed elsewhere.
+    stalled_on: Vec<HostId>,
+    /// The lowest of the world's levels at which one of those hosts was tried.
+    levels: Vec<i64>,
+}
+
+impl<'a> Demand<'a> {
+    /// Sorts pods into demands: the highest priority first, then the oldest.
+    pub fn gather(world: &World<'a>, pods: impl IntoIterator<Item = &'a Pod>) -> Vec<Self> {
+        let mut demands: Vec<Self> = Vec::new();
+        let mut places = FxHashMap::default();
+        for pod in pods {
+            let Some(kind) = world.kind_of(pod) else {
+                continue;
+            };
+            let place = *places
+                .entry((kind, pod.attachments.len()))
+                .or_insert(demands.len());
+            if place == demands.len() {
+                let (pods, homes, stalled_on, levels) = Default::default();
+                demands.push(Self {
+                    kind,
+                    pods,
+                    homes,
+                    choices: 0,
+                    stalled_on,
+                    levels,
+                });
+            }
+            demands[place].pods.push(pod);
+        }
+        for demand in &mut demands {
+            demand.pods.sort_by_key(|pod| pod.created_unix_ms);
+        }
+        demands.sort_by_key(|demand| {
+            let oldest = demand.pods.first().map(|pod| pod.created_unix_ms);
+            (Reverse(world.kind(demand.kind).shape.priority), oldest)
+        });
+        demands
+    }
+
+    /// The first pod that has no host.
+    pub fn next(&self) -> Option<&'a Pod> {
+        self.pods.get(self.homes.len()).copied()
+    }
+}
+
+/// The order in which a host is offered the demands: the CPU-heavy ones, and the others.
+#[derive(Clone, Default)]
+pub struct Queue([Vec<Entry>; 2]);
+
+#[derive(Clone, Copy)]
+struct Entry {
+    requests: Basics,
+    /// Priority, choices, and whether it has no rule against sharing a host. Lower goes first.
+    rank: (Reverse<i32>, u32, bool),
+    demand: usize,
+}
+
+impl Queue {
+    pub fn retain(&mut self, keep: impl Fn(usize) -> bool) {
+        for list in &mut self.0 {
+            list.retain(|entry| keep(entry.demand));
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.iter().map(Vec::len).sum()
+    }
+}
+
+pub struct Packer<'a> {
+    pub demands: Vec<Demand<'a>>,
+    /// The demand of each pod that has been placed, in order.
+    pub placed: Vec<usize>,
+    total: usize,
+    /// By the ratio of a host's memory to its CPU, in steps of √2.
+    queues: BTreeMap<i32, Rc<Queue>>,
+    /// Demands that are stalled on some host.
+    stalled: Vec<usize>,
+}
+
+impl<'a> Packer<'a> {
+    pub fn new(demands: Vec<Demand<'a>>) -> Self {
+        Self {
+            total: demands.iter().map(|demand| demand.pods.len()).sum(),
+            demands,
+            placed: Vec::new(),
+            queues: BTreeMap::new(),
+            stalled: Vec::new(),
+        }
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.placed.len() == self.total
+    }
+
+    /// Fills hosts in their order.
+    pub fn fill_all(&mut self, world: &mut World<'a>, hosts: &[HostId]) {
+        let classes = self.demands.iter().map(|x| (world.class(x.kind), x.kind));
+        let classes: BTreeMap<usize, KindId> = classes.collect();
+        let classes: Vec<KindId> = classes.into_values().collect();
+        for &host in hosts {
+            if self.is_done() || world.work.is_exhausted() {
+                return;
+            }
+            // A host's pods are read only if its labels and taints admit something.
+            if classes.iter().any(|kind| world.admits(*kind, host).is_ok()) {
+                let queue = self.queue(world, host);
+                self.fill(world, host, &queue, true);
+            }
+        }
+        self.settle(world);
+    }
+
+    /// All the demands, in the order that suits a host.
+    pub fn queue(&mut self, world: &mut World<'a>, host: HostId) -> Rc<Queue> {
+        let [cpu, memory] = world.size(host);
+        let step = (2.0 * (memory / cpu).log2()).round() as i32;
+        let queue = self.queues.entry(step).or_insert_with(|| {
+            world.work.charge(self.demands.len() * 4 * CHECK);
+            let bytes_per_millicore = (f64::from(step) / 2.0).exp2();
+            let sides = |x: &Entry| {
+                [
+                    x.requests[0] as f64 * bytes_per_millicore,
+                    x.requests[1] as f64,
+                ]
+            };
+            let mut queue = Queue::default();
+            for (index, demand) in self.demands.iter().enumerate() {
+                let kind = world.kind(demand.kind);
+                let shape = kind.shape;
+                let is_easy = shape.anti_affinity.is_empty()
+                    && shape.host_ports.is_empty()
+                    && shape.spread.is_empty();
+                let entry = Entry {
+                    requests: kind.basics,
+                    rank: (Reverse(shape.priority), demand.choices as u32, is_easy),
+                    demand: index,
+                };
+                let [cpu, memory] = sides(&entry);
+                queue.0[usize::from(memory > cpu)].push(entry);
+            }
+            for (side, list) in queue.0.iter_mut().enumerate() {
+                list.sort_by(|a, b| {
+                    a.rank
+                        .cmp(&b.rank)
+                        .then(sides(b)[side].total_cmp(&sides(a)[side]))
+                });
+            }
+            Rc::new(queue)
+        });
+        Rc::clone(queue)
+    }
+
+    /// Puts on a host all that it takes, and returns how many pods that is. Only a fill that is
+    /// `for_good` notes what may fit later; the others can be taken back.
+    pub fn fill(
+        &mut self,
+        world: &mut World<'a>,
+        host: HostId,
+        queue: &Queue,
+        for_good: bool,
+    ) -> usize {
+        world.load(host);
+        let (before, size) = (self.placed.len(), world.size(host));
+        let mut lists = [queue.0[0].as_slice(), queue.0[1].as_slice()];
+        world.work.charge(queue.len() + CHECK);
+        while !world.work.is_exhausted() {
+            let room = *world.room(host);
+            for list in &mut lists {
+                let is_worth_trying = |x: &Entry| {
+                    within(&x.requests, &room) && self.demands[x.demand].next().is_some()
+                };
+                *list = &list[list.iter().position(is_worth_trying).unwrap_or(list.len())..];
+            }
+            let side = match lists.map(<[Entry]>::first) {
+                [None, None] => break,
+                [Some(_), None] => 0,
+                [None, Some(_)] => 1,
+                [Some(a), Some(b)] if a.rank != b.rank => usize::from(b.rank < a.rank),
+                _ => usize::from(room[1] as f64 / size[1] > room[0] as f64 / size[0]),
+            };
+            let demand = lists[side][0].demand;
+            if let Err(misfit) = self.try_next(world, demand, host) {
+                if for_good && misfit.yields_to_more_pods() {
+                    self.stall(world, demand, host);
+                }
+                lists[side] = &lists[side][1..];
+            }
+        }
+        self.placed.len() - before
+    }
+
+    /// Forgets all placements but the first `kept`. The world is rolled back apart.
+    pub fn take_back(&mut self, kept: usize) {
+        for demand in self.placed.drain(kept..) {
+            self.demands[demand].homes.pop();
+        }
+    }
+
+    /// Forgets a host that has been rolled back.
+    pub fn forget(&mut self, host: HostId) {
+        for &demand in &self.stalled {
+            self.demands[demand].stalled_on.pop_if(|last| *last == host);
+        }
+    }
+
+    /// Places what spread and affinity now allow on hosts that were filled earlier.
+    pub fn settle(&mut self, world: &mut World<'a>) {
+        loop {
+            let before = self.placed.len();
+            self.stalled
+                .retain(|demand| self.demands[*demand].next().is_some());
+            world.work.charge(self.stalled.len() * CHECK);
+            for index in 0..self.stalled.len() {
+                self.retry(world, self.stalled[index]);
+            }
+            if self.placed.len() == before {
+                return;
+            }
+        }
+    }
+
+    fn retry(&mut self, world: &mut World<'a>, index: usize) {
+        let demand = &mut self.demands[index];
+        if !world
+            .levels(demand.kind)
+            .zip(&demand.levels)
+            .any(|(now, then)| now > *then)
+        {
+            return;
+        }
+        demand.levels = world.levels(demand.kind).collect();
+        let mut hosts = std::mem::take(&mut demand.stalled_on);
+        hosts.retain(|&host| {
+            while !world.work.is_exhausted() {
+                if let Err(misfit) = self.try_next(world, index, host) {
+                    return misfit.yields_to_more_pods();
+                }
+            }
+            false
+        });
+        self.demands[index].stalled_on = hosts;
+    }
+
+    fn stall(&mut self, world: &mut World, index: usize, host: HostId) {
+        let demand = &mut self.demands[index];
+        if demand.levels.is_empty() {
+            demand.levels = world.levels(demand.kind).collect();
+            self.stalled.push(index);
+        }
+        for (then, now) in demand.levels.iter_mut().zip(world.levels(demand.kind)) {
+            *then = now.min(*then);
+        }
+        if demand.stalled_on.last() != Some(&host) {
+            demand.stalled_on.push(host);
+        }
+        // This also bounds the memory that the lists take.
+        world.work.charge(2 * CHECK);
+    }
+
+    fn try_next(
+        &mut self,
+        world: &mut World<'a>,
+        index: usize,
+        host: HostId,
+    ) -> Result<(), Misfit> {
+        let demand = &mut self.demands[index];
+        let (kind, pod) = (demand.kind, demand.next().ok_or(Misfit::Shut)?);
+        world.check(kind, pod, host)?;
+        let (pod, guest) = (Some(pod), true);
+        world.place(host, Resident { kind, pod, guest });
+        demand.homes.push(host);
+        self.placed.push(index);
+        Ok(())
+    }
+}

@@ -1,0 +1,198 @@
+//! A failed filter, in words.
+
+use plimsoll_proto::v1::{Node, NodeSelector, Operator, Pod, Reason, ReasonCode, Requirement};
+use plimsoll_proto::v1::{Shape, Taint, TaintEffect};
+use plimsoll_proto::words;
+
+use super::{HostId, KindId, Misfit, World};
+
+impl World<'_> {
+    /// Why a pod does not fit a host, which the sentence calls `name`.
+    pub fn explain(
+        &self,
+        kind: KindId,
+        pod: &Pod,
+        host: HostId,
+        misfit: Misfit,
+        name: &str,
+    ) -> Reason {
+        let (kind, host) = (self.kind(kind), &self.hosts[host]);
+        let (shape, node) = (kind.shape, host.site.node);
+        let reason = match misfit {
+            Misfit::Shut => None,
+            Misfit::Cordoned => Some(
+                Reason::new(ReasonCode::UntoleratedTaint, format!("{name} is cordoned"))
+                    .with_remedy("Uncordon it."),
+            ),
+            Misfit::Taint => host.site.untolerated(shape).map(|x| untolerated(x, name)),
+            Misfit::NodeSelector => Some(unselected(shape, node, name)),
+            Misfit::VolumeZone => Some(volume_elsewhere(shape, node, name)),
+            Misfit::Resources => host.shortage(kind).map(|x| shortage(x, node, name)),
+            Misfit::Port => host.taken_port(kind).map(|port| {
+                let message = format!(
+                    "host port {}/{} is taken on {name}",
+                    port.port, port.protocol
+                );
+                Reason::new(ReasonCode::PortConflict, message)
+                    .with_remedy("Give the pod another host port.")
+                    .with_number("port", port.port)
+            }),
+            Misfit::VolumeLimit => host.full_driver(pod).map(|(driver, limit)| {
+                let message = format!("{name} can attach only {limit} volumes of {driver}");
+                Reason::new(ReasonCode::VolumeConflict, message)
+                    .with_remedy("Use fewer volumes, or a machine type that attaches more.")
+                    .with_name("driver", driver)
+                    .with_number("volumes", limit)
+            }),
+            _ => topology(shape, node, misfit, name),
+        };
+        reason.unwrap_or_else(|| {
+            Reason::new(
+                ReasonCode::NodeMismatch,
+                format!("{name} does not take the pod"),
+            )
+        })
+    }
+}
+
+fn shortage((resource, request, free): (&str, i64, i64), node: &Node, name: &str) -> Reason {
+    let unit = match resource {
+        "cpu" => "_millis",
+        "memory" | "ephemeral-storage" => "_bytes",
+        _ if resource.starts_with("hugepages-") => "_bytes",
+        _ => "",
+    };
+    let whole = node.allocatable.get(resource).copied().unwrap_or(0);
+    let has = match words::amount(resource, free) {
+        _ if whole <= 0 => "none".to_owned(),
+        has if free == whole => has,
+        has if node.name.is_empty() => format!("{has} after DaemonSets"),
+        has => format!("{has} free"),
+    };
+    let needs = words::amount(resource, request);
+    let message = format!("the pod needs {needs} of {resource}, and {name} has {has}");
+    Reason::new(ReasonCode::InsufficientResource, message)
+        .with_remedy(format!(
+            "Request less {resource}, or add a group whose nodes have more."
+        ))
+        .with_name("resource", resource)
+        .with_number(&format!("requested{unit}"), request)
+        .with_number(&format!("available{unit}"), free)
+}
+
+fn untolerated(taint: &Taint, name: &str) -> Reason {
+    let effect = match taint.effect() {
+        TaintEffect::NoExecute => "NoExecute",
+        _ => "NoSchedule",
+    };
+    let equals = if taint.value.is_empty() { "" } else { "=" };
+    let text = format!("{}{equals}{}:{effect}", taint.key, taint.value);
+    let message = format!("{name} has the taint {text}, which the pod does not tolerate");
+    Reason::new(ReasonCode::UntoleratedTaint, message)
+        .with_remedy(format!("Give the pod a toleration for {}.", taint.key))
+        .with_name("taint", &taint.key)
+}
+
+fn unselected(shape: &Shape, node: &Node, name: &str) -> Reason {
+    let mut pairs = shape.node_selector.iter();
+    let wanted = match pairs.find(|(key, value)| node.labels.get(*key) != Some(value)) {
+        Some((key, value)) => Some((key.as_str(), format!("{key}={value}"))),
+        None => shape.node_affinity.as_ref().and_then(|x| unmet(x, node)),
+    };
+    mismatch(ReasonCode::NodeMismatch, "the pod", wanted, node, name).with_remedy(
+        "Change the pod's node selector or affinity, or label a group's nodes to match.",
+    )
+}
+
+fn volume_elsewhere(shape: &Shape, node: &Node, name: &str) -> Reason {
+    let mut selectors = shape.volume_affinity.iter();
+    let failed = selectors.find(|selector| !selector.matches(&node.name, &node.labels));
+    let wanted = failed.and_then(|selector| unmet(selector, node));
+    mismatch(
+        ReasonCode::VolumeConflict,
+        "the pod's volume",
+        wanted,
+        node,
+        name,
+    )
+    .with_remedy("Add a group where the volume is.")
+}
+
+fn mismatch(
+    code: ReasonCode,
+    who: &str,
+    wanted: Option<(&str, String)>,
+    node: &Node,
+    name: &str,
+) -> Reason {
+    let Some((key, wanted)) = wanted else {
+        return Reason::new(code, format!("{who} asks for another node than {name}"));
+    };
+    let has = match node.labels.get(key) {
+        Some(value) => format!("has {value}"),
+        None => "lacks that label".to_owned(),
+    };
+    Reason::new(code, format!("{who} needs {wanted}, and {name} {has}")).with_name("label", key)
+}
+
+/// The key and the text of a label requirement that a node fails.
+fn unmet<'s>(selector: &'s NodeSelector, node: &Node) -> Option<(&'s str, String)> {
+    let mut requirements = selector.terms.iter().flat_map(|term| &term.labels);
+    let failed: &Requirement = requirements.find(|x| !x.matches(&node.labels))?;
+    let (key, values) = (&failed.key, words::brief(&failed.values.join(","), 100));
+    let text = match failed.operator() {
+        Operator::In if failed.values.len() == 1 => format!("{key}={values}"),
+        Operator::In => format!("{key} in ({values})"),
+        Operator::NotIn => format!("{key} notin ({values})"),
+        Operator::DoesNotExist => format!("!{key}"),
+        Operator::Gt => format!("{key}>{values}"),
+        Operator::Lt => format!("{key}<{values}"),
+        Operator::Exists | Operator::Unspecified => key.clone(),
+    };
+    Some((key, text))
+}
+
+fn topology(shape: &Shape, node: &Node, misfit: Misfit, name: &str) -> Option<Reason> {
+    let unlabelled = |key: &str, rule: &str| {
+        let lacks = !node.labels.contains_key(key);
+        lacks.then(|| format!("{name} lacks the label {key}, which the pod's {rule} needs"))
+    };
+    let (key, message) = match misfit {
+        Misfit::Spread(index) => {
+            let constraint = shape.spread.get(usize::from(index))?;
+            let (key, skew) = (&constraint.topology_key, constraint.max_skew);
+            let message = unlabelled(key, "spread constraint").unwrap_or_else(|| {
+                format!("on {name} the pod would pass its maximum skew of {skew} over {key}")
+            });
+            let reason = Reason::new(ReasonCode::TopologySpread, message)
+                .with_remedy("Let a group grow in the emptiest domain, or relax the constraint.");
+            return Some(
+                reason
+                    .with_name("topology_key", key)
+                    .with_number("max_skew", skew),
+            );
+        }
+        Misfit::Affinity(index) => {
+            let key = &shape.affinity.get(usize::from(index))?.topology_key;
+            let message = unlabelled(key, "affinity").unwrap_or_else(|| {
+                format!("{name} shares its {key} with no pod that the pod must be near")
+            });
+            (key, message)
+        }
+        Misfit::AntiAffinity(index) => {
+            let key = &shape.anti_affinity.get(usize::from(index))?.topology_key;
+            (
+                key,
+                format!("{name} shares its {key} with a pod that the pod must avoid"),
+            )
+        }
+        _ => {
+            let message = format!("another pod's anti-affinity keeps the pod off {name}");
+            let reason = Reason::new(ReasonCode::PodAffinity, message);
+            return Some(reason.with_remedy("Relax that anti-affinity, or add a group elsewhere."));
+        }
+    };
+    let reason = Reason::new(ReasonCode::PodAffinity, message)
+        .with_remedy("Relax the pod's affinity rules, or add a group in another domain.");
+    Some(reason.with_name("topology_key", key))
+}

@@ -1,0 +1,89 @@
+//! One pod on one existing node, exactly as the scheduler would judge it.
+
+use plimsoll_proto::Cluster;
+use plimsoll_proto::rules::Veto;
+use plimsoll_proto::v1::{Owner, Pod, PodState, Reason, ReasonCode, Shape};
+
+use super::{Presence, Site, World};
+
+/// Whether the scheduler's filters would accept a pod on an existing node, without preemption.
+pub fn fits(cluster: &Cluster, pod: &Pod, node: &str) -> Result<(), Veto> {
+    let mut world = World::new(cluster, u64::MAX);
+    let mut target = None;
+    for other in cluster.nodes().values() {
+        let host = world.add_node(Site::of(other), Presence::Open);
+        if other.name == node {
+            target = Some(host);
+        }
+        if other.name == pod.node {
+            world.lift(host, |bound| bound.id == pod.id);
+        }
+    }
+    let missing =
+        |what: String| Reason::new(ReasonCode::NodeProblem, format!("{what} is not known"));
+    let host = target.ok_or_else(|| missing(format!("node {node}")))?;
+    let kind = world.kind_of(pod);
+    let kind = kind.ok_or_else(|| missing(format!("the shape of pod {}", pod.id)))?;
+    let shape = world.kind(kind).shape;
+    if let Some(reason) = never_placed(shape)
+        && !(shape.unplaceable.is_empty() && shape.unmodelled.is_empty())
+    {
+        return Err(reason.into());
+    }
+    world.kinds.all[kind].preempts = false;
+
+    let check = |world: &mut World| {
+        let verdict = world.check(kind, pod, host);
+        verdict.map_err(|misfit| {
+            world
+                .explain(kind, pod, host, misfit, &format!("node {node}"))
+                .into()
+        })
+    };
+    check(&mut world)?;
+    // The pod must also fit beside the nominated pods that it cannot push aside.
+    for other in cluster.unbound_pods() {
+        if other.state() == PodState::Nominated
+            && other.node == node
+            && other.id != pod.id
+            && let Some(resident) = world.resident(other, true)
+            && world.kind(resident.kind).shape.priority >= shape.priority
+        {
+            world.place(host, resident);
+        }
+    }
+    check(&mut world)
+}
+
+/// Why pods of a shape neither cause growth nor are moved.
+pub fn never_placed(shape: &Shape) -> Option<Reason> {
+    if !shape.unplaceable.is_empty() {
+        let message = format!("no node can take the pod: {}", shape.unplaceable);
+        Some(
+            Reason::new(ReasonCode::Unplaceable, message)
+                .with_remedy("Put that right; a new node would not help."),
+        )
+    } else if !shape.unmodelled.is_empty() {
+        let message = format!(
+            "the pod needs something that is not modelled: {}",
+            shape.unmodelled
+        );
+        Some(Reason::new(ReasonCode::Unmodelled, message).with_remedy("Resize its group by hand."))
+    } else if is_pinned_daemon(shape) {
+        let message =
+            "the pod is a DaemonSet's and belongs on one node, so a new node would not help";
+        let remedy = "Make room on that node, or raise the DaemonSet's priority.";
+        Some(Reason::new(ReasonCode::Unplaceable, message).with_remedy(remedy))
+    } else {
+        None
+    }
+}
+
+fn is_pinned_daemon(shape: &Shape) -> bool {
+    let mut terms = shape.node_affinity.iter().flat_map(|x| &x.terms);
+    shape
+        .drain
+        .as_ref()
+        .is_some_and(|x| x.owner() == Owner::DaemonSet)
+        && terms.any(|term| !term.fields.is_empty())
+}

@@ -1,0 +1,195 @@
+//! One node's pods, and the filters that look at them alone: resources, ports and attach limits.
+
+use std::collections::BTreeMap;
+
+use plimsoll_proto::v1::{HostPort, Pod};
+
+use super::kinds::{BASIC_NAMES, Basics, Kind, basics};
+use super::{KindId, Misfit, Site};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Presence {
+    /// It takes pods.
+    Open,
+    /// It is not counted on for room, but is a topology domain like any other.
+    Shut,
+    /// It carries the removal taint.
+    Closed,
+    /// It is about to vanish, and is no domain.
+    Gone,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Resident<'a> {
+    pub kind: KindId,
+    /// `None` for a DaemonSet's pod that does not exist yet.
+    pub pod: Option<&'a Pod>,
+    /// Whether it was placed here by this decision.
+    pub guest: bool,
+}
+
+impl Resident<'_> {
+    pub fn is_terminating(&self) -> bool {
+        self.pod.is_some_and(|pod| pod.gone_by_unix_ms.is_some())
+    }
+}
+
+/// An amount in use: by all pods, and by those that are not expendable.
+type Used<T> = [T; 2];
+
+pub struct Host<'a> {
+    pub site: Site<'a>,
+    /// Hosts that are made from one template share this.
+    pub site_id: usize,
+    pub presence: Presence,
+    /// Whether the node's pods have been read. Most decisions never look at most nodes.
+    pub loaded: bool,
+    pub residents: Vec<Resident<'a>>,
+    pub allocatable: Basics,
+    free: Used<Basics>,
+    extras: BTreeMap<&'a str, Used<i64>>,
+    ports: Vec<&'a HostPort>,
+    /// The pods that use each volume, by driver and volume.
+    volumes: BTreeMap<&'a str, BTreeMap<&'a str, i64>>,
+}
+
+impl<'a> Host<'a> {
+    pub fn new(site: Site<'a>, site_id: usize, presence: Presence) -> Self {
+        let allocatable = basics(&site.node.allocatable);
+        Self {
+            site,
+            site_id,
+            presence,
+            loaded: false,
+            residents: Vec::new(),
+            allocatable,
+            free: [allocatable; 2],
+            extras: BTreeMap::new(),
+            ports: Vec::new(),
+            volumes: BTreeMap::new(),
+        }
+    }
+
+    /// The free room, with that of expendable pods if `preempting`.
+    pub fn room(&self, preempting: bool) -> Basics {
+        match self.presence {
+            Presence::Open => self.free[usize::from(preempting)].map(|free| free.max(0)),
+            _ => [0; 3],
+        }
+    }
+
+    /// Takes room for something that is no resident.
+    pub fn reserve(&mut self, resource: &'a str, amount: i64) {
+        match BASIC_NAMES.iter().position(|name| *name == resource) {
+            Some(index) => {
+                for free in &mut self.free {
+                    free[index] = free[index].saturating_sub(amount);
+                }
+            }
+            None => {
+                for used in self.extras.entry(resource).or_default() {
+                    *used = used.saturating_add(amount);
+                }
+            }
+        }
+    }
+
+    pub fn add(&mut self, kind: &Kind<'a>, resident: Resident<'a>) {
+        self.residents.push(resident);
+        self.ports.extend(&kind.shape.host_ports);
+        self.account(kind, resident, 1);
+    }
+
+    pub fn remove(&mut self, kind: &Kind<'a>, resident: Resident<'a>) {
+        let address = |resident: &Resident| (resident.kind, resident.pod.map(std::ptr::from_ref));
+        let found = self
+            .residents
+            .iter()
+            .rposition(|x| address(x) == address(&resident));
+        if let Some(index) = found {
+            self.residents.remove(index);
+        }
+        for port in &kind.shape.host_ports {
+            if let Some(index) = self.ports.iter().rposition(|taken| *taken == port) {
+                self.ports.swap_remove(index);
+            }
+        }
+        self.account(kind, resident, -1);
+    }
+
+    fn account(&mut self, kind: &Kind<'a>, resident: Resident<'a>, sign: i64) {
+        for view in 0..=usize::from(!kind.expendable) {
+            for (free, request) in self.free[view].iter_mut().zip(kind.basics) {
+                *free = free.saturating_sub(request * sign);
+            }
+            for &(name, request) in &kind.extras {
+                let used = &mut self.extras.entry(name).or_default()[view];
+                *used = used.saturating_add(request * sign);
+            }
+        }
+        for attachment in resident.pod.iter().flat_map(|pod| &pod.attachments) {
+            let volumes = self.volumes.entry(&attachment.driver).or_default();
+            let users = volumes.entry(&attachment.volume).or_default();
+            *users += sign;
+            if *users == 0 {
+                volumes.remove(attachment.volume.as_str());
+            }
+        }
+    }
+
+    pub fn check(&self, kind: &Kind<'a>, pod: &Pod) -> Result<(), Misfit> {
+        if self.shortage(kind).is_some() {
+            Err(Misfit::Resources)
+        } else if self.taken_port(kind).is_some() {
+            Err(Misfit::Port)
+        } else if self.full_driver(pod).is_some() {
+            Err(Misfit::VolumeLimit)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// A resource of which there is too little: its name, the request, and what is free.
+    pub fn shortage(&self, kind: &Kind<'a>) -> Option<(&'a str, i64, i64)> {
+        let view = usize::from(kind.preempts);
+        for (index, name) in BASIC_NAMES.into_iter().enumerate() {
+            let free = self.free[view][index].max(0);
+            if kind.basics[index] > free {
+                return Some((name, kind.basics[index], free));
+            }
+        }
+        kind.extras.iter().find_map(|&(name, request)| {
+            let total = self.site.node.allocatable.get(name).copied().unwrap_or(0);
+            let free = total.saturating_sub(self.extras.get(name).map_or(0, |used| used[view]));
+            (request > free).then_some((name, request, free.max(0)))
+        })
+    }
+
+    pub fn taken_port(&self, kind: &Kind<'a>) -> Option<&'a HostPort> {
+        kind.shape.host_ports.iter().find(|wanted| {
+            self.ports.iter().any(|taken| {
+                (taken.port, &taken.protocol) == (wanted.port, &wanted.protocol)
+                    && (taken.ip.is_empty() || wanted.ip.is_empty() || taken.ip == wanted.ip)
+            })
+        })
+    }
+
+    /// A driver whose limit the pod's volumes would pass, and that limit.
+    pub fn full_driver<'p>(&self, pod: &'p Pod) -> Option<(&'p str, i32)> {
+        pod.attachments.iter().find_map(|attachment| {
+            let driver = attachment.driver.as_str();
+            let limit = *self.site.node.volume_limits.get(driver)?;
+            let attached = self.volumes.get(driver);
+            let is_attached = |volume: &str| attached.is_some_and(|x| x.contains_key(volume));
+            let listed = pod.attachments.iter().enumerate();
+            let new = listed.filter(|&(index, x)| {
+                x.driver == driver
+                    && !is_attached(&x.volume)
+                    && !pod.attachments[..index].contains(x)
+            });
+            let new = new.count();
+            let total = new + attached.map_or(0, BTreeMap::len);
+            (new > 0 && total as i64 > i64::from(limit)).then_some((driver, limit))
+        })
+    }
+}

@@ -1,0 +1,100 @@
+//! Shapes, in the form that placement needs.
+
+use std::collections::BTreeMap;
+
+use plimsoll_proto::Cluster;
+use plimsoll_proto::rules::is_expendable;
+use plimsoll_proto::v1::Shape;
+use prost::Message;
+use rustc_hash::FxHashMap;
+
+use super::KindId;
+
+/// The resources that every pod takes, in the order of [`BASIC_NAMES`].
+pub type Basics = [i64; 3];
+pub const BASIC_NAMES: [&str; 3] = ["cpu", "memory", "pods"];
+
+pub fn basics(resources: &BTreeMap<String, i64>) -> Basics {
+    BASIC_NAMES.map(|name| resources.get(name).map_or(0, |amount| (*amount).max(0)))
+}
+
+/// Whether requests fit in free room, none of which is below zero.
+pub fn within(requests: &Basics, room: &Basics) -> bool {
+    (requests[0] <= room[0]) & (requests[1] <= room[1]) & (requests[2] <= room[2])
+}
+
+pub struct Kind<'a> {
+    pub shape: &'a Shape,
+    pub basics: Basics,
+    /// The other resources that it requests.
+    pub extras: Vec<(&'a str, i64)>,
+    pub expendable: bool,
+    /// Whether it may count on the room of expendable pods.
+    pub preempts: bool,
+    /// Kinds of one class are admitted by the same sites. Set on first use.
+    class: Option<usize>,
+}
+
+/// The DaemonSets' shapes in their order, then the pods'.
+pub struct Kinds<'a> {
+    pub all: Vec<Kind<'a>>,
+    by_shape: FxHashMap<u64, KindId>,
+    classes: FxHashMap<Vec<u8>, usize>,
+}
+
+impl<'a> Kinds<'a> {
+    pub fn new(cluster: &'a Cluster) -> Self {
+        let daemons = cluster
+            .daemon_sets()
+            .values()
+            .filter_map(|x| x.pod.as_ref());
+        let mut all: Vec<Kind> = daemons.map(|shape| Kind::new(cluster, shape)).collect();
+        let mut by_shape = FxHashMap::default();
+        for shape in cluster.shapes() {
+            by_shape.insert(shape.id, all.len());
+            all.push(Kind::new(cluster, shape));
+        }
+        Self {
+            all,
+            by_shape,
+            classes: FxHashMap::default(),
+        }
+    }
+
+    pub fn of_shape(&self, id: u64) -> Option<KindId> {
+        self.by_shape.get(&id).copied()
+    }
+
+    pub fn class(&mut self, kind: KindId) -> usize {
+        let Kind { shape, class, .. } = &mut self.all[kind];
+        *class.get_or_insert_with(|| {
+            let needs = Shape {
+                node_selector: shape.node_selector.clone(),
+                node_affinity: shape.node_affinity.clone(),
+                volume_affinity: shape.volume_affinity.clone(),
+                tolerations: shape.tolerations.clone(),
+                ..Shape::default()
+            };
+            let next = self.classes.len();
+            *self.classes.entry(needs.encode_to_vec()).or_insert(next)
+        })
+    }
+}
+
+impl<'a> Kind<'a> {
+    fn new(cluster: &Cluster, shape: &'a Shape) -> Self {
+        let [cpu, memory, _] = basics(&shape.requests);
+        let requests = shape.requests.iter().map(|(name, x)| (name.as_str(), *x));
+        let expendable = is_expendable(cluster, shape);
+        Self {
+            shape,
+            basics: [cpu, memory, 1],
+            extras: requests
+                .filter(|(name, amount)| *amount > 0 && !BASIC_NAMES.contains(name))
+                .collect(),
+            expendable,
+            preempts: !expendable && !shape.never_preempts,
+            class: None,
+        }
+    }
+}

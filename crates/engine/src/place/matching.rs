@@ -1,0 +1,130 @@
+//! Which shapes a selector matches, and which anti-affinity terms match a shape, without trying all.
+
+use std::cell::OnceCell;
+
+use plimsoll_proto::v1::{LabelSelector, Operator, PodAffinityTerm, Requirement, Shape};
+use plimsoll_proto::{Cluster, Labels};
+use prost::Message;
+use rustc_hash::FxHashMap;
+
+use super::KindId;
+use super::kinds::Kind;
+use crate::work::{MATCH, Work};
+
+type ByLabel<'a> = FxHashMap<(&'a str, &'a str), Vec<usize>>;
+
+pub struct Matcher<'a> {
+    cluster: &'a Cluster,
+    kinds_by_label: OnceCell<ByLabel<'a>>,
+    /// Each distinct anti-affinity term, with the kinds that have it.
+    pub repellers: Vec<(&'a PodAffinityTerm, Vec<KindId>)>,
+    repellers_by_label: ByLabel<'a>,
+    /// Those that ask for no particular label value.
+    broad_repellers: Vec<usize>,
+}
+
+fn listed(selector: &LabelSelector) -> impl Iterator<Item = &Requirement> {
+    let requirements = selector.requirements.iter();
+    requirements.filter(|requirement| requirement.operator() == Operator::In)
+}
+
+impl<'a> Matcher<'a> {
+    pub fn new(cluster: &'a Cluster, kinds: &[Kind<'a>]) -> Self {
+        let mut matcher = Self {
+            cluster,
+            kinds_by_label: OnceCell::new(),
+            repellers: Vec::new(),
+            repellers_by_label: ByLabel::default(),
+            broad_repellers: Vec::new(),
+        };
+        let mut seen = FxHashMap::default();
+        for (id, kind) in kinds.iter().enumerate() {
+            for term in &kind.shape.anti_affinity {
+                let known = seen.entry(term.encode_to_vec());
+                let index = *known.or_insert_with(|| matcher.add_repeller(term));
+                matcher.repellers[index].1.push(id);
+            }
+        }
+        matcher
+    }
+
+    fn add_repeller(&mut self, term: &'a PodAffinityTerm) -> usize {
+        let index = self.repellers.len();
+        self.repellers.push((term, Vec::new()));
+        match term.selector.iter().flat_map(listed).next() {
+            Some(Requirement { key, values, .. }) => {
+                for value in values {
+                    let entry = self.repellers_by_label.entry((key, value));
+                    entry.or_default().push(index);
+                }
+            }
+            None => self.broad_repellers.push(index),
+        }
+        index
+    }
+
+    /// The places in [`Self::repellers`] of the terms that match a shape.
+    pub fn repellers_of(&self, shape: &'a Shape, work: &mut Work) -> Vec<usize> {
+        let labels = shape.labels.iter();
+        let narrow = labels.filter_map(|(key, value)| self.repellers_by_label.get(&(key, value)));
+        let mut found: Vec<usize> = narrow
+            .flatten()
+            .chain(&self.broad_repellers)
+            .copied()
+            .collect();
+        work.charge(found.len() * MATCH);
+        found.retain(|index| self.term_matches(self.repellers[*index].0, shape));
+        found
+    }
+
+    pub fn term_matches(&self, term: &PodAffinityTerm, shape: &Shape) -> bool {
+        let selects_namespace = |selector: &LabelSelector| {
+            let namespace = self.cluster.namespaces().get(&shape.namespace);
+            selector.matches(namespace.map_or(&Labels::new(), |namespace| &namespace.labels))
+        };
+        term.selector
+            .as_ref()
+            .is_some_and(|x| x.matches(&shape.labels))
+            && (term.namespaces.contains(&shape.namespace)
+                || term
+                    .namespace_selector
+                    .as_ref()
+                    .is_some_and(selects_namespace))
+    }
+
+    /// The kinds that pass a test, which none passes unless the selector matches it.
+    pub fn select(
+        &self,
+        kinds: &[Kind<'a>],
+        selector: Option<&'a LabelSelector>,
+        test: impl Fn(&Shape) -> bool,
+        work: &mut Work,
+    ) -> Vec<KindId> {
+        let Some(selector) = selector else {
+            return Vec::new();
+        };
+        let index = self.kinds_by_label.get_or_init(|| {
+            let mut index = ByLabel::default();
+            for (id, kind) in kinds.iter().enumerate() {
+                for (key, value) in &kind.shape.labels {
+                    index.entry((key, value)).or_default().push(id);
+                }
+            }
+            index
+        });
+        let lists = |requirement: &'a Requirement| {
+            let values = requirement.values.iter();
+            values.filter_map(move |value| index.get(&(&requirement.key, value)))
+        };
+        let narrowest = listed(selector).min_by_key(|x| lists(x).map(Vec::len).sum::<usize>());
+        let mut found: Vec<KindId> = match narrowest {
+            Some(requirement) => lists(requirement).flatten().copied().collect(),
+            None => (0..kinds.len()).collect(),
+        };
+        work.charge(found.len() * MATCH);
+        found.sort_unstable();
+        found.dedup();
+        found.retain(|id| test(kinds[*id].shape));
+        found
+    }
+}

@@ -1,0 +1,63 @@
+//! kube-scheduler's filters, on a cluster that can be changed and changed back.
+//!
+//! A [`World`] holds hosts: nodes that exist, or that would. Whatever depends only on a pod's shape
+//! is worked out once per shape, and only for the shapes and hosts that a decision comes to.
+
+mod counts;
+mod explain;
+mod fits;
+mod host;
+mod kinds;
+mod matching;
+mod site;
+mod topology;
+mod world;
+
+pub use fits::{fits, never_placed};
+pub use host::{Presence, Resident};
+pub use kinds::{Basics, within};
+pub use site::{OWN_NAME, Site, is_hard};
+pub use world::{Mold, World};
+
+/// A host's place in its world.
+pub type HostId = usize;
+/// A shape's place in its world.
+pub type KindId = usize;
+
+/// The first filter that a pod fails on a host.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Misfit {
+    /// The host takes no pods.
+    Shut,
+    Cordoned,
+    Taint,
+    NodeSelector,
+    VolumeZone,
+    Resources,
+    Port,
+    VolumeLimit,
+    /// The spread constraint at this index.
+    Spread(u8),
+    /// The affinity term at this index.
+    Affinity(u8),
+    /// The anti-affinity term at this index.
+    AntiAffinity(u8),
+    /// Another pod's anti-affinity.
+    Repelled,
+}
+
+impl Misfit {
+    /// Whether placing more pods can lift it.
+    pub fn yields_to_more_pods(self) -> bool {
+        matches!(self, Self::Spread(_) | Self::Affinity(_))
+    }
+
+    /// Whether it depends on the pod's shape and this one host alone.
+    pub fn is_local(self) -> bool {
+        !self.yields_to_more_pods()
+            && !matches!(
+                self,
+                Self::AntiAffinity(_) | Self::Repelled | Self::VolumeLimit
+            )
+    }
+}

@@ -1,0 +1,87 @@
+//! The filters that look at a node's labels and taints, and at no other pod.
+
+use plimsoll_proto::keys::REMOVAL_TAINT;
+use plimsoll_proto::v1::{Node, Shape, Taint, TaintEffect};
+
+use super::Misfit;
+
+/// In a template, the value of a label that differs on every node. No real label can have it.
+pub const OWN_NAME: &str = "(the node's name)";
+
+const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
+
+/// A node or a template, as the scheduler would see it.
+#[derive(Clone, Copy, Debug)]
+pub struct Site<'a> {
+    pub node: &'a Node,
+    /// Whether to see it as it will be once an autoscaler's taint and cordon are lifted.
+    pub reopened: bool,
+}
+
+pub fn is_hard(taint: &Taint) -> bool {
+    matches!(
+        taint.effect(),
+        TaintEffect::NoSchedule | TaintEffect::NoExecute
+    )
+}
+
+fn tolerates(shape: &Shape, key: &str, value: &str, effect: TaintEffect) -> bool {
+    shape.tolerations.iter().any(|toleration| {
+        (toleration.key.is_empty() || toleration.key == key)
+            && toleration.value.as_ref().is_none_or(|x| x == value)
+            && [TaintEffect::Unspecified, effect].contains(&toleration.effect())
+    })
+}
+
+pub fn tolerates_removal(shape: &Shape) -> bool {
+    tolerates(shape, REMOVAL_TAINT, "", TaintEffect::NoSchedule)
+}
+
+impl<'a> Site<'a> {
+    pub fn of(node: &'a Node) -> Self {
+        Self {
+            node,
+            reopened: false,
+        }
+    }
+
+    pub fn admits(self, shape: &Shape) -> Result<(), Misfit> {
+        let node = self.node;
+        let mut volumes = shape.volume_affinity.iter();
+        if node.cordoned
+            && !self.loses_cordon()
+            && !tolerates(shape, CORDON_TAINT, "", TaintEffect::NoSchedule)
+        {
+            Err(Misfit::Cordoned)
+        } else if !self.is_selected_by(shape) {
+            Err(Misfit::NodeSelector)
+        } else if self.untolerated(shape).is_some() {
+            Err(Misfit::Taint)
+        } else if !volumes.all(|selector| selector.matches(&node.name, &node.labels)) {
+            Err(Misfit::VolumeZone)
+        } else {
+            Ok(())
+        }
+    }
+
+    pub fn is_selected_by(self, shape: &Shape) -> bool {
+        let (name, labels) = (&self.node.name, &self.node.labels);
+        let mut wanted = shape.node_selector.iter();
+        wanted.all(|(key, value)| labels.get(key) == Some(value))
+            && shape.node_affinity.iter().all(|x| x.matches(name, labels))
+    }
+
+    pub fn untolerated(self, shape: &Shape) -> Option<&'a Taint> {
+        self.node.taints.iter().find(|taint| {
+            let is_lifted = (self.reopened && taint.key == REMOVAL_TAINT)
+                || (self.loses_cordon() && taint.key == CORDON_TAINT);
+            is_hard(taint)
+                && !is_lifted
+                && !tolerates(shape, &taint.key, &taint.value, taint.effect())
+        })
+    }
+
+    fn loses_cordon(self) -> bool {
+        self.reopened && self.node.cordon_goes_with_taint()
+    }
+}

@@ -1,0 +1,319 @@
+//! Hosts and their pods, with a log by which changes are taken back.
+
+use std::collections::BTreeMap;
+
+use plimsoll_proto::Cluster;
+use plimsoll_proto::v1::Pod;
+
+use super::host::{Host, Presence, Resident};
+use super::kinds::{Basics, Kind, Kinds};
+use super::topology::{Rules, Topology};
+use super::{HostId, KindId, Misfit, Site};
+use crate::work::{CHECK, MATCH, Work};
+
+pub struct World<'a> {
+    pub work: Work,
+    cluster: &'a Cluster,
+    pub(super) kinds: Kinds<'a>,
+    pub(super) hosts: Vec<Host<'a>>,
+    /// Each host's room with preemption, side by side for quick scans. Until a host is loaded it
+    /// is too large.
+    rooms: Vec<Basics>,
+    sites: usize,
+    /// What each site says to each class of kinds, as far as it has been asked.
+    admissions: Vec<Vec<Option<Result<(), Misfit>>>>,
+    topology: Topology<'a>,
+    /// By kind, on first use.
+    rules: Vec<Option<Box<Rules>>>,
+    log: Vec<Change<'a>>,
+}
+
+/// A node that is not there yet, or not all there, and the pods that it will bring.
+#[derive(Clone, Copy)]
+pub struct Mold<'a> {
+    site: Site<'a>,
+    site_id: usize,
+    daemons: &'a [KindId],
+    reserved: &'a BTreeMap<String, i64>,
+}
+
+enum Change<'a> {
+    Opened,
+    Placed(HostId, Resident<'a>),
+    Lifted(HostId, Resident<'a>),
+    Was(HostId, Presence),
+}
+
+impl<'a> World<'a> {
+    pub fn new(cluster: &'a Cluster, work_limit: u64) -> Self {
+        let kinds = Kinds::new(cluster);
+        Self {
+            work: Work::new(work_limit),
+            cluster,
+            hosts: Vec::with_capacity(cluster.nodes().len()),
+            rooms: Vec::new(),
+            sites: 0,
+            admissions: Vec::new(),
+            topology: Topology::new(cluster, &kinds.all),
+            rules: kinds.all.iter().map(|_| None).collect(),
+            kinds,
+            log: Vec::new(),
+        }
+    }
+
+    /// Adds a node that exists, with its pods. This is never taken back.
+    pub fn add_node(&mut self, site: Site<'a>, presence: Presence) -> HostId {
+        self.sites += 1;
+        let id = self.push(Host::new(site, self.sites - 1, presence));
+        if self.topology.counts.is_started() {
+            self.load(id);
+        }
+        id
+    }
+
+    /// `daemons` are places among the cluster's DaemonSets.
+    pub fn mold(
+        &mut self,
+        site: Site<'a>,
+        daemons: &'a [usize],
+        reserved: &'a BTreeMap<String, i64>,
+    ) -> Mold<'a> {
+        self.sites += 1;
+        Mold {
+            site,
+            site_id: self.sites - 1,
+            daemons,
+            reserved,
+        }
+    }
+
+    /// Adds a host that has only its own pods.
+    pub fn open(&mut self, mold: Mold<'a>) -> HostId {
+        let mut host = Host::new(mold.site, mold.site_id, Presence::Open);
+        host.loaded = true;
+        for (resource, amount) in mold.reserved {
+            host.reserve(resource, *amount);
+        }
+        self.work.charge(2 * MATCH);
+        let id = self.push(host);
+        self.log.push(Change::Opened);
+        for &kind in mold.daemons {
+            let (pod, guest) = (None, false);
+            self.place(id, Resident { kind, pod, guest });
+        }
+        id
+    }
+
+    fn push(&mut self, host: Host<'a>) -> HostId {
+        let id = self.hosts.len();
+        self.topology.counts.include(id, &host, &mut self.work);
+        self.rooms.push(host.room(true));
+        self.hosts.push(host);
+        id
+    }
+
+    pub fn load(&mut self, id: HostId) {
+        let host = &mut self.hosts[id];
+        if std::mem::replace(&mut host.loaded, true) {
+            return;
+        }
+        for pod in self.cluster.pods_on(&host.site.node.name) {
+            match self.resident(pod, false) {
+                Some(resident) => self.add(id, resident),
+                // What a pod without a shape takes is not known, so nothing else fits.
+                None => self.hosts[id].reserve("pods", i64::MAX),
+            }
+        }
+        self.rooms[id] = self.hosts[id].room(true);
+    }
+
+    pub fn host_count(&self) -> usize {
+        self.hosts.len()
+    }
+
+    pub fn site(&self, host: HostId) -> Site<'a> {
+        self.hosts[host].site
+    }
+
+    pub fn presence(&self, host: HostId) -> Presence {
+        self.hosts[host].presence
+    }
+
+    /// A host's allocatable CPU and memory, each at least 1.
+    pub fn size(&self, host: HostId) -> [f64; 2] {
+        let [cpu, memory, _] = self.hosts[host].allocatable;
+        [cpu.max(1) as f64, memory.max(1) as f64]
+    }
+
+    /// No pod that asks for more than this fits.
+    pub fn room(&self, host: HostId) -> &Basics {
+        &self.rooms[host]
+    }
+
+    /// The first pod that this decision has placed on a host.
+    pub fn guest(&self, host: HostId) -> Option<&'a Pod> {
+        let mut residents = self.hosts[host].residents.iter();
+        residents.find(|resident| resident.guest)?.pod
+    }
+
+    pub fn kind(&self, kind: KindId) -> &Kind<'a> {
+        &self.kinds.all[kind]
+    }
+
+    pub fn kind_of(&self, pod: &Pod) -> Option<KindId> {
+        self.kinds.of_shape(pod.shape)
+    }
+
+    /// Kinds of one class are admitted by the same nodes.
+    pub fn class(&mut self, kind: KindId) -> usize {
+        self.kinds.class(kind)
+    }
+
+    pub fn resident(&self, pod: &'a Pod, guest: bool) -> Option<Resident<'a>> {
+        let (kind, pod) = (self.kind_of(pod)?, Some(pod));
+        Some(Resident { kind, pod, guest })
+    }
+
+    /// The filters on labels and taints.
+    pub fn admits(&mut self, kind: KindId, host: HostId) -> Result<(), Misfit> {
+        let (class, host) = (self.kinds.class(kind), &self.hosts[host]);
+        if self.admissions.len() <= class {
+            self.admissions.resize(class + 1, Vec::new());
+        }
+        let answers = &mut self.admissions[class];
+        if answers.len() <= host.site_id {
+            self.work.charge((self.sites - answers.len()) / 4);
+            answers.resize(self.sites, None);
+        }
+        self.work.charge(2);
+        *answers[host.site_id].get_or_insert_with(|| {
+            self.work.charge(MATCH);
+            host.site.admits(self.kinds.all[kind].shape)
+        })
+    }
+
+    /// The filters that look at this host alone.
+    pub fn check_alone(&mut self, kind: KindId, pod: &Pod, host: HostId) -> Result<(), Misfit> {
+        if self.presence(host) != Presence::Open {
+            return Err(Misfit::Shut);
+        }
+        self.admits(kind, host)?;
+        self.load(host);
+        let kind = &self.kinds.all[kind];
+        let parts = kind.extras.len() + kind.shape.host_ports.len() + pod.attachments.len().pow(2);
+        self.work.charge(CHECK * (1 + parts));
+        self.hosts[host].check(kind, pod)
+    }
+
+    /// All the filters.
+    pub fn check(&mut self, kind: KindId, pod: &Pod, host: HostId) -> Result<(), Misfit> {
+        self.check_alone(kind, pod, host)?;
+        if self.rules[kind].is_none() {
+            self.rules[kind] = Some(Box::new(self.compile(kind)));
+        }
+        self.rules[kind].iter().try_for_each(|rules| {
+            self.work.charge(CHECK * rules.len());
+            self.topology.check(rules, host)
+        })
+    }
+
+    fn compile(&mut self, kind: KindId) -> Rules {
+        let shape = self.kind(kind).shape;
+        if !self.topology.concerns(shape, &mut self.work) {
+            return Rules::default();
+        }
+        if !self.topology.counts.is_started() {
+            (0..self.hosts.len()).for_each(|host| self.load(host));
+            self.topology
+                .counts
+                .start(self.kinds.all.len(), &self.hosts);
+        }
+        let (kinds, work) = (&self.kinds.all, &mut self.work);
+        self.topology.compile(shape, kinds, &self.hosts, work)
+    }
+
+    /// Numbers of which one must rise before a misfit that yields to more pods can be lifted.
+    pub fn levels(&self, kind: KindId) -> impl Iterator<Item = i64> {
+        let rules = self.rules[kind].iter();
+        rules.flat_map(|rules| self.topology.levels(rules))
+    }
+
+    /// Puts a pod on a host, whether it fits or not.
+    pub fn place(&mut self, host: HostId, resident: Resident<'a>) {
+        self.load(host);
+        self.work.charge(CHECK);
+        self.add(host, resident);
+        self.log.push(Change::Placed(host, resident));
+    }
+
+    /// Takes the pods that pass a test off a host.
+    pub fn lift(&mut self, host: HostId, test: impl Fn(&Pod) -> bool) -> Vec<Resident<'a>> {
+        self.load(host);
+        let residents = self.hosts[host].residents.iter().copied();
+        let lifted: Vec<Resident> = residents.filter(|x| x.pod.is_some_and(&test)).collect();
+        self.work.charge(CHECK * lifted.len());
+        for &resident in lifted.iter().rev() {
+            self.remove(host, resident);
+            self.log.push(Change::Lifted(host, resident));
+        }
+        lifted
+    }
+
+    pub fn set_presence(&mut self, host: HostId, presence: Presence) {
+        self.log.push(Change::Was(host, self.presence(host)));
+        self.switch(host, presence);
+    }
+
+    /// A point to which [`Self::roll_back`] returns.
+    pub fn mark(&self) -> usize {
+        self.log.len()
+    }
+
+    pub fn roll_back(&mut self, mark: usize) {
+        while self.log.len() > mark {
+            match self.log.pop() {
+                Some(Change::Placed(host, resident)) => self.remove(host, resident),
+                Some(Change::Lifted(host, resident)) => self.add(host, resident),
+                Some(Change::Was(host, presence)) => self.switch(host, presence),
+                Some(Change::Opened) => {
+                    self.switch(self.hosts.len() - 1, Presence::Gone);
+                    self.topology.counts.pop_host();
+                    self.hosts.pop();
+                    self.rooms.pop();
+                }
+                None => {}
+            }
+        }
+    }
+
+    fn add(&mut self, id: HostId, resident: Resident<'a>) {
+        self.hosts[id].add(&self.kinds.all[resident.kind], resident);
+        self.recount(id, &resident, 1);
+    }
+
+    fn remove(&mut self, id: HostId, resident: Resident<'a>) {
+        self.hosts[id].remove(&self.kinds.all[resident.kind], resident);
+        self.recount(id, &resident, -1);
+    }
+
+    fn recount(&mut self, id: HostId, resident: &Resident, sign: i32) {
+        self.rooms[id] = self.hosts[id].room(true);
+        let counters = self.topology.counts.count(id, resident, sign);
+        self.work.charge(CHECK * counters);
+    }
+
+    fn switch(&mut self, id: HostId, presence: Presence) {
+        let (host, counts) = (&mut self.hosts[id], &mut self.topology.counts);
+        let mut updates = 0;
+        for resident in &host.residents {
+            updates += 2 * counts.count(id, resident, -1);
+        }
+        host.presence = presence;
+        counts.include(id, host, &mut self.work);
+        for resident in &host.residents {
+            counts.count(id, resident, 1);
+        }
+        self.rooms[id] = host.room(true);
+        self.work.charge(CHECK * updates);
+    }
+}

@@ -1,0 +1,191 @@
+//! What both decisions start with: the memory, brought up to date with what has happened.
+
+use plimsoll_proto::rules::{MachineState, machine_state, provision_time_ms};
+use plimsoll_proto::v1::{
+    Decision, Ending, Group, Operation, Outcome, Reason, ReasonCode, Situation,
+};
+use plimsoll_proto::{Cluster, words};
+use prost::Message;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::answer::Answer;
+use crate::memory::{GroupRecord, Memory, digest};
+
+const MOST_DECLARED_TAINTS: usize = 32;
+
+pub struct Round<'a> {
+    pub cluster: &'a Cluster,
+    pub operations: &'a [Operation],
+    pub now: i64,
+    pub seed: u64,
+    pub work_limit: u64,
+    pub memory: Memory,
+    pub answer: Answer,
+    /// Machines that are not deleting, by group id.
+    alive: FxHashMap<&'a str, i32>,
+}
+
+impl<'a> Round<'a> {
+    pub fn run(
+        cluster: &'a Cluster,
+        situation: &'a Situation,
+        work_limit: u64,
+        decide: fn(&mut Round<'a>),
+    ) -> Decision {
+        let mut round = Self {
+            cluster,
+            operations: &situation.operations,
+            now: situation.now_unix_ms,
+            seed: situation.seed,
+            work_limit,
+            memory: Memory::read(&situation.memory),
+            answer: Answer::new(situation.now_unix_ms),
+            alive: FxHashMap::default(),
+        };
+        if let Some(reason) = halted(cluster) {
+            // Nothing is watched while scaling is halted, so no node's time stays unbroken.
+            round.memory.unneeded_since.clear();
+            round.answer.explain_cluster(reason);
+        } else {
+            round.read_groups();
+            for outcome in &situation.outcomes {
+                round.read_outcome(outcome);
+            }
+            round.read_machines();
+            decide(&mut round);
+        }
+        round.answer.finish(round.memory.write(cluster))
+    }
+
+    /// Whether any group has, or is being given, more replicas than Machines.
+    pub fn has_unbuilt_replicas(&self) -> bool {
+        let alive = |id: &str| self.alive.get(id).copied().unwrap_or(0);
+        let mut groups = self.cluster.groups().values();
+        groups.any(|group| group.replicas > alive(&group.id))
+            || self.operations.iter().any(is_increase)
+    }
+
+    pub fn backed_off(&self, group: &Group) -> Option<Reason> {
+        self.memory
+            .groups
+            .get(&group.id)?
+            .backed_off(group, self.now)
+    }
+
+    fn read_groups(&mut self) {
+        let (cluster, now) = (self.cluster, self.now);
+        let records = &mut self.memory.groups;
+        records.retain(|id, _| cluster.groups().contains_key(id));
+        for group in cluster.groups().values() {
+            let record = self.memory.group(group);
+            note_declaration(record, group, now);
+            record.forget_old_failures(cluster.health_policy(), now);
+            if !record.culprits.is_empty() {
+                let members = cluster.members(&group.id);
+                let present: FxHashSet<u64> = members.map(|x| digest(&x.id)).collect();
+                record.culprits.retain(|culprit| present.contains(culprit));
+            }
+        }
+        let reset = cluster.health_policy().backoff_reset_ms;
+        let setbacks = &mut self.memory.setbacks;
+        setbacks.retain(|_, setback| now.saturating_sub(setback.at) < reset);
+    }
+
+    /// An outcome comes in many requests, so each effect depends on its end time alone.
+    fn read_outcome(&mut self, outcome: &Outcome) {
+        let Some(operation) = &outcome.operation else {
+            return;
+        };
+        let Some(record) = self.memory.groups.get_mut(&operation.group) else {
+            return;
+        };
+        let (at, is_removal) = (outcome.ended_unix_ms, !operation.machine.is_empty());
+        let policy = self.cluster.health_policy();
+        let is_recent = self.now.saturating_sub(at) < policy.backoff_reset_ms;
+        match outcome.ending() {
+            Ending::Done if is_removal => record.shrank_at = record.shrank_at.max(Some(at)),
+            Ending::Done if is_increase(operation) => record.grew_at = record.grew_at.max(Some(at)),
+            Ending::Failed if is_removal => {
+                record.removal_failed_at = record.removal_failed_at.max(Some(at));
+                if is_recent {
+                    let setback = self.memory.setbacks.entry(digest(&operation.machine));
+                    let setback = setback.or_default();
+                    if setback.failures == 0 || at > setback.at {
+                        setback.at = at;
+                        setback.failures = setback.failures.saturating_add(1);
+                    }
+                }
+            }
+            Ending::Failed if Some(at) > record.resize_failed_at => {
+                record.resize_failed_at = Some(at);
+                record.back_off(policy, at, &format!("a resize failed: {}", outcome.message));
+                record.forget_old_failures(policy, self.now);
+            }
+            _ => {}
+        }
+    }
+
+    /// One pass, with no look-up for a machine that has a node: it runs on every change.
+    fn read_machines(&mut self) {
+        let cluster = self.cluster;
+        for machine in cluster.machines().values().filter(|x| !x.deleting) {
+            *self.alive.entry(&machine.group).or_default() += 1;
+            if !machine.node.is_empty() {
+                continue;
+            }
+            let Some(record) = self.memory.groups.get_mut(&machine.group) else {
+                continue;
+            };
+            let time = provision_time_ms(cluster, cluster.group_of(machine));
+            let what = match machine_state(cluster, machine, self.now) {
+                MachineState::Failed => "failed".to_owned(),
+                MachineState::NeverJoined => format!("had no node after {}", words::duration(time)),
+                _ => {
+                    let deadline = machine.created_unix_ms.saturating_add(time);
+                    self.answer.wake_at(deadline);
+                    continue;
+                }
+            };
+            record.blame(cluster.health_policy(), self.now, machine, &what);
+        }
+    }
+}
+
+pub fn is_increase(operation: &Operation) -> bool {
+    operation.machine.is_empty() && operation.to > operation.from
+}
+
+fn halted(cluster: &Cluster) -> Option<Reason> {
+    let why = match cluster.policy() {
+        policy if !policy.halted.is_empty() => &policy.halted,
+        // Its zeros would make every booting machine look overdue.
+        policy if policy.health.is_none() => "the snapshot has no health policy",
+        _ => return None,
+    };
+    let reason = Reason::new(ReasonCode::Halted, format!("scaling is halted: {why}"));
+    Some(reason.with_remedy("Scaling resumes as soon as that is put right."))
+}
+
+/// What was learned about a group's nodes does not survive an edit.
+fn note_declaration(record: &mut GroupRecord, group: &Group, now: i64) {
+    let declared = group.template.as_ref().map(Message::encode_to_vec);
+    let declaration = digest(declared.unwrap_or_default())
+        ^ digest(&group.uid).rotate_left(1)
+        ^ group.template_key;
+    if record.declaration == declaration {
+        return;
+    }
+    if record.declaration != 0 {
+        // Creation times are in whole seconds.
+        record.edited_at = Some(now.saturating_sub(now.rem_euclid(1000)));
+    }
+    record.declaration = declaration;
+    record.sample.clear();
+    for taint in group.template.iter().flat_map(|template| &template.taints) {
+        let key = digest(&taint.key);
+        if !record.declared_taints.contains(&key) {
+            record.declared_taints.insert(0, key);
+            record.declared_taints.truncate(MOST_DECLARED_TAINTS);
+        }
+    }
+}

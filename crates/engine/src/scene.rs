@@ -1,0 +1,222 @@
+//! The cluster as it will be once what is in flight has happened.
+
+use plimsoll_proto::Cluster;
+use plimsoll_proto::rules::{MachineState, is_ready};
+use plimsoll_proto::v1::{Node, Pod, PodState};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::place::{HostId, Mold, Presence, Site, World, never_placed};
+use crate::round::Round;
+use crate::survey::{GroupView, Member, Survey, belongs_to_node};
+
+/// Where a host comes from. Groups are given by their place in the survey.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Origin {
+    Existing,
+    Arriving(usize),
+    Planned(usize),
+}
+
+pub struct Scene<'a> {
+    pub world: World<'a>,
+    /// By host.
+    pub origins: Vec<Origin>,
+    /// By group.
+    pub molds: Vec<Option<Mold<'a>>>,
+    /// By group, then by member.
+    pub member_hosts: Vec<Vec<Option<HostId>>>,
+    /// Pods on nodes that are being removed. Each will be pending once it is evicted.
+    pub displaced: Vec<&'a Pod>,
+    cluster: &'a Cluster,
+    /// Nodes with a problem, which give no room.
+    troubled: FxHashSet<&'a str>,
+    /// More empty hosts than this in one group would change nothing.
+    most_empty_hosts: usize,
+}
+
+/// Whether a node was left closed by a removal that has ended, so that the sweep will reopen it.
+pub fn is_reopening(view: &GroupView, node: &Node) -> bool {
+    node.is_closed() && !node.updating && (node.claimed || view.group.bounds.is_some())
+}
+
+impl<'a> Scene<'a> {
+    pub fn new(round: &Round<'a>, survey: &'a Survey<'a>) -> Self {
+        let cluster = round.cluster;
+        let mut scene = Self {
+            world: World::new(cluster, round.work_limit),
+            origins: Vec::new(),
+            molds: Vec::new(),
+            member_hosts: Vec::new(),
+            displaced: Vec::new(),
+            cluster,
+            troubled: cluster
+                .problems()
+                .values()
+                .map(|x| x.node.as_str())
+                .collect(),
+            most_empty_hosts: cluster.unbound_pods().count() + 1,
+        };
+        for node in &survey.ungrouped {
+            let leaving =
+                node.deleting || cluster.machine_of(&node.name).is_some_and(|x| x.deleting);
+            let site = Site {
+                node,
+                reopened: node.claimed,
+            };
+            if leaving {
+                scene.add_leaving(node, round.now);
+            } else {
+                scene.add_existing(site, is_ready(cluster.health_policy(), node));
+            }
+        }
+        for (index, view) in survey.groups.iter().enumerate() {
+            let template = view.template.as_ref();
+            let mold =
+                template.map(|x| scene.world.mold(Site::of(&x.node), &x.daemons, &x.reserved));
+            scene.molds.push(mold);
+            let members = view.members.iter();
+            let hosts = members
+                .map(|x| scene.add_member(index, view, x, round.now))
+                .collect();
+            scene.member_hosts.push(hosts);
+            scene.add_empty(Origin::Arriving(index), view.coming as usize);
+        }
+        scene.hold_nominations();
+        scene
+    }
+
+    /// Adds nodes of a group that have no Machine yet.
+    pub fn add_empty(&mut self, origin: Origin, nodes: usize) {
+        for _ in 0..nodes.min(self.most_empty_hosts) {
+            if self.world.work.is_exhausted() || self.open(origin).is_none() {
+                break;
+            }
+        }
+    }
+
+    /// Adds one node from a group's template, if it has one.
+    pub fn open(&mut self, origin: Origin) -> Option<HostId> {
+        let (Origin::Arriving(group) | Origin::Planned(group)) = origin else {
+            return None;
+        };
+        let host = self.world.open(self.molds[group]?);
+        self.origins.push(origin);
+        Some(host)
+    }
+
+    pub fn roll_back(&mut self, mark: usize) {
+        self.world.roll_back(mark);
+        self.origins.truncate(self.world.host_count());
+    }
+
+    /// The hosts that take pods, and either exist or do not.
+    pub fn open_hosts(&self, existing: bool) -> Vec<HostId> {
+        let hosts = 0..self.origins.len();
+        hosts
+            .filter(|host| (self.origins[*host] == Origin::Existing) == existing)
+            .filter(|host| self.world.presence(*host) == Presence::Open)
+            .collect()
+    }
+
+    fn add_member(
+        &mut self,
+        group: usize,
+        view: &'a GroupView,
+        member: &'a Member,
+        now: i64,
+    ) -> Option<HostId> {
+        let Some(node) = member.node else {
+            let is_coming = member.state == MachineState::Booting && !member.leaving;
+            return is_coming
+                .then(|| self.open(Origin::Arriving(group)))
+                .flatten();
+        };
+        if member.leaving {
+            return Some(self.add_leaving(node, now));
+        }
+        if let (Some(expected), Some(template)) = (&member.expected, &view.template)
+            && !self.troubled.contains(node.name.as_str())
+        {
+            let mold = self
+                .world
+                .mold(Site::of(expected), &template.daemons, &template.reserved);
+            let host = self.world.open(mold);
+            self.origins.push(Origin::Arriving(group));
+            for pod in self.cluster.pods_on(&node.name) {
+                if !belongs_to_node(self.cluster, pod)
+                    && let Some(resident) = self.world.resident(pod, false)
+                {
+                    self.world.place(host, resident);
+                }
+            }
+            return Some(host);
+        }
+        let site = Site {
+            node,
+            reopened: is_reopening(view, node),
+        };
+        Some(self.add_existing(site, member.state == MachineState::Ready))
+    }
+
+    fn add_existing(&mut self, site: Site<'a>, ready: bool) -> HostId {
+        let gives_room = ready && !self.troubled.contains(site.node.name.as_str());
+        let presence = if gives_room {
+            Presence::Open
+        } else {
+            Presence::Shut
+        };
+        self.origins.push(Origin::Existing);
+        self.world.add_node(site, presence)
+    }
+
+    /// A pod that only an emptied node keeps from spreading needs no new node: that one is about
+    /// to vanish. A drain may take hours, so a node with pods still counts as a domain.
+    fn add_leaving(&mut self, node: &'a Node, now: i64) -> HostId {
+        let cluster = self.cluster;
+        let host = self.world.add_node(Site::of(node), Presence::Closed);
+        self.origins.push(Origin::Existing);
+        let lifted = self.world.lift(host, |pod| !belongs_to_node(cluster, pod));
+        let pods = lifted.iter().filter_map(|resident| resident.pod);
+        if pods
+            .clone()
+            .all(|pod| pod.gone_by_unix_ms.is_some_and(|gone| gone <= now))
+        {
+            self.world.lift(host, |_| true);
+            self.world.set_presence(host, Presence::Gone);
+        }
+        // The replacement of a terminating pod is in the snapshot already.
+        let homeless = pods.filter(|pod| pod.gone_by_unix_ms.is_none());
+        let homeless: Vec<&Pod> = homeless.filter(|pod| self.needs_room(pod)).collect();
+        self.displaced.extend(homeless);
+        host
+    }
+
+    /// Whether room must be kept for a pod that has no node, or is about to lose it.
+    pub fn needs_room(&self, pod: &Pod) -> bool {
+        let kind = self.world.kind_of(pod).map(|kind| self.world.kind(kind));
+        kind.is_some_and(|kind| !kind.expendable && never_placed(kind.shape).is_none())
+    }
+
+    fn hold_nominations(&mut self) {
+        let pods = self.cluster.unbound_pods();
+        let mut nominated = pods
+            .filter(|pod| pod.state() == PodState::Nominated)
+            .peekable();
+        if nominated.peek().is_none() {
+            return;
+        }
+        let hosts = 0..self.world.host_count();
+        let by_name: FxHashMap<&str, HostId> = hosts
+            .map(|host| (self.world.site(host).node.name.as_str(), host))
+            .collect();
+        for pod in nominated.filter(|pod| !pod.node.is_empty()) {
+            if let (Some(&host), Some(resident)) = (
+                by_name.get(pod.node.as_str()),
+                self.world.resident(pod, true),
+            ) && self.needs_room(pod)
+            {
+                self.world.place(host, resident);
+            }
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! The gRPC service: it keeps the last snapshot, so that later requests carry only deltas.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use plimsoll_proto::Cluster;
+use plimsoll_proto::v1::engine_service_server::EngineService;
+use plimsoll_proto::v1::{
+    Decision, ScaleDownRequest, ScaleDownResponse, ScaleUpRequest, ScaleUpResponse, Situation,
+};
+use tonic::{Request, Response, Status};
+
+/// Serves [`crate::scale_up`] and [`crate::scale_down`]. Clones share one cache.
+#[derive(Clone, Debug, Default)]
+pub struct Engine {
+    held: Arc<Mutex<Option<Held>>>,
+}
+
+#[derive(Debug)]
+struct Held {
+    revision: String,
+    cluster: Cluster,
+}
+
+impl Engine {
+    fn answer(
+        &self,
+        situation: Option<Situation>,
+        decide: fn(&Cluster, &Situation) -> Decision,
+    ) -> Result<Option<Decision>, Status> {
+        let mut situation =
+            situation.ok_or_else(|| Status::invalid_argument("the request has no situation"))?;
+        // The snapshot is out of its slot while it is in use, so a panic leaves no half-applied delta.
+        let mut slot = self.held.lock().unwrap_or_else(PoisonError::into_inner);
+        let cluster = current(&mut slot, &mut situation)?;
+        let mut decision = decide(&cluster, &situation);
+        tracing::debug!(
+            revision = ?situation.revision,
+            resizes = decision.plan.as_ref().map_or(0, |plan| plan.resizes.len()),
+            removals = decision.plan.as_ref().map_or(0, |plan| plan.removals.len()),
+            memory_bytes = decision.memory.len(),
+            "decided"
+        );
+        if !situation.revision.is_empty() {
+            decision.held_revision.clone_from(&situation.revision);
+            *slot = Some(Held {
+                revision: situation.revision,
+                cluster,
+            });
+        }
+        Ok(Some(decision))
+    }
+}
+
+/// The cluster that the situation describes.
+fn current(slot: &mut Option<Held>, situation: &mut Situation) -> Result<Cluster, Status> {
+    if let Some(snapshot) = situation.snapshot.take() {
+        // Dropped first, so that two snapshots are never indexed at once.
+        *slot = None;
+        return Ok(snapshot.into());
+    }
+    if situation.base_revision.is_empty() {
+        return Err(Status::invalid_argument(
+            "the situation has neither a snapshot nor a base_revision",
+        ));
+    }
+    if let Some(mut held) = slot.take_if(|held| held.revision == situation.base_revision) {
+        held.cluster
+            .apply(situation.delta.take().unwrap_or_default());
+        return Ok(held.cluster);
+    }
+    // A retry after a lost reply finds its delta already applied.
+    slot.take_if(|held| held.revision == situation.revision)
+        .map(|held| held.cluster)
+        .ok_or_else(|| Status::failed_precondition("the engine does not hold base_revision"))
+}
+
+#[tonic::async_trait]
+impl EngineService for Engine {
+    async fn scale_up(
+        &self,
+        request: Request<ScaleUpRequest>,
+    ) -> Result<Response<ScaleUpResponse>, Status> {
+        let decision = self.answer(request.into_inner().situation, crate::scale_up)?;
+        Ok(Response::new(ScaleUpResponse { decision }))
+    }
+
+    async fn scale_down(
+        &self,
+        request: Request<ScaleDownRequest>,
+    ) -> Result<Response<ScaleDownResponse>, Status> {
+        let decision = self.answer(request.into_inner().situation, crate::scale_down)?;
+        Ok(Response::new(ScaleDownResponse { decision }))
+    }
+}

@@ -1,0 +1,176 @@
+//! The state of each group: its members, what is on its way, and what a new node would be like.
+
+mod declared;
+mod health;
+mod sample;
+mod template;
+
+use plimsoll_proto::rules::{Account, Ledger, MachineState, machine_state};
+use plimsoll_proto::rules::{provision_time_ms, startup_time_ms};
+use plimsoll_proto::v1::{Group, Machine, Node, Owner, Pod, Reason};
+use plimsoll_proto::{Cluster, words};
+use rustc_hash::FxHashSet;
+
+pub use template::{Template, no_template};
+
+use crate::answer::count;
+use crate::round::Round;
+
+pub struct Survey<'a> {
+    /// In the order of their ids.
+    pub groups: Vec<GroupView<'a>>,
+    /// Nodes that are in no group.
+    pub ungrouped: Vec<&'a Node>,
+    /// Why the whole cluster may not be scaled.
+    pub unhealthy: Option<Reason>,
+}
+
+pub struct GroupView<'a> {
+    pub group: &'a Group,
+    pub members: Vec<Member<'a>>,
+    pub template: Option<Template>,
+    /// Replicas that have no Machine yet, and are expected to get one.
+    pub coming: u32,
+    /// Replicas that have had no Machine for the provision time.
+    pub overdue: u32,
+    /// Why the group may not grow.
+    pub unhealthy: Option<Reason>,
+}
+
+pub struct Member<'a> {
+    pub machine: &'a Machine,
+    pub node: Option<&'a Node>,
+    pub state: MachineState,
+    /// Whether it is being removed, by us or by anyone.
+    pub leaving: bool,
+    /// Whether its node is within the startup time.
+    pub young: bool,
+    /// What its node will be like, if that is still on its way.
+    pub expected: Option<Node>,
+}
+
+impl Member<'_> {
+    pub fn is_ailing(&self) -> bool {
+        match self.state {
+            MachineState::Ready | MachineState::Booting | MachineState::Deleting => false,
+            MachineState::Starting => self.expected.is_none(),
+            _ => true,
+        }
+    }
+}
+
+impl<'a> Survey<'a> {
+    pub fn take(round: &mut Round<'a>, ledger: &Ledger) -> Self {
+        let cluster = round.cluster;
+        let mut claimed = FxHashSet::default();
+        let hints = declared::Hints::new(cluster);
+        let mut groups = Vec::with_capacity(cluster.groups().len());
+        for group in cluster.groups().values() {
+            let mut members = members(round, ledger, group, &mut claimed);
+            let template = template::learn(round, group, &mut members, &hints);
+            health::watch(round, group, &members, template.as_ref());
+            let (coming, overdue) = match ledger.account(&group.id) {
+                Some(account) => unbuilt(round, group, account, &members),
+                None => (0, 0),
+            };
+            groups.push(GroupView {
+                group,
+                unhealthy: health::of_group(cluster, group, &members),
+                members,
+                template,
+                coming,
+                overdue,
+            });
+        }
+        let nodes = cluster.nodes().values();
+        let ungrouped: Vec<&Node> = nodes
+            .filter(|node| !claimed.contains(node.name.as_str()))
+            .collect();
+        Self {
+            unhealthy: health::of_cluster(round, &groups, &ungrouped),
+            groups,
+            ungrouped,
+        }
+    }
+}
+
+fn members<'a>(
+    round: &Round<'a>,
+    ledger: &Ledger,
+    group: &'a Group,
+    claimed: &mut FxHashSet<&'a str>,
+) -> Vec<Member<'a>> {
+    let cluster = round.cluster;
+    let startup_time = startup_time_ms(cluster, Some(group));
+    let member = |machine: &'a Machine| {
+        let mut node = cluster.node_of(machine);
+        let mut state = machine_state(cluster, machine, round.now);
+        // Of two machines that name one node, only the first stands for it.
+        if node.take_if(|node| !claimed.insert(&node.name)).is_some() && !machine.deleting {
+            state = MachineState::Lost;
+        }
+        Member {
+            machine,
+            node,
+            state,
+            leaving: machine.deleting
+                || ledger.is_leaving(machine)
+                || node.is_some_and(|node| node.deleting),
+            young: node.is_some_and(|x| round.now.saturating_sub(x.created_unix_ms) < startup_time),
+            expected: None,
+        }
+    };
+    cluster.members(&group.id).map(member).collect()
+}
+
+/// The replicas without a Machine: those that are coming, and those that are overdue.
+fn unbuilt(round: &mut Round, group: &Group, account: &Account, members: &[Member]) -> (u32, u32) {
+    let increase = (i64::from(account.size) - i64::from(group.replicas)).max(0);
+    let in_flight = |machine: &Machine| round.operations.iter().any(|x| x.machine == machine.id);
+    let staying = members
+        .iter()
+        .filter(|x| !(x.machine.deleting || x.leaving && in_flight(x.machine)));
+    let missing = i64::from(account.least) + increase - staying.count() as i64;
+    // A paused controller builds nothing, and that is no failure.
+    let missing = u32::try_from(missing)
+        .ok()
+        .filter(|_| group.frozen.is_empty());
+
+    let time = provision_time_ms(round.cluster, Some(group));
+    let record = round.memory.group(group);
+    record.count_unbuilt(missing.unwrap_or(0), round.now);
+    let (mut coming, mut overdue, mut newly_overdue) = (0, 0, 0);
+    for batch in &mut record.unbuilt {
+        let deadline = batch.since.saturating_add(time);
+        if round.now < deadline {
+            round.answer.wake_at(deadline);
+            coming += batch.replicas;
+        } else {
+            overdue += batch.replicas;
+            if !std::mem::replace(&mut batch.overdue, true) {
+                newly_overdue += batch.replicas;
+            }
+        }
+    }
+    if newly_overdue > 0 {
+        let replicas = count(newly_overdue as usize, "replica");
+        let cause = format!("{replicas} had no Machine after {}", words::duration(time));
+        record.back_off(round.cluster.health_policy(), round.now, &cause);
+    }
+    (coming, overdue)
+}
+
+/// Whether the pod comes and goes with its node.
+pub fn belongs_to_node(cluster: &Cluster, pod: &Pod) -> bool {
+    matches!(owner(cluster, pod), Owner::DaemonSet | Owner::Mirror)
+}
+
+fn owner(cluster: &Cluster, pod: &Pod) -> Owner {
+    let facts = cluster.shape(pod.shape).and_then(|x| x.drain.as_ref());
+    facts.map_or(Owner::Unspecified, |facts| facts.owner())
+}
+
+fn runs_workload(cluster: &Cluster, node: &Node) -> bool {
+    let mut pods = cluster.pods_on(&node.name);
+    pods.any(|pod| !belongs_to_node(cluster, pod))
+}

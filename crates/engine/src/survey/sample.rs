@@ -1,0 +1,152 @@
+//! What one real node tells about the next one of its group.
+
+use std::collections::BTreeMap;
+
+use plimsoll_proto::keys::{CANDIDATE_TAINT, REMOVAL_TAINT};
+use plimsoll_proto::rules::is_startup_taint;
+use plimsoll_proto::v1::{HealthPolicy, Node, Owner, Shape, Taint};
+use plimsoll_proto::{Cluster, Labels};
+use prost::Message;
+
+use super::owner;
+use crate::place::{OWN_NAME, Site, is_hard};
+
+/// Amounts by resource name.
+pub type Resources = BTreeMap<String, i64>;
+
+pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
+
+/// Taints that tell a node's present state, which a new node does not inherit.
+const PASSING_TAINTS: [&str; 15] = [
+    REMOVAL_TAINT,
+    CANDIDATE_TAINT,
+    "node.kubernetes.io/not-ready",
+    "node.kubernetes.io/unreachable",
+    "node.kubernetes.io/unschedulable",
+    "node.kubernetes.io/memory-pressure",
+    "node.kubernetes.io/disk-pressure",
+    "node.kubernetes.io/network-unavailable",
+    "node.kubernetes.io/pid-pressure",
+    "node.kubernetes.io/out-of-service",
+    "node.cloudprovider.kubernetes.io/uninitialized",
+    "node.cloudprovider.kubernetes.io/shutdown",
+    "node.cluster.x-k8s.io/uninitialized",
+    "cloud.google.com/impending-node-termination",
+    "NodeWithImpairedVolumes",
+];
+const STATUS_TAINT_PREFIX: &str = "status-taint.cluster-autoscaler.kubernetes.io/";
+
+/// A node without its name or its passing state. This is the form that is remembered.
+#[derive(Clone, PartialEq, Message)]
+pub struct Sample {
+    #[prost(message, required, tag = "1")]
+    pub node: Node,
+    /// What the node's own pods request beyond what the DaemonSets' specs tell: mirror pods, and
+    /// containers that admission adds.
+    #[prost(btree_map = "string, int64", tag = "2")]
+    pub reserved: Resources,
+}
+
+impl Sample {
+    pub fn of(cluster: &Cluster, real: &Node) -> Self {
+        let hostname = real.labels.get(HOSTNAME_LABEL);
+        let mut labels = real.labels.clone();
+        // Local volumes are pinned by labels that repeat the node's name.
+        for value in labels.values_mut() {
+            if *value == real.name || Some(&*value) == hostname {
+                *value = OWN_NAME.into();
+            }
+        }
+        labels.insert(HOSTNAME_LABEL.into(), OWN_NAME.into());
+        let node = Node {
+            created_unix_ms: real.created_unix_ms,
+            labels,
+            taints: lasting(cluster.health_policy(), &real.taints)
+                .cloned()
+                .collect(),
+            capacity: real.capacity.clone(),
+            allocatable: real.allocatable.clone(),
+            volume_limits: real.volume_limits.clone(),
+            ..Node::default()
+        };
+
+        let mut reserved = Resources::new();
+        add_own_pods(&mut reserved, cluster, real, Owner::DaemonSet);
+        for (_, daemon) in daemons(cluster, &node) {
+            add_requests(&mut reserved, daemon, -1);
+        }
+        reserved.retain(|_, amount| *amount > 0);
+        add_own_pods(&mut reserved, cluster, real, Owner::Mirror);
+        Self { node, reserved }
+    }
+}
+
+/// The DaemonSets that select a node, each with its place among all of them.
+pub fn daemons<'a>(cluster: &'a Cluster, node: &Node) -> impl Iterator<Item = (usize, &'a Shape)> {
+    let shapes = cluster
+        .daemon_sets()
+        .values()
+        .filter_map(|x| x.pod.as_ref());
+    shapes
+        .enumerate()
+        .filter(|(_, shape)| Site::of(node).admits(shape).is_ok())
+}
+
+fn add_own_pods(sum: &mut Resources, cluster: &Cluster, node: &Node, kind: Owner) {
+    let pods = cluster.pods_on(&node.name);
+    let own = pods.filter(|pod| pod.gone_by_unix_ms.is_none() && owner(cluster, pod) == kind);
+    for shape in own.filter_map(|pod| cluster.shape(pod.shape)) {
+        add_requests(sum, shape, 1);
+    }
+}
+
+pub fn add_requests(sum: &mut Resources, shape: &Shape, times: i64) {
+    let requests = shape.requests.iter().map(|(name, x)| (name.as_str(), *x));
+    for (name, amount) in requests.chain([("pods", 1)]) {
+        let total = sum.entry(name.into()).or_default();
+        *total = total.saturating_add(amount.max(0) * times);
+    }
+}
+
+/// The taints that keep pods off a node for good.
+pub fn lasting<'t>(policy: &HealthPolicy, taints: &'t [Taint]) -> impl Iterator<Item = &'t Taint> {
+    taints.iter().filter(|taint| {
+        let key = taint.key.as_str();
+        is_hard(taint)
+            && !PASSING_TAINTS.contains(&key)
+            && !key.starts_with(STATUS_TAINT_PREFIX)
+            && !is_startup_taint(policy, key)
+            && !policy.status_taints.contains(&taint.key)
+    })
+}
+
+/// The extended resources among these. A plugin adds them some time after the node is Ready.
+pub fn devices(resources: &Resources) -> impl Iterator<Item = (&String, &i64)> {
+    let present = resources.iter().filter(|(_, amount)| **amount > 0);
+    present.filter(|(name, _)| name.contains('/'))
+}
+
+pub fn lacks_device(node: &Node, expected: &Resources) -> bool {
+    devices(expected).any(|(name, _)| node.allocatable.get(name).is_none_or(|have| *have <= 0))
+}
+
+/// Gives a node the devices that it lacks.
+pub fn add_devices(node: &mut Node, expected: &Resources) {
+    for (name, amount) in devices(expected) {
+        for resources in [&mut node.capacity, &mut node.allocatable] {
+            let have = resources.entry(name.clone()).or_default();
+            if *have <= 0 {
+                *have = *amount;
+            }
+        }
+    }
+}
+
+/// Adds the labels whose keys are not there yet.
+pub fn add_labels(labels: &mut Labels, more: &Labels) {
+    for (key, value) in more {
+        if !labels.contains_key(key) {
+            labels.insert(key.clone(), value.clone());
+        }
+    }
+}

@@ -1,0 +1,214 @@
+//! Buys nodes for the pods that are left: each group bids, the expanders choose, and the rest is
+//! put up again, until no group can take another pod.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use super::balance;
+use super::expander::{self, Estimate};
+use super::market::{Market, Suitability};
+use crate::pack::{Packer, Queue};
+use crate::scene::{Origin, Scene};
+use crate::work::{CHECK, MATCH};
+
+/// The steps that may go into comparing groups. Past them, a bid is renewed only when it wins.
+const COMPARISON_STEPS: u64 = 10_000_000;
+/// With no more bidders than this, every bid is always renewed.
+const FEW_BIDDERS: usize = 8;
+/// The steps charged for asking the ledger.
+const HEADROOM: usize = 15 * MATCH;
+
+struct Bid {
+    group: usize,
+    /// The demands that suit the group.
+    queue: Queue,
+    /// `None` if its next node would take no pod, as things stood.
+    estimate: Option<Estimate>,
+    /// Whether nothing has been bought since the estimate.
+    is_fresh: bool,
+    /// Whether it can never win again.
+    is_out: bool,
+}
+
+struct Auction<'s, 'm, 'a> {
+    market: &'s mut Market<'m>,
+    scene: &'s mut Scene<'a>,
+    packer: &'s mut Packer<'a>,
+    suits: &'s Suitability,
+    /// An estimate stops at this many nodes, so that all bids together stay within their steps.
+    most_nodes: i32,
+}
+
+pub fn hold<'a>(
+    market: &mut Market,
+    scene: &mut Scene<'a>,
+    packer: &mut Packer<'a>,
+    suits: &Suitability,
+) {
+    let mut auction = Auction {
+        market,
+        scene,
+        packer,
+        suits,
+        most_nodes: 1,
+    };
+    let groups = 0..auction.market.offers.len();
+    let mut bids: Vec<Bid> = groups.filter_map(|group| auction.enter(group)).collect();
+    let steps_per_node: usize = bids.iter().map(|bid| bid.queue.len() + 100 * CHECK).sum();
+    auction.most_nodes = (COMPARISON_STEPS / steps_per_node.max(1) as u64).max(1) as i32;
+
+    let mut steps_left = COMPARISON_STEPS;
+    while !auction.packer.is_done() && !auction.scene.world.work.is_exhausted() {
+        if steps_left > 0 || bids.len() <= FEW_BIDDERS || bids.iter().all(|x| x.estimate.is_none())
+        {
+            let before = auction.scene.world.work.spent();
+            bids.iter_mut().for_each(|bid| auction.renew(bid));
+            steps_left = steps_left.saturating_sub(auction.scene.world.work.spent() - before);
+        }
+        bids.retain(|bid| !bid.is_out);
+        auction.scene.world.work.charge(bids.len() * CHECK);
+        let standing = || {
+            bids.iter()
+                .filter_map(|bid| Some((bid.group, bid.estimate.as_ref()?)))
+        };
+        let Some(winner) = expander::choose(auction.market, standing().collect()) else {
+            if bids.iter().all(|bid| bid.is_fresh) {
+                return;
+            }
+            continue;
+        };
+        auction
+            .market
+            .note_rivals(winner, standing().map(|(group, _)| group));
+        let Some(bid) = bids.iter_mut().find(|bid| bid.group == winner) else {
+            return;
+        };
+        auction.renew(bid);
+        if bid.estimate.is_some() {
+            bid.is_out = !auction.award(bid);
+            bids.iter_mut().for_each(|bid| bid.is_fresh = false);
+        }
+    }
+}
+
+impl Auction<'_, '_, '_> {
+    fn is_wanted(&self, group: usize, demand: usize) -> bool {
+        self.suits.holds(group, demand) && self.packer.demands[demand].next().is_some()
+    }
+
+    fn enter(&mut self, group: usize) -> Option<Bid> {
+        let demands = self.packer.demands.len();
+        self.scene.world.work.charge(2 * demands);
+        if !(0..demands).any(|demand| self.is_wanted(group, demand)) {
+            return None;
+        }
+        let mark = self.scene.world.mark();
+        let host = self.scene.open(Origin::Planned(group))?;
+        let mut queue = Queue::clone(&self.packer.queue(&mut self.scene.world, host));
+        self.scene.roll_back(mark);
+        queue.retain(|demand| self.is_wanted(group, demand));
+        Some(Bid {
+            group,
+            queue,
+            estimate: None,
+            is_fresh: false,
+            is_out: false,
+        })
+    }
+
+    fn headroom(&mut self, group: usize) -> i32 {
+        self.scene.world.work.charge(HEADROOM);
+        self.market.headroom(group).nodes
+    }
+
+    /// Works out what the group would buy, and takes it all back.
+    fn renew(&mut self, bid: &mut Bid) {
+        if std::mem::replace(&mut bid.is_fresh, true) {
+            return;
+        }
+        bid.estimate = None;
+        self.scene.world.work.charge(bid.queue.len());
+        bid.queue.retain(|demand| self.is_wanted(bid.group, demand));
+        let headroom = if bid.queue.len() > 0 {
+            self.headroom(bid.group)
+        } else {
+            0
+        };
+        bid.is_out |= headroom == 0;
+
+        let (mark, before) = (self.scene.world.mark(), self.packer.placed.len());
+        let mut nodes = 0;
+        while nodes < headroom.min(self.most_nodes)
+            && let Some(host) = self.scene.open(Origin::Planned(bid.group))
+            && self
+                .packer
+                .fill(&mut self.scene.world, host, &bid.queue, false)
+                > 0
+        {
+            nodes += 1;
+        }
+        if nodes > 0
+            && let Some(template) = &self.market.offers[bid.group].view.template
+        {
+            let placed = &self.packer.placed[before..];
+            let kinds = placed
+                .iter()
+                .map(|demand| self.packer.demands[*demand].kind);
+            let requests = kinds.map(|kind| self.scene.world.kind(kind).basics);
+            bid.estimate = Some(Estimate::new(template, nodes, requests, placed));
+        }
+        self.packer.take_back(before);
+        self.scene.roll_back(mark);
+    }
+
+    /// Buys for the winner, node by node, each in the smallest of its similar groups. Returns
+    /// whether anything was bought.
+    fn award(&mut self, bid: &Bid) -> bool {
+        let demands = bid
+            .estimate
+            .as_ref()
+            .map_or(&[][..], |estimate| &estimate.demands);
+        let mut peers = balance::peers(self.market, bid.group, &mut self.scene.world.work);
+        self.scene.world.work.charge(peers.len() * demands.len());
+        peers.retain(|peer| {
+            demands
+                .iter()
+                .all(|demand| self.suits.holds(*peer, *demand))
+        });
+        let turn =
+            |market: &Market, group| Reverse((market.size(group), group != bid.group, group));
+        let groups = peers.into_iter().chain([bid.group]);
+        let mut turns: BinaryHeap<_> = groups.map(|group| turn(self.market, group)).collect();
+
+        let before = self.packer.placed.len();
+        while let Some(Reverse((_, _, group))) = turns.pop() {
+            if self.packer.is_done() || self.scene.world.work.is_exhausted() {
+                break;
+            }
+            if self.headroom(group) > 0 && self.buy_one(group, bid) {
+                turns.push(turn(self.market, group));
+            }
+        }
+        self.packer.placed.len() > before
+    }
+
+    fn buy_one(&mut self, group: usize, bid: &Bid) -> bool {
+        let mark = self.scene.world.mark();
+        let Some(host) = self.scene.open(Origin::Planned(group)) else {
+            return false;
+        };
+        let world = &mut self.scene.world;
+        if self.packer.fill(world, host, &bid.queue, true) == 0 {
+            self.packer.forget(host);
+            self.scene.roll_back(mark);
+            return false;
+        }
+        if group != bid.group {
+            let all = self.packer.queue(world, host);
+            self.packer.fill(world, host, &all, true);
+        }
+        self.packer.settle(world);
+        self.market.buy(group, 1);
+        true
+    }
+}

@@ -1,0 +1,93 @@
+//! Which groups are similar enough to share growth.
+
+use std::collections::BTreeMap;
+
+use plimsoll_proto::v1::ScaleUpPolicy;
+
+use super::market::Market;
+use crate::memory::digest;
+use crate::survey::{GroupView, Template};
+use crate::work::{MATCH, Work};
+
+/// Labels in which similar groups always may differ.
+const IGNORED_LABELS: [&str; 7] = [
+    "kubernetes.io/hostname",
+    "topology.kubernetes.io/zone",
+    "topology.kubernetes.io/region",
+    "failure-domain.beta.kubernetes.io/zone",
+    "failure-domain.beta.kubernetes.io/region",
+    "beta.kubernetes.io/fluentd-ds-ready",
+    "kops.k8s.io/instancegroup",
+];
+
+/// A digest of the labels that similar groups must share.
+pub fn family(policy: &ScaleUpPolicy, view: &GroupView) -> u64 {
+    let is_compared = |key: &String| match policy.balancing_labels.as_slice() {
+        [] => {
+            !IGNORED_LABELS.contains(&key.as_str())
+                && !policy.balancing_ignored_labels.contains(key)
+        }
+        only => only.contains(key),
+    };
+    let template = view
+        .template
+        .iter()
+        .filter(|_| policy.balance_similar_groups);
+    let labels = template.flat_map(|template| &template.node.labels);
+    let compared = labels.filter(|(key, _)| is_compared(key));
+    compared.fold(0, |sum, (key, value)| {
+        digest(format!("{sum} {key}={value}"))
+    })
+}
+
+/// The other groups that are similar to one.
+pub fn peers(market: &Market, group: usize, work: &mut Work) -> Vec<usize> {
+    let (policy, offer) = (market.cluster.scale_up_policy(), &market.offers[group]);
+    let Some(template) = offer
+        .view
+        .template
+        .as_ref()
+        .filter(|_| policy.balance_similar_groups)
+    else {
+        return Vec::new();
+    };
+    let mut peers: Vec<usize> = (0..market.offers.len()).collect();
+    peers.retain(|peer| *peer != group && market.offers[*peer].family == offer.family);
+    work.charge(market.offers.len() + peers.len() * 5 * MATCH);
+    peers.retain(|peer| {
+        let other = market.offers[*peer].view.template.as_ref();
+        other.is_some_and(|other| is_similar(policy, template, other))
+    });
+    peers
+}
+
+fn is_similar(policy: &ScaleUpPolicy, a: &Template, b: &Template) -> bool {
+    if !policy.balancing_labels.is_empty() {
+        let mut keys = policy.balancing_labels.iter();
+        return keys.all(|key| a.node.labels.contains_key(key));
+    }
+    let of_capacity = |name: &str| {
+        if name == "memory" {
+            policy.memory_difference_ratio
+        } else {
+            0.0
+        }
+    };
+    are_close(&a.node.capacity, &b.node.capacity, of_capacity)
+        && are_close(&a.node.allocatable, &b.node.allocatable, |_| {
+            policy.allocatable_difference_ratio
+        })
+        && are_close(&a.free, &b.free, |_| policy.free_difference_ratio)
+}
+
+/// A resource that is absent counts as zero.
+fn are_close(
+    a: &BTreeMap<String, i64>,
+    b: &BTreeMap<String, i64>,
+    tolerance: impl Fn(&str) -> f64,
+) -> bool {
+    a.keys().chain(b.keys()).all(|name| {
+        let [a, b] = [a, b].map(|amounts| amounts.get(name).map_or(0, |x| (*x).max(0)));
+        a.abs_diff(b) as f64 <= tolerance(name) * a.max(b) as f64
+    })
+}

@@ -1,0 +1,103 @@
+//! Chooses among the groups that could take pods.
+
+use plimsoll_proto::v1::{Expander, ScaleUpPolicy};
+use regex_lite::{Regex, RegexBuilder};
+
+use super::market::Market;
+use crate::place::Basics;
+use crate::survey::Template;
+
+/// Scores closer than this are a tie, so that rounding decides nothing.
+const TIE: f64 = 1e-9;
+/// The most bytes that one compiled pattern may take.
+const PATTERN_BYTES: usize = 1 << 16;
+
+/// What a group would buy.
+pub struct Estimate {
+    nodes: i32,
+    pods: usize,
+    /// The unused fraction of CPU plus that of memory.
+    waste: f64,
+    /// The demands whose pods it would take.
+    pub demands: Vec<usize>,
+}
+
+impl Estimate {
+    pub fn new(
+        template: &Template,
+        nodes: i32,
+        requests: impl Iterator<Item = Basics>,
+        placed: &[usize],
+    ) -> Self {
+        let used = requests.fold([0.0; 2], |[cpu, memory], x| {
+            [cpu + x[0] as f64, memory + x[1] as f64]
+        });
+        let unused = |name: &str, used: f64| {
+            let capacity = template.node.capacity.get(name).copied().unwrap_or(0);
+            1.0 - used / (capacity.max(1) as f64 * f64::from(nodes))
+        };
+        let mut demands = placed.to_vec();
+        demands.sort_unstable();
+        demands.dedup();
+        Self {
+            nodes,
+            pods: placed.len(),
+            waste: unused("cpu", used[0]) + unused("memory", used[1]),
+            demands,
+        }
+    }
+}
+
+/// Each expander in turn keeps the best bids. Of those left, an ailing group loses, and then the
+/// seed decides.
+pub fn choose(market: &mut Market, mut bids: Vec<(usize, &Estimate)>) -> Option<usize> {
+    let offers = &market.offers;
+    for expander in market.cluster.scale_up_policy().expanders() {
+        match expander {
+            Expander::LeastWaste => keep_lowest(&mut bids, |_, bid| bid.waste),
+            Expander::MostPods => keep_lowest(&mut bids, |_, bid| -(bid.pods as f64)),
+            Expander::LeastNodes => keep_lowest(&mut bids, |_, bid| bid.nodes.into()),
+            Expander::Priority => {
+                let highest = bids.iter().map(|(group, _)| offers[*group].priority).max();
+                bids.retain(|(group, _)| Some(offers[*group].priority) == highest);
+            }
+            Expander::Random => break,
+            Expander::Unspecified => {}
+        }
+    }
+    keep_lowest(&mut bids, |group, _| offers[group].is_ailing.into());
+    // Drawn as a u64, which gives the same on every platform.
+    let drawn = market.random.u64(..).checked_rem(bids.len() as u64)?;
+    bids.get(drawn as usize).map(|(group, _)| *group)
+}
+
+fn keep_lowest(bids: &mut Vec<(usize, &Estimate)>, score: impl Fn(usize, &Estimate) -> f64) {
+    let scores = bids.iter().map(|(group, bid)| score(*group, bid));
+    let lowest = scores.fold(f64::INFINITY, f64::min);
+    bids.retain(|(group, bid)| score(*group, bid) <= lowest + TIE);
+}
+
+/// The priority expander's table. A pattern that does not compile matches nothing.
+pub struct Priorities(Vec<(i64, Regex)>);
+
+impl Priorities {
+    pub fn new(policy: &ScaleUpPolicy) -> Self {
+        let is_used = policy.expanders().any(|x| x == Expander::Priority);
+        let mut table = Vec::new();
+        for rule in policy
+            .priorities
+            .iter()
+            .filter(|rule| is_used && rule.priority >= -1)
+        {
+            let compile = |x: &String| RegexBuilder::new(x).size_limit(PATTERN_BYTES).build().ok();
+            let patterns = rule.patterns.iter().filter_map(compile);
+            table.extend(patterns.map(|pattern| (rule.priority, pattern)));
+        }
+        Self(table)
+    }
+
+    pub fn of(&self, group: &str) -> Option<i64> {
+        let matching = self.0.iter().filter(|(_, pattern)| pattern.is_match(group));
+        matching.map(|(priority, _)| *priority).max()
+    }
+}

@@ -1,0 +1,190 @@
+//! Why each waiting pod waits, and why a group does not grow.
+
+use std::collections::BTreeMap;
+
+use plimsoll_proto::v1::{Group, Pod, Reason, ReasonCode, SubjectKind};
+
+use super::market::{Market, Suitability};
+use crate::answer::{Answer, count};
+use crate::pack::Packer;
+use crate::place::KindId;
+use crate::round::Round;
+use crate::scene::{Origin, Scene};
+use crate::survey::no_template;
+use crate::work::stopped_early;
+
+/// How many groups one reason hears, and how many of them its sentence quotes.
+const HEARD_GROUPS: usize = 50;
+const QUOTED_GROUPS: usize = 3;
+/// Past this many details in one decision, each further reason has one.
+const MOST_DETAILS: usize = 5000;
+const GIVE_BOUNDS: &str = "a MachineAutoscaler, or the min-size and max-size annotations";
+
+#[derive(Default)]
+pub struct Explainer {
+    details: usize,
+}
+
+impl Explainer {
+    pub fn pods<'a>(
+        &mut self,
+        answer: &mut Answer,
+        market: &Market,
+        scene: &mut Scene<'a>,
+        packer: &Packer<'a>,
+        suits: &Suitability,
+    ) {
+        let mut placed: BTreeMap<Origin, Vec<&String>> = BTreeMap::new();
+        for (index, demand) in packer.demands.iter().enumerate() {
+            for (pod, host) in demand.pods.iter().zip(&demand.homes) {
+                placed
+                    .entry(scene.origins[*host])
+                    .or_default()
+                    .push(&pod.id);
+            }
+            let Some(pod) = demand.next() else { continue };
+            let reason = if scene.world.work.is_exhausted() {
+                stopped_early()
+            } else {
+                self.left_over(market, scene, demand.kind, pod, |group| {
+                    suits.holds(group, index)
+                })
+            };
+            let left = demand.pods.iter().skip(demand.homes.len());
+            answer.explain(SubjectKind::Pod, left.map(|pod| &pod.id), reason);
+        }
+        for (origin, pods) in placed {
+            answer.explain(SubjectKind::Pod, pods, has_room(market, origin));
+        }
+    }
+
+    /// Hears first the groups whose nodes would suit the pod: theirs is the likeliest remedy.
+    fn left_over(
+        &mut self,
+        market: &Market,
+        scene: &mut Scene,
+        kind: KindId,
+        pod: &Pod,
+        suits: impl Fn(usize) -> bool,
+    ) -> Reason {
+        let groups = || {
+            let is_scaled = |group: &Group| group.bounds.is_some() || !group.frozen.is_empty();
+            (0..market.offers.len()).filter(move |x| is_scaled(market.offers[*x].view.group))
+        };
+        scene.world.work.charge(3 * market.offers.len());
+        let suited = groups().filter(|group| suits(*group));
+        let heard = suited.chain(groups().filter(|group| !suits(*group)));
+        let most = if self.details < MOST_DETAILS {
+            HEARD_GROUPS
+        } else {
+            1
+        };
+        let hear = |group| refusal(market, scene, kind, pod, group);
+        let mut details: Vec<Reason> = heard.take(most).map(hear).collect();
+        self.details += details.len();
+        // A group that the pod does not even select has the least to say.
+        details.sort_by_key(|detail| detail.code() == ReasonCode::NodeMismatch);
+
+        let Some(first) = details.first() else {
+            let reason = Reason::new(ReasonCode::NoGroupFits, "no group is autoscaled");
+            return reason.with_remedy(format!("Give a group {GIVE_BOUNDS}."));
+        };
+        let mut quoted: Vec<&str> = details.iter().map(|x| x.message.as_str()).collect();
+        quoted.dedup();
+        let unquoted =
+            groups().count() - details.len() + quoted.len().saturating_sub(QUOTED_GROUPS);
+        quoted.truncate(QUOTED_GROUPS);
+        let mut message = format!("no group can take the pod: {}", quoted.join("; "));
+        if unquoted > 0 {
+            message = format!("{message}; and {}", count(unquoted, "more group"));
+        }
+        Reason {
+            remedy: first.remedy.clone(),
+            until_unix_ms: details
+                .iter()
+                .filter_map(|detail| detail.until_unix_ms)
+                .min(),
+            details,
+            ..Reason::new(ReasonCode::NoGroupFits, message)
+        }
+    }
+}
+
+/// Why one group adds no node for a pod.
+fn refusal(market: &Market, scene: &mut Scene, kind: KindId, pod: &Pod, index: usize) -> Reason {
+    let (group, mark) = (market.offers[index].view.group, scene.world.mark());
+    let reason = match scene.open(Origin::Planned(index)) {
+        None if group.frozen.is_empty() => no_template(group),
+        None => market.headroom(index).bound_by,
+        Some(host) => match scene.world.check(kind, pod, host) {
+            Ok(()) => market.headroom(index).bound_by,
+            Err(misfit) => {
+                let name = format!("a new {} node", group.name);
+                scene.world.explain(kind, pod, host, misfit, &name)
+            }
+        },
+    };
+    scene.roll_back(mark);
+    reason
+        .with_name("group", &group.id)
+        .about(SubjectKind::Group, [&group.id])
+}
+
+fn has_room(market: &Market, origin: Origin) -> Reason {
+    let (code, index, words) = match origin {
+        Origin::Existing => {
+            return Reason::new(
+                ReasonCode::FitsExistingNode,
+                "the pod fits a node that exists",
+            )
+            .with_remedy("The scheduler should place it. If it does not, read the pod's events.");
+        }
+        Origin::Arriving(group) => (ReasonCode::NodeOnItsWay, group, "is on its way"),
+        Origin::Planned(group) => (ReasonCode::ScalingUp, group, "is being added"),
+    };
+    let group = market.offers[index].view.group;
+    let message = format!("the pod fits a node of {} that {words}", group.name);
+    Reason::new(code, message).with_name("group", &group.id)
+}
+
+/// What keeps a group from growing, as far as the group itself and the memory tell.
+pub fn group(round: &mut Round, group: &Group) {
+    let (name, replicas) = (&group.name, group.replicas);
+    let mut reasons = Vec::new();
+    if !group.frozen.is_empty() {
+        let message = format!("{name} is frozen: {}", group.frozen);
+        reasons.push(Reason::new(ReasonCode::GroupFrozen, message));
+    }
+    if let Some(bounds) = group.bounds {
+        reasons.extend(round.backed_off(group));
+        if replicas >= bounds.max {
+            let side = if replicas > bounds.max { "above" } else { "at" };
+            let message = format!("{name} is {side} its maximum of {}", bounds.max);
+            let reason =
+                Reason::new(ReasonCode::GroupAtMax, message).with_number("max", bounds.max);
+            reasons.push(reason.with_remedy(format!("Raise the maximum of {name}.")));
+        }
+        if replicas < bounds.min && !round.cluster.scale_up_policy().enforce_min_size {
+            let message = format!(
+                "{name} is below its minimum of {}, which is not enforced",
+                bounds.min
+            );
+            let reason =
+                Reason::new(ReasonCode::GroupBelowMin, message).with_number("min", bounds.min);
+            reasons.push(
+                reason.with_remedy("Set enforceNodeGroupMinSize (--enforce-node-group-min-size)."),
+            );
+        }
+    } else if group.frozen.is_empty() {
+        let reason = Reason::new(
+            ReasonCode::NotAutoscaled,
+            format!("{name} is not autoscaled"),
+        );
+        reasons.push(reason.with_remedy(format!("Give it {GIVE_BOUNDS}.")));
+    }
+    for reason in reasons {
+        round
+            .answer
+            .explain_group(group, reason.with_name("group", &group.id));
+    }
+}

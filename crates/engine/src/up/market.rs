@@ -1,0 +1,250 @@
+//! What each group can still add, and what this decision has added to it.
+
+use plimsoll_proto::Cluster;
+use plimsoll_proto::rules::{Headroom, Ledger};
+use plimsoll_proto::v1::{Group, Reason, ReasonCode, Resize};
+
+use super::{balance, expander};
+use crate::answer::{Answer, count};
+use crate::pack::{Demand, Packer};
+use crate::place::within;
+use crate::round::Round;
+use crate::scene::{Origin, Scene};
+use crate::survey::{GroupView, Survey};
+use crate::work::MATCH;
+
+/// How many pods a resize names.
+const NAMED_PODS: usize = 50;
+/// How many other groups a resize's words name.
+const NAMED_RIVALS: usize = 5;
+
+/// Groups are given by their place in the survey.
+pub struct Market<'a> {
+    pub cluster: &'a Cluster,
+    pub offers: Vec<Offer<'a>>,
+    pub random: fastrand::Rng,
+    ledger: Ledger<'a>,
+    /// The groups that grow, in the order in which they were chosen.
+    chosen: Vec<usize>,
+}
+
+pub struct Offer<'a> {
+    pub view: &'a GroupView<'a>,
+    /// Its rank under the priority expander.
+    pub priority: Option<i64>,
+    /// Equal for groups whose labels allow them to be balanced.
+    pub family: u64,
+    /// Whether most of its members are not well.
+    pub is_ailing: bool,
+    /// Why it may not grow, apart from bounds and limits.
+    barred: Option<Reason>,
+    /// Some of the groups over which it was chosen.
+    chosen_over: Vec<usize>,
+    from: i32,
+    added: i32,
+    is_for_minimum: bool,
+    pods: usize,
+    named_pods: Vec<String>,
+}
+
+/// Whether an empty node of a group would take a demand's pod, going by that node alone.
+pub struct Suitability(Vec<Vec<bool>>);
+
+impl Suitability {
+    pub fn holds(&self, group: usize, demand: usize) -> bool {
+        self.0[group].get(demand) == Some(&true)
+    }
+}
+
+impl<'a> Market<'a> {
+    pub fn new(round: &Round<'a>, survey: &'a Survey<'a>, ledger: Ledger<'a>) -> Self {
+        let policy = round.cluster.scale_up_policy();
+        let priorities = expander::Priorities::new(policy);
+        let offer = |view: &'a GroupView<'a>| {
+            let group = view.group;
+            let is_lowered = round
+                .answer
+                .plan
+                .resizes
+                .iter()
+                .any(|x| x.group == group.id);
+            let barred = round.backed_off(group).or_else(|| view.unhealthy.clone());
+            let ailing = view.members.iter().filter(|member| member.is_ailing());
+            Offer {
+                view,
+                priority: priorities.of(&group.id),
+                family: balance::family(policy, view),
+                is_ailing: 2 * ailing.count() > view.members.len(),
+                barred: barred.or_else(|| is_lowered.then(|| in_mid_step(group))),
+                chosen_over: Vec::new(),
+                from: ledger.account(&group.id).map_or(0, |account| account.size),
+                added: 0,
+                is_for_minimum: false,
+                pods: 0,
+                named_pods: Vec::new(),
+            }
+        };
+        Self {
+            cluster: round.cluster,
+            offers: survey.groups.iter().map(offer).collect(),
+            random: fastrand::Rng::with_seed(round.seed),
+            ledger,
+            chosen: Vec::new(),
+        }
+    }
+
+    /// How many more nodes a group may add in this decision, and what stops the next one.
+    pub fn headroom(&self, group: usize) -> Headroom {
+        let offer = &self.offers[group];
+        let headroom = self.ledger.headroom(offer.view.group);
+        let step = match self.cluster.scale_up_policy().max_nodes_per_scale_up {
+            most if most > 0 => most - offer.added,
+            _ => i32::MAX,
+        };
+        let (nodes, bound_by) = match &offer.barred {
+            _ if headroom.nodes == 0 => return headroom,
+            Some(reason) => (0, reason.clone()),
+            None if step < headroom.nodes => (step, in_mid_step(offer.view.group)),
+            None => return headroom,
+        };
+        Headroom { nodes, bound_by }
+    }
+
+    /// A group's replicas once the plan so far has been carried out.
+    pub fn size(&self, group: usize) -> i32 {
+        let offer = &self.offers[group];
+        offer.from.saturating_add(offer.added)
+    }
+
+    /// Adds nodes that [`Self::headroom`] allowed.
+    pub fn buy(&mut self, group: usize, nodes: i32) {
+        let offer = &mut self.offers[group];
+        if offer.added == 0 {
+            self.chosen.push(group);
+        }
+        offer.added += nodes;
+        self.ledger.grow(offer.view.group, nodes);
+    }
+
+    /// This comes before the pods, so that they count on these nodes instead of buying others.
+    pub fn grow_to_minimums(&mut self, scene: &mut Scene, answer: &mut Answer) {
+        for index in 0..self.offers.len() {
+            let group = self.offers[index].view.group;
+            let min = group.bounds.map_or(0, |bounds| bounds.min);
+            let missing = min.saturating_sub(self.size(index));
+            if missing <= 0 {
+                continue;
+            }
+            let Headroom { nodes, bound_by } = self.headroom(index);
+            if nodes > 0 {
+                self.buy(index, nodes.min(missing));
+                self.offers[index].is_for_minimum = true;
+                scene.add_empty(Origin::Planned(index), nodes.min(missing) as usize);
+            } else if matches!(
+                bound_by.code(),
+                ReasonCode::NodeLimit | ReasonCode::ResourceLimit
+            ) {
+                answer.explain_group(group, bound_by);
+            }
+        }
+    }
+
+    /// Tries each demand on each group's template, and notes how many choices it has.
+    pub fn suitability<'w>(
+        &self,
+        scene: &mut Scene<'w>,
+        demands: &mut [Demand<'w>],
+    ) -> Suitability {
+        let row = |group: usize| {
+            let mark = scene.world.mark();
+            if self.offers[group].view.group.bounds.is_none() || scene.world.work.is_exhausted() {
+                return Vec::new();
+            }
+            let Some(host) = scene.open(Origin::Planned(group)) else {
+                return Vec::new();
+            };
+            let world = &mut scene.world;
+            world.work.charge(demands.len() + MATCH);
+            let suits = |demand: &mut Demand<'w>| {
+                let (kind, pod) = (demand.kind, demand.next());
+                let suits = within(&world.kind(kind).basics, world.room(host))
+                    && pod.is_some_and(|pod| world.check_alone(kind, pod, host).is_ok());
+                demand.choices += usize::from(suits);
+                suits
+            };
+            let row = demands.iter_mut().map(suits).collect();
+            scene.roll_back(mark);
+            row
+        };
+        Suitability((0..self.offers.len()).map(row).collect())
+    }
+
+    /// Notes which pods the new nodes are for.
+    pub fn note_pods(&mut self, scene: &Scene, packer: &Packer) {
+        for demand in &packer.demands {
+            for (pod, host) in demand.pods.iter().zip(&demand.homes) {
+                if let Origin::Planned(group) = scene.origins[*host] {
+                    let offer = &mut self.offers[group];
+                    offer.pods += 1;
+                    if offer.named_pods.len() < NAMED_PODS {
+                        offer.named_pods.push(pod.id.clone());
+                    }
+                }
+            }
+        }
+    }
+
+    pub fn note_rivals(&mut self, winner: usize, bidders: impl Iterator<Item = usize>) {
+        let rivals = &mut self.offers[winner].chosen_over;
+        if rivals.is_empty() {
+            rivals.extend(bidders.filter(|group| *group != winner).take(NAMED_RIVALS));
+        }
+    }
+
+    pub fn place_orders(&self, answer: &mut Answer) {
+        for &group in &self.chosen {
+            let (offer, to) = (&self.offers[group], self.size(group));
+            let (group, why) = (offer.view.group, self.why(group));
+            let message = format!("{} grows from {} to {to}, {why}", group.name, offer.from);
+            let reason = Reason::new(ReasonCode::ScalingUp, message)
+                .with_name("group", &group.id)
+                .with_number("from", offer.from)
+                .with_number("to", to);
+            answer.explain_group(group, reason);
+            answer.plan.resizes.push(Resize {
+                group: group.id.clone(),
+                from: offer.from,
+                to,
+                why,
+                pods: offer.named_pods.clone(),
+            });
+        }
+    }
+
+    fn why(&self, group: usize) -> String {
+        let offer = &self.offers[group];
+        let pods = count(offer.pods, "pending pod");
+        let mut why = match (offer.is_for_minimum, offer.pods) {
+            (false, _) => format!("for {pods}"),
+            (true, 0) => "to reach its minimum".to_owned(),
+            (true, _) => format!("to reach its minimum, and for {pods}"),
+        };
+        if !offer.chosen_over.is_empty() {
+            let name = |group: &usize| self.offers[*group].view.group.name.as_str();
+            let names: Vec<&str> = offer.chosen_over.iter().map(name).collect();
+            why = format!("{why}; chosen over {}", names.join(", "));
+        }
+        match self.headroom(group) {
+            Headroom { nodes: 0, bound_by } => format!("{why}; then {}", bound_by.message),
+            _ => why,
+        }
+    }
+}
+
+/// Why a group takes no further step in this decision, though it has room.
+fn in_mid_step(group: &Group) -> Reason {
+    let message = format!("{} has moved as far as one step allows", group.name);
+    Reason::new(ReasonCode::ScalingUp, message)
+        .with_remedy("The next decision goes on from there.")
+        .with_name("group", &group.id)
+}

@@ -1,0 +1,126 @@
+//! Scale-up: waiting pods go first on room that exists or is on its way, then on new nodes.
+
+mod auction;
+mod balance;
+mod expander;
+mod explain;
+mod market;
+mod triage;
+
+use plimsoll_proto::rules::{Ledger, provision_time_ms};
+use plimsoll_proto::v1::{Group, Pod, Resize, SubjectKind};
+use plimsoll_proto::words;
+
+use crate::answer::count;
+use crate::pack::{Demand, Packer};
+use crate::round::Round;
+use crate::scene::Scene;
+use crate::survey::{GroupView, Survey};
+use crate::work::stopped_early;
+use market::Market;
+
+/// Demands are dealt with in batches of this many, so that a decision which reaches its work
+/// limit has still served the first ones.
+const BATCH: usize = 1024;
+/// When to plan a decrease again, in case the actuator has seen the shortfall for less long.
+const RETRY_MS: i64 = 30_000;
+
+pub fn decide(round: &mut Round) {
+    let cluster = round.cluster;
+    let waiting = triage::waiting_pods(round);
+    let enforces_min = cluster.scale_up_policy().enforce_min_size;
+    let must_grow = enforces_min && cluster.groups().values().any(is_below_min);
+    if waiting.is_empty() && !must_grow && !round.has_unbuilt_replicas() {
+        for record in round.memory.groups.values_mut() {
+            record.unbuilt.clear();
+        }
+    } else {
+        plan(round, &waiting, must_grow);
+    }
+    for group in cluster.groups().values() {
+        explain::group(round, group);
+    }
+}
+
+fn is_below_min(group: &Group) -> bool {
+    group
+        .bounds
+        .is_some_and(|bounds| group.replicas < bounds.min)
+}
+
+fn plan<'a>(round: &mut Round<'a>, waiting: &[&'a Pod], must_grow: bool) {
+    let ledger = Ledger::new(round.cluster, round.operations);
+    let survey = Survey::take(round, &ledger);
+    for view in &survey.groups {
+        take_back(round, &ledger, view);
+    }
+    if let Some(reason) = &survey.unhealthy {
+        let pods = waiting.iter().map(|pod| &pod.id);
+        round.answer.explain(SubjectKind::Pod, pods, reason.clone());
+        round.answer.explain_cluster(reason.clone());
+        return;
+    }
+    if waiting.is_empty() && !must_grow {
+        return;
+    }
+
+    let mut scene = Scene::new(round, &survey);
+    let mut market = Market::new(round, &survey, ledger);
+    if must_grow {
+        market.grow_to_minimums(&mut scene, &mut round.answer);
+    }
+    // Displaced pods get no claim on new nodes: that would make the waiting pods buy more.
+    let existing = scene.open_hosts(true);
+    let displaced = Demand::gather(&scene.world, scene.displaced.iter().copied());
+    Packer::new(displaced).fill_all(&mut scene.world, &existing);
+
+    let mut explainer = explain::Explainer::default();
+    let mut demands = Demand::gather(&scene.world, waiting.iter().copied()).into_iter();
+    while demands.len() > 0 && !scene.world.work.is_exhausted() {
+        let mut batch: Vec<Demand> = demands.by_ref().take(BATCH).collect();
+        let suits = market.suitability(&mut scene, &mut batch);
+        let mut packer = Packer::new(batch);
+        packer.fill_all(&mut scene.world, &existing);
+        let promised = scene.open_hosts(false);
+        packer.fill_all(&mut scene.world, &promised);
+        auction::hold(&mut market, &mut scene, &mut packer, &suits);
+        market.note_pods(&scene, &packer);
+        explainer.pods(&mut round.answer, &market, &mut scene, &packer, &suits);
+    }
+    let unseen = demands.flat_map(|demand| demand.pods).map(|pod| &pod.id);
+    round
+        .answer
+        .explain(SubjectKind::Pod, unseen, stopped_early());
+    market.place_orders(&mut round.answer);
+}
+
+/// Lowers a group by the replicas that have had no Machine for the provision time.
+fn take_back(round: &mut Round, ledger: &Ledger, view: &GroupView) {
+    let group = view.group;
+    let is_busy = || round.operations.iter().any(|x| x.group == group.id);
+    // While younger replicas await their Machines, a decrease could take one of those.
+    if view.overdue == 0 || view.coming > 0 || !group.cannot_shrink.is_empty() || is_busy() {
+        return;
+    }
+    let Ok((bounds, account)) = ledger.open_account(group) else {
+        return;
+    };
+    let holding = match &group.api {
+        // A replica that a deleting Machine holds gets its own once that one has gone.
+        Some(api) if api.counts_deleting_machines => view.members.len() as i32,
+        _ => account.alive,
+    };
+    let to = holding.max(bounds.min);
+    if to < account.size {
+        let replicas = count(account.size.abs_diff(to) as usize, "replica");
+        let time = words::duration(provision_time_ms(round.cluster, Some(group)));
+        round.answer.plan.resizes.push(Resize {
+            group: group.id.clone(),
+            from: account.size,
+            to,
+            why: format!("{replicas} had no Machine after {time}"),
+            pods: Vec::new(),
+        });
+        round.answer.wake_at(round.now.saturating_add(RETRY_MS));
+    }
+}

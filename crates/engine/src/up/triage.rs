@@ -1,0 +1,96 @@
+//! Which of the pods without a node may cause growth.
+
+use std::collections::BTreeMap;
+
+use plimsoll_proto::rules::{Veto, is_expendable};
+use plimsoll_proto::v1::{Pod, PodState, Reason, ReasonCode, Shape, SubjectKind};
+use plimsoll_proto::{Cluster, words};
+
+use crate::place::never_placed;
+use crate::round::Round;
+
+/// Returns the pods that may, and gives each of the others its reason.
+pub fn waiting_pods<'a>(round: &mut Round<'a>) -> Vec<&'a Pod> {
+    let cluster = round.cluster;
+    let mut alike: BTreeMap<(u64, PodState, bool), Vec<&Pod>> = BTreeMap::new();
+    for pod in cluster.unbound_pods() {
+        let key = (pod.shape, pod.state(), pod.gone_by_unix_ms.is_some());
+        alike.entry(key).or_default().push(pod);
+    }
+    let mut waiting = Vec::new();
+    for ((shape, state, is_deleted), pods) in alike {
+        match delay_ms(cluster, cluster.shape(shape), state, is_deleted) {
+            Ok(delay) => {
+                waiting.extend(pods.into_iter().filter(|x| is_old_enough(round, x, delay)))
+            }
+            Err(reason) => {
+                let ids = pods.iter().map(|pod| &pod.id);
+                round.answer.explain(SubjectKind::Pod, ids, *reason);
+            }
+        }
+    }
+    waiting
+}
+
+/// How old such pods must be to cause growth, or why they never do.
+fn delay_ms(
+    cluster: &Cluster,
+    shape: Option<&Shape>,
+    state: PodState,
+    is_deleted: bool,
+) -> Result<i64, Veto> {
+    let reason = match (shape, state) {
+        _ if is_deleted => Reason::new(ReasonCode::Unplaceable, "the pod is being deleted"),
+        (_, PodState::Gated) => {
+            Reason::new(ReasonCode::Gated, "a scheduling gate holds the pod back")
+                .with_remedy("It ends when spec.schedulingGates is emptied.")
+        }
+        (_, PodState::Nominated) => Reason::new(
+            ReasonCode::AwaitingScheduler,
+            "the scheduler has nominated a node, and waits for preempted pods to leave it",
+        ),
+        (_, state) if state != PodState::Unschedulable => Reason::new(
+            ReasonCode::AwaitingScheduler,
+            "the scheduler has not found the pod unschedulable",
+        )
+        .with_remedy("If this lasts, check that the pod's scheduler runs."),
+        (None, _) => Reason::new(ReasonCode::Unmodelled, "the snapshot lacks the pod's shape"),
+        (Some(shape), _) if is_expendable(cluster, shape) => expendable(cluster, shape),
+        (Some(shape), _) => {
+            let delay = cluster.scale_up_policy().new_pod_delay_ms;
+            match never_placed(shape) {
+                Some(reason) => reason,
+                None => return Ok(delay.max(shape.scale_up_delay_ms)),
+            }
+        }
+    };
+    Err(reason.into())
+}
+
+fn expendable(cluster: &Cluster, shape: &Shape) -> Reason {
+    let (priority, cutoff) = (shape.priority, cluster.policy().expendable_priority_cutoff);
+    let message = format!("the pod's priority of {priority} is below the cutoff of {cutoff}");
+    let setting = "podPriorityThreshold (--expendable-pods-priority-cutoff)";
+    Reason::new(ReasonCode::Expendable, message)
+        .with_remedy(format!("Raise its priority, or lower {setting}."))
+        .with_number("priority", priority)
+        .with_number("cutoff", cutoff)
+}
+
+fn is_old_enough(round: &mut Round, pod: &Pod, delay_ms: i64) -> bool {
+    let old_at = pod.created_unix_ms.saturating_add(delay_ms);
+    // Without a delay, a clock that is behind the API server's must not hold a pod back.
+    if delay_ms <= 0 || old_at <= round.now {
+        return true;
+    }
+    let delay = words::duration(delay_ms);
+    let message = format!("the pod is younger than the scale-up delay of {delay}");
+    let setting = "newPodScaleUpDelay (--new-pod-scale-up-delay)";
+    let reason = Reason::new(ReasonCode::PodTooYoung, message)
+        .with_remedy(format!("Shorten {setting}, or the pod's own delay."))
+        .with_number("delay_ms", delay_ms);
+    round
+        .answer
+        .explain(SubjectKind::Pod, [&pod.id], reason.until(old_at));
+    false
+}
