@@ -149,31 +149,34 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [nodes, pods, namespaces, replicationcontrollers, persistentvolumes, persistentvolumeclaims]
-    verbs: [get, list, watch]
+    verbs: [list, watch]
   - apiGroups: [apps]
     resources: [daemonsets, replicasets, statefulsets]
-    verbs: [get, list, watch]
+    verbs: [list, watch]
   - apiGroups: [batch]
     resources: [jobs]
-    verbs: [get, list, watch]
+    verbs: [list, watch]
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
-    verbs: [get, list, watch]
+    verbs: [list, watch]
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses, csinodes]
-    verbs: [get, list, watch]
+    verbs: [list, watch]
   - apiGroups: [autoscaling.openshift.io]
-    resources: [clusterautoscalers, machineautoscalers]
-    verbs: [get, list, watch]
+    resources: [clusterautoscalers]
+    verbs: [list, watch]
   - apiGroups: [config.openshift.io]
     resources: [infrastructures]
-    verbs: [get, list, watch]
+    verbs: [list, watch]
   - apiGroups: ["cluster.x-k8s.io","cluster.k8s.io"]
     resources: [machines, machinesets, machinedeployments, machinepools, clusters]
-    verbs: [get, list, watch]
+    verbs: [list, watch]
+  - apiGroups: [autoscaling.openshift.io]
+    resources: [machineautoscalers]
+    verbs: [list, watch]
   - apiGroups: [infrastructure.cluster.x-k8s.io]
     resources: ["*"]
-    verbs: [get, list, watch]
+    verbs: [list, watch]
 ---
 # Source: plimsoll/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -248,7 +251,7 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [cluster-autoscaler-priority-expander]
-    verbs: [get, list, watch]
+    verbs: [list, watch]
 ---
 # Source: plimsoll/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -264,14 +267,14 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: ["cluster-autoscaler"]
-    verbs: [get, update, patch]
+    verbs: [get, update]
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames:
       - plimsoll-journal
       - plimsoll-memory
       - "cluster-autoscaler-status"
-    verbs: [get, update, patch]
+    verbs: [get, update]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create]

@@ -63,6 +63,13 @@ actuator:
   extraVolumes: []
   extraVolumeMounts: []
 
+# Keeps the engine's inputs and answers for `plimsoll replay`, in /recordings of the actuator's pod.
+recording:
+  enabled: false
+  maxBytes: 268435456
+  # Any volume source. Empty means an emptyDir.
+  volume: {}
+
 # After an uninstall, a Job removes every taint, cordon and delete mark that Plimsoll left.
 cleanUp:
   enabled: true

@@ -4,6 +4,7 @@ mod foreign;
 mod kube_flags;
 mod policy;
 mod policy_table;
+mod service_flags;
 mod tls_flags;
 pub mod values;
 
@@ -16,9 +17,12 @@ use anyhow::Context;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use plimsoll_proto::words::printable;
 
+use crate::serve::commands;
+
 pub use foreign::ForeignFlags;
 pub use kube_flags::{Clients, KubeFlags, ManagementFlags};
 pub use policy::PolicyFlags;
+pub use service_flags::*;
 pub use tls_flags::TlsFlags;
 
 /// With two, a long decision holds up neither the watches nor the Lease. More only cost memory.
@@ -40,6 +44,16 @@ pub struct Cli {
 #[derive(Subcommand)]
 #[allow(clippy::large_enum_variant, reason = "a process makes one")]
 pub enum Command {
+    /// Run the collector, the engine and the actuator in one process
+    Run(commands::RunArgs),
+    /// Watch the cluster, and stream snapshots of it
+    Collector(commands::CollectorArgs),
+    /// Decide which groups grow and which machines go
+    Engine(commands::EngineArgs),
+    /// Ask an engine, check its plans, and carry them out
+    Actuator(commands::ActuatorArgs),
+    /// Remove the taints, cordons and delete marks that a stopped autoscaler left
+    CleanUp(commands::CleanUpArgs),
     /// Print a script that completes these commands in a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -47,6 +61,11 @@ pub enum Command {
 impl Command {
     async fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Run(args) => commands::run(args).await,
+            Self::Collector(args) => commands::collector(args).await,
+            Self::Engine(args) => commands::engine(args).await,
+            Self::Actuator(args) => commands::actuator(args).await,
+            Self::CleanUp(args) => commands::clean_up(args).await,
             Self::Completions { shell } => completions(shell),
         }
     }

@@ -37,10 +37,7 @@ pub fn boolean(text: &str) -> Result<bool, String> {
 }
 
 pub fn duration(text: &str) -> Result<Duration, String> {
-    match text.parse::<kube::core::Duration>() {
-        Ok(duration) if !text.is_empty() && !duration.is_negative() => Ok(duration.into()),
-        _ => Err("expected a duration such as 90s or 1h30m".into()),
-    }
+    plimsoll_collector::parse_duration(text).map_err(|error| error.to_string())
 }
 
 /// Go reads `010` as eight and `0x10` as sixteen. A limit must not change in a migration, so

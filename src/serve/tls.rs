@@ -25,6 +25,10 @@ pub enum Role {
 }
 
 impl Role {
+    pub fn name(self) -> &'static str {
+        self.dns_name().trim_end_matches(".plimsoll")
+    }
+
     pub fn dns_name(self) -> &'static str {
         match self {
             Self::Collector => "collector.plimsoll",
@@ -84,6 +88,12 @@ impl Credentials {
             files: Some(files),
             ..credentials
         })
+    }
+
+    /// Whether peers would take these credentials for a role's.
+    pub fn proves(&self, role: Role) -> bool {
+        CertificateDer::from_pem_slice(&self.current().pem.cert)
+            .is_ok_and(|leaf| role.is_named_in(&leaf))
     }
 
     pub fn acceptor(&self) -> TlsAcceptor {

@@ -58,7 +58,7 @@ securityContext:
 {{- define "plimsoll.settings" -}}
 {{- $component := last . }}
 {{- range $flag, $value := (first .).Values.settings }}
-{{- $acts := regexMatch "^(leader-elect-.*|write-status-configmap|status-config-map-name|emit-per-nodegroup-metrics)$" $flag }}
+{{- $acts := regexMatch "^(leader-elect-.*|engine-timeout|write-status-configmap|status-config-map-name|emit-per-nodegroup-metrics)$" $flag }}
 {{- if or (has $flag (list "v" "logging-format")) (eq $component (ternary "actuator" "collector" $acts)) }}
 {{- range ternary $value (list $value) (kindIs "slice" $value) }}
 - {{ printf "--%s=%s" $flag (include "plimsoll.scalar" .) | quote }}
@@ -119,6 +119,9 @@ tls: {secretName: {{ include "plimsoll.secret" . | quote }}}
 {{- range $name, $secret := include "plimsoll.secretVolumes" . | fromYaml }}
 {{- $all = append $all (dict "name" (lower $name) "secret" $secret) }}
 {{- end }}
+{{- with (first .).Values.recording }}{{ if and .enabled (eq (last $) "actuator") }}
+{{- $all = append $all (merge (dict "name" "recordings") (.volume | default (dict "emptyDir" dict))) }}
+{{- end }}{{ end }}
 {{- dict "volumes" $all | toYaml }}
 {{- end }}
 
@@ -126,6 +129,9 @@ tls: {secretName: {{ include "plimsoll.secret" . | quote }}}
 {{- $all := ternary (first .).Values.actuator.extraVolumeMounts list (eq (last .) "actuator") }}
 {{- range $name, $_ := include "plimsoll.secretVolumes" . | fromYaml }}
 {{- $all = append $all (dict "name" (lower $name) "mountPath" (printf "/etc/plimsoll/%s" $name) "readOnly" true) }}
+{{- end }}
+{{- if and (first .).Values.recording.enabled (eq (last .) "actuator") }}
+{{- $all = append $all (dict "name" "recordings" "mountPath" "/recordings") }}
 {{- end }}
 {{- dict "volumeMounts" $all | toYaml }}
 {{- end }}
@@ -152,6 +158,10 @@ tls: {secretName: {{ include "plimsoll.secret" . | quote }}}
 - {{ printf "--engine=%s" ($.Values.engine.external.url | default (include "plimsoll.url" (list $ "engine"))) | quote }}
 {{- if $.Values.dryRun }}
 - --dry-run
+{{- end }}
+{{- if $.Values.recording.enabled }}
+- --record-dir=/recordings
+- --record-max-bytes={{ int64 $.Values.recording.maxBytes }}
 {{- end }}
 {{- end }}
 {{- include "plimsoll.settings" . }}

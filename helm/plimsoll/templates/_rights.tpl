@@ -6,41 +6,44 @@ and on the management cluster. The clean-up has the collector's and the actuator
 {{- define "plimsoll.rights.collector.workload" }}
 - apiGroups: [""]
   resources: [nodes, pods, namespaces, replicationcontrollers, persistentvolumes, persistentvolumeclaims]
-  verbs: [get, list, watch]
+  verbs: [list, watch]
 - apiGroups: [apps]
   resources: [daemonsets, replicasets, statefulsets]
-  verbs: [get, list, watch]
+  verbs: [list, watch]
 - apiGroups: [batch]
   resources: [jobs]
-  verbs: [get, list, watch]
+  verbs: [list, watch]
 - apiGroups: [policy]
   resources: [poddisruptionbudgets]
-  verbs: [get, list, watch]
+  verbs: [list, watch]
 - apiGroups: [storage.k8s.io]
   resources: [storageclasses, csinodes]
-  verbs: [get, list, watch]
+  verbs: [list, watch]
 - apiGroups: [autoscaling.openshift.io]
-  resources: [clusterautoscalers, machineautoscalers]
-  verbs: [get, list, watch]
+  resources: [clusterautoscalers]
+  verbs: [list, watch]
 - apiGroups: [config.openshift.io]
   resources: [infrastructures]
-  verbs: [get, list, watch]
+  verbs: [list, watch]
 {{- end }}
 
 {{- define "plimsoll.rights.collector.namespace" }}
 - apiGroups: [""]
   resources: [configmaps]
   resourceNames: [cluster-autoscaler-priority-expander]
-  verbs: [get, list, watch]
+  verbs: [list, watch]
 {{- end }}
 
 {{- define "plimsoll.rights.collector.management" }}
 - apiGroups: {{ include "plimsoll.machineGroups" . }}
   resources: [machines, machinesets, machinedeployments, machinepools, clusters]
-  verbs: [get, list, watch]
+  verbs: [list, watch]
+- apiGroups: [autoscaling.openshift.io]
+  resources: [machineautoscalers]
+  verbs: [list, watch]
 - apiGroups: [infrastructure.cluster.x-k8s.io]
   resources: ["*"]
-  verbs: [get, list, watch]
+  verbs: [list, watch]
 {{- end }}
 
 {{- define "plimsoll.rights.actuator.workload" }}
@@ -61,7 +64,7 @@ and on the management cluster. The clean-up has the collector's and the actuator
 {{- end }}
 
 {{- define "plimsoll.rights.actuator.namespace" }}
-{{- $verbs := ternary "[get]" "[get, update, patch]" .Values.dryRun }}
+{{- $verbs := ternary "[get]" "[get, update]" .Values.dryRun }}
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
   resourceNames: [{{ get .Values.settings "leader-elect-resource-name" | default "cluster-autoscaler" | quote }}]

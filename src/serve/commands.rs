@@ -1,0 +1,308 @@
+//! `plimsoll collector`, `engine`, `actuator`, `run` and `clean-up`.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{bail, ensure};
+use plimsoll_actuator::{Actuator, Links, Mode};
+use plimsoll_collector::Collector;
+use plimsoll_engine::Engine;
+use tokio_util::sync::CancellationToken;
+use tonic::transport::Channel;
+
+use super::process::Process;
+use super::{Listener, Role, actuator_routes, channel, collector_routes, engine_routes};
+use crate::cli::{
+    ActuatorFlags, Clients, ClusterFlags, CollectorFlags, DiscoveryFlags, ElectionFlags,
+    ForeignFlags, FormatFlag, ServerFlags, VerbosityFlag, values, with_environment,
+};
+
+#[derive(clap::Args)]
+pub struct RunArgs {
+    /// Ask this engine in place of the built-in one
+    #[arg(long, value_name = "URL")]
+    pub engine: Option<String>,
+    #[command(flatten)]
+    pub cluster: ClusterFlags,
+    #[command(flatten)]
+    pub collector: CollectorFlags,
+    #[command(flatten)]
+    pub actuator: ActuatorFlags,
+    #[command(flatten)]
+    pub server: ServerFlags,
+    #[command(flatten)]
+    pub foreign: ForeignFlags,
+}
+
+pub async fn run(args: RunArgs) -> anyhow::Result<ExitCode> {
+    let namespace = args.cluster.kube.namespace();
+    let collecting = with_environment(args.collector.settings(namespace))?;
+    let acting = args.actuator.settings(namespace)?;
+    let listener = args.server.listen(Role::Actuator).await?;
+    let credentials = args.server.tls.credentials()?;
+    let external = args
+        .engine
+        .map(|url| channel(&url, Role::Engine, credentials.as_ref()))
+        .transpose()?;
+    let mut process = Process::start(
+        "run",
+        args.server.format.logging_format,
+        collecting.policy.log_verbosity,
+    )?;
+    warn_of(&args.foreign);
+    let Some(clients) = connect(&process, &args.cluster).await? else {
+        return Ok(ExitCode::SUCCESS);
+    };
+    let collector = local_collector(&mut process, collecting, &clients).await?;
+    let engine = match external {
+        Some(engine) => engine,
+        None => local_engine(&mut process).await?,
+    };
+    let actuator = Actuator::new(acting, links(clients, collector, engine));
+    act(process, actuator, listener, &args.server).await
+}
+
+#[derive(clap::Args)]
+pub struct CollectorArgs {
+    #[command(flatten)]
+    cluster: ClusterFlags,
+    #[command(flatten)]
+    collector: CollectorFlags,
+    #[command(flatten)]
+    server: ServerFlags,
+    #[command(flatten)]
+    foreign: ForeignFlags,
+}
+
+pub async fn collector(args: CollectorArgs) -> anyhow::Result<ExitCode> {
+    let settings = with_environment(args.collector.settings(args.cluster.kube.namespace()))?;
+    let listener = args.server.listen(Role::Collector).await?;
+    let mut process = Process::start(
+        "collector",
+        args.server.format.logging_format,
+        settings.policy.log_verbosity,
+    )?;
+    warn_of(&args.foreign);
+    let Some(clients) = connect(&process, &args.cluster).await? else {
+        return Ok(ExitCode::SUCCESS);
+    };
+    let stop = process.stop.clone();
+    let collector = start_collector(&mut process, settings, &clients, listener, stop);
+    process
+        .serve_http(args.server.address, move || collector.is_synced())
+        .await?;
+    process.finish().await
+}
+
+#[derive(clap::Args)]
+pub struct EngineArgs {
+    #[command(flatten)]
+    server: ServerFlags,
+    #[command(flatten)]
+    verbosity: VerbosityFlag,
+}
+
+pub async fn engine(args: EngineArgs) -> anyhow::Result<ExitCode> {
+    let listener = args.server.listen(Role::Engine).await?;
+    let mut process = Process::start(
+        "engine",
+        args.server.format.logging_format,
+        args.verbosity.v,
+    )?;
+    process.serve_http(args.server.address, || true).await?;
+    let serving = listener.serve(engine_routes(Engine::default()));
+    let serving = process.stop.clone().run_until_cancelled_owned(serving);
+    process.spawn(async { serving.await.unwrap_or(Ok(())) });
+    process.finish().await
+}
+
+#[derive(clap::Args)]
+pub struct ActuatorArgs {
+    /// The collector, as http://HOST:PORT or https://HOST:PORT
+    #[arg(long, value_name = "URL")]
+    collector: String,
+    /// The engine, likewise
+    #[arg(long, value_name = "URL")]
+    engine: String,
+    #[command(flatten)]
+    cluster: ClusterFlags,
+    #[command(flatten)]
+    actuator: ActuatorFlags,
+    #[command(flatten)]
+    server: ServerFlags,
+    #[command(flatten)]
+    verbosity: VerbosityFlag,
+}
+
+pub async fn actuator(args: ActuatorArgs) -> anyhow::Result<ExitCode> {
+    let settings = args.actuator.settings(args.cluster.kube.namespace())?;
+    let listener = args.server.listen(Role::Actuator).await?;
+    let credentials = args.server.tls.credentials()?;
+    let collector = channel(&args.collector, Role::Collector, credentials.as_ref())?;
+    let engine = channel(&args.engine, Role::Engine, credentials.as_ref())?;
+    let process = Process::start(
+        "actuator",
+        args.server.format.logging_format,
+        args.verbosity.v,
+    )?;
+    let Some(clients) = connect(&process, &args.cluster).await? else {
+        return Ok(ExitCode::SUCCESS);
+    };
+    let actuator = Actuator::new(settings, links(clients, collector, engine));
+    act(process, actuator, listener, &args.server).await
+}
+
+#[derive(clap::Args)]
+pub struct CleanUpArgs {
+    /// Give up, and fail, after this long
+    #[arg(long, value_name = "DURATION", default_value = "3m", value_parser = values::duration)]
+    timeout: Duration,
+    #[command(flatten)]
+    cluster: ClusterFlags,
+    #[command(flatten)]
+    discovery: DiscoveryFlags,
+    #[command(flatten)]
+    election: ElectionFlags,
+    #[command(flatten)]
+    format: FormatFlag,
+    #[command(flatten)]
+    verbosity: VerbosityFlag,
+}
+
+pub async fn clean_up(args: CleanUpArgs) -> anyhow::Result<ExitCode> {
+    let namespace = args.cluster.kube.namespace();
+    let mut collecting = with_environment(args.discovery.settings(namespace))?;
+    collecting.policy.log_verbosity = args.verbosity.v;
+    let acting = args.election.settings(namespace, Mode::CleanUp)?;
+    let mut process = Process::start("clean-up", args.format.logging_format, args.verbosity.v)?;
+    let Some(clients) = connect(&process, &args.cluster).await? else {
+        bail!("interrupted before the clean-up began");
+    };
+    let collector = local_collector(&mut process, collecting, &clients).await?;
+    let engine = local_engine(&mut process).await?;
+    let actuator = Actuator::new(acting, links(clients, collector, engine));
+    process.spawn(clean_within(args.timeout, actuator, process.stop.clone()));
+    process.finish().await
+}
+
+async fn clean_within(
+    timeout: Duration,
+    actuator: Actuator,
+    interrupt: CancellationToken,
+) -> anyhow::Result<()> {
+    let stop = interrupt.child_token();
+    let mut cleaning = Box::pin(actuator.run(stop.clone()));
+    if let Ok(ended) = tokio::time::timeout(timeout, &mut cleaning).await {
+        ended?;
+        ensure!(
+            !interrupt.is_cancelled(),
+            "interrupted before the clean-up was finished"
+        );
+        return Ok(());
+    }
+    let status = actuator.status();
+    stop.cancel();
+    // Only to hand the Lease back. If that fails, it expires.
+    let _ = tokio::time::timeout(Duration::from_secs(5), cleaning).await;
+    let cause = if !status.leading && !status.lease_holder.is_empty() {
+        format!("{} holds the Lease", status.lease_holder)
+    } else if !status.waiting_for.is_empty() {
+        status.waiting_for
+    } else {
+        format!(
+            "{} leftovers and {} operations remain",
+            status.leftovers,
+            status.operations.len()
+        )
+    };
+    bail!("the clean-up did not finish within {timeout:?}: {cause}")
+}
+
+fn warn_of(flags: &ForeignFlags) {
+    for warning in flags.warnings() {
+        tracing::warn!("{warning}");
+    }
+}
+
+/// `None` if a signal came first.
+async fn connect(process: &Process, flags: &ClusterFlags) -> anyhow::Result<Option<Clients>> {
+    process
+        .stop
+        .run_until_cancelled(flags.clients())
+        .await
+        .transpose()
+}
+
+fn links(clients: Clients, collector: Channel, engine: Channel) -> Links {
+    let Clients {
+        workload,
+        management,
+    } = clients;
+    Links {
+        workload,
+        management,
+        collector,
+        engine,
+    }
+}
+
+fn start_collector(
+    process: &mut Process,
+    settings: plimsoll_collector::Settings,
+    clients: &Clients,
+    listener: Listener,
+    stop: CancellationToken,
+) -> Collector {
+    let collector = Collector::new(
+        settings,
+        clients.workload.clone(),
+        clients.management.clone(),
+    );
+    process.spawn(listener.serve(collector_routes(collector.clone())));
+    let running = collector.clone();
+    process.spawn(async move { Ok(running.run(stop).await?) });
+    collector
+}
+
+/// A collector that outlives the signal, since the actuator reads it while it stops.
+async fn local_collector(
+    process: &mut Process,
+    settings: plimsoll_collector::Settings,
+    clients: &Clients,
+) -> anyhow::Result<Channel> {
+    let listener = Listener::local(Role::Collector).await?;
+    let channel = listener.channel();
+    start_collector(
+        process,
+        settings,
+        clients,
+        listener,
+        CancellationToken::new(),
+    );
+    channel
+}
+
+async fn local_engine(process: &mut Process) -> anyhow::Result<Channel> {
+    let listener = Listener::local(Role::Engine).await?;
+    let channel = listener.channel();
+    process.spawn(listener.serve(engine_routes(Engine::default())));
+    channel
+}
+
+async fn act(
+    mut process: Process,
+    actuator: Actuator,
+    listener: Listener,
+    flags: &ServerFlags,
+) -> anyhow::Result<ExitCode> {
+    let probed = actuator.clone();
+    process
+        .serve_http(flags.address, move || {
+            probed.status().snapshot_age_ms.is_some()
+        })
+        .await?;
+    process.spawn(listener.serve(actuator_routes(actuator.clone())));
+    let stop = process.stop.clone();
+    process.spawn(async move { Ok(actuator.run(stop).await?) });
+    process.finish().await
+}

@@ -1,0 +1,155 @@
+//! A service's gRPC port, and who may call it.
+
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use axum::extract::{Request, State};
+use axum::middleware::{self, Next};
+use axum::response::Response;
+use futures::{Stream, StreamExt, future, stream};
+use tokio::net::{TcpListener, TcpStream};
+use tokio_rustls::server::TlsStream;
+use tonic::Status;
+use tonic::service::Routes;
+use tonic::transport::Channel;
+use tonic::transport::server::{TcpConnectInfo, TlsConnectInfo};
+
+use super::{Credentials, Role, grpc};
+
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_HANDSHAKES: usize = 256;
+
+/// A bound port.
+pub struct Listener {
+    socket: TcpListener,
+    address: SocketAddr,
+    role: Role,
+    credentials: Option<Credentials>,
+}
+
+impl Listener {
+    pub async fn bind(
+        role: Role,
+        address: SocketAddr,
+        credentials: Option<Credentials>,
+        allow_plaintext: bool,
+    ) -> anyhow::Result<Self> {
+        ensure!(
+            credentials.is_some() || allow_plaintext || address.ip().to_canonical().is_loopback(),
+            "--listen={address} is not on loopback, so it needs --tls-cert, --tls-key and \
+             --tls-ca, or else --allow-plaintext"
+        );
+        ensure!(
+            credentials
+                .as_ref()
+                .is_none_or(|credentials| credentials.proves(role)),
+            "--tls-cert must have the DNS name {}",
+            role.dns_name()
+        );
+        let socket = TcpListener::bind(address)
+            .await
+            .with_context(|| format!("cannot listen on {address} (--listen)"))?;
+        Ok(Self {
+            address: socket.local_addr()?,
+            socket,
+            role,
+            credentials,
+        })
+    }
+
+    /// A plaintext port on loopback, of the system's choosing.
+    pub async fn local(role: Role) -> anyhow::Result<Self> {
+        Self::bind(role, (Ipv4Addr::LOCALHOST, 0).into(), None, false).await
+    }
+
+    pub fn url(&self) -> String {
+        let scheme = if self.credentials.is_some() {
+            "https"
+        } else {
+            "http"
+        };
+        format!("{scheme}://{}", self.address)
+    }
+
+    /// A client of this port, for use in the same process.
+    pub fn channel(&self) -> anyhow::Result<Channel> {
+        super::channel(&self.url(), self.role, self.credentials.as_ref())
+    }
+
+    /// Serves the routes, with health and reflection, until it is dropped.
+    pub async fn serve(self, routes: Routes) -> anyhow::Result<()> {
+        tracing::info!(service = self.role.name(), url = %self.url(), "serving gRPC");
+        let routes = grpc::with_introspection(routes, self.role).await?;
+        let connections = accept(self.socket);
+        let Some(credentials) = self.credentials else {
+            return grpc::serve(routes, connections.map(Ok)).await;
+        };
+        let gate = middleware::from_fn_with_state(self.role, admit);
+        let secured = connections
+            .map(move |stream| handshake(stream, credentials.clone()))
+            .buffer_unordered(MAX_HANDSHAKES)
+            .filter_map(|stream| future::ready(stream.map(Ok)));
+        grpc::serve(routes.into_axum_router().layer(gate).into(), secured).await
+    }
+}
+
+fn accept(socket: TcpListener) -> impl Stream<Item = TcpStream> {
+    stream::unfold(socket, |socket| async {
+        loop {
+            match socket.accept().await {
+                Ok((stream, _)) => {
+                    // This fails only on a connection that is already dead.
+                    let _ = stream.set_nodelay(true);
+                    return Some((stream, socket));
+                }
+                Err(error) => {
+                    tracing::warn!(%error, "cannot accept a connection");
+                    tokio::time::sleep(Duration::from_secs(1)).await;
+                }
+            }
+        }
+    })
+}
+
+async fn handshake(stream: TcpStream, credentials: Credentials) -> Option<TlsStream<TcpStream>> {
+    let peer = stream.peer_addr().ok()?;
+    let accepted = tokio::time::timeout(HANDSHAKE_TIMEOUT, credentials.acceptor().accept(stream));
+    match accepted
+        .await
+        .unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into()))
+    {
+        Ok(stream) => return Some(stream),
+        // A TCP probe looks like this.
+        Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {}
+        Err(error) => tracing::warn!(%peer, %error, "refused a TLS connection"),
+    }
+    None
+}
+
+/// Snapshots describe every workload, and the actuator spends money. The engine may be anyone's
+/// code, so it may call nothing.
+fn callers(server: Role) -> &'static [Role] {
+    match server {
+        Role::Collector | Role::Engine => &[Role::Actuator, Role::Operator],
+        Role::Actuator | Role::Operator => &[Role::Operator],
+    }
+}
+
+async fn admit(State(server): State<Role>, request: Request, next: Next) -> Response {
+    let connection = request.extensions().get::<TlsConnectInfo<TcpConnectInfo>>();
+    let chain = connection.and_then(TlsConnectInfo::peer_certs);
+    let leaf = chain.as_ref().and_then(|chain| chain.first());
+    let allowed = callers(server);
+    if leaf.is_some_and(|leaf| allowed.iter().any(|role| role.is_named_in(leaf))) {
+        return next.run(request).await;
+    }
+    let names: Vec<_> = allowed.iter().map(|role| role.dns_name()).collect();
+    let refusal = format!(
+        "the {} answers only a certificate for {}",
+        server.name(),
+        names.join(" or ")
+    );
+    Status::permission_denied(refusal).into_http()
+}
