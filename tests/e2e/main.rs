@@ -3,3 +3,5 @@
 pub mod harness;
 
 mod control_plane;
+mod flags;
+mod tls;
