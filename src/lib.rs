@@ -4,3 +4,4 @@ pub mod cli;
 pub mod input;
 pub mod print;
 pub mod serve;
+pub mod telemetry;

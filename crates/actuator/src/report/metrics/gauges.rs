@@ -4,7 +4,7 @@ use std::fmt;
 use plimsoll_proto::Cluster;
 use plimsoll_proto::keys::{CANDIDATE_TAINT, REMOVAL_TAINT};
 use plimsoll_proto::rules::{Amounts, is_startup_taint};
-use plimsoll_proto::v1::{GetStatusResponse, PodState, ReasonCode, SubjectKind};
+use plimsoll_proto::v1::{GetStatusResponse, Phase, PodState, ReasonCode, SubjectKind};
 use prometheus_client::metrics::MetricType;
 
 use super::Sheet;
@@ -80,12 +80,12 @@ fn work(status: &GetStatusResponse, sheet: &mut Sheet) -> fmt::Result {
         "Taints and delete marks that belong to no operation.",
         f64::from(status.leftovers),
     )?;
-    let phases = tallied(
-        status
-            .operations
-            .iter()
-            .map(|x| (format!("{:?}", x.phase()), 1)),
-    );
+    let phases = (1..)
+        .map_while(|number| Phase::try_from(number).ok())
+        .map(|phase| {
+            let operations = status.operations.iter().filter(|x| x.phase() == phase);
+            (format!("{phase:?}"), operations.count() as i64)
+        });
     sheet.gauges(
         "plimsoll_operations_in_flight",
         "Operations in flight.",
