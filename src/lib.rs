@@ -4,4 +4,5 @@ pub mod cli;
 pub mod input;
 pub mod print;
 pub mod serve;
+pub mod simulate;
 pub mod telemetry;

@@ -60,6 +60,14 @@ impl Stage {
         self.copy.send_modify(|_| {});
     }
 
+    /// Whether some group's new machines do not join.
+    pub fn has_failing_group(&self) -> bool {
+        lock(&self.shared)
+            .shapes
+            .values()
+            .any(|shape| shape.outcome != crate::Outcome::Joins)
+    }
+
     /// Creates a group. Its machines then boot in the background.
     pub async fn add_group(&self, group: &Group) -> Result<Object, Error> {
         self.reshape(&group.name, |shape| *shape = group.shape.clone());

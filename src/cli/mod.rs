@@ -52,6 +52,8 @@ pub enum Command {
     Engine(commands::EngineArgs),
     /// Ask an engine, check its plans, and carry them out
     Actuator(commands::ActuatorArgs),
+    /// Play a scenario on a stand-in cluster, in virtual time
+    Simulate(crate::simulate::Args),
     /// Remove the taints, cordons and delete marks that a stopped autoscaler left
     CleanUp(commands::CleanUpArgs),
     /// Print a script that completes these commands in a shell
@@ -65,6 +67,7 @@ impl Command {
             Self::Collector(args) => commands::collector(args).await,
             Self::Engine(args) => commands::engine(args).await,
             Self::Actuator(args) => commands::actuator(args).await,
+            Self::Simulate(args) => crate::simulate::run(&args),
             Self::CleanUp(args) => commands::clean_up(args).await,
             Self::Completions { shell } => completions(shell),
         }

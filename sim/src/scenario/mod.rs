@@ -1,5 +1,7 @@
 //! A cluster and what happens to it, from ordinary manifests and one `Timeline`.
 
+mod admit;
+mod dump;
 mod field;
 mod shapes;
 mod step;
@@ -11,14 +13,11 @@ use std::{
 };
 
 use jiff::Timestamp;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::{
-    Error, Flavor, Kind, Object, Objects, Server, Shape, Stage, View, manifest,
-    object::{items, merged, text},
-    selector::selects,
+    Error, Flavor, Kind, Object, Objects, Server, Shape, Stage, View, manifest, object::text,
 };
-use field::Field;
 pub use step::{Action, Step, Target};
 
 /// The most replicas of one group or workload.
@@ -68,7 +67,7 @@ impl Scenario {
         }
         let mut objects = Objects::default();
         for document in &manifests {
-            add(&mut objects, &document.value).map_err(|cause| blame(document, cause))?;
+            admit::add(&mut objects, &document.value).map_err(|cause| blame(document, cause))?;
         }
         let has_groups = |flavor: &Flavor| {
             View {
@@ -85,8 +84,9 @@ impl Scenario {
                 "MachineSet or MachineDeployment of Machine API or Cluster API to scale".into(),
             )
         })?;
-        let mut notes = leave_out_other_groups(&mut objects, flavor);
-        link_machines(&mut objects, flavor);
+        let mut notes = dump::leave_out_other_groups(&mut objects, flavor);
+        dump::link_machines(&mut objects, flavor);
+        notes.extend(dump::supply_controllers(&mut objects));
         let (view, mut shapes) = (
             View {
                 flavor,
@@ -129,11 +129,13 @@ impl Scenario {
             .unwrap_or_default()
             .into();
         Ok(Self {
-            name: timeline.name,
+            name: Some(timeline.name)
+                .filter(|name| !name.is_empty())
+                .unwrap_or("no timeline".into()),
             description: timeline.description,
             flavor,
             namespace,
-            start: latest_time(&objects).unwrap_or(EPOCH),
+            start: dump::latest_time(&objects).unwrap_or(EPOCH),
             flags: timeline.flags,
             duration: timeline.duration,
             shapes,
@@ -228,121 +230,4 @@ impl Scenario {
         }
         Ok(())
     }
-}
-
-fn add(objects: &mut Objects, manifest: &Value) -> Result<(), String> {
-    let root = Field::root(manifest);
-    let kind = Kind::new(
-        &root.required("apiVersion")?.text()?,
-        &root.required("kind")?.text()?,
-    );
-    let mut value = normalize(&root)?;
-    if kind == Kind::NODE || kind == Kind::POD || kind.name.starts_with("Machine") {
-        let metadata = root.required("metadata")?;
-        metadata.required("name")?.name()?;
-        metadata
-            .optional("namespace")
-            .map(|namespace| namespace.name())
-            .transpose()?;
-    }
-    if kind.is_namespaced() && text(&value["metadata"]["namespace"]).is_empty() {
-        value = merged(value, &json!({"metadata": {"namespace": "default"}}));
-    }
-    objects.insert(&kind, value.into());
-    Ok(())
-}
-
-/// The manifest as an API server would hold it, whichever scalars its author quoted.
-fn normalize(manifest: &Field<'_>) -> Result<Value, String> {
-    let mut value = manifest.value.clone();
-    let is_ours = |api: &str| {
-        matches!(api, "" | "apps/v1" | "batch/v1")
-            || api.starts_with("machine.openshift.io/")
-            || api.starts_with("cluster.x-k8s.io/")
-    };
-    if let Some(spec) = manifest
-        .optional("spec")
-        .filter(|_| is_ours(text(&manifest.value["apiVersion"])))
-    {
-        for name in ["replicas", "parallelism"] {
-            if let Some(count) = spec.optional(name) {
-                value = merged(value, &json!({"spec": {name: count.count(MAX_REPLICAS)?}}));
-            }
-        }
-    }
-    Ok(value)
-}
-
-/// Only one machine API is played, and no MachinePool.
-fn leave_out_other_groups(objects: &mut Objects, flavor: Flavor) -> Vec<String> {
-    let is_machinery = |kind: &&Kind| {
-        matches!(
-            &*kind.name,
-            "Machine" | "MachineSet" | "MachineDeployment" | "MachinePool"
-        )
-    };
-    let others: Vec<_> = objects
-        .kinds()
-        .filter(is_machinery)
-        .filter(|kind| !flavor.kinds().contains(kind))
-        .cloned()
-        .collect();
-    others.iter().for_each(|kind| objects.remove_kind(kind));
-    others
-        .iter()
-        .map(|kind| {
-            format!(
-                "{} of {} is not simulated and was left out",
-                kind.name, kind.api_version
-            )
-        })
-        .collect()
-}
-
-/// Gives each Machine what its controllers would have: a finalizer, an owner and a Node.
-fn link_machines(objects: &mut Objects, flavor: Flavor) {
-    let before = objects.clone();
-    let view = View {
-        flavor,
-        objects: &before,
-    };
-    for machine in view.all_machines() {
-        let mut patch = json!({"metadata": {"finalizers": [crate::cloud::FINALIZER]}});
-        if machine.owner_kind().is_empty() {
-            let adopts = |set: &&Object| {
-                set.namespace() == machine.namespace()
-                    && selects(&set["spec"]["selector"], machine.labels())
-            };
-            patch["metadata"]["ownerReferences"] = view
-                .sets()
-                .find(adopts)
-                .map_or(Value::Null, Object::as_owner);
-        }
-        let id = &machine["spec"]["providerID"];
-        if machine.node_name().is_none() && id.is_string() {
-            let node = view.nodes().find(|node| node["spec"]["providerID"] == *id);
-            patch["status"] = node.map_or(
-                json!({}),
-                |node| json!({"nodeRef": {"kind": "Node", "name": node.name()}}),
-            );
-        }
-        objects.insert(&flavor.machine(), merged(machine.to_value(), &patch).into());
-    }
-}
-
-fn latest_time(objects: &Objects) -> Option<Timestamp> {
-    let times = objects
-        .kinds()
-        .flat_map(|kind| objects.all(kind))
-        .flat_map(|object| {
-            let conditions = items(&object["status"]["conditions"]).iter();
-            let stamps = conditions.flat_map(|condition| {
-                [
-                    text(&condition["lastHeartbeatTime"]),
-                    text(&condition["lastTransitionTime"]),
-                ]
-            });
-            stamps.chain([object.created()])
-        });
-    times.filter_map(|time| time.parse().ok()).max()
 }

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use serde_json::{Value, json};
 
 use super::{
-    MAX_REPLICAS,
+    MAX_REPLICAS, admit,
     field::Field,
     step::{Action, Step, Target},
 };
@@ -198,14 +198,16 @@ fn read_step(step: &Field<'_>, shapes: &BTreeMap<String, Shape>) -> Result<Step,
         "patch" => {
             let (target, patch) = (target(&["with"])?, field.required("with")?);
             patch.map()?;
-            Action::Patch(target, super::normalize(&patch)?)
+            admit::check(&patch)?;
+            Action::Patch(target, patch.value.clone())
         }
         "delete" => Action::Delete(target(&[])?),
         "apply" => {
             field.required("apiVersion")?.text()?;
             field.required("kind")?.name()?;
             field.required("metadata")?.required("name")?.name()?;
-            Action::Apply(super::normalize(field)?)
+            admit::check(field)?;
+            Action::Apply(field.value.clone())
         }
         "failMachine" => Action::FailMachine(field.name()?),
         "stopNode" => Action::StopNode(field.name()?),

@@ -1,0 +1,89 @@
+//! `plimsoll simulate`: the three services on a stand-in cluster, in virtual time.
+
+mod play;
+mod report;
+mod story;
+mod text;
+
+use std::{path::PathBuf, process::ExitCode};
+
+use plimsoll_sim::{
+    Kind,
+    scenario::{Document, Scenario},
+};
+use serde_json::json;
+
+use crate::{cli::PolicyFlags, input, print::Output};
+pub use play::{explanations, play};
+pub use report::{Ending, Judgement, Report};
+
+/// The three faults that Plimsoll starts from.
+const BUILT_IN: [(&str, &str); 3] = [
+    ("ceiling.yaml", include_str!("../../examples/ceiling.yaml")),
+    (
+        "stale-mark.yaml",
+        include_str!("../../examples/stale-mark.yaml"),
+    ),
+    (
+        "above-max.yaml",
+        include_str!("../../examples/above-max.yaml"),
+    ),
+];
+const BROKEN_PROMISE: u8 = 3;
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Exits with 0 if every promise that was judged was kept, 3 if one was broken, and 1 or 2 on an error."
+)]
+pub struct Args {
+    /// Manifests or a dump, and at most one Timeline: files, folders, or - for standard input.
+    /// Without any, three built-in scenarios play
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    policy: PolicyFlags,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    let inputs = match args.files.as_slice() {
+        [] => BUILT_IN
+            .iter()
+            .map(|(name, text)| input::parse(name, text.as_bytes()))
+            .collect::<Result<_, _>>()?,
+        files => vec![input::read(files)?],
+    };
+    let mut reports = Vec::new();
+    for documents in inputs {
+        let mut scenario = scenario(documents)?;
+        scenario.flags.extend(
+            args.policy
+                .given()
+                .map(|(name, value)| format!("--{name}={value}")),
+        );
+        if !scenario.flags.is_empty() && scenario.kinds().contains(&Kind::CLUSTER_AUTOSCALER) {
+            scenario
+                .notes
+                .push("a field that the ClusterAutoscaler sets overrides its flag".into());
+        }
+        reports.push(play(&scenario)?);
+    }
+    args.output.print(&json!({"scenarios": reports}), |page| {
+        reports.iter().for_each(|report| text::render(page, report))
+    })?;
+    Ok(if reports.iter().any(Report::has_broken_promise) {
+        BROKEN_PROMISE.into()
+    } else {
+        ExitCode::SUCCESS
+    })
+}
+
+/// The scenario that these documents make together.
+pub fn scenario(documents: Vec<input::Document>) -> anyhow::Result<Scenario> {
+    let located = |document: input::Document| Document {
+        origin: format!("{}: {}", document.place(), document.id()),
+        value: document.value,
+    };
+    Ok(Scenario::new(documents.into_iter().map(located).collect())?)
+}

@@ -1,0 +1,276 @@
+//! Follows the cluster's writes and the actuator's decisions, and keeps what a person wants to hear.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use plimsoll_proto::{
+    keys::REMOVAL_TAINT,
+    v1::{DecisionSummary, Refusal},
+    words::short_name,
+};
+use plimsoll_sim::{Flavor, Kind, Object, Role, View, Write};
+
+use super::report::{Event, Sample, Waiting};
+use crate::print::names;
+
+/// Like events this close together are told as one.
+const TOGETHER: Duration = Duration::from_secs(2);
+
+/// A sentence about some names, in the singular and the plural.
+type Phrase = (&'static str, &'static str);
+const READY: Phrase = ("is ready", "are ready");
+const GONE: Phrase = ("is gone", "are gone");
+const FAILED: Phrase = ("has failed", "have failed");
+const REMOVED: Phrase = ("is to be removed", "are to be removed");
+const UNMARKED: Phrase = (
+    "has its delete mark taken off",
+    "have their delete marks taken off",
+);
+const REOPENED: Phrase = ("is open to pods again", "are open to pods again");
+const EVICTED: Phrase = ("is evicted", "are evicted");
+
+struct Entry {
+    at: Duration,
+    names: Vec<String>,
+    phrase: Phrase,
+    why: String,
+}
+
+pub struct Story {
+    flavor: Flavor,
+    start: Duration,
+    entries: Vec<Entry>,
+    samples: Vec<Sample>,
+    /// The Machines, and the Nodes that had none at the start or came without one.
+    hosts: BTreeSet<String>,
+    pending_since: BTreeMap<String, Duration>,
+    waits: Vec<Duration>,
+    decisions: Vec<DecisionSummary>,
+    /// When anything that is told or counted last happened.
+    pub last_change: Duration,
+}
+
+impl Story {
+    pub fn begin(view: View<'_>, start: Duration) -> Self {
+        let with_machine: BTreeSet<_> = view.all_machines().filter_map(Object::node_name).collect();
+        let hosts = view.all_machines().chain(
+            view.nodes()
+                .filter(|node| !with_machine.contains(node.name())),
+        );
+        let mut story = Self {
+            flavor: view.flavor,
+            start,
+            entries: Vec::new(),
+            samples: Vec::new(),
+            hosts: hosts.map(|host| host.name().into()).collect(),
+            pending_since: view
+                .pending_pods()
+                .map(|pod| (pod.uid().into(), Duration::ZERO))
+                .collect(),
+            waits: Vec::new(),
+            decisions: Vec::new(),
+            last_change: Duration::ZERO,
+        };
+        story.sample(Duration::ZERO);
+        story
+    }
+
+    pub fn see(&mut self, write: &Write) {
+        let (at, object, flavor) = (
+            write.at.saturating_sub(self.start),
+            &write.object,
+            self.flavor,
+        );
+        let became = |state: &dyn Fn(&Object) -> bool| {
+            state(object) && write.before.as_ref().is_some_and(|before| !state(before))
+        };
+        let is_ours = write.author.role == Role::Autoscaler;
+        let (is_machine, is_node) = (write.kind == flavor.machine(), write.kind == Kind::NODE);
+        let phrase = match () {
+            () if is_machine && write.is_gone => Some(GONE),
+            () if is_machine && became(&|machine| machine.phase() == "Failed") => Some(FAILED),
+            () if is_machine && is_ours && became(&|machine| !flavor.is_marked(machine)) => {
+                Some(UNMARKED)
+            }
+            () if is_node && is_ours && became(&|node| !node.has_taint(REMOVAL_TAINT)) => {
+                Some(REOPENED)
+            }
+            () if is_node && became(&Object::is_ready) => Some(READY),
+            () => Some(EVICTED).filter(|_| write.is_eviction && !object.is_node_agent()),
+        };
+        if let Some(phrase) = phrase {
+            self.tell(at, object.name(), phrase, "");
+        }
+        // A new Node has its Machine's name, so the two count once.
+        if (is_machine || is_node) && write.is_gone {
+            self.hosts.remove(object.name());
+        } else if (is_machine || is_node) && write.before.is_none() {
+            self.hosts.insert(object.name().into());
+        } else if write.kind != Kind::POD {
+            return;
+        } else if !write.is_gone && object.is_active() && object.node_name().is_none() {
+            // Until the scheduler has given up on a pod, it is only passing through.
+            if object.condition("PodScheduled").is_some() {
+                self.pending_since.entry(object.uid().into()).or_insert(at);
+            }
+        } else if let Some(since) = self.pending_since.remove(object.uid()) {
+            self.waits.push(at - since);
+        }
+        self.sample(at);
+    }
+
+    pub fn announce(&mut self, at: Duration, sentence: String) {
+        self.tell(at, &sentence, ("", ""), "");
+    }
+
+    /// Takes the actuator's latest decisions, some of which it has heard before.
+    pub fn hear(&mut self, decisions: Vec<DecisionSummary>, start_unix_ms: i64) {
+        let heard = std::mem::take(&mut self.decisions);
+        for decision in decisions
+            .iter()
+            .filter(|decision| !heard.contains(decision))
+        {
+            let at = Duration::from_millis(
+                decision
+                    .at_unix_ms
+                    .saturating_sub(start_unix_ms)
+                    .try_into()
+                    .unwrap_or(0),
+            );
+            let plan = decision.plan.clone().unwrap_or_default();
+            let resizes = plan.resizes.into_iter().map(|resize| {
+                let verb = if resize.to > resize.from {
+                    "grows"
+                } else {
+                    "shrinks"
+                };
+                (
+                    format!(
+                        "{} {verb} from {} to {}",
+                        short_name(&resize.group),
+                        resize.from,
+                        resize.to
+                    ),
+                    ("", ""),
+                    resize.why,
+                )
+            });
+            let removals = plan
+                .removals
+                .into_iter()
+                .map(|removal| (short_name(&removal.machine).into(), REMOVED, removal.why));
+            for ((name, phrase, why), verdict) in resizes.chain(removals).zip(&decision.verdicts) {
+                match verdict.refusal() {
+                    Refusal::Unspecified => self.tell(at, &name, phrase, &why),
+                    _ => self.tell(
+                        at,
+                        &format!("the guard refuses: {}", verdict.step),
+                        ("", ""),
+                        &verdict.message,
+                    ),
+                }
+            }
+        }
+        self.decisions = decisions;
+    }
+
+    fn tell(&mut self, at: Duration, name: &str, phrase: Phrase, why: &str) {
+        self.last_change = self.last_change.max(at);
+        let is_like = |entry: &&mut Entry| {
+            !phrase.0.is_empty()
+                && entry.phrase == phrase
+                && entry.why == why
+                && entry.at.abs_diff(at) < TOGETHER
+        };
+        match self.entries.iter_mut().rev().take(8).find(is_like) {
+            Some(entry) => entry.names.push(name.into()),
+            None => self.entries.push(Entry {
+                at,
+                names: vec![name.into()],
+                phrase,
+                why: why.into(),
+            }),
+        }
+    }
+
+    fn sample(&mut self, at: Duration) {
+        let sample = Sample {
+            at: at.as_secs_f64(),
+            nodes: self.hosts.len(),
+            pending_pods: self.pending_since.len(),
+        };
+        if self.samples.last().is_some_and(|last| {
+            Sample {
+                at: sample.at,
+                ..*last
+            } == sample
+        }) {
+            return;
+        }
+        self.samples.pop_if(|last| last.at == sample.at);
+        self.samples.push(sample);
+        self.last_change = self.last_change.max(at);
+    }
+
+    pub fn events(&self) -> Vec<Event> {
+        let event = |entry: &Entry| {
+            let phrase = if entry.names.len() == 1 {
+                entry.phrase.0
+            } else {
+                entry.phrase.1
+            };
+            let what = format!("{} {phrase}", names(entry.names.iter().map(String::as_str)))
+                .trim_end()
+                .into();
+            Event {
+                at: entry.at.as_secs_f64(),
+                what,
+                why: entry.why.clone(),
+            }
+        };
+        let mut events: Vec<_> = self.entries.iter().map(event).collect();
+        events.sort_by(|a, b| a.at.total_cmp(&b.at));
+        events
+    }
+
+    pub fn samples(&self) -> Vec<Sample> {
+        self.samples.clone()
+    }
+
+    pub fn node_hours(&self, end: Duration) -> f64 {
+        let ends = self
+            .samples
+            .iter()
+            .skip(1)
+            .map(|next| next.at)
+            .chain([end.as_secs_f64()]);
+        self.samples
+            .iter()
+            .zip(ends)
+            .map(|(sample, end)| sample.nodes as f64 * (end - sample.at) / 3600.0)
+            .sum()
+    }
+
+    /// A pod that is still pending has waited until `end`.
+    pub fn waiting(&self, end: Duration) -> Waiting {
+        let unfinished = self
+            .pending_since
+            .values()
+            .map(|since| end.saturating_sub(*since));
+        let waits = self
+            .waits
+            .iter()
+            .copied()
+            .chain(unfinished)
+            .map(|wait| wait.as_secs_f64());
+        waits
+            .filter(|wait| *wait >= 1.0)
+            .fold(Waiting::default(), |sum, wait| Waiting {
+                pods: sum.pods + 1,
+                total_seconds: sum.total_seconds + wait,
+                longest_seconds: sum.longest_seconds.max(wait),
+            })
+    }
+}
