@@ -1,0 +1,251 @@
+//! One seed: a storm of faults, then calm, then the verdict.
+
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use anyhow::{Context, bail, ensure};
+use futures::future::select_all;
+use plimsoll::{serve::Assembly, simulate::explanations};
+use plimsoll_proto::v1::{
+    GetStatusRequest, ReasonCode, actuator_service_client::ActuatorServiceClient,
+};
+use plimsoll_sim::{
+    Checker, Clock, Faults, Kind, Outcome, Role, Server, Stage, manifest::NAMESPACE,
+};
+use tokio::{
+    sync::Notify,
+    time::{sleep, timeout},
+};
+use tokio_util::sync::CancellationToken;
+
+use crate::{dice::Dice, history::History, people, seat::Seat, world::World};
+
+/// Longer than any delay in the settings, and than any request is late.
+const QUIET: Duration = Duration::from_secs(75);
+const TIME_TO_SETTLE: Duration = Duration::from_secs(900);
+
+/// Reasons that hold only while something is about to happen.
+const PASSING: [ReasonCode; 9] = [
+    ReasonCode::StoppedEarly,
+    ReasonCode::ScalingUp,
+    ReasonCode::NodeOnItsWay,
+    ReasonCode::FitsExistingNode,
+    ReasonCode::AwaitingScheduler,
+    ReasonCode::Leaving,
+    ReasonCode::WaitingUnneeded,
+    ReasonCode::CoolingDown,
+    ReasonCode::Parallelism,
+];
+
+/// What is wrong, if anything. With `record`, also the history.
+pub fn run(seed: u64, record: bool) -> (anyhow::Result<()>, String) {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_time()
+        .start_paused(true)
+        .build()
+        .unwrap();
+    runtime.block_on(async {
+        let clock = Clock::starting_at("2026-01-01T00:00:00Z".parse().unwrap());
+        let history = History::new(clock);
+        let _logs = record.then(|| tracing::subscriber::set_default(history.subscriber()));
+        let result = play(
+            Dice(fastrand::Rng::with_seed(seed)),
+            clock,
+            record.then(|| history.clone()),
+        )
+        .await;
+        (result, history.text())
+    })
+}
+
+async fn play(mut dice: Dice, clock: Clock, history: Option<History>) -> anyhow::Result<()> {
+    let world = World::draw(&mut dice);
+    let resources = [Kind::CLUSTER_AUTOSCALER, Kind::MACHINE_AUTOSCALER]
+        .into_iter()
+        .filter(|_| world.uses_resources);
+    let server = Server::new(clock, world.flavor.kinds().into_iter().chain(resources));
+    if let Some(history) = history {
+        history.add(&world.to_string());
+        server.observe(move |write, _| history.add_write(write));
+    }
+    let stage = set_scene(&mut dice, &world, &server, clock).await?;
+    let checker = Checker::attach(&server, world.flavor, clock, world.rules.clone());
+
+    let place = [
+        format!("--namespace={NAMESPACE}"),
+        format!("--cloud-provider={}", world.flavor.provider()),
+    ];
+    let assembly = Assembly::from_flags(&[&place[..], &world.flags].concat())?;
+    let (calm, wild_engine) = (
+        CancellationToken::new(),
+        Arc::new(Mutex::new(dice.chance(20).then(|| dice.fork()))),
+    );
+    let seat = |name: &&'static str| Seat {
+        name,
+        server: &server,
+        clock,
+        assembly: &assembly,
+        wild_engine: &wild_engine,
+        calm: &calm,
+        channel: Mutex::default(),
+    };
+    let seats: Vec<_> = ["p", "q"][..dice.pick(&[1, 2, 2])]
+        .iter()
+        .map(seat)
+        .collect();
+    let processes = select_all(
+        seats
+            .iter()
+            .map(|seat| Box::pin(seat.keep_filled(dice.fork()))),
+    );
+    let trial = async {
+        let _ = timeout(
+            dice.time(60..=180),
+            storm(&mut dice, &world, &server, &stage),
+        )
+        .await;
+        tracing::info!("the faults stop");
+        calm.cancel();
+        wild_engine.lock().unwrap().take();
+        for group in &world.groups {
+            stage.reshape(&group.name, |shape| shape.outcome = Outcome::Joins);
+        }
+        settle(&checker, clock).await;
+        verdict(&checker, &seats, &stage).await
+    };
+    tokio::select! {
+        biased;
+        (error, ..) = processes => Err(error.context("a process failed")),
+        result = trial => result,
+    }
+}
+
+async fn set_scene(
+    dice: &mut Dice,
+    world: &World,
+    server: &Server,
+    clock: Clock,
+) -> anyhow::Result<Stage> {
+    let cloud = server.link("cloud", Role::Controller, dice.seed());
+    let mut stage = Stage::start(cloud.client(), world.flavor, clock).await?;
+    stage.api.0 = server.client("person");
+    stage.hurry(true);
+    for group in &world.groups {
+        stage.add_group(group).await?;
+    }
+    stage.settle().await;
+    for manifest in &world.manifests {
+        stage.api.create(manifest).await?;
+    }
+    stage.settle().await;
+    stage.hurry(false);
+    // A slow machine controller keeps a resize and its effect apart.
+    let lag = dice.pick(&[0, 0, 500, 3000]);
+    let watch_lag = ["MachineSet", "MachineDeployment"]
+        .map(|kind| (kind, Duration::from_millis(lag)))
+        .into();
+    cloud.set_faults(Faults {
+        watch_lag,
+        ..Faults::default()
+    });
+    Ok(stage)
+}
+
+/// Acts at random times, and often just after a write of the autoscaler's: that is where races are.
+async fn storm(dice: &mut Dice, world: &World, server: &Server, stage: &Stage) {
+    let wrote = Arc::new(Notify::new());
+    let signal = Arc::clone(&wrote);
+    server.observe(move |write, _| {
+        if write.author.role == Role::Autoscaler && write.kind != Kind::LEASE {
+            signal.notify_waiters();
+        }
+    });
+    let [meddling, breakage, damage] = [40, 25, 15].map(|percent| dice.pick(&[0, percent]));
+    loop {
+        sleep(dice.time(0..=6)).await;
+        if dice.chance(50) {
+            let _ = timeout(dice.time(0..=8), wrote.notified()).await;
+            sleep(dice.time(0..=1)).await;
+        }
+        let result = match () {
+            () if dice.chance(damage) => people::damage_records(dice, stage).await,
+            () if dice.chance(breakage) => people::break_machines(dice, world, stage).await,
+            () if dice.chance(meddling) => people::meddle(dice, world, stage).await,
+            () => people::change_demand(dice, world, stage).await,
+        };
+        if let Err(error) = result {
+            assert!(
+                error.is_race() || matches!(error, plimsoll_sim::Error::Missing(_)),
+                "{error}"
+            );
+        }
+    }
+}
+
+/// Waits until the autoscaler has been quiet, or has had its time, or has broken a promise.
+async fn settle(checker: &Checker, clock: Clock) {
+    let calm_since = clock.elapsed();
+    let quiet_for = || {
+        clock.elapsed()
+            - checker
+                .last_write()
+                .unwrap_or_default()
+                .max(calm_since + QUIET / 2)
+                .min(clock.elapsed())
+    };
+    while quiet_for() < QUIET
+        && clock.elapsed() < calm_since + TIME_TO_SETTLE
+        && checker.violations().is_empty()
+    {
+        sleep(Duration::from_secs(5)).await;
+    }
+}
+
+async fn verdict(checker: &Checker, seats: &[Seat<'_>], stage: &Stage) -> anyhow::Result<()> {
+    let kept = || match checker.violations().first() {
+        Some(violation) => bail!("{violation}"),
+        None => Ok(()),
+    };
+    kept()?;
+    checker.require_rest(QUIET);
+    kept()?;
+    let mut leaders = Vec::new();
+    for seat in seats {
+        let mut actuator =
+            ActuatorServiceClient::new(seat.channel.lock().unwrap().clone().context("no process")?);
+        let status = actuator.get_status(GetStatusRequest {}).await?.into_inner();
+        leaders.extend(status.leading.then_some((actuator, status)));
+    }
+    let [(actuator, status)] = leaders.as_mut_slice() else {
+        bail!("{} processes lead at rest", leaders.len());
+    };
+    ensure!(
+        status.waiting_for.is_empty(),
+        "at rest, the leader waits: {}",
+        status.waiting_for
+    );
+    ensure!(
+        status.operations.is_empty(),
+        "at rest, operations are in flight: {:?}",
+        status.operations
+    );
+    let reasons = explanations(actuator, stage).await;
+    checker.require_reasons(|object| {
+        reasons
+            .iter()
+            .any(|(subject, _)| subject.uid() == object.uid())
+    });
+    kept()?;
+    for (subject, reason) in reasons {
+        ensure!(
+            !PASSING.contains(&reason.code()),
+            "at rest, {} is stuck on {:?}: {}",
+            subject.name(),
+            reason.code(),
+            reason.message
+        );
+    }
+    Ok(())
+}

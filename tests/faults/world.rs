@@ -1,0 +1,237 @@
+//! Draws a small cluster, its workloads and the autoscaler's settings.
+
+use std::time::Duration;
+
+use plimsoll_sim::{
+    Flavor, Kind, Rules, Shape,
+    manifest::{self, Group, RUN_SECONDS, Workload},
+};
+use serde_json::{Value, json};
+
+use crate::dice::Dice;
+
+const UNREADY_SECONDS: u64 = 15;
+const ZONE: &str = "topology.kubernetes.io/zone";
+
+pub struct World {
+    pub flavor: Flavor,
+    pub groups: Vec<Group>,
+    /// Everything else that exists at the start.
+    pub manifests: Vec<Value>,
+    /// The workloads that can be scaled.
+    pub apps: Vec<(Kind, String)>,
+    pub flags: Vec<String>,
+    pub rules: Rules,
+    /// Whether bounds and the ceiling are in OpenShift's resources instead of annotations and flags.
+    pub uses_resources: bool,
+    pub ceiling: usize,
+}
+
+impl World {
+    pub fn draw(dice: &mut Dice) -> Self {
+        let flavor = if dice.chance(40) {
+            Flavor::MachineApi
+        } else {
+            dice.pick(&Flavor::ALL)
+        };
+        let groups: Vec<_> = ["a", "b", "c"][..dice.pick(&[1, 2, 2, 3])]
+            .iter()
+            .map(|name| group(dice, name))
+            .collect();
+        let masters = dice.count(0..=1);
+        let nodes = masters + groups.iter().map(|group| group.replicas).sum::<usize>();
+        let mut world = Self {
+            flavor,
+            manifests: (0..masters)
+                .map(|_| manifest::control_plane_node("master"))
+                .collect(),
+            apps: Vec::new(),
+            flags: flags(dice),
+            rules: Rules {
+                unready_time: Duration::from_secs(UNREADY_SECONDS),
+                shapes: groups
+                    .iter()
+                    .map(|group| (group.name.clone(), group.shape.clone()))
+                    .collect(),
+                ..Rules::default()
+            },
+            uses_resources: flavor == Flavor::MachineApi && dice.chance(40),
+            ceiling: (nodes + dice.count(0..=4)).saturating_sub(1).max(2),
+            groups,
+        };
+        world.set_limits(dice);
+        for index in 0..dice.count(2..=4) {
+            world.add_app(dice, &format!("app{index}"));
+        }
+        if dice.chance(30) {
+            let agent = Workload::new("agent", 0)
+                .kind(Kind::DAEMON_SET)
+                .cpu("100m")
+                .memory("512Mi");
+            world.manifests.push(agent.manifest());
+        }
+        world
+    }
+
+    fn set_limits(&mut self, dice: &mut Dice) {
+        let limits = &mut self.rules.resource_limits;
+        if self.uses_resources {
+            self.manifests.push(manifest::cluster_autoscaler(
+                json!({"resourceLimits": {"maxNodesTotal": self.ceiling}}),
+            ));
+            for group in &mut self.groups {
+                let bounds = group.bounds.take();
+                self.manifests.extend(
+                    bounds.map(|(min, max)| manifest::machine_autoscaler(&group.name, min, max)),
+                );
+            }
+        } else if dice.chance(85) {
+            self.flags
+                .push(format!("--max-nodes-total={}", self.ceiling));
+            limits["maxNodesTotal"] = self.ceiling.into();
+        }
+        for (name, each) in [("cores", 2), ("memory", 8)] {
+            if dice.chance(20) {
+                let (min, max) = (each * dice.count(0..=4), each * dice.count(4..=12));
+                self.flags.push(format!("--{name}-total={min}:{max}"));
+                limits[name] = json!({"min": min, "max": max});
+            }
+        }
+        if dice.chance(50) {
+            let max = dice.count(1..=3);
+            self.flags.push(format!("--gpu-total=t4:0:{max}"));
+            limits["gpus"] = json!([{"type": "t4", "min": 0, "max": max}]);
+        }
+    }
+
+    fn add_app(&mut self, dice: &mut Dice, name: &str) {
+        let kind = if dice.chance(20) {
+            Kind::STATEFUL_SET
+        } else {
+            Kind::DEPLOYMENT
+        };
+        self.manifests
+            .push(self.workload(dice, name, kind.clone()).manifest());
+        self.apps.push((kind, name.into()));
+        if dice.chance(25) {
+            let spec = dice.pick(&[
+                json!({"minAvailable": 1}),
+                json!({"maxUnavailable": 1}),
+                json!({"minAvailable": "100%"}),
+            ]);
+            self.manifests.push(manifest::budget(name, spec));
+        }
+    }
+
+    pub fn workload(&self, dice: &mut Dice, name: &str, kind: Kind) -> Workload {
+        let mut app = Workload::new(name, dice.count(0..=3))
+            .cpu("200m")
+            .memory(dice.pick(&["1Gi", "1Gi", "3Gi", "6Gi", "6Gi"]));
+        if kind == Kind::JOB {
+            app = app.annotation(RUN_SECONDS, &dice.count(5..=40).to_string());
+        }
+        if dice.chance(45) {
+            app = app.pool(&self.groups[dice.count(0..=self.groups.len() - 1)].name);
+        }
+        if dice.chance(40) {
+            app = app.stop_time(dice.time(0..=8));
+        }
+        let own = json!({"matchLabels": {"app": name}});
+        let safe_to_evict = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+        let app = match dice.count(0..=15) {
+            0 | 1 => app.annotation(safe_to_evict, "false"),
+            2 if kind == Kind::JOB => app.annotation(safe_to_evict, "on-completion"),
+            3 => app.spec(json!({"volumes": [{"name": "scratch", "emptyDir": {}}]})),
+            4 => app.gpus(1),
+            5 => app.spec(json!({"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [
+                {"topologyKey": "kubernetes.io/hostname", "labelSelector": own}]}}})),
+            6 => app.spec(json!({"topologySpreadConstraints": [
+                {"maxSkew": 1, "topologyKey": ZONE, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": own}]})),
+            _ => app,
+        };
+        app.kind(kind)
+    }
+}
+
+fn group(dice: &mut Dice, name: &str) -> Group {
+    let mut shape = if dice.chance(25) {
+        Shape::new(4, 16)
+    } else {
+        Shape::default()
+    };
+    shape = shape.label(ZONE, name).boot(dice.time(1..=12));
+    shape.shutdown = dice.time(0..=8);
+    if dice.chance(20) {
+        shape = shape.reserve(200, 1024);
+    }
+    if dice.chance(15) {
+        shape = shape.gpus(1).label("cluster-api/accelerator", "t4");
+        shape.gpu_driver = dice.time(0..=8);
+    }
+    if dice.chance(15) {
+        shape.startup_taint = Some(("network.example/starting".into(), dice.time(1..=8)));
+    }
+    let mut group = Group::new(name, dice.count(0..=4)).shape(shape);
+    group.bounds = dice.chance(92).then(|| bounds(dice));
+    group.declares_capacity |= dice.chance(60);
+    group.bare_set = dice.chance(25);
+    group.delete_policy = dice.pick(&[None, None, Some("Oldest"), Some("Newest")]);
+    group
+}
+
+pub fn bounds(dice: &mut Dice) -> (usize, usize) {
+    let min = dice.pick(&[0, 0, 1, 1, 2]);
+    (min, (min + dice.count(0..=5)).max(1))
+}
+
+/// Short delays, so that a run of a few minutes holds many operations.
+fn flags(dice: &mut Dice) -> Vec<String> {
+    let mut flags = vec![
+        format!("--scale-down-unready-time={UNREADY_SECONDS}s"),
+        "--max-graceful-termination-sec=10".into(),
+    ];
+    for (flag, seconds) in [
+        ("scale-down-unneeded-time", 1..=8),
+        ("scale-down-delay-after-add", 0..=8),
+        ("scale-down-delay-after-delete", 0..=3),
+        ("scale-down-delay-after-failure", 1..=8),
+        ("node-delete-delay-after-taint", 1..=5),
+        ("max-pod-eviction-time", 5..=15),
+        ("max-node-provision-time", 30..=40),
+        ("max-node-startup-time", 15..=25),
+        ("initial-node-group-backoff-duration", 5..=10),
+        ("max-node-group-backoff-duration", 20..=30),
+    ] {
+        flags.push(format!("--{flag}={}s", dice.count(seconds)));
+    }
+    for flag in [
+        "balance-similar-node-groups",
+        "enforce-node-group-min-size",
+        "cordon-node-before-terminating",
+        "scale-down-delay-type-local",
+    ] {
+        flags.push(format!("--{flag}={}", dice.chance(50)));
+    }
+    flags.push(format!("--max-drain-parallelism={}", dice.count(1..=3)));
+    flags.push(format!(
+        "--max-bulk-soft-taint-count={}",
+        dice.pick(&[0, 10])
+    ));
+    flags.push(format!(
+        "--expander={}",
+        dice.pick(&["least-waste", "random", "most-pods"])
+    ));
+    flags
+}
+
+impl std::fmt::Display for World {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        writeln!(out, "{:?} {}", self.flavor, self.flags.join(" "))?;
+        self.groups
+            .iter()
+            .try_for_each(|group| writeln!(out, "{group:?}"))?;
+        self.manifests
+            .iter()
+            .try_for_each(|manifest| writeln!(out, "{manifest}"))
+    }
+}
