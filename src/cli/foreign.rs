@@ -41,9 +41,9 @@ static IGNORED: &[Ignored] = &[
         ],
     },
     Ignored {
-        why: "failures are retried in place, and /health-check does not time them",
+        why: "--max-failing-time covers the start too",
         switches: &[],
-        valued: &["max-inactivity", "max-failing-time", "max-startup-time"],
+        valued: &["max-startup-time"],
     },
     Ignored {
         why: "Plimsoll speaks JSON, and leaves the request rate to the API server's flow control",

@@ -4,6 +4,7 @@ mod foreign;
 mod kube_flags;
 mod policy;
 mod policy_table;
+mod report_flags;
 mod service_flags;
 mod tls_flags;
 pub mod values;

@@ -8,6 +8,7 @@ use anyhow::{anyhow, ensure};
 use plimsoll_actuator::{Election, Mode, Recording};
 use plimsoll_collector::{AutoDiscovery, CloudProvider};
 
+use super::report_flags::ReportFlags;
 use super::values::{self, GoSwitch};
 use super::{Clients, KubeFlags, ManagementFlags, PolicyFlags, TlsFlags};
 use crate::serve::{Listener, LogFormat, Role};
@@ -129,6 +130,8 @@ pub struct ActuatorFlags {
     pub record_max_bytes: u64,
     #[command(flatten)]
     pub election: ElectionFlags,
+    #[command(flatten)]
+    pub reports: ReportFlags,
 }
 
 impl ActuatorFlags {
@@ -149,6 +152,7 @@ impl ActuatorFlags {
                 .record_dir
                 .clone()
                 .map(|folder| Recording { folder, max_bytes }),
+            reporting: self.reports.reporting(),
             ..self.election.settings(namespace, mode)?
         })
     }

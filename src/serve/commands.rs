@@ -1,6 +1,7 @@
 //! `plimsoll collector`, `engine`, `actuator`, `run` and `clean-up`.
 
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{bail, ensure};
@@ -37,7 +38,7 @@ pub struct RunArgs {
 pub async fn run(args: RunArgs) -> anyhow::Result<ExitCode> {
     let namespace = args.cluster.kube.namespace();
     let collecting = with_environment(args.collector.settings(namespace))?;
-    let acting = args.actuator.settings(namespace)?;
+    let mut acting = args.actuator.settings(namespace)?;
     let listener = args.server.listen(Role::Actuator).await?;
     let credentials = args.server.tls.credentials()?;
     let external = args
@@ -58,6 +59,7 @@ pub async fn run(args: RunArgs) -> anyhow::Result<ExitCode> {
         Some(engine) => engine,
         None => local_engine(&mut process).await?,
     };
+    acting.reporting.tracers = process.trace();
     let actuator = Actuator::new(acting, links(clients, collector, engine));
     act(process, actuator, listener, &args.server).await
 }
@@ -135,12 +137,12 @@ pub struct ActuatorArgs {
 }
 
 pub async fn actuator(args: ActuatorArgs) -> anyhow::Result<ExitCode> {
-    let settings = args.actuator.settings(args.cluster.kube.namespace())?;
+    let mut settings = args.actuator.settings(args.cluster.kube.namespace())?;
     let listener = args.server.listen(Role::Actuator).await?;
     let credentials = args.server.tls.credentials()?;
     let collector = channel(&args.collector, Role::Collector, credentials.as_ref())?;
     let engine = channel(&args.engine, Role::Engine, credentials.as_ref())?;
-    let process = Process::start(
+    let mut process = Process::start(
         "actuator",
         args.server.format.logging_format,
         args.verbosity.v,
@@ -148,6 +150,7 @@ pub async fn actuator(args: ActuatorArgs) -> anyhow::Result<ExitCode> {
     let Some(clients) = connect(&process, &args.cluster).await? else {
         return Ok(ExitCode::SUCCESS);
     };
+    settings.reporting.tracers = process.trace();
     let actuator = Actuator::new(settings, links(clients, collector, engine));
     act(process, actuator, listener, &args.server).await
 }
@@ -295,7 +298,9 @@ async fn act(
     listener: Listener,
     flags: &ServerFlags,
 ) -> anyhow::Result<ExitCode> {
-    let probed = actuator.clone();
+    let (probed, checked) = (actuator.clone(), actuator.clone());
+    process.metrics.register_collector(actuator.metrics());
+    process.health = Arc::new(move || checked.health());
     process
         .serve_http(flags.address, move || {
             probed.status().snapshot_age_ms.is_some()

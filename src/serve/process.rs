@@ -11,12 +11,14 @@ use axum::Router;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use http::{StatusCode, header};
+use plimsoll_actuator::Tracers;
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use super::logs::{self, LogFormat};
+use crate::telemetry::{self, Traces};
 
 /// Within the 30 s that a pod gets by default.
 const STOP_TIMEOUT: Duration = Duration::from_secs(20);
@@ -26,7 +28,10 @@ pub(super) struct Process {
     pub stop: CancellationToken,
     /// What `/metrics` serves.
     pub metrics: Registry,
+    /// Why `/health-check` fails, if it does.
+    pub health: Arc<dyn Fn() -> Result<(), String> + Send + Sync>,
     tasks: JoinSet<anyhow::Result<()>>,
+    traces: Option<Traces>,
 }
 
 impl Process {
@@ -34,8 +39,10 @@ impl Process {
         logs::start(format, verbosity)?;
         let mut process = Self {
             stop: CancellationToken::new(),
-            metrics: Registry::default(),
+            metrics: telemetry::registry(command),
+            health: Arc::new(|| Ok(())),
             tasks: JoinSet::new(),
+            traces: None,
         };
         let (signal, stop) = (stop_signal()?, process.stop.clone());
         process.spawn(async move {
@@ -47,6 +54,12 @@ impl Process {
         });
         tracing::info!(command, version = env!("CARGO_PKG_VERSION"), "starting");
         Ok(process)
+    }
+
+    /// Exports traces until the process ends, if the environment names a backend.
+    pub fn trace(&mut self) -> Option<Tracers> {
+        self.traces = Traces::start();
+        self.traces.as_ref().map(Traces::tracers)
     }
 
     /// The process ends when any of its tasks does.
@@ -77,8 +90,14 @@ impl Process {
                 )
             }
         };
+        let health = self.health.clone();
+        let healthy = async move || {
+            health()
+                .map(|()| "OK")
+                .map_err(|why| (StatusCode::INTERNAL_SERVER_ERROR, why))
+        };
         let routes = Router::new()
-            .route("/health-check", get("OK"))
+            .route("/health-check", get(healthy))
             .route("/ready", get(ready))
             .route("/metrics", get(async move || metrics(&registry)));
         self.spawn(async {

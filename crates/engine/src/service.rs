@@ -3,10 +3,12 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use plimsoll_proto::Cluster;
+use plimsoll_proto::trace::set_time_taken;
 use plimsoll_proto::v1::engine_service_server::EngineService;
 use plimsoll_proto::v1::{
     Decision, ScaleDownRequest, ScaleDownResponse, ScaleUpRequest, ScaleUpResponse, Situation,
 };
+use tokio::time::Instant;
 use tonic::{Request, Response, Status};
 
 /// Serves [`crate::scale_up`] and [`crate::scale_down`]. Clones share one cache.
@@ -74,21 +76,30 @@ fn current(slot: &mut Option<Held>, situation: &mut Situation) -> Result<Cluster
         .ok_or_else(|| Status::failed_precondition("the engine does not hold base_revision"))
 }
 
+/// The time becomes the engine's span in the decision's trace.
+fn timed<T>(message: T, began: Instant) -> Response<T> {
+    let mut response = Response::new(message);
+    set_time_taken(response.metadata_mut(), began.elapsed());
+    response
+}
+
 #[tonic::async_trait]
 impl EngineService for Engine {
     async fn scale_up(
         &self,
         request: Request<ScaleUpRequest>,
     ) -> Result<Response<ScaleUpResponse>, Status> {
+        let began = Instant::now();
         let decision = self.answer(request.into_inner().situation, crate::scale_up)?;
-        Ok(Response::new(ScaleUpResponse { decision }))
+        Ok(timed(ScaleUpResponse { decision }, began))
     }
 
     async fn scale_down(
         &self,
         request: Request<ScaleDownRequest>,
     ) -> Result<Response<ScaleDownResponse>, Status> {
+        let began = Instant::now();
         let decision = self.answer(request.into_inner().situation, crate::scale_down)?;
-        Ok(Response::new(ScaleDownResponse { decision }))
+        Ok(timed(ScaleDownResponse { decision }, began))
     }
 }

@@ -58,7 +58,7 @@ securityContext:
 {{- define "plimsoll.settings" -}}
 {{- $component := last . }}
 {{- range $flag, $value := (first .).Values.settings }}
-{{- $acts := regexMatch "^(leader-elect-.*|engine-timeout|write-status-configmap|status-config-map-name|emit-per-nodegroup-metrics)$" $flag }}
+{{- $acts := regexMatch "^(leader-elect-.*|engine-timeout|write-status-configmap|status-config-map-name|emit-per-nodegroup-metrics|max-inactivity|max-failing-time)$" $flag }}
 {{- if or (has $flag (list "v" "logging-format")) (eq $component (ternary "actuator" "collector" $acts)) }}
 {{- range ternary $value (list $value) (kindIs "slice" $value) }}
 - {{ printf "--%s=%s" $flag (include "plimsoll.scalar" .) | quote }}

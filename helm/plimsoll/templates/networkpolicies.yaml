@@ -27,8 +27,8 @@ spec:
         {{- toYaml . | nindent 8 }}
       {{- end }}
   {{- end }}
-  {{- /* No selector can name an API server or a trace backend. The engine needs neither, unless it traces. */}}
-  {{- if or (ne $component "engine") (contains "OTEL_EXPORTER_OTLP" (include "plimsoll.env" $)) }}
+  {{- /* No selector can name an API server or a trace backend. The engine needs neither, unless it is your own and traces. */}}
+  {{- if or (ne $component "engine") (and $.Values.engine.image (contains "OTEL_EXPORTER_OTLP" (include "plimsoll.env" $))) }}
   egress: [{}]
   {{- end }}
 {{- end }}

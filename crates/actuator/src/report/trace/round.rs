@@ -164,11 +164,15 @@ fn describe_answer(span: &mut impl Span, plan: &Plan, reasons: &[Reason]) {
         (ReasonCode::ResourceLimit, "a resource limit"),
         (ReasonCode::GroupAtMax, "a group's maximum"),
         (ReasonCode::ResourceMinimum, "a resource minimum"),
-        (ReasonCode::GroupAtMin, "a group's minimum"),
     ];
+    // A group at its maximum says so in every round. That binds the plan only if a pod is left out.
+    let binding = || {
+        let all = with_details(reasons).filter(|x| x.code() != ReasonCode::GroupAtMax);
+        all.chain(reasons.iter().flat_map(|x| &x.details))
+    };
     let limit = limits
         .into_iter()
-        .find_map(|(code, name)| Some((name, with_details(reasons).find(|x| x.code() == code)?)));
+        .find_map(|(code, name)| Some((name, binding().find(|x| x.code() == code)?)));
     if let Some((name, reason)) = limit {
         span.update_name(format!("plan, bound by {name}"));
         span.set_attribute(KeyValue::new("limit", brief(&reason.message, 400)));
