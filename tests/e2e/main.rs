@@ -4,4 +4,5 @@ pub mod harness;
 
 mod control_plane;
 mod flags;
+mod reports;
 mod tls;
