@@ -130,10 +130,12 @@ impl<'a> Ledger<'a> {
             Box::new(reason.with_name("group", &group.id))
         };
         if !group.frozen.is_empty() {
-            return Err(veto(
+            let reason = veto(
                 ReasonCode::GroupFrozen,
                 &format!("is frozen: {}", group.frozen),
-            ));
+            );
+            let remedy = format!("{} is resized again once that has ended.", group.name);
+            return Err(reason.with_remedy(remedy).into());
         }
         let (Some(bounds), Some(account)) = (group.bounds, self.account(&group.id)) else {
             let reason = veto(ReasonCode::NotAutoscaled, "is not autoscaled");
@@ -214,7 +216,8 @@ impl<'a> Ledger<'a> {
         let (bounds, account) = self.open_account(group)?;
         if !group.cannot_shrink.is_empty() {
             let message = format!("{} cannot shrink: {}", group.name, group.cannot_shrink);
-            let reason = Reason::new(ReasonCode::GroupCannotShrink, message);
+            let reason = Reason::new(ReasonCode::GroupCannotShrink, message)
+                .with_remedy("It is judged again once that has ended.");
             return Err(reason.with_name("group", &group.id).into());
         }
         // Only the minimum matters: above the maximum, every step down is a step toward the range.
