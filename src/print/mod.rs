@@ -10,7 +10,7 @@ use std::io::{self, Write};
 
 pub use data::{json_of, render};
 pub use page::{Page, Tone};
-pub use reason::{count, label, names, sentence, time, until};
+pub use reason::{cause, count, label, names, sentence, time, until};
 
 /// The `-o` flag.
 #[derive(clap::Args, Clone, Copy, Debug, Default)]

@@ -1,5 +1,6 @@
 //! Reasons and verdicts: the answer first, then what would change it, and when.
 
+use std::error::Error;
 use std::fmt::Debug;
 
 use plimsoll_proto::v1::{Reason, SubjectKind, Verdict};
@@ -13,7 +14,9 @@ impl Page {
     /// One reason in full, under a headline such as `pod/default/web`.
     pub fn reason(&mut self, headline: &str, reason: &Reason, now: i64) {
         self.say(Tone::Strong, &format!("{headline}: {}", message(reason)));
-        for detail in &reason.details {
+        let is_told = |x: &Reason| !x.message.is_empty() && reason.message.contains(&x.message);
+        let all_told = reason.details.iter().all(is_told);
+        for detail in reason.details.iter().filter(|_| !all_told) {
             self.item(Tone::Plain, "  - ", &about_groups(detail));
         }
         let mut remedies: Vec<&str> = Vec::new();
@@ -23,11 +26,7 @@ impl Page {
             }
         }
         for (index, remedy) in remedies.into_iter().enumerate() {
-            let lead = if index == 0 {
-                "  To change it: "
-            } else {
-                "            or: "
-            };
+            let lead = if index == 0 { "  Next: " } else { "    or: " };
             self.item(Tone::Plain, lead, remedy);
         }
         let soonest = || reason.details.iter().filter_map(|x| x.until_unix_ms).min();
@@ -119,6 +118,16 @@ pub fn label(value: impl Debug) -> String {
     words
 }
 
+/// Why a gRPC call failed: the transport's own words, or else the server's.
+pub fn cause(status: &tonic::Status) -> String {
+    let deepest = std::iter::successors(status.source(), |&error| error.source()).last();
+    match (deepest, status.message()) {
+        (Some(error), _) => error.to_string(),
+        (None, "") => label(status.code()),
+        (None, message) => message.into(),
+    }
+}
+
 /// The text with a full stop.
 pub fn sentence(text: &str) -> String {
     format!("{}.", text.trim_end_matches('.'))
@@ -166,8 +175,8 @@ mod tests {
   - a: needs 6Gi
   - b is at its maximum
   - c: group backed off
-  To change it: Ask for less.
-            or: Raise it.
+  Next: Ask for less.
+    or: Raise it.
   Ends by itself: in 1m30s, at 1970-01-01T00:01:30Z
 "
         );

@@ -13,7 +13,7 @@ impl Page {
     /// All of it: who decides, then groups, limits, operations and problems.
     pub fn status(&mut self, status: &GetStatusResponse) {
         self.leadership(status);
-        if status.snapshot_age_ms.is_some() {
+        if status.snapshot_age_ms.is_some() || !status.groups.is_empty() {
             self.line(&format!(
                 "{}, {} in flight, {}.",
                 count(status.unschedulable_pods, "unschedulable pod"),
