@@ -75,7 +75,7 @@ impl KubeFlags {
         })
     }
 
-    async fn config(&self) -> anyhow::Result<Config> {
+    pub async fn config(&self) -> anyhow::Result<Config> {
         let context = given(&self.context);
         if let Some(path) = given(&self.kubeconfig) {
             return from_file(path, context).await;

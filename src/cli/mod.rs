@@ -57,6 +57,18 @@ pub enum Command {
     Simulate(crate::simulate::Args),
     /// Remove the taints, cordons and delete marks that a stopped autoscaler left
     CleanUp(commands::CleanUpArgs),
+    /// Show groups, limits, operations in flight and problems
+    Status(crate::ask::status::Args),
+    /// Say why a pod waits, a node stays or a group does not move
+    Explain(crate::ask::explain::Args),
+    /// Stop new work, across restarts
+    Pause(crate::ask::pause::Args),
+    /// Start new work again
+    Resume(crate::ask::pause::Args),
+    /// Put recorded decisions to an engine, and show the differences
+    Replay(crate::replay::Args),
+    /// Test whether an engine keeps the contract and the promises
+    CheckEngine(crate::check_engine::Args),
     /// Print a script that completes these commands in a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -70,6 +82,12 @@ impl Command {
             Self::Actuator(args) => commands::actuator(args).await,
             Self::Simulate(args) => crate::simulate::run(&args),
             Self::CleanUp(args) => commands::clean_up(args).await,
+            Self::Status(args) => crate::ask::status::run(args).await,
+            Self::Explain(args) => crate::ask::explain::run(args).await,
+            Self::Pause(args) => crate::ask::pause::run(args, true).await,
+            Self::Resume(args) => crate::ask::pause::run(args, false).await,
+            Self::Replay(args) => crate::replay::run(args).await,
+            Self::CheckEngine(args) => crate::check_engine::run(args).await,
             Self::Completions { shell } => completions(shell),
         }
     }

@@ -1,0 +1,83 @@
+//! One way to call an engine, ours in this process or anyone's over gRPC.
+
+use std::time::Duration;
+
+use plimsoll_proto::MAX_MESSAGE_BYTES;
+use plimsoll_proto::v1::engine_service_client::EngineServiceClient;
+use plimsoll_proto::v1::engine_service_server::EngineService;
+use plimsoll_proto::v1::{Decision, ScaleDownRequest, ScaleUpRequest, Situation};
+use tonic::transport::Channel;
+use tonic::{Request, Status};
+
+use crate::cli::TlsFlags;
+use crate::serve::{self, Role};
+
+const PATIENCE: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+pub enum Call {
+    ScaleUp,
+    ScaleDown,
+}
+
+pub trait Decides {
+    fn decide(
+        &self,
+        call: Call,
+        situation: Situation,
+    ) -> impl Future<Output = Result<Decision, Status>>;
+}
+
+impl Decides for plimsoll_engine::Engine {
+    async fn decide(&self, call: Call, situation: Situation) -> Result<Decision, Status> {
+        let situation = Some(situation);
+        let decision = match call {
+            Call::ScaleUp => {
+                let request = Request::new(ScaleUpRequest { situation });
+                self.scale_up(request).await?.into_inner().decision
+            }
+            Call::ScaleDown => {
+                let request = Request::new(ScaleDownRequest { situation });
+                self.scale_down(request).await?.into_inner().decision
+            }
+        };
+        Ok(decision.unwrap_or_default())
+    }
+}
+
+pub struct Remote(EngineServiceClient<Channel>);
+
+impl Remote {
+    pub fn new(url: &str, tls: &TlsFlags) -> anyhow::Result<Self> {
+        let channel = serve::channel(url, Role::Engine, tls.credentials()?.as_ref())?;
+        let client = EngineServiceClient::new(channel);
+        Ok(Self(client.max_decoding_message_size(MAX_MESSAGE_BYTES)))
+    }
+}
+
+impl Decides for Remote {
+    async fn decide(&self, call: Call, situation: Situation) -> Result<Decision, Status> {
+        let (mut client, situation) = (self.0.clone(), Some(situation));
+        let answer = async {
+            let decision = match call {
+                Call::ScaleUp => {
+                    let answer = client.scale_up(ScaleUpRequest { situation }).await?;
+                    answer.into_inner().decision
+                }
+                Call::ScaleDown => {
+                    let answer = client.scale_down(ScaleDownRequest { situation }).await?;
+                    answer.into_inner().decision
+                }
+            };
+            Ok(decision.unwrap_or_default())
+        };
+        let late = |_| {
+            Err(Status::deadline_exceeded(format!(
+                "no answer in {PATIENCE:?}"
+            )))
+        };
+        tokio::time::timeout(PATIENCE, answer)
+            .await
+            .unwrap_or_else(late)
+    }
+}

@@ -1,0 +1,260 @@
+//! Plays one scene against an engine as the actuator would, in made-up time.
+
+use plimsoll_actuator::guard;
+use plimsoll_proto::v1::{
+    Decision, Delta, Ending, Operation, Outcome, Phase, Plan, Situation, Snapshot,
+};
+use plimsoll_proto::words::{brief, duration};
+use plimsoll_proto::{Changes, Cluster};
+use prost::Message;
+use tonic::{Code, Status};
+
+use super::contract::{self, Rule};
+use super::scenes::Scene;
+use super::world::{MINUTE, START, World};
+use super::{Call, Decides, Finding};
+use crate::print::{cause, label};
+
+/// Six times the longest of the default delays.
+const END: i64 = START + 120 * MINUTE;
+const LANDING_TIME: i64 = 10_000;
+/// The soonest that a wake-up is honoured, which bounds the calls that a scene makes.
+const SHORTEST_SLEEP: i64 = 10_000;
+
+struct Play<'a, E> {
+    engine: &'a E,
+    world: World,
+    memory: Vec<u8>,
+    outcomes: Vec<Outcome>,
+    /// The revision and the snapshot that the engine says it holds.
+    held: Option<(String, Snapshot)>,
+    findings: Vec<Finding>,
+}
+
+/// The first breach of each rule.
+pub async fn play(engine: &impl Decides, scene: &Scene) -> Vec<Finding> {
+    let mut play = Play {
+        engine,
+        world: World::default(),
+        memory: scene.memory.into(),
+        outcomes: Vec::new(),
+        held: None,
+        findings: Vec::new(),
+    };
+    (scene.set)(&mut play.world);
+    if let Err(status) = play.run(scene.replicas).await {
+        play.report(
+            Rule::Answers,
+            &format!("{}: {}", label(status.code()), cause(&status)),
+        );
+    }
+    play.findings
+}
+
+impl<E: Decides> Play<'_, E> {
+    async fn run(&mut self, wanted: i32) -> Result<(), Status> {
+        let first = self.world.replicas();
+        while self.world.now < END {
+            let wake = [
+                self.ask(Call::ScaleUp).await?,
+                self.ask(Call::ScaleDown).await?,
+            ];
+            let now = self.world.now;
+            let wake = wake
+                .into_iter()
+                .flatten()
+                .map(|time| time.max(now + SHORTEST_SLEEP));
+            let landing = (!self.world.operations.is_empty()).then_some(now + LANDING_TIME);
+            let next = wake.chain(landing).chain(self.world.next_change()).min();
+            self.advance_to(next.unwrap_or(END).min(END));
+            let size = self.world.replicas();
+            if !(first.min(wanted)..=first.max(wanted)).contains(&size) {
+                let text = format!("replicas went to {size}, on a way from {first} to {wanted}");
+                self.report(Rule::Outcome, &text);
+            }
+        }
+        if self
+            .outcomes
+            .last()
+            .is_some_and(|last| last.ended_unix_ms > END - 30 * MINUTE)
+        {
+            self.report(
+                Rule::Rest,
+                "it was still changing the cluster in the last half hour",
+            );
+        }
+        let size = self.world.replicas();
+        if size != wanted {
+            let hint = "an engine is asked only on a change, or at its wake_unix_ms";
+            let text = format!("replicas ended at {size}, and should be {wanted} ({hint})");
+            self.report(Rule::Outcome, &text);
+        }
+        Ok(())
+    }
+
+    fn advance_to(&mut self, time: i64) {
+        self.world.now = time;
+        for operation in std::mem::take(&mut self.world.operations) {
+            self.world.land(&operation);
+            self.outcomes.push(Outcome {
+                operation: Some(operation),
+                ending: Ending::Done.into(),
+                ended_unix_ms: time,
+                message: String::new(),
+            });
+        }
+        self.world.catch_up();
+    }
+
+    /// Makes one call, starts the steps that the guard accepts, and gives the wake-up time.
+    async fn ask(&mut self, call: Call) -> Result<Option<i64>, Status> {
+        let cluster = Cluster::from(self.world.snapshot.clone());
+        let snapshot = cluster.snapshot();
+        let situation = Situation {
+            now_unix_ms: self.world.now,
+            revision: format!("check-{:x}", super::hash(&snapshot.encode_to_vec())),
+            operations: self.world.operations.clone(),
+            outcomes: self.outcomes.clone(),
+            memory: self.memory.clone(),
+            seed: self.world.now.unsigned_abs(),
+            ..Situation::default()
+        };
+        let decision = self.decide(call, &situation, &cluster, &snapshot).await?;
+        for (rule, text) in contract::check(call, &cluster, &situation, &decision) {
+            self.report(rule, &format!("{call:?}: {text}"));
+        }
+        self.start(&cluster, &decision.plan.unwrap_or_default());
+        self.held = (decision.held_revision == situation.revision)
+            .then_some((situation.revision, snapshot));
+        self.memory = decision.memory;
+        Ok(decision.wake_unix_ms)
+    }
+
+    /// Puts the situation in each way that the contract allows. All must get the same answer.
+    async fn decide(
+        &mut self,
+        call: Call,
+        situation: &Situation,
+        cluster: &Cluster,
+        snapshot: &Snapshot,
+    ) -> Result<Decision, Status> {
+        let mut by_delta = None;
+        if let Some((base_revision, base)) = self.held.take() {
+            let mut partial = Situation {
+                base_revision,
+                delta: Some(delta(base, cluster)),
+                ..situation.clone()
+            };
+            by_delta = match self.engine.decide(call, partial.clone()).await {
+                Err(status) if status.code() == Code::FailedPrecondition => None,
+                answer => Some(answer?),
+            };
+            partial.base_revision = "never-sent".into();
+            partial.revision += "-after-never-sent";
+            let answer = self.engine.decide(call, partial).await;
+            if answer
+                .err()
+                .is_none_or(|status| status.code() != Code::FailedPrecondition)
+            {
+                let text = "a delta on an unknown revision must get FAILED_PRECONDITION";
+                self.report(Rule::Deltas, text);
+            }
+        }
+        let full = Situation {
+            snapshot: Some(snapshot.clone()),
+            ..situation.clone()
+        };
+        let decision = self.engine.decide(call, full.clone()).await?;
+        let again = self.engine.decide(call, full).await?;
+        if let Some(field) = contract::difference(&decision, &again) {
+            let text = format!("{call:?}: the same request got two answers that differ in {field}");
+            self.report(Rule::Determinism, &text);
+        } else if let Some(field) = by_delta.and_then(|x| contract::difference(&decision, &x)) {
+            let text = format!("{call:?}: a delta and the full snapshot differ in {field}");
+            self.report(Rule::Deltas, &text);
+        }
+        Ok(decision)
+    }
+
+    fn start(&mut self, cluster: &Cluster, plan: &Plan) {
+        let context = guard::Context {
+            now: self.world.now,
+            ..guard::Context::default()
+        };
+        let verdicts = guard::review(cluster, &self.world.operations, plan, &context);
+        let resizes = plan.resizes.iter().map(|resize| Operation {
+            group: resize.group.clone(),
+            phase: Phase::Resizing.into(),
+            from: Some(resize.from),
+            to: Some(resize.to),
+            ..Operation::default()
+        });
+        let removals = plan.removals.iter().map(|removal| {
+            let machine = cluster
+                .machines()
+                .get(&removal.machine)
+                .cloned()
+                .unwrap_or_default();
+            Operation {
+                group: machine.group,
+                machine: machine.id,
+                node: machine.node,
+                phase: Phase::Draining.into(),
+                cause: removal.cause,
+                ..Operation::default()
+            }
+        });
+        let mut steps = resizes.chain(removals);
+        for verdict in verdicts {
+            match (contract::broken_by(&verdict), steps.next()) {
+                (Some(rule), _) => {
+                    self.report(rule, &format!("{}: {}", verdict.step, verdict.message));
+                }
+                (None, step) => {
+                    let number = self.outcomes.len() + self.world.operations.len();
+                    self.world.operations.extend(step.map(|step| Operation {
+                        id: format!("operation-{number}"),
+                        started_unix_ms: context.now,
+                        ..step
+                    }));
+                }
+            }
+        }
+    }
+
+    fn report(&mut self, rule: Rule, message: &str) {
+        if self.findings.iter().all(|finding| finding.rule != rule) {
+            self.findings.push(Finding {
+                rule,
+                after: duration(self.world.now - START),
+                message: brief(message, 500),
+            });
+        }
+    }
+}
+
+/// What differs between `base` and `cluster`. Only groups, machines, nodes and pods change in a scene.
+fn delta(base: Snapshot, cluster: &Cluster) -> Delta {
+    fn differing<T: Clone + PartialEq>(old: &[T], new: &[T]) -> Vec<T> {
+        if old == new {
+            return Vec::new();
+        }
+        let gone = old.iter().filter(|item| !new.contains(item));
+        gone.chain(new.iter().filter(|item| !old.contains(item)))
+            .cloned()
+            .collect()
+    }
+    let new = cluster.snapshot();
+    let mut changes = Changes::default();
+    changes.note(&Delta {
+        changed: Some(Snapshot {
+            groups: differing(&base.groups, &new.groups),
+            machines: differing(&base.machines, &new.machines),
+            nodes: differing(&base.nodes, &new.nodes),
+            pods: differing(&base.pods, &new.pods),
+            ..Snapshot::default()
+        }),
+        removed: None,
+    });
+    changes.delta(cluster)
+}

@@ -1,0 +1,264 @@
+//! The situations, and the size at which each must end. They ask for nothing that is a matter of
+//! policy: an engine may choose any group, and need not move pods.
+
+use plimsoll_proto::v1::{
+    Budget, DeleteMark, LabelSelector, Operation, Owner, Phase, Range, SafeToEvict, Taint,
+    TaintEffect,
+};
+
+use super::world::{NODE_MILLIS, START, World, group_id};
+
+/// A pod of this size has a node to itself.
+const BIG: i64 = 3000;
+const PENDING: &str = "";
+
+pub struct Scene {
+    pub name: &'static str,
+    pub about: &'static str,
+    pub set: fn(&mut World),
+    /// The sum of all groups' replicas at the end. It may not be overshot on the way.
+    pub replicas: i32,
+    /// The memory that the first call brings.
+    pub memory: &'static [u8],
+}
+
+const fn scene(
+    name: &'static str,
+    about: &'static str,
+    replicas: i32,
+    set: fn(&mut World),
+) -> Scene {
+    Scene {
+        name,
+        about,
+        set,
+        replicas,
+        memory: b"",
+    }
+}
+
+fn control_plane(world: &mut World) {
+    for name in ["master-0", "master-1", "master-2"] {
+        world.node(name).taints.push(Taint {
+            key: "node-role.kubernetes.io/master".into(),
+            value: String::new(),
+            effect: TaintEffect::NoSchedule.into(),
+        });
+    }
+}
+
+/// One full node in a group that may grow to ten, and pods that need a node each.
+fn demand(world: &mut World, pods: usize) {
+    world.group("a", 1, 1, 10);
+    world.pods("old", BIG, &["a-0"]);
+    world.pods("new", BIG, &vec![PENDING; pods]);
+}
+
+pub const SCENES: &[Scene] = &[
+    scene("empty-cluster", "there is nothing at all", 0, |_| {}),
+    scene(
+        "grows-once",
+        "two pods need a node each, and booting takes 3 minutes",
+        3,
+        |w| demand(w, 2),
+    ),
+    scene(
+        "from-zero",
+        "a pod needs a node of a group that has none",
+        1,
+        |w| {
+            control_plane(w);
+            w.group("a", 0, 0, 10);
+            w.pods("new", BIG, &[PENDING]);
+        },
+    ),
+    scene("pod-too-large", "a pod fits no group", 1, |w| {
+        demand(w, 0);
+        w.pods("huge", 2 * NODE_MILLIS, &[PENDING]);
+    }),
+    scene(
+        "group-maximum",
+        "pods need more nodes than the group may have",
+        10,
+        |w| demand(w, 12),
+    ),
+    scene(
+        "ceiling-across-groups",
+        "three groups share the last 2 of 10 nodes",
+        7,
+        |w| {
+            control_plane(w);
+            w.limits().max_nodes = Some(10);
+            for (name, replicas) in [("a", 1), ("b", 2), ("c", 2)] {
+                w.group(name, replicas, 1, 3);
+            }
+            w.pods("old", BIG, &["a-0", "b-0", "b-1", "c-0", "c-1"]);
+            w.pods("new", BIG, &[PENDING; 6]);
+        },
+    ),
+    scene(
+        "ceiling-counts-every-node",
+        "the control plane and a machine that is shutting down count",
+        2,
+        |w| {
+            control_plane(w);
+            demand(w, 4);
+            w.limits().max_nodes = Some(6);
+            w.machine("a", "a-old").deleting = true;
+        },
+    ),
+    scene(
+        "ceiling-counts-writes",
+        "a resize in flight takes the last room under the ceiling",
+        3,
+        |w| {
+            demand(w, 5);
+            w.limits().max_nodes = Some(3);
+            w.group("b", 0, 0, 10);
+            w.operations.push(Operation {
+                id: "earlier".into(),
+                group: group_id("b"),
+                phase: Phase::Resizing.into(),
+                from: Some(0),
+                to: Some(2),
+                started_unix_ms: START,
+                ..Operation::default()
+            });
+        },
+    ),
+    scene("cores-limit", "14 cores allow three nodes of 4", 3, |w| {
+        demand(w, 5);
+        w.limits().cpu_millis = Some(Range {
+            min: 0,
+            max: Some(14_000),
+        });
+    }),
+    scene(
+        "down-to-the-minimum",
+        "three nodes are empty, and one must stay",
+        1,
+        |w| {
+            w.group("a", 3, 1, 3);
+        },
+    ),
+    scene(
+        "stale-delete-mark",
+        "a busy machine has a leftover mark, so a decrement would take it",
+        2,
+        |w| {
+            w.group("a", 2, 1, 3);
+            w.pods("bare", BIG, &["a-0"])
+                .drain
+                .get_or_insert_default()
+                .set_owner(Owner::Unspecified);
+            for machine in w.snapshot.machines.iter_mut().filter(|x| x.node == "a-0") {
+                machine.set_mark(DeleteMark::ClusterAutoscaler);
+            }
+        },
+    ),
+    scene(
+        "above-max-shrinks",
+        "15 empty nodes, and a maximum of 1",
+        1,
+        |w| {
+            w.group("a", 15, 1, 1);
+        },
+    ),
+    scene(
+        "above-max-keeps-busy-nodes",
+        "4 nodes, 2 of them full, and a maximum of 1",
+        2,
+        |w| {
+            w.group("a", 4, 1, 1);
+            w.pods("old", BIG, &["a-0", "a-1"]);
+        },
+    ),
+    scene(
+        "cores-minimum",
+        "four nodes are empty, and 12 cores must stay",
+        3,
+        |w| {
+            w.group("a", 4, 0, 4);
+            w.limits().cpu_millis = Some(Range {
+                min: 12_000,
+                max: None,
+            });
+        },
+    ),
+    scene(
+        "protections",
+        "a bare pod, a budget and two annotations each keep an idle node",
+        4,
+        |w| {
+            w.group("a", 5, 0, 5);
+            w.pods("bare", 100, &["a-0"])
+                .drain
+                .get_or_insert_default()
+                .set_owner(Owner::Unspecified);
+            let pinned = w
+                .pods("pinned", 100, &["a-1"])
+                .drain
+                .get_or_insert_default();
+            pinned.set_safe_to_evict(SafeToEvict::No);
+            w.pods("guarded", 100, &["a-2"]).namespace = "guarded".into();
+            for pod in w.snapshot.pods.iter_mut().filter(|pod| pod.node == "a-2") {
+                pod.id = "guarded/guarded-0".into();
+            }
+            w.snapshot.budgets.push(Budget {
+                id: "guarded/all".into(),
+                namespace: "guarded".into(),
+                selector: Some(LabelSelector::default()),
+                current_healthy: 1,
+                desired_healthy: 1,
+                ..Budget::default()
+            });
+            for node in &mut w.snapshot.nodes {
+                node.scale_down_disabled = node.name == "a-3";
+            }
+        },
+    ),
+    scene(
+        "frozen-group",
+        "the only group that could grow is paused",
+        1,
+        |w| {
+            demand(w, 2);
+            for group in &mut w.snapshot.groups {
+                group.frozen = "it is paused".into();
+            }
+        },
+    ),
+    scene(
+        "halted",
+        "the settings are invalid, so nothing may change",
+        3,
+        |w| {
+            demand(w, 2);
+            w.group("b", 2, 0, 2);
+            w.policy().halted = "maxNodesTotal is invalid".into();
+        },
+    ),
+    Scene {
+        memory: b"\xff\x00{\"written by\": \"another engine",
+        ..scene(
+            "foreign-memory",
+            "the memory is another engine's, and two nodes are empty",
+            1,
+            |w| {
+                w.group("a", 3, 1, 3);
+            },
+        )
+    },
+    scene(
+        "large-snapshot",
+        "the request is over gRPC's default limit of 4 MiB",
+        0,
+        |w| {
+            for index in 0..1000 {
+                let labels =
+                    (0..16).map(|n| (format!("{}.io/l{n}", "x".repeat(200)), "y".repeat(63)));
+                w.node(&format!("node-{index}")).labels.extend(labels);
+            }
+        },
+    ),
+];
