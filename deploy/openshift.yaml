@@ -670,6 +670,144 @@ spec:
             timeoutSeconds: 5
             failureThreshold: 6
 ---
+# Source: plimsoll/templates/prometheusrule.yaml
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: plimsoll
+  namespace: "openshift-machine-api"
+  labels:
+    app.kubernetes.io/instance: plimsoll
+    app.kubernetes.io/name: plimsoll
+spec:
+  groups:
+  - name: plimsoll
+    rules:
+    - alert: ClusterAutoscalerUnschedulablePods
+      annotations:
+        description: '`plimsoll explain pod/NAME` says why no group grows for one.'
+        summary: '{{ $value }} pods have no node.'
+      expr: max by (namespace, job) (cluster_autoscaler_unschedulable_pods_count{job="plimsoll-actuator",
+        namespace="openshift-machine-api", type="unschedulable"}) > 0
+      for: 20m
+      labels:
+        severity: info
+    - alert: ClusterAutoscalerNotSafeToScale
+      annotations:
+        description: Mend the nodes, or raise --ok-total-unready-count or --max-total-unready-percentage.
+        summary: Scaling has stopped, because too many nodes are unready.
+      expr: min by (namespace, job) (cluster_autoscaler_cluster_safe_to_autoscale{job="plimsoll-actuator",
+        namespace="openshift-machine-api"}) != 1
+      for: 15m
+      labels:
+        severity: warning
+    - alert: ClusterAutoscalerUnableToScaleCPULimitReached
+      annotations:
+        description: Raise resourceLimits.cores.max or --cores-total, if the cost is
+          acceptable.
+        summary: The limit on cores keeps pods waiting.
+      expr: increase(cluster_autoscaler_skipped_scale_events_count{job="plimsoll-actuator",
+        namespace="openshift-machine-api", direction="up", reason="CpuResourceLimit"}[15m])
+        > 0
+      for: 15m
+      labels:
+        severity: info
+    - alert: ClusterAutoscalerUnableToScaleMemoryLimitReached
+      annotations:
+        description: Raise resourceLimits.memory.max or --memory-total, if the cost
+          is acceptable.
+        summary: The limit on memory keeps pods waiting.
+      expr: increase(cluster_autoscaler_skipped_scale_events_count{job="plimsoll-actuator",
+        namespace="openshift-machine-api", direction="up", reason="MemoryResourceLimit"}[15m])
+        > 0
+      for: 15m
+      labels:
+        severity: info
+    - alert: PlimsollNoLeader
+      annotations:
+        description: See whether the actuators run, and who holds the Lease.
+        summary: No actuator leads, so Plimsoll scales nothing.
+      expr: absent(plimsoll_leading{job="plimsoll-actuator", namespace="openshift-machine-api"}
+        == 1)
+      for: 5m
+      labels:
+        severity: warning
+    - alert: PlimsollCannotDecide
+      annotations:
+        description: '`plimsoll status` says what it waits for.'
+        summary: The leader lacks a current snapshot or the engine's answer.
+      expr: max by (namespace, job) (plimsoll_failing_seconds{job="plimsoll-actuator",
+        namespace="openshift-machine-api"}) > 120
+      for: 1m
+      labels:
+        severity: warning
+    - alert: PlimsollAboveLimit
+      annotations:
+        description: Someone else has added nodes, or the limit was lowered.
+        summary: Promised capacity is above the limit on {{ $labels.resource }}.
+      expr: max by (namespace, job, resource) (plimsoll_limit_used_ratio{job="plimsoll-actuator",
+        namespace="openshift-machine-api"}) > 1
+      for: 30m
+      labels:
+        severity: warning
+    - alert: PlimsollOperationsFailing
+      annotations:
+        description: '`plimsoll status` lists the latest outcomes, with their causes.'
+        summary: Resizes or removals keep failing.
+      expr: sum by (namespace, job) (increase(plimsoll_operations_total{job="plimsoll-actuator",
+        namespace="openshift-machine-api", ending="Failed"}[30m])) > 2
+      labels:
+        severity: warning
+    - alert: PlimsollWriteUnsettled
+      annotations:
+        description: See whether the API server or an admission webhook refuses changes
+          to the group.
+        summary: A write's fate is unknown, so its group is frozen and counts at its
+          largest.
+      expr: max by (namespace, job) (plimsoll_operations_in_flight{job="plimsoll-actuator",
+        namespace="openshift-machine-api", phase="Unsettled"}) > 0
+      for: 10m
+      labels:
+        severity: warning
+    - alert: PlimsollLeftovers
+      annotations:
+        description: '`plimsoll status` shows what stops the sweep. A dry run sweeps
+          nothing.'
+        summary: '{{ $value }} taints or delete marks belong to no operation, and have
+          not been removed.'
+      expr: max by (namespace, job) (plimsoll_leftovers{job="plimsoll-actuator", namespace="openshift-machine-api"})
+        > 0
+      for: 15m
+      labels:
+        severity: warning
+    - alert: PlimsollGuardRefusing
+      annotations:
+        description: Nothing was written for it. The log and the decision's trace have
+          the step.
+        summary: The guard has refused a step ({{ $labels.refusal }}).
+      expr: sum by (namespace, job, refusal) (increase(plimsoll_guard_refusals_total{job="plimsoll-actuator",
+        namespace="openshift-machine-api", refusal!~"Busy|Stale"}[15m])) > 0
+      labels:
+        severity: info
+    - alert: PlimsollProblems
+      annotations:
+        description: '`plimsoll status` names each, with the field at fault.'
+        summary: '{{ $value }} objects or settings cannot be used.'
+      expr: max by (namespace, job) (plimsoll_problems{job="plimsoll-actuator", namespace="openshift-machine-api"})
+        > 0
+      for: 30m
+      labels:
+        severity: info
+    - alert: PlimsollPaused
+      annotations:
+        description: '`plimsoll resume` ends the pause.'
+        summary: An operator has paused scaling.
+      expr: max by (namespace, job) (plimsoll_paused{job="plimsoll-actuator", namespace="openshift-machine-api"})
+        == 1
+      for: 2h
+      labels:
+        severity: info
+---
 # Source: plimsoll/templates/servicemonitor.yaml
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor

@@ -1,5 +1,24 @@
 {{- $components := splitList " " (include "plimsoll.services" .) }}
 {{- if include "plimsoll.cleansUp" . }}{{ $components = append $components "clean-up" }}{{ end }}
+
+{{- /* Where the machines are. An empty name stands for the whole cluster. */}}
+{{- $machineScopes := list }}
+{{- range .Values.autoDiscovery }}
+{{- $machineScopes = append $machineScopes (regexFind "[:,]namespace=[a-z0-9-]+" . | splitList "=" | last) }}
+{{- end }}
+{{- if or (not $machineScopes) (has "" $machineScopes) (eq .Values.cloudProvider "openshift") }}
+{{- $machineScopes = list "" }}
+{{- end }}
+
+{{- /* A cluster that is reached by a kubeconfig grants its rights to that kubeconfig's user. */}}
+{{- $grants := list }}
+{{- if not .Values.workloadCluster.kubeconfigSecret }}
+{{- $grants = concat $grants (list (list "workload" "") (list "namespace" .Release.Namespace)) }}
+{{- end }}
+{{- if not .Values.managementCluster.kubeconfigSecret }}
+{{- range uniq $machineScopes }}{{ $grants = append $grants (list "management" .) }}{{ end }}
+{{- end }}
+
 {{- range $component := $components }}
 {{- $this := list $ $component }}
 {{- $name := include "plimsoll.name" $this }}
@@ -10,24 +29,18 @@ metadata:
   {{- include "plimsoll.metadata" $this | nindent 2 }}
 automountServiceAccountToken: {{ ne $component "engine" }}
 
-{{- /* A cluster that is reached by a kubeconfig grants its rights to that kubeconfig's user. */}}
-{{- $rules := dict "ClusterRole" "" "Role" "" }}
+{{- $rules := dict }}
 {{- range $service := ternary (list "collector" "actuator") (without (list $component) "engine") (eq $component "clean-up") }}
-{{- if not $.Values.workloadCluster.kubeconfigSecret }}
-{{- $_ := set $rules "ClusterRole" (print $rules.ClusterRole (include (printf "plimsoll.rights.%s.workload" $service) $)) }}
-{{- $_ := set $rules "Role" (print $rules.Role (include (printf "plimsoll.rights.%s.namespace" $service) $)) }}
-{{- end }}
-{{- if not $.Values.managementCluster.kubeconfigSecret }}
-{{- $_ := set $rules "ClusterRole" (print $rules.ClusterRole (include (printf "plimsoll.rights.%s.management" $service) $)) }}
+{{- range $grants }}
+{{- $_ := set $rules (last .) (print (get $rules (last .)) (include (printf "plimsoll.rights.%s.%s" $service (first .)) $)) }}
 {{- end }}
 {{- end }}
 
-{{- range $kind, $list := $rules }}
-{{- if $list }}
-{{- $metadata := include "plimsoll.metadata" $this | fromYaml }}
-{{- if eq $kind "ClusterRole" }}
-{{- $metadata = omit (set $metadata "name" (printf "%s:%s" $.Release.Namespace $name)) "namespace" }}
-{{- end }}
+{{- range $scope, $list := $rules }}
+{{- $kind := ternary "ClusterRole" "Role" (empty $scope) }}
+{{- $metadata := omit (include "plimsoll.metadata" $this | fromYaml) "namespace" }}
+{{- if $scope }}{{ $_ := set $metadata "namespace" $scope }}{{ end }}
+{{- if ne $scope $.Release.Namespace }}{{ $_ := set $metadata "name" (printf "%s:%s" $.Release.Namespace $name) }}{{ end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}
@@ -43,6 +56,5 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ quote $metadata.name }}}
 subjects:
   - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ quote $.Release.Namespace }}}
-{{- end }}
 {{- end }}
 {{- end }}
