@@ -69,6 +69,12 @@ impl Actuator {
         }
     }
 
+    /// The log level that the settings ask for, once there is a snapshot.
+    pub fn log_verbosity(&self) -> Option<i32> {
+        let view = &self.shared.view;
+        view.age().map(|_| view.cluster().policy().log_verbosity)
+    }
+
     pub fn status(&self) -> GetStatusResponse {
         self.shared.status()
     }

@@ -346,7 +346,8 @@ fn limit_reached(group: &Group, resource: &str, max: i64, promised: i64) -> Reas
         words::amount(resource, promised),
     );
     let reason = if resource == "nodes" {
-        let message = format!("the cluster's limit of {most} nodes is reached ({used} promised)");
+        let nodes = if max == 1 { "node" } else { "nodes" };
+        let message = format!("the cluster's limit of {most} {nodes} is reached ({used} promised)");
         Reason::new(ReasonCode::NodeLimit, message)
     } else {
         let name = &group.name;
@@ -365,7 +366,7 @@ fn limit_reached(group: &Group, resource: &str, max: i64, promised: i64) -> Reas
 fn below_minimum(resource: &str, min: i64, left: i64) -> Reason {
     let (setting, unit) = setting(resource);
     let message = format!(
-        "without it the cluster would have {} of {resource}, below the minimum of {}",
+        "without it the cluster's {resource} would be {}, below the minimum of {}",
         words::amount(resource, left),
         words::amount(resource, min)
     );
