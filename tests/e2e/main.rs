@@ -1,9 +1,13 @@
 //! End-to-end tests. Those that need other programs are ignored by `cargo test`; `tests/run` runs them all.
 
 pub mod harness;
-mod operator;
+pub mod world;
 
-mod control_plane;
+mod bad_input;
+mod contract;
 mod flags;
+mod operator;
 mod reports;
+mod scenarios;
+mod scheduler;
 mod tls;

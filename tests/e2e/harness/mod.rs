@@ -4,6 +4,7 @@ mod crds;
 mod plane;
 mod port;
 mod process;
+mod services;
 
 use std::time::Duration;
 
@@ -11,6 +12,7 @@ pub use crds::Crds;
 pub use plane::ControlPlane;
 pub use port::Port;
 pub use process::{Folder, Process, plimsoll, program};
+pub use services::Services;
 
 /// How long to wait for what takes seconds on an idle machine.
 pub const PATIENCE: Duration = Duration::from_secs(120);

@@ -1,0 +1,273 @@
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex},
+};
+
+use plimsoll::{cli::Clients, serve::Assembly};
+use plimsoll_proto::v1::{
+    ExplainRequest, GetStatusRequest, GetStatusResponse, ListDecisionsRequest, ReasonCode, Refusal,
+    SubjectKind, actuator_service_client::ActuatorServiceClient,
+};
+use plimsoll_sim::{
+    Checker, Clock, Flavor, Kind, Link, Role, Rules, Server, Shape, Stage, Write,
+    manifest::NAMESPACE,
+};
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+use tonic::{service::Routes, transport::Channel};
+use tracing::subscriber::DefaultGuard;
+
+/// The control plane in memory, with the three services on the test's own thread.
+pub struct Memory {
+    server: Server,
+    flavor: Flavor,
+    clock: Clock,
+    writes: Arc<Mutex<Vec<Write>>>,
+    /// Attached once the scene is set.
+    checker: Option<Checker>,
+    autoscaler: Option<Autoscaler>,
+    starts: u64,
+    _logs: DefaultGuard,
+}
+
+struct Autoscaler {
+    link: Link,
+    actuator: Channel,
+    task: JoinSet<anyhow::Result<()>>,
+}
+
+impl Memory {
+    pub(super) async fn new(flavor: Flavor, more: &[Kind]) -> (Self, Stage) {
+        let clock = Clock::starting_at("2026-01-01T00:00:00Z".parse().unwrap());
+        let mut kinds = [&flavor.kinds(), more].concat();
+        if flavor == Flavor::MachineApi && more.is_empty() {
+            kinds.extend([Kind::CLUSTER_AUTOSCALER, Kind::MACHINE_AUTOSCALER]);
+        }
+        let server = Server::new(clock, kinds);
+        let writes = Arc::<Mutex<Vec<Write>>>::default();
+        let record = writes.clone();
+        server.observe(move |write, _| {
+            if is_a_deed(write) {
+                println!("{:.3?} {}", write.at, describe(write));
+            }
+            record.lock().unwrap().push(write.clone());
+        });
+        let logs = tracing_subscriber::fmt()
+            .with_env_filter("plimsoll=info")
+            .without_time();
+        let stage = Stage::start(server.client("stage"), flavor, clock)
+            .await
+            .unwrap();
+        let memory = Self {
+            server,
+            flavor,
+            clock,
+            writes,
+            checker: None,
+            autoscaler: None,
+            starts: 0,
+            _logs: tracing::subscriber::set_default(logs.with_test_writer().finish()),
+        };
+        (memory, stage)
+    }
+
+    pub(super) fn start(
+        &mut self,
+        flags: &[&str],
+        shapes: &BTreeMap<String, Shape>,
+        engine: Option<Routes>,
+    ) {
+        if let Some(earlier) = self.autoscaler.take() {
+            earlier.link.kill();
+        }
+        let (flavor, clock) = (self.flavor, self.clock);
+        let rules = Rules {
+            shapes: shapes.clone(),
+            ..Rules::default()
+        };
+        self.checker
+            .get_or_insert_with(|| Checker::attach(&self.server, flavor, clock, rules));
+
+        self.starts += 1;
+        let name = format!("plimsoll-{}", self.starts);
+        let place = [
+            "--namespace",
+            NAMESPACE,
+            "--cloud-provider",
+            flavor.provider(),
+            "--identity",
+            &name,
+        ];
+        let mut assembly = Assembly::from_flags(&[&place[..], flags].concat()).unwrap();
+        assembly.actuator.clock = Arc::new(move || clock.now().as_millisecond());
+        (assembly.actuator.seed, assembly.engine) = (self.starts, engine);
+        let link = self.server.link(&name, Role::Autoscaler, self.starts);
+        let clients = Clients {
+            workload: link.client(),
+            management: link.client(),
+        };
+        let (actuator, services) = assembly.start(clients, CancellationToken::new());
+        let (mut task, watched) = (JoinSet::new(), link.clone());
+        task.spawn(async move {
+            tokio::select! {
+                biased;
+                () = watched.killed() => Ok(()),
+                ended = services => ended,
+            }
+        });
+        self.autoscaler = Some(Autoscaler {
+            link,
+            actuator,
+            task,
+        });
+    }
+
+    fn autoscaler(&self) -> &Autoscaler {
+        self.autoscaler
+            .as_ref()
+            .expect("the autoscaler has started")
+    }
+
+    /// The autoscaler's connection to the API server.
+    pub fn link(&self) -> Link {
+        self.autoscaler().link.clone()
+    }
+
+    fn actuator(&self) -> ActuatorServiceClient<Channel> {
+        ActuatorServiceClient::new(self.autoscaler().actuator.clone())
+    }
+
+    pub async fn status(&self) -> GetStatusResponse {
+        self.actuator()
+            .get_status(GetStatusRequest {})
+            .await
+            .unwrap()
+            .into_inner()
+    }
+
+    pub(super) async fn print_status(&self) {
+        if self.autoscaler.is_some() {
+            println!(
+                "{:?}",
+                self.actuator().get_status(GetStatusRequest {}).await
+            );
+            for node in self.server.objects().all(&Kind::NODE) {
+                println!(
+                    "{}: {:?}",
+                    node.name(),
+                    self.explain(SubjectKind::Node, node.name()).await
+                );
+            }
+        }
+    }
+
+    /// What the actuator answers when asked why, the main reason first.
+    pub async fn reasons(&self, kind: SubjectKind, subject: &str) -> Vec<ReasonCode> {
+        self.explain(kind, subject).await.unwrap()
+    }
+
+    async fn explain(&self, kind: SubjectKind, subject: &str) -> tonic::Result<Vec<ReasonCode>> {
+        let request = ExplainRequest {
+            kind: kind.into(),
+            subject: subject.into(),
+        };
+        let answer = self.actuator().explain(request).await?.into_inner();
+        Ok(answer.reasons.iter().map(|reason| reason.code()).collect())
+    }
+
+    /// The guard's answer to each step of the latest plan that had steps.
+    pub async fn verdicts(&self) -> Vec<Refusal> {
+        let answer = self
+            .actuator()
+            .list_decisions(ListDecisionsRequest {})
+            .await
+            .unwrap();
+        let latest = answer.into_inner().decisions.pop().expect("a decision");
+        latest
+            .verdicts
+            .iter()
+            .map(|verdict| verdict.refusal())
+            .collect()
+    }
+
+    /// Everyone's writes, in order.
+    pub fn writes(&self) -> Vec<Write> {
+        self.writes.lock().unwrap().clone()
+    }
+
+    /// The autoscaler's writes to groups, Machines, Nodes and Pods, in words.
+    pub fn deeds(&self) -> Vec<String> {
+        self.writes()
+            .iter()
+            .filter(|write| is_a_deed(write))
+            .map(describe)
+            .collect()
+    }
+
+    /// The autoscaler's changes of replicas, each as `GROUP FROM>TO`.
+    pub fn resizes(&self) -> Vec<String> {
+        self.writes()
+            .iter()
+            .filter(|write| is_a_deed(write))
+            .filter_map(resize)
+            .collect()
+    }
+
+    pub(super) async fn require_promises_kept(&mut self) {
+        let ended = self
+            .autoscaler
+            .as_mut()
+            .and_then(|autoscaler| autoscaler.task.try_join_next());
+        assert!(ended.is_none(), "the autoscaler has ended: {ended:?}");
+        let checker = self.checker.as_ref().expect("the autoscaler has started");
+        checker.require_rest(super::MINUTE / 2);
+        let objects = self.server.objects();
+        let mut explained = Vec::new();
+        for object in objects.all(&Kind::NODE).chain(objects.all(&Kind::POD)) {
+            let reasons = match object.namespace() {
+                "" => self.explain(SubjectKind::Node, object.name()).await,
+                home => {
+                    self.explain(SubjectKind::Pod, &format!("{home}/{}", object.name()))
+                        .await
+                }
+            };
+            explained.extend(
+                reasons
+                    .is_ok_and(|reasons| !reasons.is_empty())
+                    .then(|| object.uid()),
+            );
+        }
+        checker.require_reasons(|object| explained.contains(&object.uid()));
+        assert_eq!(checker.violations(), []);
+    }
+}
+
+fn is_a_deed(write: &Write) -> bool {
+    let kind = &*write.kind.name;
+    write.author.role == Role::Autoscaler
+        && (kind.starts_with("Machine") || ["Node", "Pod"].contains(&kind))
+}
+
+fn resize(write: &Write) -> Option<String> {
+    let (from, to) = (write.before.as_ref()?.replicas(), write.object.replicas());
+    (from != to).then(|| format!("{} {from}>{to}", write.object.name()))
+}
+
+fn describe(write: &Write) -> String {
+    let object = &write.object;
+    let change = match resize(write) {
+        Some(resize) => resize,
+        None if write.is_eviction => "evicted".into(),
+        None => format!(
+            "{} {:?}",
+            object["metadata"]["annotations"],
+            object["spec"].get("taints").map(ToString::to_string)
+        ),
+    };
+    format!(
+        "{} wrote {} {}: {change}",
+        write.author.name,
+        write.kind.name,
+        object.name()
+    )
+}
