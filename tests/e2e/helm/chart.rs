@@ -1,0 +1,201 @@
+//! What the chart renders, under Helm 3 and 4.
+
+use std::fs;
+use std::process::Command;
+
+use plimsoll::serve::{Credentials, Pem, Role};
+use serde_json::Value;
+
+use super::{CHART, ROOT, output};
+use crate::harness::{Folder, program};
+
+const HELMS: [&str; 2] = ["helm", "helm3"];
+
+fn helm(version: &str, verb: &str, flags: &str) -> Command {
+    let mut command = program(version);
+    command.current_dir(CHART).env("KUBECONFIG", "/nonexistent");
+    command.args([verb, ".", "--set=image.repository=example/plimsoll"]);
+    command.args(flags.split_whitespace());
+    command
+}
+
+fn render(version: &str, flags: &str) -> Vec<Value> {
+    let documents: Vec<Value> =
+        serde_saphyr::from_multiple(&output(&mut helm(version, "template", flags))).unwrap();
+    documents.into_iter().filter(Value::is_object).collect()
+}
+
+fn of_kind<'a>(objects: &'a [Value], kind: &'a str) -> impl Iterator<Item = &'a Value> {
+    objects.iter().filter(move |object| object["kind"] == kind)
+}
+
+fn arguments(object: &Value) -> Option<Vec<&str>> {
+    let pod = object.pointer("/spec/template").unwrap_or(object);
+    let args = pod.pointer("/spec/containers/0/args")?.as_array()?;
+    Some(args.iter().map(|arg| arg.as_str().unwrap()).collect())
+}
+
+fn arguments_of<'a>(objects: &'a [Value], command: &str) -> Vec<&'a str> {
+    objects
+        .iter()
+        .filter_map(arguments)
+        .find(|args| args.first() == Some(&command))
+        .unwrap()
+}
+
+#[test]
+#[ignore = "needs Helm 3 and 4"]
+fn every_variant_lints_and_gives_commands_that_the_binary_accepts() {
+    let variants = [
+        "--set=tls.source=existing -f values-openshift.yaml --set=monitoring.dashboard.enabled=true",
+        "--set=tls.source=cert-manager -f values-cluster-api.yaml --set=recording.enabled=true",
+        "--set=tls.source=cert-manager,tls.issuerRef.name=mine -f values-management-cluster.yaml",
+        "--set=tls.source=none,dryRun=true,tracing.endpoint=http://jaeger:4317,env.A=1",
+        "--set=tls.source=existing,engine.external.url=http://engine:1,managementCluster.kubeconfigSecret=m \
+         --set=autoDiscovery[0]=clusterapi:clusterName=a --set=settings.leader-elect-resource-name=mine,settings.v=4",
+    ];
+    for version in HELMS {
+        for flags in variants {
+            output(helm(version, "lint", flags).arg("--strict"));
+            let objects = render(version, flags);
+            let commands: Vec<_> = objects.iter().filter_map(arguments).collect();
+            assert!(commands.len() >= 4, "{flags}: {commands:?}");
+            for args in commands {
+                let parsed = plimsoll::cli::parse(["plimsoll"].iter().chain(&args));
+                assert_eq!(
+                    parsed.err().map(|error| error.to_string()),
+                    None,
+                    "{args:?}"
+                );
+            }
+            assert!(
+                !Value::from(objects).to_string().contains("runAsUser"),
+                "OpenShift assigns the user"
+            );
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs Helm"]
+fn settings_reach_the_service_that_uses_them() {
+    let settings = r#"--set-json=settings={"max-nodes-total":1000000,"gpu-total":["a:0:1","b:0:2"],"scale-down-enabled":false,"leader-elect-lease-duration":"137s"}"#;
+    let objects = render("helm", &format!("--set=tls.source=none {settings}"));
+    let expected = [
+        "--gpu-total=a:0:1",
+        "--gpu-total=b:0:2",
+        "--max-nodes-total=1000000",
+        "--scale-down-enabled=false",
+    ];
+    assert!(arguments_of(&objects, "collector").ends_with(&expected));
+    assert!(arguments_of(&objects, "actuator").contains(&"--leader-elect-lease-duration=137s"));
+}
+
+#[test]
+#[ignore = "needs Helm"]
+fn only_an_actuator_that_acts_may_write() {
+    let writers = |flags: &str| {
+        let objects = render("helm", &format!("--set=tls.source=none {flags}"));
+        let writes = |role: &&Value| {
+            let mut verbs = role["rules"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .flat_map(|rule| rule["verbs"].as_array().unwrap());
+            verbs.any(|verb| !matches!(verb.as_str(), Some("get" | "list" | "watch")))
+        };
+        let roles = of_kind(&objects, "ClusterRole").chain(of_kind(&objects, "Role"));
+        let component = |role: &Value| {
+            role["metadata"]["labels"]["app.kubernetes.io/component"]
+                .as_str()
+                .unwrap()
+                .to_owned()
+        };
+        Vec::from_iter(
+            roles
+                .filter(writes)
+                .map(component)
+                .collect::<std::collections::BTreeSet<_>>(),
+        )
+    };
+    assert_eq!(writers(""), ["actuator", "clean-up"]);
+    assert_eq!(writers("--set=dryRun=true"), [""; 0]);
+}
+
+#[test]
+#[ignore = "needs Helm 3 and 4"]
+fn wrong_values_are_refused_by_name() {
+    let cases = [
+        ("--set=image.repository=", "image.repository"),
+        ("--set=dryrun=true", "dryrun"),
+        ("--set=cloudProvider=aws", "cloudProvider"),
+        ("--set=settings.dry-run=true", "dry-run"),
+        (
+            "--set=engine.image=a,engine.external.url=http://b:1",
+            "not both",
+        ),
+        ("--set=workloadCluster.kubeconfigSecret=a", "autoDiscovery"),
+    ];
+    for version in HELMS {
+        for (flags, named) in cases {
+            let done = helm(version, "template", flags)
+                .arg("--set=tls.source=none")
+                .output()
+                .unwrap();
+            let errors = String::from_utf8_lossy(&done.stderr);
+            assert!(
+                !done.status.success() && errors.contains(named),
+                "{version} {flags}: {errors}"
+            );
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs Helm"]
+fn the_plain_manifests_match_the_chart() {
+    let folder = Folder::default();
+    let mut render = Command::new(format!("{ROOT}/deploy/render"));
+    output(
+        render
+            .arg(folder.path())
+            .env("HELM", program("helm").get_program()),
+    );
+    for name in ["openshift.yaml", "cluster-api.yaml"] {
+        let [fresh, kept] = [
+            folder.path().join(name),
+            format!("{ROOT}/deploy/{name}").into(),
+        ]
+        .map(|path| fs::read_to_string(path).unwrap());
+        assert!(
+            fresh == kept,
+            "deploy/{name} differs from the chart: run deploy/render"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs openssl"]
+fn the_secrets_for_the_plain_manifests_prove_their_roles() {
+    let text = output(&mut Command::new(format!("{ROOT}/deploy/certificates")));
+    let secrets: Vec<k8s_openapi::api::core::v1::Secret> =
+        serde_saphyr::from_multiple(&text).unwrap();
+    let manifests = fs::read_to_string(format!("{ROOT}/deploy/openshift.yaml")).unwrap();
+    let roles = [
+        Role::Collector,
+        Role::Engine,
+        Role::Actuator,
+        Role::Operator,
+    ];
+    assert_eq!(secrets.len(), roles.len());
+    for (secret, role) in secrets.into_iter().zip(roles) {
+        assert!(manifests.contains(&secret.metadata.name.unwrap()));
+        let data = secret.data.unwrap();
+        let [cert, key, ca] = ["tls.crt", "tls.key", "ca.crt"].map(|name| data[name].0.clone());
+        assert!(
+            Credentials::from_pem(Pem { cert, key, ca })
+                .unwrap()
+                .proves(role)
+        );
+    }
+}

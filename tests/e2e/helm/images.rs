@@ -1,0 +1,88 @@
+//! Builds images with no registry, and loads them into the node.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use super::node::Lab;
+use super::{ROOT, output};
+use crate::harness::program;
+
+pub const PAUSE: &str = "localhost/pause:1";
+pub const REPOSITORY: &str = "localhost/plimsoll";
+pub const PYTHON_ENGINE: &str = "localhost/python-engine:1";
+
+/// Each pod's sandbox.
+pub fn pause(lab: &Lab) {
+    let recipe = "FROM scratch\nCOPY --from=build /rootfs /\nENTRYPOINT [\"/sleep\", \"86400\"]";
+    build(lab, PAUSE, |rootfs| {
+        fs::copy(program("busybox").get_program(), rootfs.join("sleep")).unwrap();
+        recipe.into()
+    });
+}
+
+/// The last stage of deploy/Dockerfile. The binary under test stands in for the first stage's.
+pub fn plimsoll(lab: &Lab) {
+    let name = format!("{REPOSITORY}:{}", env!("CARGO_PKG_VERSION"));
+    build(lab, &name, |rootfs| {
+        output(
+            Command::new(format!("{ROOT}/deploy/gather"))
+                .arg(env!("CARGO_BIN_EXE_plimsoll"))
+                .arg(rootfs),
+        );
+        let recipe = fs::read_to_string(format!("{ROOT}/deploy/Dockerfile")).unwrap();
+        recipe[recipe.rfind("FROM ").unwrap()..].into()
+    });
+}
+
+/// The example engine, on this machine's Python in place of a base image.
+pub fn python_engine(lab: &Lab) {
+    build(lab, PYTHON_ENGINE, |rootfs| {
+        let (example, app) = (format!("{ROOT}/examples/python-engine"), rootfs.join("app"));
+        let gather = format!("{ROOT}/tests/e2e/helm/gather_python.py");
+        let python = output(program("python").arg(gather).arg(&example).arg(rootfs));
+        output(Command::new(format!("{example}/generate")).arg(app));
+        let command = serde_json::json!([python.trim(), "/app/server.py"]);
+        format!("FROM scratch\nCOPY --from=build /rootfs /\nUSER 65532\nENTRYPOINT {command}")
+    });
+}
+
+/// `fill` fills the folder that the recipe sees as `/rootfs` of the stage `build`, and returns the recipe.
+fn build(lab: &Lab, name: &str, fill: impl FnOnce(&Path) -> String) {
+    let work = TempDir::new_in("/run").unwrap();
+    let rootfs = work.path().join("stage/rootfs");
+    fs::create_dir_all(&rootfs).unwrap();
+    fs::write(work.path().join("Dockerfile"), fill(&rootfs)).unwrap();
+    let buildah = |args: &[&str]| {
+        let mut command = program("buildah");
+        command.current_dir(work.path()).env("TMPDIR", work.path());
+        output(
+            command
+                .args([
+                    "--storage-driver=vfs",
+                    "--root=/run/buildah/root",
+                    "--runroot=/run/buildah/run",
+                ])
+                .args(args),
+        );
+    };
+    let stage = format!(
+        "--build-context=build={}",
+        work.path().join("stage").display()
+    );
+    buildah(&[
+        "build",
+        "--pull-never",
+        "--isolation=chroot",
+        "--file=Dockerfile",
+        &stage,
+        "--tag",
+        name,
+        "stage",
+    ]);
+    buildah(&["push", name, &format!("docker-archive:image.tar:{name}")]);
+    let archive = work.path().join("image.tar");
+    output(lab.ctr().args(["images", "import"]).arg(archive));
+}

@@ -1,0 +1,133 @@
+//! The chart's rights for separate workload and management clusters.
+
+use std::path::PathBuf;
+
+use plimsoll_sim::manifest::{Group, NAMESPACE, Workload};
+use plimsoll_sim::{Flavor, Kind, Shape};
+use serde_json::json;
+
+use super::{CHART, output};
+use crate::harness::{ControlPlane, PATIENCE, plimsoll, program};
+
+/// Grants what a release gets when the `remote` cluster is another, and returns a kubeconfig of its
+/// clean-up account, which has the rights of both the collector and the actuator.
+fn account(plane: &ControlPlane, release: &str, remote: &str) -> PathBuf {
+    let mut helm = program("helm");
+    helm.env("KUBECONFIG", "/nonexistent")
+        .args(["template", release, CHART, "-n", NAMESPACE]);
+    helm.args([
+        "--show-only=templates/rbac.yaml",
+        "--set=image.repository=unused,tls.source=none",
+    ]);
+    helm.arg(format!(
+        "--set={remote}.kubeconfigSecret=unused,autoDiscovery[0]=clusterapi:namespace={NAMESPACE}"
+    ));
+    let manifests = plane.folder.write(release, &output(&mut helm));
+    output(
+        plane
+            .kubectl()
+            .args(["create", "--validate=false", "-f"])
+            .arg(manifests),
+    );
+    let name = format!("{release}-plimsoll-clean-up");
+    plane.kubeconfig_with(
+        output(
+            plane
+                .kubectl()
+                .args(["create", "token", "-n", NAMESPACE, &name]),
+        )
+        .trim(),
+    )
+}
+
+/// One API server plays both clusters. Neither account could do the other's part.
+#[tokio::test]
+#[ignore = "needs a control plane and Helm"]
+async fn each_cluster_needs_only_its_own_rights() {
+    let plane = ControlPlane::start(Flavor::ClusterApiV1Beta2).await;
+    let stage = plane.stage(Flavor::ClusterApiV1Beta2).await;
+    let workload = account(&plane, "workload", "managementCluster");
+    let management = account(&plane, "management", "workloadCluster");
+    for (kubeconfig, question) in [
+        (
+            &workload,
+            ["patch", "machines.cluster.x-k8s.io", "-n", NAMESPACE],
+        ),
+        (
+            &management,
+            ["patch", "machines.cluster.x-k8s.io", "-n", "default"],
+        ),
+        (&management, ["list", "pods", "-n", NAMESPACE]),
+    ] {
+        let mut ask = plane.kubectl();
+        ask.arg("--kubeconfig")
+            .arg(kubeconfig)
+            .args(["auth", "can-i"])
+            .args(question);
+        assert_eq!(ask.output().unwrap().stdout, b"no\n", "{question:?}");
+    }
+
+    stage.hurry(true);
+    stage
+        .add_group(
+            &Group::new("worker", 0)
+                .bounds(0, 9)
+                .shape(Shape::new(4, 16)),
+        )
+        .await
+        .unwrap();
+    plane
+        .api
+        .create(&Workload::new("app", 2).cpu("3").manifest())
+        .await
+        .unwrap();
+    let command = |name: &str, flags: &str| {
+        let mut command = plimsoll();
+        command
+            .args([name, "-n", NAMESPACE, "--cloud-provider=clusterapi"])
+            .args(flags.split(' '));
+        command
+            .arg("--kubeconfig")
+            .arg(&workload)
+            .arg("--cloud-config")
+            .arg(&management);
+        command.arg(format!(
+            "--node-group-auto-discovery=clusterapi:namespace={NAMESPACE}"
+        ));
+        plane.folder.spawn("plimsoll", &mut command)
+    };
+    let mut running = command(
+        "run",
+        "--address=127.0.0.1:0 --identity=busy --scale-down-unneeded-time=1s --scale-down-delay-after-add=1s --scale-down-delay-after-failure=1s --node-delete-delay-after-taint=1s",
+    );
+    stage
+        .until("it grows", PATIENCE, |view| view.hosts("app").len() == 2)
+        .await
+        .unwrap();
+
+    let mut too_early = command("clean-up", "--timeout=3s");
+    assert_eq!(too_early.wait().await.code(), Some(1));
+    assert!(
+        too_early.log().contains("did not finish within 3s"),
+        "{}",
+        too_early.log()
+    );
+
+    plane
+        .api
+        .patch(
+            &Kind::DEPLOYMENT.path("default", "app"),
+            &json!({"spec": {"replicas": 0}}),
+        )
+        .await
+        .unwrap();
+    stage
+        .until("it shrinks", PATIENCE, |view| {
+            view.all_machines().count() == 0
+        })
+        .await
+        .unwrap();
+    assert!(running.terminate().await.success());
+    assert!(!running.log().contains("forbidden"), "{}", running.log());
+    assert!(command("clean-up", "--timeout=2m").wait().await.success());
+}
