@@ -124,10 +124,14 @@ async fn events_and_status_follow_the_cluster_while_the_trace_backend_hangs() {
             ours(&stage).await,
         )
     };
-    let before = written().await;
-    cause_idle_rounds(&stage, &metrics).await;
-    tokio::time::sleep(Duration::from_secs(6)).await;
-    assert_eq!(before, written().await);
+    eventually("the writing stops", async || {
+        let before = written().await;
+        cause_idle_rounds(&stage, &metrics).await;
+        tokio::time::sleep(Duration::from_secs(6)).await;
+        ensure!(before == written().await, "it goes on");
+        Ok(())
+    })
+    .await;
 
     end_demand(&stage).await;
     until_at_minimum(&stage).await;

@@ -1,6 +1,7 @@
 //! A real Jaeger. The packaged one is older than OTLP, so a relay here takes our OTLP over gRPC and
 //! hands each span on as Zipkin JSON.
 
+use std::ffi::OsString;
 use std::process::Command;
 use std::sync::Arc;
 
@@ -15,6 +16,7 @@ use opentelemetry_proto::tonic::trace::v1::{Span, status::StatusCode};
 use serde_json::{Map, Value, json};
 use tokio::task::JoinSet;
 use tonic::transport::server::{Server, TcpIncoming};
+use tonic::transport::{Certificate, Identity, ServerTlsConfig};
 use tonic::{Request, Response, Status};
 
 use super::{get, get_data, items, send, text};
@@ -33,12 +35,18 @@ const OTHER_PORTS: [&str; 8] = [
 
 pub struct Jaeger {
     pub query: Port,
-    otlp: Port,
-    _running: (Process, JoinSet<()>, [Port; 8]),
+    /// What tells Plimsoll the way here.
+    variables: Vec<(&'static str, OsString)>,
+    _running: (Process, JoinSet<()>, [Port; 8], Port),
+}
+
+pub enum Link {
+    Plain,
+    MutualTls,
 }
 
 impl Jaeger {
-    pub async fn start(folder: &Folder) -> Self {
+    pub async fn start(folder: &Folder, link: Link) -> Self {
         let [query, otlp, zipkin] = [(); 3].map(|()| Port::free());
         let others = OTHER_PORTS.map(|_| Port::free());
         let mut command = program("jaeger-all-in-one");
@@ -59,24 +67,39 @@ impl Jaeger {
         })
         .await;
 
+        let (mut server, mut url, mut variables) = (Server::builder(), otlp.url(), Vec::new());
+        if let Link::MutualTls = link {
+            let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+            let (certificate, key) = (made.cert.pem(), made.signing_key.serialize_pem());
+            let tls = ServerTlsConfig::new().identity(Identity::from_pem(&certificate, &key));
+            server = server
+                .tls_config(tls.client_ca_root(Certificate::from_pem(&certificate)))
+                .unwrap();
+            url = format!("https://{otlp}");
+            let (certificate, key) = (
+                folder.write("otlp.crt", &certificate),
+                folder.write("otlp.key", &key),
+            );
+            variables.extend([
+                ("OTEL_EXPORTER_OTLP_CERTIFICATE", certificate.clone().into()),
+                ("OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE", certificate.into()),
+                ("OTEL_EXPORTER_OTLP_CLIENT_KEY", key.into()),
+            ]);
+        }
+        variables.push(("OTEL_EXPORTER_OTLP_ENDPOINT", url.into()));
         let incoming = TcpIncoming::bind(otlp.to_string().parse().unwrap()).unwrap();
         let relay = TraceServiceServer::from_arc(Arc::new(Relay(zipkin)));
         let mut tasks = JoinSet::new();
-        tasks.spawn(async {
-            Server::builder()
-                .serve_with_incoming(relay, incoming)
-                .await
-                .unwrap()
-        });
+        tasks.spawn(async move { server.serve_with_incoming(relay, incoming).await.unwrap() });
         Self {
             query,
-            otlp,
-            _running: (process, tasks, others),
+            variables,
+            _running: (process, tasks, others, otlp),
         }
     }
 
     pub fn receive_from<'a>(&self, command: &'a mut Command) -> &'a mut Command {
-        command.env("OTEL_EXPORTER_OTLP_ENDPOINT", self.otlp.url());
+        command.envs(self.variables.clone());
         command.env("OTEL_BSP_SCHEDULE_DELAY", "100")
     }
 

@@ -4,7 +4,7 @@ use plimsoll_proto::v1::{ListDecisionsRequest, actuator_service_client::Actuator
 use plimsoll_sim::{Kind, Stage, manifest::NAMESPACE};
 use serde_json::{Value, json};
 
-use super::jaeger::{Jaeger, Trace};
+use super::jaeger::{Jaeger, Link, Trace};
 use super::*;
 use crate::harness::{Process, plimsoll};
 
@@ -14,7 +14,7 @@ const ANY_PORT: &str = "--address=127.0.0.1:0";
 #[ignore = "needs a control plane and Jaeger"]
 async fn a_decision_is_one_trace_in_jaeger() {
     let (plane, stage) = small_cluster().await;
-    let jaeger = Jaeger::start(&plane.folder).await;
+    let jaeger = Jaeger::start(&plane.folder, Link::Plain).await;
     let [collector, engine, grpc, metrics] = [(); 4].map(|()| Port::free());
     let listen = |port: &Port| format!("--listen={port}");
     let _collector = plane.folder.spawn(
@@ -106,22 +106,11 @@ async fn a_decision_is_one_trace_in_jaeger() {
 async fn check_scale_up(jaeger: &Jaeger, actuator: &Process, grpc: &Port) {
     let whole = [
         "collector: scale up > pods are unschedulable",
-        "engine: scale up > ask the engine > plan, bound by the node limit",
+        "engine: scale up > ask the engine > plan",
         "actuator: scale up > guard: accepted",
         "actuator: scale up > grow worker-b > scale machineset",
     ];
-    // The pods may come in several decisions, of which only the last meets the limit.
-    trace_with(
-        jaeger,
-        "plimsoll",
-        &[
-            whole[0],
-            "engine: scale up > ask the engine > plan",
-            whole[2],
-        ],
-    )
-    .await;
-    let trace = trace_with(jaeger, "plimsoll", &whole[2..]).await;
+    let trace = trace_with(jaeger, "plimsoll", &whole).await;
     assert!(trace.tags("plan", "groups")[0].contains("worker-b"));
     assert!(actuator.log().contains(trace.id()));
 
@@ -171,7 +160,10 @@ async fn a_dry_run_in_one_process_traces_its_plan_once_and_writes_nothing() {
             == 4
     });
     judged.await.unwrap();
-    let (jaeger, metrics) = (Jaeger::start(&plane.folder).await, Port::free());
+    let (jaeger, metrics) = (
+        Jaeger::start(&plane.folder, Link::MutualTls).await,
+        Port::free(),
+    );
     let mut command = plane.plimsoll("run");
     command
         .args(POLICY)
