@@ -394,3 +394,53 @@ fn gpu_labels(cluster: &Cluster, group: &str) -> Labels {
         ("dra_drivers", String::new()),
     ]
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_ending_counts_under_cluster_autoscalers_reason() {
+        let (tally, gpu) = (Tally::default(), gpu_labels(&Cluster::default(), ""));
+        let resize = |from, to| Operation {
+            from,
+            to: Some(to),
+            ..Operation::default()
+        };
+        let removal = |cause: RemovalCause, node: &str| Operation {
+            machine: "ns/m".into(),
+            node: node.into(),
+            cause: cause.into(),
+            ..resize(Some(3), 2)
+        };
+        for (operation, ending) in [
+            (resize(Some(1), 4), Ending::Done),
+            (resize(Some(4), 9), Ending::Abandoned),
+            (resize(Some(4), 9), Ending::Failed),
+            (resize(None, 9), Ending::Done),
+            (resize(Some(4), 2), Ending::Done),
+            (removal(RemovalCause::NeverJoined, ""), Ending::Done),
+            (removal(RemovalCause::Failed, ""), Ending::Done),
+            (removal(RemovalCause::Failed, "n"), Ending::Done),
+            (removal(RemovalCause::Empty, "n"), Ending::Failed),
+        ] {
+            tally.ended(&operation, ending, &gpu);
+        }
+        let count = |counted: &Counted, value: &str, more: &[_]| {
+            let labels = [&[(counted.label, value.to_owned())], more].concat();
+            counted.family.get_or_create(&labels).get()
+        };
+        assert_eq!(tally.scaled_up.get_or_create(&gpu).get(), 3);
+        let failures = ["apiCallError", "timeout", "ProvisioningFailed"];
+        assert_eq!(
+            failures.map(|x| count(&tally.failed_scale_ups, x, &gpu)),
+            [1, 2, 1]
+        );
+        assert_eq!(count(&tally.failed_creations, "timeout", &[]), 3);
+        assert_eq!(
+            ["unready", "empty"].map(|x| count(&tally.scaled_down, x, &gpu)),
+            [1, 0]
+        );
+        assert_eq!(tally.unregistered_removed.get(), 1);
+    }
+}

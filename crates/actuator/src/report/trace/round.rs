@@ -102,6 +102,11 @@ impl Round {
                 .span()
                 .start_with_context(&tracers.collector, &self.context);
             span.end_with_timestamp(cause.arrived);
+            if let Some((_, asked)) = self.call {
+                let wait = SpanBuilder::from_name(cause.wait()).with_start_time(cause.arrived);
+                let mut wait = wait.start_with_context(&tracers.actuator, &self.context);
+                wait.end_with_timestamp(asked);
+            }
         }
         if let (Some((call, asked)), Some((answered, took))) = (&self.call, self.answer) {
             // The two clocks may differ, so the engine's time is put in the middle of the call's.
@@ -111,7 +116,7 @@ impl Round {
                 .with_kind(SpanKind::Server)
                 .with_start_time(*asked + transit);
             let mut span = span.start_with_context(&tracers.engine, call);
-            describe_answer(&mut span, plan, reasons);
+            describe_answer(&mut span, plan, reasons, answered - transit);
             span.end_with_timestamp(answered - transit);
             call.span().update_name("ask the engine");
             call.span().end_with_timestamp(answered);
@@ -137,7 +142,7 @@ impl Round {
     }
 }
 
-fn describe_answer(span: &mut impl Span, plan: &Plan, reasons: &[Reason]) {
+fn describe_answer(span: &mut impl Span, plan: &Plan, reasons: &[Reason], at: SystemTime) {
     let resizes = plan
         .resizes
         .iter()
@@ -183,7 +188,7 @@ fn describe_answer(span: &mut impl Span, plan: &Plan, reasons: &[Reason]) {
             KeyValue::new("code", format!("{:?}", reason.code())),
             KeyValue::new("subjects", subjects),
         ];
-        span.add_event(brief(&reason.message, 400), attributes);
+        span.add_event_with_timestamp(brief(&reason.message, 400), at, attributes);
     }
 }
 

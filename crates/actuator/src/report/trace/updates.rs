@@ -126,6 +126,15 @@ impl Update {
         self.arrived.elapsed().is_ok_and(|age| age < FRESH)
     }
 
+    /// The name of the time from its arrival to the call.
+    pub fn wait(&self) -> &'static str {
+        if self.changed {
+            "gather changes"
+        } else {
+            "wait for a timer"
+        }
+    }
+
     pub fn span(&self) -> SpanBuilder {
         let name = match self {
             Self { full: true, .. } => "full snapshot",
