@@ -81,10 +81,11 @@ pub(crate) async fn keep_deciding(
             () = term.wake.notified() => true,
             () = sleep_until(next.unwrap_or_else(Instant::now)), if next.is_some() => false,
         };
-        if changed {
+        let has_demand = news.borrow().demand != demand;
+        if changed || has_demand {
             (up.due, down.due) = (Some(Instant::now()), Some(Instant::now()));
         }
-        if news.borrow().demand != demand {
+        if has_demand {
             decider.demand_seen.get_or_insert_with(Instant::now);
             demand = wait_for_quiet(&mut news).await;
             up.not_before = Instant::now();
@@ -145,7 +146,11 @@ impl Decider<'_> {
         shared.all_clear("engine");
         let wait = self.act_on(call, decision, &trace).await;
         shared.tell(Notice::Answered { call, took });
-        let spacing = (took * SPACING_FACTOR).clamp(LEAST_SPACING, MOST_SPACING);
+        let spacing = match wait {
+            // A plan that the snapshot overtook must not wait like a call with nothing new.
+            Some(Duration::ZERO) => LEAST_SPACING,
+            _ => (took * SPACING_FACTOR).clamp(LEAST_SPACING, MOST_SPACING),
+        };
         Pace {
             due: wait.map(|wait| Instant::now() + wait),
             not_before: Instant::now() + spacing,
