@@ -4,6 +4,7 @@ pub mod ask;
 pub mod check_engine;
 pub mod cli;
 pub mod input;
+pub mod plan;
 pub mod print;
 pub mod replay;
 pub mod serve;

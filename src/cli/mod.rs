@@ -69,6 +69,8 @@ pub enum Command {
     Replay(crate::replay::Args),
     /// Test whether an engine keeps the contract and the promises
     CheckEngine(crate::check_engine::Args),
+    /// Show what Plimsoll would do now, and why, on a cluster or on files; writes nothing
+    Plan(crate::plan::Args),
     /// Print a script that completes these commands in a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -88,6 +90,7 @@ impl Command {
             Self::Resume(args) => crate::ask::pause::run(args, false).await,
             Self::Replay(args) => crate::replay::run(args).await,
             Self::CheckEngine(args) => crate::check_engine::run(args).await,
+            Self::Plan(args) => crate::plan::run(args).await,
             Self::Completions { shell } => completions(shell),
         }
     }

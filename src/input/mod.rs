@@ -1,5 +1,6 @@
 //! The one reader of users' files: manifests and cluster dumps, in YAML or JSON.
 
+mod identity;
 mod json;
 mod tidy;
 mod yaml;
@@ -277,6 +278,9 @@ impl Reader {
             None => {
                 tidy::tidy(&mut document.value)
                     .map_err(|(field, why)| document.error(&field, why))?;
+                if strictness == Strictness::Named || document.value.get("metadata").is_some() {
+                    identity::check(&mut document, self.documents.len())?;
+                }
                 self.documents.push(document);
             }
         }

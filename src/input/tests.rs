@@ -81,7 +81,7 @@ fn objects_know_their_lines() {
         [4, 7]
     );
     assert_eq!(
-        lines("\n{\"apiVersion\": \"v1\", \"kind\": \"PodList\", \"items\": [\n{},\n\n{}]}"),
+        lines("\n{\"apiVersion\": \"v1\", \"kind\": \"EventList\", \"items\": [\n{},\n\n{}]}"),
         [3, 5]
     );
 }
@@ -105,6 +105,49 @@ fn errors_name_file_line_object_and_field() {
     assert_eq!(
         error("kind: \"\\e[2J\""),
         "f:1: \\u{1b}[2J: apiVersion: is missing"
+    );
+}
+
+#[test]
+fn a_slip_in_an_objects_identity_is_not_taken_for_an_unknown_kind() {
+    for (right, wrong, message) in [
+        (
+            "kind: Node",
+            "kind: node",
+            "f:1: node/a: kind: must be spelt Node",
+        ),
+        (
+            "kind: Node",
+            "kind: Node.",
+            "f:1: Node./a: kind: may have only ASCII letters and digits",
+        ),
+        (
+            "apps/v1",
+            "v1",
+            "f:7: Deployment/b: apiVersion: v1 is not an API version of Deployment",
+        ),
+        (
+            "apps/v1",
+            "Apps/v1",
+            "f:7: Deployment/b: apiVersion: Apps/v1 is not an API version of Deployment",
+        ),
+        (
+            "{name: b}",
+            "{}",
+            "f:7: Deployment: metadata.name: is missing",
+        ),
+    ] {
+        assert_eq!(error(&CLEAN.replace(right, wrong)), message);
+    }
+    assert!(error("{apiVersion: v1, kind: Lists, items: []}").starts_with("f:1: Lists: items: "));
+    assert!(error(&CLEAN.replace(": v1", ":\u{a0}v1")).contains("no-break space"));
+    assert_eq!(
+        values(CLEAN.replace("{name: b}", "{generateName: b-}"))[1]["metadata"]["name"],
+        "b-1"
+    );
+    assert_eq!(
+        values(CLEAN.replace("kind: Node", "kind: Unknown")).len(),
+        2
     );
 }
 

@@ -12,7 +12,13 @@ pub fn parse(text: &str) -> Result<Vec<Found>, Syntax> {
     let documents: Vec<Spanned<Outline>> =
         serde_saphyr::from_str_multiple_with_options(text, options(text)).map_err(|error| {
             let line = error.location().map_or(1, |place| place.line());
-            (line, format!("not valid YAML, or past a limit: {error}"))
+            (
+                line,
+                format!(
+                    "not valid YAML, or past a limit: {error}{}",
+                    hint(text, line)
+                ),
+            )
         })?;
     let found = |document: Spanned<Outline>| Found {
         line: document.referenced.line(),
@@ -20,6 +26,18 @@ pub fn parse(text: &str) -> Result<Vec<Found>, Syntax> {
         item_lines: document.value.item_lines,
     };
     Ok(documents.into_iter().map(found).collect())
+}
+
+/// The usual traces of text that was pasted from a web page.
+fn hint(text: &str, line: u64) -> &'static str {
+    let mut near = text.lines().skip((line as usize).saturating_sub(2)).take(3);
+    if near.clone().any(|line| line.starts_with("```")) {
+        "; remove the Markdown code fence"
+    } else if near.any(|line| line.contains('\u{a0}')) {
+        "; there is a no-break space (U+00A0) on or next to that line"
+    } else {
+        ""
+    }
 }
 
 /// What is written out is limited by the size of the input, so only what aliases add is limited here.

@@ -67,6 +67,7 @@ pub struct NodeStatus {
 /// What a Node says about where it came from.
 #[derive(Clone, Default, PartialEq)]
 pub struct Origin {
+    pub created_ms: i64,
     /// In the form of [`instance`].
     pub instance: String,
     /// Its Machine's `<namespace>/<name>`, or the name alone.
@@ -106,6 +107,7 @@ pub fn node(
         apis.iter().find_map(name).unwrap_or_default()
     };
     let origin = Origin {
+        created_ms: metadata.created_ms(),
         instance: instance(&spec.provider_id),
         machine: named_by("G/machine"),
         cluster: named_by("G/cluster-name"),

@@ -76,7 +76,8 @@ impl Watcher {
                 return self.feed;
             }
             self.note(&failure);
-            sleep(if self.is_excused {
+            let is_denied = self.is_excused && failure.code == Some(403);
+            sleep(if is_denied {
                 PATIENCE
             } else {
                 backoff(self.failures)

@@ -80,11 +80,7 @@ impl Fleet {
                     id: format!("{}:{node}", pool.metadata.key()),
                     group: id.into(),
                     node: node.clone(),
-                    created_unix_ms: store
-                        .cluster()
-                        .nodes()
-                        .get(node)
-                        .map_or(0, |node| node.created_unix_ms),
+                    created_unix_ms: self.origins.get(node).map_or(0, |origin| origin.created_ms),
                     ..Machine::default()
                 };
                 self.instances_by_pool.insert(id, &machine.id);

@@ -1,0 +1,203 @@
+//! One round of the engine and the guard, as a newly started actuator would run it.
+
+use std::collections::BTreeMap;
+
+use plimsoll_actuator::{guard, status};
+use plimsoll_proto::Cluster;
+use plimsoll_proto::v1::{
+    Decision, GetStatusResponse, Operation, Phase, Reason, Situation, Verdict,
+};
+use serde_json::{Value, json};
+
+use super::audit::{Finding, audit};
+use crate::print::{self, Page, Tone, count, json_of, names};
+
+const MOST_SHOWN: usize = 20;
+
+pub struct Report {
+    status: GetStatusResponse,
+    up: Call,
+    down: Call,
+    pub findings: Vec<Finding>,
+    notes: Vec<String>,
+}
+
+struct Call {
+    decision: Decision,
+    verdicts: Vec<Verdict>,
+}
+
+impl Call {
+    fn new(
+        cluster: &Cluster,
+        situation: &Situation,
+        decide: fn(&Cluster, &Situation) -> Decision,
+    ) -> Self {
+        let mut decision = decide(cluster, situation);
+        let context = guard::Context {
+            now: situation.now_unix_ms,
+            ..Default::default()
+        };
+        let verdicts = guard::review(
+            cluster,
+            &situation.operations,
+            decision.plan.get_or_insert_default(),
+            &context,
+        );
+        Self { decision, verdicts }
+    }
+
+    /// The accepted resizes, as they stand once started.
+    fn in_flight(&self, now: i64) -> Vec<Operation> {
+        let resizes = self.decision.plan.iter().flat_map(|plan| &plan.resizes);
+        let accepted = resizes
+            .zip(&self.verdicts)
+            .filter(|(_, verdict)| verdict.refusal == 0);
+        accepted
+            .map(|(resize, verdict)| Operation {
+                id: verdict.step.clone(),
+                group: resize.group.clone(),
+                phase: Phase::Resizing.into(),
+                from: Some(resize.from),
+                to: Some(resize.to),
+                started_unix_ms: now,
+                ..Operation::default()
+            })
+            .collect()
+    }
+
+    /// Each verdict, with the plan's words.
+    fn steps(&self) -> impl Iterator<Item = Verdict> {
+        let plan = self.decision.plan.iter();
+        let whys = plan.flat_map(|plan| {
+            plan.resizes
+                .iter()
+                .map(|x| &x.why)
+                .chain(plan.removals.iter().map(|x| &x.why))
+        });
+        self.verdicts
+            .iter()
+            .zip(whys)
+            .map(|(verdict, why)| Verdict {
+                step: format!("{}: {why}", verdict.step),
+                ..verdict.clone()
+            })
+    }
+
+    fn data(&self) -> anyhow::Result<Value> {
+        let mut data = json_of(&Decision {
+            memory: Vec::new(),
+            ..self.decision.clone()
+        })?;
+        data["verdicts"] = self
+            .verdicts
+            .iter()
+            .map(json_of)
+            .collect::<Result<_, _>>()?;
+        Ok(data)
+    }
+}
+
+impl Report {
+    pub fn new(
+        cluster: &Cluster,
+        now: i64,
+        places: &BTreeMap<String, String>,
+        notes: Vec<String>,
+    ) -> Self {
+        let mut situation = Situation {
+            now_unix_ms: now,
+            ..Situation::default()
+        };
+        let up = Call::new(cluster, &situation, plimsoll_engine::scale_up);
+        situation.operations = up.in_flight(now);
+        situation.memory.clone_from(&up.decision.memory);
+        let down = Call::new(cluster, &situation, plimsoll_engine::scale_down);
+        let status = status::describe(cluster, &[], now);
+        Self {
+            findings: audit(cluster, &status.limits, places),
+            status,
+            up,
+            down,
+            notes,
+        }
+    }
+
+    pub fn data(&self) -> anyhow::Result<Value> {
+        Ok(json!({
+            "status": json_of(&self.status)?,
+            "scaleUp": self.up.data()?,
+            "scaleDown": self.down.data()?,
+            "audit": self.findings,
+            "notes": self.notes,
+        }))
+    }
+
+    pub fn write(&self, page: &mut Page, all: bool) {
+        let (now, most) = (
+            self.status.now_unix_ms,
+            if all { usize::MAX } else { MOST_SHOWN },
+        );
+        let steps: Vec<Verdict> = self.up.steps().chain(self.down.steps()).collect();
+        let what = if steps.is_empty() {
+            "resize no group and remove no machine.".into()
+        } else {
+            format!("take {}:", count(steps.len(), "step"))
+        };
+        page.say(
+            Tone::Strong,
+            &format!("At {}, Plimsoll would {what}", print::time(now)),
+        );
+        page.verdicts(&steps);
+        let unneeded = &self.down.decision.unneeded_nodes;
+        if !unneeded.is_empty() {
+            let listed = names(unneeded.iter().map(String::as_str));
+            page.line(&format!(
+                "{} would go once the timers end: {listed}.",
+                count(unneeded.len(), "unneeded node")
+            ));
+        }
+        page.waiting_for(&self.status.waiting_for);
+        page.groups(&self.status.groups);
+        page.limits(&self.status.limits);
+
+        for (heading, call) in [("SCALE-UP", &self.up), ("SCALE-DOWN", &self.down)] {
+            let reasons: &[Reason] = &call.decision.reasons;
+            if !reasons.is_empty() {
+                page.heading(heading);
+                page.reasons(reasons.iter().take(most), now);
+                more(page, reasons.len(), most);
+            }
+        }
+        page.heading("AUDIT");
+        if self.findings.is_empty() {
+            page.say(Tone::Good, "No stale mark or taint, passed limit, group outside its bounds, or invalid setting.");
+        }
+        for Finding {
+            object,
+            message,
+            place,
+            ..
+        } in self.findings.iter().take(most)
+        {
+            let place = place
+                .as_ref()
+                .map(|place| format!("{place}: "))
+                .unwrap_or_default();
+            page.item(Tone::Bad, "  ! ", &format!("{place}{object}: {message}"));
+        }
+        more(page, self.findings.len(), most);
+        if !self.notes.is_empty() {
+            page.gap();
+        }
+        for note in &self.notes {
+            page.say(Tone::Warning, note);
+        }
+    }
+}
+
+fn more(page: &mut Page, total: usize, shown: usize) {
+    if total > shown {
+        page.line(&format!("… and {} more; --all gives them.", total - shown));
+    }
+}
