@@ -35,7 +35,7 @@ pub struct Args {
     #[arg(long)]
     strict: bool,
     /// Print the ClusterAutoscaler as values for the Helm chart, instead of a plan
-    #[arg(long)]
+    #[arg(long, visible_alias = "values")]
     chart_values: bool,
     #[command(flatten)]
     output: Output,

@@ -6,6 +6,7 @@ mod machines;
 mod pods;
 mod policy;
 mod properties;
+mod templates;
 mod volumes;
 
 use plimsoll_collector::{Settings, snapshot_of};
