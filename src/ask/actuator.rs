@@ -20,7 +20,7 @@ pub(super) const PATIENCE: Duration = Duration::from_secs(30);
 #[command(about = None, long_about = None)]
 pub struct Target {
     /// Ask this actuator, instead of finding the leader through the kubeconfig
-    #[arg(long, value_name = "URL", env = "PLIMSOLL_ACTUATOR")]
+    #[arg(long, value_name = "URL")]
     pub actuator: Option<String>,
     /// Helm release to ask, if the cluster has several
     #[arg(long, value_name = "NAME", conflicts_with = "actuator")]

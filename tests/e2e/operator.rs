@@ -97,6 +97,17 @@ async fn status_explain_pause_restart_resume_and_replay() {
         "{text}"
     );
 
+    let port = Port::free();
+    let flags = [
+        "engine",
+        &format!("--listen={port}"),
+        "--address=127.0.0.1:0",
+    ];
+    let remote = ["replay", recording, "--engine", &port.url()];
+    until(&remote, 1, "the engine failed the ScaleUp").await;
+    let _engine = plane.folder.spawn("engine", plimsoll().args(flags));
+    until(&remote, 0, "every plan is the same").await;
+
     finding_the_leader_says_what_is_missing(&plane).await;
 }
 
