@@ -4,12 +4,13 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::{Context, bail};
-use plimsoll_proto::v1::{ExplainRequest, ExplainResponse, SubjectKind};
+use plimsoll_proto::v1::{ExplainRequest, ExplainResponse, Reason, SubjectKind};
 use plimsoll_proto::words::{printable, short_name};
 
 use super::actuator::Target;
 use crate::print::{Output, Page, json_of, label};
 
+const WRONG_USAGE: u8 = 2;
 const USAGE: &str = "name a pod/NAME, pod/NAMESPACE/NAME, node/NAME or group/NAME";
 
 #[derive(clap::Args, Debug)]
@@ -27,7 +28,10 @@ pub struct Args {
 }
 
 pub async fn run(mut args: Args) -> anyhow::Result<ExitCode> {
-    let (kind, mut subject) = parse(&args.subject, args.name.as_deref())?;
+    let (kind, mut subject) = match parse(&args.subject, args.name.as_deref()) {
+        Ok(parsed) => parsed,
+        Err(error) => return Ok(fail(&error.to_string(), WRONG_USAGE)),
+    };
     if kind == SubjectKind::Pod && !subject.contains('/') {
         let kube = &mut args.target.kube;
         let namespace = match kube.namespace.take() {
@@ -51,15 +55,19 @@ pub async fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     {
         Ok(answer) => answer,
         Err(status) if status.code() == tonic::Code::NotFound => {
-            // Nowhere is left to report a failure of standard error.
-            let _ = writeln!(std::io::stderr(), "error: {}", printable(status.message()));
-            return Ok(super::NO.into());
+            return Ok(fail(status.message(), super::NO));
         }
         Err(status) => return Err(actuator.failure(&status)),
     };
     args.output
         .print(&json_of(&answer)?, |page| write(page, kind, &answer))?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn fail(message: &str, code: u8) -> ExitCode {
+    // Nowhere is left to report a failure of standard error.
+    let _ = writeln!(std::io::stderr(), "error: {}", printable(message));
+    code.into()
 }
 
 /// Takes kubectl's spellings, so that the output of `kubectl get -o name` can be pasted.
@@ -99,7 +107,15 @@ pub fn write(page: &mut Page, kind: SubjectKind, answer: &ExplainResponse) {
         _ => &answer.subject,
     };
     let mut headline = format!("{} {name}", label(kind));
+    let repeats = |short: &Reason, long: &Reason| {
+        long.message.len() > short.message.len()
+            && long.message.contains(&short.message)
+            && (&long.remedy, long.until_unix_ms) == (&short.remedy, short.until_unix_ms)
+    };
     for reason in &answer.reasons {
+        if reason.details.is_empty() && answer.reasons.iter().any(|x| repeats(reason, x)) {
+            continue;
+        }
         page.reason(&headline, reason, answer.now_unix_ms);
         headline = "Also".into();
     }

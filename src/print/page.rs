@@ -3,10 +3,12 @@
 use std::env;
 use std::io::{self, IsTerminal};
 
-use comfy_table::{ContentArrangement, Table, presets};
+use comfy_table::{ColumnConstraint, ContentArrangement, Table, Width, presets};
 use plimsoll_proto::words::printable;
 
 const NARROWEST: u16 = 40;
+/// A table overflows a narrow terminal sooner than split a word of up to this length.
+const LONGEST_WHOLE_WORD: usize = 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tone {
@@ -106,8 +108,16 @@ impl Page {
             table.set_content_arrangement(ContentArrangement::Dynamic);
             table.set_width(width);
         }
-        for (index, column) in table.column_iter_mut().enumerate() {
-            column.set_padding((0, if index + 1 == N { 0 } else { 2 }));
+        for index in 0..N {
+            let cells = table.column_cells_with_header_iter(index).flatten();
+            let longest = |text: String| text.split(' ').map(|word| word.chars().count()).max();
+            let word = cells.filter_map(|cell| longest(cell.content())).max();
+            let word = word.unwrap_or(0).min(LONGEST_WHOLE_WORD) as u16;
+            let gap = if index + 1 == N { 0 } else { 2 };
+            if let Some(column) = table.column_mut(index) {
+                column.set_padding((0, gap));
+                column.set_constraint(ColumnConstraint::LowerBoundary(Width::Fixed(word + gap)));
+            }
         }
         self.gap();
         for (index, line) in table.lines().enumerate() {
@@ -159,6 +169,16 @@ mod tests {
             filled(Page::default(), "a\u{1b}[2J\nb"),
             "  - a\\u{1b}[2J\\nb\n\nNAME      NOTE\nworker-a  a\\u{1b}[2J\\nb\n"
         );
+    }
+
+    #[test]
+    fn a_long_name_is_wrapped_sooner_than_a_heading() {
+        let mut page = Page::new(Some(44), false);
+        let row = ["a".repeat(30), "1".into(), "0".into()];
+        page.table(["GROUP", "REPLICAS", "UNHEALTHY"], [row]);
+        let text = page.into_text();
+        assert!(text.lines().all(|line| line.len() <= 44), "{text}");
+        assert!(text.contains("REPLICAS  UNHEALTHY\n"), "{text}");
     }
 
     #[test]

@@ -83,7 +83,9 @@ async fn status_explain_pause_restart_resume_and_replay() {
         &format!("node {node}: "),
     )
     .await;
-    until(&["explain", "group/a", at], 0, "2 replicas (2 ready").await;
+    let text = until(&["explain", "group/a", at], 0, "2 replicas (2 ready").await;
+    assert_eq!(text.matches("Raise the maximum").count(), 1, "{text}");
+    until(&["explain", "web", at], 2, "name a pod/NAME").await;
     until(&["explain", &pod, "-n", "elsewhere", at], 3, "there is no").await;
     until(&["explain", "node/\u{1b}[2J", at], 3, "node \\u{1b}[2J").await;
     let status = until(&["status", "-o", "json", at], 0, "").await;
