@@ -4,13 +4,11 @@ pub mod harness;
 pub mod world;
 
 mod bad_input;
+mod collector;
 mod contract;
 mod flags;
 mod helm;
 mod operator;
-mod collector;
-mod control_plane;
-mod flags;
 mod plan;
 mod reports;
 mod scenarios;
