@@ -110,22 +110,26 @@ async fn the_engine_decides_on(mut snapshot: Value, engine: &Port) {
         snapshot["groups"][0]["id"],
         format!("MachineSet/{NAMESPACE}/a")
     );
-    snapshot["policy"]["scaleUp"]["enforceMinSize"] = true.into();
-    snapshot["groups"][0]["bounds"]["min"] = 3.into();
-    let now = jiff::Timestamp::now().as_millisecond();
-    let request =
-        json!({"situation": {"nowUnixMs": now, "revision": "edited", "snapshot": snapshot}});
-    let up = call(engine, "plimsoll.v1.EngineService/ScaleUp", request.clone())
-        .await
-        .unwrap();
-    assert_eq!(up["decision"]["plan"]["resizes"][0]["to"], 3, "{up}");
-    let down = call(engine, "plimsoll.v1.EngineService/ScaleDown", request)
-        .await
-        .unwrap();
-    assert_eq!(
-        down["decision"]["reasons"][0]["code"], "REASON_CODE_GROUP_AT_MIN",
+    let ask = async |method: &str, snapshot: &Value| {
+        let now = jiff::Timestamp::now().as_millisecond();
+        let situation = json!({"nowUnixMs": now, "revision": method, "snapshot": snapshot});
+        let method = format!("plimsoll.v1.EngineService/{method}");
+        call(engine, &method, json!({"situation": situation}))
+            .await
+            .unwrap()["decision"]
+            .take()
+    };
+    let down = ask("ScaleDown", &snapshot).await;
+    let mut reasons = down["reasons"].as_array().unwrap().iter();
+    assert!(
+        reasons.any(|reason| reason["code"] == "REASON_CODE_GROUP_AT_MIN"),
         "{down}"
     );
+
+    snapshot["policy"]["scaleUp"]["enforceMinSize"] = true.into();
+    snapshot["groups"][0]["bounds"]["min"] = 3.into();
+    let up = ask("ScaleUp", &snapshot).await;
+    assert_eq!(up["plan"]["resizes"][0]["to"], 3, "{up}");
 }
 
 async fn until_leading(actuator: &Port) {

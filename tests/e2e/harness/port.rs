@@ -1,7 +1,7 @@
 use std::{
     fmt,
     fs::{self, File},
-    net::{Ipv4Addr, TcpListener},
+    net::{Ipv4Addr, TcpListener, TcpStream},
     ops::Range,
 };
 
@@ -25,17 +25,14 @@ impl Port {
             let file = File::create(claims.join(number.to_string())).ok()?;
             file.try_lock().ok()?;
             TcpListener::bind((Ipv4Addr::LOCALHOST, number)).ok()?;
+            // A child that another thread is starting can hold the trial listener for a moment.
+            TcpStream::connect((Ipv4Addr::LOCALHOST, number)).err()?;
             Some(Self {
                 number,
                 _claim: file,
             })
         };
-        // A child that another thread is starting holds a copy of the trial listener for a moment.
-        let port = RANGE.into_iter().find_map(claim).expect("a free port");
-        while std::net::TcpStream::connect((Ipv4Addr::LOCALHOST, port.number)).is_ok() {
-            std::thread::sleep(std::time::Duration::from_millis(10));
-        }
-        port
+        RANGE.into_iter().find_map(claim).expect("a free port")
     }
 
     pub fn url(&self) -> String {

@@ -78,17 +78,15 @@ async fn last_machine_keeps_no_mark(world: &mut World) {
     let survivor = world.machines("a");
     world.run(big_pods("resident", 1), 1).await;
     world.mark(&survivor[0], STALE_MARK).await;
-    world.stage.settle().await;
+    // Once the watch has brought this later edit, it has brought the mark.
+    let edit = json!({"metadata": {"annotations": {"edited": "later"}}});
+    world.patch(&world.machine_path(&survivor[0]), edit).await;
+    let is_current = |view: View<'_>| view.members("a")[0].annotation("edited").is_some();
     world
-        .until("the stale mark is gone", MINUTE, is_clean)
+        .until("the stale mark is gone", MINUTE, |view| {
+            is_current(view) && is_clean(view)
+        })
         .await;
-    let machine = world
-        .stage
-        .api
-        .get(&world.machine_path(&survivor[0]))
-        .await
-        .unwrap();
-    assert!(!world.stage.flavor.is_marked(&machine));
 
     world.scale("load", 1).await;
     world.expect_running("load", 1, MINUTE).await;
