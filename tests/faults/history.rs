@@ -45,7 +45,8 @@ impl History {
             None => changes.push("created".into()),
             Some(before) => differences("", before, object, &mut changes),
         }
-        if kind != "Event" && !changes.is_empty() {
+        let is_commentary = kind == "Event" || object.name() == "cluster-autoscaler-status";
+        if !is_commentary && !changes.is_empty() {
             self.add(&format!(
                 "{} wrote {kind} {}: {}",
                 write.author.name,

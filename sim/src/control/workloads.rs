@@ -13,6 +13,8 @@ use crate::{
 
 /// No pod is created beyond this many, which is the most that Kubernetes supports.
 const MAX_PODS: usize = 150_000;
+/// On a Job's pod, until its success has been counted.
+const UNCOUNTED: &str = "sim.plimsoll.io/uncounted";
 
 pub fn sync(store: &mut Store) {
     let objects = store.objects.clone();
@@ -97,7 +99,27 @@ fn sync_job(store: &mut Store, job: &Object, pods: &[&Object]) {
             .and_then(|number| usize::try_from(number).ok())
     };
     let parallelism = number("parallelism").unwrap_or(1);
-    let succeeded = pods.iter().filter(|pod| pod.phase() == "Succeeded").count();
+    // The count is kept in the status, because a finished pod goes with its node.
+    let mut succeeded =
+        usize::try_from(job["status"]["succeeded"].as_u64().unwrap_or(0)).unwrap_or(usize::MAX);
+    for pod in pods
+        .iter()
+        .filter(|pod| pod.phase() == "Succeeded" && pod.annotation(UNCOUNTED).is_some())
+    {
+        store.patch(
+            &Kind::POD,
+            pod,
+            &json!({"metadata": {"annotations": {UNCOUNTED: null}}}),
+        );
+        succeeded = succeeded.saturating_add(1);
+    }
+    if job["status"]["succeeded"] != succeeded {
+        store.patch(
+            &Kind::JOB,
+            job,
+            &json!({"status": {"succeeded": succeeded}}),
+        );
+    }
     let left = number("completions")
         .unwrap_or(parallelism)
         .saturating_sub(succeeded);
@@ -174,7 +196,10 @@ fn create_pod(store: &mut Store, owner: &Object, name: Option<String>, spec: &Va
             .get(&Kind::POD, owner.namespace(), &name)
             .is_none()
     {
-        let metadata = json!({"name": name, "namespace": owner.namespace(), "ownerReferences": owner.as_owner()});
+        let mut metadata = json!({"name": name, "namespace": owner.namespace(), "ownerReferences": owner.as_owner()});
+        if owner["kind"] == "Job" {
+            metadata["annotations"] = json!({UNCOUNTED: "true"});
+        }
         let pod = merged(
             owner["spec"]["template"].clone(),
             &json!({"metadata": metadata, "spec": spec}),
