@@ -112,7 +112,7 @@ async fn play(mut dice: Dice, clock: Clock, history: Option<History>) -> anyhow:
         for group in &world.groups {
             stage.reshape(&group.name, |shape| shape.outcome = Outcome::Joins);
         }
-        settle(&checker, clock).await;
+        settle(&checker, &stage).await;
         verdict(&checker, &seats, &stage).await
     };
     tokio::select! {
@@ -184,22 +184,16 @@ async fn storm(dice: &mut Dice, world: &World, server: &Server, stage: &Stage) {
     }
 }
 
-/// Waits until the autoscaler has been quiet, or has had its time, or has broken a promise.
-async fn settle(checker: &Checker, clock: Clock) {
-    let calm_since = clock.elapsed();
-    let quiet_for = || {
-        clock.elapsed()
-            - checker
-                .last_write()
-                .unwrap_or_default()
-                .max(calm_since + QUIET / 2)
-                .min(clock.elapsed())
-    };
-    while quiet_for() < QUIET
-        && clock.elapsed() < calm_since + TIME_TO_SETTLE
-        && checker.violations().is_empty()
-    {
-        sleep(Duration::from_secs(5)).await;
+/// Waits until the cluster has been still, or has had its time, or a promise is broken.
+async fn settle(checker: &Checker, stage: &Stage) {
+    let (calm_since, mut changes) = (stage.clock.elapsed(), stage.changes());
+    // First the last freeze ends, and the Lease finds its holder.
+    sleep(QUIET / 2).await;
+    while stage.clock.elapsed() < calm_since + TIME_TO_SETTLE && checker.violations().is_empty() {
+        changes.mark_unchanged();
+        if timeout(QUIET, changes.changed()).await.is_err() {
+            return;
+        }
     }
 }
 

@@ -69,6 +69,10 @@ fn is_go_time(value: &str) -> bool {
     matches!(fields[..], [date, time, _, _, ..] if format!("{date}T{time}").parse::<jiff::civil::DateTime>().is_ok())
 }
 
+fn is_autoscalers_mark(value: &str) -> bool {
+    is_go_time(value) || value.starts_with("plimsoll:")
+}
+
 impl Judge {
     fn signed(&self) -> Vec<Object> {
         self.view()
@@ -139,7 +143,7 @@ impl Judge {
             Sign::Taint(key) => key == REMOVAL_TAINT || key == SOFT_TAINT,
             Sign::Cordon => object.has_taint(REMOVAL_TAINT),
             Sign::Annotation(key) if self.flavor.marks().contains(&key.as_str()) => {
-                is_go_time(value) || value.starts_with("plimsoll:")
+                is_autoscalers_mark(value)
             }
             Sign::Annotation(key) => key.starts_with("plimsoll.io/"),
         };
@@ -159,7 +163,18 @@ impl Judge {
 
     pub(super) fn require_no_leftovers(&mut self) {
         for object in self.signed() {
-            for sign in signs(&object).into_keys() {
+            // Beside a person's mark, Cluster Autoscaler's changes nothing.
+            let marks = || {
+                self.flavor
+                    .marks()
+                    .iter()
+                    .filter_map(|key| object.annotation(key))
+            };
+            let is_doomed = marks().any(|value| !is_autoscalers_mark(value));
+            for (sign, value) in signs(&object) {
+                if is_doomed && is_go_time(value) {
+                    continue;
+                }
                 if self.ownership.get(&(object.uid().into(), sign.clone()))
                     == Some(&Duty::MustRemove)
                 {
