@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
-use plimsoll_proto::rules::rival_veto;
-use plimsoll_proto::v1::{DeleteMark, Group, Machine, Phase};
+use plimsoll_proto::rules::{Ledger, rival_veto};
+use plimsoll_proto::v1::{DeleteMark, Group, Machine, Phase, ReasonCode};
 use tokio::sync::oneshot;
 use tokio::time::sleep;
 
@@ -139,6 +139,7 @@ async fn mark_and_write(
             .into_iter()
             .collect::<Result<(), Stop>>()?;
         let members = term.api.members(&group).await?;
+        check_minimums(term, victims)?;
         let is_marked = |victim: &Arc<Victim>| {
             members
                 .find(&victim.machine)
@@ -161,6 +162,27 @@ async fn mark_and_write(
         last_look,
     )
     .await
+}
+
+/// Other machines may have gone during the drain, so the guard's word on the minimums is out of date.
+fn check_minimums(term: &Term, victims: &[Arc<Victim>]) -> Result<(), Stop> {
+    let mut others = term.book.lock().operations.clone();
+    others.retain(|other| victims.iter().all(|victim| victim.operation != other.id));
+    let cluster = term.shared().view.cluster();
+    let mut ledger = Ledger::new(&cluster, &others);
+    for machine in victims
+        .iter()
+        .filter_map(|victim| cluster.machines().get(&victim.machine.id))
+    {
+        match ledger.check_removal(machine) {
+            Err(veto) if veto.code() == ReasonCode::ResourceMinimum => {
+                return Err(Stop::Abandoned(veto.message));
+            }
+            // The group's own state is judged on the live read.
+            _ => ledger.remove(machine),
+        }
+    }
+    Ok(())
 }
 
 /// The first of these machines that a decrement by their number would not be sure to take.
