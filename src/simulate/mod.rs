@@ -29,7 +29,6 @@ const BUILT_IN: [(&str, &str); 3] = [
         include_str!("../../examples/above-max.yaml"),
     ),
 ];
-const BROKEN_PROMISE: u8 = 3;
 
 #[derive(clap::Args)]
 #[command(
@@ -73,7 +72,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         reports.iter().for_each(|report| text::render(page, report))
     })?;
     Ok(if reports.iter().any(Report::has_broken_promise) {
-        BROKEN_PROMISE.into()
+        crate::ask::NO.into()
     } else {
         ExitCode::SUCCESS
     })

@@ -62,6 +62,7 @@ async fn perform(scenario: &Scenario) -> anyhow::Result<Report> {
     ]
     .concat();
     let mut assembly = Assembly::from_flags(&flags).context("the Timeline's spec.flags")?;
+    assembly.actuator.identity = "plimsoll".into();
     assembly.actuator.seed = 0;
     assembly.actuator.clock = Arc::new(move || clock.now().as_millisecond());
 
@@ -244,7 +245,15 @@ impl Audience<'_> {
             .clone()
             .list_decisions(ListDecisionsRequest {})
             .await?;
-        lock(&self.story).hear(answer.into_inner().decisions, self.start_unix_ms);
+        let status = self
+            .actuator
+            .clone()
+            .get_status(GetStatusRequest {})
+            .await?
+            .into_inner();
+        let mut story = lock(&self.story);
+        story.hear(answer.into_inner().decisions, self.start_unix_ms);
+        story.hear_outcomes(status.outcomes, self.start_unix_ms);
         Ok(())
     }
 
@@ -275,11 +284,13 @@ impl Audience<'_> {
         {
             return false;
         }
-        let has_timer = |reason: &Reason| reason.until_unix_ms.is_some();
+        let is_passing = |reason: &Reason| {
+            reason.until_unix_ms.is_some() || reason.code() == ReasonCode::Leaving
+        };
         let reasons = explanations(&mut self.actuator.clone(), self.stage).await;
         !reasons
             .iter()
-            .any(|(_, reason)| has_timer(reason) || reason.details.iter().any(has_timer))
+            .any(|(_, reason)| is_passing(reason) || reason.details.iter().any(is_passing))
     }
 
     async fn report(&self) -> Report {

@@ -7,7 +7,7 @@ use std::{
 
 use plimsoll_proto::{
     keys::REMOVAL_TAINT,
-    v1::{DecisionSummary, Refusal},
+    v1::{DecisionSummary, Ending, Outcome, Refusal},
     words::short_name,
 };
 use plimsoll_sim::{Flavor, Kind, Object, Role, View, Write};
@@ -29,6 +29,8 @@ const UNMARKED: Phrase = (
     "have their delete marks taken off",
 );
 const REOPENED: Phrase = ("is open to pods again", "are open to pods again");
+const NOT_REMOVED: Phrase = ("stays after all", "stay after all");
+const NOT_RESIZED: Phrase = ("is not resized after all", "are not resized after all");
 const EVICTED: Phrase = ("is evicted", "are evicted");
 
 struct Entry {
@@ -48,6 +50,7 @@ pub struct Story {
     pending_since: BTreeMap<String, Duration>,
     waits: Vec<Duration>,
     decisions: Vec<DecisionSummary>,
+    outcomes: Vec<Outcome>,
     /// When anything that is told or counted last happened.
     pub last_change: Duration,
 }
@@ -71,6 +74,7 @@ impl Story {
                 .collect(),
             waits: Vec::new(),
             decisions: Vec::new(),
+            outcomes: Vec::new(),
             last_change: Duration::ZERO,
         };
         story.sample(Duration::ZERO);
@@ -132,13 +136,7 @@ impl Story {
             .iter()
             .filter(|decision| !heard.contains(decision))
         {
-            let at = Duration::from_millis(
-                decision
-                    .at_unix_ms
-                    .saturating_sub(start_unix_ms)
-                    .try_into()
-                    .unwrap_or(0),
-            );
+            let at = since(start_unix_ms, decision.at_unix_ms);
             let plan = decision.plan.clone().unwrap_or_default();
             let resizes = plan.resizes.into_iter().map(|resize| {
                 let verb = if resize.to > resize.from {
@@ -174,6 +172,29 @@ impl Story {
             }
         }
         self.decisions = decisions;
+    }
+
+    /// Tells of the operations that came to nothing. The others show in the cluster.
+    pub fn hear_outcomes(&mut self, outcomes: Vec<Outcome>, start_unix_ms: i64) {
+        let heard = std::mem::take(&mut self.outcomes);
+        for outcome in outcomes
+            .iter()
+            .filter(|outcome| outcome.ending() != Ending::Done && !heard.contains(outcome))
+        {
+            let operation = outcome.operation.clone().unwrap_or_default();
+            let (subject, phrase) = if operation.machine.is_empty() {
+                (operation.group, NOT_RESIZED)
+            } else {
+                (operation.machine, NOT_REMOVED)
+            };
+            self.tell(
+                since(start_unix_ms, outcome.ended_unix_ms),
+                short_name(&subject),
+                phrase,
+                &outcome.message,
+            );
+        }
+        self.outcomes = outcomes;
     }
 
     fn tell(&mut self, at: Duration, name: &str, phrase: Phrase, why: &str) {
@@ -273,4 +294,13 @@ impl Story {
                 longest_seconds: sum.longest_seconds.max(wait),
             })
     }
+}
+
+fn since(start_unix_ms: i64, unix_ms: i64) -> Duration {
+    Duration::from_millis(
+        unix_ms
+            .saturating_sub(start_unix_ms)
+            .try_into()
+            .unwrap_or(0),
+    )
 }

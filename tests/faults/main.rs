@@ -20,7 +20,7 @@ use std::{
     thread,
 };
 
-const DEFAULT_SEEDS: Range<u64> = 0..16;
+const DEFAULT_SEEDS: Range<u64> = 0..200;
 
 fn chosen_seeds() -> Range<u64> {
     let Ok(text) = std::env::var("PLIMSOLL_SEEDS") else {

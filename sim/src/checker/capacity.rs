@@ -189,7 +189,23 @@ impl Judge {
             .members(name)
             .iter()
             .any(|machine| self.is_useless(machine));
-        if removes_nothing_useful || self.is_touched(Subject::Capacity, since) {
+        // Until the controller acts on a person's decrement, nobody can tell which node it costs.
+        let lately = since.saturating_sub(CONTROLLER_LAG);
+        let is_pending = |group: &Object| {
+            let alive = self
+                .view()
+                .members(group.name())
+                .iter()
+                .filter(|machine| !machine.is_deleting())
+                .count();
+            group.name() != name
+                && alive > group.replicas()
+                && self.is_touched(Subject::Shrink(group.name().into()), lately)
+        };
+        if removes_nothing_useful
+            || self.view().groups().any(is_pending)
+            || self.is_touched(Subject::Capacity, since)
+        {
             return;
         }
         let own = self.totals(|group| usize::from(group.name() == name));

@@ -39,6 +39,15 @@ pub fn leave_out_other_groups(objects: &mut Objects, flavor: Flavor) -> Vec<Stri
 
 /// Gives each Machine what its controllers would have: a finalizer, an owner and a Node.
 pub fn link_machines(objects: &mut Objects, flavor: Flavor) {
+    let unnamed: Vec<_> = objects
+        .all(&flavor.machine_set())
+        .filter(|set| set.uid().is_empty())
+        .cloned()
+        .collect();
+    for set in unnamed {
+        let uid = json!({"metadata": {"uid": format!("uid-of-{}", set.name())}});
+        objects.insert(&flavor.machine_set(), merged(set.to_value(), &uid).into());
+    }
     let before = objects.clone();
     let view = View {
         flavor,
@@ -46,7 +55,9 @@ pub fn link_machines(objects: &mut Objects, flavor: Flavor) {
     };
     for machine in view.all_machines() {
         let mut patch = json!({"metadata": {"finalizers": [crate::cloud::FINALIZER]}});
-        if machine.owner_kind().is_empty() {
+        if let Some(set) = view.set_of(machine) {
+            patch["metadata"]["ownerReferences"] = set.as_owner();
+        } else if machine.owner_kind().is_empty() {
             let adopts = |set: &&Object| {
                 set.namespace() == machine.namespace()
                     && selects(&set["spec"]["selector"], machine.labels())
