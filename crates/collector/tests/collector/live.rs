@@ -1,9 +1,12 @@
 //! A running collector on the stand-in API server, in paused time.
 
+mod history;
+
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures::{StreamExt, stream::BoxStream};
+use kube::client::Body;
 use plimsoll_collector::{Collector, read_snapshot};
 use plimsoll_proto::v1::collector_service_server::CollectorService;
 use plimsoll_proto::v1::{WatchSnapshotsRequest, WatchSnapshotsResponse};
@@ -21,6 +24,8 @@ struct Rig {
     link: Link,
     collector: Collector,
     running: JoinSet<()>,
+    /// Requests whose path contains the text are answered with the status.
+    denied: Arc<Mutex<Vec<(&'static str, u16)>>>,
 }
 
 struct Reader {
@@ -38,7 +43,26 @@ impl Rig {
         let server = server(kinds);
         objects.into_iter().for_each(|object| server.load(object));
         let link = server.link("collector", Role::Person, 1);
-        let collector = Collector::new(Settings::default(), link.client(), link.client());
+        let denied = Arc::new(Mutex::new(Vec::<(&str, u16)>::new()));
+        let (inner, rules) = (link.client(), denied.clone());
+        let service = tower::service_fn(move |request: http::Request<Body>| {
+            let applies = |rule: &(&str, u16)| request.uri().path().contains(rule.0);
+            let (inner, rule) = (
+                inner.clone(),
+                rules.lock().unwrap().iter().copied().find(applies),
+            );
+            async move {
+                match rule {
+                    Some((_, status)) => Ok(http::Response::builder()
+                        .status(status)
+                        .body(Body::empty())
+                        .unwrap()),
+                    None => inner.send(request).await,
+                }
+            }
+        });
+        let client = kube::Client::new(service, "default");
+        let collector = Collector::new(Settings::default(), client.clone(), client);
         let (mut running, runner) = (JoinSet::new(), collector.clone());
         running.spawn(async move { runner.run(CancellationToken::new()).await.unwrap() });
         Self {
@@ -46,6 +70,7 @@ impl Rig {
             link,
             collector,
             running,
+            denied,
         }
     }
 
@@ -353,98 +378,67 @@ async fn each_cause_is_logged_once() {
     }
 }
 
-/// Several versions of each of a few objects that depend on one another.
-fn versions() -> Vec<Value> {
-    let set = group(MAPI, "MachineSet", "a");
-    let mirror =
-        group(CAPI2, "MachineSet", "a").with("metadata: {namespace: openshift-cluster-api}");
-    let deployment = group(CAPI2, "MachineDeployment", "d");
-    let child = |name| group(CAPI2, "MachineSet", name).owned_by(&deployment);
-    let pool = group(CAPI2, "MachinePool", "pool").with("spec: {providerIDList: [i-1, i-2]}");
-    let controller = object("v1", "ReplicationController", "d/rc");
-    let bounds = object(
-        "autoscaling.openshift.io/v1beta1",
-        "MachineAutoscaler",
-        &format!("{HOME}/x"),
-    )
-    .with("spec: {minReplicas: 0, maxReplicas: 9, scaleTargetRef: {kind: MachineSet, name: a}}");
-    let host = |name, id| node(name).with(&format!("spec: {{providerID: {id}}}"));
-    let held = "spec: {schedulingGates: [{name: g}]}";
-    vec![
-        machine("m", &set),
-        machine("m", &set).with("spec: {providerID: i-1}"),
-        machine("m", &set).with("status: {phase: [1]}"),
-        machine("m", &mirror),
-        machine("k", &child("d1")).with("status: {nodeRef: {name: n1}}"),
-        machine("k", &child("d2")),
-        machine("k", &pool).with("spec: {providerID: i-2}"),
-        machine("k", &child("d1")).with("status: {phase: [1]}"),
-        set.clone()
-            .with("spec: {authoritativeAPI: ClusterAPI}, status: {authoritativeAPI: ClusterAPI}"),
-        set.clone().with("spec: {replicas: many}"),
-        set,
-        mirror,
-        child("d1"),
-        child("d2"),
-        child("d2").with("spec: {replicas: 0}"),
-        deployment.clone().with("spec: {clusterName: other}"),
-        deployment,
-        pool,
-        object(CAPI2, "Cluster", &format!("{HOME}/lab")).with("spec: {paused: true}"),
-        bounds.clone().with("spec: {minReplicas: 10}"),
-        bounds.clone().with("spec: {scaleTargetRef: {name: b}}"),
-        bounds,
-        host("n1", "i-1"),
-        host("n1", "i-2"),
-        host("n2", "i-2").note("cluster.x-k8s.io/cluster-name", "lab"),
-        node("n2").with("status: {capacity: {cpu: x}}"),
-        object("storage.k8s.io/v1", "CSINode", "n1")
-            .with("spec: {drivers: [{name: ebs, allocatable: {count: 2}}]}"),
-        volumes::user("p").with(held),
-        volumes::user("q").with("spec: {nodeName: n1}"),
-        pod("p", "priority: high").with(held),
-        pod("q", "").with(held).owned_by(&controller),
-        pod("r", "").with(held).owned_by(&controller),
-        controller,
-        volumes::claim(),
-        volumes::bound_claim(),
-        volumes::bound_claim().with("spec: {accessModes: [ReadWriteOncePod]}"),
-        volumes::volume(),
-        volumes::class(),
-        volumes::class().with("provisioner: kubernetes.io/no-provisioner"),
-        policy::autoscaler("resourceLimits: {maxNodesTotal: 3}"),
-        policy::autoscaler("resourceLimits: {maxNodesTotal: -3}"),
-    ]
+#[tokio::test(start_paused = true)]
+async fn a_missing_right_stops_decisions_only_if_it_could_hide_a_limit() {
+    let paused = object(CAPI2, "Cluster", &format!("{HOME}/lab")).with("spec: {paused: true}");
+    let objects = [
+        group(CAPI2, "MachineSet", "a"),
+        paused,
+        policy::autoscaler(""),
+    ];
+    let rig = Rig::new(Flavor::ClusterApiV1Beta2.kinds(), objects);
+    *rig.denied.lock().unwrap() = vec![
+        ("/clusters", 403),
+        ("/configmaps", 403),
+        ("/clusterautoscalers", 403),
+    ];
+    let mut reader = rig.reader().await;
+    assert_eq!(reader.read_for(100 * SECOND).await, []);
+    assert!(
+        rig.collector
+            .stale()
+            .unwrap()
+            .starts_with("missing the right to list and watch clusterautoscalers")
+    );
+
+    rig.denied.lock().unwrap().pop();
+    reader.read_for(4 * SECOND).await;
+    assert_eq!(
+        (
+            only_group(&reader.cluster).frozen.as_str(),
+            reader.stale.as_str()
+        ),
+        ("", "")
+    );
+    rig.denied.lock().unwrap().clear();
+    reader.read_for(31 * SECOND).await;
+    assert_eq!(
+        only_group(&reader.cluster).frozen,
+        "its Cluster lab is paused"
+    );
 }
 
 #[tokio::test(start_paused = true)]
-async fn any_history_of_changes_gives_the_snapshot_of_a_fresh_start() {
-    for seed in 0..4 {
-        let mut random = fastrand::Rng::with_seed(seed);
-        let mut versions = versions();
-        // Beside Machine API only the mirrors are read, so half the runs go without it.
-        versions.retain(|object| seed % 2 == 0 || object["apiVersion"] != MAPI);
-        let rig = Rig::new(vec![], versions.clone());
-        let mut reader = rig.reader().await;
-        for _ in 0..100 {
-            if random.u8(..20) == 0 {
-                rig.link.set_faults(Faults {
-                    refused: 1.0,
-                    ..Faults::default()
-                });
-                rig.link.cut_watches(true);
-            }
-            for _ in 0..random.usize(1..4) {
-                let object = &versions[random.usize(..versions.len())];
-                if random.u8(..3) == 0 {
-                    rig.delete(object).await
-                } else {
-                    rig.server.load(object.clone())
-                }
-            }
-            rig.link.set_faults(Faults::default());
-            reader.read_for(5 * SECOND).await;
-            rig.assert_current(&reader).await;
-        }
+async fn a_limit_outlasts_a_brief_denial_of_its_kind_but_not_its_removal() {
+    let rig = Rig::new(
+        Flavor::MachineApi.kinds(),
+        [policy::autoscaler("resourceLimits: {maxNodesTotal: 3}")],
+    );
+    let mut reader = rig.reader().await;
+    for (seconds, is_stale, limit) in [(20, true, Some(3)), (40, false, None)] {
+        reader.read_for(5 * SECOND).await;
+        rig.denied
+            .lock()
+            .unwrap()
+            .push(("autoscaling.openshift.io", 404));
+        rig.link.cut_watches(false);
+        reader.read_for(seconds * SECOND).await;
+        assert_eq!(
+            (!reader.stale.is_empty(), reader.cluster.limits().max_nodes),
+            (is_stale, limit)
+        );
+        rig.denied.lock().unwrap().clear();
+        reader.read_for(11 * SECOND).await;
+        rig.assert_current(&reader).await;
     }
 }
