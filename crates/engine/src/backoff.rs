@@ -3,34 +3,44 @@
 use plimsoll_proto::v1::{Group, HealthPolicy, Machine, Reason, ReasonCode};
 use plimsoll_proto::words;
 
-use crate::memory::{Backoff, GroupRecord, Unbuilt, digest};
+use crate::memory::{Backoff, GroupRecord, Memory, Unbuilt, digest};
 
 const MOST_CAUSE_CHARS: usize = 160;
 const MOST_UNBUILT_BATCHES: usize = 16;
+/// How long a failed removal counts toward the next rest of its machine.
+const SETBACK_MEMORY_MS: i64 = 3 * 3_600_000;
+
+impl Memory {
+    /// Notes a failed removal, unless it is known or long past.
+    pub fn note_setback(&mut self, machine: &str, at: i64, now: i64) {
+        let is_recent = |at: i64| now.saturating_sub(at) < SETBACK_MEMORY_MS;
+        let key = digest(machine);
+        if is_recent(at) && self.setbacks.get(&key).is_none_or(|known| known.at < at) {
+            self.setbacks.retain(|_, setback| is_recent(setback.at));
+            let setback = self.setbacks.entry(key).or_default();
+            (setback.at, setback.failures) = (at, setback.failures.saturating_add(1));
+        }
+    }
+}
 
 impl GroupRecord {
     /// Notes a failure. One that comes during the wait belongs to the same attempt, and adds nothing.
     pub fn back_off(&mut self, policy: &HealthPolicy, at: i64, cause: &str) {
-        self.forget_old_failures(policy, at);
         let length_ms = match &self.backoff {
             Some(backoff) if at < backoff.until => return,
-            Some(backoff) => backoff
-                .length_ms
-                .saturating_mul(2)
-                .min(policy.max_backoff_ms),
-            None => policy.initial_backoff_ms,
+            Some(backoff) if at.saturating_sub(backoff.failed_at) < policy.backoff_reset_ms => {
+                backoff
+                    .length_ms
+                    .saturating_mul(2)
+                    .min(policy.max_backoff_ms)
+            }
+            _ => policy.initial_backoff_ms,
         };
         self.backoff = Some(Backoff {
             until: at.saturating_add(length_ms),
             length_ms,
             failed_at: at,
             cause: words::brief(cause, MOST_CAUSE_CHARS),
-        });
-    }
-
-    pub fn forget_old_failures(&mut self, policy: &HealthPolicy, now: i64) {
-        self.backoff.take_if(|backoff| {
-            now >= backoff.until && now.saturating_sub(backoff.failed_at) >= policy.backoff_reset_ms
         });
     }
 

@@ -15,6 +15,7 @@ use crate::place::{Basics, HostId, KindId, Misfit, Resident, World, within};
 use crate::work::CHECK;
 
 /// Pods that are placed alike.
+#[derive(Clone)]
 pub struct Demand<'a> {
     pub kind: KindId,
     /// Oldest first.
@@ -94,6 +95,7 @@ impl Queue {
     }
 }
 
+#[derive(Clone)]
 pub struct Packer<'a> {
     pub demands: Vec<Demand<'a>>,
     /// The demand of each pod that has been placed, in order.
@@ -136,6 +138,39 @@ impl<'a> Packer<'a> {
             }
         }
         self.settle(world);
+    }
+
+    /// Fills hosts that were bought for these pods, perhaps over several decisions and in another
+    /// order. Before more is bought, the pods that are left over get one try at going first.
+    pub fn fill_promised(&mut self, world: &mut World<'a>, hosts: &[HostId]) {
+        if hosts.is_empty() {
+            return;
+        }
+        let (mark, start) = (world.mark(), self.clone());
+        self.fill_all(world, hosts);
+        let mut second = start.clone();
+        let mut is_reordered = false;
+        for (first, second) in self.demands.iter().zip(&mut second.demands) {
+            if first.next().is_some() {
+                is_reordered |= std::mem::take(&mut second.choices) > 0;
+            }
+        }
+        if !is_reordered || self.demands.len() == 1 {
+            return;
+        }
+        world.roll_back(mark);
+        second.queues.clear();
+        second.fill_all(world, hosts);
+        let mut pairs = self.demands.iter().zip(&second.demands);
+        if pairs.all(|(first, second)| first.homes.len() <= second.homes.len())
+            && second.placed.len() > self.placed.len()
+        {
+            *self = second;
+        } else {
+            world.roll_back(mark);
+            *self = start;
+            self.fill_all(world, hosts);
+        }
     }
 
     /// All the demands, in the order that suits a host.

@@ -79,16 +79,13 @@ impl<'a> Round<'a> {
         for group in cluster.groups().values() {
             let record = self.memory.group(group);
             note_declaration(record, group, now);
-            record.forget_old_failures(cluster.health_policy(), now);
+
             if !record.culprits.is_empty() {
                 let members = cluster.members(&group.id);
                 let present: FxHashSet<u64> = members.map(|x| digest(&x.id)).collect();
                 record.culprits.retain(|culprit| present.contains(culprit));
             }
         }
-        let reset = cluster.health_policy().backoff_reset_ms;
-        let setbacks = &mut self.memory.setbacks;
-        setbacks.retain(|_, setback| now.saturating_sub(setback.at) < reset);
     }
 
     /// An outcome comes in many requests, so each effect depends on its end time alone.
@@ -101,25 +98,17 @@ impl<'a> Round<'a> {
         };
         let (at, is_removal) = (outcome.ended_unix_ms, !operation.machine.is_empty());
         let policy = self.cluster.health_policy();
-        let is_recent = self.now.saturating_sub(at) < policy.backoff_reset_ms;
+
         match outcome.ending() {
             Ending::Done if is_removal => record.shrank_at = record.shrank_at.max(Some(at)),
             Ending::Done if is_increase(operation) => record.grew_at = record.grew_at.max(Some(at)),
             Ending::Failed if is_removal => {
                 record.removal_failed_at = record.removal_failed_at.max(Some(at));
-                if is_recent {
-                    let setback = self.memory.setbacks.entry(digest(&operation.machine));
-                    let setback = setback.or_default();
-                    if setback.failures == 0 || at > setback.at {
-                        setback.at = at;
-                        setback.failures = setback.failures.saturating_add(1);
-                    }
-                }
+                self.memory.note_setback(&operation.machine, at, self.now);
             }
             Ending::Failed if Some(at) > record.resize_failed_at => {
                 record.resize_failed_at = Some(at);
                 record.back_off(policy, at, &format!("a resize failed: {}", outcome.message));
-                record.forget_old_failures(policy, self.now);
             }
             _ => {}
         }

@@ -35,8 +35,8 @@ pub struct Candidate<'a> {
     pub pods: Vec<&'a Pod>,
     /// Names its timer.
     pub key: u64,
-    /// Since when it has been unneeded.
-    pub since: i64,
+    /// Since when it has been unneeded, if it was so at the last decision.
+    pub since: Option<i64>,
 }
 
 /// Whether a controller might take the machine in place of a healthy one that is marked.
@@ -64,7 +64,7 @@ impl Candidate<'_> {
             self.grounds,
             !self.pods.is_empty(),
         );
-        (first, self.since, usage, self.key)
+        (first, self.since.unwrap_or(i64::MAX), usage, self.key)
     }
 
     pub fn why(&self, cause: RemovalCause) -> String {

@@ -63,7 +63,7 @@ pub fn decide(round: &mut Round) {
             round
                 .memory
                 .unneeded_since
-                .insert(candidate.key, candidate.since);
+                .insert(candidate.key, candidate.since.unwrap_or(round.now));
             let nodes = &mut round.answer.unneeded_nodes;
             nodes.extend(candidate.member.node.map(|node| node.name.clone()));
         }

@@ -52,10 +52,14 @@ pub fn candidates<'r: 'a, 'a>(
         }
         if let Some(veto) = held {
             // Scale-up tells of the others.
-            if matches!(
-                veto.code(),
-                ReasonCode::GroupAtMin | ReasonCode::GroupCannotShrink
-            ) {
+            let is_news = match veto.code() {
+                ReasonCode::GroupAtMin => view
+                    .group
+                    .bounds
+                    .is_some_and(|x| view.group.replicas >= x.min),
+                code => code == ReasonCode::GroupCannotShrink,
+            };
+            if is_news {
                 round.answer.explain_group(view.group, (*veto).clone());
             }
             round.answer.explain(SubjectKind::Node, held_nodes, *veto);
@@ -120,7 +124,7 @@ impl<'r: 'a, 'a> Screen<'_, 'r, 'a> {
         let key =
             digest(&member.machine.id) ^ member.node.map_or(0, |x| digest(&x.uid).rotate_left(1));
         let since = self.round.memory.unneeded_since.get(&key);
-        let since = since.map_or(now, |since| now.min(*since));
+        let since = since.map(|since| now.min(*since));
         let group = self.group;
         Ok(Candidate {
             view,

@@ -107,7 +107,7 @@ fn unneeded(round: &Round, candidate: &Candidate) -> Option<Reason> {
         )),
         _ => return None,
     };
-    let until = candidate.since.saturating_add(time);
+    let until = candidate.since.unwrap_or(round.now).saturating_add(time);
     (round.now < until).then(|| {
         let message = format!("it has been unneeded for less than {}", duration(time));
         Reason::new(ReasonCode::WaitingUnneeded, message)

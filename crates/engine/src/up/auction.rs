@@ -185,7 +185,9 @@ impl Auction<'_, '_, '_> {
             if self.packer.is_done() || self.scene.world.work.is_exhausted() {
                 break;
             }
-            if self.headroom(group) > 0 && self.buy_one(group, bid) {
+            let is_called_for =
+                group == bid.group || demands.iter().any(|x| self.is_wanted(group, *x));
+            if is_called_for && self.headroom(group) > 0 && self.buy_one(group, bid) {
                 turns.push(turn(self.market, group));
             }
         }
@@ -198,15 +200,15 @@ impl Auction<'_, '_, '_> {
             return false;
         };
         let world = &mut self.scene.world;
-        if self.packer.fill(world, host, &bid.queue, true) == 0 {
+        // A similar group's own pods come first there, as they will when the node is on its way.
+        let all = self.packer.queue(world, host);
+        let queue = if group == bid.group { &bid.queue } else { &all };
+        if self.packer.fill(world, host, queue, true) == 0 {
             self.packer.forget(host);
             self.scene.roll_back(mark);
             return false;
         }
-        if group != bid.group {
-            let all = self.packer.queue(world, host);
-            self.packer.fill(world, host, &all, true);
-        }
+
         self.packer.settle(world);
         self.market.buy(group, 1);
         true

@@ -34,13 +34,14 @@ impl Explainer {
         packer: &Packer<'a>,
         suits: &Suitability,
     ) {
-        let mut placed: BTreeMap<Origin, Vec<&String>> = BTreeMap::new();
+        let mut placed: BTreeMap<(Origin, &str), Vec<&String>> = BTreeMap::new();
         for (index, demand) in packer.demands.iter().enumerate() {
             for (pod, host) in demand.pods.iter().zip(&demand.homes) {
-                placed
-                    .entry(scene.origins[*host])
-                    .or_default()
-                    .push(&pod.id);
+                let home = (
+                    scene.origins[*host],
+                    scene.world.site(*host).node.name.as_str(),
+                );
+                placed.entry(home).or_default().push(&pod.id);
             }
             let Some(pod) = demand.next() else { continue };
             let reason = if scene.world.work.is_exhausted() {
@@ -53,8 +54,8 @@ impl Explainer {
             let left = demand.pods.iter().skip(demand.homes.len());
             answer.explain(SubjectKind::Pod, left.map(|pod| &pod.id), reason);
         }
-        for (origin, pods) in placed {
-            answer.explain(SubjectKind::Pod, pods, has_room(market, origin));
+        for ((origin, node), pods) in placed {
+            answer.explain(SubjectKind::Pod, pods, has_room(market, origin, node));
         }
     }
 
@@ -130,21 +131,31 @@ fn refusal(market: &Market, scene: &mut Scene, kind: KindId, pod: &Pod, index: u
         .about(SubjectKind::Group, [&group.id])
 }
 
-fn has_room(market: &Market, origin: Origin) -> Reason {
+/// `node` is empty for one that has not registered.
+fn has_room(market: &Market, origin: Origin, node: &str) -> Reason {
     let (code, index, words) = match origin {
         Origin::Existing => {
-            return Reason::new(
+            let remedy = "The scheduler should place it. If it does not, read the pod's events.";
+            let reason = Reason::new(
                 ReasonCode::FitsExistingNode,
-                "the pod fits a node that exists",
-            )
-            .with_remedy("The scheduler should place it. If it does not, read the pod's events.");
+                format!("the pod fits node {node}"),
+            );
+            return reason.with_remedy(remedy).with_name("node", node);
         }
         Origin::Arriving(group) => (ReasonCode::NodeOnItsWay, group, "is on its way"),
         Origin::Planned(group) => (ReasonCode::ScalingUp, group, "is being added"),
     };
     let group = market.offers[index].view.group;
-    let message = format!("the pod fits a node of {} that {words}", group.name);
-    Reason::new(code, message).with_name("group", &group.id)
+    let reason = if node.is_empty() {
+        Reason::new(
+            code,
+            format!("the pod fits a node of {} that {words}", group.name),
+        )
+    } else {
+        let message = format!("the pod fits node {node}, which is still starting");
+        Reason::new(code, message).with_name("node", node)
+    };
+    reason.with_name("group", &group.id)
 }
 
 /// What keeps a group from growing, as far as the group itself and the memory tell.

@@ -82,7 +82,7 @@ fn plan<'a>(round: &mut Round<'a>, waiting: &[&'a Pod], must_grow: bool) {
         let mut packer = Packer::new(batch);
         packer.fill_all(&mut scene.world, &existing);
         let promised = scene.open_hosts(false);
-        packer.fill_all(&mut scene.world, &promised);
+        packer.fill_promised(&mut scene.world, &promised);
         auction::hold(&mut market, &mut scene, &mut packer, &suits);
         market.note_pods(&scene, &packer);
         explainer.pods(&mut round.answer, &market, &mut scene, &packer, &suits);
