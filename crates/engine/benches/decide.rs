@@ -1,0 +1,270 @@
+//! How long a decision takes. Each benchmark first checks its answer.
+
+mod support;
+
+use divan::Bencher;
+use fastrand::Rng;
+use plimsoll_engine::{scale_down, scale_up};
+use plimsoll_proto::Cluster;
+use plimsoll_proto::v1::*;
+use prost::Message;
+use support::contract::{check_down, check_up};
+use support::lab::*;
+use support::shapes::*;
+
+const NODE: Size = (16_000, 64 * GI);
+const MI: i64 = 1 << 20;
+
+fn main() {
+    divan::Divan::default()
+        .sample_count(11)
+        .sample_size(1)
+        .config_with_args()
+        .main();
+}
+
+type Decide = fn(&Cluster, &Situation) -> Decision;
+
+/// Times decoding the full request, indexing it and deciding.
+fn from_bytes(bencher: Bencher, lab: &Lab, decide: Decide) {
+    let snapshot = Some(lab.snapshot.clone());
+    let bytes = Situation {
+        snapshot,
+        ..lab.situation.clone()
+    }
+    .encode_to_vec();
+    bencher.bench_local(|| {
+        let mut situation = Situation::decode(bytes.as_slice()).unwrap();
+        let cluster = Cluster::from(situation.snapshot.take().unwrap());
+        // The service keeps the cluster, so dropping it is not timed.
+        (decide(&cluster, &situation), cluster)
+    });
+}
+
+/// Times a scale-up on a snapshot that the engine holds.
+fn up(bencher: Bencher, lab: &Lab, check: impl Fn(&Decision)) {
+    let cluster = lab.cluster();
+    let decision = scale_up(&cluster, &lab.situation);
+    check_up(&cluster, &lab.situation, &decision);
+    check(&decision);
+    bencher.bench_local(|| scale_up(&cluster, &lab.situation));
+}
+
+/// Times a scale-down on a snapshot that the engine holds.
+fn down(bencher: Bencher, lab: &Lab, check: impl Fn(&Decision)) {
+    let cluster = lab.cluster();
+    let decision = scale_down(&cluster, &lab.situation);
+    check_down(&cluster, &lab.situation, &decision);
+    check(&decision);
+    bencher.bench_local(|| scale_down(&cluster, &lab.situation));
+}
+
+fn added(decision: &Decision) -> i32 {
+    let steps = decision.plan.iter().flat_map(|plan| &plan.resizes);
+    steps.map(|step| step.to - step.from).sum()
+}
+
+fn assert_every_pod_has_room(decision: &Decision) {
+    for reason in decision
+        .reasons
+        .iter()
+        .filter(|x| x.kind() == SubjectKind::Pod)
+    {
+        let has_room =
+            [ReasonCode::ScalingUp, ReasonCode::FitsExistingNode].contains(&reason.code());
+        assert!(
+            has_room,
+            "{} pods: {}",
+            reason.subjects.len(),
+            reason.message
+        );
+    }
+}
+
+fn stopped_early(decision: &Decision) -> usize {
+    let count = |kind| decision.count(kind, ReasonCode::StoppedEarly);
+    count(SubjectKind::Pod) + count(SubjectKind::Node)
+}
+
+fn unlimited(mut lab: Lab) -> Lab {
+    lab.up_policy().max_nodes_per_scale_up = i32::MAX;
+    let policy = lab.down_policy();
+    (policy.max_parallel_removals, policy.max_parallel_drains) = (i32::MAX, i32::MAX);
+    policy.unneeded_time_ms = 0;
+    lab
+}
+
+fn share_of_a_node(percent: i64) -> Shape {
+    pod(NODE.0 * percent / 100).asks("memory", NODE.1 * percent / 100)
+}
+
+/// Ownerless pods of 2% of a node, and one empty group.
+#[divan::bench(args = [10_000, 100_000])]
+fn decode_and_grow_for_pods(bencher: Bencher, pods: usize) {
+    let mut lab = unlimited(Lab::new().group("a", 0, 0..=10_000, NODE));
+    lab.pend(pods, &share_of_a_node(2).owned_by(Owner::Unspecified));
+    assert_eq!(added(&lab.clone().up()) as usize, pods / 50);
+    from_bytes(bencher, &lab, scale_up);
+}
+
+/// Nodes with 40 pods of 1% each, of which three in five can go.
+#[divan::bench(args = [400, 4000])]
+fn decode_and_shrink_nodes(bencher: Bencher, nodes: usize) {
+    let mut lab = unlimited(Lab::new().group("a", nodes as i32, 0..=10_000, NODE));
+    let shape = lab.shape(&share_of_a_node(1));
+    for index in 0..nodes * 40 {
+        lab.add_pod(&format!("a-{}", index / 40), shape);
+    }
+    assert_eq!(lab.clone().down().removed().len(), nodes * 3 / 5);
+    from_bytes(bencher, &lab, scale_down);
+}
+
+/// Nodes at 75%, one in ten at 25%, with 28 pods a node in apps of about 100. The groups are
+/// labelled with their names, and lie in three zones.
+fn cluster(nodes: usize, groups: usize, app: impl Fn(usize, Shape) -> Shape) -> Lab {
+    let mut lab = Lab::new();
+    for group in 0..groups {
+        let (name, size) = (format!("g{group}"), (nodes / groups) as i32);
+        lab = lab.group(&name, size, 1..=size + 20_000 / groups as i32, NODE);
+        lab = lab
+            .labelled("pool", &name)
+            .labelled(ZONE, ["p", "q", "r"][group % 3]);
+    }
+    let shape = |index| {
+        app(
+            index,
+            pod(400)
+                .asks("memory", 512 * MI)
+                .app(&format!("app{index}")),
+        )
+    };
+    let apps: Vec<u64> = (0..nodes * 3 / 10)
+        .map(|index| lab.shape(&shape(index)))
+        .collect();
+    let mut rng = Rng::with_seed(1);
+    for (index, node) in lab.snapshot.nodes.clone().iter().enumerate() {
+        let first = rng.usize(..apps.len());
+        for slot in 0..if index % 10 == 9 { 10 } else { 30 } {
+            lab.add_pod(&node.name, apps[(first + slot) % apps.len()]);
+        }
+    }
+    // As in service, the templates have been learned.
+    lab.situation.memory = scale_down(&lab.cluster(), &lab.situation).memory;
+    unlimited(lab)
+}
+
+fn plain(_: usize, shape: Shape) -> Shape {
+    shape
+}
+
+/// Half of the apps keep their pods apart, by anti-affinity or by spread.
+fn half_constrained(index: usize, shape: Shape) -> Shape {
+    match index % 6 {
+        0 => {
+            let app = shape.labels["app"].clone();
+            shape.avoids(&app, HOST)
+        }
+        1 => shape.spreads(HOST),
+        2 => shape.spreads(ZONE),
+        _ => shape,
+    }
+}
+
+/// The light nodes' room is taken too, so that pending pods need new nodes.
+fn crowded(mut lab: Lab) -> Lab {
+    let fillers = [4000, 12_000].map(|cpu| lab.shape(&pod(cpu).app("filler")));
+    for (index, node) in lab.snapshot.nodes.clone().iter().enumerate() {
+        lab.add_pod(&node.name, fillers[usize::from(index % 10 == 9)]);
+    }
+    lab
+}
+
+#[divan::bench(args = [500, 5000])]
+fn up_with_no_pending_pod(bencher: Bencher, nodes: usize) {
+    up(bencher, &cluster(nodes, 20, plain), |x| {
+        assert_eq!(added(x), 0)
+    });
+}
+
+#[divan::bench(args = [500, 5000])]
+fn up_with_one_pending_pod(bencher: Bencher, nodes: usize) {
+    let mut lab = cluster(nodes, 20, half_constrained);
+    lab.pend(1, &pod(15_000).selects("pool", "g3"));
+    up(bencher, &lab, |x| assert_eq!(added(x), 1));
+}
+
+/// As many distinct pending shapes as nodes, two pods each.
+#[divan::bench(args = [500, 5000])]
+fn up_with_many_shapes(bencher: Bencher, nodes: usize) {
+    let (mut lab, mut rng) = (crowded(cluster(nodes, 20, plain)), Rng::with_seed(2));
+    for index in 0..nodes {
+        let shape = pod(rng.i64(100..3000)).asks("memory", rng.i64(128..12_000) * MI);
+        lab.pend(2, &shape.app(&format!("new{index}")));
+    }
+    up(bencher, &lab, assert_every_pod_has_room);
+}
+
+/// A group for every five nodes. Ten pods select each, and as many again fit any.
+#[divan::bench(args = [500, 5000])]
+fn up_with_many_groups(bencher: Bencher, nodes: usize) {
+    let mut lab = crowded(cluster(nodes, nodes / 5, plain));
+    for group in 0..nodes / 5 {
+        lab.pend(10, &pod(3200).selects("pool", &format!("g{group}")));
+    }
+    lab.pend(nodes * 2, &pod(3200));
+    up(bencher, &lab, |decision| {
+        assert_every_pod_has_room(decision);
+        assert_eq!(added(decision) as usize, nodes * 4 / 5);
+    });
+}
+
+/// Two pending pods for each node, in apps of 100. Half of all apps are constrained.
+#[divan::bench(args = [500, 5000])]
+fn up_with_constraints(bencher: Bencher, nodes: usize) {
+    let mut lab = crowded(cluster(nodes, 20, half_constrained));
+    for index in 0..nodes / 50 {
+        lab.pend(
+            100,
+            &half_constrained(index, pod(800).app(&format!("new{index}"))),
+        );
+    }
+    up(bencher, &lab, assert_every_pod_has_room);
+}
+
+/// Each pending shape selects nodes in its own way and fits none, which no cache helps with.
+#[divan::bench]
+fn up_to_the_work_limit(bencher: Bencher) {
+    let mut lab = cluster(5000, 20, plain);
+    for index in 0..5000 {
+        lab.pend(1, &pod(100).selects("pool", &format!("none{index}")));
+    }
+    up(bencher, &lab, |x| {
+        assert!(added(x) == 0 && stopped_early(x) > 0)
+    });
+}
+
+/// Every light node can go.
+#[divan::bench(args = [500, 5000])]
+fn down_with_plain_pods(bencher: Bencher, nodes: usize) {
+    down(bencher, &cluster(nodes, 20, plain), |x| {
+        assert_eq!(x.removed().len(), nodes / 10)
+    });
+}
+
+#[divan::bench(args = [500, 5000])]
+fn down_with_many_groups(bencher: Bencher, nodes: usize) {
+    let lab = cluster(nodes, nodes / 5, plain);
+    down(bencher, &lab, |x| assert_eq!(x.removed().len(), nodes / 10));
+}
+
+/// Every node is a candidate, and half of all apps are constrained.
+#[divan::bench(args = [500, 5000])]
+fn down_with_constraints(bencher: Bencher, nodes: usize) {
+    let mut lab = cluster(nodes, 20, half_constrained);
+    lab.down_policy().utilization_threshold = 0.8;
+    down(bencher, &lab, |decision| {
+        let (removed, unseen) = (decision.removed().len(), stopped_early(decision));
+        eprintln!("{nodes} nodes: {removed} go, {unseen} not reached");
+        assert!(removed >= nodes / 20);
+    });
+}

@@ -1,0 +1,17 @@
+//! The engine's decisions, on small clusters made by hand and on seeded random ones.
+//! The expected outcomes are model-labelled.
+
+mod contract;
+mod failures;
+mod filters;
+mod growth;
+mod lab;
+mod memory;
+mod packing;
+mod properties;
+mod random;
+mod reasons;
+mod removal;
+mod service;
+mod shapes;
+mod templates;
