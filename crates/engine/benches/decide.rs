@@ -125,7 +125,7 @@ fn cluster(nodes: usize, groups: usize, app: impl Fn(usize, Shape) -> Shape) -> 
     let mut lab = Lab::new();
     for group in 0..groups {
         let (name, size) = (format!("g{group}"), (nodes / groups) as i32);
-        lab = lab.group(&name, size, 1..=size + 20_000 / groups as i32, NODE);
+        lab = lab.group(&name, size, 1..=20_000, NODE);
         lab = lab
             .labelled("pool", &name)
             .labelled(ZONE, ["p", "q", "r"][group % 3]);
@@ -236,7 +236,10 @@ fn up_with_constraints(bencher: Bencher, nodes: usize) {
 fn up_to_the_work_limit(bencher: Bencher) {
     let mut lab = cluster(5000, 20, plain);
     for index in 0..5000 {
-        lab.pend(1, &pod(100).selects("pool", &format!("none{index}")));
+        lab.pend(
+            1,
+            &pod(100).selects_either("pool", "none", &index.to_string()),
+        );
     }
     up(bencher, &lab, |x| {
         assert!(added(x) == 0 && stopped_early(x) > 0)

@@ -10,6 +10,7 @@ mod host;
 mod kinds;
 mod matching;
 mod site;
+mod sketch;
 mod topology;
 mod world;
 

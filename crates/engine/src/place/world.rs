@@ -7,6 +7,7 @@ use plimsoll_proto::v1::Pod;
 
 use super::host::{Host, Presence, Resident};
 use super::kinds::{Basics, Kind, Kinds};
+use super::sketch::Sketch;
 use super::topology::{Rules, Topology};
 use super::{HostId, KindId, Misfit, Site};
 use crate::work::{CHECK, MATCH, Work};
@@ -19,9 +20,10 @@ pub struct World<'a> {
     /// Each host's room with preemption, side by side for quick scans. Until a host is loaded it
     /// is too large.
     rooms: Vec<Basics>,
-    sites: usize,
-    /// What each site says to each class of kinds, as far as it has been asked.
-    admissions: Vec<Vec<Option<Result<(), Misfit>>>>,
+    /// Each site's labels, on first use.
+    sites: Vec<Option<Sketch>>,
+    /// By class of kinds.
+    admissions: Vec<Admissions>,
     topology: Topology<'a>,
     /// By kind, on first use.
     rules: Vec<Option<Box<Rules>>>,
@@ -35,6 +37,13 @@ pub struct Mold<'a> {
     site_id: usize,
     daemons: &'a [KindId],
     reserved: &'a BTreeMap<String, i64>,
+}
+
+/// What the sites say to one class of kinds, as far as they have been asked.
+#[derive(Clone, Default)]
+struct Admissions {
+    needs: Option<Sketch>,
+    answers: Vec<Option<Result<(), Misfit>>>,
 }
 
 enum Change<'a> {
@@ -52,7 +61,7 @@ impl<'a> World<'a> {
             cluster,
             hosts: Vec::with_capacity(cluster.nodes().len()),
             rooms: Vec::new(),
-            sites: 0,
+            sites: Vec::new(),
             admissions: Vec::new(),
             topology: Topology::new(cluster, &kinds.all),
             rules: kinds.all.iter().map(|_| None).collect(),
@@ -63,8 +72,8 @@ impl<'a> World<'a> {
 
     /// Adds a node that exists, with its pods. This is never taken back.
     pub fn add_node(&mut self, site: Site<'a>, presence: Presence) -> HostId {
-        self.sites += 1;
-        let id = self.push(Host::new(site, self.sites - 1, presence));
+        self.sites.push(None);
+        let id = self.push(Host::new(site, self.sites.len() - 1, presence));
         if self.topology.counts.is_started() {
             self.load(id);
         }
@@ -78,10 +87,10 @@ impl<'a> World<'a> {
         daemons: &'a [usize],
         reserved: &'a BTreeMap<String, i64>,
     ) -> Mold<'a> {
-        self.sites += 1;
+        self.sites.push(None);
         Mold {
             site,
-            site_id: self.sites - 1,
+            site_id: self.sites.len() - 1,
             daemons,
             reserved,
         }
@@ -178,17 +187,26 @@ impl<'a> World<'a> {
     pub fn admits(&mut self, kind: KindId, host: HostId) -> Result<(), Misfit> {
         let (class, host) = (self.kinds.class(kind), &self.hosts[host]);
         if self.admissions.len() <= class {
-            self.admissions.resize(class + 1, Vec::new());
+            self.admissions.resize(class + 1, Admissions::default());
         }
-        let answers = &mut self.admissions[class];
+        let Admissions { needs, answers } = &mut self.admissions[class];
+        let shape = self.kinds.all[kind].shape;
+        let needs = needs.get_or_insert_with(|| Sketch::of_needs(shape));
+        self.work.charge(4);
+        if *needs != Sketch::default() {
+            let labels = &host.site.node.labels;
+            let has = self.sites[host.site_id].get_or_insert_with(|| Sketch::of_labels(labels));
+            if !has.may_cover(needs) {
+                return Err(Misfit::NodeSelector);
+            }
+        }
         if answers.len() <= host.site_id {
-            self.work.charge((self.sites - answers.len()) / 4);
-            answers.resize(self.sites, None);
+            self.work.charge((self.sites.len() - answers.len()) / 4);
+            answers.resize(self.sites.len(), None);
         }
-        self.work.charge(2);
         *answers[host.site_id].get_or_insert_with(|| {
             self.work.charge(MATCH);
-            host.site.admits(self.kinds.all[kind].shape)
+            host.site.admits(shape)
         })
     }
 

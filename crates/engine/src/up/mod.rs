@@ -10,18 +10,22 @@ mod triage;
 use plimsoll_proto::rules::{Ledger, provision_time_ms};
 use plimsoll_proto::v1::{Group, Pod, Resize, SubjectKind};
 use plimsoll_proto::words;
+use rustc_hash::FxHashSet;
 
 use crate::answer::count;
 use crate::pack::{Demand, Packer};
+use crate::place::World;
 use crate::round::Round;
 use crate::scene::Scene;
 use crate::survey::{GroupView, Survey};
 use crate::work::stopped_early;
 use market::Market;
 
-/// Demands are dealt with in batches of this many, so that a decision which reaches its work
-/// limit has still served the first ones.
-const BATCH: usize = 1024;
+/// Demands are dealt with in batches, so that a decision which reaches its work limit has still
+/// served the first ones. A batch has at most this many demands, and this many ways of selecting
+/// nodes: few enough that trying each on 5,000 nodes stays well within the limit.
+const BATCH_DEMANDS: usize = 1024;
+const BATCH_CLASSES: usize = 256;
 /// When to plan a decrease again, in case the actuator has seen the shortfall for less long.
 const RETRY_MS: i64 = 30_000;
 
@@ -75,9 +79,9 @@ fn plan<'a>(round: &mut Round<'a>, waiting: &[&'a Pod], must_grow: bool) {
     Packer::new(displaced).fill_all(&mut scene.world, &existing);
 
     let mut explainer = explain::Explainer::default();
-    let mut demands = Demand::gather(&scene.world, waiting.iter().copied()).into_iter();
-    while demands.len() > 0 && !scene.world.work.is_exhausted() {
-        let mut batch: Vec<Demand> = demands.by_ref().take(BATCH).collect();
+    let mut demands = Demand::gather(&scene.world, waiting.iter().copied());
+    while !demands.is_empty() && !scene.world.work.is_exhausted() {
+        let mut batch = next_batch(&mut scene.world, &mut demands);
         let suits = market.suitability(&mut scene, &mut batch);
         let mut packer = Packer::new(batch);
         packer.fill_all(&mut scene.world, &existing);
@@ -87,11 +91,24 @@ fn plan<'a>(round: &mut Round<'a>, waiting: &[&'a Pod], must_grow: bool) {
         market.note_pods(&scene, &packer);
         explainer.pods(&mut round.answer, &market, &mut scene, &packer, &suits);
     }
-    let unseen = demands.flat_map(|demand| demand.pods).map(|pod| &pod.id);
+    let unseen = demands
+        .iter()
+        .flat_map(|demand| &demand.pods)
+        .map(|pod| &pod.id);
     round
         .answer
         .explain(SubjectKind::Pod, unseen, stopped_early());
     market.place_orders(&mut round.answer);
+}
+
+fn next_batch<'a>(world: &mut World, demands: &mut Vec<Demand<'a>>) -> Vec<Demand<'a>> {
+    let mut classes = FxHashSet::default();
+    let joins = |demand: &&Demand| {
+        classes.insert(world.class(demand.kind));
+        classes.len() <= BATCH_CLASSES
+    };
+    let size = demands.iter().take(BATCH_DEMANDS).take_while(joins).count();
+    demands.drain(..size).collect()
 }
 
 /// Lowers a group by the replicas that have had no Machine for the provision time.

@@ -410,3 +410,24 @@ fn balancing_does_not_crowd_out_the_pods_that_only_one_group_can_take() {
         assert_eq!(lab.up().resizes(), ["a=5", "b=3"]);
     }
 }
+
+#[test]
+fn many_distinct_selectors_do_not_use_up_the_work_before_anything_is_bought() {
+    let mut lab = Lab::new()
+        .group("a", 100, 1..=100, S)
+        .group("b", 0, 0..=99, S)
+        .labelled("pool", "b");
+    let mut indexed = lab.clone();
+    for index in (0..600).map(|index| index.to_string()) {
+        lab.pend(1, &pod(100).selects_either("pool", "b", &index));
+        indexed.pend(1, &pod(100).selects("pool", "b").tolerates(&index));
+    }
+    for (lab, is_all_served) in [(lab, false), (indexed, true)] {
+        let decision = scale_up_within(&lab.cluster(), &lab.situation, 2_000_000);
+        let served = decision.count(SubjectKind::Pod, ReasonCode::ScalingUp);
+        assert!(
+            served >= 256 && (served == 600) == is_all_served,
+            "{served}"
+        );
+    }
+}

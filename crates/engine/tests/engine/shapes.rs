@@ -88,6 +88,15 @@ pub trait Build: Sized {
         self.with(|x| drop(x.node_selector.insert(key.into(), value.into())))
     }
 
+    /// Selects nodes with either label, which only a look at each node can tell.
+    fn selects_either(self, key: &str, one: &str, other: &str) -> Shape {
+        let terms = [one, other]
+            .into_iter()
+            .flat_map(|value| nodes_with(key, value).terms);
+        let terms = terms.collect();
+        self.with(|x| x.node_affinity = Some(NodeSelector { terms }))
+    }
+
     fn tolerates(self, key: &str) -> Shape {
         self.with(|x| {
             x.tolerations.push(Toleration {
