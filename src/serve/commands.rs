@@ -8,6 +8,7 @@ use anyhow::{bail, ensure};
 use plimsoll_actuator::{Actuator, Links, Mode};
 use plimsoll_collector::Collector;
 use plimsoll_engine::Engine;
+use plimsoll_proto::default_policy;
 use tokio_util::sync::CancellationToken;
 use tonic::transport::Channel;
 
@@ -45,11 +46,8 @@ pub async fn run(args: RunArgs) -> anyhow::Result<ExitCode> {
         .engine
         .map(|url| channel(&url, Role::Engine, credentials.as_ref()))
         .transpose()?;
-    let mut process = Process::start(
-        "run",
-        args.server.format.logging_format,
-        collecting.policy.log_verbosity,
-    )?;
+    let verbosity = collecting.policy.log_verbosity;
+    let mut process = Process::start("run", args.server.format.logging_format, verbosity)?;
     warn_of(&args.foreign);
     let Some(clients) = connect(&process, &args.cluster).await? else {
         return Ok(ExitCode::SUCCESS);
@@ -61,6 +59,7 @@ pub async fn run(args: RunArgs) -> anyhow::Result<ExitCode> {
     };
     acting.reporting.tracers = process.trace();
     let actuator = Actuator::new(acting, links(clients, collector, engine));
+    follow_verbosity(&mut process, &actuator, verbosity);
     act(process, actuator, listener, &args.server).await
 }
 
@@ -152,6 +151,7 @@ pub async fn actuator(args: ActuatorArgs) -> anyhow::Result<ExitCode> {
     };
     settings.reporting.tracers = process.trace();
     let actuator = Actuator::new(settings, links(clients, collector, engine));
+    follow_verbosity(&mut process, &actuator, default_policy().log_verbosity);
     act(process, actuator, listener, &args.server).await
 }
 
@@ -290,6 +290,11 @@ async fn local_engine(process: &mut Process) -> anyhow::Result<Channel> {
     let channel = listener.channel();
     process.spawn(listener.serve(engine_routes(Engine::default())));
     channel
+}
+
+fn follow_verbosity(process: &mut Process, actuator: &Actuator, known: i32) {
+    let (logs, actuator) = (process.logs.clone(), actuator.clone());
+    process.spawn(logs.follow(known, move || actuator.log_verbosity()));
 }
 
 async fn act(

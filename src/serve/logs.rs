@@ -2,13 +2,16 @@
 
 use std::borrow::Cow;
 use std::io::{self, Write};
+use std::time::Duration;
 
 use anyhow::Context;
 use plimsoll_proto::words::printable;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
-use tracing_subscriber::fmt;
 use tracing_subscriber::prelude::*;
+use tracing_subscriber::{Registry, fmt, reload};
+
+const FOLLOW_INTERVAL: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
 pub enum LogFormat {
@@ -17,23 +20,46 @@ pub enum LogFormat {
     Json,
 }
 
-pub(super) fn start(format: LogFormat, verbosity: i32) -> anyhow::Result<()> {
-    let lines = fmt::layer()
-        .with_ansi(false)
-        .with_writer(|| Escaping(io::stderr()));
-    let lines = match format {
-        LogFormat::Text => lines.with_target(false).boxed(),
-        LogFormat::Json => lines
-            .json()
-            .flatten_event(true)
-            .with_span_list(false)
-            .boxed(),
-    };
+/// Changes the level of the running process's logs.
+#[derive(Clone)]
+pub(super) struct Logs(reload::Handle<Targets, Registry>);
 
-    tracing_subscriber::registry()
-        .with(lines.with_filter(levels(verbosity)))
-        .try_init()
-        .context("cannot start logging")
+impl Logs {
+    pub fn start(format: LogFormat, verbosity: i32) -> anyhow::Result<Self> {
+        let lines = fmt::layer()
+            .with_ansi(false)
+            .with_writer(|| Escaping(io::stderr()));
+        let lines = match format {
+            LogFormat::Text => lines.with_target(false).boxed(),
+            LogFormat::Json => lines
+                .json()
+                .flatten_event(true)
+                .with_span_list(false)
+                .boxed(),
+        };
+        let (filter, handle) = reload::Layer::new(levels(verbosity));
+        tracing_subscriber::registry()
+            .with(lines.with_filter(filter))
+            .try_init()
+            .context("cannot start logging")?;
+        Ok(Self(handle))
+    }
+
+    /// Follows the policy's level, which a ClusterAutoscaler may change, once it leaves `known`.
+    pub async fn follow(
+        self,
+        mut known: i32,
+        wanted: impl Fn() -> Option<i32>,
+    ) -> anyhow::Result<()> {
+        loop {
+            tokio::time::sleep(FOLLOW_INTERVAL).await;
+            if let Some(verbosity) = wanted().filter(|verbosity| *verbosity != known) {
+                self.0.reload(levels(verbosity))?;
+                tracing::info!(verbosity, "changed the log level");
+                known = verbosity;
+            }
+        }
+    }
 }
 
 /// Libraries are quiet at first, because we report their errors ourselves, with the context.

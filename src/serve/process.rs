@@ -17,7 +17,7 @@ use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use super::logs::{self, LogFormat};
+use super::logs::{LogFormat, Logs};
 use crate::telemetry::{self, Traces};
 
 /// Within the 30 s that a pod gets by default.
@@ -26,6 +26,7 @@ const STOP_TIMEOUT: Duration = Duration::from_secs(20);
 pub(super) struct Process {
     /// Cancelled by SIGTERM or SIGINT.
     pub stop: CancellationToken,
+    pub logs: Logs,
     /// What `/metrics` serves.
     pub metrics: Registry,
     /// Why `/health-check` fails, if it does.
@@ -36,9 +37,9 @@ pub(super) struct Process {
 
 impl Process {
     pub fn start(command: &str, format: LogFormat, verbosity: i32) -> anyhow::Result<Self> {
-        logs::start(format, verbosity)?;
         let mut process = Self {
             stop: CancellationToken::new(),
+            logs: Logs::start(format, verbosity)?,
             metrics: telemetry::registry(command),
             health: Arc::new(|| Ok(())),
             tasks: JoinSet::new(),

@@ -7,7 +7,7 @@ use plimsoll::cli::{self, Cli, Command};
 use plimsoll::serve::commands::RunArgs;
 use plimsoll_proto::default_policy;
 use plimsoll_proto::v1::{Expander, Limits, Policy, Range};
-use plimsoll_sim::manifest::{Group, Workload};
+use plimsoll_sim::manifest::{Group, Workload, cluster_autoscaler};
 use plimsoll_sim::{Flavor, Kind, Shape};
 
 use crate::harness::{ControlPlane, Folder, PATIENCE, Port, eventually, plimsoll};
@@ -349,6 +349,9 @@ async fn the_command_line_of_openshifts_operator_starts_it() {
         plane.api.get(&path).await.unwrap()["spec"]["leaseDurationSeconds"],
         137
     );
+    let verbose = cluster_autoscaler(serde_json::json!({"logVerbosity": 4}));
+    plane.api.create(&verbose).await.unwrap();
+    process.until_logged("verbosity=4").await;
 
     assert!(process.terminate().await.success());
     eventually("the Lease is free", async || {
