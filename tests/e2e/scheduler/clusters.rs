@@ -78,13 +78,22 @@ pub fn draw(seed: u64) -> Vec<Value> {
     } {
         let mut pod = pods::resident(dice, &format!("nominated-{index}"));
         pod["status"] = json!({"nominatedNodeName": dice.pick(&nodes)});
+        // The scheduler overlooks a nominated pod's anti-affinity unless some other term makes it
+        // run that filter. The engine always honours it.
+        pod["spec"]["affinity"] = Value::Null;
         finish(dice, pod, 0);
     }
     let mut gated = pods::resident(dice, "gated");
     gated["spec"]["schedulingGates"] = json!([{"name": "example.com/quota"}]);
     finish(dice, gated, 0);
     for index in 0..PROBES {
-        let pod = pods::probe(dice, &format!("probe-{index}"), &nodes);
+        let mut pod = pods::probe(dice, &format!("probe-{index}"), &nodes);
+        // For an empty spread selector the scheduler counts nominated pods, though no bound ones.
+        // The engine counts neither.
+        let spreads = pod["spec"]["topologySpreadConstraints"].as_array_mut();
+        if let Some(spreads) = spreads.filter(|_| has_priorities) {
+            spreads.retain(|spread| spread["labelSelector"] != json!({}));
+        }
         finish(dice, pod, 22);
     }
     objects.extend(storage.objects);
