@@ -6,6 +6,10 @@ const SECOND: i64 = 1000;
 const MINUTE: i64 = 60 * SECOND;
 const HOUR: i64 = 60 * MINUTE;
 
+/// Cluster Autoscaler has no way to say "no limit", so its default maximums stand for that.
+pub const UNLIMITED_CORES: i64 = 320_000;
+pub const UNLIMITED_GIB: i64 = 6_400_000;
+
 /// Cluster Autoscaler's defaults, so that the same settings give the same policy.
 pub fn default_policy() -> Policy {
     Policy {

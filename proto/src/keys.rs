@@ -17,6 +17,17 @@ pub const GPU_RESOURCES: [&str; 5] = [
     "microsoft.com/directx",
 ];
 
+/// Labels in which similar groups always may differ.
+pub const ALWAYS_IGNORED_LABELS: [&str; 7] = [
+    "kubernetes.io/hostname",
+    "topology.kubernetes.io/zone",
+    "topology.kubernetes.io/region",
+    "failure-domain.beta.kubernetes.io/zone",
+    "failure-domain.beta.kubernetes.io/region",
+    "beta.kubernetes.io/fluentd-ds-ready",
+    "kops.k8s.io/instancegroup",
+];
+
 /// The prefix of every annotation that Plimsoll owns.
 pub const OWN_PREFIX: &str = "plimsoll.io/";
 /// On a node: the id of the operation that tainted it.

@@ -14,7 +14,7 @@ pub mod words;
 
 pub use changes::Changes;
 pub use cluster::Cluster;
-pub use defaults::default_policy;
+pub use defaults::{UNLIMITED_CORES, UNLIMITED_GIB, default_policy};
 
 /// The generated messages, clients and servers.
 pub mod v1 {

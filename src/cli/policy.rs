@@ -2,7 +2,7 @@
 
 use clap::{Arg, ArgAction, ArgMatches, Command, error::ErrorKind};
 use plimsoll_proto::v1::{Expander, Limits, Policy, Range};
-use plimsoll_proto::{default_policy, words};
+use plimsoll_proto::{UNLIMITED_CORES, UNLIMITED_GIB, default_policy, words};
 
 use super::policy_table::SECTIONS;
 use super::values;
@@ -64,10 +64,6 @@ pub(super) enum Field {
     Gpus,
     Expanders,
 }
-
-// Cluster Autoscaler has no way to say "no limit", so these stand for it.
-const UNLIMITED_CORES: i64 = 320_000;
-const UNLIMITED_GIB: i64 = 6_400_000;
 
 impl Field {
     fn set(self, policy: &mut Policy, text: &str) -> Result<(), String> {

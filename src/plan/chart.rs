@@ -3,6 +3,7 @@
 use plimsoll_collector::{Settings, snapshot_of};
 use plimsoll_proto::v1::{Policy, Range};
 use plimsoll_proto::words::duration;
+use plimsoll_proto::{UNLIMITED_CORES, UNLIMITED_GIB};
 use serde_json::{Map, Value, json};
 
 use crate::cli::PolicyFlags;
@@ -89,11 +90,11 @@ fn settings(policy: &Policy) -> Map<String, Value> {
         ("max-nodes-total", json!(limits.max_nodes.unwrap_or(0))),
         (
             "cores-total",
-            json!(range(limits.cpu_millis, 1000, 320_000)),
+            json!(range(limits.cpu_millis, 1000, UNLIMITED_CORES)),
         ),
         (
             "memory-total",
-            json!(range(limits.memory_bytes, 1 << 30, 6_400_000)),
+            json!(range(limits.memory_bytes, 1 << 30, UNLIMITED_GIB)),
         ),
         ("gpu-total", json!(gpus)),
         ("scale-down-enabled", json!(down.enabled)),

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use plimsoll_proto::keys::ALWAYS_IGNORED_LABELS;
 use plimsoll_proto::v1::{Limits, PriorityRule, Range};
+use plimsoll_proto::{UNLIMITED_CORES, UNLIMITED_GIB};
 
 use super::store::Store;
 use crate::Settings;
@@ -58,7 +60,7 @@ impl PolicySources {
             up.priorities.clone_from(rules);
         }
         let platform = self.platforms.get("cluster").map_or("", String::as_str);
-        for label in ALWAYS_IGNORED.iter().chain(ignored_on(platform)) {
+        for label in ALWAYS_IGNORED_LABELS.iter().chain(ignored_on(platform)) {
             if !up
                 .balancing_ignored_labels
                 .iter()
@@ -79,20 +81,9 @@ fn drop_default_maximums(limits: &mut Limits) {
             range.max.take_if(|most| *most == default);
         }
     };
-    drop_if(&mut limits.cpu_millis, 320_000 * 1000);
-    drop_if(&mut limits.memory_bytes, 6_400_000 << 30);
+    drop_if(&mut limits.cpu_millis, UNLIMITED_CORES * 1000);
+    drop_if(&mut limits.memory_bytes, UNLIMITED_GIB << 30);
 }
-
-/// Labels that differ between groups that are otherwise alike.
-const ALWAYS_IGNORED: [&str; 7] = [
-    "kubernetes.io/hostname",
-    "topology.kubernetes.io/zone",
-    "topology.kubernetes.io/region",
-    "failure-domain.beta.kubernetes.io/zone",
-    "failure-domain.beta.kubernetes.io/region",
-    "beta.kubernetes.io/fluentd-ds-ready",
-    "kops.k8s.io/instancegroup",
-];
 
 fn ignored_on(platform: &str) -> &'static [&'static str] {
     match platform {

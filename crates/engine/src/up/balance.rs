@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use plimsoll_proto::keys::ALWAYS_IGNORED_LABELS;
 use plimsoll_proto::v1::ScaleUpPolicy;
 
 use super::market::Market;
@@ -9,22 +10,11 @@ use crate::memory::digest;
 use crate::survey::{GroupView, Template};
 use crate::work::{MATCH, Work};
 
-/// Labels in which similar groups always may differ.
-const IGNORED_LABELS: [&str; 7] = [
-    "kubernetes.io/hostname",
-    "topology.kubernetes.io/zone",
-    "topology.kubernetes.io/region",
-    "failure-domain.beta.kubernetes.io/zone",
-    "failure-domain.beta.kubernetes.io/region",
-    "beta.kubernetes.io/fluentd-ds-ready",
-    "kops.k8s.io/instancegroup",
-];
-
 /// A digest of the labels that similar groups must share.
 pub fn family(policy: &ScaleUpPolicy, view: &GroupView) -> u64 {
     let is_compared = |key: &String| match policy.balancing_labels.as_slice() {
         [] => {
-            !IGNORED_LABELS.contains(&key.as_str())
+            !ALWAYS_IGNORED_LABELS.contains(&key.as_str())
                 && !policy.balancing_ignored_labels.contains(key)
         }
         only => only.contains(key),
