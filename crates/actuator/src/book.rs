@@ -67,6 +67,18 @@ impl Book {
         self.unseen.is_empty()
     }
 
+    /// The operations in flight, and the ended removals that the snapshot may not show yet.
+    pub fn with_unseen_removals(&self) -> Vec<Operation> {
+        let ended = self.unseen.iter().filter_map(|unseen| match unseen {
+            Unseen::Deletion { machine, .. } => Some(Operation {
+                machine: machine.clone(),
+                ..Operation::default()
+            }),
+            Unseen::Generation { .. } => None,
+        });
+        self.operations.iter().cloned().chain(ended).collect()
+    }
+
     /// Since when each group has had replicas without a Machine, at its present size.
     pub fn shortfalls(&mut self, cluster: &Cluster, now: i64) -> BTreeMap<String, i64> {
         let short = cluster.groups().values().filter(|group| {

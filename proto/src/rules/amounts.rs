@@ -63,6 +63,14 @@ impl Amounts {
         }
     }
 
+    /// Whether this is a GPU type that the label announces, and no driver has counted yet.
+    pub fn awaits(&self, resource: &str) -> bool {
+        resource
+            .strip_prefix("gpu/")
+            .and_then(|kind| self.gpus.get(kind))
+            == Some(&0)
+    }
+
     /// The amount of a resource that [`Limits::ranges`] names.
     pub fn get(&self, resource: &str) -> i64 {
         match resource {

@@ -74,7 +74,9 @@ impl<'a> Ledger<'a> {
         };
         for node in cluster.nodes().values() {
             let (mut size, machine) = (Amounts::of_node(node), cluster.machine_of(&node.name));
-            if !machine.is_some_and(|machine| machine.deleting || self.is_leaving(machine)) {
+            // A removed node can outlive its Machine in the snapshot, if the watch of nodes is late.
+            let is_going = machine.map_or(node.is_closed(), |x| x.deleting || self.is_leaving(x));
+            if !is_going {
                 self.staying.add(&size, 1);
             }
             let expected =
@@ -86,6 +88,10 @@ impl<'a> Ledger<'a> {
             self.promised.add(&size, 1);
             size.gpus.clear();
             largest.raise_to(&size);
+        }
+        for size in self.accounts.values().filter_map(|x| x.node_size.as_ref()) {
+            largest.cpu_millis = largest.cpu_millis.max(size.cpu_millis);
+            largest.memory_bytes = largest.memory_bytes.max(size.memory_bytes);
         }
         for machine in cluster.machines().values() {
             if cluster.node_of(machine).is_none() {
@@ -167,9 +173,9 @@ impl<'a> Ledger<'a> {
             let Some(max) = range.max else { continue };
             let each = match &account.node_size {
                 _ if resource == "nodes" => 1,
-                Some(size) => size.get(resource),
-                None if nodes == 0 => continue,
-                None => {
+                Some(size) if !size.awaits(resource) => size.get(resource),
+                _ if nodes == 0 => continue,
+                _ => {
                     return Headroom {
                         nodes: 0,
                         bound_by: unknown_size(group, resource),
@@ -377,11 +383,18 @@ fn below_minimum(resource: &str, min: i64, left: i64) -> Reason {
 }
 
 fn unknown_size(group: &Group, resource: &str) -> Reason {
+    let (lack, annotations) = match resource.starts_with("gpu/") {
+        true => (
+            "no node with GPUs and declares none",
+            "gpu-count and gpu-type",
+        ),
+        false => ("no node and declares no size", "cpu and memory"),
+    };
     let message = format!(
-        "{} has no node and declares no size, so the {resource} limit cannot be checked",
+        "{} has {lack}, so the {resource} limit cannot be checked",
         group.name
     );
     Reason::new(ReasonCode::NoTemplate, message)
-        .with_remedy("Give it the cpu and memory capacity annotations.")
+        .with_remedy(format!("Give it the {annotations} capacity annotations."))
         .with_name("group", &group.id)
 }

@@ -166,7 +166,7 @@ async fn mark_and_write(
 
 /// Other machines may have gone during the drain, so the guard's word on the minimums is out of date.
 fn check_minimums(term: &Term, victims: &[Arc<Victim>]) -> Result<(), Stop> {
-    let mut others = term.book.lock().operations.clone();
+    let mut others = term.book.lock().with_unseen_removals();
     others.retain(|other| victims.iter().all(|victim| victim.operation != other.id));
     let cluster = term.shared().view.cluster();
     let mut ledger = Ledger::new(&cluster, &others);

@@ -91,6 +91,23 @@ fn gpus_count_before_their_driver_has_started() {
 }
 
 #[test]
+fn gpus_that_nothing_has_counted_yet_stop_growth_under_their_limit() {
+    let mut scene = Scene::new(&[("a", 1, 1, 9)]);
+    scene.snapshot.nodes[0]
+        .labels
+        .insert(ACCELERATOR_LABEL.into(), "t4".into());
+    assert_eq!(scene.resize(&[("a", 1, 2)]), [ACCEPTED]);
+    scene.limits().gpus.insert(
+        "t4".into(),
+        Range {
+            min: 0,
+            max: Some(1),
+        },
+    );
+    assert_eq!(scene.resize(&[("a", 1, 2)]), [Ceiling]);
+}
+
+#[test]
 fn a_group_below_its_minimum_may_move_toward_it_but_not_past_its_maximum() {
     let scene = Scene::new(&[("a", 2, 6, 10)]);
     assert_eq!(
