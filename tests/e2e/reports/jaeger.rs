@@ -175,7 +175,8 @@ impl TraceService for Relay {
             request.body(json!(spans).to_string().into()).unwrap(),
         )
         .await;
-        sent.map_err(|error| Status::unavailable(format!("{error:#}")))?;
+        sent.inspect_err(|error| eprintln!("Jaeger refused spans: {error:#}"))
+            .map_err(|error| Status::unavailable(format!("{error:#}")))?;
         Ok(Response::new(ExportTraceServiceResponse::default()))
     }
 }
@@ -195,10 +196,11 @@ fn zipkin(span: &Span, service: &Value) -> Value {
         own.insert("error".into(), json!("true"));
         own.insert("otel.status_description".into(), json!(status.message));
     }
-    let events = span.events.iter().map(|event| {
+    let events = span.events.iter().zip(0..).map(|(event, index)| {
         let mut fields = tags(&event.attributes);
         fields.insert("event".into(), json!(event.name));
-        json!({"timestamp": event.time_unix_nano / 1000, "value": json!(fields).to_string()})
+        // Zipkin refuses a span with two equal annotations, which OTLP allows.
+        json!({"timestamp": event.time_unix_nano / 1000 + index, "value": json!(fields).to_string()})
     });
     json!({
         "traceId": hex(&span.trace_id),
