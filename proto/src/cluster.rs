@@ -96,9 +96,7 @@ impl Cluster {
         put(&mut self.problems, changed.problems, |x| &x.id);
         self.shapes
             .extend(changed.shapes.into_iter().map(|shape| (shape.id, shape)));
-        for pod in changed.pods {
-            self.pods.insert(pod);
-        }
+        self.pods.extend(changed.pods);
         for machine in changed.machines {
             self.remove_machine(&machine.id);
             self.machines_by_group.insert(&machine.group, &machine.id);
@@ -240,6 +238,11 @@ impl Cluster {
         self.machines_by_group
             .get(group)
             .filter_map(|id| self.machines.get(id))
+    }
+
+    /// The number of [`Self::members`].
+    pub fn member_count(&self, group: &str) -> usize {
+        self.machines_by_group.0.get(group).map_or(0, BTreeSet::len)
     }
 
     pub fn machine_of(&self, node: &str) -> Option<&Machine> {

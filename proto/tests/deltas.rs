@@ -1,5 +1,7 @@
 //! However deltas are merged or chunked, every reader ends with the same snapshot.
 
+use std::collections::BTreeMap;
+
 use plimsoll_proto::v1::{Delta, Machine, Pod, Removed, Snapshot};
 use plimsoll_proto::{Changes, Cluster};
 use proptest::prelude::*;
@@ -63,5 +65,29 @@ proptest! {
         prop_assert!(slow.members("x").eq(prompt.members("x")));
         prop_assert!(prompt.members("x").all(|machine| machine.group == "x"));
         prop_assert!(prompt.pods_on("x").all(|pod| pod.node == "x" && pod.is_bound()));
+    }
+
+    /// The first snapshot may name a pod twice.
+    #[test]
+    fn the_pod_indexes_agree_with_a_plain_map(
+        first in prop::collection::vec(delta(), 0..10),
+        later in prop::collection::vec(delta(), 0..30),
+    ) {
+        let pods: Vec<Pod> = first.into_iter().flat_map(|x| x.changed).flat_map(|x| x.pods).collect();
+        let keyed = |pods: &[Pod]| pods.iter().map(|x| (x.id.clone(), x.clone())).collect::<Vec<_>>();
+        let mut map = BTreeMap::from_iter(keyed(&pods));
+        let mut cluster = Cluster::from(Snapshot { pods, ..Default::default() });
+        for delta in [Delta::default()].into_iter().chain(later) {
+            map.retain(|id, _| !delta.removed.iter().any(|x| x.pods.contains(id)));
+            map.extend(delta.changed.iter().flat_map(|x| keyed(&x.pods)));
+            cluster.apply(delta);
+            prop_assert!(cluster.unbound_pods().eq(map.values().filter(|x| !x.is_bound())));
+            for node in ["x", "y"] {
+                prop_assert!(cluster.pods_on(node).eq(map.values().filter(|x| x.is_bound() && x.node == node)));
+            }
+            for id in ["a", "b", "c", "d", "e"] {
+                prop_assert_eq!(cluster.pod(id), map.get(id));
+            }
+        }
     }
 }

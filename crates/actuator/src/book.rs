@@ -81,9 +81,10 @@ impl Book {
 
     /// Since when each group has had replicas without a Machine, at its present size.
     pub fn shortfalls(&mut self, cluster: &Cluster, now: i64) -> BTreeMap<String, i64> {
-        let short = cluster.groups().values().filter(|group| {
-            (cluster.members(&group.id).count() as i64) < i64::from(group.replicas)
-        });
+        let short = cluster
+            .groups()
+            .values()
+            .filter(|group| (cluster.member_count(&group.id) as i64) < i64::from(group.replicas));
         let timed = short.map(|group| {
             let known = self
                 .shortfalls

@@ -38,7 +38,14 @@ impl Amounts {
     }
 
     pub fn of_node(node: &Node) -> Self {
-        Self::of(&node.capacity, gpu_count(&node.allocatable), &node.labels)
+        // GPUs count only under their type, and most nodes have none.
+        let has_type = node.labels.contains_key(ACCELERATOR_LABEL);
+        let gpus = if has_type {
+            gpu_count(&node.allocatable)
+        } else {
+            0
+        };
+        Self::of(&node.capacity, gpus, &node.labels)
     }
 
     /// Adds `other`, `times` times.
@@ -111,19 +118,27 @@ impl Limits {
 /// The most that one new node of a group may bring: the larger of what the group declares and
 /// what its members have. `None` if neither tells.
 pub fn node_size(cluster: &Cluster, group: &Group) -> Option<Amounts> {
-    let mut size = Amounts::default();
-    let mut declared_gpus = 0;
-    if let Some(template) = &group.template {
-        declared_gpus = gpu_count(&template.capacity);
-        size = Amounts::of(&template.capacity, declared_gpus, &template.labels);
+    let mut largest = Amounts::default();
+    let members = cluster.members(&group.id);
+    for node in members.filter_map(|machine| cluster.node_of(machine)) {
+        largest.raise_to(&Amounts::of_node(node));
     }
-    for node in cluster
-        .members(&group.id)
-        .filter_map(|machine| cluster.node_of(machine))
-    {
+    with_declared(group, largest)
+}
+
+/// [`node_size`], from the largest amounts that the group's nodes have.
+pub(super) fn with_declared(group: &Group, mut size: Amounts) -> Option<Amounts> {
+    if let Some(template) = &group.template {
+        let declared_gpus = gpu_count(&template.capacity);
         // A device plugin starts late, so a node may not show its GPUs yet.
-        let gpus = gpu_count(&node.allocatable).max(declared_gpus);
-        size.raise_to(&Amounts::of(&node.capacity, gpus, &node.labels));
+        for count in size.gpus.values_mut() {
+            *count = declared_gpus.max(*count);
+        }
+        size.raise_to(&Amounts::of(
+            &template.capacity,
+            declared_gpus,
+            &template.labels,
+        ));
     }
     (size.cpu_millis > 0 && size.memory_bytes > 0).then_some(size)
 }

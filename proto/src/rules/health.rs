@@ -31,6 +31,16 @@ pub enum MachineState {
 }
 
 pub fn machine_state(cluster: &Cluster, machine: &Machine, now: i64) -> MachineState {
+    state_with_node(cluster, machine, cluster.node_of(machine), now)
+}
+
+/// [`machine_state`], for a caller that has found the machine's node.
+pub fn state_with_node(
+    cluster: &Cluster,
+    machine: &Machine,
+    node: Option<&Node>,
+    now: i64,
+) -> MachineState {
     if machine.deleting {
         return MachineState::Deleting;
     }
@@ -39,7 +49,7 @@ pub fn machine_state(cluster: &Cluster, machine: &Machine, now: i64) -> MachineS
     }
     let group = || cluster.group_of(machine);
     let within = |start: i64, time: i64| now.saturating_sub(start) < time;
-    match cluster.node_of(machine) {
+    match node {
         Some(node) if is_ready(cluster.health_policy(), node) => MachineState::Ready,
         Some(node) if within(node.created_unix_ms, startup_time_ms(cluster, group())) => {
             MachineState::Starting

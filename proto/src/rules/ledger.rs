@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Amounts, Veto, node_size};
+use super::amounts::with_declared;
+use super::ledger_reasons::{at_bound, below_minimum, limit_reached, unknown_size};
+use super::{Amounts, Fleet, Veto};
 use crate::v1::{Bounds, Group, Machine, Operation, Phase, Range, Reason, ReasonCode};
 use crate::{Cluster, words};
 
@@ -45,6 +47,11 @@ pub struct Headroom {
 
 impl<'a> Ledger<'a> {
     pub fn new(cluster: &'a Cluster, operations: &'a [Operation]) -> Self {
+        Self::of_fleet(&Fleet::new(cluster), operations)
+    }
+
+    pub fn of_fleet(fleet: &Fleet<'a>, operations: &'a [Operation]) -> Self {
+        let cluster = fleet.cluster;
         let leaving = operations
             .iter()
             .map(|operation| operation.machine.as_str());
@@ -56,24 +63,35 @@ impl<'a> Ledger<'a> {
             accounts: BTreeMap::new(),
             leaving: leaving.filter(|id| !id.is_empty()).collect(),
         };
+        let sizes: Vec<Amounts> = cluster.nodes().values().map(Amounts::of_node).collect();
         for group in cluster.groups().values() {
-            ledger
-                .accounts
-                .insert(&group.id, Account::new(cluster, group, operations));
+            let (mut alive, mut largest) = (0, Amounts::default());
+            for seat in fleet.members(&group.id) {
+                alive += i32::from(!seat.machine.deleting);
+                if let Some(place) = seat.node {
+                    largest.raise_to(&sizes[place]);
+                }
+            }
+            let account = Account {
+                alive,
+                node_size: with_declared(group, largest),
+                ..Account::new(group, operations)
+            };
+            ledger.accounts.insert(&group.id, account);
         }
-        ledger.count();
+        ledger.count(fleet, sizes);
         ledger
     }
 
-    fn count(&mut self) {
+    /// `sizes` are those of the fleet's nodes.
+    fn count(&mut self, fleet: &Fleet, sizes: Vec<Amounts>) {
         let cluster = self.cluster;
         // Stands in for a machine of unknown size.
         let mut largest = Amounts {
             nodes: 1,
             ..Amounts::default()
         };
-        for node in cluster.nodes().values() {
-            let (mut size, machine) = (Amounts::of_node(node), cluster.machine_of(&node.name));
+        for (&(node, machine), mut size) in fleet.nodes.iter().zip(sizes) {
             // A removed node can outlive its Machine in the snapshot, if the watch of nodes is late.
             let is_going = machine.map_or(node.is_closed(), |x| x.deleting || self.is_leaving(x));
             if !is_going {
@@ -93,20 +111,14 @@ impl<'a> Ledger<'a> {
             largest.cpu_millis = largest.cpu_millis.max(size.cpu_millis);
             largest.memory_bytes = largest.memory_bytes.max(size.memory_bytes);
         }
-        for machine in cluster.machines().values() {
-            if cluster.node_of(machine).is_none() {
-                let size = self.accounts.get(machine.group.as_str());
-                self.promised.add(
-                    size.and_then(|x| x.node_size.as_ref()).unwrap_or(&largest),
-                    1,
-                );
-            }
+        for machine in fleet.without_a_node() {
+            let account = self.accounts.get(machine.group.as_str());
+            let size = account.and_then(|x| x.node_size.as_ref());
+            self.promised.add(size.unwrap_or(&largest), 1);
         }
         for (group, account) in cluster.groups().values().zip(self.accounts.values()) {
             let holding_a_replica = match &group.api {
-                Some(api) if api.counts_deleting_machines => {
-                    cluster.members(&group.id).count() as i64
-                }
+                Some(api) if api.counts_deleting_machines => cluster.member_count(&group.id) as i64,
                 _ => account.alive.into(),
             };
             let unbuilt = (i64::from(account.most) - holding_a_replica).max(0);
@@ -280,16 +292,11 @@ impl<'a> Ledger<'a> {
 }
 
 impl Account {
-    fn new(cluster: &Cluster, group: &Group, operations: &[Operation]) -> Self {
+    fn new(group: &Group, operations: &[Operation]) -> Self {
         let mut account = Self {
             size: group.replicas,
             least: group.replicas,
             most: group.replicas,
-            alive: cluster
-                .members(&group.id)
-                .filter(|machine| !machine.deleting)
-                .count() as i32,
-            node_size: node_size(cluster, group),
             ..Self::default()
         };
         let mut removals = 0;
@@ -317,84 +324,4 @@ impl Account {
         account.least = account.least.saturating_sub(removals);
         account
     }
-}
-
-fn at_bound(group: &Group, code: ReasonCode, size: i32, bound: i32) -> Reason {
-    let (name, key, remedy, past) = match code {
-        ReasonCode::GroupAtMax => ("maximum", "max", "Raise", (size > bound).then_some("above")),
-        _ => ("minimum", "min", "Lower", (size < bound).then_some("below")),
-    };
-    let message = format!(
-        "{} is {} its {name} of {bound}",
-        group.name,
-        past.unwrap_or("at")
-    );
-    Reason::new(code, message)
-        .with_remedy(format!("{remedy} the {name} of {}.", group.name))
-        .with_name("group", &group.id)
-        .with_number(key, bound)
-}
-
-/// The setting behind a limit, and the suffix that tells its numbers' unit.
-fn setting(resource: &str) -> (&'static str, &'static str) {
-    match resource {
-        "nodes" => ("maxNodesTotal (--max-nodes-total)", ""),
-        "cpu" => ("resourceLimits.cores (--cores-total)", "_millis"),
-        "memory" => ("resourceLimits.memory (--memory-total)", "_bytes"),
-        _ => ("resourceLimits.gpus (--gpu-total)", ""),
-    }
-}
-
-fn limit_reached(group: &Group, resource: &str, max: i64, promised: i64) -> Reason {
-    let (setting, unit) = setting(resource);
-    let (most, used) = (
-        words::amount(resource, max),
-        words::amount(resource, promised),
-    );
-    let reason = if resource == "nodes" {
-        let nodes = if max == 1 { "node" } else { "nodes" };
-        let message = format!("the cluster's limit of {most} {nodes} is reached ({used} promised)");
-        Reason::new(ReasonCode::NodeLimit, message)
-    } else {
-        let name = &group.name;
-        let message = format!(
-            "another {name} node would pass the cluster's {resource} limit of {most} ({used} promised)"
-        );
-        Reason::new(ReasonCode::ResourceLimit, message)
-    };
-    reason
-        .with_remedy(format!("Raise {setting}."))
-        .with_name("resource", resource)
-        .with_number(&format!("max{unit}"), max)
-        .with_number(&format!("promised{unit}"), promised)
-}
-
-fn below_minimum(resource: &str, min: i64, left: i64) -> Reason {
-    let (setting, unit) = setting(resource);
-    let message = format!(
-        "without it the cluster's {resource} would be {}, below the minimum of {}",
-        words::amount(resource, left),
-        words::amount(resource, min)
-    );
-    Reason::new(ReasonCode::ResourceMinimum, message)
-        .with_remedy(format!("Lower the minimum in {setting}."))
-        .with_name("resource", resource)
-        .with_number(&format!("min{unit}"), min)
-}
-
-fn unknown_size(group: &Group, resource: &str) -> Reason {
-    let (lack, annotations) = match resource.starts_with("gpu/") {
-        true => (
-            "no node with GPUs and declares none",
-            "gpu-count and gpu-type",
-        ),
-        false => ("no node and declares no size", "cpu and memory"),
-    };
-    let message = format!(
-        "{} has {lack}, so the {resource} limit cannot be checked",
-        group.name
-    );
-    Reason::new(ReasonCode::NoTemplate, message)
-        .with_remedy(format!("Give it the {annotations} capacity annotations."))
-        .with_name("group", &group.id)
 }

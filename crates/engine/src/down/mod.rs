@@ -7,7 +7,6 @@ mod select;
 mod timers;
 mod usage;
 
-use plimsoll_proto::rules::Ledger;
 use plimsoll_proto::v1::{Pod, PodState, Reason, ReasonCode, Removal, SubjectKind};
 use plimsoll_proto::words::short_name;
 
@@ -22,8 +21,7 @@ use candidate::Candidate;
 use select::{Selector, Standing};
 
 pub fn decide(round: &mut Round) {
-    let ledger = Ledger::new(round.cluster, round.operations);
-    let survey = Survey::take(round, &ledger);
+    let (survey, ledger) = Survey::take(round);
     explain_bystanders(round, &survey);
     let mut candidates = screen::candidates(round, &survey, &ledger);
     round.memory.unneeded_since.clear();

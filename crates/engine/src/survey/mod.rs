@@ -5,11 +5,10 @@ mod health;
 mod sample;
 mod template;
 
-use plimsoll_proto::rules::{Account, Ledger, MachineState, machine_state};
+use plimsoll_proto::rules::{Account, Fleet, Ledger, MachineState, Seat, state_with_node};
 use plimsoll_proto::rules::{provision_time_ms, startup_time_ms};
 use plimsoll_proto::v1::{Group, Machine, Node, Owner, Pod, Reason};
 use plimsoll_proto::{Cluster, words};
-use rustc_hash::FxHashSet;
 
 pub use template::{Template, no_template};
 
@@ -60,13 +59,14 @@ impl Member<'_> {
 }
 
 impl<'a> Survey<'a> {
-    pub fn take(round: &mut Round<'a>, ledger: &Ledger) -> Self {
-        let cluster = round.cluster;
-        let mut claimed = FxHashSet::default();
+    pub fn take(round: &mut Round<'a>) -> (Self, Ledger<'a>) {
+        let (cluster, fleet) = (round.cluster, Fleet::new(round.cluster));
+        let ledger = Ledger::of_fleet(&fleet, round.operations);
+        let mut claimed = vec![false; fleet.nodes.len()];
         let hints = declared::Hints::new(cluster);
         let mut groups = Vec::with_capacity(cluster.groups().len());
         for group in cluster.groups().values() {
-            let mut members = members(round, ledger, group, &mut claimed);
+            let mut members = members(round, &fleet, &ledger, group, &mut claimed);
             let template = template::learn(round, group, &mut members, &hints);
             health::watch(round, group, &members, template.as_ref());
             let (coming, overdue) = match ledger.account(&group.id) {
@@ -82,31 +82,37 @@ impl<'a> Survey<'a> {
                 overdue,
             });
         }
-        let nodes = cluster.nodes().values();
+        let nodes = cluster.nodes().values().zip(claimed);
         let ungrouped: Vec<&Node> = nodes
-            .filter(|node| !claimed.contains(node.name.as_str()))
+            .filter_map(|(node, is_claimed)| (!is_claimed).then_some(node))
             .collect();
-        Self {
+        let survey = Self {
             unhealthy: health::of_cluster(round, &groups, &ungrouped),
             groups,
             ungrouped,
-        }
+        };
+        (survey, ledger)
     }
 }
 
 fn members<'a>(
     round: &Round<'a>,
+    fleet: &Fleet<'a>,
     ledger: &Ledger,
     group: &'a Group,
-    claimed: &mut FxHashSet<&'a str>,
+    claimed: &mut [bool],
 ) -> Vec<Member<'a>> {
     let cluster = round.cluster;
     let startup_time = startup_time_ms(cluster, Some(group));
-    let member = |machine: &'a Machine| {
-        let mut node = cluster.node_of(machine);
-        let mut state = machine_state(cluster, machine, round.now);
+    let member = |&Seat {
+                      machine,
+                      node: place,
+                  }: &Seat<'a>| {
+        let mut node = place.map(|place| fleet.nodes[place].0);
+        let mut state = state_with_node(cluster, machine, node, round.now);
         // Of two machines that name one node, only the first stands for it.
-        if node.take_if(|node| !claimed.insert(&node.name)).is_some() && !machine.deleting {
+        let is_taken = place.is_some_and(|place| std::mem::replace(&mut claimed[place], true));
+        if node.take_if(|_| is_taken).is_some() && !machine.deleting {
             state = MachineState::Lost;
         }
         Member {
@@ -120,7 +126,7 @@ fn members<'a>(
             expected: None,
         }
     };
-    cluster.members(&group.id).map(member).collect()
+    fleet.members(&group.id).iter().map(member).collect()
 }
 
 /// The replicas without a Machine: those that are coming, and those that are overdue.

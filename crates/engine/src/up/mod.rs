@@ -53,8 +53,7 @@ fn is_below_min(group: &Group) -> bool {
 }
 
 fn plan<'a>(round: &mut Round<'a>, waiting: &[&'a Pod], must_grow: bool) {
-    let ledger = Ledger::new(round.cluster, round.operations);
-    let survey = Survey::take(round, &ledger);
+    let (survey, ledger) = Survey::take(round);
     for view in &survey.groups {
         take_back(round, &ledger, view);
     }
