@@ -8,6 +8,7 @@ mod collector;
 mod contract;
 mod flags;
 mod helm;
+mod listed_pods;
 mod operator;
 mod plan;
 mod reports;

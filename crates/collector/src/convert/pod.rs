@@ -1,4 +1,5 @@
-//! Pods, and the pods that DaemonSets would run.
+//! Pods, and the pods that DaemonSets would run. A field of a pod that is read here, in `placement`
+//! or in `requests`, must also be in `decode::pod_fields`.
 
 use plimsoll_proto::keys::{self, DAEMON_SET_POD, LINGER_MS, MIRROR_POD, SAFE_TO_EVICT};
 use plimsoll_proto::v1::{DaemonSet, DrainFacts, Owner, Pod, PodState, Shape};

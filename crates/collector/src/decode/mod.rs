@@ -1,6 +1,8 @@
 //! Reading an object into a struct that has only the fields we keep.
 
 mod loose;
+pub mod pod_fields;
+pub mod protobuf;
 
 use std::borrow::Cow;
 

@@ -1,33 +1,24 @@
 //! Lists a feed, page by page.
 
-use futures::future::{OptionFuture, join};
 use rustc_hash::FxHashSet;
-use serde::Deserialize;
-use serde_json::value::RawValue;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::request::{Endpoint, Failure};
-use crate::decode::Raw;
-use crate::feeds::Feed;
+use super::page;
+use super::request::{Endpoint, Failure, LIST_DEADLINE};
+use crate::decode::protobuf::{self, Fields};
+use crate::decode::{Raw, pod_fields};
+use crate::feeds::{Feed, Source};
 use crate::state::Shared;
 
 const PAGE: &str = "500";
-/// Objects read in one hold of the lock, so that a relist does not hold up the other feeds.
-const BATCH: usize = 50;
 
-#[derive(Deserialize)]
-struct Page<'a> {
-    metadata: PageMeta,
-    #[serde(borrow)]
-    items: Option<Vec<&'a RawValue>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct PageMeta {
-    resource_version: String,
-    #[serde(rename = "continue")]
-    next: Option<String>,
+/// How new a list must be.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Age {
+    Current,
+    /// As new as the API server's cache, from which watches are served too. That spares etcd, and
+    /// comes in one reply.
+    Cached,
 }
 
 impl Feed {
@@ -51,6 +42,11 @@ impl Feed {
         format!("{url}/{}?{query}", resource.plural)
     }
 
+    /// The table by which a list is read, if it is asked for in protobuf.
+    fn fields(&self) -> Option<Fields> {
+        (self.source == Source::Pods).then_some(pod_fields::POD)
+    }
+
     /// `suffix` is `List` for a list, and empty for a watch.
     pub(super) fn accept(&self, suffix: &str) -> String {
         if self.metadata_only {
@@ -63,49 +59,44 @@ impl Feed {
     }
 }
 
-/// Brings the model up to the feed's present content, and returns the version to watch from.
+/// Brings the model up to the feed's content, and returns the version to watch from.
 /// What has gone is removed only after the last page, so nothing looks deleted meanwhile.
-pub async fn list(feed: &Feed, endpoint: &Endpoint, shared: &Shared) -> Result<String, Failure> {
-    let accept = feed.accept("List");
-    let fetch = |next: String| {
-        let (url, accept) = (feed.url(&[("limit", PAGE), ("continue", &next)]), &accept);
-        async move { endpoint.read(&url, accept).await }
+pub async fn list(
+    feed: &Feed,
+    endpoint: &Endpoint,
+    shared: &Shared,
+    age: Age,
+) -> Result<String, Failure> {
+    let accept = match feed.fields() {
+        Some(_) => format!("{},application/json", protobuf::MEDIA_TYPE),
+        None => feed.accept("List"),
     };
     let is_relist = !shared.lock().model.is_empty(feed);
     let mut listed = FxHashSet::default();
-    let mut text = fetch(String::new()).await?;
-    loop {
-        let page: Page = serde_json::from_str(&text).map_err(|error| endpoint.garbled(error))?;
-        let items = page.items.unwrap_or_default();
-        let store = async {
-            for batch in items.chunks(BATCH) {
-                let objects = || batch.iter().map(|item| Raw::Text(item.get()));
-                if is_relist {
-                    listed.extend(objects().map(|raw| xxh3_64(raw.head().key().as_bytes())));
-                }
-                shared.update(|state| objects().for_each(|raw| state.model.put(feed, raw)));
-                tokio::task::yield_now().await;
-            }
-        };
-        // The server prepares the next page while this one is read.
-        let next = OptionFuture::from(
-            page.metadata
-                .next
-                .filter(|next| !next.is_empty())
-                .map(&fetch),
-        );
-        match join(next, store).await.0 {
-            Some(next) => text = next?,
-            None => {
-                if is_relist {
-                    shared.update(|state| {
-                        state
-                            .model
-                            .retain(feed, |key| listed.contains(&xxh3_64(key.as_bytes())))
-                    });
-                }
-                return Ok(page.metadata.resource_version);
-            }
+    let mut store = |objects: &[Raw]| {
+        if is_relist {
+            let keys = objects.iter().map(|raw| raw.head().key());
+            listed.extend(keys.map(|key| xxh3_64(key.as_bytes())));
         }
+        shared.update(|state| objects.iter().for_each(|raw| state.model.put(feed, *raw)));
+    };
+    let version = if age == Age::Cached { "0" } else { "" };
+    let mut url = feed.url(&[("limit", PAGE), ("resourceVersion", version)]);
+    let version = loop {
+        let reading = async {
+            let body = endpoint.open(&url, &accept).await?;
+            let page = page::read(body, feed.fields(), &mut store).await;
+            page.map_err(|error| endpoint.broken(&error))
+        };
+        let page = endpoint.within(LIST_DEADLINE, reading).await?;
+        match page.next.filter(|next| !next.is_empty()) {
+            Some(next) => url = feed.url(&[("limit", PAGE), ("continue", &next)]),
+            None => break page.resource_version,
+        }
+    };
+    if is_relist {
+        let is_listed = |key: &str| listed.contains(&xxh3_64(key.as_bytes()));
+        shared.update(|state| state.model.retain(feed, is_listed));
     }
+    Ok(version)
 }

@@ -2,6 +2,7 @@
 
 mod discovery;
 mod list;
+mod page;
 mod request;
 mod watch;
 
@@ -21,6 +22,7 @@ use crate::feeds::{Feed, Served, feeds};
 use crate::state::{DISCOVERY, Shared};
 use crate::{Error, Settings};
 use discovery::discover;
+use list::Age;
 use request::{Endpoint, backoff};
 use watch::Watcher;
 
@@ -146,7 +148,7 @@ pub async fn read_snapshot(
         let lists = wanted
             .iter()
             .zip(&endpoints)
-            .map(|(feed, endpoint)| list::list(feed, endpoint, &shared));
+            .map(|(feed, endpoint)| list::list(feed, endpoint, &shared, Age::Current));
         for (feed, result) in wanted.iter().zip(join_all(lists).await) {
             match result {
                 Err(failure) if !feed.optional => return Err(fatal(failure)),

@@ -1,19 +1,23 @@
 //! GET requests to an API server, and what went wrong with them.
 
 use std::fmt::{self, Display};
+use std::io;
 use std::pin::Pin;
 use std::time::Duration;
 
-use futures::{AsyncBufRead, AsyncReadExt};
+use futures::{AsyncBufRead, AsyncReadExt, TryStreamExt};
+use http_body_util::BodyExt;
 use plimsoll_proto::words::brief;
 use tokio::time::timeout;
 
+use crate::decode::{protobuf, salvage};
 use crate::feeds::Side;
 
-/// The largest reply that is read: one page of a list, or one watch event.
+/// The largest reply in JSON that is read: one page of a list, or one watch event.
 pub const MAX_REPLY_BYTES: u64 = 512 << 20;
+const MAX_REFUSAL_BYTES: u64 = 1 << 20;
 /// The API server itself gives up on a request after 60 s.
-const LIST_DEADLINE: Duration = Duration::from_secs(70);
+pub const LIST_DEADLINE: Duration = Duration::from_secs(70);
 pub const SHORT_DEADLINE: Duration = Duration::from_secs(15);
 
 #[derive(Clone)]
@@ -96,6 +100,14 @@ impl Endpoint {
         self.failure(Some(200), format!("the reply cannot be read: {error}"))
     }
 
+    /// A reply that could not be read to its end.
+    pub fn broken(&self, error: &io::Error) -> Failure {
+        match error.kind() {
+            io::ErrorKind::InvalidData => self.garbled(error),
+            _ => self.failure(None, root_cause(error)),
+        }
+    }
+
     pub async fn within<T>(
         &self,
         deadline: Duration,
@@ -109,13 +121,21 @@ impl Endpoint {
     pub async fn open(&self, path: &str, accept: &str) -> Result<Body, Failure> {
         let request = http::Request::get(path)
             .header(http::header::ACCEPT, accept)
-            .body(Vec::new());
+            .body(kube::client::Body::empty());
         let request = request.map_err(|error| self.failure(Some(400), error))?;
-        match self.client.request_stream(request).await {
-            Ok(body) => Ok(Box::pin(body)),
-            Err(kube::Error::Api(status)) => Err(self.failure(Some(status.code), &status.message)),
-            Err(error) => Err(self.failure(None, root_cause(&error))),
+        // kube reads a refusal only in JSON, and loses the status of any other.
+        let response = self.client.send(request).await;
+        let response = response.map_err(|error| self.failure(None, root_cause(&error)))?;
+        let status = response.status();
+        let chunks = response.into_data_stream().map_err(io::Error::other);
+        let body: Body = Box::pin(chunks.into_async_read());
+        if status.is_success() {
+            return Ok(body);
         }
+        let mut refusal = Vec::new();
+        // The status tells enough, if the rest is lost.
+        let _ = body.take(MAX_REFUSAL_BYTES).read_to_end(&mut refusal).await;
+        Err(self.failure(Some(status.as_u16()), message(&refusal)))
     }
 
     pub async fn read(&self, path: &str, accept: &str) -> Result<String, Failure> {
@@ -124,14 +144,26 @@ impl Endpoint {
             let mut body = self.open(path, accept).await?.take(MAX_REPLY_BYTES);
             body.read_to_string(&mut text)
                 .await
-                .map_err(|error| self.failure(None, root_cause(&error)))?;
+                .map_err(|error| self.broken(&error))?;
             Ok(text)
         })
         .await
     }
 }
 
-pub fn root_cause(mut error: &dyn std::error::Error) -> String {
+/// What a refusal says, whether it is a Status or a proxy's text.
+fn message(refusal: &[u8]) -> String {
+    match (
+        protobuf::status_message(refusal),
+        serde_json::from_slice(refusal),
+    ) {
+        (Some(message), _) => message,
+        (None, Ok(status)) => salvage(&status, "/message"),
+        (None, Err(_)) => String::from_utf8_lossy(refusal).trim().into(),
+    }
+}
+
+fn root_cause(mut error: &dyn std::error::Error) -> String {
     while let Some(source) = error.source() {
         error = source;
     }

@@ -9,12 +9,10 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::list::list;
-use super::request::{
-    Body, Endpoint, Failure, MAX_REPLY_BYTES, SHORT_DEADLINE, backoff, root_cause,
-};
+use super::list::{Age, list};
+use super::request::{Body, Endpoint, Failure, MAX_REPLY_BYTES, SHORT_DEADLINE, backoff};
 use crate::decode::{Raw, salvage};
-use crate::feeds::Feed;
+use crate::feeds::{Feed, Source};
 use crate::state::Shared;
 
 /// The server ends each watch after this, which is how a dead connection is noticed.
@@ -39,6 +37,7 @@ pub struct Watcher {
     shared: Arc<Shared>,
     /// Where to resume. `None` calls for a list.
     version: Option<String>,
+    next_list: Age,
     failures: u32,
     missing_since: Option<Instant>,
     failing_since: Option<Instant>,
@@ -48,7 +47,13 @@ pub struct Watcher {
 
 impl Watcher {
     pub fn new(feed: Feed, endpoint: Endpoint, shared: Arc<Shared>) -> Self {
+        // Pods are most of a start's time. No ceiling rests on them, and a drain lists them live.
+        let next_list = match feed.source {
+            Source::Pods => Age::Cached,
+            _ => Age::Current,
+        };
         Self {
+            next_list,
             feed,
             endpoint,
             shared,
@@ -124,7 +129,9 @@ impl Watcher {
     /// Lists if it must, then follows one watch to its end.
     async fn follow(&mut self) -> Result<(), Failure> {
         if self.version.is_none() {
-            self.version = Some(list(&self.feed, &self.endpoint, &self.shared).await?);
+            // Only the first try: a later list must not go back in time, nor time out again.
+            let age = std::mem::replace(&mut self.next_list, Age::Current);
+            self.version = Some(list(&self.feed, &self.endpoint, &self.shared, age).await?);
         }
         let mut body = self.open().await.inspect_err(|failure| {
             if matches!(failure.code, Some(404 | 410)) {
@@ -147,7 +154,7 @@ impl Watcher {
             let read = async {
                 rest.read_line(&mut line)
                     .await
-                    .map_err(|error| self.endpoint.failure(None, root_cause(&error)))
+                    .map_err(|error| self.endpoint.broken(&error))
             };
             if self
                 .endpoint
