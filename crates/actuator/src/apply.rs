@@ -17,9 +17,11 @@ use crate::report::trace::Round;
 use crate::term::Term;
 use crate::work::annotate;
 
-const MAX_KEY_BYTES: usize = 128;
-const MAX_STEPS: usize = 32;
-const KEPT_KEYS: usize = 64;
+pub(crate) const MAX_KEY_BYTES: usize = 128;
+pub(crate) const MAX_STEPS: usize = 32;
+pub(crate) const KEPT_KEYS: usize = 64;
+/// The characters of a refusal that the journal keeps.
+pub(crate) const KEPT_MESSAGE: usize = 120;
 const PATIENCE: Duration = Duration::from_secs(30);
 
 pub(crate) async fn apply(
@@ -124,7 +126,7 @@ async fn start(term: &Arc<Term>, plan: Plan, mut record: Applied) -> Result<Vec<
     verdicts.extend(annotated);
     let step = |verdict: &Verdict| match verdict.refusal() {
         Refusal::Unspecified => (verdict.refusal, verdict.operation.clone()),
-        _ => (verdict.refusal, brief(&verdict.message, 120)),
+        _ => (verdict.refusal, brief(&verdict.message, KEPT_MESSAGE)),
     };
     record.steps = verdicts.iter().map(step).collect();
     {

@@ -111,6 +111,8 @@ impl Record {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::apply::{KEPT_KEYS, KEPT_MESSAGE, MAX_KEY_BYTES, MAX_STEPS};
+    use crate::guard::MAX_OPERATIONS;
 
     const FORMAT_1: &str = r#"{"version":1,"epoch":7,"term":"7-ab12","paused":true,"operations":[
         {"id":"7-ab12-3","group":"MachineSet/ns/a","machine":"ns/a-1","node":"a-1","phase":"PHASE_RESIZING",
@@ -131,6 +133,35 @@ mod tests {
         );
         let stored: serde_json::Value = serde_json::from_str(FORMAT_1).unwrap();
         assert_eq!(serde_json::to_value(&contents).unwrap(), stored);
+    }
+
+    #[test]
+    fn the_fullest_journal_fits_in_a_config_map() {
+        let (namespace, name, id) = ("n".repeat(63), "x".repeat(100), "99999-ffffffff-9999999");
+        let operation = Operation {
+            id: id.into(),
+            group: format!("MachineDeployment/{namespace}/{name}"),
+            machine: format!("{namespace}/{name}"),
+            node: name,
+            phase: Phase::Unsettled.into(),
+            from: Some(10_000),
+            to: Some(10_000),
+            started_unix_ms: 2_000_000_000_000,
+            traceparent: "0".repeat(55),
+            ..Operation::default()
+        };
+        let applied = Applied {
+            key: "k".repeat(MAX_KEY_BYTES),
+            plan: "f".repeat(32),
+            steps: vec![(10, "m".repeat(KEPT_MESSAGE + 3)); MAX_STEPS],
+        };
+        let contents = Contents {
+            operations: vec![Record::new(&operation, Some("9".repeat(12))); MAX_OPERATIONS],
+            applied: vec![applied; KEPT_KEYS],
+            ..Contents::default()
+        };
+        let bytes = serde_json::to_vec(&contents).unwrap().len();
+        assert!(bytes < 1 << 20, "{bytes}");
     }
 
     #[test]
