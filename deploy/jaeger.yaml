@@ -36,7 +36,7 @@ spec:
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
 ---
-# The UI is left out: reach it with `kubectl port-forward deployment/jaeger 16686`.
+# The UI is left out: reach it with `kubectl port-forward -n NAMESPACE deployment/jaeger 16686`.
 apiVersion: v1
 kind: Service
 metadata:
