@@ -7,8 +7,6 @@ use comfy_table::{ColumnConstraint, ContentArrangement, Table, Width, presets};
 use plimsoll_proto::words::printable;
 
 const NARROWEST: u16 = 40;
-/// A table overflows a narrow terminal sooner than split a word of up to this length.
-const LONGEST_WHOLE_WORD: usize = 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tone {
@@ -49,6 +47,11 @@ impl Page {
         self.text
     }
 
+    /// The columns that a line may take.
+    pub fn width(&self) -> usize {
+        self.width.map_or(usize::MAX, usize::from)
+    }
+
     /// One empty line, unless the page is empty or ends with one.
     pub fn gap(&mut self) {
         if !self.text.is_empty() && !self.text.ends_with("\n\n") {
@@ -73,7 +76,7 @@ impl Page {
     pub fn item(&mut self, tone: Tone, lead: &str, text: &str) {
         let mut line = printable(lead);
         let indent = line.chars().count();
-        let width = self.width.map_or(usize::MAX, usize::from);
+        let width = self.width();
         let mut used = indent;
         for word in printable(text).split_inclusive(' ') {
             if used > indent && used + word.trim_end().chars().count() > width {
@@ -91,42 +94,56 @@ impl Page {
         self.push(tone, &printable(text));
     }
 
-    /// A table in kubectl's style. One without rows prints nothing.
+    /// A table in kubectl's style. One without rows prints nothing. Where it could fit only by
+    /// splitting a word, each row's first cell gets a line of its own.
     pub fn table<const N: usize>(
         &mut self,
         header: [&str; N],
         rows: impl IntoIterator<Item = [String; N]>,
     ) {
-        let mut table = Table::new();
-        table.force_no_tty().load_style(presets::NOTHING);
-        table.set_header(header.map(printable));
-        table.add_rows(rows.into_iter().map(|row| row.map(|cell| printable(&cell))));
-        if table.is_empty() {
+        let rows = [header.map(String::from)].into_iter().chain(rows);
+        let rows: Vec<Vec<String>> = rows
+            .map(|row| row.iter().map(|x| printable(x)).collect())
+            .collect();
+        if rows.len() == 1 {
             return;
         }
-        if let Some(width) = self.width {
-            table.set_content_arrangement(ContentArrangement::Dynamic);
-            table.set_width(width);
-        }
-        for index in 0..N {
-            let cells = table.column_cells_with_header_iter(index).flatten();
-            let longest = |text: String| text.split(' ').map(|word| word.chars().count()).max();
-            let word = cells.filter_map(|cell| longest(cell.content())).max();
-            let word = word.unwrap_or(0).min(LONGEST_WHOLE_WORD) as u16;
-            let gap = if index + 1 == N { 0 } else { 2 };
-            if let Some(column) = table.column_mut(index) {
-                column.set_padding((0, gap));
-                column.set_constraint(ColumnConstraint::LowerBoundary(Width::Fixed(word + gap)));
-            }
-        }
         self.gap();
-        for (index, line) in table.lines().enumerate() {
-            let tone = if index == 0 {
+        let tone = |index| {
+            if index == 0 {
                 Tone::Strong
             } else {
                 Tone::Plain
-            };
-            self.push(tone, &line);
+            }
+        };
+        let width = self.width();
+        let fits = |lines: &[String]| lines.iter().all(|x| x.trim_end().chars().count() <= width);
+        let whole = grid(rows.iter().cloned(), self.width);
+        if fits(&whole) {
+            for (index, line) in whole.iter().enumerate() {
+                self.push(tone(index), line);
+            }
+            return;
+        }
+        let unnamed = |row: &Vec<String>| {
+            [String::new()]
+                .into_iter()
+                .chain(row.iter().skip(1).cloned())
+                .collect()
+        };
+        let rest = grid(rows.iter().map(unnamed), None);
+        let rest_fits = fits(&rest);
+        for (index, (row, line)) in rows.iter().zip(&rest).enumerate() {
+            self.say(tone(index), row.first().map_or("", String::as_str));
+            if rest_fits {
+                self.push(tone(index), line);
+            } else if index > 0 {
+                let cells = header.iter().zip(row).skip(1);
+                let cells: Vec<_> = cells
+                    .map(|(name, cell)| format!("{}={cell}", name.to_lowercase()))
+                    .collect();
+                self.item(Tone::Plain, "  ", &cells.join(" "));
+            }
         }
     }
 
@@ -144,6 +161,30 @@ impl Page {
             None => format!("{line}\n"),
         };
     }
+}
+
+/// The rows in columns, wrapped to `width` as far as that splits no word.
+fn grid(rows: impl Iterator<Item = Vec<String>>, width: Option<u16>) -> Vec<String> {
+    let mut table = Table::new();
+    table.force_no_tty().load_style(presets::NOTHING);
+    table.add_rows(rows);
+    if let Some(width) = width {
+        table.set_content_arrangement(ContentArrangement::Dynamic);
+        table.set_width(width);
+    }
+    let count = table.column_count();
+    for index in 0..count {
+        let cells = table.column_cells_iter(index).flatten();
+        let longest = |text: String| text.split(' ').map(|word| word.chars().count()).max();
+        let word = cells.filter_map(|cell| longest(cell.content())).max();
+        let gap = if index + 1 == count { 0 } else { 2 };
+        let least = u16::try_from(word.unwrap_or(0) + usize::from(gap)).unwrap_or(u16::MAX);
+        if let Some(column) = table.column_mut(index) {
+            column.set_padding((0, gap));
+            column.set_constraint(ColumnConstraint::LowerBoundary(Width::Fixed(least)));
+        }
+    }
+    table.lines().collect()
 }
 
 #[cfg(test)]
@@ -172,13 +213,39 @@ mod tests {
     }
 
     #[test]
-    fn a_long_name_is_wrapped_sooner_than_a_heading() {
-        let mut page = Page::new(Some(44), false);
-        let row = ["a".repeat(30), "1".into(), "0".into()];
-        page.table(["GROUP", "REPLICAS", "UNHEALTHY"], [row]);
-        let text = page.into_text();
-        assert!(text.lines().all(|line| line.len() <= 44), "{text}");
-        assert!(text.contains("REPLICAS  UNHEALTHY\n"), "{text}");
+    fn a_long_name_stays_whole_and_the_table_fits_at_every_width() {
+        let name = "prod-7xk2p-worker-gpu-eu-central-1a";
+        let header = [
+            "GROUP",
+            "REPLICAS",
+            "READY",
+            "ARRIVING",
+            "LEAVING",
+            "UNHEALTHY",
+        ];
+        let at = |width| {
+            let mut page = Page::new(Some(width), false);
+            page.table(header, [[name, "5", "4", "3", "2", "1"].map(String::from)]);
+            page.into_text()
+        };
+        for width in NARROWEST..100 {
+            let text = at(width);
+            assert!(
+                text.lines().all(|line| line.len() <= width.into()) && text.contains(name),
+                "{text}"
+            );
+        }
+        assert_eq!(at(90).lines().count(), 2);
+        assert_eq!(
+            at(60).lines().collect::<Vec<_>>(),
+            [
+                "GROUP",
+                "   REPLICAS  READY  ARRIVING  LEAVING  UNHEALTHY",
+                name,
+                "   5         4      3         2        1"
+            ]
+        );
+        assert!(at(40).ends_with("  replicas=5 ready=4 arriving=3\n  leaving=2 unhealthy=1\n"));
     }
 
     #[test]

@@ -15,8 +15,7 @@ impl Page {
     pub fn reason(&mut self, headline: &str, reason: &Reason, now: i64) {
         self.say(Tone::Strong, &format!("{headline}: {}", message(reason)));
         let is_told = |x: &Reason| !x.message.is_empty() && reason.message.contains(&x.message);
-        let all_told = reason.details.iter().all(is_told);
-        for detail in reason.details.iter().filter(|_| !all_told) {
+        for detail in reason.details.iter().filter(|x| !is_told(x)) {
             self.item(Tone::Plain, "  - ", &about_groups(detail));
         }
         let mut remedies: Vec<&str> = Vec::new();
@@ -180,6 +179,22 @@ mod tests {
   Ends by itself: in 1m30s, at 1970-01-01T00:01:30Z
 "
         );
+    }
+
+    #[test]
+    fn a_detail_that_the_answer_quotes_is_not_said_again() {
+        let mut reason = Reason::new(ReasonCode::NoGroupFits, "no group fits: a is full");
+        for (detail, rest) in [("a is full", ""), ("b is frozen", "  - b is frozen\n")] {
+            reason
+                .details
+                .push(Reason::new(ReasonCode::GroupAtMax, detail));
+            let mut page = Page::default();
+            page.reason("pod p", &reason, 0);
+            assert_eq!(
+                page.into_text(),
+                format!("pod p: no group fits: a is full\n{rest}")
+            );
+        }
     }
 
     #[test]

@@ -6,6 +6,8 @@ use super::report::{Judgement, Report, Sample, Verdict};
 use crate::print::{Page, Tone, names};
 
 const CHART_COLUMNS: usize = 60;
+/// What the labels and the axis take.
+const CHART_MARGIN: usize = 15;
 const BARS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 /// `-o json` has the rest.
 const MOST_EVENTS: usize = 200;
@@ -46,7 +48,7 @@ pub fn render(page: &mut Page, report: &Report) {
             "{:14}└0s{:─>rest$}",
             "",
             time(report.seconds),
-            rest = CHART_COLUMNS - 2
+            rest = chart_columns(page) - 2
         ),
     );
     page.gap();
@@ -91,9 +93,14 @@ fn time(seconds: f64) -> String {
     words::duration(seconds.floor() as i64 * 1000)
 }
 
+fn chart_columns(page: &Page) -> usize {
+    CHART_COLUMNS.min(page.width() - CHART_MARGIN)
+}
+
 /// Each column shows the highest value in its slice of time.
 fn chart(page: &mut Page, report: &Report, title: &str, rows: usize, value: fn(&Sample) -> usize) {
-    let slice = report.seconds / CHART_COLUMNS as f64;
+    let width = chart_columns(page);
+    let slice = report.seconds / width as f64;
     let highest = |column: usize| {
         let [from, to] = [column, column + 1].map(|edge| {
             report
@@ -109,7 +116,7 @@ fn chart(page: &mut Page, report: &Report, title: &str, rows: usize, value: fn(&
             .max()
             .unwrap_or(0)
     };
-    let columns: Vec<_> = (0..CHART_COLUMNS).map(highest).collect();
+    let columns: Vec<_> = (0..width).map(highest).collect();
     let peak = columns.iter().copied().max().unwrap_or(0);
     let rows = if peak == 0 { 1 } else { rows };
     for row in (0..rows).rev() {
