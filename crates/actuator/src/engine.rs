@@ -74,6 +74,10 @@ impl Engine {
                     self.held.clone_from(&decision.held_revision);
                     if let (Some(recorder), Some(situation)) = (&mut self.recorder, copy) {
                         recorder.record(call.name(), &situation, &decision);
+                        match recorder.fault() {
+                            Some(fault) => term.shared().complain("recording", fault),
+                            None => term.shared().all_clear("recording"),
+                        }
                     }
                     return Ok(Some(decision));
                 }

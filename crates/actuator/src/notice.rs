@@ -36,6 +36,11 @@ pub enum Notice {
     Swept {
         node: String,
     },
+    /// A leftover taint or cordon could not be lifted from this node.
+    SweepFailed {
+        node: String,
+        fault: String,
+    },
     Started(Arc<Operation>),
     Ended(Arc<Outcome>),
 }

@@ -26,13 +26,14 @@ const CALLS: [&str; 2] = ["ScaleUp", "ScaleDown"];
 /// How long recording rests after a failure, so that a full disk costs few full snapshots.
 const REST_MS: i64 = 60_000;
 
-/// Keeps the newest decisions that fit in `max_bytes`. Its failures are logged, never returned.
+/// Keeps the newest decisions that fit in `max_bytes`. A failure stops nothing: see [`Self::fault`].
 #[derive(Debug)]
 pub struct Recorder {
     folder: PathBuf,
     max_bytes: u64,
     current: Option<Segment>,
     resting_until: Option<i64>,
+    fault: Option<String>,
 }
 
 /// The file that is being written.
@@ -61,12 +62,18 @@ impl Recorder {
             max_bytes,
             current: None,
             resting_until: None,
+            fault: None,
         })
     }
 
     /// Whether the next situation is recorded only if it has a full snapshot.
     pub fn wants_full_snapshot(&self) -> bool {
         self.current.is_none() && self.resting_until.is_none()
+    }
+
+    /// Why decisions are not being recorded, from a failed write until the next that succeeds.
+    pub fn fault(&self) -> Option<&str> {
+        self.fault.as_deref()
     }
 
     /// `call` is `ScaleUp` or `ScaleDown`, and `situation` is what the engine was sent.
@@ -78,7 +85,9 @@ impl Recorder {
         }
         if let Err(error) = self.write(call, situation, decision) {
             let folder = self.folder.display();
-            tracing::warn!(%folder, %error, "decisions are not being recorded");
+            self.fault = Some(format!(
+                "decisions are not being recorded in {folder}: {error}"
+            ));
             self.resting_until = Some(now.saturating_add(REST_MS));
         }
     }
@@ -109,6 +118,7 @@ impl Recorder {
             segment.others = self.prune(&segment.path, room)?;
         }
         segment.file.write_all(&bytes)?;
+        self.fault = None;
         segment.revision.clone_from(&situation.revision);
         self.current = (segment.bytes < segment.full_at).then_some(segment);
         Ok(())

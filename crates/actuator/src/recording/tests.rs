@@ -181,9 +181,10 @@ fn a_failed_write_rests_the_recorder_for_a_minute() {
     segment.file = File::open(&segment.path).unwrap();
     for number in 2..62 {
         step(&mut recorder, number);
-        assert!(!recorder.wants_full_snapshot());
+        assert!(!recorder.wants_full_snapshot() && recorder.fault().is_some());
     }
     (62..65).for_each(|number| step(&mut recorder, number));
+    assert_eq!(recorder.fault(), None);
     assert_eq!(times(folder.path()), [1, 63, 64]);
 }
 

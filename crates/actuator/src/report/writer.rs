@@ -44,7 +44,7 @@ pub(crate) async fn keep_reporting(term: &Term) -> Infallible {
     let map = |name| Reference::new("ConfigMap", &format!("{}/{name}", settings.namespace), "");
     let mut writer = Writer {
         term,
-        narrator: Narrator::default(),
+        narrator: Narrator::new(&settings.namespace),
         outbox: Outbox::new(),
         next_look: Some(start + LOOK_DELAY),
         not_before: start,

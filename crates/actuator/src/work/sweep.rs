@@ -3,6 +3,7 @@
 
 use std::collections::BTreeSet;
 use std::convert::Infallible;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures::StreamExt;
@@ -205,14 +206,21 @@ async fn release(term: &Term, machine: &str, node: &str) -> Result<(), Fault> {
     if node.is_empty() {
         return Ok(());
     }
+    let was_closed = AtomicBool::new(false);
     let reopen = |live: &Object| {
         let patch = taints::reopen(live).filter(|_| !term.book.lock().is_removing_node(node))?;
         tracing::info!(node, "lifting a leftover taint");
-        term.shared().tell(Notice::Swept { node: node.into() });
+        was_closed.store(true, Ordering::Relaxed);
         Some(patch)
     };
-    term.api
-        .edit(&term.api.nodes(), node, reopen)
-        .await
-        .map(drop)
+    let edited = term.api.edit(&term.api.nodes(), node, reopen).await;
+    if was_closed.into_inner() {
+        let node = node.into();
+        term.shared()
+            .tell(match edited.as_ref().map_err(Fault::to_string) {
+                Ok(_) => Notice::Swept { node },
+                Err(fault) => Notice::SweepFailed { node, fault },
+            });
+    }
+    edited.map(drop)
 }

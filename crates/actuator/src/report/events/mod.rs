@@ -1,18 +1,21 @@
 //! Which Events there are, under Cluster Autoscaler's reasons.
 
+mod operations;
+mod priorities;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use plimsoll_proto::Cluster;
-use plimsoll_proto::v1::{
-    Ending, Operation, Outcome, Reason, ReasonCode, RemovalCause, SubjectKind,
-};
+use plimsoll_proto::v1::{Operation, Reason, ReasonCode, SubjectKind};
 
 use super::census::Scene;
 use super::outbox::{Event, MOST_WAITING, Reference, Subject};
 use super::trace;
 use crate::notice::Notice;
+use operations::{removal_ended, removal_started, resize_ended};
+use priorities::{Coverage, PRIORITY_MAP};
 
-const PRIORITY_MAP: &str = "/cluster-autoscaler-priority-expander";
+const CLEAN_UP: &str = "ClusterAutoscalerCleanup";
 
 /// Remembers what has been said, so that a state that lasts is told once.
 #[derive(Default)]
@@ -23,9 +26,21 @@ pub(super) struct Narrator {
     waiting: BTreeMap<String, BTreeSet<i32>>,
     /// The warnings that stand, each by its reason and the id of its subject.
     standing: BTreeSet<(&'static str, String)>,
+    /// The nodes whose leftover taint could not be lifted. The sweep goes on trying.
+    unswept: BTreeSet<String>,
+    /// Where the priority ConfigMap is.
+    namespace: String,
+    coverage: Coverage,
 }
 
 impl Narrator {
+    pub fn new(namespace: &str) -> Self {
+        Self {
+            namespace: namespace.into(),
+            ..Self::default()
+        }
+    }
+
     pub fn hear(&mut self, notice: &Notice, cluster: &Cluster) -> Vec<Event> {
         match notice {
             Notice::Judged(decision) => {
@@ -78,13 +93,13 @@ impl Narrator {
                 }]
             }
             Notice::Swept { node: name } => {
-                let say = |node| {
-                    normal(
-                        node,
-                        "ClusterAutoscalerCleanup",
-                        "removing a leftover taint".into(),
-                    )
-                };
+                self.unswept.remove(name);
+                let say = |node| normal(node, CLEAN_UP, "removed a leftover taint".into());
+                node(cluster, name).map(say).into_iter().collect()
+            }
+            Notice::SweepFailed { node: name, fault } if self.unswept.insert(name.clone()) => {
+                let message = format!("failed to remove a leftover taint: {fault}");
+                let say = |node| warning(node, CLEAN_UP, message);
                 node(cluster, name).map(say).into_iter().collect()
             }
             _ => Vec::new(),
@@ -95,9 +110,17 @@ impl Narrator {
     pub fn look(&mut self, scene: &Scene, room: usize) -> Vec<Event> {
         self.causes
             .retain(|id, _| scene.operations.iter().any(|x| x.id == *id));
+        self.unswept.retain(|name| {
+            scene
+                .cluster
+                .nodes()
+                .get(name)
+                .is_some_and(|x| x.is_closed())
+        });
         let before = std::mem::take(&mut self.standing);
+        let uncovered = self.coverage.warnings(scene.cluster, &self.namespace);
         let mut events = Vec::new();
-        for (about, event) in warnings(scene) {
+        for (about, event) in warnings(scene).into_iter().chain(uncovered) {
             let key = (event.reason, about);
             events.extend((!before.contains(&key)).then_some(event));
             self.standing.insert(key);
@@ -192,122 +215,6 @@ fn warnings(scene: &Scene) -> Vec<(String, Event)> {
     ours.chain(problems.take(MOST_WAITING)).collect()
 }
 
-fn resize_ended(
-    operation: &Operation,
-    outcome: &Outcome,
-    pods: &[String],
-    cluster: &Cluster,
-) -> Vec<Event> {
-    // A new leader's fence has no `from`, and changes no size.
-    let (Some(from), Some(to), group) = (operation.from, operation.to, &operation.group) else {
-        return Vec::new();
-    };
-    let (us, fault) = (Subject::Autoscaler, &outcome.message);
-    let event = match (outcome.ending(), to > from) {
-        (Ending::Done, true) => {
-            let bounds = cluster.groups().get(group).and_then(|group| group.bounds);
-            let max = bounds
-                .map(|x| format!(" (max: {})", x.max))
-                .unwrap_or_default();
-            let message =
-                format!("Scale-up: group {group} size set to {to} instead of {from}{max}");
-            let triggered = pods.iter().filter_map(|id| cluster.pod(id)).map(|pod| {
-                let subject = Subject::Object(Reference::new("Pod", &pod.id, &pod.uid));
-                let message = format!("pod triggered scale-up: [{{{group} {from}->{to}{max}}}]");
-                normal(subject, "TriggeredScaleUp", message)
-            });
-            return triggered
-                .chain([normal(us, "ScaledUpGroup", message)])
-                .collect();
-        }
-        (Ending::Done, false) => {
-            let message = format!(
-                "Group {group} is lowered from {from} to {to}: {}",
-                operation.why
-            );
-            warning(us, "ScaleUpTimedOut", message)
-        }
-        (Ending::Failed, true) => warning(
-            us,
-            "FailedToScaleUpGroup",
-            format!("Scale-up failed for group {group}: {fault}"),
-        ),
-        (Ending::Failed, false) => warning(
-            us,
-            "FailedToRevertScaleUp",
-            format!("Failed to lower group {group}: {fault}"),
-        ),
-        _ => return Vec::new(),
-    };
-    vec![event]
-}
-
-fn removal_started(operation: &Operation, cluster: &Cluster) -> Vec<Event> {
-    let Operation {
-        group,
-        machine,
-        why,
-        ..
-    } = operation;
-    let (us, name) = (Subject::Autoscaler, &operation.node);
-    let failure = format!("Machine {machine} of group {group} is given up: {why}");
-    let ours = match operation.cause() {
-        RemovalCause::Failed => warning(us, "ScaleUpFailed", failure),
-        RemovalCause::NeverJoined => warning(us, "ScaleUpTimedOut", failure),
-        RemovalCause::Empty => normal(
-            us,
-            "ScaleDownEmpty",
-            format!("Scale-down: removing empty node {name}: {why}"),
-        ),
-        _ if name.is_empty() => normal(
-            us,
-            "ScaleDown",
-            format!("Scale-down: removing machine {machine}: {why}"),
-        ),
-        _ => normal(
-            us,
-            "ScaleDown",
-            format!("Scale-down: removing node {name}: {why}"),
-        ),
-    };
-    let marked = |node| {
-        normal(
-            node,
-            "ScaleDown",
-            format!("the node is being removed: {why}"),
-        )
-    };
-    node(cluster, name)
-        .map(marked)
-        .into_iter()
-        .chain([ours])
-        .collect()
-}
-
-fn removal_ended(operation: &Operation, outcome: &Outcome, cluster: &Cluster) -> Vec<Event> {
-    let (us, machine, fault) = (Subject::Autoscaler, &operation.machine, &outcome.message);
-    let event = match (outcome.ending(), operation.node.as_str()) {
-        (Ending::Done, "") => Some(normal(
-            us,
-            "DeleteUnregistered",
-            format!("Removed machine {machine}, which had no node"),
-        )),
-        (Ending::Failed, "") => Some(warning(
-            us,
-            "DeleteUnregisteredFailed",
-            format!("Failed to remove machine {machine}: {fault}"),
-        )),
-        (Ending::Done, name) => Some(normal(
-            us,
-            "ScaleDown",
-            format!("Scale-down: node {name} removed"),
-        )),
-        (_, name) => node(cluster, name)
-            .map(|node| warning(node, "ScaleDownFailed", format!("the node stays: {fault}"))),
-    };
-    event.into_iter().collect()
-}
-
 fn node(cluster: &Cluster, name: &str) -> Option<Subject> {
     let node = cluster.nodes().get(name)?;
     Some(Subject::Object(Reference::new("Node", name, &node.uid)))
@@ -338,52 +245,4 @@ fn warning(subject: Subject, reason: &'static str, message: String) -> Event {
 }
 
 #[cfg(test)]
-mod tests {
-    use plimsoll_proto::v1::{Delta, Pod, Snapshot};
-
-    use super::*;
-    use crate::shared::Board;
-
-    #[test]
-    fn a_waiting_pod_is_told_once_for_each_reason_as_room_allows() {
-        let ids = ["ns/a", "ns/b", "ns/c"];
-        let pods = ids.map(|id| Pod {
-            id: id.into(),
-            uid: id.into(),
-            ..Pod::default()
-        });
-        let mut cluster = Cluster::default();
-        let changed = Some(Snapshot {
-            pods: pods.into(),
-            ..Snapshot::default()
-        });
-        cluster.apply(Delta {
-            changed,
-            removed: None,
-        });
-        let mut narrator = Narrator::default();
-        let mut look = |code, words: &str, room| {
-            let mut reason =
-                Reason::new(ReasonCode::NoGroupFits, words).about(SubjectKind::Pod, ids);
-            reason.details.push(Reason::new(code, words));
-            let mut board = Board::default();
-            board.scale_up.reasons.push(reason);
-            let scene = Scene {
-                cluster: &cluster,
-                operations: &[],
-                board: &board,
-                now: 0,
-            };
-            let events = narrator.look(&scene, room);
-            events.iter().map(|event| event.reason).collect::<Vec<_>>()
-        };
-        let (pod, limit) = ("NotTriggerScaleUp", "MaxNodesTotalReached");
-        assert_eq!(
-            look(ReasonCode::NodeLimit, "10 promised", 2),
-            [limit, pod, pod]
-        );
-        assert_eq!(look(ReasonCode::NodeLimit, "11 promised", 2), [pod]);
-        assert_eq!(look(ReasonCode::NodeLimit, "12 promised", 2), [""; 0]);
-        assert_eq!(look(ReasonCode::GroupAtMax, "at 3", 9), [pod; 3]);
-    }
-}
+mod tests;

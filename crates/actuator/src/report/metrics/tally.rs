@@ -151,7 +151,10 @@ impl Tally {
                     self.ended(operation, outcome.ending(), &gpu);
                 }
             }
-            Notice::Stalled | Notice::Swept { .. } | Notice::Started(_) => {}
+            Notice::Stalled
+            | Notice::Swept { .. }
+            | Notice::SweepFailed { .. }
+            | Notice::Started(_) => {}
         }
     }
 
