@@ -151,27 +151,27 @@ fn wrong_input_names_its_place() {
         (
             "  steps:",
             "  stepz:",
-            "standard input:1: Timeline/ceiling: spec.stepz: unknown field",
+            "standard input:9: Timeline/ceiling: spec.stepz: unknown field",
         ),
         (
             "memory: 2Gi",
             "memory: 2GB",
-            "Deployment/load: spec.template.spec.containers[0].resources.requests.memory: must be a quantity",
+            "standard input:131: Deployment/load: spec.template.spec.containers[0].resources.requests.memory: must be a quantity",
         ),
         (
             "replicas: 20",
             "replicas: 2000000000",
-            "Deployment/load: spec.replicas: must be a whole number from 0 to 50000",
+            "standard input:120: Deployment/load: spec.replicas: must be a whole number from 0 to 50000",
         ),
         (
             "name: load, replicas: 32",
             "name: lode, replicas: 32",
-            "there is no Deployment lode",
+            "standard input:13: Timeline/ceiling: spec.steps[1].scale: the step at 70s (Deployment lode is scaled to 32): there is no Deployment lode",
         ),
         (
             "  steps:",
             "  flags: [--max-nodes=1]\n  steps:",
-            "--max-nodes",
+            "standard input:9: Timeline/ceiling: spec.flags: ",
         ),
         (
             "kind: MachineSet\n",
@@ -185,6 +185,25 @@ fn wrong_input_names_its_place() {
             output.status.code() == Some(1) && error.contains(expected),
             "{to}: {error}"
         );
+    }
+}
+
+#[test]
+fn a_misspelt_or_invalid_setting_is_noted_with_its_place() {
+    for (from, to, expected) in [
+        (
+            "resourceLimits",
+            "resourcelimits",
+            "standard input:22: ClusterAutoscaler/default: spec.resourcelimits: is not a known field",
+        ),
+        (
+            "maxNodesTotal: 10",
+            "maxNodesTotal: ten",
+            "standard input:23: ClusterAutoscaler/default: spec.resourceLimits.maxNodesTotal: ",
+        ),
+    ] {
+        let notes = reports(&["-"], &CEILING.replace(from, to))[0]["notes"].to_string();
+        assert!(notes.contains(expected), "{notes}");
     }
 }
 

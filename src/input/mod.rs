@@ -2,6 +2,8 @@
 
 mod identity;
 mod json;
+mod place;
+mod spelling;
 mod tidy;
 mod yaml;
 
@@ -14,6 +16,10 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use plimsoll_proto::words::{brief, printable};
 use serde_json::{Map, Value};
 use walkdir::WalkDir;
+
+pub use place::Places;
+use place::{Content, Place, Source};
+pub use spelling::slips;
 
 /// The most that one command reads, over all its files.
 pub const MAX_BYTES: u64 = 512 << 20;
@@ -31,6 +37,7 @@ pub struct Document {
     pub file: String,
     /// Where the object starts, from 1.
     pub line: u64,
+    origin: Place,
 }
 
 /// It is safe to print.
@@ -80,14 +87,14 @@ impl Document {
 
     /// `<file>:<line>`.
     pub fn place(&self) -> String {
-        format!("{}:{}", self.file, self.line)
+        self.origin.of("")
     }
 
-    /// `<file>:<line>: <id>: <field>: <why>`.
+    /// `<file>:<line>: <id>: <field>: <why>`, with the field's line.
     pub fn error(&self, field: &str, why: impl std::fmt::Display) -> Error {
         let parts = [brief(&self.id(), 200), brief(field, 200), why.to_string()];
         Error::new(
-            &self.place(),
+            &self.origin.of(field),
             parts
                 .into_iter()
                 .filter(|part| !part.is_empty())
@@ -111,7 +118,12 @@ pub fn read(paths: &[PathBuf]) -> Result<Vec<Document>, Error> {
     for path in paths {
         let (name, before) = (path.display().to_string(), reader.documents.len());
         if name == "-" {
-            reader.add("standard input", std::io::stdin().lock(), Strictness::Named)?;
+            reader.add(
+                "standard input",
+                std::io::stdin().lock(),
+                None,
+                Strictness::Named,
+            )?;
         } else if path.is_dir() {
             reader.add_folder(path)?;
         } else {
@@ -130,7 +142,7 @@ pub fn read(paths: &[PathBuf]) -> Result<Vec<Document>, Error> {
 /// Reads one file's content.
 pub fn parse(name: &str, bytes: &[u8]) -> Result<Vec<Document>, Error> {
     let mut reader = Reader::default();
-    reader.add(name, bytes, Strictness::Named)?;
+    reader.add(name, bytes, None, Strictness::Named)?;
     reader.finish()
 }
 
@@ -182,8 +194,12 @@ impl Reader {
     fn add_file(&mut self, path: &Path, strictness: Strictness) -> Result<(), Error> {
         let name = path.display().to_string();
         let file = File::open(path).map_err(|error| Error::new(&name, error))?;
-        self.check_size(&name, file.metadata().map_or(0, |metadata| metadata.len()))?;
-        self.add(&name, file, strictness)
+        let metadata = file.metadata().ok().filter(|metadata| metadata.is_file());
+        self.check_size(
+            &name,
+            metadata.as_ref().map_or(0, |metadata| metadata.len()),
+        )?;
+        self.add(&name, file, metadata.map(|_| path), strictness)
     }
 
     fn check_size(&self, name: &str, more: u64) -> Result<(), Error> {
@@ -196,15 +212,15 @@ impl Reader {
         Ok(())
     }
 
-    fn add(&mut self, name: &str, source: impl Read, strictness: Strictness) -> Result<(), Error> {
-        let mut bytes = Vec::new();
-        let decoded = DecodeReaderBytesBuilder::new()
-            .strip_bom(true)
-            .build(source);
-        decoded
-            .take(MAX_BYTES + 1)
-            .read_to_end(&mut bytes)
-            .map_err(|error| Error::new(name, error))?;
+    /// `path` is where the input can be read again, if it can.
+    fn add(
+        &mut self,
+        name: &str,
+        input: impl Read,
+        path: Option<&Path>,
+        strictness: Strictness,
+    ) -> Result<(), Error> {
+        let bytes = decode(input).map_err(|error| Error::new(name, error))?;
         self.check_size(name, bytes.len() as u64)?;
         self.bytes += bytes.len() as u64;
         let text = String::from_utf8_lossy(&bytes);
@@ -220,26 +236,32 @@ impl Reader {
         } else {
             yaml::parse(&text)
         };
-        for found in found.map_err(|(line, why)| Error::new(&format!("{name}:{line}"), why))? {
-            self.add_value(name, found, strictness)?;
+        let found = found.map_err(|(line, why)| Error::new(&format!("{name}:{line}"), why))?;
+        let content = path.map_or(Content::Kept(bytes), |path| Content::File(path.into()));
+        let source = Source::new(name, content);
+        for (index, found) in found.into_iter().enumerate() {
+            let origin = Place {
+                source: source.clone(),
+                line: found.line,
+                address: vec![index],
+            };
+            self.add_value(found.value, origin, &found.item_lines, strictness)?;
         }
         Ok(())
     }
 
     fn add_value(
         &mut self,
-        file: &str,
-        Found {
-            value,
-            line,
-            item_lines,
-        }: Found,
+        value: Value,
+        origin: Place,
+        item_lines: &[u64],
         strictness: Strictness,
     ) -> Result<(), Error> {
         let mut document = Document {
             value,
-            file: file.into(),
-            line,
+            file: origin.file().into(),
+            line: origin.line,
+            origin,
         };
         if let Some((items, inherited)) = take_items(&mut document) {
             self.saw_list = true;
@@ -250,16 +272,10 @@ impl Reader {
                 {
                     fields.extend(inherited.clone());
                 }
-                let line = item_lines.get(index).copied().unwrap_or(line);
-                self.add_value(
-                    file,
-                    Found {
-                        value,
-                        line,
-                        item_lines: Vec::new(),
-                    },
-                    strictness,
-                )?;
+                let mut origin = document.origin.clone();
+                origin.line = item_lines.get(index).copied().unwrap_or(origin.line);
+                origin.address.push(index);
+                self.add_value(value, origin, &[], strictness)?;
             }
             return Ok(());
         }
@@ -306,6 +322,14 @@ impl Reader {
         });
         Ok(self.documents)
     }
+}
+
+/// The input as UTF-8, up to one byte past the limit.
+fn decode(input: impl Read) -> std::io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let decoded = DecodeReaderBytesBuilder::new().strip_bom(true).build(input);
+    decoded.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
+    Ok(bytes)
 }
 
 fn is_manifest(path: &Path) -> bool {

@@ -94,7 +94,7 @@ fn errors_name_file_line_object_and_field() {
     );
     assert!(
         error(&CLEAN.replace("\"007\"", "1.10"))
-            .starts_with("f:1: Node/a: metadata.labels.rack: reads as a fraction")
+            .starts_with("f:5: Node/a: metadata.labels.rack: reads as a fraction")
     );
     assert!(error(&CLEAN.replace("  name: a", "  name: a\n  name: b")).starts_with("f:5: "));
     assert!(error("{\"kind\": \"Pod\",\n\"a\" 1}").starts_with("f:2: not valid JSON"));
@@ -109,17 +109,119 @@ fn errors_name_file_line_object_and_field() {
 }
 
 #[test]
+fn a_field_is_found_on_its_own_line_in_every_form() {
+    let yaml = "\
+---
+# nothing
+---
+apiVersion: v1
+kind: List
+items:
+- {apiVersion: v1, kind: Pod, metadata: {name: first}, spec: &shared {
+    priority: 1}}
+- apiVersion: v1
+  kind: Pod
+  metadata:
+    name: p
+    annotations:
+      a: x
+      a.b/c: y
+  spec:
+    <<: *shared
+    containers:
+    - name: one
+    - name: two
+      resources:
+        limits: {}
+";
+    let json = r#"{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "first"}}
+{"apiVersion": "v1", "kind": "PodList", "items": [{"metadata": {"name": "second"}},
+	{
+	"metadata": {"name": "p", "annotations": {"a": "x",
+		"a.b/c": "y"}},
+	"spec": {"priority": 1, "containers": [{},
+		{"name": "two",
+		"resources":
+		{
+		"limits": {}}}]}}]}"#;
+    let file = tempfile::NamedTempFile::new().unwrap();
+    for (message, in_yaml, in_json) in [
+        ("no field: at all", 9, 3),
+        ("annotation a.b/c: is wrong", 15, 5),
+        ("spec.containers[1].resources.limits: is wrong", 22, 10),
+        ("spec.containers[1].resources.requests: is missing", 21, 8),
+        ("spec.containers[1]: is wrong", 20, 7),
+        ("spec.priority: is wrong", 8, 6),
+    ] {
+        for (text, line) in [(yaml, in_yaml), (json, in_json)] {
+            let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
+            let bytes: Vec<u8> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
+            fs::write(&file, bytes).unwrap();
+            for documents in [parse("f", text.as_bytes()), read(&[file.path().into()])] {
+                let documents = documents.unwrap();
+                assert_eq!(
+                    Places::of(&documents).find("Pod/default/p", message),
+                    Some(format!("{}:{line}", documents[0].file)),
+                    "{message}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn a_near_miss_of_an_autoscalers_field_is_told_and_other_unknown_fields_are_not() {
+    let told = |kind: &str, spec: &str| {
+        let text = format!(
+            "{{apiVersion: autoscaling.openshift.io/v1, kind: {kind}, metadata: {{name: a}}, status: {{}}, spec: {{{spec}}}}}"
+        );
+        let slips = slips(&parse("f", text.as_bytes()).unwrap()).into_iter();
+        let short = ": is not a known field, and is not read; did you mean";
+        slips
+            .map(|(_, why)| why.replace(short, ""))
+            .collect::<String>()
+    };
+    for (spec, expected) in [
+        ("resourcelimits: {}", "spec.resourcelimits resourceLimits?"),
+        ("scale_down: {}", "spec.scale_down scaleDown?"),
+        (
+            "resourceLimits: {maxNodeTotal: 1}",
+            "spec.resourceLimits.maxNodeTotal maxNodesTotal?",
+        ),
+        (
+            "resourceLimits: {gpus: [{}, {mxa: 1}]}",
+            "spec.resourceLimits.gpus[1].mxa max?",
+        ),
+        (
+            "maxNodesTotal: 1",
+            "spec.maxNodesTotal spec.resourceLimits.maxNodesTotal?",
+        ),
+        (
+            "futureField: {min: 1}, note: x, scaleDown: {enabled: true}",
+            "",
+        ),
+    ] {
+        assert_eq!(told("ClusterAutoscaler", spec), expected);
+    }
+    assert_eq!(
+        told("MachineAutoscaler", "minReplicas: 1, maxreplicas: 2"),
+        "spec.maxreplicas maxReplicas?"
+    );
+    assert_eq!(told("Other", "maxreplicas: 2"), "");
+}
+
+#[test]
 fn a_slip_in_an_objects_identity_is_not_taken_for_an_unknown_kind() {
     for (right, wrong, message) in [
         (
             "kind: Node",
             "kind: node",
-            "f:1: node/a: kind: must be spelt Node",
+            "f:2: node/a: kind: must be spelt Node",
         ),
         (
             "kind: Node",
             "kind: Node.",
-            "f:1: Node./a: kind: may have only ASCII letters and digits",
+            "f:2: Node./a: kind: may have only ASCII letters and digits",
         ),
         (
             "apps/v1",
@@ -134,7 +236,7 @@ fn a_slip_in_an_objects_identity_is_not_taken_for_an_unknown_kind() {
         (
             "{name: b}",
             "{}",
-            "f:7: Deployment: metadata.name: is missing",
+            "f:9: Deployment: metadata.name: is missing",
         ),
     ] {
         assert_eq!(error(&CLEAN.replace(right, wrong)), message);

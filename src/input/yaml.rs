@@ -1,11 +1,12 @@
 //! A stream of YAML documents.
 
-use std::fmt;
+use std::{fmt, thread};
 
 use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 use serde_saphyr::{Budget, Options, Spanned};
 
+use super::place::Lines;
 use super::{Found, MAX_ALIASED_BYTES, MAX_ALIASED_VALUES, MAX_DEPTH, Syntax};
 
 pub fn parse(text: &str) -> Result<Vec<Found>, Syntax> {
@@ -137,5 +138,71 @@ impl<'de> Visitor<'de> for Outline {
             value: fields.into(),
             ..self
         })
+    }
+}
+
+/// With a span at every level, the deepest nesting outgrows a thread's usual stack in a debug build.
+const STACK_BYTES: usize = 32 << 20;
+
+/// The lines of every document's parts.
+pub fn lines(text: &str) -> Option<Vec<Lines>> {
+    let parse = || serde_saphyr::from_str_multiple_with_options(text, options(text)).ok();
+    let documents: Vec<_> = thread::scope(|scope| {
+        let roomy = thread::Builder::new().stack_size(STACK_BYTES);
+        roomy.spawn_scoped(scope, parse).ok()?.join().ok()?
+    })?;
+    Some(documents.into_iter().map(starting).collect())
+}
+
+fn starting(part: Spanned<Lines>) -> Lines {
+    Lines {
+        line: part.referenced.line(),
+        ..part.value
+    }
+}
+
+impl<'de> Deserialize<'de> for Lines {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Lines::default())
+    }
+}
+
+macro_rules! leaves {
+    ($($method:ident($($type:ty)?)),*) => {$(
+        fn $method<E: de::Error>(self $(, _: $type)?) -> Result<Self, E> {
+            Ok(self)
+        }
+    )*};
+}
+
+impl<'de> Visitor<'de> for Lines {
+    type Value = Self;
+
+    fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str("any value")
+    }
+
+    leaves!(
+        visit_bool(bool),
+        visit_i64(i64),
+        visit_u64(u64),
+        visit_f64(f64)
+    );
+    leaves!(visit_str(&str), visit_unit(), visit_none());
+
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut access: A) -> Result<Self, A::Error> {
+        while let Some(item) = access.next_element()? {
+            self.items.push(starting(item));
+        }
+        Ok(self)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut access: A) -> Result<Self, A::Error> {
+        while let Some((key, value)) = access.next_entry::<Spanned<String>, Self>()? {
+            // Behind an alias, the line to mend is the anchor's.
+            let line = key.defined.line();
+            self.fields.push((key.value, Self { line, ..value }));
+        }
+        Ok(self)
     }
 }

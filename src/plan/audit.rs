@@ -1,11 +1,11 @@
 //! What is already wrong with a cluster, whatever the plan.
 
-use std::collections::BTreeMap;
-
 use plimsoll_proto::Cluster;
 use plimsoll_proto::v1::{DeleteMark, Group, LimitStatus, Machine, Node};
 use plimsoll_proto::words::amount;
 use serde::Serialize;
+
+use crate::input::Places;
 
 #[derive(Serialize)]
 pub struct Finding {
@@ -31,13 +31,18 @@ fn finding(code: &'static str, object: impl Into<String>, message: impl Into<Str
 pub fn audit(
     cluster: &Cluster,
     limits: &[LimitStatus],
-    places: &BTreeMap<String, String>,
+    places: &Places,
+    slips: &[(String, String)],
 ) -> Vec<Finding> {
     let problems = cluster
         .problems()
         .values()
         .map(|problem| finding("invalid", &problem.id, &problem.message));
-    let mut findings: Vec<Finding> = problems
+    let slips = slips
+        .iter()
+        .map(|(object, message)| finding("misspelt-field", object, message));
+    let mut findings: Vec<Finding> = slips
+        .chain(problems)
         .chain(limits.iter().filter_map(passed_limit))
         .chain(
             cluster
@@ -54,14 +59,7 @@ pub fn audit(
         )
         .collect();
     for finding in &mut findings {
-        // An object that was saved without a namespace has been given one.
-        let parts: Vec<&str> = finding.object.split('/').collect();
-        let bare = if let [kind, _, name] = parts[..] {
-            format!("{kind}/{name}")
-        } else {
-            String::new()
-        };
-        finding.place = places.get(&finding.object).or(places.get(&bare)).cloned();
+        finding.place = places.find(&finding.object, &finding.message);
     }
     findings
 }

@@ -5,12 +5,14 @@ mod chart;
 mod report;
 mod source;
 
+use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::bail;
 use jiff::Timestamp;
 use plimsoll_proto::Cluster;
+use plimsoll_proto::words::printable;
 
 use crate::cli::{ClusterFlags, CollectorFlags, ForeignFlags, with_environment};
 use crate::print::{self, Format, Output};
@@ -64,6 +66,11 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     args.settings.policy.apply_to(policy);
 
     if args.chart_values {
+        for (object, message) in &view.slips {
+            let warning = printable(&view.places.blame(object, message));
+            // Nowhere is left to report a failure of standard error.
+            let _ = writeln!(std::io::stderr(), "warning: {warning}");
+        }
         if !policy.halted.is_empty() {
             bail!("there are no settings to convert: {}", policy.halted);
         }
@@ -81,6 +88,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         &cluster,
         args.at.unwrap_or(view.time).as_millisecond(),
         &view.places,
+        &view.slips,
         view.notes,
     );
     args.output

@@ -1,7 +1,5 @@
 //! One round of the engine and the guard, as a newly started actuator would run it.
 
-use std::collections::BTreeMap;
-
 use plimsoll_actuator::{guard, status};
 use plimsoll_proto::Cluster;
 use plimsoll_proto::v1::{
@@ -10,6 +8,7 @@ use plimsoll_proto::v1::{
 use serde_json::{Value, json};
 
 use super::audit::{Finding, audit};
+use crate::input::Places;
 use crate::print::{self, Page, Tone, count, json_of, names};
 
 const MOST_SHOWN: usize = 20;
@@ -102,7 +101,8 @@ impl Report {
     pub fn new(
         cluster: &Cluster,
         now: i64,
-        places: &BTreeMap<String, String>,
+        places: &Places,
+        slips: &[(String, String)],
         notes: Vec<String>,
     ) -> Self {
         let mut situation = Situation {
@@ -115,7 +115,7 @@ impl Report {
         let down = Call::new(cluster, &situation, plimsoll_engine::scale_down);
         let status = status::describe(cluster, &[], now);
         Self {
-            findings: audit(cluster, &status.limits, places),
+            findings: audit(cluster, &status.limits, places, slips),
             status,
             up,
             down,

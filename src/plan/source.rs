@@ -1,6 +1,6 @@
 //! Where a plan's snapshot comes from: a live cluster, or files.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
@@ -8,7 +8,7 @@ use plimsoll_collector::{Settings, read_snapshot, snapshot_of};
 use plimsoll_proto::v1::Snapshot;
 
 use crate::cli::{Clients, ClusterFlags};
-use crate::input::{self, Document};
+use crate::input::{self, Document, Places};
 
 /// The time of files that tell none, 2026-01-01. Their objects then count as long settled.
 const UNDATED: Timestamp = Timestamp::constant(1_767_225_600, 0);
@@ -21,8 +21,9 @@ pub enum Source {
 pub struct View {
     pub snapshot: Snapshot,
     pub time: Timestamp,
-    /// `<file>:<line>` by `<Kind>/<namespace>/<name>`.
-    pub places: BTreeMap<String, String>,
+    pub places: Places,
+    /// Misspelt fields, each with the id of its object.
+    pub slips: Vec<(String, String)>,
     /// What the files lack, so that the plan is not mistaken for the cluster's.
     pub notes: Vec<String>,
 }
@@ -62,15 +63,14 @@ impl Source {
             Self::Live(clients) => View {
                 snapshot: read_snapshot(settings, clients.workload, clients.management).await?,
                 time: Timestamp::now(),
-                places: BTreeMap::new(),
+                places: Places::default(),
+                slips: Vec::new(),
                 notes: Vec::new(),
             },
             Self::Files(documents) => View {
                 time: documents.iter().flat_map(times).max().unwrap_or(UNDATED),
-                places: documents
-                    .iter()
-                    .map(|document| (document.id(), document.place()))
-                    .collect(),
+                places: Places::of(&documents),
+                slips: input::slips(&documents),
                 notes: omissions(&documents),
                 snapshot: snapshot_of(
                     documents.into_iter().map(|document| document.value),

@@ -9,7 +9,7 @@ use std::{path::PathBuf, process::ExitCode};
 
 use plimsoll_sim::{
     Kind,
-    scenario::{Document, Scenario},
+    scenario::{Blame, Document, Scenario},
 };
 use serde_json::json;
 
@@ -80,9 +80,16 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
 
 /// The scenario that these documents make together.
 pub fn scenario(documents: Vec<input::Document>) -> anyhow::Result<Scenario> {
-    let located = |document: input::Document| Document {
-        origin: format!("{}: {}", document.place(), document.id()),
+    let (places, slips) = (input::Places::of(&documents), input::slips(&documents));
+    let named = |document: input::Document| Document {
+        origin: document.id(),
         value: document.value,
     };
-    Ok(Scenario::new(documents.into_iter().map(located).collect())?)
+    let blame = Blame::new(move |object, cause| places.blame(object, cause));
+    let mut scenario =
+        Scenario::blaming(documents.into_iter().map(named).collect(), blame.clone())?;
+    scenario
+        .notes
+        .extend(slips.iter().map(|(object, why)| blame.on(object, why)));
+    Ok(scenario)
 }

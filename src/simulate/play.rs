@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, anyhow};
+use anyhow::anyhow;
 use plimsoll_proto::v1::{
     ExplainRequest, GetStatusRequest, ListDecisionsRequest, Policy, Range, Reason, ReasonCode,
     SubjectKind, actuator_service_client::ActuatorServiceClient,
@@ -61,7 +61,8 @@ async fn perform(scenario: &Scenario) -> anyhow::Result<Report> {
         &["--leader-elect=false".into()],
     ]
     .concat();
-    let mut assembly = Assembly::from_flags(&flags).context("the Timeline's spec.flags")?;
+    let mut assembly = Assembly::from_flags(&flags)
+        .map_err(|error| anyhow!(scenario.blame_timeline(&format!("spec.flags: {error:#}"))))?;
     assembly.actuator.identity = "plimsoll".into();
     assembly.actuator.seed = 0;
     assembly.actuator.clock = Arc::new(move || clock.now().as_millisecond());
@@ -224,9 +225,12 @@ impl Audience<'_> {
             .get_status(GetStatusRequest {})
             .await?
             .into_inner();
-        report
-            .notes
-            .extend(status.problems.into_iter().map(|problem| problem.message));
+        report.notes.extend(
+            status
+                .problems
+                .iter()
+                .map(|problem| self.scenario.blame.on(&problem.id, &problem.message)),
+        );
         Ok(report)
     }
 

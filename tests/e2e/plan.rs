@@ -105,7 +105,7 @@ fn wrong_input_is_named_and_never_printed_raw() {
     assert_eq!(code, 3);
     assert!(
         output.contains(
-            "dump.yaml:5: ClusterAutoscaler/default: spec.resourceLimits.maxNodesTotal: "
+            "dump.yaml:11: ClusterAutoscaler/default: spec.resourceLimits.maxNodesTotal: "
         ) && !output.contains("resize worker"),
         "{output}"
     );
@@ -123,6 +123,22 @@ fn wrong_input_is_named_and_never_printed_raw() {
     }
     let (code, _, errors) = plan("kind: Pod\nx: a: b", &[]);
     assert!(code == 1 && errors.contains("dump.yaml:2: "), "{errors}");
+}
+
+#[test]
+fn a_misspelt_limit_is_a_finding_with_its_line_and_the_likely_field() {
+    let misspelt = DUMP.replace("resourceLimits", "resourcelimits");
+    let told = "dump.yaml:10: ClusterAutoscaler/default: spec.resourcelimits: is not a known field, and is not read; did you mean resourceLimits?";
+    assert!(plan(&misspelt, &[]).1.contains(told));
+    assert!(plan(&misspelt, &["--chart-values"]).2.contains(told));
+    assert_eq!(codes(&data(&misspelt, &[]))[0], "misspelt-field");
+
+    let halted = data(&DUMP.replace("maxNodesTotal", "maxNodeTotal"), &[]);
+    assert_eq!(codes(&halted)[..2], ["misspelt-field", "invalid"]);
+    assert_eq!(halted["audit"][1]["place"], "dump.yaml:11");
+
+    let unknown = DUMP.replace("      scaleDown:", "      future: 1\n      scaleDown:");
+    assert_eq!(codes(&data(&unknown, &[])), codes(&data(DUMP, &[])));
 }
 
 #[test]

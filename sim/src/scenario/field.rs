@@ -11,7 +11,7 @@ const LONGEST: Duration = Duration::from_secs(30 * 24 * 3600);
 
 #[derive(Clone)]
 pub struct Field<'a> {
-    path: String,
+    pub path: String,
     pub value: &'a Value,
 }
 

@@ -1,6 +1,7 @@
 //! A cluster and what happens to it, from ordinary manifests and one `Timeline`.
 
 mod admit;
+mod blame;
 mod dump;
 mod field;
 mod shapes;
@@ -18,6 +19,7 @@ use serde_json::Value;
 use crate::{
     Error, Flavor, Kind, Object, Objects, Server, Shape, Stage, View, manifest, object::text,
 };
+pub use blame::Blame;
 pub use step::{Action, Step, Target};
 
 /// The most replicas of one group or workload.
@@ -49,25 +51,31 @@ pub struct Scenario {
     pub steps: Vec<Step>,
     /// What was assumed or left out.
     pub notes: Vec<String>,
+    pub blame: Blame,
+    /// The origin of the Timeline.
+    timeline: Option<String>,
     objects: Objects,
 }
 
 impl Scenario {
     pub fn new(documents: Vec<Document>) -> Result<Self, Error> {
+        Self::blaming(documents, Blame::default())
+    }
+
+    pub fn blaming(documents: Vec<Document>, blame: Blame) -> Result<Self, Error> {
         let is_timeline = |document: &Document| {
             document.value["kind"] == "Timeline"
                 || text(&document.value["apiVersion"]).contains("plimsoll.io/")
         };
         let (timelines, manifests): (Vec<_>, Vec<_>) = documents.into_iter().partition(is_timeline);
-        let blame = |document: &Document, cause: String| {
-            Error::Invalid(format!("{}: {cause}", document.origin))
-        };
+        let wrong =
+            |document: &Document, cause: String| Error::Invalid(blame.on(&document.origin, &cause));
         if let Some(second) = timelines.get(1) {
-            return Err(blame(second, "a scenario has only one Timeline".into()));
+            return Err(wrong(second, "a scenario has only one Timeline".into()));
         }
         let mut objects = Objects::default();
         for document in &manifests {
-            admit::add(&mut objects, &document.value).map_err(|cause| blame(document, cause))?;
+            admit::add(&mut objects, &document.value).map_err(|cause| wrong(document, cause))?;
         }
         let has_groups = |flavor: &Flavor| {
             View {
@@ -99,14 +107,16 @@ impl Scenario {
                 .insert(group.name().to_owned(), shapes::infer(view, group))
                 .is_some()
             {
-                return Err(Error::Invalid(format!(
-                    "two groups are named {}: simulate one cluster at a time",
-                    group.name()
-                )));
+                let (kind, name) = (text(&group["kind"]), group.name());
+                let cause = format!(
+                    "metadata.name: two groups are named {name}: simulate one cluster at a time"
+                );
+                let id = format!("{kind}/{}/{name}", group.namespace());
+                return Err(Error::Invalid(blame.on(&id, &cause)));
             }
         }
         let read = |document: &Document| {
-            timeline::read(&document.value, &mut shapes).map_err(|cause| blame(document, cause))
+            timeline::read(&document.value, &mut shapes).map_err(|cause| wrong(document, cause))
         };
         let timeline = timelines.first().map(read).transpose()?.unwrap_or_default();
         for (name, shape) in &mut shapes {
@@ -141,8 +151,18 @@ impl Scenario {
             shapes,
             steps: timeline.steps,
             notes,
+            blame,
+            timeline: timelines.first().map(|timeline| timeline.origin.clone()),
             objects,
         })
+    }
+
+    /// The cause, led by the place of the Timeline if there is one.
+    pub fn blame_timeline(&self, cause: &str) -> String {
+        match &self.timeline {
+            Some(origin) => self.blame.on(origin, cause),
+            None => cause.into(),
+        }
     }
 
     /// The kinds that a control plane must serve.
@@ -208,7 +228,7 @@ impl Scenario {
         stage.settle().await;
         stage.hurry(false);
         for step in self.steps.iter().take_while(|step| step.at.is_zero()) {
-            self.act(stage, &step.action).await?;
+            self.take(stage, step).await?;
         }
         stage.settle().await;
         Ok(())
@@ -220,14 +240,16 @@ impl Scenario {
         for step in self.steps.iter().filter(|step| !step.at.is_zero()) {
             tokio::time::sleep_until(start + step.at).await;
             announce(step);
-            let blame = |error| {
-                Error::Invalid(format!(
-                    "the step at {:?} ({}): {error}",
-                    step.at, step.action
-                ))
-            };
-            self.act(stage, &step.action).await.map_err(blame)?;
+            self.take(stage, step).await?;
         }
         Ok(())
+    }
+
+    async fn take(&self, stage: &Stage, step: &Step) -> Result<(), Error> {
+        self.act(stage, &step.action).await.map_err(|error| {
+            let Step { at, action, field } = step;
+            let cause = format!("{field}: the step at {at:?} ({action}): {error}");
+            Error::Invalid(self.blame_timeline(&cause))
+        })
     }
 }

@@ -12,6 +12,8 @@ pub struct Step {
     /// Since the autoscaler's start. Steps at zero come before it.
     pub at: Duration,
     pub action: Action,
+    /// Where the Timeline has it, such as `spec.steps[2].scale`.
+    pub field: String,
 }
 
 #[derive(Clone, Debug)]

@@ -224,5 +224,6 @@ fn read_step(step: &Field<'_>, shapes: &BTreeMap<String, Shape>) -> Result<Step,
     Ok(Step {
         at: step.required("at")?.duration()?,
         action,
+        field: field.path.clone(),
     })
 }

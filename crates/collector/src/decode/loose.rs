@@ -163,9 +163,11 @@ impl<'de> de::MapAccess<'de> for Fields<'_> {
         seed: K,
     ) -> Result<Option<K::Value>, Error> {
         self.current = self.rest.find(|(_, value)| !value.is_null());
-        self.current
-            .map(|(key, _)| seed.deserialize(key.as_str().into_deserializer()))
-            .transpose()
+        let read = |(key, _): (&String, _)| {
+            seed.deserialize(key.as_str().into_deserializer())
+                .map_err(|error: Error| error.under(&format!(".{key}")))
+        };
+        self.current.map(read).transpose()
     }
 
     fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, Error> {

@@ -93,7 +93,10 @@ fn an_invalid_setting_halts_and_names_its_field() {
             "resourceLimits: {maxNodesTotal: 99999999999}",
             "resourceLimits.maxNodesTotal",
         ),
-        ("resourceLimits: {maxNodeTotal: 10}", "resourceLimits"),
+        (
+            "resourceLimits: {maxNodeTotal: 10}",
+            "resourceLimits.maxNodeTotal",
+        ),
         ("resourceLimits: [10]", "resourceLimits"),
         (
             "resourceLimits: {cores: {min: 9, max: 8}}",
