@@ -7,10 +7,15 @@ use plimsoll_sim::{Api, Flavor, Kind, Object, Shape};
 use serde_json::{Value, json};
 
 pub const GROUPS: usize = 20;
-const PODS_PER_NODE: usize = 28;
+const PODS_PER_NODE: usize = 30;
 const PODS_PER_APP: usize = 100;
 
-/// Nodes have 16 CPUs, of which pods take 14, so none is a candidate for removal.
+/// Whether a group's node at this place has a third of the usual pods, and so is unneeded.
+pub fn is_light(place: usize) -> bool {
+    place.is_multiple_of(10)
+}
+
+/// Nodes have 16 CPUs, of which pods take 12, or 4 on a light one.
 pub async fn populate(api: &Api, nodes: usize) -> Result<()> {
     api.create(&manifest::object(&Kind::NAMESPACE, "", NAMESPACE))
         .await?;
@@ -21,12 +26,13 @@ pub async fn populate(api: &Api, nodes: usize) -> Result<()> {
     }
     let mut apps = Vec::new();
     for index in 0..(nodes * PODS_PER_NODE).div_ceil(PODS_PER_APP) {
-        apps.push(create_app(api, &format!("app{index}"), "500m", index % 5 == 0).await?);
+        apps.push(create_app(api, &format!("app{index}"), "400m", index % 5 == 0).await?);
     }
     in_parallel(nodes, async |index| {
         let name = format!("n{index}");
         create_node(api, &groups[index % GROUPS], &name).await?;
-        for slot in 0..PODS_PER_NODE {
+        let share = if is_light(index / GROUPS) { 3 } else { 1 };
+        for slot in 0..PODS_PER_NODE / share {
             let app = &apps[(index * PODS_PER_NODE + slot) % apps.len()];
             create_pod(
                 api,

@@ -11,12 +11,16 @@ use anyhow::{Context, Result, ensure};
 use futures::TryStreamExt;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use kube::runtime::{WatchStreamExt, watcher};
+use plimsoll_collector::{Settings, read_snapshot};
 use plimsoll_sim::{Api, Flavor, Kind, Object, manifest::NAMESPACE};
+use prost::Message;
 use serde_json::json;
 use tokio::sync::watch;
 use tokio::time::{Instant, interval, sleep, timeout};
 
-use cluster::{GROUPS, create_app, create_pod, in_group, in_parallel, mark_unschedulable};
+use cluster::{
+    GROUPS, create_app, create_pod, in_group, in_parallel, is_light, mark_unschedulable,
+};
 use harness::{ControlPlane, PATIENCE, Process};
 
 const TRIALS: usize = 9;
@@ -81,6 +85,9 @@ async fn main() -> Result<()> {
         "peak memory: {} MiB",
         peak.context("no VmHWM")?.parse::<u64>()? / 1024
     );
+    let snapshot = read_snapshot(&Settings::default(), api.0.clone(), api.0.clone()).await?;
+    let mebibytes = snapshot.encoded_len() as f64 / f64::from(1 << 20);
+    println!("full snapshot: {mebibytes:.1} MiB");
     Ok(())
 }
 
@@ -136,11 +143,12 @@ impl Probe<'_> {
         ))
     }
 
-    /// Ten of the burst's pods fill a new node, and one fits each node that the group has.
+    /// Ten of the burst's pods fill a new node. Two fit each node that the group has, or seven a light one.
     async fn burst(&mut self, group_size: usize) -> Result<(Duration, i64)> {
         let (api, name) = (self.api, |index| format!("burst-{index}"));
-        let needed =
-            self.replicas.borrow().0 + BURST_PODS.saturating_sub(group_size).div_ceil(10) as i64;
+        let room = (0..group_size).map(|place| if is_light(place) { 7 } else { 2 });
+        let homeless = BURST_PODS.saturating_sub(room.sum());
+        let needed = self.replicas.borrow().0 + homeless.div_ceil(10) as i64;
         let app = create_app(api, "burst", "1600m", false).await?;
         in_parallel(BURST_PODS, async |index| {
             create_pod(api, &app, &name(index), in_group(GROUPS - 1)).await
