@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use prost::Message;
 use rustc_hash::FxHashMap;
 
 use crate::pods::Pods;
@@ -151,6 +152,37 @@ impl Cluster {
             namespaces: self.namespaces.values().cloned().collect(),
             problems: self.problems.values().cloned().collect(),
         }
+    }
+
+    /// [`Self::snapshot`], encoded in small pieces to be joined, and never copied whole.
+    pub fn encoded_snapshot(&self) -> Vec<Vec<u8>> {
+        const ENTRIES_IN_A_PIECE: usize = 200;
+        let policy = Snapshot {
+            policy: Some(self.policy.clone()),
+            ..Snapshot::default()
+        };
+        let mut pieces = vec![policy.encode_to_vec()];
+        macro_rules! encode {
+            ($($kind:ident: $entries:expr,)*) => {$(
+                let mut entries = $entries.cloned().peekable();
+                while entries.peek().is_some() {
+                    let $kind = entries.by_ref().take(ENTRIES_IN_A_PIECE).collect();
+                    pieces.push(Snapshot { $kind, ..Snapshot::default() }.encode_to_vec());
+                }
+            )*};
+        }
+        encode! {
+            groups: self.groups.values(),
+            machines: self.machines.values(),
+            nodes: self.nodes.values(),
+            shapes: self.shapes(),
+            pods: self.pods(),
+            budgets: self.budgets.values(),
+            daemon_sets: self.daemon_sets.values(),
+            namespaces: self.namespaces.values(),
+            problems: self.problems.values(),
+        }
+        pieces
     }
 
     pub fn policy(&self) -> &Policy {

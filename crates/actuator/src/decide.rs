@@ -25,6 +25,9 @@ use crate::work::sweep::Unneeded;
 const FIRST_QUIET: Duration = Duration::from_millis(20);
 const BURST_QUIET: Duration = Duration::from_millis(80);
 const LONGEST_BATCH: Duration = Duration::from_millis(400);
+/// Any other change waits this long. A pod is found unschedulable just after it is created, and
+/// that demand must not queue behind a round for the creation.
+const AFTER_CHANGE: Duration = Duration::from_millis(100);
 /// Without new demand, a call is repeated no sooner than this, nor than this many times its own length.
 const LEAST_SPACING: Duration = Duration::from_millis(100);
 const SPACING_FACTOR: u32 = 30;
@@ -42,6 +45,11 @@ struct Pace {
 impl Pace {
     fn next(&self) -> Option<Instant> {
         self.due.map(|due| due.max(self.not_before))
+    }
+
+    fn bring_forward(&mut self, wait: Duration) {
+        let at = Instant::now() + wait;
+        self.due = Some(self.due.map_or(at, |due| due.min(at)));
     }
 
     fn is_due(&self) -> bool {
@@ -83,15 +91,22 @@ pub(crate) async fn keep_deciding(
         };
         let has_demand = news.borrow().demand != demand;
         if changed || has_demand {
-            (up.due, down.due) = (Some(Instant::now()), Some(Instant::now()));
+            up.bring_forward(AFTER_CHANGE);
+            down.bring_forward(AFTER_CHANGE);
         }
         if has_demand {
             decider.demand_seen.get_or_insert_with(Instant::now);
             demand = wait_for_quiet(&mut news).await;
             up.not_before = Instant::now();
         }
+        if has_demand || changed && decider.demand_seen.is_some() {
+            up.bring_forward(Duration::ZERO);
+        }
         // ScaleDown must know what ScaleUp makes of the same change.
-        if up.is_due() || (down.is_due() && up.due.is_some_and(|due| due <= Instant::now())) {
+        let up_has_news = up
+            .due
+            .is_some_and(|due| due <= Instant::now() + AFTER_CHANGE);
+        if up.is_due() || (down.is_due() && up_has_news) {
             up = decider.round(Call::ScaleUp).await;
         }
         if down.is_due() {

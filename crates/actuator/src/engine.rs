@@ -1,19 +1,26 @@
 //! Calls to the engine, with deltas if it takes them.
 
 use plimsoll_proto::MAX_MESSAGE_BYTES;
-use plimsoll_proto::v1::engine_service_client::EngineServiceClient;
-use plimsoll_proto::v1::{Decision, ScaleDownRequest, ScaleUpRequest, Situation};
+use plimsoll_proto::v1::{Decision, ScaleDownResponse, ScaleUpResponse, Situation};
+use prost::Message;
 use tokio::time::timeout;
+use tonic::client::Grpc;
+use tonic::codegen::http::uri::PathAndQuery;
 use tonic::transport::Channel;
 use tonic::{Code, Status};
+use tonic_prost::ProstCodec;
 
 use crate::notice::Call;
 use crate::recording::Recorder;
 use crate::report::trace::Round;
+use crate::request::Request;
 use crate::term::Term;
 
+const SCALE_UP: &str = "/plimsoll.v1.EngineService/ScaleUp";
+const SCALE_DOWN: &str = "/plimsoll.v1.EngineService/ScaleDown";
+
 pub(crate) struct Engine {
-    client: EngineServiceClient<Channel>,
+    client: Grpc<Channel>,
     /// The revision that the engine last said it holds.
     held: String,
     /// One for the term, so that a random choice does not change from one round to the next.
@@ -23,7 +30,7 @@ pub(crate) struct Engine {
 
 impl Engine {
     pub fn new(term: &Term) -> Self {
-        let client = EngineServiceClient::new(term.shared().links.engine.clone())
+        let client = Grpc::new(term.shared().links.engine.clone())
             .max_decoding_message_size(MAX_MESSAGE_BYTES)
             .max_encoding_message_size(MAX_MESSAGE_BYTES);
         let recorder = term
@@ -64,12 +71,15 @@ impl Engine {
             {
                 self.held.clear();
             }
-            let Some(situation) = self.situation(term) else {
+            let Some(request) = self.request(term) else {
                 return Ok(None);
             };
-            let was_delta = situation.snapshot.is_none();
-            let copy = self.recorder.is_some().then(|| situation.clone());
-            match self.send(term, call, situation, trace).await {
+            let was_delta = request.snapshot.is_none();
+            let copy = self
+                .recorder
+                .as_ref()
+                .and_then(|_| request.whole_situation());
+            match self.send(term, call, request, trace).await {
                 Ok(decision) => {
                     self.held.clone_from(&decision.held_revision);
                     if let (Some(recorder), Some(situation)) = (&mut self.recorder, copy) {
@@ -87,7 +97,7 @@ impl Engine {
         }
     }
 
-    fn situation(&mut self, term: &Term) -> Option<Situation> {
+    fn request(&mut self, term: &Term) -> Option<Request> {
         let shared = term.shared();
         // With the book locked, no operation can end between the snapshot and the list of them.
         let (mut book, now) = (term.book.lock(), shared.now());
@@ -95,38 +105,35 @@ impl Engine {
             return None;
         }
         book.shortfalls(&shared.view.cluster(), now);
-        let snapshot = shared.view.situation(&std::mem::take(&mut self.held));
-        Some(Situation {
+        let mut request = shared.view.request(&std::mem::take(&mut self.held));
+        request.situation = Situation {
             now_unix_ms: now,
             operations: book.operations.clone(),
             outcomes: shared.board.lock().outcomes.iter().cloned().collect(),
             memory: term.memory.borrow().clone(),
             seed: self.seed,
-            ..snapshot
-        })
+            ..request.situation
+        };
+        Some(request)
     }
 
     async fn send(
         &mut self,
         term: &Term,
         call: Call,
-        situation: Situation,
+        request: Request,
         trace: &mut Round,
     ) -> Result<Decision, Status> {
-        let (situation, patience) = (Some(situation), term.shared().settings.engine_timeout);
+        let patience = term.shared().settings.engine_timeout;
         let answer = async {
             Ok::<_, Status>(match call {
                 Call::ScaleUp => {
-                    let request = trace.request(ScaleUpRequest { situation });
-                    trace
-                        .response(self.client.scale_up(request).await?)
-                        .decision
+                    let reply: ScaleUpResponse = self.call(SCALE_UP, request, trace).await?;
+                    reply.decision
                 }
                 Call::ScaleDown => {
-                    let request = trace.request(ScaleDownRequest { situation });
-                    trace
-                        .response(self.client.scale_down(request).await?)
-                        .decision
+                    let reply: ScaleDownResponse = self.call(SCALE_DOWN, request, trace).await?;
+                    reply.decision
                 }
             })
         };
@@ -136,5 +143,18 @@ impl Engine {
                 "no answer in {patience:?}"
             ))),
         }
+    }
+
+    async fn call<Reply: Message + Default + 'static>(
+        &mut self,
+        path: &'static str,
+        request: Request,
+        trace: &mut Round,
+    ) -> Result<Reply, Status> {
+        let (path, request) = (PathAndQuery::from_static(path), trace.request(request));
+        let ready = self.client.ready().await;
+        ready.map_err(|error| Status::unavailable(error.to_string()))?;
+        let reply = self.client.unary(request, path, ProstCodec::default());
+        Ok(trace.response(reply.await?))
     }
 }

@@ -21,6 +21,7 @@ mod memory;
 mod notice;
 pub mod recording;
 mod report;
+mod request;
 mod service;
 mod settings;
 mod shared;

@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use parking_lot::{MappedRwLockReadGuard, RwLock, RwLockReadGuard};
 use plimsoll_proto::v1::collector_service_client::CollectorServiceClient;
-use plimsoll_proto::v1::{Delta, PodState, Situation, WatchSnapshotsRequest};
+use plimsoll_proto::v1::{Delta, PodState, WatchSnapshotsRequest};
 use plimsoll_proto::{Changes, Cluster, MAX_MESSAGE_BYTES};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 use tonic::Status;
 
+use crate::request::Request;
 use crate::shared::Shared;
 
 /// Four missed heartbeats.
@@ -87,26 +88,20 @@ impl View {
     }
 
     /// The snapshot's part of a request: a delta if the engine holds what it was last sent.
-    pub fn situation(&self, held: &str) -> Situation {
+    pub fn request(&self, held: &str) -> Request {
         let mut state = self.state.write();
         let revision = format!("{:x}-{}", self.nonce, state.revision);
         let sent = state.sent.replace((revision.clone(), Changes::default()));
+        let mut request = Request::default();
+        request.situation.revision = revision;
         match sent.filter(|(base, _)| base == held) {
-            Some((base_revision, changes)) => {
-                let delta = Some(changes.delta(&state.cluster));
-                Situation {
-                    revision,
-                    base_revision,
-                    delta,
-                    ..Situation::default()
-                }
+            Some((base, changes)) => {
+                request.situation.base_revision = base;
+                request.situation.delta = Some(changes.delta(&state.cluster));
             }
-            None => Situation {
-                revision,
-                snapshot: Some(state.cluster.snapshot()),
-                ..Situation::default()
-            },
+            None => request.snapshot = Some(state.cluster.encoded_snapshot()),
         }
+        request
     }
 
     /// Follows the collector for as long as it is polled.
