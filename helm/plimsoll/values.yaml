@@ -34,6 +34,8 @@ managementCluster:
   kubeconfigSecret: ""
   key: value
 
+# Each service holds one copy of the snapshot. The memory requests cover 5,000 nodes of plain pods, and
+# the limits leave room for more labels and more distinct pods: see docs/performance.md.
 collector:
   resources:
     requests: {cpu: 50m, memory: 128Mi}

@@ -125,6 +125,7 @@ async fn govern(term: &Arc<Term>) {
         never = keep_deciding(term, &unneeded), if mode != Mode::CleanUp => match never {},
         never = sweep::keep_swept(term, to_sweep), if mode != Mode::DryRun => match never {},
         never = memory::keep_stored(&term.api, term.memory.subscribe()), if mode == Mode::Act => match never {},
+        never = term.keep_saved() => match never {},
         never = keep_reporting(term), if mode == Mode::Act => match never {},
     }
 }

@@ -1,8 +1,10 @@
 //! One spell of leadership. Dropping it stops all of its work, as a crash would.
 
 use std::collections::BTreeMap;
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -10,6 +12,7 @@ use parking_lot::Mutex;
 use plimsoll_proto::v1::{Ending, Outcome};
 use plimsoll_proto::words::printable;
 use tokio::sync::{Notify, OwnedMutexGuard, mpsc, watch};
+use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use crate::api::{Api, Fault};
@@ -20,6 +23,8 @@ use crate::notice::Notice;
 use crate::report::trace;
 use crate::shared::{Shared, keep_latest};
 use crate::work::{Ready, Stop};
+
+const AFTER_FAILED_SAVE: Duration = Duration::from_secs(10);
 
 pub(crate) type Task = BoxFuture<'static, ()>;
 
@@ -43,6 +48,7 @@ pub(crate) struct Term {
     pub stopping: CancellationToken,
     /// Held for the length of an `Apply`, so that a duplicate waits for the first.
     pub applying: tokio::sync::Mutex<()>,
+    save_failed: Notify,
     locks: Mutex<BTreeMap<String, Arc<tokio::sync::Mutex<()>>>>,
     tasks: mpsc::UnboundedSender<Task>,
     serial: AtomicU64,
@@ -67,6 +73,7 @@ impl Term {
             endings: watch::Sender::default(),
             stopping: CancellationToken::new(),
             applying: tokio::sync::Mutex::default(),
+            save_failed: Notify::new(),
             locks: Mutex::default(),
             tasks,
             serial: AtomicU64::new(0),
@@ -118,9 +125,19 @@ impl Term {
                 applied: book.applied.clone(),
             }
         };
-        match &self.journal {
-            Some(journal) => journal.save(current).await,
-            None => Ok(()),
+        let Some(journal) = &self.journal else {
+            return Ok(());
+        };
+        let saved = journal.save(current).await;
+        saved.inspect_err(|_| self.save_failed.notify_one())
+    }
+
+    /// Repeats a failed save. Otherwise the journal, and the complaint, would wait for the next operation.
+    pub async fn keep_saved(&self) -> Infallible {
+        loop {
+            self.save_failed.notified().await;
+            sleep(AFTER_FAILED_SAVE).await;
+            let _ = self.save().await;
         }
     }
 
