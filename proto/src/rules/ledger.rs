@@ -36,6 +36,10 @@ pub struct Account {
     /// What one more node may bring, if that is known.
     pub node_size: Option<Amounts>,
     decrementing: bool,
+    /// The most replicas that the group has or is being raised to.
+    raised: i32,
+    /// Of `alive`, those whose decrement has landed.
+    released: i32,
 }
 
 /// How many nodes a group may add, and what stops the next one.
@@ -65,15 +69,24 @@ impl<'a> Ledger<'a> {
         };
         let sizes: Vec<Amounts> = cluster.nodes().values().map(Amounts::of_node).collect();
         for group in cluster.groups().values() {
-            let (mut alive, mut largest) = (0, Amounts::default());
+            let (mut alive, mut released, mut largest) = (0, 0, Amounts::default());
+            let is_released = |machine: &Machine| {
+                let has_landed = |x: &Operation| x.to.is_some_and(|to| group.replicas <= to);
+                ledger.is_leaving(machine)
+                    && (operations.iter()).any(|x| x.machine == machine.id && has_landed(x))
+            };
             for seat in fleet.members(&group.id) {
-                alive += i32::from(!seat.machine.deleting);
+                if !seat.machine.deleting {
+                    alive += 1;
+                    released += i32::from(is_released(seat.machine));
+                }
                 if let Some(place) = seat.node {
                     largest.raise_to(&sizes[place]);
                 }
             }
             let account = Account {
                 alive,
+                released,
                 node_size: with_declared(group, largest),
                 ..Account::new(group, operations)
             };
@@ -117,11 +130,16 @@ impl<'a> Ledger<'a> {
             self.promised.add(size.unwrap_or(&largest), 1);
         }
         for (group, account) in cluster.groups().values().zip(self.accounts.values()) {
-            let holding_a_replica = match &group.api {
-                Some(api) if api.counts_deleting_machines => cluster.member_count(&group.id) as i64,
-                _ => account.alive.into(),
+            let (most, alive) = (i64::from(account.most), i64::from(account.alive));
+            let unbuilt = match &group.api {
+                Some(api) if api.counts_deleting_machines => {
+                    most - cluster.member_count(&group.id) as i64
+                }
+                // A released Machine is about to be deleted, and then fills no replica of an increase.
+                _ => (most - alive)
+                    .max(i64::from(account.raised) - alive + i64::from(account.released)),
             };
-            let unbuilt = (i64::from(account.most) - holding_a_replica).max(0);
+            let unbuilt = unbuilt.max(0);
             self.promised
                 .add(account.node_size.as_ref().unwrap_or(&largest), unbuilt);
         }
@@ -297,6 +315,7 @@ impl Account {
             size: group.replicas,
             least: group.replicas,
             most: group.replicas,
+            raised: group.replicas,
             ..Self::default()
         };
         let mut removals = 0;
@@ -308,6 +327,9 @@ impl Account {
                 .most
                 .max(operation.from.max(operation.to).unwrap_or(0));
             account.unsettled |= operation.phase() == Phase::Unsettled;
+            if operation.machine.is_empty() {
+                account.raised = account.raised.max(operation.to.unwrap_or(0));
+            }
             match (operation.machine.is_empty(), operation.to) {
                 (true, Some(to)) if operation.phase() != Phase::Unsettled => {
                     account.size = to;
