@@ -27,6 +27,24 @@ fn replicas_without_machines_are_promised() {
 }
 
 #[test]
+fn a_machine_whose_decrement_has_landed_fills_no_replica_of_an_increase() {
+    let mut scene = Scene::new(&[("a", 2, 0, 9), ("b", 1, 0, 9)]);
+    scene.limits().max_nodes = Some(4);
+    scene.snapshot.groups[0].replicas = 1;
+    let write = |machine: &str, from, to| Operation {
+        group: "a".into(),
+        machine: machine.into(),
+        from: Some(from),
+        to: Some(to),
+        ..Default::default()
+    };
+    scene.operations.push(write("a1", 2, 1));
+    assert_eq!(scene.resize(&[("b", 1, 2)]), [ACCEPTED]);
+    scene.operations.push(write("", 1, 2));
+    assert_eq!(scene.resize(&[("b", 1, 2)]), [Ceiling]);
+}
+
+#[test]
 fn a_write_of_unknown_fate_counts_at_its_largest_and_blocks_only_its_group() {
     let mut scene = Scene::new(&[("a", 1, 1, 9), ("b", 1, 1, 9)]);
     scene.limits().max_nodes = Some(6);
