@@ -6,11 +6,13 @@ use plimsoll_proto::Cluster;
 use plimsoll_proto::v1::{
     DecisionSummary, Operation, Phase, Plan, Refusal, Removal, Resize, Verdict,
 };
-use plimsoll_proto::words::brief;
+use plimsoll_proto::words::{brief, short_name};
 use tokio::time::Instant;
 use tracing::Instrument;
 
+use crate::book::Book;
 use crate::guard::{self, Context};
+use crate::look;
 use crate::notice::Notice;
 use crate::report::trace;
 use crate::shared::keep_latest;
@@ -52,7 +54,7 @@ impl Term {
             from_operator: source.from_operator,
             short_since: book.shortfalls(&cluster, now),
         };
-        let mut verdicts = guard::review(&cluster, &book.operations, plan, &context);
+        let mut verdicts = review(&mut book, &cluster, plan, &context);
         if self.is_dry() || book.paused || self.stopping.is_cancelled() {
             return Some(verdicts);
         }
@@ -202,4 +204,25 @@ impl Term {
             .tell(Notice::Judged(Arc::new(summary.clone())));
         keep_latest(&mut self.shared().board.lock().decisions, summary);
     }
+}
+
+/// The guard's verdicts, with the groups in doubt counted at their largest against an increase.
+fn review(book: &mut Book, cluster: &Cluster, plan: &Plan, context: &Context) -> Vec<Verdict> {
+    // Every plan brings the headcounts up to date, so that our own next write raises no doubt.
+    let doubts = Some(book.headcounts.doubts(cluster))
+        .filter(|_| look::could_pass_a_limit(cluster, plan))
+        .unwrap_or_default();
+    let operations = [&book.operations[..], &doubts].concat();
+    let mut verdicts = guard::review(cluster, &operations, plan, context);
+    if let Some(doubt) = doubts.first() {
+        let group = short_name(&doubt.group);
+        for verdict in verdicts
+            .iter_mut()
+            .filter(|x| x.refusal() == Refusal::Ceiling)
+        {
+            verdict.message +=
+                &format!("; {group} counts at its largest until its Machines are all known");
+        }
+    }
+    verdicts
 }

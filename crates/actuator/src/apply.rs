@@ -13,6 +13,7 @@ use tonic::Status;
 use crate::admit::Source;
 use crate::guard::{self, Context};
 use crate::journal_format::Applied;
+use crate::look;
 use crate::report::trace::Round;
 use crate::term::Term;
 use crate::work::annotate;
@@ -117,6 +118,7 @@ async fn start(term: &Arc<Term>, plan: Plan, mut record: Applied) -> Result<Vec<
     };
     let deadline = Instant::now() + PATIENCE;
     let mut verdicts = loop {
+        look::before_growth(term, &operations).await;
         match term.admit(&operations, &source) {
             Some(verdicts) => break verdicts,
             None if Instant::now() < deadline => sleep(Duration::from_millis(50)).await,

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use plimsoll_proto::Cluster;
 use plimsoll_proto::v1::{Group, Machine, Operation, Phase};
 
+use crate::headcount::Headcounts;
 use crate::journal_format::{Applied, Record};
 
 #[derive(Default)]
@@ -14,6 +15,7 @@ pub(crate) struct Book {
     pub preconditions: BTreeMap<String, String>,
     pub paused: bool,
     pub applied: Vec<Applied>,
+    pub headcounts: Headcounts,
     /// By group: its generation, and since when it has had replicas without a Machine.
     shortfalls: BTreeMap<String, (i64, i64)>,
     unseen: Vec<Unseen>,

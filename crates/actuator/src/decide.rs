@@ -5,18 +5,16 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use plimsoll_proto::rules::Ledger;
 use plimsoll_proto::v1::{Decision, Plan, Reason, Refusal, Verdict};
 use tokio::sync::watch;
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::admit::Source;
-use crate::api::live::Live;
 use crate::engine::Engine;
+use crate::look;
 use crate::notice::{Call, Notice};
 use crate::report::trace::Round;
 use crate::shared::Answer;
-use crate::takeover::live_groups;
 use crate::term::Term;
 use crate::view::News;
 use crate::work::sweep::Unneeded;
@@ -229,9 +227,7 @@ impl Decider<'_> {
         if plan == Plan::default() {
             return Some(Vec::new());
         }
-        if !plan.resizes.is_empty() {
-            look_for_growth_by_others(self.term).await;
-        }
+        look::before_growth(self.term, &plan).await;
         let source = Source {
             name: call.name(),
             from_operator: false,
@@ -250,34 +246,5 @@ impl Decider<'_> {
     fn set_unneeded(&self, nodes: BTreeSet<String>) {
         self.unneeded
             .send_if_modified(|known| known.replace(nodes) != *known);
-    }
-}
-
-/// Under a limit, holds planning until the snapshot shows any increase that a late watch has kept
-/// from it. Others' writes are outside the promise, so a look that fails stops nothing.
-async fn look_for_growth_by_others(term: &Term) {
-    let view = &term.shared().view;
-    if view
-        .cluster()
-        .limits()
-        .ranges()
-        .iter()
-        .all(|(_, range)| range.max.is_none())
-    {
-        return;
-    }
-    let Ok(Ok(groups)) = timeout(Duration::from_secs(2), live_groups(term)).await else {
-        return;
-    };
-    let (mut book, cluster) = (term.book.lock(), view.cluster());
-    let operations = book.operations.clone();
-    let ledger = Ledger::new(&cluster, &operations);
-    for (group, live) in groups {
-        if ledger
-            .account(&group.id)
-            .is_some_and(|account| live.replicas() > Some(account.most))
-        {
-            book.expect_generation(&group, live.generation());
-        }
     }
 }

@@ -1,6 +1,7 @@
 //! The three services, whole, in the words of [`crate::world`].
 
 mod apis;
+mod ceiling;
 mod engines;
 mod new_nodes;
 mod openshift;

@@ -1,0 +1,71 @@
+//! The live look before an increase under a limit, for capacity that late watches hide.
+
+use std::time::Duration;
+
+use futures::future::join;
+use futures::{StreamExt, stream};
+use plimsoll_proto::Cluster;
+use plimsoll_proto::rules::Ledger;
+use plimsoll_proto::v1::{Group, Plan};
+use tokio::time::timeout;
+
+use crate::api::live::Live;
+use crate::takeover::live_groups;
+use crate::term::Term;
+
+const PATIENCE: Duration = Duration::from_secs(2);
+const LISTS_AT_ONCE: usize = 8;
+
+pub(crate) fn could_pass_a_limit(cluster: &Cluster, plan: &Plan) -> bool {
+    let limits = cluster.limits().ranges();
+    plan.resizes.iter().any(|step| step.to > step.from)
+        && limits.iter().any(|(_, range)| range.max.is_some())
+}
+
+pub(crate) async fn before_growth(term: &Term, plan: &Plan) {
+    let is_needed = could_pass_a_limit(&term.shared().view.cluster(), plan);
+    if is_needed && term.not_current().is_none() {
+        let looks = join(for_growth_by_others(term), for_uncounted_machines(term));
+        let _ = timeout(PATIENCE, looks).await;
+    }
+}
+
+/// Holds planning until the snapshot shows any increase that it lacks. Others' writes are outside
+/// the promise, so a look that fails stops nothing.
+async fn for_growth_by_others(term: &Term) {
+    let Ok(groups) = live_groups(term).await else {
+        return;
+    };
+    let (mut book, cluster) = (term.book.lock(), term.shared().view.cluster());
+    let operations = book.operations.clone();
+    let ledger = Ledger::new(&cluster, &operations);
+    for (group, live) in groups {
+        if ledger
+            .account(&group.id)
+            .is_some_and(|account| live.replicas() > Some(account.most))
+        {
+            book.expect_generation(&group, live.generation());
+        }
+    }
+}
+
+/// Lists the Machines of each group in doubt. One whose list fails stays in doubt.
+async fn for_uncounted_machines(term: &Term) {
+    let view = &term.shared().view;
+    let groups: Vec<Group> = {
+        let (mut book, cluster) = (term.book.lock(), view.cluster());
+        let doubts = book.headcounts.doubts(&cluster).into_iter();
+        doubts
+            .filter_map(|doubt| cluster.groups().get(&doubt.group).cloned())
+            .collect()
+    };
+    let compare = |group: Group| async move {
+        if let Ok(members) = term.api.members(&group).await {
+            let (mut book, cluster) = (term.book.lock(), view.cluster());
+            book.headcounts.compare(&cluster, &group, &members.machines);
+        }
+    };
+    stream::iter(groups)
+        .for_each_concurrent(LISTS_AT_ONCE, compare)
+        .await;
+}
