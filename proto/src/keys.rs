@@ -1,5 +1,7 @@
 //! Keys that more than one service reads or writes, and what their values mean.
 
+use std::collections::BTreeSet;
+
 use crate::v1::{DeleteMark, MachineApi, Node, SafeToEvict};
 
 /// The taint on a node that is being removed. Load balancers and kube-proxy know this key.
@@ -72,12 +74,21 @@ pub fn is_updating<'a>(annotation: impl Fn(&str) -> Option<&'a str>) -> bool {
 impl MachineApi {
     /// Who marked the Machine with these annotations.
     pub fn mark<'a>(&self, annotation: impl Fn(&str) -> Option<&'a str>) -> DeleteMark {
+        self.marks(annotation).last().copied().unwrap_or_default()
+    }
+
+    /// Who else marked it, and is outweighed by [`Self::mark`].
+    pub fn outweighed_mark<'a>(&self, annotation: impl Fn(&str) -> Option<&'a str>) -> DeleteMark {
+        let mut marks = self.marks(annotation).into_iter();
+        marks.nth_back(1).unwrap_or_default()
+    }
+
+    fn marks<'a>(&self, annotation: impl Fn(&str) -> Option<&'a str>) -> BTreeSet<DeleteMark> {
         let values = self
             .delete_mark_keys
             .iter()
             .filter_map(|key| annotation(key));
-        let marks = values.map(|value| self.mark_author(value));
-        marks.max().unwrap_or(DeleteMark::Unspecified)
+        values.map(|value| self.mark_author(value)).collect()
     }
 
     /// Who wrote this value under a delete mark key.
@@ -168,8 +179,13 @@ mod tests {
             delete_mark_keys: vec!["old".into(), "new".into()],
             ..MachineApi::default()
         };
-        let mark = api.mark(|key| Some(if key == "old" { "yes" } else { "plimsoll:1" }));
-        assert_eq!(mark, DeleteMark::Person);
+        let both = |key: &str| Some(if key == "old" { "yes" } else { "plimsoll:1" });
+        assert_eq!(api.mark(both), DeleteMark::Person);
+        assert_eq!(api.outweighed_mark(both), DeleteMark::Plimsoll);
+        assert_eq!(
+            api.outweighed_mark(|_| Some("yes")),
+            DeleteMark::Unspecified
+        );
         assert_eq!(api.mark(|_| Some("")), DeleteMark::Unspecified);
     }
 }

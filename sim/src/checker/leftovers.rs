@@ -163,18 +163,7 @@ impl Judge {
 
     pub(super) fn require_no_leftovers(&mut self) {
         for object in self.signed() {
-            // Beside a person's mark, Cluster Autoscaler's changes nothing.
-            let marks = || {
-                self.flavor
-                    .marks()
-                    .iter()
-                    .filter_map(|key| object.annotation(key))
-            };
-            let is_doomed = marks().any(|value| !is_autoscalers_mark(value));
-            for (sign, value) in signs(&object) {
-                if is_doomed && is_go_time(value) {
-                    continue;
-                }
+            for sign in signs(&object).into_keys() {
                 if self.ownership.get(&(object.uid().into(), sign.clone()))
                     == Some(&Duty::MustRemove)
                 {

@@ -54,12 +54,13 @@ pub(crate) fn leftovers(cluster: &Cluster, operations: &[Operation]) -> Vec<Chor
         |machine: &Machine| !machine.deleting && operations.iter().all(|x| x.machine != machine.id);
     let mut chores = BTreeSet::new();
     for machine in cluster.machines().values() {
-        let marked = match machine.mark() {
+        let is_ours_to_clear = |mark| match mark {
             DeleteMark::Plimsoll => cluster.group_of(machine).is_some(),
             DeleteMark::ClusterAutoscaler => is_autoscaled(machine),
             _ => false,
         };
-        if marked && is_free(machine) {
+        let marks = [machine.mark(), machine.outweighed_mark()];
+        if marks.into_iter().any(is_ours_to_clear) && is_free(machine) {
             chores.insert(Chore::Release {
                 machine: machine.id.clone(),
                 node: machine.node.clone(),

@@ -91,6 +91,8 @@ fn record(metadata: Meta, spec: MachineSpec, node: String, api: &Api) -> Machine
         id: GroupKind::Pool.id(&key(&metadata.namespace, name)),
         uid: String::new(),
     });
+    let described = api.describe(GroupKind::Set);
+    let annotation = |key: &str| metadata.annotation(key);
     MachineRecord {
         api: api.clone(),
         parent: Parent::of(&metadata, GroupKind::Set)
@@ -104,10 +106,8 @@ fn record(metadata: Meta, spec: MachineSpec, node: String, api: &Api) -> Machine
             node,
             created_unix_ms: metadata.created_ms(),
             deleting: metadata.is_deleting(),
-            mark: api
-                .describe(GroupKind::Set)
-                .mark(|key| metadata.annotation(key))
-                .into(),
+            mark: described.mark(annotation).into(),
+            outweighed_mark: described.outweighed_mark(annotation).into(),
             uid: metadata.uid,
             ..Machine::default()
         },
