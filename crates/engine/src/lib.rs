@@ -8,6 +8,7 @@
 mod answer;
 mod backoff;
 mod down;
+mod drains;
 mod memory;
 mod pack;
 mod place;

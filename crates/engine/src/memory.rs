@@ -25,6 +25,9 @@ pub struct Memory {
     /// Machines whose removal failed, by the digest of their id.
     #[prost(btree_map = "fixed64, message", tag = "3")]
     pub setbacks: BTreeMap<u64, Setback>,
+    /// The latest drains of underused nodes.
+    #[prost(message, repeated, tag = "4")]
+    pub drains: Vec<Drain>,
 }
 
 /// Times are in Unix milliseconds.
@@ -91,6 +94,29 @@ pub struct Setback {
     pub failures: u32,
 }
 
+#[derive(Clone, PartialEq, Message)]
+pub struct Drain {
+    /// The digest of its operation's id.
+    #[prost(fixed64, tag = "1")]
+    pub operation: u64,
+    /// A digest of the shapes of the node's pods, with their numbers.
+    #[prost(fixed64, tag = "2")]
+    pub load: u64,
+    /// Those shapes, sorted.
+    #[prost(fixed64, repeated, tag = "3")]
+    pub shapes: Vec<u64>,
+    /// How many pods the cluster had, without those that belong to a node.
+    #[prost(uint64, tag = "4")]
+    pub cluster_pods: u64,
+    #[prost(int64, tag = "5")]
+    pub began_at: i64,
+    #[prost(int64, optional, tag = "6")]
+    pub ended_at: Option<i64>,
+    /// Whether a node had to be bought for one of its pods.
+    #[prost(bool, tag = "7")]
+    pub was_undone: bool,
+}
+
 pub fn digest(bytes: impl AsRef<[u8]>) -> u64 {
     xxh3_64(bytes.as_ref())
 }
@@ -140,6 +166,7 @@ impl Memory {
         if self.unneeded_since.is_empty() {
             halve(&mut self.groups);
             halve(&mut self.setbacks);
+            self.drains.clear();
         }
         halve(&mut self.unneeded_since);
     }

@@ -52,6 +52,10 @@ impl<'a> Round<'a> {
                 round.read_outcome(outcome);
             }
             round.read_machines();
+            let (operations, outcomes) = (round.operations, &situation.outcomes);
+            round
+                .memory
+                .note_drains(cluster, operations, outcomes, round.now);
             decide(&mut round);
         }
         round.answer.finish(round.memory.write(cluster))

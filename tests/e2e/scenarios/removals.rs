@@ -1,7 +1,7 @@
 //! Removals that went wrong for users of Cluster Autoscaler.
 
 use plimsoll_proto::keys::CANDIDATE_TAINT;
-use plimsoll_sim::{Ambush, Faults, Flavor, Outcome, View};
+use plimsoll_sim::{Ambush, Faults, Flavor, Outcome, View, manifest::Workload};
 use serde_json::json;
 
 use super::{big_pods, group, idle, small_pod};
@@ -203,4 +203,25 @@ async fn the_last_node_goes_with_an_explicit_zero() {
         );
         world.finish().await;
     }
+}
+
+/// On paper the small pod moves to `b`. The scheduler prefers the emptier node of `a`, which then
+/// has no room for the pod that needs `a`.
+#[tokio::test(start_paused = true)]
+async fn a_drain_that_the_scheduler_defeats_is_not_repeated_for_ever() {
+    let mut world = World::in_memory(Flavor::MachineApi).await;
+    let nodes = world.add_group(group("a", 2, 1, 5)).await;
+    world.add_group(group("b", 1, 1, 1)).await;
+    let pods = |name, count, cpu| Workload::new(name, count).cpu(cpu).memory("64Mi");
+    world.run(pods("fixed", 1, "2900m").pool("b"), 1).await;
+    world.run_on(&nodes[0], pods("any", 1, "1")).await;
+    for (node, name) in nodes.iter().zip(["tied-0", "tied-1"]) {
+        world.run_on(node, pods(name, 1, "1600m").pool("a")).await;
+    }
+    world.start(&[BRISK, &["--scale-down-utilization-threshold=0.7"]].concat());
+    tokio::time::sleep(30 * MINUTE).await;
+    let resizes = world.memory().resizes();
+    assert!((4..=8).contains(&resizes.len()), "{resizes:?}");
+    world.expect_steady(&[("a", 2)], 60 * MINUTE).await;
+    world.finish().await;
 }

@@ -7,6 +7,7 @@ use plimsoll_proto::words;
 use super::candidate::{Candidate, Grounds};
 use super::explain_member;
 use super::usage::{Gauge, Usage};
+use crate::drains::Lessons;
 use crate::memory::digest;
 use crate::round::Round;
 use crate::scene::is_reopening;
@@ -20,12 +21,14 @@ pub fn candidates<'r: 'a, 'a>(
 ) -> Vec<Candidate<'a>> {
     let mut candidates = Vec::new();
     let mut gauge = Gauge::new(round.cluster, round.now);
+    let lessons = Lessons::new(round.cluster, &round.memory);
     for (group, view) in survey.groups.iter().enumerate() {
         let held = group_veto(ledger, view);
         let account = ledger.open_account(view.group);
         let mut screen = Screen {
             round: &mut *round,
             gauge: &mut gauge,
+            lessons: &lessons,
             survey,
             group,
             above_max: account.is_ok_and(|(bounds, account)| account.least > bounds.max),
@@ -81,6 +84,7 @@ fn group_veto(ledger: &Ledger, view: &GroupView) -> Option<Veto> {
 struct Screen<'s, 'r, 'a> {
     round: &'s mut Round<'r>,
     gauge: &'s mut Gauge<'r>,
+    lessons: &'s Lessons,
     survey: &'a Survey<'a>,
     group: usize,
     above_max: bool,
@@ -121,6 +125,9 @@ impl<'r: 'a, 'a> Screen<'_, 'r, 'a> {
             Grounds::Failed | Grounds::NeverJoined => Vec::new(),
             _ => rules::pods_to_evict(cluster, &member.machine.node, now)?,
         };
+        if grounds == Grounds::Idle && !pods.is_empty() && !self.above_max {
+            self.lessons.veto(cluster, &member.machine.node)?;
+        }
         let key =
             digest(&member.machine.id) ^ member.node.map_or(0, |x| digest(&x.uid).rotate_left(1));
         let since = self.round.memory.unneeded_since.get(&key);

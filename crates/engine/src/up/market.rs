@@ -2,7 +2,7 @@
 
 use plimsoll_proto::Cluster;
 use plimsoll_proto::rules::{Headroom, Ledger};
-use plimsoll_proto::v1::{Group, Reason, ReasonCode, Resize};
+use plimsoll_proto::v1::{Group, Pod, Reason, ReasonCode, Resize};
 
 use super::{balance, expander};
 use crate::answer::{Answer, count};
@@ -179,8 +179,9 @@ impl<'a> Market<'a> {
         Suitability((0..self.offers.len()).map(row).collect())
     }
 
-    /// Notes which pods the new nodes are for.
-    pub fn note_pods(&mut self, scene: &Scene, packer: &Packer) {
+    /// Notes which pods the new nodes are for, and gives those.
+    pub fn note_pods<'p>(&mut self, scene: &Scene, packer: &Packer<'p>) -> Vec<&'p Pod> {
+        let mut bought_for = Vec::new();
         for demand in &packer.demands {
             for (pod, host) in demand.pods.iter().zip(&demand.homes) {
                 if let Origin::Planned(group) = scene.origins[*host] {
@@ -189,9 +190,11 @@ impl<'a> Market<'a> {
                     if offer.named_pods.len() < NAMED_PODS {
                         offer.named_pods.push(pod.id.clone());
                     }
+                    bought_for.push(*pod);
                 }
             }
         }
+        bought_for
     }
 
     pub fn note_rivals(&mut self, winner: usize, bidders: impl Iterator<Item = usize>) {

@@ -87,7 +87,8 @@ fn plan<'a>(round: &mut Round<'a>, waiting: &[&'a Pod], must_grow: bool) {
         let promised = scene.open_hosts(false);
         packer.fill_promised(&mut scene.world, &promised);
         auction::hold(&mut market, &mut scene, &mut packer, &suits);
-        market.note_pods(&scene, &packer);
+        let bought_for = market.note_pods(&scene, &packer);
+        round.memory.note_purchase(round.cluster, &bought_for);
         explainer.pods(&mut round.answer, &market, &mut scene, &packer, &suits);
     }
     let unseen = demands

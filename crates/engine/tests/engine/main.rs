@@ -2,6 +2,7 @@
 //! The expected outcomes are model-labelled.
 
 mod contract;
+mod drains;
 mod failures;
 mod filters;
 mod growth;

@@ -1,0 +1,123 @@
+//! Learns from drains that were undone by a purchase.
+//!
+//! A node's pods may fit elsewhere on paper, while the scheduler places them otherwise and leaves one
+//! pending. The node bought for it is then as good a candidate as the last, and so on for ever.
+
+use std::cell::LazyCell;
+
+use plimsoll_proto::Cluster;
+use plimsoll_proto::rules::Veto;
+use plimsoll_proto::v1::{Operation, Outcome, Pod, Reason, ReasonCode, RemovalCause};
+
+use crate::memory::{Drain, Memory, digest};
+use crate::survey::belongs_to_node;
+
+const MOST_DRAINS: usize = 64;
+const MOST_SHAPES: usize = 128;
+const MEMORY_MS: i64 = 24 * 3_600_000;
+
+impl Memory {
+    pub fn note_drains(
+        &mut self,
+        cluster: &Cluster,
+        operations: &[Operation],
+        outcomes: &[Outcome],
+        now: i64,
+    ) {
+        let pods = LazyCell::new(|| workload_pods(cluster));
+        let consolidations = operations
+            .iter()
+            .filter(|operation| operation.cause() == RemovalCause::Underutilized);
+        for operation in consolidations.take(MOST_DRAINS / 2) {
+            let key = digest(&operation.id);
+            if self.drains.iter().all(|drain| drain.operation != key) {
+                let (load, shapes) = load_of(cluster, &operation.node);
+                self.drains.push(Drain {
+                    operation: key,
+                    load,
+                    shapes,
+                    cluster_pods: *pods,
+                    began_at: operation.started_unix_ms,
+                    ..Drain::default()
+                });
+            }
+        }
+        for drain in self.drains.iter_mut().filter(|x| x.ended_at.is_none()) {
+            let is_this = |operation: &Operation| digest(&operation.id) == drain.operation;
+            if !operations.iter().any(is_this) {
+                // A restart forgets the outcomes.
+                let outcome = outcomes.iter().find(|x| x.operation.iter().any(is_this));
+                drain.ended_at = Some(outcome.map_or(drain.began_at, |x| x.ended_unix_ms));
+            }
+        }
+        self.drains
+            .retain(|drain| drain.ended_at.is_none() || now < drain.forgotten_at());
+        if self.drains.len() > MOST_DRAINS {
+            let worth = |x: &Drain| (x.ended_at.is_none(), x.was_undone, x.began_at);
+            self.drains.sort_by_key(worth);
+            self.drains.drain(..self.drains.len() - MOST_DRAINS);
+        }
+    }
+
+    /// Blames the drains that evicted the pods for which nodes are bought, unless demand has grown.
+    pub fn note_purchase(&mut self, cluster: &Cluster, bought_for: &[&Pod]) {
+        let pods = LazyCell::new(|| workload_pods(cluster));
+        for drain in self.drains.iter_mut().filter(|drain| !drain.was_undone) {
+            let is_replacement = |pod: &&Pod| {
+                drain.ended_at.is_none_or(|end| pod.created_unix_ms <= end)
+                    && drain.shapes.binary_search(&pod.shape).is_ok()
+            };
+            drain.was_undone = bought_for.iter().any(is_replacement) && *pods <= drain.cluster_pods;
+        }
+    }
+}
+
+impl Drain {
+    fn forgotten_at(&self) -> i64 {
+        self.began_at.saturating_add(MEMORY_MS)
+    }
+}
+
+/// The drains that were undone while the cluster had no more pods than now.
+pub struct Lessons(Vec<Drain>);
+
+impl Lessons {
+    pub fn new(cluster: &Cluster, memory: &Memory) -> Self {
+        let pods = LazyCell::new(|| workload_pods(cluster));
+        let applies = |drain: &&Drain| drain.was_undone && drain.cluster_pods <= *pods;
+        Self(memory.drains.iter().filter(applies).cloned().collect())
+    }
+
+    /// Once may be chance, such as a node that failed meanwhile. Twice keeps the node.
+    pub fn veto(&self, cluster: &Cluster, node: &str) -> Result<(), Veto> {
+        let load = LazyCell::new(|| load_of(cluster, node).0);
+        let alike = self.0.iter().filter(|drain| drain.load == *load);
+        let mut ends: Vec<i64> = alike.map(Drain::forgotten_at).collect();
+        ends.sort_unstable();
+        let [.., until, _] = ends[..] else {
+            return Ok(());
+        };
+        let message = "its pods may fit elsewhere, but twice a node with such pods was drained, \
+                       and the scheduler left one pending until a node was added";
+        let remedy = "It is judged again sooner if the cluster has fewer pods.";
+        let reason = Reason::new(ReasonCode::NoRoomElsewhere, message).with_remedy(remedy);
+        Err(reason.until(until).into())
+    }
+}
+
+/// A digest of what a node runs, and the sorted shapes in it.
+fn load_of(cluster: &Cluster, node: &str) -> (u64, Vec<u64>) {
+    let pods = cluster.pods_on(node);
+    let pods = pods.filter(|pod| !belongs_to_node(cluster, pod));
+    let mut shapes: Vec<u64> = pods.map(|pod| pod.shape).collect();
+    shapes.sort_unstable();
+    let bytes: Vec<u8> = shapes.iter().flat_map(|id| id.to_le_bytes()).collect();
+    shapes.dedup();
+    shapes.truncate(MOST_SHAPES);
+    (digest(bytes), shapes)
+}
+
+fn workload_pods(cluster: &Cluster) -> u64 {
+    let counts = |pod: &&Pod| pod.gone_by_unix_ms.is_none() && !belongs_to_node(cluster, pod);
+    cluster.pods().filter(counts).count() as u64
+}

@@ -1,0 +1,89 @@
+//! Drains after which a node had to be bought.
+
+use plimsoll_proto::v1::*;
+
+use crate::lab::*;
+use crate::shapes::*;
+
+/// The pod of `a-1` has room on `a-0`.
+fn two_nodes() -> Lab {
+    let mut lab = Lab::new().group("a", 2, 1..=5, S);
+    lab.run("a-0", &pod(2500).app("steady"));
+    lab.run("a-1", &pod(1000).app("mover"));
+    lab
+}
+
+/// Drains the underused node. Its pod then finds `a-0` closed, and gets a new node.
+fn drain_and_buy(lab: &mut Lab, meanwhile: impl FnOnce(&mut Lab)) {
+    lab.wait(10 * MINUTE);
+    let decision = lab.down_later();
+    let [machine] = decision.removed()[..] else {
+        panic!("no removal in {decision:#?}");
+    };
+    let operation = Operation {
+        id: machine.into(),
+        cause: RemovalCause::Underutilized.into(),
+        started_unix_ms: lab.now(),
+        ..lab.removal(machine)
+    };
+    lab.situation.operations = vec![operation];
+    lab.down();
+    lab.situation.operations.clear();
+    lab.land(&decision);
+    meanwhile(lab);
+    lab.node("a-0").cordoned = true;
+    let purchase = lab.up();
+    assert_eq!(purchase.resizes(), ["a=2"]);
+    lab.land(&purchase);
+    lab.join_all();
+    lab.schedule();
+    lab.node("a-0").cordoned = false;
+    lab.wait(20 * MINUTE);
+}
+
+fn undone_twice() -> Lab {
+    let mut lab = two_nodes();
+    drain_and_buy(&mut lab, |_| {});
+    drain_and_buy(&mut lab, |_| {});
+    lab
+}
+
+#[test]
+fn a_drain_that_was_undone_twice_is_not_tried_again_for_a_day() {
+    let mut lab = undone_twice();
+    let decision = lab.down_later();
+    assert_eq!(decision.unneeded_nodes, NOTHING);
+    assert_eq!(decision.code("a-3"), ReasonCode::NoRoomElsewhere);
+    let until = decision.reason("a-3").until_unix_ms.unwrap();
+    assert!((22 * HOUR..24 * HOUR).contains(&(until - lab.now())));
+    lab.wait(until - lab.now());
+    assert_eq!(lab.down_later().removed(), ["a-3"]);
+}
+
+#[test]
+fn it_is_tried_again_when_pods_have_gone_or_the_node_runs_others() {
+    let mut fewer = undone_twice();
+    fewer.snapshot.pods.remove(0);
+    fewer.node("a-0").scale_down_disabled = true;
+    assert_eq!(fewer.down_later().removed(), ["a-3"]);
+
+    let mut others = undone_twice();
+    others.run("a-3", &pod(100));
+    assert_eq!(others.down_later().removed(), ["a-3"]);
+}
+
+#[test]
+fn a_group_above_its_maximum_still_shrinks() {
+    let mut lab = undone_twice();
+    lab.spec("a").bounds = Some(Bounds { min: 1, max: 1 });
+    assert_eq!(lab.down_later().removed(), ["a-3"]);
+}
+
+#[test]
+fn a_purchase_for_new_demand_blames_no_drain() {
+    let mut lab = two_nodes();
+    for _ in 0..2 {
+        drain_and_buy(&mut lab, |lab| _ = lab.run("a-0", &pod(100)));
+    }
+    assert_eq!(lab.down_later().removed(), ["a-3"]);
+}
