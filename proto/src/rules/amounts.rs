@@ -142,3 +142,20 @@ pub(super) fn with_declared(group: &Group, mut size: Amounts) -> Option<Amounts>
     }
     (size.cpu_millis > 0 && size.memory_bytes > 0).then_some(size)
 }
+
+/// What a machine of this group counts as until its node tells. `largest`, of all nodes and groups,
+/// stands in for an unknown size, and for the number of GPUs of a type that a label announces.
+pub(super) fn assumed_size(group: &Group, known: &Option<Amounts>, largest: &Amounts) -> Amounts {
+    let mut size = known.clone().unwrap_or_else(|| {
+        let declared = (group.template.as_ref())
+            .map(|x| Amounts::of(&x.capacity, gpu_count(&x.capacity), &x.labels));
+        Amounts {
+            gpus: declared.unwrap_or_default().gpus,
+            ..*largest
+        }
+    });
+    for (kind, count) in size.gpus.iter_mut().filter(|(_, count)| **count == 0) {
+        *count = largest.gpus.get(kind).map_or(1, |most| 1.max(*most));
+    }
+    size
+}

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::amounts::with_declared;
+use super::amounts::{assumed_size, with_declared};
 use super::ledger_reasons::{at_bound, below_minimum, limit_reached, unknown_size};
 use super::{Amounts, Fleet, Veto};
 use crate::v1::{Bounds, Group, Machine, Operation, Phase, Range, Reason, ReasonCode};
@@ -99,35 +99,35 @@ impl<'a> Ledger<'a> {
     /// `sizes` are those of the fleet's nodes.
     fn count(&mut self, fleet: &Fleet, sizes: Vec<Amounts>) {
         let cluster = self.cluster;
-        // Stands in for a machine of unknown size.
         let mut largest = Amounts {
             nodes: 1,
             ..Amounts::default()
         };
+        let declared = self.accounts.values().filter_map(|x| x.node_size.as_ref());
+        for size in sizes.iter().chain(declared) {
+            largest.raise_to(size);
+        }
+        let groups = cluster.groups().values().zip(self.accounts.values());
+        let assumed: BTreeMap<&str, Amounts> = groups
+            .map(|(group, x)| (&*group.id, assumed_size(group, &x.node_size, &largest)))
+            .collect();
+        largest.gpus.clear();
         for (&(node, machine), mut size) in fleet.nodes.iter().zip(sizes) {
             // A removed node can outlive its Machine in the snapshot, if the watch of nodes is late.
             let is_going = machine.map_or(node.is_closed(), |x| x.deleting || self.is_leaving(x));
             if !is_going {
                 self.staying.add(&size, 1);
             }
-            let expected =
-                machine.and_then(|machine| self.account(&machine.group)?.node_size.as_ref());
-            if let Some(expected) = expected.filter(|_| size.gpus.values().all(|count| *count == 0))
+            if size.gpus.values().all(|count| *count == 0)
+                && let Some(expected) = machine.and_then(|x| assumed.get(&*x.group))
             {
                 size.gpus.clone_from(&expected.gpus);
             }
             self.promised.add(&size, 1);
-            size.gpus.clear();
-            largest.raise_to(&size);
         }
-        for size in self.accounts.values().filter_map(|x| x.node_size.as_ref()) {
-            largest.cpu_millis = largest.cpu_millis.max(size.cpu_millis);
-            largest.memory_bytes = largest.memory_bytes.max(size.memory_bytes);
-        }
+        let size_in = |group: &str| assumed.get(group).unwrap_or(&largest);
         for machine in fleet.without_a_node() {
-            let account = self.accounts.get(machine.group.as_str());
-            let size = account.and_then(|x| x.node_size.as_ref());
-            self.promised.add(size.unwrap_or(&largest), 1);
+            self.promised.add(size_in(&machine.group), 1);
         }
         for (group, account) in cluster.groups().values().zip(self.accounts.values()) {
             let (most, alive) = (i64::from(account.most), i64::from(account.alive));
@@ -139,9 +139,7 @@ impl<'a> Ledger<'a> {
                 _ => (most - alive)
                     .max(i64::from(account.raised) - alive + i64::from(account.released)),
             };
-            let unbuilt = unbuilt.max(0);
-            self.promised
-                .add(account.node_size.as_ref().unwrap_or(&largest), unbuilt);
+            self.promised.add(size_in(&group.id), unbuilt.max(0));
         }
     }
 

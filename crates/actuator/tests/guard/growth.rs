@@ -126,6 +126,26 @@ fn gpus_that_nothing_has_counted_yet_stop_growth_under_their_limit() {
 }
 
 #[test]
+fn announced_gpus_of_unknown_number_count_as_the_most_that_any_node_has() {
+    let mut scene = Scene::new(&[("a", 1, 1, 9), ("empty", 0, 0, 9)]);
+    let node = &mut scene.snapshot.nodes[0];
+    node.labels.insert(ACCELERATOR_LABEL.into(), "t4".into());
+    node.allocatable.insert("nvidia.com/gpu".into(), 2);
+    let range = Range {
+        min: 0,
+        max: Some(5),
+    };
+    scene.limits().gpus.insert("t4".into(), range);
+    scene.snapshot.groups[1].replicas = 1;
+    assert_eq!(scene.resize(&[("a", 1, 2)]), [ACCEPTED]);
+    let template = scene.snapshot.groups[1].template.get_or_insert_default();
+    template
+        .labels
+        .insert(ACCELERATOR_LABEL.into(), "t4".into());
+    assert_eq!(scene.resize(&[("a", 1, 2)]), [Ceiling]);
+}
+
+#[test]
 fn a_group_below_its_minimum_may_move_toward_it_but_not_past_its_maximum() {
     let scene = Scene::new(&[("a", 2, 6, 10)]);
     assert_eq!(
