@@ -76,7 +76,18 @@ impl Stage {
 
     /// Stops a node's kubelet, or starts it again. The pods of a stopped node never finish terminating.
     pub async fn set_node_ready(&self, name: &str, ready: bool) -> Result<(), Error> {
-        let status = cloud::ready_condition(&self.clock, if ready { "True" } else { "Unknown" });
+        let wanted = if ready { "True" } else { "Unknown" };
+        let is_so = |node: &Object| {
+            node.name() == name
+                && node
+                    .condition("Ready")
+                    .is_some_and(|x| x["status"] == wanted)
+        };
+        // Writing it again would move the time of the last transition.
+        if self.look(|view| view.nodes().any(is_so)) {
+            return Ok(());
+        }
+        let status = cloud::ready_condition(&self.clock, wanted);
         let path = format!("{}/status", Kind::NODE.path("", name));
         self.api
             .patch(&path, &json!({"status": status}))

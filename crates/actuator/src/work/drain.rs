@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures::future::join_all;
+use jiff::Timestamp;
 use plimsoll_proto::Cluster;
 use plimsoll_proto::keys::{
     self, DAEMON_SET_POD, LINGER_MS, MIRROR_POD, REMOVAL_ANNOTATION, REMOVAL_TAINT, SAFE_TO_EVICT,
 };
 use plimsoll_proto::rules::{self, Fate};
 use plimsoll_proto::v1::{DrainFacts, DrainPolicy, Group, Machine};
+use serde_json::Value;
 use tokio::time::sleep;
 
 use super::{Stop, taints};
@@ -30,6 +32,8 @@ pub(crate) struct Victim {
     node_uid: String,
     /// Whether its pods cannot be waited for.
     dead: bool,
+    /// When its node's readiness last changed, in Unix milliseconds.
+    ready_changed: i64,
     policy: DrainPolicy,
     /// By UID: the pods that the guard allowed to be evicted, and the DaemonSets' pods.
     pods: BTreeMap<String, (Fate, DrainFacts)>,
@@ -53,15 +57,14 @@ impl Victim {
                 (rules::fate(cluster, pod, now).ok()?, facts),
             ))
         });
+        let node = cluster.node_of(machine);
         Some(Self {
             operation,
             group: cluster.group_of(machine)?.clone(),
             machine: machine.clone(),
-            node_uid: cluster
-                .node_of(machine)
-                .map(|node| node.uid.clone())
-                .unwrap_or_default(),
+            node_uid: node.map(|node| node.uid.clone()).unwrap_or_default(),
             dead: rules::is_dead(cluster, machine, now),
+            ready_changed: node.map_or(0, |node| node.ready_changed_unix_ms),
             policy: *cluster.drain_policy(),
             pods: pods.collect(),
         })
@@ -132,8 +135,8 @@ impl Victim {
             || !node.has_taint(REMOVAL_TAINT)
         {
             "has been reopened by someone else"
-        } else if self.dead && !self.machine.failed && is_ready(live) {
-            "is ready again"
+        } else if self.dead && !self.machine.failed && !is_unready_since(live, self.ready_changed) {
+            "has shown signs of life"
         } else {
             return Ok(());
         };
@@ -273,9 +276,21 @@ impl Victim {
     }
 }
 
-fn is_ready(node: &Object) -> bool {
-    let holds = |kind| node.condition(kind) == Some("True");
-    holds("Ready") && !holds("DiskPressure") && !holds("NetworkUnavailable")
+/// Whether the node has been unready since then without a break. One that came back, however
+/// briefly, has pods that can be waited for.
+fn is_unready_since(node: &Object, since: i64) -> bool {
+    let is_bad = |condition: &&Value| match condition["type"].as_str() {
+        Some("Ready") => condition["status"] != "True",
+        Some("DiskPressure" | "NetworkUnavailable") => condition["status"] == "True",
+        _ => false,
+    };
+    let is_as_old = |condition: &Value| {
+        let began = condition["lastTransitionTime"].as_str();
+        let began = began.and_then(|time| time.parse::<Timestamp>().ok());
+        began.is_none_or(|time| time.as_millisecond() <= since)
+    };
+    let conditions = node.items("/status/conditions");
+    node.condition("Ready").is_none() || conditions.iter().filter(is_bad).any(is_as_old)
 }
 
 /// When a pod that is being deleted counts as gone, even if it lingers.
