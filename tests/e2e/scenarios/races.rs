@@ -137,6 +137,63 @@ async fn a_persons_mark_on_a_busy_machine_stays_and_holds_its_group() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_autoscalers_mark_beside_a_persons_is_swept() {
+    for value in [STALE_MARK, "plimsoll:forgotten"] {
+        let (mut world, busy) = two_busy(Flavor::MachineApi, group("a", 2, 2, 5)).await;
+        let keys = Flavor::MachineApi.marks();
+        let both = json!({"metadata": {"annotations": {keys[0]: value, keys[1]: "true"}}});
+        world.patch(&world.machine_path(&busy[0]), both).await;
+        world.start(BRISK);
+        world
+            .until("only the person's mark is left", MINUTE, |view| {
+                view.all_machines().all(|x| x.annotation(keys[0]).is_none())
+            })
+            .await;
+        world
+            .finish_with(&[format!("delete mark on {}", busy[0])])
+            .await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_dead_node_that_comes_back_for_a_moment_gets_its_time_again() {
+    let (mut world, busy) = two_busy(Flavor::MachineApi, group("a", 2, 1, 2)).await;
+    world.scale("load", 0).await;
+    world.stage.set_node_ready(&busy[0], false).await.unwrap();
+    world.start(&["--scale-down-unneeded-time=1h"]);
+    world
+        .until("its removal begins", 21 * MINUTE, |view| {
+            !view.leftovers().is_empty()
+        })
+        .await;
+    for ready in [true, false] {
+        world.stage.set_node_ready(&busy[0], ready).await.unwrap();
+        world.expect_steady(&[("a", 2)], SECOND).await;
+    }
+    world.expect_steady(&[("a", 2)], 19 * MINUTE).await;
+    world.expect_sizes(&[("a", 1)], 5 * MINUTE).await;
+    world.finish().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_machine_that_leaves_its_group_during_its_removal_holds_up_nothing() {
+    let (mut world, _) = two_busy(Flavor::MachineApi, group("a", 2, 1, 5)).await;
+    world.scale("load", 1).await;
+    world.start(BRISK);
+    world.expect_mark(MINUTE).await;
+    let hosts = world.hosts("load");
+    let idle = world.machines("a").into_iter().find(|x| !hosts.contains(x));
+    let orphaned = json!({"metadata": {"labels": null, "ownerReferences": null}});
+    let path = world.machine_path(&idle.unwrap());
+    world.patch(&path, orphaned).await;
+    world.expect_running("load", 1, SECOND).await;
+    tokio::time::sleep(MINUTE).await;
+    world.scale("load", 4).await;
+    world.expect_running("load", 4, MINUTE).await;
+    world.finish().await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_decrement_whose_reply_is_lost_is_not_repeated() {
     let (mut world, busy) = two_busy(Flavor::MachineApi, group("a", 3, 1, 5)).await;
     world.start(BRISK);

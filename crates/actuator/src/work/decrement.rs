@@ -6,6 +6,7 @@ use std::time::Duration;
 use futures::future::join_all;
 use plimsoll_proto::rules::{Ledger, rival_veto};
 use plimsoll_proto::v1::{DeleteMark, Group, Machine, Phase, ReasonCode};
+use plimsoll_proto::words::short_name;
 use tokio::sync::oneshot;
 use tokio::time::sleep;
 
@@ -79,6 +80,10 @@ async fn serve(term: &Term, planned: &Group, batch: &mut Vec<Ready>) -> Result<(
     let current = replicas::current(term, planned).await?;
     let (group, from) = (current.group, current.live.replicas().unwrap_or(0));
     let members = term.api.members(&group).await.map_err(Stop::from)?;
+    // Otherwise a late watch has the same removal planned and given up again and again.
+    for Ready { victim, .. } in batch.iter() {
+        (note_if_deleted(term, &group, &members, &victim.machine).await).map_err(Stop::from)?;
+    }
     // Leaving one machine out can make it a rival of the others, so look again after each.
     while let Some((index, turn)) = first_objection(&group, from, &members, &victims(batch)) {
         batch.remove(index).end(turn);
@@ -283,17 +288,38 @@ async fn conclude(
     };
     let mut gone = Vec::new();
     for machine in machines {
-        let survivor = members.find(machine).filter(|live| !live.deleting);
-        match survivor {
-            None => term.book.lock().expect_deletion(machine),
-            Some(live) => match marks::unmark(term, group, machine, Some(fence)).await {
+        let is_deleted = note_if_deleted(term, group, &members, machine).await?;
+        if !is_deleted {
+            let is_marked = (members.find(machine)).is_some_and(|x| x.mark().is_an_autoscalers());
+            match marks::unmark(term, group, machine, Some(fence)).await {
                 // Whoever may not unmark could not have marked either.
-                Err(fault) if fault.cause == Cause::Refused && !live.mark().is_an_autoscalers() => {
-                }
+                Err(fault) if fault.cause == Cause::Refused && !is_marked => {}
                 unmarked => unmarked?,
-            },
+            }
         }
-        gone.push(survivor.is_none());
+        gone.push(is_deleted);
     }
     Ok(Some(gone))
+}
+
+/// Whether the machine is deleted, in which case planning waits until the snapshot shows that. One
+/// that has only left its group would be waited for in vain.
+async fn note_if_deleted(
+    term: &Term,
+    group: &Group,
+    members: &Members,
+    machine: &Machine,
+) -> Result<bool, Fault> {
+    let is_deleted = match members.find(machine) {
+        Some(live) => live.deleting,
+        None => {
+            let machines = term.api.machines(group);
+            let live = term.api.get(&machines, short_name(&machine.id)).await?;
+            live.is_none_or(|live| live.uid() != machine.uid || live.is_deleting())
+        }
+    };
+    if is_deleted {
+        term.book.lock().expect_deletion(machine);
+    }
+    Ok(is_deleted)
 }
