@@ -182,6 +182,10 @@ async fn the_group_with_the_higher_priority_grows_first() {
         start(&mut world, json!({"expanders": ["Priority"]})).await;
         world.expect_steady(&[(low, 1), (high, 1)], MINUTE).await;
         world.prefer(&format!("10: [{low}]\n20: [{high}]")).await;
+        // One node at a time: the increases of one decision land in any order.
+        world.create(load(3)).await;
+        world.expect_running("load", 3, MINUTE).await;
+        world.delete_job("load").await;
         world.create(load(4)).await;
         world.expect_running("load", 4, MINUTE).await;
         assert_eq!(
