@@ -98,11 +98,11 @@ fn a_seed_replays_exactly() {
 }
 
 /// These reach rare states: GPUs that no driver has counted, a group of unknown size, resource
-/// minimums under a person's edit or a late watch of nodes, a last journal write that fails, and
-/// increases queued behind a decrement.
+/// minimums under a person's edit or a late watch of nodes, a last journal write that fails,
+/// increases queued behind a decrement, and a Machine that boots after its group's last node has gone.
 #[test]
 fn rare_states_are_safe() {
-    for seed in [608, 846, 2216, 3277, 3397, 3843, 6102] {
+    for seed in [608, 846, 2216, 3277, 3397, 3843, 6102, 8804] {
         if let (Err(error), _) = run::run(seed, false) {
             panic!("seed {seed}: {error:#}");
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::keys::{ACCELERATOR_LABEL, GPU_RESOURCES};
-use crate::v1::{Group, Limits, Node, Range};
+use crate::v1::{Group, Limits, Node, NodeSize, Range};
 use crate::{Cluster, Labels};
 
 /// Nodes, cores, memory and GPUs, of one node or of many.
@@ -94,6 +94,27 @@ impl Amounts {
     }
 }
 
+impl From<Amounts> for NodeSize {
+    fn from(size: Amounts) -> Self {
+        Self {
+            cpu_millis: size.cpu_millis,
+            memory_bytes: size.memory_bytes,
+            gpus: size.gpus,
+        }
+    }
+}
+
+impl From<NodeSize> for Amounts {
+    fn from(size: NodeSize) -> Self {
+        Self {
+            nodes: 1,
+            cpu_millis: size.cpu_millis,
+            memory_bytes: size.memory_bytes,
+            gpus: size.gpus,
+        }
+    }
+}
+
 impl Limits {
     /// Each limit under its name: `nodes`, `cpu`, `memory`, then `gpu/<type>`.
     pub fn ranges(&self) -> Vec<(String, Range)> {
@@ -144,15 +165,18 @@ pub(super) fn with_declared(group: &Group, mut size: Amounts) -> Option<Amounts>
 }
 
 /// What a machine of this group counts as until its node tells. `largest`, of all nodes and groups,
-/// stands in for an unknown size, and for the number of GPUs of a type that a label announces.
+/// stands in for an unknown size, unless the group's last node was larger, and for the number of GPUs
+/// of a type that a label announces.
 pub(super) fn assumed_size(group: &Group, known: &Option<Amounts>, largest: &Amounts) -> Amounts {
     let mut size = known.clone().unwrap_or_else(|| {
         let declared = (group.template.as_ref())
             .map(|x| Amounts::of(&x.capacity, gpu_count(&x.capacity), &x.labels));
-        Amounts {
+        let mut size = Amounts {
             gpus: declared.unwrap_or_default().gpus,
             ..*largest
-        }
+        };
+        size.raise_to(&group.last_node_size.clone().unwrap_or_default().into());
+        size
     });
     for (kind, count) in size.gpus.iter_mut().filter(|(_, count)| **count == 0) {
         *count = largest.gpus.get(kind).map_or(1, |most| 1.max(*most));

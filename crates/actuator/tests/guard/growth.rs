@@ -146,6 +146,25 @@ fn announced_gpus_of_unknown_number_count_as_the_most_that_any_node_has() {
 }
 
 #[test]
+fn a_replica_of_unknown_size_counts_as_its_groups_last_node_if_that_was_larger() {
+    let mut scene = Scene::new(&[("a", 1, 1, 9), ("empty", 0, 0, 9)]);
+    let each = scene.snapshot.nodes[0].capacity["cpu"];
+    scene.limits().cpu_millis = Some(Range {
+        min: 0,
+        max: Some(4 * each),
+    });
+    scene.snapshot.groups[1].replicas = 1;
+    for (cpu_millis, room) in [(each / 2, 2), (2 * each, 1)] {
+        scene.snapshot.groups[1].last_node_size = Some(NodeSize {
+            cpu_millis,
+            ..NodeSize::default()
+        });
+        assert_eq!(scene.resize(&[("a", 1, 1 + room)]), [ACCEPTED]);
+        assert_eq!(scene.resize(&[("a", 1, 2 + room)]), [Ceiling]);
+    }
+}
+
+#[test]
 fn a_group_below_its_minimum_may_move_toward_it_but_not_past_its_maximum() {
     let scene = Scene::new(&[("a", 2, 6, 10)]);
     assert_eq!(

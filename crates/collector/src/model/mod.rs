@@ -1,5 +1,6 @@
 //! Joins API objects into the snapshot, with work in proportion to each change. It does no I/O.
 
+mod departures;
 mod fleet;
 mod index;
 mod pods;

@@ -46,9 +46,9 @@ impl Store {
     }
 
     setters! {
-        set_group: Group, in groups, by |cluster, key| cluster.groups().get(key);
-        set_machine: Machine, in machines, by |cluster, key| cluster.machines().get(key);
-        set_node: Node, in nodes, by |cluster, key| cluster.nodes().get(key);
+        replace_group: Group, in groups, by |cluster, key| cluster.groups().get(key);
+        replace_machine: Machine, in machines, by |cluster, key| cluster.machines().get(key);
+        replace_node: Node, in nodes, by |cluster, key| cluster.nodes().get(key);
         set_pod: Pod, in pods, by |cluster, key| cluster.pod(key);
         set_budget: Budget, in budgets, by |cluster, key| cluster.budgets().get(key);
         set_daemon_set: DaemonSet, in daemon_sets, by |cluster, key| cluster.daemon_sets().get(key);

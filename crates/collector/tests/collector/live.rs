@@ -100,13 +100,17 @@ impl Rig {
         assert!(result.err().is_none_or(|error| error.is_race()));
     }
 
-    /// Checks that the reader has what a collector that started now would give it.
+    /// Checks that the reader has what a collector that started now would give it, but for the
+    /// sizes of nodes that have gone.
     async fn assert_current(&self, reader: &Reader) {
         let client = self.server.client("fresh");
         let fresh = read_snapshot(&Settings::default(), client.clone(), client)
             .await
             .unwrap();
-        let held = reader.cluster.snapshot();
+        let mut held = reader.cluster.snapshot();
+        for group in &mut held.groups {
+            group.last_node_size = None;
+        }
         assert_eq!(reader.stale, "");
         assert_eq!(held.pods, fresh.pods);
         assert_eq!(held.machines, fresh.machines);
@@ -182,6 +186,30 @@ async fn only_what_we_keep_is_sent_and_heartbeats_fill_the_silence() {
         reader.stream.next().await.unwrap().unwrap_err().code(),
         tonic::Code::Unavailable
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_group_keeps_the_size_of_its_last_node_whichever_object_goes_first() {
+    let set = group(MAPI, "MachineSet", "a");
+    let member = machine("m", &set).with("status: {nodeRef: {name: host}}");
+    for order in [[&member, &node("host")], [&node("host"), &member]] {
+        let objects = [set.clone(), member.clone(), node("host")];
+        let rig = Rig::new(Flavor::MachineApi.kinds(), objects);
+        let mut reader = rig.reader().await;
+        reader.read_for(SECOND).await;
+        for object in order {
+            rig.delete(object).await;
+            reader.read_for(SECOND).await;
+        }
+        rig.server.load(set.clone().with("spec: {replicas: 3}"));
+        reader.read_for(SECOND).await;
+        let group = only_group(&reader.cluster);
+        let size = group.last_node_size.as_ref().unwrap();
+        assert_eq!(
+            (group.replicas, size.cpu_millis, size.memory_bytes),
+            (3, 4000, 16 * GIB)
+        );
+    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -78,6 +78,7 @@ impl Fleet {
                 _ => sets.iter().map(|set| set.metadata.uid.clone()).collect(),
             },
             decisive_annotations: decisive.into_iter().map(observe).collect(),
+            last_node_size: None,
         };
         Some((group, faults))
     }
