@@ -80,9 +80,9 @@ impl Headcounts {
         doubts
     }
 
-    /// Ends the doubt if the snapshot counts all of these Machines. They must have been listed live
-    /// after `group` was taken from the snapshot.
-    pub fn compare(&mut self, cluster: &Cluster, group: &Group, listed: &[Machine]) {
+    /// Ends the doubt if the snapshot counts all of these Machines, and tells whether it does. They
+    /// must have been listed live after `group` was taken from the snapshot.
+    pub fn compare(&mut self, cluster: &Cluster, group: &Group, listed: &[Machine]) -> bool {
         let is_shown = |live: &Machine| {
             let seen = cluster.machines().get(&live.id);
             seen.is_some_and(|seen| seen.uid == live.uid)
@@ -90,13 +90,15 @@ impl Headcounts {
         let count = i32::try_from(listed.len()).unwrap_or(i32::MAX);
         let known = self.0.entry(group.uid.clone()).or_default();
         known.largest = known.largest.max(count);
-        if count <= group.replicas || listed.iter().all(is_shown) {
+        let is_counted = count <= group.replicas || listed.iter().all(is_shown);
+        if is_counted {
             known.counted = Some(Counted {
                 generation: group.generation,
                 replicas: group.replicas,
                 all_shown: false,
             });
         }
+        is_counted
     }
 }
 

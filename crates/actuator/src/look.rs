@@ -1,5 +1,6 @@
 //! The live look before an increase under a limit, for capacity that late watches hide.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join;
@@ -14,7 +15,8 @@ use crate::takeover::live_groups;
 use crate::term::Term;
 
 const PATIENCE: Duration = Duration::from_secs(2);
-const LISTS_AT_ONCE: usize = 8;
+/// For each list, the API server goes through every Machine in the namespace.
+const LISTS_AT_ONCE: usize = 4;
 
 pub(crate) fn could_pass_a_limit(cluster: &Cluster, plan: &Plan) -> bool {
     let limits = cluster.limits().ranges();
@@ -22,7 +24,7 @@ pub(crate) fn could_pass_a_limit(cluster: &Cluster, plan: &Plan) -> bool {
         && limits.iter().any(|(_, range)| range.max.is_some())
 }
 
-pub(crate) async fn before_growth(term: &Term, plan: &Plan) {
+pub(crate) async fn before_growth(term: &Arc<Term>, plan: &Plan) {
     let is_needed = could_pass_a_limit(&term.shared().view.cluster(), plan);
     if is_needed && term.not_current().is_none() {
         let looks = join(for_growth_by_others(term), for_uncounted_machines(term));
@@ -49,23 +51,38 @@ async fn for_growth_by_others(term: &Term) {
     }
 }
 
-/// Lists the Machines of each group in doubt. One whose list fails stays in doubt.
-async fn for_uncounted_machines(term: &Term) {
-    let view = &term.shared().view;
-    let groups: Vec<Group> = {
-        let (mut book, cluster) = (term.book.lock(), view.cluster());
-        let doubts = book.headcounts.doubts(&cluster).into_iter();
-        doubts
-            .filter_map(|doubt| cluster.groups().get(&doubt.group).cloned())
-            .collect()
-    };
-    let compare = |group: Group| async move {
-        if let Ok(members) = term.api.members(&group).await {
-            let (mut book, cluster) = (term.book.lock(), view.cluster());
-            book.headcounts.compare(&cluster, &group, &members.machines);
+/// The count goes on when its caller stops waiting: in a large cluster, one that began anew with each
+/// plan would never end.
+async fn for_uncounted_machines(term: &Arc<Term>) {
+    if let Ok(turn) = term.counting.clone().try_lock_owned() {
+        let (counter, groups) = (term.clone(), groups_in_doubt(term));
+        if groups.is_empty() {
+            return;
         }
-    };
-    stream::iter(groups)
-        .for_each_concurrent(LISTS_AT_ONCE, compare)
-        .await;
+        term.spawn(async move {
+            stream::iter(groups)
+                .for_each_concurrent(LISTS_AT_ONCE, |group| count(&counter, group))
+                .await;
+            drop(turn);
+        });
+    }
+    drop(term.counting.lock().await);
+}
+
+fn groups_in_doubt(term: &Term) -> Vec<Group> {
+    let (mut book, cluster) = (term.book.lock(), term.shared().view.cluster());
+    let doubts = book.headcounts.doubts(&cluster).into_iter();
+    doubts
+        .filter_map(|doubt| cluster.groups().get(&doubt.group).cloned())
+        .collect()
+}
+
+/// A group whose list fails stays in doubt.
+async fn count(term: &Term, group: Group) {
+    if let Ok(members) = term.api.members(&group).await {
+        let (mut book, cluster) = (term.book.lock(), term.shared().view.cluster());
+        if book.headcounts.compare(&cluster, &group, &members.machines) {
+            term.wake.notify_one();
+        }
+    }
 }

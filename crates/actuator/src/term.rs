@@ -48,6 +48,8 @@ pub(crate) struct Term {
     pub stopping: CancellationToken,
     /// Held for the length of an `Apply`, so that a duplicate waits for the first.
     pub applying: tokio::sync::Mutex<()>,
+    /// Held while the Machines of the groups in doubt are listed.
+    pub counting: Arc<tokio::sync::Mutex<()>>,
     save_failed: Notify,
     locks: Mutex<BTreeMap<String, Arc<tokio::sync::Mutex<()>>>>,
     tasks: mpsc::UnboundedSender<Task>,
@@ -73,6 +75,7 @@ impl Term {
             endings: watch::Sender::default(),
             stopping: CancellationToken::new(),
             applying: tokio::sync::Mutex::default(),
+            counting: Arc::default(),
             save_failed: Notify::new(),
             locks: Mutex::default(),
             tasks,

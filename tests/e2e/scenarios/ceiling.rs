@@ -74,3 +74,25 @@ async fn a_group_in_doubt_holds_up_no_increase_that_fits_anyway() {
         world.finish().await;
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn lists_of_machines_that_outlast_the_wait_for_them_still_end_the_doubt() {
+    let mut world = World::in_memory(Flavor::MachineApi).await;
+    for name in ["a", "b", "c", "d"] {
+        world.add_group(group(name, 1, 1, 9)).await;
+    }
+    world.run(big_pods("load", 1).pool("a"), 1).await;
+    world.start(&["--max-nodes-total=5"]);
+    world.expect_steady(&[("a", 1)], 10 * SECOND).await;
+    world.memory().link().set_faults(Faults {
+        late_reply: 1.0,
+        lateness: 8 * SECOND,
+        path: "/machines",
+        ..Faults::default()
+    });
+    world.scale("load", 2).await;
+    world.expect_sizes(&[("a", 2)], 30 * SECOND).await;
+    world.memory().link().set_faults(Faults::default());
+    world.expect_running("load", 2, MINUTE).await;
+    world.finish().await;
+}
