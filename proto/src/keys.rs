@@ -38,6 +38,10 @@ pub const REMOVAL_ANNOTATION: &str = "plimsoll.io/removal";
 pub const CORDON_ANNOTATION: &str = "plimsoll.io/cordoned";
 /// On a group or Machine: changed so that an earlier conditional write can no longer land.
 pub const EPOCH_ANNOTATION: &str = "plimsoll.io/epoch";
+/// On a MachinePool: its provider took another instance than the marked one, so it is not shrunk.
+pub const IGNORES_MARKS_ANNOTATION: &str = "plimsoll.io/ignores-delete-marks";
+/// On the Lease: Plimsoll has held it.
+pub const LED_ANNOTATION: &str = "plimsoll.io/has-led";
 /// Our delete marks are this, followed by the operation's id.
 pub const OWN_MARK_PREFIX: &str = "plimsoll:";
 

@@ -14,6 +14,7 @@ mod flavor;
 mod kind;
 pub mod manifest;
 mod mirror;
+mod neighbours;
 mod object;
 mod objects;
 pub mod resources;

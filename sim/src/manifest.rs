@@ -64,6 +64,14 @@ impl Group {
         self.with(json!({"metadata": {"annotations": {key: value}}}))
     }
 
+    /// Selects every Machine that is labelled so, as Cluster API's own examples select by cluster.
+    pub fn wide_selector(self) -> Self {
+        let selector = json!({"matchLabels": {"cluster": "lab"}});
+        let mut wide = self.with(json!({"spec": {"selector": selector, "template": {"metadata": {"labels": {"cluster": "lab"}}}}}));
+        wide.patch["spec"]["selector"]["matchLabels"]["group"] = Value::Null;
+        wide
+    }
+
     /// Merges anything else into the manifest.
     pub fn with(mut self, patch: Value) -> Self {
         self.patch = merged(self.patch, &patch);

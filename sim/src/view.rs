@@ -69,8 +69,14 @@ impl<'a> View<'a> {
         let in_group = |machine: &&Object| {
             self.group_of(machine)
                 .is_some_and(|found| found.name() == group)
+                && self.is_counted(machine)
         };
         self.all_machines().filter(in_group).collect()
+    }
+
+    fn is_counted(self, machine: &Object) -> bool {
+        self.set_of(machine)
+            .is_some_and(|set| machine.is_counted_by(set))
     }
 
     /// The names of a group's Machines. A Node that the stand-in cloud made has its Machine's name.
@@ -146,7 +152,7 @@ impl<'a> View<'a> {
     pub fn outside_nodes(self) -> Vec<&'a Object> {
         let grouped = self
             .all_machines()
-            .filter(|machine| self.group_of(machine).is_some());
+            .filter(|machine| self.group_of(machine).is_some() && self.is_counted(machine));
         // A node registers a moment before its Machine names it.
         let inside: std::collections::BTreeSet<&str> = grouped
             .map(|machine| machine.node_name().unwrap_or(machine.name()))

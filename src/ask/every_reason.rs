@@ -292,7 +292,7 @@ fn explained(world: &World, code: ReasonCode, subject: (SubjectKind, &str)) -> E
         }),
         ending: Ending::Done.into(),
         ended_unix_ms: START - MINUTE,
-        message: String::new(),
+        ..Outcome::default()
     };
     let mut situation = Situation {
         now_unix_ms: START,

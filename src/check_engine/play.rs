@@ -100,7 +100,7 @@ impl<E: Decides> Play<'_, E> {
                 operation: Some(operation),
                 ending: Ending::Done.into(),
                 ended_unix_ms: time,
-                message: String::new(),
+                ..Outcome::default()
             });
         }
         self.world.catch_up();

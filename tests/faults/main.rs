@@ -5,6 +5,7 @@
 mod dice;
 mod engine;
 mod history;
+mod neighbours;
 mod network;
 mod people;
 mod run;

@@ -45,7 +45,7 @@ pub async fn meddle(dice: &mut Dice, world: &World, stage: &Stage) -> Result<(),
     let group = stage
         .look(|view| dice.any(view.groups().cloned()))
         .expect("there is a group");
-    let (object, patch) = match dice.count(0..=10) {
+    let (object, patch) = match dice.count(0..=11) {
         0 | 1 => (
             group.clone(),
             json!({"spec": {"replicas": (group.replicas() + dice.count(0..=3)).saturating_sub(2)}}),
@@ -82,6 +82,11 @@ pub async fn meddle(dice: &mut Dice, world: &World, stage: &Stage) -> Result<(),
             let key = dice.pick(world.flavor.marks());
             let value = dice.pick(&[json!("yes"), json!(OLD_AUTOSCALERS_MARK), Value::Null]);
             (machine, json!({"metadata": {"annotations": {key: value}}}))
+        }
+        8 => {
+            let machine = any_machine(dice, stage)?;
+            let labels = json!({"group": "quarantine", "cluster": "quarantine"});
+            (machine, json!({"metadata": {"labels": labels}}))
         }
         _ => {
             let node = any_node(dice, stage)?;

@@ -20,11 +20,16 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use crate::{dice::Dice, history::History, people, seat::Seat, world::World};
+use crate::{dice::Dice, history::History, neighbours, people, seat::Seat, world::World};
 
 /// Longer than any delay in the settings, and than any request is late.
 const QUIET: Duration = Duration::from_secs(75);
 const TIME_TO_SETTLE: Duration = Duration::from_secs(900);
+
+/// How long a pod may wait for a healthy group, once the autoscaler's own troubles are over: a new
+/// leader's start, the longest backoff, a provision time for each of two groups that fail it
+/// first, and a boot.
+const TIME_TO_SERVE: Duration = Duration::from_secs(75 + 30 + 2 * 45 + 25);
 
 /// Reasons that hold only while something is about to happen.
 const PASSING: [ReasonCode; 9] = [
@@ -100,7 +105,7 @@ async fn play(mut dice: Dice, clock: Clock, history: Option<History>) -> anyhow:
             .iter()
             .map(|seat| Box::pin(seat.keep_filled(dice.fork()))),
     );
-    let trial = async {
+    let hardship = async {
         let _ = timeout(
             dice.time(60..=180),
             storm(&mut dice, &world, &server, &stage),
@@ -109,6 +114,14 @@ async fn play(mut dice: Dice, clock: Clock, history: Option<History>) -> anyhow:
         tracing::info!("the faults stop");
         calm.cancel();
         wild_engine.lock().unwrap().take();
+        besiege(&world, &checker, &stage).await;
+    };
+    let trial = async {
+        tokio::select! {
+            biased;
+            () = hardship => {}
+            never = neighbours::act(&world, &stage) => match never {},
+        }
         for group in &world.groups {
             stage.reshape(&group.name, |shape| shape.outcome = Outcome::Joins);
         }
@@ -141,10 +154,14 @@ async fn set_scene(
     }
     stage.settle().await;
     stage.hurry(false);
-    // A slow machine controller keeps a resize and its effect apart.
-    let lag = dice.pick(&[0, 0, 500, 3000]);
+    // Slow machine controllers keep a resize and its effect apart, each level by its own time.
     let watch_lag = ["MachineSet", "MachineDeployment"]
-        .map(|kind| (kind, Duration::from_millis(lag)))
+        .map(|kind| {
+            (
+                kind,
+                Duration::from_millis(dice.pick(&[0, 0, 500, 1000, 3000])),
+            )
+        })
         .into();
     cloud.set_faults(Faults {
         watch_lag,
@@ -182,6 +199,22 @@ async fn storm(dice: &mut Dice, world: &World, server: &Server, stage: &Stage) {
             );
         }
     }
+}
+
+/// The groups' own troubles go on for a while. Pods must not wait for them to end.
+async fn besiege(world: &World, checker: &Checker, stage: &Stage) {
+    if world.troubles.iter().all(|trouble| trouble.is_harmless()) {
+        return;
+    }
+    neighbours::set_outcomes(world, stage);
+    let calm_since = stage.clock.elapsed();
+    sleep(TIME_TO_SERVE).await;
+    // Of a group that declares nothing, an autoscaler may know too little to buy from it.
+    let groups = world.groups.iter().zip(&world.troubles);
+    let healthy =
+        groups.filter(|(group, trouble)| trouble.is_harmless() && group.declares_capacity);
+    let healthy: Vec<&str> = healthy.map(|(group, _)| group.name.as_str()).collect();
+    checker.require_service(&healthy, calm_since, TIME_TO_SERVE);
 }
 
 /// Waits until the cluster has been still, or has had its time, or a promise is broken.

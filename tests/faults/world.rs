@@ -8,7 +8,7 @@ use plimsoll_sim::{
 };
 use serde_json::{Value, json};
 
-use crate::dice::Dice;
+use crate::{dice::Dice, neighbours::Trouble};
 
 const UNREADY_SECONDS: u64 = 15;
 const ZONE: &str = "topology.kubernetes.io/zone";
@@ -25,6 +25,8 @@ pub struct World {
     /// Whether bounds and the ceiling are in OpenShift's resources instead of annotations and flags.
     pub uses_resources: bool,
     pub ceiling: usize,
+    /// By group.
+    pub troubles: Vec<Trouble>,
 }
 
 impl World {
@@ -57,6 +59,7 @@ impl World {
             },
             uses_resources: flavor == Flavor::MachineApi && dice.chance(40),
             ceiling: (nodes + dice.count(0..=4)).saturating_sub(1).max(2),
+            troubles: groups.iter().map(|_| Trouble::draw(dice)).collect(),
             groups,
         };
         world.set_limits(dice);
@@ -176,7 +179,11 @@ fn group(dice: &mut Dice, name: &str) -> Group {
     group.declares_capacity |= dice.chance(60);
     group.bare_set = dice.chance(25);
     group.delete_policy = dice.pick(&[None, None, Some("Oldest"), Some("Newest")]);
-    group
+    if dice.chance(40) {
+        group.wide_selector()
+    } else {
+        group
+    }
 }
 
 pub fn bounds(dice: &mut Dice) -> (usize, usize) {
@@ -227,9 +234,8 @@ fn flags(dice: &mut Dice) -> Vec<String> {
 impl std::fmt::Display for World {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         writeln!(out, "{:?} {}", self.flavor, self.flags.join(" "))?;
-        self.groups
-            .iter()
-            .try_for_each(|group| writeln!(out, "{group:?}"))?;
+        (self.groups.iter().zip(&self.troubles))
+            .try_for_each(|(group, trouble)| writeln!(out, "{group:?} {trouble:?}"))?;
         self.manifests
             .iter()
             .try_for_each(|manifest| writeln!(out, "{manifest}"))

@@ -10,6 +10,7 @@ use plimsoll_proto::words::{brief, short_name};
 use tokio::time::Instant;
 use tracing::Instrument;
 
+use crate::Mode;
 use crate::book::Book;
 use crate::guard::{self, Context};
 use crate::look;
@@ -78,6 +79,46 @@ impl Term {
             }
         }
         Some(verdicts)
+    }
+
+    /// Puts an inherited removal to the guard, and carries it on if it passes. It gets a new id:
+    /// writing that on the node fences whatever the earlier leader still has on the wire.
+    pub fn readmit(self: &Arc<Self>, inherited: &Operation) -> bool {
+        let shared = self.shared();
+        let (mut book, cluster, now) = (self.book.lock(), shared.view.cluster(), shared.now());
+        if shared.settings.mode != Mode::Act || book.paused || self.stopping.is_cancelled() {
+            return false;
+        }
+        let mut others = book.operations.clone();
+        others.retain(|other| other.id != inherited.id);
+        let step = Removal {
+            machine: inherited.machine.clone(),
+            cause: inherited.cause,
+            why: inherited.why.clone(),
+        };
+        let source = Source {
+            name: "takeover",
+            from_operator: false,
+            demand_seen: None,
+            trace: trace::resume(shared, std::slice::from_ref(inherited)),
+        };
+        if !guard::may_go_on(&cluster, &others, &step, now) {
+            return false;
+        }
+        let Some(operation) = self.start_removal(&cluster, &step, &source) else {
+            return false;
+        };
+        tracing::info!(
+            operation = operation.id,
+            machine = step.machine,
+            "going on with an inherited removal"
+        );
+        book.take(&inherited.id);
+        book.operations.push(Operation {
+            started_unix_ms: inherited.started_unix_ms,
+            ..operation
+        });
+        true
     }
 
     fn start_resize(
@@ -209,11 +250,24 @@ impl Term {
 /// The guard's verdicts, with the groups in doubt counted at their largest against an increase.
 fn review(book: &mut Book, cluster: &Cluster, plan: &Plan, context: &Context) -> Vec<Verdict> {
     // Every plan brings the headcounts up to date, so that our own next write raises no doubt.
-    let doubts = Some(book.headcounts.doubts(cluster))
+    let doubts = Some(book.headcounts.doubts(cluster, context.now))
         .filter(|_| look::could_pass_a_limit(cluster, plan))
         .unwrap_or_default();
     let operations = [&book.operations[..], &doubts].concat();
     let mut verdicts = guard::review(cluster, &operations, plan, context);
+    let departed = book.headcounts.departed(context.now).pop();
+    if let Some(group) = departed.filter(|_| look::could_pass_a_limit(cluster, plan)) {
+        let steps = plan.resizes.iter().zip(&mut verdicts);
+        for (_, verdict) in
+            steps.filter(|(step, x)| step.to > step.from && x.refusal() == Refusal::Unspecified)
+        {
+            verdict.set_refusal(Refusal::Ceiling);
+            verdict.message = format!(
+                "{} is gone, and may have left Machines that are not known yet",
+                group.name
+            );
+        }
+    }
     if let Some(doubt) = doubts.first() {
         let group = short_name(&doubt.group);
         for verdict in verdicts

@@ -1,6 +1,6 @@
 //! A term's operations in flight, and its writes that the snapshot has yet to show.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use plimsoll_proto::Cluster;
 use plimsoll_proto::v1::{Group, Machine, Operation, Phase};
@@ -13,6 +13,8 @@ pub(crate) struct Book {
     pub operations: Vec<Operation>,
     /// By operation: the group's `resourceVersion` on which a replica write may be on the wire.
     pub preconditions: BTreeMap<String, String>,
+    /// The removals whose drain has ended.
+    pub emptied: BTreeSet<String>,
     pub paused: bool,
     pub applied: Vec<Applied>,
     pub headcounts: Headcounts,
@@ -117,6 +119,7 @@ impl Book {
 
     pub fn take(&mut self, id: &str) -> Option<Operation> {
         self.preconditions.remove(id);
+        self.emptied.remove(id);
         let index = self
             .operations
             .iter()

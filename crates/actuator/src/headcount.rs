@@ -8,12 +8,21 @@ use std::collections::BTreeMap;
 use plimsoll_proto::Cluster;
 use plimsoll_proto::v1::{Group, Machine, Operation};
 
-/// By the group's UID.
+/// No watch that is still trusted is later than this.
+const DEPARTURE_MS: i64 = 5 * 60_000;
+
 #[derive(Default)]
-pub(crate) struct Headcounts(BTreeMap<String, Headcount>);
+pub(crate) struct Headcounts {
+    /// By the group's UID.
+    groups: BTreeMap<String, Headcount>,
+    /// Groups that are gone, and when that was seen. Nothing stands for their unseen Machines.
+    departed: Vec<(Group, i64)>,
+}
 
 #[derive(Default)]
 struct Headcount {
+    /// Enough of the group to list its Machines.
+    address: Option<Group>,
     /// The last time that the snapshot was known to count all of the group's Machines.
     counted: Option<Counted>,
     /// The most Machines that the group may have had since.
@@ -49,7 +58,19 @@ impl Headcount {
                 all_shown: alive as i64 >= i64::from(group.replicas),
             }),
             largest: largest(group),
+            address: None,
         }
+    }
+}
+
+fn address(group: &Group) -> Group {
+    Group {
+        uid: group.uid.clone(),
+        namespace: group.namespace.clone(),
+        name: group.name.clone(),
+        api: group.api.clone(),
+        machine_selector: group.machine_selector.clone(),
+        ..Group::default()
     }
 }
 
@@ -61,13 +82,14 @@ fn largest(group: &Group) -> i32 {
 impl Headcounts {
     /// The groups in doubt, each as an operation that makes a ledger count it at its largest. The
     /// snapshot must show our own last writes.
-    pub fn doubts(&mut self, cluster: &Cluster) -> Vec<Operation> {
-        let (mut earlier, mut doubts) = (std::mem::take(&mut self.0), Vec::new());
+    pub fn doubts(&mut self, cluster: &Cluster, now: i64) -> Vec<Operation> {
+        let (mut earlier, mut doubts) = (std::mem::take(&mut self.groups), Vec::new());
         for group in cluster.groups().values() {
             let mut known = earlier.remove(&group.uid).unwrap_or_default();
+            let address = known.address.take().unwrap_or_else(|| address(group));
             if known.counted.is_some_and(|x| x.holds_for(group)) {
                 known = Headcount::of(cluster, group);
-            } else if known.largest > 0 || group.bounds.is_some() {
+            } else {
                 known.largest = known.largest.max(largest(group));
                 doubts.push(Operation {
                     group: group.id.clone(),
@@ -75,9 +97,25 @@ impl Headcounts {
                     ..Operation::default()
                 });
             }
-            self.0.insert(group.uid.clone(), known);
+            known.address = Some(address);
+            self.groups.insert(group.uid.clone(), known);
         }
+        let gone = earlier.into_values().filter_map(|known| known.address);
+        self.departed.extend(gone.map(|group| (group, now)));
         doubts
+    }
+
+    /// The groups that are gone, and whose Machines the snapshot is not known to show.
+    pub fn departed(&mut self, now: i64) -> Vec<Group> {
+        (self.departed).retain(|(_, since)| now.saturating_sub(*since) < DEPARTURE_MS);
+        self.departed
+            .iter()
+            .map(|(group, _)| group.clone())
+            .collect()
+    }
+
+    pub fn forget_departed(&mut self, uid: &str) {
+        self.departed.retain(|(group, _)| group.uid != uid);
     }
 
     /// Ends the doubt if the snapshot counts all of these Machines, and tells whether it does. They
@@ -88,7 +126,7 @@ impl Headcounts {
             seen.is_some_and(|seen| seen.uid == live.uid)
         };
         let count = i32::try_from(listed.len()).unwrap_or(i32::MAX);
-        let known = self.0.entry(group.uid.clone()).or_default();
+        let known = self.groups.entry(group.uid.clone()).or_default();
         known.largest = known.largest.max(count);
         let is_counted = count <= group.replicas || listed.iter().all(is_shown);
         if is_counted {
@@ -144,7 +182,7 @@ mod tests {
     }
 
     fn doubt(counts: &mut Headcounts, group: Group, shown: usize) -> Option<i32> {
-        counts.doubts(&cluster(group, shown)).pop()?.from
+        counts.doubts(&cluster(group, shown), 0).pop()?.from
     }
 
     #[test]
@@ -163,6 +201,14 @@ mod tests {
         let mut counts = counted();
         assert_eq!(doubt(&mut counts, group(2, 3, 1), 1), None);
         assert_eq!(doubt(&mut counts, group(3, 1, 1), 1), Some(3));
+    }
+
+    #[test]
+    fn a_group_that_is_gone_is_remembered_for_a_while() {
+        let mut counts = counted();
+        counts.doubts(&Cluster::default(), 0);
+        assert_eq!(counts.departed(DEPARTURE_MS - 1).len(), 1);
+        assert_eq!(counts.departed(DEPARTURE_MS).len(), 0);
     }
 
     #[test]

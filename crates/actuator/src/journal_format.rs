@@ -34,6 +34,9 @@ pub(crate) struct Record {
     pub precondition: Option<String>,
     pub started_unix_ms: i64,
     pub traceparent: String,
+    /// A removal's `RemovalCause`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<i32>,
 }
 
 /// What `Apply` answered under one key.
@@ -86,6 +89,7 @@ impl Record {
             precondition,
             started_unix_ms: operation.started_unix_ms,
             traceparent: operation.traceparent.clone(),
+            cause: Some(operation.cause).filter(|cause| *cause != 0),
         }
     }
 
@@ -103,7 +107,7 @@ impl Record {
             started_unix_ms: self.started_unix_ms,
             why: "inherited from an earlier leader".into(),
             traceparent: self.traceparent.clone(),
-            ..Operation::default()
+            cause: self.cause.unwrap_or_default(),
         }
     }
 }
@@ -146,6 +150,7 @@ mod tests {
             phase: Phase::Unsettled.into(),
             from: Some(10_000),
             to: Some(10_000),
+            cause: 6,
             started_unix_ms: 2_000_000_000_000,
             traceparent: "0".repeat(55),
             ..Operation::default()

@@ -3,6 +3,7 @@
 
 use std::time::Duration;
 
+use plimsoll_proto::keys::LED_ANNOTATION;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
@@ -21,7 +22,7 @@ pub(crate) struct Lease {
     seen: Option<(Value, Instant)>,
     /// The `acquireTime` that we wrote. A process of the same name, before a restart, wrote another.
     acquired: Option<String>,
-    /// Whether the Lease existed before we took it.
+    /// Whether Plimsoll had held the Lease before we took it. Another autoscaler keeps no journal.
     pub had_holder: bool,
 }
 
@@ -115,7 +116,9 @@ impl Lease {
         });
         let mut spec = lease.data["spec"].as_object().cloned().unwrap_or_default();
         if !self.is_ours(&lease) {
-            self.had_holder |= stored.is_some();
+            self.had_holder |= lease.annotation(LED_ANNOTATION).is_some();
+            let annotations = lease.metadata.annotations.get_or_insert_default();
+            annotations.insert(LED_ANNOTATION.into(), "true".into());
             if !self.is_free(stored.as_ref()) {
                 return Ok(false);
             }

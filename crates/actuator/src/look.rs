@@ -56,10 +56,14 @@ async fn for_growth_by_others(term: &Term) {
 async fn for_uncounted_machines(term: &Arc<Term>) {
     if let Ok(turn) = term.counting.clone().try_lock_owned() {
         let (counter, groups) = (term.clone(), groups_in_doubt(term));
-        if groups.is_empty() {
+        let departed = term.book.lock().headcounts.departed(term.shared().now());
+        if groups.is_empty() && departed.is_empty() {
             return;
         }
         term.spawn(async move {
+            for group in departed {
+                count_departed(&counter, &group).await;
+            }
             stream::iter(groups)
                 .for_each_concurrent(LISTS_AT_ONCE, |group| count(&counter, group))
                 .await;
@@ -71,7 +75,10 @@ async fn for_uncounted_machines(term: &Arc<Term>) {
 
 fn groups_in_doubt(term: &Term) -> Vec<Group> {
     let (mut book, cluster) = (term.book.lock(), term.shared().view.cluster());
-    let doubts = book.headcounts.doubts(&cluster).into_iter();
+    let doubts = book
+        .headcounts
+        .doubts(&cluster, term.shared().now())
+        .into_iter();
     doubts
         .filter_map(|doubt| cluster.groups().get(&doubt.group).cloned())
         .collect()
@@ -82,6 +89,16 @@ async fn count(term: &Term, group: Group) {
     if let Ok(members) = term.api.members(&group).await {
         let (mut book, cluster) = (term.book.lock(), term.shared().view.cluster());
         if book.headcounts.compare(&cluster, &group, &members.machines) {
+            term.wake.notify_one();
+        }
+    }
+}
+
+async fn count_departed(term: &Term, group: &Group) {
+    if let Ok(listed) = term.api.selected_machines(group).await {
+        let (mut book, cluster) = (term.book.lock(), term.shared().view.cluster());
+        if (listed.iter()).all(|live| cluster.machines().contains_key(&live.id())) {
+            book.headcounts.forget_departed(&group.uid);
             term.wake.notify_one();
         }
     }

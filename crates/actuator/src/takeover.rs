@@ -10,7 +10,7 @@ use opentelemetry::context::FutureExt;
 use plimsoll_proto::Cluster;
 use plimsoll_proto::v1::{Group, Operation, Phase};
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 use tracing::Instrument;
 
 use crate::api::live::Live;
@@ -20,12 +20,12 @@ use crate::journal_format::Contents;
 use crate::memory;
 use crate::report::trace;
 use crate::term::{Task, Term};
-use crate::work::inherit;
+use crate::work::{inherit, take_up};
 
 /// How long planning waits for inherited operations. One that takes longer blocks only its own group.
 const INHERITANCE_PATIENCE: Duration = Duration::from_secs(3);
 
-/// `had_leader` tells whether the Lease shows that someone has led before.
+/// `had_leader` tells whether the Lease shows that Plimsoll has led before.
 pub(crate) async fn take_over(
     api: &Api,
     had_leader: bool,
@@ -36,7 +36,11 @@ pub(crate) async fn take_over(
     let (journal, found) = Journal::open(api).await?;
     let (contents, lost) = match found {
         Found::Intact(contents) => (contents, false),
-        Found::Missing => (Contents::default(), had_leader),
+        // Earlier releases leave no sign on the Lease, but they store the engine's memory.
+        Found::Missing => (
+            Contents::default(),
+            had_leader || !memory::load(api).await.is_empty(),
+        ),
         Found::Corrupt => (Contents::default(), true),
     };
     let term = Arc::new(Term::new(
@@ -49,6 +53,10 @@ pub(crate) async fn take_over(
     term.save().await?;
     tracing::info!(term = term.id, inherited = inherited.len(), "leading");
 
+    let is_draining = |operation: &&Operation| operation.phase() == Phase::Draining;
+    for operation in term.book.lock().operations.iter().filter(is_draining) {
+        term.spawn(take_up(term.clone(), operation.clone()));
+    }
     let mut settling = Vec::new();
     for (group, operations) in inherited {
         let (settled, ended) = oneshot::channel();
@@ -67,11 +75,21 @@ pub(crate) async fn take_over(
         api.shared.complain("takeover", fault);
         backoff.pause().await;
     }
+    term.has_caught_up.cancel();
+    let _ = timeout(INHERITANCE_PATIENCE, until_taken_up(&term)).await;
     Ok(term)
 }
 
+/// The engine would buy a node in place of one whose removal is about to be undone.
+async fn until_taken_up(term: &Term) {
+    let is_open = |x: &Operation| x.phase() == Phase::Draining && !x.id.starts_with(&term.id);
+    while term.book.lock().operations.iter().any(is_open) {
+        sleep(Duration::from_millis(20)).await;
+    }
+}
+
 /// Fills the book from the journal, and gives the operations that need a look, by group. A removal
-/// that was still draining needs none: its taint says whose it is, and the sweep lifts it.
+/// that was still draining needs none, and is in the book as it was.
 fn open_book(term: &Term, contents: Contents, lost: bool) -> Vec<(Group, Vec<Operation>)> {
     let (mut book, cluster) = (term.book.lock(), term.shared().view.cluster());
     (book.paused, book.applied) = (contents.paused, contents.applied);
@@ -86,6 +104,8 @@ fn open_book(term: &Term, contents: Contents, lost: bool) -> Vec<(Group, Vec<Ope
             book.preconditions
                 .extend(record.precondition.map(|version| (record.id, version)));
             operations.push(operation);
+        } else if operation.phase() == Phase::Draining {
+            book.operations.push(operation);
         } else {
             trace::given_up(term.shared(), &operation);
         }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
-use plimsoll_proto::v1::{Ending, Outcome};
+use plimsoll_proto::v1::{Ending, Obstacle, Outcome};
 use plimsoll_proto::words::printable;
 use tokio::sync::{Notify, OwnedMutexGuard, mpsc, watch};
 use tokio::time::sleep;
@@ -46,6 +46,8 @@ pub(crate) struct Term {
     pub endings: watch::Sender<()>,
     /// Cancelled when the process is asked to stop: drains are then undone.
     pub stopping: CancellationToken,
+    /// Cancelled once the takeover has told the book which generations the snapshot must show.
+    pub has_caught_up: CancellationToken,
     /// Held for the length of an `Apply`, so that a duplicate waits for the first.
     pub applying: tokio::sync::Mutex<()>,
     /// Held while the Machines of the groups in doubt are listed.
@@ -74,6 +76,7 @@ impl Term {
             wake: Notify::new(),
             endings: watch::Sender::default(),
             stopping: CancellationToken::new(),
+            has_caught_up: CancellationToken::new(),
             applying: tokio::sync::Mutex::default(),
             counting: Arc::default(),
             save_failed: Notify::new(),
@@ -154,11 +157,16 @@ impl Term {
 
     /// Takes an operation out of the book, and tells how it ended.
     pub async fn finish(&self, id: &str, result: Result<(), Stop>) {
-        let (ending, message) = match result {
-            Ok(()) => (Ending::Done, String::new()),
-            Err(Stop::Failed(why)) => (Ending::Failed, printable(&why)),
-            Err(Stop::Abandoned(why)) => (Ending::Abandoned, printable(&why)),
+        let (ending, obstacle, message) = match result {
+            Ok(()) => (Ending::Done, Obstacle::Unspecified, String::new()),
+            Err(Stop::Failed(why)) => (Ending::Failed, Obstacle::Unspecified, why),
+            Err(Stop::Abandoned(why)) => (Ending::Abandoned, Obstacle::Unspecified, why),
+            Err(Stop::Hindered(cause @ Obstacle::LeaderStopped, why)) => {
+                (Ending::Abandoned, cause, why)
+            }
+            Err(Stop::Hindered(obstacle, why)) => (Ending::Failed, obstacle, why),
         };
+        let message = printable(&message);
         {
             let mut book = self.book.lock();
             let Some(operation) = book.take(id) else {
@@ -183,6 +191,7 @@ impl Term {
                 ending: ending.into(),
                 ended_unix_ms: self.shared().now(),
                 message,
+                obstacle: obstacle.into(),
             };
             self.shared().tell(Notice::Ended(Arc::new(outcome.clone())));
             keep_latest(&mut self.shared().board.lock().outcomes, outcome);

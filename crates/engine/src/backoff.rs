@@ -1,9 +1,12 @@
 //! A group that fails to grow rests, for longer each time, while other groups take its pods.
 
-use plimsoll_proto::v1::{Group, HealthPolicy, Machine, Reason, ReasonCode};
+use plimsoll_proto::rules::MachineState;
+use plimsoll_proto::v1::{Ending, Group, HealthPolicy, Machine, Reason, ReasonCode};
 use plimsoll_proto::words;
 
-use crate::memory::{Backoff, GroupRecord, Memory, Unbuilt, digest};
+use crate::memory::{Backoff, GroupRecord, Memory, Setback, Unbuilt, digest};
+use crate::second_writer;
+use crate::survey::Member;
 
 const MOST_CAUSE_CHARS: usize = 160;
 const MOST_UNBUILT_BATCHES: usize = 16;
@@ -11,37 +14,73 @@ const MOST_UNBUILT_BATCHES: usize = 16;
 const SETBACK_MEMORY_MS: i64 = 3 * 3_600_000;
 
 impl Memory {
-    /// Notes a failed removal, unless it is known or long past.
-    pub fn note_setback(&mut self, machine: &str, at: i64, now: i64) {
+    /// Notes a removal that failed or was abandoned, unless it is known or long past.
+    pub fn note_setback(&mut self, machine: &str, ending: Ending, at: i64, now: i64) {
         let is_recent = |at: i64| now.saturating_sub(at) < SETBACK_MEMORY_MS;
         let key = digest(machine);
         if is_recent(at) && self.setbacks.get(&key).is_none_or(|known| known.at < at) {
             self.setbacks.retain(|_, setback| is_recent(setback.at));
             let setback = self.setbacks.entry(key).or_default();
-            (setback.at, setback.failures) = (at, setback.failures.saturating_add(1));
+            let count = match ending {
+                Ending::Failed => &mut setback.failures,
+                _ => &mut setback.abandoned,
+            };
+            (setback.at, *count) = (at, count.saturating_add(1));
+        }
+    }
+}
+
+impl Setback {
+    /// The cluster may change under a removal once by chance.
+    pub fn strikes(&self) -> u32 {
+        self.failures
+            .saturating_add(self.abandoned.saturating_sub(1))
+    }
+}
+
+impl Backoff {
+    /// The rest that follows a failure. One that comes during a rest belongs to the same attempt.
+    pub fn after(last: Option<&Self>, policy: &HealthPolicy, at: i64, cause: &str) -> Self {
+        let length_ms = match last {
+            Some(last) if at < last.until => return last.clone(),
+            Some(last)
+                if last.length_ms > 0
+                    && at.saturating_sub(last.failed_at) < policy.backoff_reset_ms =>
+            {
+                last.length_ms.saturating_mul(2).min(policy.max_backoff_ms)
+            }
+            _ => policy.initial_backoff_ms,
+        };
+        Self {
+            until: at.saturating_add(length_ms),
+            length_ms,
+            ..Self::without_rest(at, cause)
+        }
+    }
+
+    fn without_rest(at: i64, cause: &str) -> Self {
+        Self {
+            until: at,
+            failed_at: at,
+            cause: words::brief(cause, MOST_CAUSE_CHARS),
+            ..Self::default()
         }
     }
 }
 
 impl GroupRecord {
-    /// Notes a failure. One that comes during the wait belongs to the same attempt, and adds nothing.
     pub fn back_off(&mut self, policy: &HealthPolicy, at: i64, cause: &str) {
-        let length_ms = match &self.backoff {
-            Some(backoff) if at < backoff.until => return,
-            Some(backoff) if at.saturating_sub(backoff.failed_at) < policy.backoff_reset_ms => {
-                backoff
-                    .length_ms
-                    .saturating_mul(2)
-                    .min(policy.max_backoff_ms)
-            }
-            _ => policy.initial_backoff_ms,
-        };
-        self.backoff = Some(Backoff {
-            until: at.saturating_add(length_ms),
-            length_ms,
-            failed_at: at,
-            cause: words::brief(cause, MOST_CAUSE_CHARS),
-        });
+        self.backoff = Some(Backoff::after(self.backoff.as_ref(), policy, at, cause));
+    }
+
+    /// Notes a failure that may not be the group's own. It lets others go first, but does not rest.
+    pub fn falter(&mut self, at: i64, cause: &str) {
+        if self.backoff.as_ref().is_none_or(|last| last.until <= at) {
+            self.backoff = Some(Backoff {
+                length_ms: self.backoff.as_ref().map_or(0, |last| last.length_ms),
+                ..Backoff::without_rest(at, cause)
+            });
+        }
     }
 
     /// Backs off for a machine that came to nothing, once, however long the machine stays.
@@ -54,7 +93,28 @@ impl GroupRecord {
                 cause = format!("{cause} ({})", machine.error);
             }
             self.back_off(policy, now, &cause);
+            if let Some(backoff) = &mut self.backoff {
+                backoff.ordered_at.get_or_insert(machine.created_unix_ms);
+            }
         }
+    }
+
+    /// When the group last failed, if it has given no node since. Such a group is *unproven*.
+    pub fn unproven_since(
+        &mut self,
+        policy: &HealthPolicy,
+        members: &[Member],
+        now: i64,
+    ) -> Option<i64> {
+        let backoff = self.backoff.as_mut().filter(|x| !x.has_delivered)?;
+        let ordered_at = backoff.ordered_at.unwrap_or(backoff.failed_at);
+        backoff.has_delivered = (members.iter()).any(|x| {
+            x.state == MachineState::Ready
+                && x.machine.created_unix_ms >= ordered_at
+                && !self.culprits.contains(&digest(&x.machine.id))
+        });
+        let is_recent = now.saturating_sub(backoff.failed_at) < policy.backoff_reset_ms;
+        (is_recent && !backoff.has_delivered).then_some(backoff.failed_at)
     }
 
     pub fn backed_off(&self, group: &Group, now: i64) -> Option<Reason> {
@@ -65,8 +125,12 @@ impl GroupRecord {
             words::duration(backoff.length_ms),
             backoff.cause
         );
+        let remedy = match backoff.cause == second_writer::CAUSE {
+            true => second_writer::REMEDY,
+            false => "Check the group's Machines, and the cloud's quota and capacity.",
+        };
         let reason = Reason::new(ReasonCode::GroupBackedOff, message)
-            .with_remedy("Check the group's Machines, and the cloud's quota and capacity.")
+            .with_remedy(remedy)
             .with_name("group", &group.id)
             .with_number("backoff_ms", backoff.length_ms);
         Some(reason.until(backoff.until))

@@ -14,6 +14,7 @@ mod pack;
 mod place;
 mod round;
 mod scene;
+mod second_writer;
 mod service;
 mod survey;
 mod up;

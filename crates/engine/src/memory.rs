@@ -28,6 +28,9 @@ pub struct Memory {
     /// The latest drains of underused nodes.
     #[prost(message, repeated, tag = "4")]
     pub drains: Vec<Drain>,
+    /// The entries of `unneeded_since` whose nodes are closed for removal.
+    #[prost(btree_map = "fixed64, int64", tag = "20")]
+    pub shelved_timers: BTreeMap<u64, i64>,
 }
 
 /// Times are in Unix milliseconds.
@@ -61,6 +64,30 @@ pub struct GroupRecord {
     /// Replicas that have no Machine, oldest first.
     #[prost(message, repeated, tag = "11")]
     pub unbuilt: Vec<Unbuilt>,
+    /// Our last change of its size.
+    #[prost(message, optional, tag = "20")]
+    pub written: Option<Written>,
+    /// The rest from shrinking, after something else put its size back.
+    #[prost(message, optional, tag = "21")]
+    pub contested: Option<Backoff>,
+    /// When someone last took back an increase that had given a node.
+    #[prost(int64, optional, tag = "22")]
+    pub overruled_at: Option<i64>,
+}
+
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Written {
+    #[prost(int64, tag = "1")]
+    pub at: i64,
+    #[prost(int32, tag = "2")]
+    pub from: i32,
+    #[prost(int32, tag = "3")]
+    pub to: i32,
+    /// Whether it is too late for another's write to count as undoing it.
+    #[prost(bool, tag = "4")]
+    pub is_closed: bool,
+    #[prost(bool, tag = "5")]
+    pub has_given_a_node: bool,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -73,6 +100,12 @@ pub struct Backoff {
     pub failed_at: i64,
     #[prost(string, tag = "4")]
     pub cause: String,
+    /// When the machine that failed was ordered, if one did.
+    #[prost(int64, optional, tag = "5")]
+    pub ordered_at: Option<i64>,
+    /// Whether the group has given a node from that order or a later one.
+    #[prost(bool, tag = "6")]
+    pub has_delivered: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Message)]
@@ -92,6 +125,9 @@ pub struct Setback {
     pub at: i64,
     #[prost(uint32, tag = "2")]
     pub failures: u32,
+    /// How often it was given up because the cluster changed under it.
+    #[prost(uint32, tag = "3")]
+    pub abandoned: u32,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -167,6 +203,7 @@ impl Memory {
             halve(&mut self.groups);
             halve(&mut self.setbacks);
             self.drains.clear();
+            self.shelved_timers.clear();
         }
         halve(&mut self.unneeded_since);
     }

@@ -1,8 +1,8 @@
 //! What both decisions start with: the memory, brought up to date with what has happened.
 
-use plimsoll_proto::rules::{MachineState, machine_state, provision_time_ms};
+use plimsoll_proto::rules::{MachineState, awaited_since, machine_state, provision_time_ms};
 use plimsoll_proto::v1::{
-    Decision, Ending, Group, Operation, Outcome, Reason, ReasonCode, Situation,
+    Decision, Ending, Group, Obstacle, Operation, Outcome, Reason, ReasonCode, Situation,
 };
 use plimsoll_proto::{Cluster, words};
 use prost::Message;
@@ -45,11 +45,16 @@ impl<'a> Round<'a> {
         if let Some(reason) = halted(cluster) {
             // Nothing is watched while scaling is halted, so no node's time stays unbroken.
             round.memory.unneeded_since.clear();
+            round.memory.shelved_timers.clear();
             round.answer.explain_cluster(reason);
         } else {
             round.read_groups();
             for outcome in &situation.outcomes {
                 round.read_outcome(outcome);
+            }
+            for group in cluster.groups().values() {
+                let record = round.memory.group(group);
+                record.watch_size(cluster, group, round.operations, round.now);
             }
             round.read_machines();
             let (operations, outcomes) = (round.operations, &situation.outcomes);
@@ -103,16 +108,30 @@ impl<'a> Round<'a> {
         let (at, is_removal) = (outcome.ended_unix_ms, !operation.machine.is_empty());
         let policy = self.cluster.health_policy();
 
-        match outcome.ending() {
+        let (ending, obstacle) = (outcome.ending(), outcome.obstacle());
+        if ending == Ending::Done || obstacle == Obstacle::SecondWriter {
+            record.note_write(operation, at);
+        }
+        match ending {
             Ending::Done if is_removal => record.shrank_at = record.shrank_at.max(Some(at)),
             Ending::Done if is_increase(operation) => record.grew_at = record.grew_at.max(Some(at)),
             Ending::Failed if is_removal => {
                 record.removal_failed_at = record.removal_failed_at.max(Some(at));
-                self.memory.note_setback(&operation.machine, at, self.now);
+                self.memory
+                    .note_setback(&operation.machine, ending, at, self.now);
+            }
+            Ending::Abandoned if is_removal && obstacle != Obstacle::LeaderStopped => {
+                self.memory
+                    .note_setback(&operation.machine, ending, at, self.now);
             }
             Ending::Failed if Some(at) > record.resize_failed_at => {
                 record.resize_failed_at = Some(at);
-                record.back_off(policy, at, &format!("a resize failed: {}", outcome.message));
+                let cause = format!("a resize failed: {}", outcome.message);
+                match obstacle {
+                    Obstacle::ApiServer => {}
+                    Obstacle::Unanswered => record.falter(at, &cause),
+                    _ => record.back_off(policy, at, &cause),
+                }
             }
             _ => {}
         }
@@ -132,9 +151,13 @@ impl<'a> Round<'a> {
             let time = provision_time_ms(cluster, cluster.group_of(machine));
             let what = match machine_state(cluster, machine, self.now) {
                 MachineState::Failed => "failed".to_owned(),
+                MachineState::NeverJoined if machine.awaited_since_unix_ms.is_some() => format!(
+                    "and those that it replaced had no node after {}",
+                    words::duration(time)
+                ),
                 MachineState::NeverJoined => format!("had no node after {}", words::duration(time)),
                 _ => {
-                    let deadline = machine.created_unix_ms.saturating_add(time);
+                    let deadline = awaited_since(machine).saturating_add(time);
                     self.answer.wake_at(deadline);
                     continue;
                 }

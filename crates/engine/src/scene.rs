@@ -79,7 +79,9 @@ impl<'a> Scene<'a> {
                 .map(|x| scene.add_member(index, view, x, round.now))
                 .collect();
             scene.member_hosts.push(hosts);
-            scene.add_empty(Origin::Arriving(index), view.coming as usize);
+            if view.unproven_since.is_none() {
+                scene.add_empty(Origin::Arriving(index), view.coming as usize);
+            }
         }
         scene.hold_nominations();
         scene
@@ -126,7 +128,7 @@ impl<'a> Scene<'a> {
         now: i64,
     ) -> Option<HostId> {
         let Some(node) = member.node else {
-            let is_coming = member.state == MachineState::Booting && !member.leaving;
+            let is_coming = member.is_coming() && !view.is_on_trial(member);
             return is_coming
                 .then(|| self.open(Origin::Arriving(group)))
                 .flatten();

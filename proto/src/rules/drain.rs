@@ -1,8 +1,8 @@
 //! Which nodes may be emptied, and which pods keep a node.
 
-use super::{Veto, budgets};
+use super::{Veto, budgets, is_dead};
 use crate::keys::{LINGER_MS, SAFE_TO_EVICT, SCALE_DOWN_DISABLED};
-use crate::v1::{DrainFacts, Node, Owner, Pod, Reason, ReasonCode, SafeToEvict, Shape};
+use crate::v1::{DrainFacts, Machine, Node, Owner, Pod, Reason, ReasonCode, SafeToEvict, Shape};
 use crate::{Cluster, words};
 
 /// What a drain does with a pod that does not keep its node.
@@ -24,18 +24,36 @@ pub fn is_expendable(cluster: &Cluster, shape: &Shape) -> bool {
 
 /// Checks what protects a node, whatever runs on it.
 pub fn node_veto(cluster: &Cluster, node: &Node) -> Result<(), Veto> {
+    protect_node(cluster, node, node.updating)
+}
+
+/// As [`node_veto`], for a machine's node. An update that a dead node never finished keeps nothing.
+pub fn machine_veto(
+    cluster: &Cluster,
+    machine: &Machine,
+    node: &Node,
+    now: i64,
+) -> Result<(), Veto> {
+    protect_node(
+        cluster,
+        node,
+        node.updating && !is_dead(cluster, machine, now),
+    )
+}
+
+fn protect_node(cluster: &Cluster, node: &Node, is_updating: bool) -> Result<(), Veto> {
     let reason = if node.scale_down_disabled {
         Reason::new(
             ReasonCode::NodeProtected,
             format!("it is annotated {SCALE_DOWN_DISABLED}"),
         )
         .with_remedy("Remove the annotation.")
-    } else if node.updating {
+    } else if is_updating {
         Reason::new(
             ReasonCode::NodeUpdating,
             "the Machine Config Operator is updating it",
         )
-        .with_remedy("It ends when the update does.")
+        .with_remedy("It ends when the update does, or when the node counts as dead.")
     } else if let Some(problem) = cluster.problem_on(&node.name) {
         not_understood(&problem.id, &problem.message)
     } else {

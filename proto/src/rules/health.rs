@@ -15,7 +15,7 @@ const NOT_READY_TAINTS: [&str; 3] = [
 pub enum MachineState {
     /// Its deletion has begun.
     Deleting,
-    /// It is in phase Failed.
+    /// It is in phase Failed, and has no Ready node.
     Failed,
     /// It has no node, and is within the provision time.
     Booting,
@@ -55,12 +55,18 @@ pub fn state_with_node(
             MachineState::Starting
         }
         Some(_) => MachineState::Unready,
-        None if within(machine.created_unix_ms, provision_time_ms(cluster, group())) => {
+        None if within(awaited_since(machine), provision_time_ms(cluster, group())) => {
             MachineState::Booting
         }
         None if machine.node.is_empty() => MachineState::NeverJoined,
         None => MachineState::Lost,
     }
+}
+
+/// When the machine's provision time began. Replacing a machine that has no node does not restart it.
+pub fn awaited_since(machine: &Machine) -> i64 {
+    let inherited = machine.awaited_since_unix_ms;
+    (inherited.filter(|_| machine.node.is_empty())).unwrap_or(machine.created_unix_ms)
 }
 
 /// Whether the node can run workload: no bad condition, no startup taint, and its GPUs are there.

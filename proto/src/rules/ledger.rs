@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::amounts::{assumed_size, with_declared};
 use super::ledger_reasons::{at_bound, below_minimum, limit_reached, unknown_size};
 use super::{Amounts, Fleet, Veto};
-use crate::v1::{Bounds, Group, Machine, Operation, Phase, Range, Reason, ReasonCode};
+use crate::v1::{Bounds, DeleteMark, Group, Machine, Operation, Phase, Range, Reason, ReasonCode};
 use crate::{Cluster, words};
 
 /// A snapshot's capacity with the operations in flight, to which steps can be added one by one.
@@ -40,6 +40,8 @@ pub struct Account {
     raised: i32,
     /// Of `alive`, those whose decrement has landed.
     released: i32,
+    /// Whether a machine that a person has marked is being removed.
+    loses_marked: bool,
 }
 
 /// How many nodes a group may add, and what stops the next one.
@@ -87,6 +89,9 @@ impl<'a> Ledger<'a> {
             let account = Account {
                 alive,
                 released,
+                loses_marked: (fleet.members(&group.id).iter()).any(|seat| {
+                    seat.machine.mark() == DeleteMark::Person && ledger.is_leaving(seat.machine)
+                }),
                 node_size: with_declared(group, largest),
                 ..Account::new(group, operations)
             };
@@ -248,14 +253,29 @@ impl<'a> Ledger<'a> {
             return Err(Reason::new(ReasonCode::NotAutoscaled, message).into());
         };
         let (bounds, account) = self.open_account(group)?;
-        if !group.cannot_shrink.is_empty() {
+        if !machine.cannot_go.is_empty() {
+            let message = format!(
+                "machine {} {}",
+                words::short_name(&machine.id),
+                machine.cannot_go
+            );
+            let reason = Reason::new(ReasonCode::NodeProtected, message)
+                .with_remedy("It is judged again once that has ended.");
+            return Err(reason.with_name("machine", &machine.id).into());
+        }
+        if !group.cannot_shrink.is_empty() && !machine.in_shrinking_set {
             let message = format!("{} cannot shrink: {}", group.name, group.cannot_shrink);
             let reason = Reason::new(ReasonCode::GroupCannotShrink, message)
                 .with_remedy("It is judged again once that has ended.");
             return Err(reason.with_name("group", &group.id).into());
         }
+        // The controller may take any machine that a person has marked, so all are emptied, even
+        // if the minimum lets only some go. The decrement then stops at the minimum.
+        let joins_marked = machine.mark() == DeleteMark::Person
+            && account.loses_marked
+            && group.replicas > bounds.min;
         // Only the minimum matters: above the maximum, every step down is a step toward the range.
-        if account.least <= bounds.min {
+        if account.least <= bounds.min && !joins_marked {
             return Err(at_bound(group, ReasonCode::GroupAtMin, account.least, bounds.min).into());
         }
         if account.alive != group.replicas && !account.decrementing {
@@ -292,6 +312,7 @@ impl<'a> Ledger<'a> {
         self.leaving.insert(&machine.id);
         if let Some(account) = self.accounts.get_mut(machine.group.as_str()) {
             account.least = account.least.saturating_sub(1);
+            account.loses_marked |= machine.mark() == DeleteMark::Person;
         }
         if let Some(node) = self.cluster.node_of(machine) {
             self.staying.add(&Amounts::of_node(node), -1);

@@ -68,6 +68,16 @@ impl Judge {
         totals
     }
 
+    /// Whether every limit allows one more node of this group.
+    pub(super) fn has_room_for_one(&self, name: &str) -> bool {
+        let now = self.promised();
+        let more = self.totals(|x| self.view().promised_in(x) + usize::from(x.name() == name));
+        more.iter().all(|(measure, total)| {
+            now.get(measure) == Some(total) && matches!(measure, Measure::Gpus(_))
+                || total <= self.rules.limit(self.view(), measure).end()
+        })
+    }
+
     fn promised(&self) -> Totals {
         self.totals(|group| self.view().promised_in(group))
     }
@@ -159,6 +169,7 @@ impl Judge {
                 .get(group.name())
                 .is_some_and(|at| *at >= since)
                 && !self.is_touched(Subject::Group(group.name().into()), since)
+                && !self.is_touched(Subject::Growth(group.name().into()), since)
         })
     }
 

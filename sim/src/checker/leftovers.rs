@@ -21,6 +21,8 @@ pub(super) enum Sign {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Duty {
     MustRemove,
+    /// Another autoscaler's, which must be removed unless its Machine leaves its group.
+    MustSweep,
     /// Nothing on the object tells whose it is.
     MayRemove,
 }
@@ -148,24 +150,32 @@ impl Judge {
             Sign::Annotation(key) => key.starts_with("plimsoll.io/"),
         };
         if is_sweepable {
-            let view = self.view();
-            let machine = view.all_machines().find(|machine| {
-                machine.uid() == object.uid() || machine.node_name() == Some(object.name())
-            });
-            let is_scaled = machine
-                .and_then(|machine| view.bounds(view.group_of(machine)?))
-                .is_some();
+            let is_scaled = self.is_scaled(object);
             let is_certain = is_scaled && (sign != Sign::Cordon || came_with_taint);
-            let duty = duty_for(&sign, is_certain);
+            let duty = match duty_for(&sign, is_certain) {
+                Duty::MustRemove => Duty::MustSweep,
+                duty => duty,
+            };
             self.ownership.insert((object.uid().into(), sign), duty);
         }
+    }
+
+    /// Whether this is a Machine of an autoscaled group, or the Node of one.
+    fn is_scaled(&self, object: &Object) -> bool {
+        let view = self.view();
+        let mut scaled = view.groups().filter(|group| view.bounds(group).is_some());
+        scaled.any(|group| {
+            (view.members(group.name()).iter())
+                .any(|x| x.uid() == object.uid() || x.node_name() == Some(object.name()))
+        })
     }
 
     pub(super) fn require_no_leftovers(&mut self) {
         for object in self.signed() {
             for sign in signs(&object).into_keys() {
-                if self.ownership.get(&(object.uid().into(), sign.clone()))
-                    == Some(&Duty::MustRemove)
+                let duty = self.ownership.get(&(object.uid().into(), sign.clone()));
+                if duty == Some(&Duty::MustRemove)
+                    || (duty == Some(&Duty::MustSweep) && self.is_scaled(&object))
                 {
                     self.report(
                         Promise::NoLeftovers,

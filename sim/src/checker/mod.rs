@@ -8,6 +8,7 @@ mod capacity;
 mod leftovers;
 mod removal;
 mod rules;
+mod service;
 
 use std::{
     collections::BTreeMap,
@@ -134,6 +135,12 @@ impl Checker {
         judge.require_no_leftovers();
     }
 
+    /// Requires that no pod has waited for longer than `within`, and since `calm_since`, that a new
+    /// node of one of the `healthy` groups would take.
+    pub fn require_service(&self, healthy: &[&str], calm_since: Duration, within: Duration) {
+        lock(&self.0).require_service(healthy, calm_since, within);
+    }
+
     /// Requires a reason for each pending pod and each node of a group.
     pub fn require_reasons(&self, has_reason: impl Fn(&Object) -> bool) {
         let judge = &mut lock(&self.0);
@@ -160,8 +167,10 @@ impl Checker {
 /// Something that a person, or chance, can change behind the autoscaler's back.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Subject {
-    /// A group's size, or any of its Machines.
+    /// A group's size, made smaller, or any of its Machines.
     Group(String),
+    /// A group's size, made larger. That sends no decrement to another Machine.
+    Growth(String),
     /// A group's size, made smaller.
     Shrink(String),
     Node(String),
@@ -230,8 +239,12 @@ impl Judge {
         }
         if write.author.role == Role::Person {
             if let Some((from, to)) = self.resize(write) {
-                subjects.extend([Subject::Capacity, Subject::Group(object.name().into())]);
-                subjects.extend((to < from).then(|| Subject::Shrink(object.name().into())));
+                let name = || object.name().to_owned();
+                subjects.push(Subject::Capacity);
+                match to < from {
+                    true => subjects.extend([Subject::Group(name()), Subject::Shrink(name())]),
+                    false => subjects.push(Subject::Growth(name())),
+                }
             } else if is_machine {
                 subjects.push(Subject::Capacity);
                 subjects.extend(

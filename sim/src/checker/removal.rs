@@ -141,10 +141,11 @@ impl Judge {
                 .map_or(&Value::Null, |ready| &ready["lastTransitionTime"]);
             !node.is_ready() && self.is_older(since, self.rules.unready_time)
         };
-        machine.phase() == "Failed" || self.view().node_of(machine).is_none_or(is_dead)
+        let has_failed = |node: &Object| machine.phase() == "Failed" && !node.is_ready();
+        (self.view().node_of(machine)).is_none_or(|node| has_failed(node) || is_dead(node))
     }
 
-    fn is_older(&self, stamp: &Value, age: Duration) -> bool {
+    pub(super) fn is_older(&self, stamp: &Value, age: Duration) -> bool {
         let due = text(stamp)
             .parse::<Timestamp>()
             .and_then(|time| time.checked_add(age));

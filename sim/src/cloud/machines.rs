@@ -141,8 +141,7 @@ impl Cloud {
             .filter(|pod| pod.is_active() && !pod.is_node_agent());
         let pods: Vec<String> = workload.map(|pod| pod.name().into()).collect();
         if !pods.is_empty() {
-            let dead =
-                machine.phase() == "Failed" || !view.node_of(machine).is_some_and(Object::is_ready);
+            let dead = !view.node_of(machine).is_some_and(Object::is_ready);
             lock(&self.shared).undrained.push(Undrained {
                 machine: machine.name().into(),
                 pods,

@@ -1,7 +1,8 @@
 //! The machine controllers, the cloud and the kubelets.
 //!
-//! Each pass looks at everything and writes what is due. Writes are conditional, so acting on a
-//! stale copy only earns a conflict, and the change that caused it starts another pass.
+//! Each pass looks at everything and writes what is due. Most writes are conditional, so acting on a
+//! stale copy only earns a conflict, and the change that caused it starts another pass. A size is
+//! passed on as it was read, so a late watch carries an outdated one down, level by level.
 
 mod kubelet;
 mod machines;
@@ -28,7 +29,7 @@ const RETRY: Duration = Duration::from_millis(500);
 pub struct Undrained {
     pub machine: String,
     pub pods: Vec<String>,
-    /// It had failed, or its node was not Ready.
+    /// Its node was not Ready.
     pub dead: bool,
 }
 

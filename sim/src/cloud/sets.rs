@@ -13,7 +13,7 @@ const REVISION: &str = "machinedeployment.clusters.x-k8s.io/revision";
 const BURST: usize = 500;
 
 impl Cloud {
-    /// Resizes the newest set. A rollout that is under way makes no progress.
+    /// Resizes the newest set, or under OnDelete shrinks the oldest. A rollout makes no other progress.
     pub(super) async fn sync_deployment(
         &mut self,
         view: View<'_>,
@@ -33,13 +33,18 @@ impl Cloud {
         let Some((newest, older)) = sets.split_last() else {
             return self.api.create(&self.first_set(deployment)).await.map(drop);
         };
-        let wanted = deployment
-            .replicas()
-            .saturating_sub(older.iter().map(|set| set.replicas()).sum());
-        if newest.replicas() != wanted {
-            self.api
-                .update(newest, json!({"spec": {"replicas": wanted}}))
-                .await?;
+        let in_older: usize = older.iter().map(|set| set.replicas()).sum();
+        let surplus = (in_older + newest.replicas()).saturating_sub(deployment.replicas());
+        let oldest = (older.iter().filter(|set| set.replicas() > 0))
+            .min_by_key(|set| (set.created(), set.name()));
+        let (set, wanted) = match oldest.filter(|_| surplus > 0 && rolls_on_delete(deployment)) {
+            Some(oldest) => (oldest, oldest.replicas().saturating_sub(surplus)),
+            None => (newest, deployment.replicas().saturating_sub(in_older)),
+        };
+        if set.replicas() != wanted {
+            // As in the real controller, nothing stops a size that was read a moment ago.
+            let resize = json!({"spec": {"replicas": wanted}});
+            self.api.patch(&set.path(), &resize).await?;
         }
         let size = sets
             .iter()
@@ -75,7 +80,7 @@ impl Cloud {
         }
         let members = view
             .all_machines()
-            .filter(|machine| machine.is_owned_by(set));
+            .filter(|machine| machine.is_counted_by(set));
         let (mut counted, mut leaving) = (0, 0);
         for machine in members.filter(|machine| self.flavor.counts(machine)) {
             counted += 1;
@@ -136,6 +141,13 @@ impl Cloud {
         }
         Ok(())
     }
+}
+
+fn rolls_on_delete(deployment: &Object) -> bool {
+    let spec = &deployment["spec"];
+    [&spec["rollout"]["strategy"], &spec["strategy"]]
+        .iter()
+        .any(|x| x["type"] == "OnDelete")
 }
 
 fn is_paused(group: &Object) -> bool {

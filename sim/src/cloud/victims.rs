@@ -14,7 +14,7 @@ pub fn in_order<'a>(
     machines: impl Iterator<Item = &'a Object>,
 ) -> Vec<&'a Object> {
     let (flavor, policy) = (view.flavor, policy(set));
-    let counted = machines.filter(|machine| machine.is_owned_by(set) && flavor.counts(machine));
+    let counted = machines.filter(|machine| machine.is_counted_by(set) && flavor.counts(machine));
     let mut ranked: Vec<_> = counted
         .map(|machine| {
             let harm = (!flavor.is_marked(machine), view.workload_on(machine).len());

@@ -1,7 +1,7 @@
 //! What kube-controller-manager and kube-scheduler do for a real control plane.
 
 pub(crate) mod budgets;
-mod filters;
+pub(crate) mod filters;
 mod scheduler;
 mod workloads;
 

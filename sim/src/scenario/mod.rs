@@ -239,6 +239,14 @@ impl Scenario {
         let start = tokio::time::Instant::now();
         for step in self.steps.iter().filter(|step| !step.at.is_zero()) {
             tokio::time::sleep_until(start + step.at).await;
+            if let Some(name) = self.absent_machine(stage, &step.action) {
+                let action = Action::DeleteAbsent(name.into());
+                announce(&Step {
+                    action,
+                    ..step.clone()
+                });
+                continue;
+            }
             announce(step);
             self.take(stage, step).await?;
         }

@@ -23,6 +23,8 @@ pub enum Action {
     /// A JSON merge patch.
     Patch(Target, Value),
     Delete(Target),
+    /// What a `Delete` comes to when the autoscaler has removed the Machine, or never bought it.
+    DeleteAbsent(String),
     FailMachine(String),
     StopNode(String),
     StartNode(String),
@@ -56,6 +58,7 @@ impl fmt::Display for Action {
             ),
             Self::Patch(target, _) => write!(out, "{target} is edited"),
             Self::Delete(target) => write!(out, "{target} is deleted"),
+            Self::DeleteAbsent(name) => write!(out, "there is no Machine {name} to delete"),
             Self::FailMachine(name) => write!(out, "Machine {name} fails"),
             Self::StopNode(name) => write!(out, "Node {name} stops answering"),
             Self::StartNode(name) => write!(out, "Node {name} answers again"),
@@ -99,6 +102,7 @@ impl Scenario {
                     .delete_with(&path, &json!({"propagationPolicy": "Background"}))
                     .await
             }
+            Action::DeleteAbsent(_) => Ok(()),
             Action::FailMachine(name) => stage.fail_machine(name).await,
             Action::StopNode(name) => stage.set_node_ready(name, false).await,
             Action::StartNode(name) => stage.set_node_ready(name, true).await,
@@ -107,6 +111,18 @@ impl Scenario {
                 Ok(())
             }
         }
+    }
+
+    /// The Machine that this would delete, if it is named as the stand-in names them and is not there.
+    pub(super) fn absent_machine<'a>(&self, stage: &Stage, action: &'a Action) -> Option<&'a str> {
+        let Action::Delete(Target { kind, name, .. }) = action else {
+            return None;
+        };
+        let (group, serial) = name.rsplit_once('-').filter(|_| kind == "Machine")?;
+        let is_absent = stage.look(|view| {
+            view.group(group).is_some() && view.all_machines().all(|x| x.name() != name)
+        });
+        (is_absent && serial.parse::<u64>().is_ok()).then_some(name)
     }
 
     /// The URL path of the one object that a target names.

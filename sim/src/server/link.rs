@@ -42,6 +42,8 @@ pub struct Faults {
     pub watch_lag: Vec<(&'static str, Duration)>,
     /// Only requests whose path contains this are at risk.
     pub path: &'static str,
+    /// Every write is answered with this status, unless its path contains this text.
+    pub barred_writes: Option<(u16, &'static str)>,
 }
 
 impl Faults {
@@ -274,6 +276,9 @@ impl Link {
                 &[429, 500, 503, 504]
             },
         );
+        let bar = (faults.barred_writes)
+            .filter(|(_, spared)| is_write && risk > 0.0 && !path.contains(spared));
+        let refusal = bar.map(|(code, _)| code).or(refusal);
         let loss = draw(faults.lost_reply, &[0, 500, 504]);
         let informed_at = if now < state.trouble.1 {
             state.trouble.0

@@ -183,3 +183,64 @@ async fn a_deposed_leader_may_not_resize() {
     trial.resize(&trial.accused, 2).await;
     assert_eq!(trial.broken(), [Promise::Once]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn lifting_a_mark_while_an_undone_decrement_is_on_its_way_is_not_excused() {
+    let trial = Trial::open().await;
+    let watch_lag = vec![("MachineSet", Duration::from_secs(3))];
+    let late = trial.server.link("late", Role::Controller, 0);
+    let Trial {
+        stage,
+        accused,
+        checker,
+        ..
+    } = trial;
+    let (flavor, clock, person, path) = (
+        stage.flavor,
+        stage.clock,
+        stage.api.clone(),
+        group_path(&stage),
+    );
+    drop(stage);
+    let _stage = Stage::start(late.client(), flavor, clock).await.unwrap();
+    late.set_faults(Faults {
+        watch_lag,
+        ..Faults::default()
+    });
+    let machine = flavor.machine().path(NAMESPACE, "a-001");
+    let mark = |value: Value| json!({"metadata": {"annotations": {flavor.marks()[0]: value}}});
+    accused.patch(&machine, &mark("mine".into())).await.unwrap();
+    accused
+        .patch(&path, &json!({"spec": {"replicas": 1}}))
+        .await
+        .unwrap();
+    sleep(Duration::from_secs(1)).await;
+    person
+        .patch(&path, &json!({"spec": {"replicas": 2}}))
+        .await
+        .unwrap();
+    accused.patch(&machine, &mark(Value::Null)).await.unwrap();
+    sleep(MINUTE).await;
+    assert_eq!(checker.violations()[0].promise, Promise::RightMachine);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pod_must_not_wait_while_a_healthy_group_could_serve_it() {
+    for (cpu, healthy, expected) in [("2", &["a"][..], 1), ("2", &[], 0), ("3", &["a"], 0)] {
+        let (server, stage) = cluster(Flavor::MachineApi, 1).await;
+        let shapes = [("a".into(), plimsoll_sim::Shape::default())].into();
+        let rules = Rules {
+            shapes,
+            ..Rules::default()
+        };
+        let checker = Checker::attach(&server, stage.flavor, stage.clock, rules);
+        stage
+            .api
+            .create(&Workload::new("load", 2).cpu(cpu).manifest())
+            .await
+            .unwrap();
+        sleep(2 * MINUTE).await;
+        checker.require_service(healthy, Duration::ZERO, MINUTE);
+        assert_eq!(checker.violations().len(), expected, "{cpu} {healthy:?}");
+    }
+}

@@ -3,6 +3,8 @@
 mod apis;
 mod ceiling;
 mod engines;
+mod hard_times;
+mod neighbours;
 mod new_nodes;
 mod openshift;
 mod races;

@@ -20,6 +20,7 @@ use tracing::subscriber::DefaultGuard;
 /// The control plane in memory, with the three services on the test's own thread.
 pub struct Memory {
     server: Server,
+    controllers: Link,
     flavor: Flavor,
     clock: Clock,
     writes: Arc<Mutex<Vec<Write>>>,
@@ -55,11 +56,13 @@ impl Memory {
         let logs = tracing_subscriber::fmt()
             .with_env_filter("plimsoll=info")
             .without_time();
-        let stage = Stage::start(server.client("stage"), flavor, clock)
+        let controllers = server.link("stage", Role::Person, 0);
+        let stage = Stage::start(controllers.client(), flavor, clock)
             .await
             .unwrap();
         let memory = Self {
             server,
+            controllers,
             flavor,
             clock,
             writes,
@@ -133,6 +136,11 @@ impl Memory {
         self.autoscaler().link.clone()
     }
 
+    /// The machine controllers' connection to the API server.
+    pub fn controllers(&self) -> &Link {
+        &self.controllers
+    }
+
     fn actuator(&self) -> ActuatorServiceClient<Channel> {
         ActuatorServiceClient::new(self.autoscaler().actuator.clone())
     }
@@ -164,6 +172,17 @@ impl Memory {
     /// What the actuator answers when asked why, the main reason first.
     pub async fn reasons(&self, kind: SubjectKind, subject: &str) -> Vec<ReasonCode> {
         self.explain(kind, subject).await.unwrap()
+    }
+
+    /// The words of all reasons about a subject.
+    pub async fn words(&self, kind: SubjectKind, subject: &str) -> String {
+        let (kind, subject) = (kind.into(), subject.into());
+        let answer = self
+            .actuator()
+            .explain(ExplainRequest { kind, subject })
+            .await;
+        let reasons = answer.unwrap().into_inner().reasons.into_iter();
+        reasons.map(|reason| reason.message + "\n").collect()
     }
 
     async fn explain(&self, kind: SubjectKind, subject: &str) -> tonic::Result<Vec<ReasonCode>> {

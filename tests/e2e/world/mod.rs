@@ -43,7 +43,7 @@ enum Plane {
 #[derive(Debug, PartialEq)]
 pub struct Ending {
     replicas: BTreeMap<String, usize>,
-    nodes: usize,
+    pub nodes: usize,
     running: usize,
     pending: usize,
 }

@@ -1,7 +1,6 @@
 //! The few facts that the actuator reads from live objects, where a snapshot would be too old.
 
 use kube::api::ListParams;
-use plimsoll_proto::v1::{Group, Machine, MachineApi};
 use serde_json::Value;
 
 use super::{Api, Fault, Object};
@@ -20,6 +19,8 @@ pub(crate) trait Live {
     /// The status of a condition: `True`, `False`, `Unknown`, or none.
     fn condition(&self, kind: &str) -> Option<&str>;
     fn replicas(&self) -> Option<i32>;
+    /// Whether its controller has not yet reported on the present spec. Some never report.
+    fn is_unobserved(&self) -> bool;
 }
 
 impl Live for Object {
@@ -95,75 +96,17 @@ impl Live for Object {
             None => Some(1),
         }
     }
-}
 
-/// A group's Machines as the API server has them now.
-pub(crate) struct Members {
-    pub machines: Vec<Machine>,
-    /// Whether they belong to more than one MachineSet, among which the mark does not choose.
-    pub rolling_out: bool,
-}
-
-impl Members {
-    pub fn alive(&self) -> i32 {
-        self.machines
-            .iter()
-            .filter(|machine| !machine.deleting)
-            .count() as i32
-    }
-
-    pub fn find(&self, machine: &Machine) -> Option<&Machine> {
-        self.machines.iter().find(|live| live.uid == machine.uid)
+    fn is_unobserved(&self) -> bool {
+        let observed = self.data["status"]["observedGeneration"].as_i64();
+        observed.is_some_and(|observed| observed < self.generation())
     }
 }
 
 impl Api {
-    pub async fn members(&self, group: &Group) -> Result<Members, Fault> {
-        let (api, machines) = (group.api.clone().unwrap_or_default(), self.machines(group));
-        let mut listed = self
-            .retry(|| machines.list(ListParams::default().labels(&group.machine_selector)))
-            .await?;
-        // A rollout makes owners that the snapshot does not know yet, so there the selector decides.
-        if !api.rolls_out && !group.machine_owner_uids.is_empty() {
-            let ours = |uid: &str| group.machine_owner_uids.iter().any(|owner| owner == uid);
-            listed.retain(|machine| machine.controller().is_none_or(|(_, uid)| ours(uid)));
-        }
-        let mut owners = listed
-            .iter()
-            .filter(|machine| !machine.is_deleting())
-            .filter_map(Live::controller);
-        let first = owners.next();
-        Ok(Members {
-            rolling_out: api.rolls_out && owners.any(|owner| Some(owner) != first),
-            machines: listed.iter().map(|object| machine(&api, object)).collect(),
-        })
-    }
-
     pub async fn pods_on(&self, node: &str) -> Result<Vec<Object>, Fault> {
         let (pods, selector) = (self.pods(None), format!("spec.nodeName={node}"));
         self.retry(|| pods.list(ListParams::default().fields(&selector)))
             .await
-    }
-}
-
-fn machine(api: &MachineApi, object: &Object) -> Machine {
-    let failed = object.text("/status/phase") == "Failed";
-    let has_error = api
-        .failure_pointers
-        .iter()
-        .any(|pointer| !object.text(pointer).is_empty());
-    let unhealthy = api
-        .health_conditions
-        .iter()
-        .any(|kind| object.condition(kind) == Some("False"));
-    Machine {
-        id: object.id(),
-        uid: object.uid().into(),
-        node: object.text("/status/nodeRef/name").into(),
-        deleting: object.is_deleting(),
-        failed,
-        broken: failed || has_error || unhealthy,
-        mark: api.mark(|key| object.annotation(key)).into(),
-        ..Machine::default()
     }
 }

@@ -2,6 +2,7 @@
 
 mod fault;
 pub(crate) mod live;
+mod members;
 mod objects;
 mod retry;
 
@@ -13,6 +14,7 @@ use plimsoll_proto::v1::Group;
 use tokio::time::Instant;
 
 pub(crate) use fault::{Cause, Fault};
+pub(crate) use members::Members;
 pub(crate) use objects::{Object, Objects};
 
 use crate::shared::Shared;
@@ -75,6 +77,10 @@ impl Api {
 
     pub fn machines(&self, group: &Group) -> Objects {
         self.management(group, "machines")
+    }
+
+    pub fn machine_sets(&self, group: &Group) -> Objects {
+        self.management(group, "machinesets")
     }
 
     fn workload(&self, group: &str, plural: &str, namespace: Option<&str>) -> Objects {

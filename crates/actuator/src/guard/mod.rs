@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use plimsoll_proto::Cluster;
 use plimsoll_proto::rules::{self, Budgets, Ledger, MachineState, Veto};
 use plimsoll_proto::v1::{
-    Group, Machine, Operation, Plan, ReasonCode, Refusal, Removal, Resize, Verdict,
+    DeleteMark, Group, Machine, Operation, Plan, ReasonCode, Refusal, Removal, Resize, Verdict,
 };
 use plimsoll_proto::words::{brief, short_name};
 
@@ -35,24 +35,7 @@ pub fn review(
     plan: &Plan,
     context: &Context,
 ) -> Vec<Verdict> {
-    let removals = || {
-        operations
-            .iter()
-            .filter(|operation| !operation.machine.is_empty())
-    };
-    let draining = |operation: &&Operation| {
-        rules::pods_to_evict(cluster, &operation.node, context.now)
-            .is_ok_and(|pods| !pods.is_empty())
-    };
-    let mut guard = Guard {
-        cluster,
-        context,
-        ledger: Ledger::new(cluster, operations),
-        budgets: Budgets::new(cluster, operations),
-        in_flight: operations.len(),
-        removals: removals().count(),
-        drains: removals().filter(draining).count(),
-    };
+    let mut guard = Guard::new(cluster, operations, context);
     let mut results = Vec::new();
     results.extend(
         plan.resizes
@@ -88,6 +71,19 @@ pub fn review(
         }
     }
     verdicts
+}
+
+/// Whether a removal whose node an earlier leader closed would be accepted now.
+pub(crate) fn may_go_on(cluster: &Cluster, others: &[Operation], step: &Removal, now: i64) -> bool {
+    let context = Context {
+        now,
+        ..Context::default()
+    };
+    let mut guard = Guard {
+        expects_closed_nodes: true,
+        ..Guard::new(cluster, others, &context)
+    };
+    guard.removal(step, &Plan::default()).is_ok()
 }
 
 /// The plan's steps in words, as verdicts that accept them.
@@ -132,9 +128,28 @@ struct Guard<'a> {
     in_flight: usize,
     removals: usize,
     drains: usize,
+    expects_closed_nodes: bool,
 }
 
 impl<'a> Guard<'a> {
+    fn new(cluster: &'a Cluster, operations: &'a [Operation], context: &'a Context) -> Self {
+        let removals = || operations.iter().filter(|x| !x.machine.is_empty());
+        let draining = |operation: &&Operation| {
+            rules::pods_to_evict(cluster, &operation.node, context.now)
+                .is_ok_and(|pods| !pods.is_empty())
+        };
+        Self {
+            cluster,
+            context,
+            ledger: Ledger::new(cluster, operations),
+            budgets: Budgets::new(cluster, operations),
+            in_flight: operations.len(),
+            removals: removals().count(),
+            drains: removals().filter(draining).count(),
+            expects_closed_nodes: false,
+        }
+    }
+
     fn may_start(&self) -> Result<(), Refused> {
         let halted = &self.cluster.policy().halted;
         require(halted.is_empty(), Refusal::Frozen, || {
@@ -239,8 +254,13 @@ impl<'a> Guard<'a> {
         let pods = self.check_machine(group, machine)?;
 
         // A rival in the same plan is no rival here. If it is refused, the look before the mark stops this one.
+        // Nor are two that a person has marked, if both could go: they are drained in turn.
+        let is_marked = |machine: &Machine| machine.mark() == DeleteMark::Person;
         let goes_too = |other: &Machine| {
             self.ledger.is_leaving(other)
+                || (is_marked(machine)
+                    && is_marked(other)
+                    && self.check_machine(group, other).is_ok())
                 || plan
                     .removals
                     .iter()
@@ -279,8 +299,10 @@ impl<'a> Guard<'a> {
     ) -> Result<Vec<&'a plimsoll_proto::v1::Pod>, Refused> {
         let (cluster, now) = (self.cluster, self.context.now);
         if let Some(node) = cluster.node_of(machine) {
-            rules::node_veto(cluster, node).map_err(refuse)?;
-            require(!node.is_closed(), Refusal::Busy, || {
+            rules::machine_veto(cluster, machine, node, now).map_err(refuse)?;
+            // The sweep leaves a node alone in mid-update.
+            let is_swept = node.is_closed() && !node.updating && !self.expects_closed_nodes;
+            require(!is_swept, Refusal::Busy, || {
                 "its node has a leftover taint, which is swept first".into()
             })?;
         }

@@ -1,23 +1,24 @@
-//! From the mark to the confirmation: lowering replicas so that the emptied machines go, and no others.
+//! Marking, and lowering replicas so that the emptied machines go, and no others.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
 use plimsoll_proto::rules::{Ledger, rival_veto};
-use plimsoll_proto::v1::{DeleteMark, Group, Machine, Phase, ReasonCode};
-use plimsoll_proto::words::short_name;
+use plimsoll_proto::v1::{DeleteMark, Group, Machine, Obstacle, Phase, ReasonCode};
 use tokio::sync::oneshot;
 use tokio::time::sleep;
 
-use super::replicas::{self, UNSETTLED_AFTER};
-use super::{Stop, Victim, marks};
-use crate::api::live::{Live, Members};
-use crate::api::{Cause, Fault};
+use super::confirm::{confirm, note_if_deleted};
+use super::{Stop, Victim, marks, replicas};
+use crate::api::live::Live;
+use crate::api::{Fault, Members};
 use crate::term::Term;
 
 /// Lets the machines of one plan catch up with the first, so that they share a decrement.
 const GATHER: Duration = Duration::from_millis(200);
+/// Machines that a person has marked can only go together, and come from different plans.
+const GATHER_MARKED: Duration = Duration::from_secs(1);
 /// Marks and replicas reach the controller on separate watches. The marks get this head start.
 const MARK_LEAD: Duration = Duration::from_secs(1);
 
@@ -37,12 +38,17 @@ pub(super) enum Turn {
 
 /// Queues a machine. Whoever next gets the group's lock serves all that are queued.
 pub(super) async fn join(term: &Term, victim: Arc<Victim>) -> Turn {
+    let gather = if victim.is_marked_by_a_person() {
+        GATHER_MARKED
+    } else {
+        GATHER
+    };
     let ((sender, mut turn), group) = (oneshot::channel(), victim.group.clone());
     term.ready.lock().push(Ready {
         victim,
         turn: sender,
     });
-    sleep(GATHER).await;
+    sleep(gather).await;
     let _lock = term.lock_group(&group.id).await;
     if let Ok(served) = turn.try_recv() {
         return served;
@@ -84,8 +90,9 @@ async fn serve(term: &Term, planned: &Group, batch: &mut Vec<Ready>) -> Result<(
     for Ready { victim, .. } in batch.iter() {
         (note_if_deleted(term, &group, &members, &victim.machine).await).map_err(Stop::from)?;
     }
+    batch.sort_by_key(|ready| !ready.victim.is_marked_by_a_person());
     // Leaving one machine out can make it a rival of the others, so look again after each.
-    while let Some((index, turn)) = first_objection(&group, from, &members, &victims(batch)) {
+    while let Some((index, turn)) = first_objection(term, &group, from, &members, &victims(batch)) {
         batch.remove(index).end(turn);
     }
     if batch.is_empty() {
@@ -99,16 +106,28 @@ async fn serve(term: &Term, planned: &Group, batch: &mut Vec<Ready>) -> Result<(
     term.book.lock().set_phase(&ids, Phase::Marking);
     term.save().await.map_err(Stop::from)?;
 
-    let written = mark_and_write(term, &group, &ids, from, &victims).await;
+    let to = (from - victims.len() as i32).max(group.bounds.map_or(from, |bounds| bounds.min));
+    let written = mark_and_write(term, &group, &ids, (from, to), &victims).await;
     let machines: Vec<Machine> = victims
         .iter()
         .map(|victim| victim.machine.clone())
         .collect();
-    let gone = confirm(term, &ids, &group, &machines).await;
-    let survived = written.err().unwrap_or(Stop::Failed(
-        "the controller did not take this machine".into(),
-    ));
-    for (ready, gone) in batch.drain(..).zip(gone) {
+    let confirmed = confirm(term, &ids, &group, &machines).await;
+    let taken = confirmed.gone.iter().filter(|gone| **gone).count() as i32;
+    let survived = written.err().unwrap_or_else(|| match confirmed.replicas {
+        _ if taken >= from - to => {
+            Stop::Abandoned(format!("{} has reached its minimum", group.name))
+        }
+        Some(replicas) if replicas >= from => Stop::Hindered(
+            Obstacle::SecondWriter,
+            format!(
+                "something else writes the size of {}, and has put it back",
+                group.name
+            ),
+        ),
+        _ => Stop::Failed("the controller did not take this machine".into()),
+    });
+    for (ready, gone) in batch.drain(..).zip(confirmed.gone) {
         ready.end(Turn::Ended(if gone {
             Ok(())
         } else {
@@ -126,7 +145,7 @@ async fn mark_and_write(
     term: &Term,
     group: &Group,
     ids: &[String],
-    from: i32,
+    (from, to): (i32, i32),
     victims: &[Arc<Victim>],
 ) -> Result<(), Stop> {
     let marking = victims
@@ -150,23 +169,18 @@ async fn mark_and_write(
                 .find(&victim.machine)
                 .is_some_and(|x| x.mark() != DeleteMark::Unspecified)
         };
-        match first_objection(&group, from, &members, victims) {
+        let changed = Stop::Abandoned(format!("{} has changed", group.name));
+        match first_objection(term, &group, from, &members, victims) {
             Some((_, Turn::Later(why))) => Err(Stop::Failed(why)),
-            Some(_) => Err(Stop::Abandoned(format!("{} has changed", group.name))),
+            Some(_) => Err(changed),
+            None if group.bounds.is_none_or(|bounds| to < bounds.min) => Err(changed),
             None if victims.iter().all(is_marked) => Ok(()),
             None => Err(Stop::Failed(
                 "someone else has removed the delete mark".into(),
             )),
         }
     };
-    replicas::write(
-        term,
-        ids,
-        group,
-        (from, from - victims.len() as i32),
-        last_look,
-    )
-    .await
+    replicas::write(term, ids, group, (from, to), last_look).await
 }
 
 /// Other machines may have gone during the drain, so the guard's word on the minimums is out of date.
@@ -192,6 +206,7 @@ fn check_minimums(term: &Term, victims: &[Arc<Victim>]) -> Result<(), Stop> {
 
 /// The first of these machines that a decrement by their number would not be sure to take.
 fn first_objection(
+    term: &Term,
     group: &Group,
     replicas: i32,
     members: &Members,
@@ -199,6 +214,11 @@ fn first_objection(
 ) -> Option<(usize, Turn)> {
     let abandon = |why: String| Turn::from(Stop::Abandoned(why));
     let api = group.api.clone().unwrap_or_default();
+    // Only the snapshot knows the rollout's strategy.
+    let is_in_shrinking_set = |live: &Machine| {
+        let cluster = term.shared().view.cluster();
+        (cluster.machines().get(&live.id)).is_some_and(|seen| seen.in_shrinking_set)
+    };
     let staying = || {
         members
             .machines
@@ -207,17 +227,24 @@ fn first_objection(
     };
     let object = |index: usize, victim: &Victim| {
         let Some(live) = members.find(&victim.machine).filter(|live| !live.deleting) else {
-            return Some(abandon("someone else has deleted the machine".into()));
+            return Some(abandon(
+                "someone else has deleted the machine, or taken it out of its group".into(),
+            ));
         };
         if victim.machine.node.is_empty() && !live.node.is_empty() {
             return Some(abandon("the machine has joined after all".into()));
         }
-        if members.rolling_out || !group.cannot_shrink.is_empty() {
+        let is_in_reach = live.in_shrinking_set && is_in_shrinking_set(live);
+        if (members.rolling_out || !group.cannot_shrink.is_empty()) && !is_in_reach {
             return Some(abandon(format!("{} cannot shrink now", group.name)));
         }
-        if group
-            .bounds
-            .is_none_or(|bounds| i64::from(replicas) - index as i64 <= i64::from(bounds.min))
+        // Those that a person has marked are all emptied, and the controller chooses among them.
+        let before = if victim.is_marked_by_a_person() {
+            0
+        } else {
+            index as i64
+        };
+        if (group.bounds).is_none_or(|bounds| i64::from(replicas) - before <= i64::from(bounds.min))
         {
             return Some(abandon(format!(
                 "the bounds of {} no longer allow it",
@@ -233,6 +260,12 @@ fn first_objection(
                 members.alive()
             )));
         }
+        if !members.sets_are_at_rest {
+            return Some(Turn::Later(format!(
+                "the MachineSets of {} have not caught up",
+                group.name
+            )));
+        }
         // Our own mark does not say whether a person's was there first.
         let planned = Machine {
             mark: victim.machine.mark,
@@ -246,80 +279,4 @@ fn first_objection(
         .iter()
         .enumerate()
         .find_map(|(index, victim)| Some((index, object(index, victim)?)))
-}
-
-/// Waits until the controller has acted, and unmarks the machines that it left. Tells for each
-/// whether it is going. No decrement may still be able to land.
-pub(super) async fn confirm(
-    term: &Term,
-    ids: &[String],
-    group: &Group,
-    machines: &[Machine],
-) -> Vec<bool> {
-    let (mut backoff, fence, mut overdue) = (term.api.backoff(), term.fresh_id(), false);
-    term.book.lock().set_phase(ids, Phase::Confirming);
-    loop {
-        let why = match conclude(term, group, machines, &fence).await {
-            Ok(Some(gone)) => return gone,
-            Ok(None) => "the machine controller has not acted".into(),
-            Err(fault) => fault.to_string(),
-        };
-        if !overdue && backoff.elapsed() >= 3 * UNSETTLED_AFTER {
-            tracing::warn!(
-                group = group.id,
-                "a removal is not confirmed, so its marks stay: {why}"
-            );
-            term.book.lock().set_phase(ids, Phase::Unsettled);
-            term.wake.notify_one();
-            overdue = true;
-        }
-        backoff.pause().await;
-    }
-}
-
-async fn conclude(
-    term: &Term,
-    group: &Group,
-    machines: &[Machine],
-    fence: &str,
-) -> Result<Option<Vec<bool>>, Fault> {
-    let Some(members) = marks::without_surplus(term, group).await? else {
-        return Ok(None);
-    };
-    let mut gone = Vec::new();
-    for machine in machines {
-        let is_deleted = note_if_deleted(term, group, &members, machine).await?;
-        if !is_deleted {
-            let is_marked = (members.find(machine)).is_some_and(|x| x.mark().is_an_autoscalers());
-            match marks::unmark(term, group, machine, Some(fence)).await {
-                // Whoever may not unmark could not have marked either.
-                Err(fault) if fault.cause == Cause::Refused && !is_marked => {}
-                unmarked => unmarked?,
-            }
-        }
-        gone.push(is_deleted);
-    }
-    Ok(Some(gone))
-}
-
-/// Whether the machine is deleted, in which case planning waits until the snapshot shows that. One
-/// that has only left its group would be waited for in vain.
-async fn note_if_deleted(
-    term: &Term,
-    group: &Group,
-    members: &Members,
-    machine: &Machine,
-) -> Result<bool, Fault> {
-    let is_deleted = match members.find(machine) {
-        Some(live) => live.deleting,
-        None => {
-            let machines = term.api.machines(group);
-            let live = term.api.get(&machines, short_name(&machine.id)).await?;
-            live.is_none_or(|live| live.uid() != machine.uid || live.is_deleting())
-        }
-    };
-    if is_deleted {
-        term.book.lock().expect_deletion(machine);
-    }
-    Ok(is_deleted)
 }

@@ -10,7 +10,7 @@ use plimsoll_proto::keys::{
     self, DAEMON_SET_POD, LINGER_MS, MIRROR_POD, REMOVAL_ANNOTATION, REMOVAL_TAINT, SAFE_TO_EVICT,
 };
 use plimsoll_proto::rules::{self, Fate};
-use plimsoll_proto::v1::{DrainFacts, DrainPolicy, Group, Machine};
+use plimsoll_proto::v1::{DeleteMark, DrainFacts, DrainPolicy, Group, Machine};
 use serde_json::Value;
 use tokio::time::sleep;
 
@@ -34,6 +34,8 @@ pub(crate) struct Victim {
     dead: bool,
     /// When its node's readiness last changed, in Unix milliseconds.
     ready_changed: i64,
+    /// When an earlier leader closed its node, in Unix milliseconds.
+    closed_at: Option<i64>,
     policy: DrainPolicy,
     /// By UID: the pods that the guard allowed to be evicted, and the DaemonSets' pods.
     pods: BTreeMap<String, (Fate, DrainFacts)>,
@@ -65,9 +67,18 @@ impl Victim {
             node_uid: node.map(|node| node.uid.clone()).unwrap_or_default(),
             dead: rules::is_dead(cluster, machine, now),
             ready_changed: node.map_or(0, |node| node.ready_changed_unix_ms),
+            closed_at: node.and_then(taints::closed_at),
             policy: *cluster.drain_policy(),
             pods: pods.collect(),
         })
+    }
+
+    pub(super) fn is_marked_by_a_person(&self) -> bool {
+        self.machine.mark() == DeleteMark::Person
+    }
+
+    pub(super) fn eviction_time(&self) -> Duration {
+        millis(self.policy.max_eviction_time_ms)
     }
 
     pub(super) async fn drain(&self, term: &Term) -> Result<(), Stop> {
@@ -82,7 +93,7 @@ impl Victim {
                 self.policy.cordon,
                 term.shared().now(),
             );
-            patch.filter(|_| live.uid() == self.node_uid)
+            patch.filter(|_| live.uid() == self.node_uid && !self.is_held_by_update(live))
         };
         self.check_node(api.edit(&api.nodes(), node, close).await?.as_ref())?;
         if self.machine.failed {
@@ -92,7 +103,10 @@ impl Victim {
             return Ok(());
         }
         // A scheduler that has not seen the taint yet may still bind a pod here.
-        let delay = sleep(millis(self.policy.delay_after_taint_ms));
+        let waited = (self.closed_at).map_or(0, |at| term.shared().now().saturating_sub(at).max(0));
+        let delay = sleep(millis(
+            self.policy.delay_after_taint_ms.saturating_sub(waited),
+        ));
         trace::step("wait for the taint to be seen", delay).await;
         let daemons = trace::step("evict the pods", self.evict_all(term)).await?;
         self.evict_daemons(term, &daemons).await;
@@ -101,15 +115,14 @@ impl Victim {
 
     /// The last look before the decrement: the node is still closed, unprotected and empty.
     pub(super) async fn check_empty(&self, term: &Term) -> Result<(), Stop> {
-        if self.machine.node.is_empty() || self.machine.failed {
+        if self.machine.node.is_empty() {
             return Ok(());
         }
-        self.check_node(
-            term.api
-                .get(&term.api.nodes(), &self.machine.node)
-                .await?
-                .as_ref(),
-        )?;
+        let node = term.api.get(&term.api.nodes(), &self.machine.node).await?;
+        self.check_node(node.as_ref())?;
+        if self.machine.failed {
+            return Ok(());
+        }
         let occupants = self.occupants(term).await?;
         match occupants
             .to_evict
@@ -122,6 +135,10 @@ impl Victim {
         }
     }
 
+    fn is_held_by_update(&self, live: &Object) -> bool {
+        taints::state(live).updating && !self.dead
+    }
+
     fn check_node(&self, live: Option<&Object>) -> Result<(), Stop> {
         let Some(live) = live else { return Ok(()) };
         let node = taints::state(live);
@@ -129,18 +146,25 @@ impl Victim {
             "is not the one that was planned for"
         } else if node.scale_down_disabled {
             "has been protected by an annotation"
-        } else if node.updating {
+        } else if self.is_held_by_update(live) {
             "is being updated by the Machine Config Operator"
         } else if live.annotation(REMOVAL_ANNOTATION) != Some(&self.operation)
             || !node.has_taint(REMOVAL_TAINT)
         {
             "has been reopened by someone else"
-        } else if self.dead && !self.machine.failed && !is_unready_since(live, self.ready_changed) {
+        } else if self.dead && self.shows_life(live) {
             "has shown signs of life"
         } else {
             return Ok(());
         };
         Err(Stop::Failed(format!("node {} {change}", self.machine.node)))
+    }
+
+    fn shows_life(&self, live: &Object) -> bool {
+        match self.machine.failed {
+            true => live.condition("Ready") == Some("True"),
+            false => !is_unready_since(live, self.ready_changed),
+        }
     }
 
     /// Lists the node's pods live. Only those that the guard saw, as it saw them, may be evicted.
@@ -178,7 +202,7 @@ impl Victim {
 
     /// Evicts until only DaemonSets' pods are left, and gives those.
     async fn evict_all(&self, term: &Term) -> Result<Vec<Object>, Stop> {
-        let eviction_time = millis(self.policy.max_eviction_time_ms);
+        let eviction_time = self.eviction_time();
         let grace = millis(
             self.policy
                 .max_grace_seconds

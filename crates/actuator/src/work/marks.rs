@@ -5,8 +5,8 @@ use plimsoll_proto::v1::{AnnotationChange, DeleteMark, Group, Machine};
 use plimsoll_proto::words::short_name;
 use serde_json::{Map, Value, json};
 
-use crate::api::live::{Live, Members};
-use crate::api::{Cause, Fault, Object};
+use crate::api::live::Live;
+use crate::api::{Cause, Fault, Members, Object};
 use crate::term::Term;
 
 /// Marks a Machine under each of its API's keys. A person's mark stays as it is.
@@ -31,8 +31,8 @@ pub(super) async fn mark(
     edit(term, group, machine, change).await
 }
 
-/// Removes autoscalers' marks. That is safe only when no decrement can land and there is no
-/// surplus. With a `fence`, the Machine is changed in any case, so that a mark that is still on
+/// Removes autoscalers' marks. That is safe only when no decrement can land and the group is at
+/// rest. With a `fence`, the Machine is changed in any case, so that a mark that is still on
 /// the wire cannot land afterwards.
 pub(super) async fn unmark(
     term: &Term,
@@ -53,18 +53,38 @@ pub(super) async fn unmark(
     edit(term, group, machine, change).await
 }
 
-/// The group's Machines, unless there are more of them than replicas. Then the controller is about
-/// to choose, and taking a mark away would send it to another Machine.
-pub(super) async fn without_surplus(term: &Term, group: &Group) -> Result<Option<Members>, Fault> {
-    // Machines first: a decrement between the two reads then shows as a surplus.
+/// A group and its Machines, read live.
+pub(super) struct Look {
+    /// `None` if it is gone.
+    pub group: Option<Object>,
+    pub members: Members,
+    /// Whether the group has more Machines than replicas, so that its controller is about to choose.
+    pub has_surplus: bool,
+    /// Whether no decrement is under way at any level, not even one that was undone after a
+    /// controller had read it. Until then, taking a mark away could send that to another Machine.
+    pub is_at_rest: bool,
+}
+
+/// Reads from the top down. A controller reports a generation only when it has passed it on, so
+/// whatever it made of an earlier one shows in the next read.
+pub(super) async fn look(term: &Term, group: &Group) -> Result<Look, Fault> {
+    let read = async || {
+        let live = term.api.get(&term.api.groups(group), &group.name).await?;
+        Ok::<_, Fault>(live.filter(|live| live.uid() == group.uid))
+    };
+    let before = read().await?;
     let members = term.api.members(group).await?;
-    let live = term.api.get(&term.api.groups(group), &group.name).await?;
-    let live = live.filter(|live| live.uid() == group.uid);
-    let surplus = live.is_some_and(|live| {
-        live.replicas()
-            .is_none_or(|replicas| members.alive() > replicas)
+    let after = read().await?;
+    let has_surplus = (after.as_ref()).is_some_and(|live| Some(members.alive()) > live.replicas());
+    let has_passed_on = before.zip(after.as_ref()).is_none_or(|(before, after)| {
+        !before.is_unobserved() && before.generation() == after.generation()
     });
-    Ok((!surplus).then_some(members))
+    Ok(Look {
+        is_at_rest: has_passed_on && members.sets_are_at_rest && !has_surplus,
+        group: after,
+        members,
+        has_surplus,
+    })
 }
 
 /// Carries out an operator's change. A delete mark stands for all of its API's keys.
@@ -79,9 +99,9 @@ pub(crate) async fn annotate(
         .as_ref()
         .map(|api| &api.delete_mark_keys)
         .filter(|keys| keys.contains(&step.key));
-    if marks.is_some() && step.value.is_none() && without_surplus(term, group).await?.is_none() {
+    if marks.is_some() && step.value.is_none() && !look(term, group).await?.is_at_rest {
         let why = format!(
-            "{} has more Machines than replicas, so another would go instead",
+            "{} may be about to lose a Machine, so another would go instead",
             group.name
         );
         return Err(Fault::new(Cause::Later, why));

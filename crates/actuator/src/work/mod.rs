@@ -1,5 +1,6 @@
 //! Carrying out operations, and cleaning up after them.
 
+mod confirm;
 mod decrement;
 mod drain;
 mod inherit;
@@ -12,10 +13,12 @@ mod taints;
 
 pub(crate) use decrement::Ready;
 pub(crate) use drain::Victim;
-pub(crate) use inherit::inherit;
+pub(crate) use inherit::{inherit, take_up};
 pub(crate) use marks::annotate;
 pub(crate) use removal::remove;
 pub(crate) use resize::resize;
+
+use plimsoll_proto::v1::Obstacle;
 
 use crate::api::Fault;
 
@@ -26,6 +29,19 @@ pub(crate) enum Stop {
     Failed(String),
     /// It no longer applies.
     Abandoned(String),
+    /// Something stood in the way that the engine must tell apart.
+    Hindered(Obstacle, String),
+}
+
+impl Stop {
+    fn leader_stopped(why: &str) -> Self {
+        Self::Hindered(Obstacle::LeaderStopped, why.into())
+    }
+
+    /// For a request that the group itself cannot have made fail, such as a read.
+    fn outage(fault: Fault) -> Self {
+        Self::Hindered(Obstacle::ApiServer, fault.to_string())
+    }
 }
 
 impl From<Fault> for Stop {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use plimsoll_proto::v1::DeleteMark;
 use tokio::time::{Instant, sleep};
 
 use super::decrement::{self, Turn};
@@ -21,10 +22,11 @@ pub(crate) async fn remove(term: Arc<Term>, victim: Arc<Victim>) {
     };
     let mut result = tokio::select! {
         biased;
-        () = term.stopping.cancelled() => Err(Stop::Abandoned("the actuator is stopping".into())),
+        () = term.stopping.cancelled() => Err(Stop::leader_stopped("the actuator is stopping")),
         drained = drain => drained,
     };
     if result.is_ok() {
+        term.book.lock().emptied.insert(victim.operation.clone());
         result = trace::step("mark and lower replicas", take_turns(&term, &victim)).await;
     }
     if result.is_err() {
@@ -34,14 +36,32 @@ pub(crate) async fn remove(term: Arc<Term>, victim: Arc<Victim>) {
 }
 
 async fn take_turns(term: &Term, victim: &Arc<Victim>) -> Result<(), Stop> {
-    let deadline = Instant::now() + RIVAL_PATIENCE;
+    let is_marked = victim.is_marked_by_a_person();
+    // A marked sibling's drain may have to wait for a budget before it starts.
+    let patience = RIVAL_PATIENCE + victim.eviction_time() * u32::from(is_marked);
+    let mut deadline = Instant::now() + patience;
     loop {
+        while is_marked && drains_marked_sibling(term, victim) {
+            sleep(Duration::from_millis(500)).await;
+            deadline = Instant::now() + patience;
+        }
         match decrement::join(term, victim.clone()).await {
             Turn::Ended(result) => return result,
             Turn::Later(why) if Instant::now() >= deadline => return Err(Stop::Failed(why)),
+            // It stays in the queue, so that its siblings find it there.
+            Turn::Later(_) if is_marked => {}
             Turn::Later(_) => sleep(Duration::from_millis(500)).await,
         }
     }
+}
+
+/// Machines that a person has marked are drained in turn, and wait to share a decrement.
+fn drains_marked_sibling(term: &Term, victim: &Victim) -> bool {
+    let (book, cluster) = (term.book.lock(), term.shared().view.cluster());
+    let siblings = (book.operations.iter())
+        .filter(|x| x.group == victim.group.id && !book.emptied.contains(&x.id));
+    let mut machines = siblings.filter_map(|x| cluster.machines().get(&x.machine));
+    machines.any(|machine| machine.mark() == DeleteMark::Person)
 }
 
 pub(super) async fn reopen(term: &Term, node: &str) {

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use plimsoll_proto::keys::EPOCH_ANNOTATION;
-use plimsoll_proto::v1::{Group, Phase};
+use plimsoll_proto::v1::{Group, Obstacle, Phase};
 use serde_json::json;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use super::Stop;
 use crate::api::live::Live;
@@ -16,6 +16,10 @@ use crate::term::Term;
 const SNAPSHOT_PATIENCE: Duration = Duration::from_secs(60);
 /// After this long, a write whose fate is unknown stops counting as room on its way.
 pub(super) const UNSETTLED_AFTER: Duration = Duration::from_secs(10);
+/// An API server gives up on a request after 60 s, and a deposed leader sends none past its Lease.
+const WRITE_LIFETIME: Duration = Duration::from_secs(75);
+/// This many unclear replies to a resize, with other writes succeeding in between, point to the group.
+const SUSPICIOUS_REPLIES: u32 = 4;
 
 /// A group as the API server has it, and as the snapshot has it once it has caught up.
 pub(super) struct Current {
@@ -30,7 +34,8 @@ pub(super) async fn current(term: &Term, planned: &Group) -> Result<Current, Sto
     let live = term
         .api
         .get(&term.api.groups(planned), &planned.name)
-        .await?;
+        .await
+        .map_err(Stop::outage)?;
     let live = live
         .filter(|live| live.uid() == planned.uid && !live.is_deleting())
         .ok_or_else(gone)?;
@@ -76,7 +81,7 @@ where
     F: Future<Output = Result<(), Stop>>,
 {
     let changed = || Stop::Abandoned(format!("someone else has changed {}", planned.name));
-    let mut backoff = term.api.backoff();
+    let (mut backoff, mut unclear) = (term.api.backoff(), 0);
     loop {
         let Current { live, group } = current(term, planned).await?;
         if live.replicas() != Some(from) {
@@ -94,7 +99,7 @@ where
             book.preconditions
                 .extend(ids.iter().map(|id| (id.clone(), live.version().to_owned())));
         }
-        term.save().await?;
+        term.save().await.map_err(Stop::outage)?;
         let fault = match term.api.groups(planned).scale(&live, to).await {
             Ok(()) => {
                 term.book
@@ -105,6 +110,7 @@ where
             Err(fault) => fault,
         };
         if fault.cause == Cause::Unclear {
+            unclear += 1;
             let after = settle(term, ids, planned, Some(live.version()))
                 .await
                 .ok_or_else(changed)?;
@@ -116,7 +122,12 @@ where
                 return Err(changed());
             }
         }
-        term.api.after(fault, &mut backoff).await?;
+        let retried = term.api.after(fault, &mut backoff).await;
+        retried.map_err(|fault| match fault {
+            _ if !fault.may_pass() => fault.into(),
+            _ if unclear < SUSPICIOUS_REPLIES => Stop::outage(fault),
+            _ => Stop::Hindered(Obstacle::Unanswered, fault.to_string()),
+        })?;
     }
 }
 
@@ -129,9 +140,15 @@ pub(super) async fn settle(
     precondition: Option<&str>,
 ) -> Option<Object> {
     let (mut backoff, mut precondition) = (term.api.backoff(), precondition.map(str::to_owned));
-    let mut overdue = false;
+    let (mut overdue, mut refused_since) = (false, None::<Instant>);
     loop {
-        match fence(term, group, &mut precondition).await {
+        // Admission may refuse every change of a group but its size. Then only time can fence it.
+        let has_expired = refused_since.is_some_and(|since| since.elapsed() >= WRITE_LIFETIME);
+        let fenced = fence(term, group, &mut precondition, has_expired).await;
+        if fenced.as_ref().is_err_and(|fault| !fault.may_pass()) {
+            refused_since.get_or_insert_with(Instant::now);
+        }
+        match fenced {
             Ok(live) => {
                 let mut book = term.book.lock();
                 book.expect_generation(group, live.as_ref().map_or(0, Live::generation));
@@ -156,6 +173,7 @@ async fn fence(
     term: &Term,
     group: &Group,
     precondition: &mut Option<String>,
+    has_expired: bool,
 ) -> Result<Option<Object>, Fault> {
     let groups = term.api.groups(group);
     let Some(live) = groups
@@ -165,7 +183,7 @@ async fn fence(
     else {
         return Ok(None);
     };
-    if precondition.get_or_insert_with(|| live.version().into()) != live.version() {
+    if has_expired || precondition.get_or_insert_with(|| live.version().into()) != live.version() {
         return Ok(Some(live));
     }
     let change = json!({"metadata": {"annotations": {EPOCH_ANNOTATION: term.fresh_id()}}});

@@ -10,7 +10,7 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use plimsoll_proto::Cluster;
 use plimsoll_proto::keys::CANDIDATE_TAINT;
-use plimsoll_proto::v1::{DeleteMark, Machine, Node, Operation};
+use plimsoll_proto::v1::{DeleteMark, Group, Machine, Node, Operation};
 use plimsoll_proto::words::short_name;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
@@ -55,7 +55,7 @@ pub(crate) fn leftovers(cluster: &Cluster, operations: &[Operation]) -> Vec<Chor
     let mut chores = BTreeSet::new();
     for machine in cluster.machines().values() {
         let is_ours_to_clear = |mark| match mark {
-            DeleteMark::Plimsoll => cluster.group_of(machine).is_some(),
+            DeleteMark::Plimsoll => home_of(cluster, machine).is_some(),
             DeleteMark::ClusterAutoscaler => is_autoscaled(machine),
             _ => false,
         };
@@ -84,6 +84,18 @@ pub(crate) fn leftovers(cluster: &Cluster, operations: &[Operation]) -> Vec<Chor
         }
     }
     chores.into_iter().collect()
+}
+
+/// A group through whose API the Machine can be reached: its own, or one beside it if it has left that.
+fn home_of<'a>(cluster: &'a Cluster, machine: &Machine) -> Option<&'a Group> {
+    let namespace = machine.id.split('/').next();
+    let beside = || {
+        cluster
+            .groups()
+            .values()
+            .find(|x| Some(&*x.namespace) == namespace)
+    };
+    cluster.group_of(machine).or_else(beside)
 }
 
 pub(crate) fn soft_taints(cluster: &Cluster, unneeded: &BTreeSet<String>) -> Vec<Chore> {
@@ -176,7 +188,7 @@ async fn release(term: &Term, machine: &str, node: &str) -> Result<(), Fault> {
         cluster
             .machines()
             .get(machine)
-            .and_then(|machine| Some((machine.clone(), cluster.group_of(machine)?.clone())))
+            .and_then(|machine| Some((machine.clone(), home_of(&cluster, machine)?.clone())))
     };
     if let Some((machine, group)) = found.filter(|(machine, _)| !machine.uid.is_empty()) {
         // Whoever holds the lock may have a decrement on the wire.
@@ -197,7 +209,7 @@ async fn release(term: &Term, machine: &str, node: &str) -> Result<(), Fault> {
             .iter()
             .filter_map(|key| live.annotation(key));
         if values.any(|value| api.mark_author(value).is_an_autoscalers()) {
-            if marks::without_surplus(term, &group).await?.is_none() {
+            if !marks::look(term, &group).await?.is_at_rest {
                 return Ok(());
             }
             marks::unmark(term, &group, &machine, None).await?;

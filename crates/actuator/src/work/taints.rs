@@ -31,10 +31,7 @@ pub(super) fn state(live: &Object) -> Node {
 /// be told from a person's without the journal.
 pub(super) fn close(live: &Object, operation: &str, cordon: bool, now: i64) -> Option<Value> {
     let node = state(live);
-    if live.annotation(REMOVAL_ANNOTATION) == Some(operation)
-        || node.scale_down_disabled
-        || node.updating
-    {
+    if live.annotation(REMOVAL_ANNOTATION) == Some(operation) || node.scale_down_disabled {
         return None;
     }
     let cordon_is_ours = if node.cordoned {
@@ -44,12 +41,23 @@ pub(super) fn close(live: &Object, operation: &str, cordon: bool, now: i64) -> O
     };
     let mut patch = json!({
         "metadata": {"annotations": {REMOVAL_ANNOTATION: operation, CORDON_ANNOTATION: cordon_is_ours.then_some("true")}},
-        "spec": {"taints": with(live, REMOVAL_TAINT, "NoSchedule", now)},
+        "spec": {},
     });
+    // An inherited taint keeps its time.
+    if !(node.claimed && node.has_taint(REMOVAL_TAINT)) {
+        patch["spec"]["taints"] = json!(with(live, REMOVAL_TAINT, "NoSchedule", now));
+    }
     if cordon_is_ours {
         patch["spec"]["unschedulable"] = json!(true);
     }
     Some(patch)
+}
+
+/// A time by which we had closed the node, in Unix milliseconds. The taint's value is in whole seconds.
+pub(super) fn closed_at(node: &Node) -> Option<i64> {
+    let taint = node.taints.iter().find(|taint| taint.key == REMOVAL_TAINT);
+    let seconds: i64 = taint.filter(|_| node.claimed)?.value.parse().ok()?;
+    Some(seconds.saturating_add(1).saturating_mul(1000))
 }
 
 /// The patch that undoes [`close`], or Cluster Autoscaler's like of it. While the Machine Config

@@ -1,6 +1,8 @@
 //! MachineSets, MachineDeployments and MachinePools.
 
-use plimsoll_proto::v1::{Bounds, GroupOptions};
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use plimsoll_proto::rules::REVISION_ANNOTATIONS;
+use plimsoll_proto::v1::{self, Bounds, GroupOptions};
 use plimsoll_proto::words::brief;
 use serde::Deserialize;
 use serde_json::Value;
@@ -71,6 +73,10 @@ pub struct GroupRecord {
     /// Whether it wants Machines, or still has some.
     pub is_active: bool,
     pub selector: String,
+    /// The same selector, to test labels with.
+    pub selection: v1::LabelSelector,
+    /// Whether old Machines stay until someone deletes them, and a decrement takes the oldest.
+    pub rolls_on_delete: bool,
     pub template: MachineTemplate,
     pub template_hash: u64,
     pub instances: Vec<String>,
@@ -107,6 +113,8 @@ pub fn group(raw: Raw, api: &Api, kind: GroupKind) -> GroupRecord {
         replicas,
         is_active: replicas > 0 || status.replicas > 0,
         selector: spec.selector.query(),
+        selection: spec.selector.into(),
+        rolls_on_delete: rolls_on_delete(&whole),
         template: spec.template,
         template_hash: template_hash(&whole),
         instances: spec.provider_ids.iter().map(|id| instance(id)).collect(),
@@ -114,6 +122,13 @@ pub fn group(raw: Raw, api: &Api, kind: GroupKind) -> GroupRecord {
         unreadable,
         metadata,
     }
+}
+
+/// A paused deployment with several sets follows no decrement at all.
+fn rolls_on_delete(object: &Value) -> bool {
+    let spec = &object["spec"];
+    let strategies = [&spec["rollout"]["strategy"], &spec["strategy"]];
+    strategies.iter().any(|x| x["type"] == "OnDelete") && spec["paused"] != true
 }
 
 fn salvaged(object: &Value) -> Object<GroupSpec, GroupStatus> {
@@ -152,6 +167,23 @@ impl GroupRecord {
         self.kind.id(&self.metadata.key())
     }
 
+    /// Its name as Cluster API writes it in a label: hashed with FNV-1a, if it is too long for one.
+    pub fn name_in_labels(&self) -> String {
+        let name = &self.metadata.name;
+        if name.len() <= 63 {
+            return name.clone();
+        }
+        let step = |hash: u32, byte: u8| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193);
+        let hash = name.bytes().fold(0x811c_9dc5, step).to_be_bytes();
+        format!("hash_{}_z", BASE64_URL_SAFE_NO_PAD.encode(hash))
+    }
+
+    /// The id under which Machines that name it only in a label are filed.
+    pub fn id_in_labels(&self) -> String {
+        self.kind
+            .id(&key(&self.metadata.namespace, &self.name_in_labels()))
+    }
+
     /// The pause annotation's key, if the object has it.
     pub fn pause(&self) -> Option<String> {
         self.api
@@ -160,11 +192,8 @@ impl GroupRecord {
     }
 
     pub fn revision(&self) -> Option<i64> {
-        let keys = [
-            "machinedeployment.clusters.x-k8s.io/revision",
-            "machinedeployment.clusters.k8s.io/revision",
-        ];
-        keys.iter()
+        REVISION_ANNOTATIONS
+            .iter()
             .find_map(|key| self.metadata.annotation(key))?
             .parse()
             .ok()

@@ -1,6 +1,6 @@
 //! Machines of every API.
 
-use plimsoll_proto::{v1::Machine, words::brief};
+use plimsoll_proto::{Labels, v1::Machine, words::brief};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -23,6 +23,8 @@ struct MachineStatus {
     node_ref: NodeRef,
     phase: String,
     conditions: Conditions,
+    #[serde(rename = "authoritativeAPI")]
+    authority: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -39,6 +41,9 @@ pub struct MachineRecord {
     pub parent: Option<Parent>,
     pub cluster: String,
     pub instance: String,
+    pub labels: Labels,
+    /// `status.authoritativeAPI`.
+    pub authority: String,
     pub is_unreadable: bool,
 }
 
@@ -65,6 +70,7 @@ pub fn machine(raw: Raw, api: &Api) -> Result<MachineRecord, String> {
         .iter()
         .any(|kind| status.conditions.is(kind, "False"));
     let mut record = record(metadata, spec, status.node_ref.name, api);
+    record.authority = status.authority;
     record.machine.failed = status.phase == "Failed";
     record.machine.broken = record.machine.failed || failure.is_some() || is_unhealthy;
     record.machine.error = brief(failure.and_then(Value::as_str).unwrap_or_default(), 300);
@@ -111,5 +117,7 @@ fn record(metadata: Meta, spec: MachineSpec, node: String, api: &Api) -> Machine
             uid: metadata.uid,
             ..Machine::default()
         },
+        labels: metadata.labels,
+        authority: String::new(),
     }
 }

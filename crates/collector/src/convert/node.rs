@@ -74,6 +74,8 @@ pub struct Origin {
     pub machine: String,
     /// Its Cluster's `<namespace>/<name>`, or the name alone.
     pub cluster: String,
+    /// Whether its kubelet reports Ready.
+    pub is_alive: bool,
 }
 
 /// The part of a provider ID that Machines and Nodes spell alike.
@@ -111,6 +113,7 @@ pub fn node(
         instance: instance(&spec.provider_id),
         machine: named_by("G/machine"),
         cluster: named_by("G/cluster-name"),
+        is_alive: status.conditions.is("Ready", "True"),
     };
     let (ready, changed) = readiness(&status.conditions);
     let node = v1::Node {

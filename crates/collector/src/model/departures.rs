@@ -15,6 +15,7 @@ impl Store {
                 ..group
             }
         });
+        self.review_vacancies(id, group.as_ref());
         self.replace_group(id, group);
     }
 
@@ -24,6 +25,7 @@ impl Store {
         {
             self.note_departure(&gone.node.clone());
         }
+        let machine = self.carry_wait(id, machine);
         self.replace_machine(id, machine);
     }
 

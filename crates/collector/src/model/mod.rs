@@ -6,6 +6,7 @@ mod index;
 mod pods;
 mod policy;
 mod store;
+mod vacancies;
 mod volumes;
 
 use std::collections::{BTreeMap, BTreeSet};

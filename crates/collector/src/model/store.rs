@@ -15,6 +15,8 @@ const MAX_BACKLOG: usize = 200_000;
 pub struct Store {
     cluster: Cluster,
     revision: u64,
+    /// By group: since when each replica has waited whose Machine was deleted before it gave a node.
+    pub(super) vacancies: BTreeMap<String, Vec<i64>>,
     /// A reader that is absent needs a full snapshot.
     pub backlogs: BTreeMap<u64, Changes>,
 }

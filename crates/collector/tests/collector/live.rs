@@ -101,7 +101,7 @@ impl Rig {
     }
 
     /// Checks that the reader has what a collector that started now would give it, but for the
-    /// sizes of nodes that have gone.
+    /// sizes of nodes that have gone, and the waits of Machines that were replaced.
     async fn assert_current(&self, reader: &Reader) {
         let client = self.server.client("fresh");
         let fresh = read_snapshot(&Settings::default(), client.clone(), client)
@@ -110,6 +110,9 @@ impl Rig {
         let mut held = reader.cluster.snapshot();
         for group in &mut held.groups {
             group.last_node_size = None;
+        }
+        for machine in &mut held.machines {
+            machine.awaited_since_unix_ms = None;
         }
         assert_eq!(reader.stale, "");
         assert_eq!(held.pods, fresh.pods);

@@ -191,3 +191,61 @@ fn a_node_that_cannot_be_read_counts_and_is_frozen() {
             .starts_with("status.capacity.memory: \"lots\" is not a quantity")
     );
 }
+
+#[test]
+fn a_machine_under_the_other_apis_authority_cannot_go() {
+    for (authority, can_go) in [
+        ("MachineAPI", true),
+        ("ClusterAPI", false),
+        ("Migrating", false),
+    ] {
+        let status = format!("status: {{authoritativeAPI: {authority}}}");
+        let found = converted(MAPI, |machine| machine.with(&status), vec![]);
+        assert_eq!(found.cannot_go.is_empty(), can_go, "{authority}");
+    }
+    let moved = "spec: {authoritativeAPI: ClusterAPI}, status: {authoritativeAPI: ClusterAPI}";
+    let old = group(MAPI, "MachineSet", "a").with(moved);
+    let new = group(CAPI2, "MachineSet", "a").with("metadata: {namespace: openshift-cluster-api}");
+    let left_behind = machine("m", &old).with("status: {authoritativeAPI: MachineAPI}");
+    let cluster = cluster([
+        left_behind,
+        machine("m", &new),
+        machine("n", &new),
+        old,
+        new,
+    ]);
+    let cannot_go =
+        |name: &str| &cluster.machines()[&format!("openshift-cluster-api/{name}")].cannot_go;
+    assert!(cannot_go("m").contains("authoritativeAPI MachineAPI"));
+    assert_eq!(cannot_go("n"), "");
+}
+
+/// The label's value is what Cluster API gives for this name.
+#[test]
+fn a_pool_with_a_long_name_finds_its_machines_by_its_hash() {
+    let pool = group(CAPI2, "MachinePool", &"machineSetName".repeat(12));
+    let member = object(CAPI2, "Machine", &format!("{HOME}/m"))
+        .with("metadata: {labels: {cluster.x-k8s.io/pool-name: hash_FR_ghQ_z}}");
+    let cluster = cluster([pool, member]);
+    let pool = only_group(&cluster);
+    assert_eq!(
+        pool.machine_selector,
+        "cluster.x-k8s.io/pool-name=hash_FR_ghQ_z"
+    );
+    assert_eq!(
+        (cluster.member_count(&pool.id), &*pool.cannot_shrink),
+        (1, "")
+    );
+}
+
+#[test]
+fn a_pool_whose_provider_is_known_to_ignore_marks_does_not_shrink() {
+    let pool = group(CAPI2, "MachinePool", "p")
+        .with("spec: {template: {spec: {infrastructureRef: {kind: AWSMachinePool, name: p}}}}");
+    let cluster = cluster([machine("m", &pool), pool]);
+    assert!(
+        only_group(&cluster)
+            .cannot_shrink
+            .contains("AWSMachinePool ignores delete marks")
+    );
+}

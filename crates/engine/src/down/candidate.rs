@@ -5,6 +5,7 @@ use plimsoll_proto::words;
 
 use super::usage::Usage;
 use crate::answer::count;
+use crate::memory::digest;
 use crate::survey::{GroupView, Member};
 
 /// On what grounds a machine could go, in the order in which they are served.
@@ -31,6 +32,8 @@ pub struct Candidate<'a> {
     pub index: usize,
     pub grounds: Grounds,
     pub usage: Usage,
+    /// Whether it may go however busy it is, because an idle node of its group cannot.
+    pub stands_in: bool,
     /// The pods that a drain would evict.
     pub pods: Vec<&'a Pod>,
     /// Names its timer.
@@ -42,6 +45,11 @@ pub struct Candidate<'a> {
 /// Whether a controller might take the machine in place of a healthy one that is marked.
 pub fn is_rival(machine: &Machine) -> bool {
     machine.mark() != DeleteMark::Unspecified || machine.broken || machine.node.is_empty()
+}
+
+/// Names a member's timer.
+pub fn timer_key(member: &Member) -> u64 {
+    digest(&member.machine.id) ^ member.node.map_or(0, |x| digest(&x.uid).rotate_left(1))
 }
 
 impl Candidate<'_> {
@@ -84,6 +92,11 @@ impl Candidate<'_> {
             (_, Grounds::Dead | Grounds::Unready) => {
                 "its node has been unready for too long".into()
             }
+            _ if self.stands_in && !self.usage.is_low() => format!(
+                "{} has an idle node that cannot go before this one, and there is room elsewhere for {}",
+                group.name,
+                count(self.pods.len(), "pod")
+            ),
             _ if self.pods.is_empty() => "no pod needs its node".into(),
             _ => {
                 let (usage, pods) = (self.usage.in_words(), count(self.pods.len(), "pod"));

@@ -15,16 +15,16 @@ use crate::memory::digest;
 use crate::pack::{Demand, Packer};
 use crate::place::{HostId, Presence};
 use crate::round::Round;
-use crate::scene::Scene;
+use crate::scene::{Scene, is_reopening};
 use crate::survey::{GroupView, Member, Survey, no_template};
-use candidate::Candidate;
+use candidate::{Candidate, timer_key};
 use select::{Selector, Standing};
 
 pub fn decide(round: &mut Round) {
     let (survey, ledger) = Survey::take(round);
     explain_bystanders(round, &survey);
     let mut candidates = screen::candidates(round, &survey, &ledger);
-    round.memory.unneeded_since.clear();
+    shelve_timers(round, &survey);
     if candidates.is_empty() {
         return;
     }
@@ -74,6 +74,22 @@ pub fn decide(round: &mut Round) {
     selector.choose_removals(&mut standings);
     for (candidate, standing) in candidates.iter().zip(standings) {
         conclude(&mut round.answer, candidate, standing);
+    }
+}
+
+/// Timers are set anew in each decision. Those of closed nodes are put by, in case a leader stops
+/// in mid-removal.
+fn shelve_timers(round: &mut Round, survey: &Survey) {
+    let mut earlier = std::mem::take(&mut round.memory.unneeded_since);
+    earlier.append(&mut round.memory.shelved_timers);
+    for view in &survey.groups {
+        let is_closed = |x: &&Member| {
+            !x.machine.deleting
+                && (x.leaving || x.node.is_some_and(|node| is_reopening(view, node)))
+        };
+        let keys = view.members.iter().filter(is_closed).map(timer_key);
+        let timers = keys.filter_map(|key| Some((key, *earlier.get(&key)?)));
+        round.memory.shelved_timers.extend(timers);
     }
 }
 

@@ -1,10 +1,10 @@
 //! Judges the machines one by one, before any pod is moved.
 
 use plimsoll_proto::rules::{self, Ledger, MachineState, Veto};
-use plimsoll_proto::v1::{Machine, Node, Reason, ReasonCode, SubjectKind};
+use plimsoll_proto::v1::{DeleteMark, Machine, Node, Reason, ReasonCode, SubjectKind};
 use plimsoll_proto::words;
 
-use super::candidate::{Candidate, Grounds};
+use super::candidate::{Candidate, Grounds, timer_key};
 use super::explain_member;
 use super::usage::{Gauge, Usage};
 use crate::drains::Lessons;
@@ -25,7 +25,9 @@ pub fn candidates<'r: 'a, 'a>(
     for (group, view) in survey.groups.iter().enumerate() {
         let held = group_veto(ledger, view);
         let account = ledger.open_account(view.group);
+        let has_idle_newcomer = held.is_none() && has_idle_newcomer(&mut gauge, view);
         let mut screen = Screen {
+            has_idle_newcomer,
             round: &mut *round,
             gauge: &mut gauge,
             lessons: &lessons,
@@ -73,15 +75,32 @@ pub fn candidates<'r: 'a, 'a>(
 
 /// What keeps every machine of a group.
 fn group_veto(ledger: &Ledger, view: &GroupView) -> Option<Veto> {
+    let machines = || view.members.iter().map(|member| member.machine);
+    let is_marked = machines().any(|x| x.mark() == DeleteMark::Person && !ledger.is_leaving(x));
     let anyone = Machine {
         group: view.group.id.clone(),
+        in_shrinking_set: machines().any(|x| x.in_shrinking_set),
+        mark: if is_marked {
+            DeleteMark::Person.into()
+        } else {
+            0
+        },
         ..Machine::default()
     };
     let veto = ledger.check_removal(&anyone).err();
     veto.filter(|veto| veto.code() != ReasonCode::RivalMachine)
 }
 
+/// Whether an OnDelete rollout keeps an idle node. Then only an older one can go in its place.
+fn has_idle_newcomer(gauge: &mut Gauge, view: &GroupView) -> bool {
+    let ready = |x: &&Member| x.state == MachineState::Ready && !x.leaving;
+    let newer = (view.members.iter().filter(ready)).filter(|x| !x.machine.in_shrinking_set);
+    !view.group.cannot_shrink.is_empty()
+        && (newer.filter_map(|x| x.node)).any(|node| gauge.read(view.group, node).0.is_low())
+}
+
 struct Screen<'s, 'r, 'a> {
+    has_idle_newcomer: bool,
     round: &'s mut Round<'r>,
     gauge: &'s mut Gauge<'r>,
     lessons: &'s Lessons,
@@ -102,7 +121,13 @@ impl<'r: 'a, 'a> Screen<'_, 'r, 'a> {
             return Err(Reason::new(ReasonCode::GroupCannotShrink, message).into());
         }
         if let Some(node) = member.node {
-            rules::node_veto(cluster, node)?;
+            if node.updating && !node.ready {
+                let time = rules::unready_time_ms(cluster, Some(view.group));
+                self.round
+                    .answer
+                    .wake_at(node.ready_changed_unix_ms.saturating_add(time));
+            }
+            rules::machine_veto(cluster, member.machine, node, now)?;
             if is_reopening(view, node) {
                 let message = "it is being reopened, after a removal that did not finish";
                 return Err(Reason::new(ReasonCode::CoolingDown, message).into());
@@ -112,12 +137,13 @@ impl<'r: 'a, 'a> Screen<'_, 'r, 'a> {
             return Err(Reason::new(ReasonCode::NodeProblem, message).into());
         }
         let grounds = self.grounds(member)?;
+        let stands_in = self.has_idle_newcomer && member.machine.in_shrinking_set;
         let mut usage = Usage::default();
         if let Some(node) = member.node.filter(|_| grounds >= Grounds::Unready) {
             let changes_at;
             (usage, changes_at) = self.gauge.read(view.group, node);
             self.round.answer.wake_at(changes_at.unwrap_or(now));
-            if !usage.is_low() && !self.above_max {
+            if !usage.is_low() && !self.above_max && !stands_in {
                 return Err(usage.too_high().into());
             }
         }
@@ -128,9 +154,12 @@ impl<'r: 'a, 'a> Screen<'_, 'r, 'a> {
         if grounds == Grounds::Idle && !pods.is_empty() && !self.above_max {
             self.lessons.veto(cluster, &member.machine.node)?;
         }
-        let key =
-            digest(&member.machine.id) ^ member.node.map_or(0, |x| digest(&x.uid).rotate_left(1));
-        let since = self.round.memory.unneeded_since.get(&key);
+        let (key, memory) = (timer_key(member), &self.round.memory);
+        // A timer outlasts a removal only if that was undone because its leader stopped.
+        let setback = memory.setbacks.get(&digest(&member.machine.id));
+        let shelved = (memory.shelved_timers.get(&key))
+            .filter(|since| setback.is_none_or(|x| x.at < **since));
+        let since = memory.unneeded_since.get(&key).or(shelved);
         let since = since.map(|since| now.min(*since));
         let group = self.group;
         Ok(Candidate {
@@ -140,6 +169,7 @@ impl<'r: 'a, 'a> Screen<'_, 'r, 'a> {
             index,
             grounds,
             usage,
+            stands_in,
             pods,
             key,
             since,

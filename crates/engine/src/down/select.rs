@@ -2,7 +2,9 @@
 
 use plimsoll_proto::Cluster;
 use plimsoll_proto::rules::{Budgets, Ledger, Veto, pods_to_evict, rival_veto};
-use plimsoll_proto::v1::{Machine, MachineApi, Operation, Pod, Reason, ReasonCode, RemovalCause};
+use plimsoll_proto::v1::{
+    DeleteMark, Machine, MachineApi, Operation, Pod, Reason, ReasonCode, RemovalCause,
+};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::candidate::{Candidate, Grounds, is_rival};
@@ -41,6 +43,8 @@ struct Walk<'a> {
     drains: i64,
     /// By group: the machines that stay and that the controller might prefer.
     rivals: FxHashMap<usize, Vec<&'a Machine>>,
+    /// Rivals with a person's mark that only wait for their turn to be drained.
+    queued: FxHashSet<&'a str>,
 }
 
 impl<'a> Selector<'_, 'a> {
@@ -121,6 +125,7 @@ impl<'a> Selector<'_, 'a> {
             removals: removals().count() as i64,
             drains: removals().filter(has_pods).count() as i64,
             rivals,
+            queued: FxHashSet::default(),
         }
     }
 
@@ -139,7 +144,17 @@ impl<'a> Selector<'_, 'a> {
                 stays = verdict.is_err();
                 if stays && candidate.is_rival() {
                     let rivals = walk.rivals.entry(candidate.group).or_default();
-                    rivals.push(candidate.member.machine);
+                    let machine = candidate.member.machine;
+                    rivals.push(machine);
+                    let is_turn = |x: &Veto| {
+                        matches!(x.code(), ReasonCode::Parallelism | ReasonCode::PodBudget)
+                    };
+                    if walk.is_for_now
+                        && machine.mark() == DeleteMark::Person
+                        && verdict.as_ref().is_err_and(is_turn)
+                    {
+                        walk.queued.insert(&machine.id);
+                    }
                 }
                 verdicts.push((index, verdict));
             }
@@ -202,7 +217,12 @@ impl<'a> Selector<'_, 'a> {
         self.world.work.charge(rivals.len());
         let plain = MachineApi::default();
         let api = view.group.api.as_ref().unwrap_or(&plain);
-        rival_veto(api, member.machine, rivals.iter().copied())
+        // Marked machines are drained one after another, and then share a decrement.
+        let is_marked = member.machine.mark() == DeleteMark::Person;
+        let staying = rivals
+            .iter()
+            .filter(|x| !(is_marked && walk.queued.contains(x.id.as_str())));
+        rival_veto(api, member.machine, staying.copied())
     }
 
     fn check_parallelism(&self, walk: &Walk, candidate: &Candidate) -> Result<(), Veto> {
@@ -239,7 +259,7 @@ fn cause(ledger: &Ledger, candidate: &Candidate) -> Result<RemovalCause, Veto> {
         Grounds::Surplus => {
             return Err(Reason::new(ReasonCode::NodeStarting, "it is still booting").into());
         }
-        _ if !above_max && !candidate.usage.is_low() => {
+        _ if !above_max && !candidate.stands_in && !candidate.usage.is_low() => {
             return Err(candidate.usage.too_high().into());
         }
         Grounds::Dead | Grounds::Lost | Grounds::Unready => RemovalCause::Unready,

@@ -7,6 +7,7 @@ use plimsoll_proto::words::duration;
 use super::candidate::{Candidate, Grounds};
 use crate::memory::{GroupRecord, digest};
 use crate::round::{Round, is_increase};
+use crate::second_writer;
 
 /// The shortest rest of a machine whose removal has failed.
 const LEAST_REST_MS: i64 = 10_000;
@@ -49,7 +50,7 @@ impl Delays {
 
     /// The timer that holds a candidate for longest, if one does.
     pub fn hold(&self, round: &Round, candidate: &Candidate) -> Option<Reason> {
-        let mut timers = vec![rest(round, candidate)];
+        let mut timers = vec![rest(round, candidate), contested(round, candidate)];
         if !candidate.is_debris() {
             timers.extend(self.delays(round, candidate));
             timers.push(unneeded(round, candidate));
@@ -130,7 +131,7 @@ fn rest(round: &Round, candidate: &Candidate) -> Option<Reason> {
     } else {
         delay.saturating_mul(2).max(LEAST_REST_MS)
     };
-    let doublings = setback.failures.saturating_sub(1).min(16);
+    let doublings = setback.strikes().checked_sub(1)?.min(16);
     let length = first
         .saturating_mul(1 << doublings)
         .min(MOST_REST_MS.max(first));
@@ -139,8 +140,21 @@ fn rest(round: &Round, candidate: &Candidate) -> Option<Reason> {
         let message = format!("its removal failed, so it rests for {}", duration(length));
         Reason::new(ReasonCode::CoolingDown, message)
             .with_remedy("Read its ScaleDownFailed event, and remove the cause.")
-            .with_number("failures", setback.failures)
+            .with_number("failures", setback.strikes())
             .until(until)
+    })
+}
+
+fn contested(round: &Round, candidate: &Candidate) -> Option<Reason> {
+    let group = candidate.view.group;
+    let rest = round.memory.groups.get(&group.id)?.contested.as_ref()?;
+    (round.now < rest.until).then(|| {
+        let (name, time) = (&group.name, duration(rest.length_ms));
+        let message = format!("{name} does not shrink for {time}, because {}", rest.cause);
+        Reason::new(ReasonCode::CoolingDown, message)
+            .with_remedy(second_writer::REMEDY)
+            .with_name("group", &group.id)
+            .until(rest.until)
     })
 }
 

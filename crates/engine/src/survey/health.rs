@@ -1,6 +1,8 @@
 //! The gates that stop scaling while too many nodes are unready.
 
-use plimsoll_proto::rules::{MachineState, is_ready, provision_time_ms, startup_time_ms};
+use plimsoll_proto::rules::{
+    MachineState, awaited_since, is_ready, provision_time_ms, startup_time_ms,
+};
 use plimsoll_proto::v1::{Group, HealthPolicy, Node, Reason, ReasonCode};
 use plimsoll_proto::{Cluster, words};
 
@@ -18,8 +20,8 @@ pub fn watch(round: &mut Round, group: &Group, members: &[Member], template: Opt
     let provision_time = provision_time_ms(cluster, Some(group));
     for member in members.iter().filter(|member| !member.leaving) {
         let Some(node) = member.node else {
-            let created = member.machine.created_unix_ms;
-            round.answer.wake_at(created.saturating_add(provision_time));
+            let since = awaited_since(member.machine);
+            round.answer.wake_at(since.saturating_add(provision_time));
             continue;
         };
         let deadline = node.created_unix_ms.saturating_add(startup_time);

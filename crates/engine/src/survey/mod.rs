@@ -34,6 +34,23 @@ pub struct GroupView<'a> {
     pub overdue: u32,
     /// Why the group may not grow.
     pub unhealthy: Option<Reason>,
+    /// When it last failed, if it has given no node since.
+    pub unproven_since: Option<i64>,
+}
+
+impl GroupView<'_> {
+    /// Whether the member is booting in an attempt that follows a failure.
+    pub fn is_on_trial(&self, member: &Member) -> bool {
+        let is_later = |failed_at| member.machine.created_unix_ms > failed_at;
+        member.is_coming() && self.unproven_since.is_some_and(is_later)
+    }
+
+    /// How many nodes are on their way that no pod should wait for, if another group can serve it.
+    pub fn on_trial(&self) -> usize {
+        let booting = self.members.iter().filter(|x| self.is_on_trial(x));
+        self.unproven_since
+            .map_or(0, |_| booting.count() + self.coming as usize)
+    }
 }
 
 pub struct Member<'a> {
@@ -49,6 +66,11 @@ pub struct Member<'a> {
 }
 
 impl Member<'_> {
+    /// Whether it has no node yet, and is expected to get one.
+    pub fn is_coming(&self) -> bool {
+        self.state == MachineState::Booting && !self.leaving
+    }
+
     pub fn is_ailing(&self) -> bool {
         match self.state {
             MachineState::Ready | MachineState::Booting | MachineState::Deleting => false,
@@ -73,8 +95,16 @@ impl<'a> Survey<'a> {
                 Some(account) => unbuilt(round, group, account, &members),
                 None => (0, 0),
             };
+            let (record, policy) = (round.memory.group(group), cluster.health_policy());
+            let unproven_since = record.unproven_since(policy, &members, round.now);
+            if let Some(since) = unproven_since {
+                round
+                    .answer
+                    .wake_at(since.saturating_add(policy.backoff_reset_ms));
+            }
             groups.push(GroupView {
                 group,
+                unproven_since,
                 unhealthy: health::of_group(cluster, group, &members),
                 members,
                 template,

@@ -30,7 +30,16 @@ struct Bid {
     is_out: bool,
 }
 
+/// Which groups may bid. An unproven one has failed, and has given no node since.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Bidders {
+    All,
+    Proven,
+    Unproven,
+}
+
 struct Auction<'s, 'm, 'a> {
+    bidders: Bidders,
     market: &'s mut Market<'m>,
     scene: &'s mut Scene<'a>,
     packer: &'s mut Packer<'a>,
@@ -44,19 +53,9 @@ pub fn hold<'a>(
     scene: &mut Scene<'a>,
     packer: &mut Packer<'a>,
     suits: &Suitability,
+    bidders: Bidders,
 ) {
-    let mut auction = Auction {
-        market,
-        scene,
-        packer,
-        suits,
-        most_nodes: 1,
-    };
-    let groups = 0..auction.market.offers.len();
-    let mut bids: Vec<Bid> = groups.filter_map(|group| auction.enter(group)).collect();
-    let steps_per_node: usize = bids.iter().map(|bid| bid.queue.len() + 100 * CHECK).sum();
-    auction.most_nodes = (COMPARISON_STEPS / steps_per_node.max(1) as u64).max(1) as i32;
-
+    let (mut auction, mut bids) = Auction::open(market, scene, packer, suits, bidders);
     let mut steps_left = COMPARISON_STEPS;
     while !auction.packer.is_done() && !auction.scene.world.work.is_exhausted() {
         if steps_left > 0 || bids.len() <= FEW_BIDDERS || bids.iter().all(|x| x.estimate.is_none())
@@ -71,7 +70,13 @@ pub fn hold<'a>(
             bids.iter()
                 .filter_map(|bid| Some((bid.group, bid.estimate.as_ref()?)))
         };
-        let Some(winner) = expander::choose(auction.market, standing().collect()) else {
+        // Taking the oldest failure first gives each group its turn, whatever the expanders prefer.
+        let failed_at = |group: usize| auction.market.offers[group].view.unproven_since;
+        let oldest = standing().map(|(group, _)| failed_at(group)).min();
+        let in_turn = standing()
+            .filter(|(group, _)| Some(failed_at(*group)) == oldest)
+            .collect();
+        let Some(winner) = expander::choose(auction.market, in_turn) else {
             if bids.iter().all(|bid| bid.is_fresh) {
                 return;
             }
@@ -91,7 +96,60 @@ pub fn hold<'a>(
     }
 }
 
-impl Auction<'_, '_, '_> {
+/// The unproven group that the expanders would choose if it had not failed, provided that it has
+/// nothing on trial and failed before these pods came.
+pub fn worth_a_probe<'a>(
+    market: &mut Market,
+    scene: &mut Scene<'a>,
+    packer: &mut Packer<'a>,
+    suits: &Suitability,
+) -> Option<usize> {
+    let (mut auction, mut bids) = Auction::open(market, scene, packer, suits, Bidders::All);
+    bids.retain(|bid| auction.market.offers[bid.group].view.on_trial() == 0);
+    bids.iter_mut().for_each(|bid| auction.renew(bid));
+    let standing = || {
+        bids.iter()
+            .filter_map(|bid| Some((bid.group, bid.estimate.as_ref()?)))
+    };
+    let favourite = expander::choose(market, standing().collect())?;
+    let failed_at = market.offers[favourite].view.unproven_since?;
+    let (_, estimate) = standing().find(|(group, _)| *group == favourite)?;
+    let mut pods = estimate
+        .demands
+        .iter()
+        .filter_map(|x| packer.demands[*x].next());
+    pods.all(|pod| pod.created_unix_ms > failed_at)
+        .then_some(favourite)
+}
+
+impl<'s, 'm, 'a> Auction<'s, 'm, 'a> {
+    fn open(
+        market: &'s mut Market<'m>,
+        scene: &'s mut Scene<'a>,
+        packer: &'s mut Packer<'a>,
+        suits: &'s Suitability,
+        bidders: Bidders,
+    ) -> (Self, Vec<Bid>) {
+        let mut auction = Self {
+            bidders,
+            market,
+            scene,
+            packer,
+            suits,
+            most_nodes: 1,
+        };
+        let groups = 0..auction.market.offers.len();
+        let bids: Vec<Bid> = groups.filter_map(|group| auction.enter(group)).collect();
+        let steps_per_node: usize = bids.iter().map(|bid| bid.queue.len() + 100 * CHECK).sum();
+        auction.most_nodes = (COMPARISON_STEPS / steps_per_node.max(1) as u64).max(1) as i32;
+        (auction, bids)
+    }
+
+    fn may_bid(&self, group: usize) -> bool {
+        let is_unproven = self.market.offers[group].view.unproven_since.is_some();
+        self.bidders == Bidders::All || is_unproven == (self.bidders == Bidders::Unproven)
+    }
+
     fn is_wanted(&self, group: usize, demand: usize) -> bool {
         self.suits.holds(group, demand) && self.packer.demands[demand].next().is_some()
     }
@@ -99,7 +157,7 @@ impl Auction<'_, '_, '_> {
     fn enter(&mut self, group: usize) -> Option<Bid> {
         let demands = self.packer.demands.len();
         self.scene.world.work.charge(2 * demands);
-        if !(0..demands).any(|demand| self.is_wanted(group, demand)) {
+        if !self.may_bid(group) || !(0..demands).any(|demand| self.is_wanted(group, demand)) {
             return None;
         }
         let mark = self.scene.world.mark();
@@ -171,9 +229,10 @@ impl Auction<'_, '_, '_> {
         let mut peers = balance::peers(self.market, bid.group, &mut self.scene.world.work);
         self.scene.world.work.charge(peers.len() * demands.len());
         peers.retain(|peer| {
-            demands
-                .iter()
-                .all(|demand| self.suits.holds(*peer, *demand))
+            self.may_bid(*peer)
+                && demands
+                    .iter()
+                    .all(|demand| self.suits.holds(*peer, *demand))
         });
         let turn =
             |market: &Market, group| Reverse((market.size(group), group != bid.group, group));

@@ -23,6 +23,9 @@ pub struct Market<'a> {
     pub cluster: &'a Cluster,
     pub offers: Vec<Offer<'a>>,
     pub random: fastrand::Rng,
+    /// An unproven group that gets one node for no pod, to learn whether it delivers again.
+    pub probe: Option<usize>,
+    has_opened_trials: bool,
     ledger: Ledger<'a>,
     /// The groups that grow, in the order in which they were chosen.
     chosen: Vec<usize>,
@@ -88,6 +91,8 @@ impl<'a> Market<'a> {
             cluster: round.cluster,
             offers: survey.groups.iter().map(offer).collect(),
             random: fastrand::Rng::with_seed(round.seed),
+            probe: None,
+            has_opened_trials: false,
             ledger,
             chosen: Vec::new(),
         }
@@ -139,13 +144,38 @@ impl<'a> Market<'a> {
             if nodes > 0 {
                 self.buy(index, nodes.min(missing));
                 self.offers[index].is_for_minimum = true;
-                scene.add_empty(Origin::Planned(index), nodes.min(missing) as usize);
+                if self.offers[index].view.unproven_since.is_none() {
+                    scene.add_empty(Origin::Planned(index), nodes.min(missing) as usize);
+                }
             } else if matches!(
                 bound_by.code(),
                 ReasonCode::NodeLimit | ReasonCode::ResourceLimit
             ) {
                 answer.explain_group(group, bound_by);
             }
+        }
+    }
+
+    /// Adds the nodes that unproven groups have on their way, or are getting for their minimums.
+    pub fn open_trials(&mut self, scene: &mut Scene) {
+        if std::mem::replace(&mut self.has_opened_trials, true) {
+            return;
+        }
+        let offers = self.offers.iter().enumerate();
+        for (index, offer) in offers.filter(|(_, x)| x.view.unproven_since.is_some()) {
+            scene.add_empty(Origin::Arriving(index), offer.view.on_trial());
+            scene.add_empty(Origin::Planned(index), offer.added as usize);
+        }
+    }
+
+    /// This comes after the pods, and leaves them the last node that a limit allows.
+    pub fn buy_probe(&mut self) {
+        let Some(group) = self.probe.filter(|group| self.offers[*group].added == 0) else {
+            return;
+        };
+        let Headroom { nodes, bound_by } = self.headroom(group);
+        if nodes > i32::from(bound_by.code() != ReasonCode::GroupAtMax) {
+            self.buy(group, 1);
         }
     }
 
@@ -228,6 +258,9 @@ impl<'a> Market<'a> {
         let offer = &self.offers[group];
         let pods = count(offer.pods, "pending pod");
         let mut why = match (offer.is_for_minimum, offer.pods) {
+            (false, 0) if self.probe == Some(group) => {
+                "to learn whether it delivers again; no pod waits for it".to_owned()
+            }
             (false, _) => format!("for {pods}"),
             (true, 0) => "to reach its minimum".to_owned(),
             (true, _) => format!("to reach its minimum, and for {pods}"),
@@ -236,6 +269,10 @@ impl<'a> Market<'a> {
             let name = |group: &usize| self.offers[*group].view.group.name.as_str();
             let names: Vec<&str> = offer.chosen_over.iter().map(name).collect();
             why = format!("{why}; chosen over {}", names.join(", "));
+        }
+        if let Some(probe) = self.probe.filter(|_| offer.view.unproven_since.is_none()) {
+            let name = &self.offers[probe].view.group.name;
+            why = format!("{why}; {name} has given no node since it failed");
         }
         match self.headroom(group) {
             Headroom { nodes: 0, bound_by } => format!("{why}; then {}", bound_by.message),

@@ -19,7 +19,8 @@ use crate::round::Round;
 use crate::scene::Scene;
 use crate::survey::{GroupView, Survey};
 use crate::work::stopped_early;
-use market::Market;
+use auction::Bidders;
+use market::{Market, Suitability};
 
 /// Demands are dealt with in batches, so that a decision which reaches its work limit has still
 /// served the first ones. A batch has at most this many demands, and this many ways of selecting
@@ -86,7 +87,7 @@ fn plan<'a>(round: &mut Round<'a>, waiting: &[&'a Pod], must_grow: bool) {
         packer.fill_all(&mut scene.world, &existing);
         let promised = scene.open_hosts(false);
         packer.fill_promised(&mut scene.world, &promised);
-        auction::hold(&mut market, &mut scene, &mut packer, &suits);
+        buy(&mut market, &mut scene, &mut packer, &suits);
         let bought_for = market.note_pods(&scene, &packer);
         round.memory.note_purchase(round.cluster, &bought_for);
         explainer.pods(&mut round.answer, &market, &mut scene, &packer, &suits);
@@ -98,7 +99,36 @@ fn plan<'a>(round: &mut Round<'a>, waiting: &[&'a Pod], must_grow: bool) {
     round
         .answer
         .explain(SubjectKind::Pod, unseen, stopped_early());
+    market.buy_probe();
     market.place_orders(&mut round.answer);
+}
+
+/// Groups that have not failed come first. Only then do pods count on a group that has, so nothing
+/// is bought elsewhere that would be of use only if that group delivered.
+fn buy<'a>(
+    market: &mut Market,
+    scene: &mut Scene<'a>,
+    packer: &mut Packer<'a>,
+    suits: &Suitability,
+) {
+    if market
+        .offers
+        .iter()
+        .all(|x| x.view.unproven_since.is_none())
+    {
+        return auction::hold(market, scene, packer, suits, Bidders::All);
+    }
+    market.probe = market
+        .probe
+        .or(auction::worth_a_probe(market, scene, packer, suits));
+    auction::hold(market, scene, packer, suits, Bidders::Proven);
+    let first = scene.origins.len();
+    market.open_trials(scene);
+    packer.fill_promised(
+        &mut scene.world,
+        &Vec::from_iter(first..scene.origins.len()),
+    );
+    auction::hold(market, scene, packer, suits, Bidders::Unproven);
 }
 
 fn next_batch<'a>(world: &mut World, demands: &mut Vec<Demand<'a>>) -> Vec<Demand<'a>> {

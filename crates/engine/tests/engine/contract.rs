@@ -72,6 +72,11 @@ pub fn check_down(cluster: &Cluster, situation: &Situation, decision: &Decision)
         let staying = cluster
             .members(&machine.group)
             .filter(|x| !ledger.is_leaving(x));
+        // Those that a person has marked are drained in turn.
+        let is_marked = |machine: &Machine| machine.mark() == DeleteMark::Person;
+        let is_next =
+            |x: &Machine| is_marked(x) && rules::pods_to_evict(cluster, &x.node, now).is_ok();
+        let staying = staying.filter(|x| !(is_marked(machine) && is_next(x)));
         rules::rival_veto(api, machine, staying).unwrap();
     }
     check_answer(

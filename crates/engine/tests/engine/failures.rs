@@ -196,3 +196,94 @@ fn a_snapshot_without_a_policy_removes_nothing() {
     lab.snapshot.policy = None;
     assert_eq!(lab.down().removed(), NOTHING);
 }
+
+#[test]
+fn a_removal_that_is_abandoned_again_and_again_rests() {
+    let mut lab = Lab::new().group("a", 1, 0..=5, S);
+    lab.down_policy().unneeded_time_ms = 0;
+    for expected in [&["a-0"][..], &[]] {
+        lab.wait(MINUTE);
+        let removal = lab.removal("a-0");
+        lab.end(removal, Ending::Abandoned);
+        assert_eq!(lab.down().removed(), expected);
+    }
+}
+
+#[test]
+fn only_a_stopped_leader_leaves_the_timer_of_an_undone_removal_running() {
+    for (obstacle, expected) in [
+        (Obstacle::LeaderStopped, &["a-0"][..]),
+        (Obstacle::Unspecified, &[]),
+    ] {
+        let mut lab = Lab::new().group("a", 1, 0..=5, S);
+        assert_eq!(lab.down_later().removed(), ["a-0"]);
+        lab.start_removal("a-0");
+        lab.down();
+        let removal = lab.situation.operations.remove(0);
+        lab.end(removal, Ending::Abandoned);
+        lab.situation.outcomes[0].set_obstacle(obstacle);
+        assert_eq!(lab.down().removed(), expected);
+    }
+}
+
+#[test]
+fn of_groups_that_have_all_failed_the_earliest_is_tried_next() {
+    let mut lab = Lab::new().group("a", 0, 0..=5, S).group("b", 0, 0..=5, L);
+    lab.pend(1, &pod(3000));
+    for group in ["b", "a"] {
+        let resize = lab.resize(group, 1);
+        lab.end(resize, Ending::Failed);
+        lab.wait(10 * MINUTE);
+    }
+    assert_eq!(lab.up().resizes(), ["b=1"]);
+}
+
+#[test]
+fn an_increase_that_gave_a_node_may_be_taken_back_once() {
+    let mut lab = Lab::new().group("a", 0, 0..=5, S);
+    lab.pend(1, &pod(3000));
+    for expected in [None, Some(5 * MINUTE)] {
+        let decision = lab.up();
+        lab.land(&decision);
+        lab.join_all();
+        lab.up();
+        lab.wait(MINUTE);
+        lab.spec("a").replicas = 0;
+        (lab.snapshot.machines, lab.snapshot.nodes) = Default::default();
+        assert_eq!(backoff(&mut lab), expected);
+    }
+}
+
+#[test]
+fn nothing_is_bought_that_is_of_use_only_if_a_failing_zone_delivers() {
+    let mut lab = Lab::new()
+        .group("a", 1, 1..=9, S)
+        .labelled(ZONE, "a")
+        .group("b", 1, 1..=9, S)
+        .labelled(ZONE, "b")
+        .full();
+    let resize = lab.resize("b", 2);
+    lab.pend(6, &pod(3000).app("web").spreads(ZONE));
+    lab.wait(SECOND);
+    lab.end(resize, Ending::Failed);
+    lab.wait(10 * MINUTE);
+    let retry = lab.up();
+    assert_eq!(retry.resizes(), ["a=2", "b=3"]);
+    lab.land(&retry);
+    assert_eq!(lab.up().resizes(), NOTHING);
+    lab.join_all();
+    lab.schedule();
+    assert_eq!(lab.up().resizes(), ["a=4", "b=4"]);
+}
+
+#[test]
+fn a_machine_that_cannot_be_chosen_stays_and_says_why() {
+    let mut lab = Lab::new().group("a", 2, 0..=5, S);
+    lab.machine("a-0").cannot_go = "is another API's".into();
+    let decision = lab.down_later();
+    assert_eq!(decision.removed(), ["a-1"]);
+    assert_eq!(
+        decision.reason("a-0").message,
+        "machine a-0 is another API's"
+    );
+}

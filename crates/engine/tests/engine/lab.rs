@@ -339,6 +339,7 @@ impl Lab {
             ending: ending.into(),
             ended_unix_ms: self.now(),
             message: "the server said no".into(),
+            ..Outcome::default()
         });
     }
 

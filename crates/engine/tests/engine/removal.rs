@@ -266,13 +266,15 @@ fn a_machine_with_a_persons_mark_goes_first_or_holds_its_group() {
 }
 
 #[test]
-fn two_marked_machines_go_together_or_hold_no_other_group() {
+fn two_marked_machines_go_together_or_in_turn() {
     let mut lab = loaded(0, &[2500, 500, 500]).group("b", 1, 0..=1, S);
     lab.run("b-0", &pod(500));
     lab.machine("a-1").set_mark(DeleteMark::Person);
     lab.machine("a-2").set_mark(DeleteMark::Person);
     assert_eq!(lab.down_later().removed(), ["a-1", "a-2", "b-0"]);
     lab.down_policy().max_parallel_drains = 1;
+    assert_eq!(lab.down().removed().len(), 1);
+    lab.run("a-2", &pod(0).owned_by(Owner::Unspecified));
     assert_eq!(lab.down().removed(), ["b-0"]);
 }
 

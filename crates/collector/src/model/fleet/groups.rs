@@ -61,16 +61,15 @@ impl Fleet {
             replicas: record.replicas,
             frozen: printable(&self.frozen(id, record, &sets, &bounds).unwrap_or_default()),
             bounds: bounds.unwrap_or_default(),
-            cannot_shrink: self
-                .cannot_shrink(id, record, &sets)
-                .unwrap_or_default()
-                .into(),
+            cannot_shrink: self.cannot_shrink(record, &sets).unwrap_or_default(),
             template: Some(template),
             template_key,
             options: Some(record.options(&mut faults)),
             api: Some(api.describe(record.kind)),
             machine_selector: match record.kind {
-                GroupKind::Pool => format!("{}={}", api.key("G/pool-name"), metadata.name),
+                GroupKind::Pool => {
+                    format!("{}={}", api.key("G/pool-name"), record.name_in_labels())
+                }
                 _ => record.selector.clone(),
             },
             machine_owner_uids: match record.kind {
@@ -83,7 +82,7 @@ impl Fleet {
         Some((group, faults))
     }
 
-    fn sets_of(&self, id: &str, deployment: &GroupRecord) -> Vec<&GroupRecord> {
+    pub(super) fn sets_of(&self, id: &str, deployment: &GroupRecord) -> Vec<&GroupRecord> {
         let sets = self
             .sets_by_deployment
             .get(id)
@@ -173,23 +172,6 @@ impl Fleet {
             })?;
             format!("its Machine {unreadable} cannot be read")
         })
-    }
-
-    fn cannot_shrink(
-        &self,
-        id: &str,
-        group: &GroupRecord,
-        sets: &[&GroupRecord],
-    ) -> Option<&'static str> {
-        if group.kind == GroupKind::Pool && !self.machines_by_parent.has(id) {
-            return Some(
-                "the pool has no Machine objects, so the instance that goes cannot be chosen",
-            );
-        }
-        let newest = sets.iter().filter_map(|set| set.revision()).max();
-        let active: Vec<_> = sets.iter().filter(|set| set.is_active).collect();
-        let is_old = |set: &&&GroupRecord| set.revision().is_some() && set.revision() < newest;
-        (active.len() > 1 || active.iter().any(is_old)).then_some("a rollout is under way")
     }
 
     /// Of several, the one that OpenShift's operator let claim the group, else the oldest.

@@ -4,7 +4,7 @@ use plimsoll_proto::v1::Machine;
 
 use super::Fleet;
 use crate::Settings;
-use crate::apis::{Family, MACHINE_API_NAMESPACE, MIRROR_NAMESPACE};
+use crate::apis::{Family, GroupKind, MACHINE_API_NAMESPACE, MIRROR_NAMESPACE};
 use crate::convert::group::{GroupRecord, Parent};
 use crate::convert::machine::MachineRecord;
 use crate::decode::key;
@@ -15,7 +15,8 @@ impl Fleet {
     pub(super) fn machine(&self, id: &str, settings: &Settings) -> Option<Machine> {
         let record = self.machines.get(id)?;
         let (namespace, name) = id.split_once('/').unwrap_or(("", id));
-        let group = match self.find(record.parent.as_ref()) {
+        let owner = self.find(record.parent.as_ref());
+        let group = match owner {
             Some(set) if set.parent.is_some() => self.find(set.parent.as_ref()),
             other => other,
         };
@@ -33,16 +34,34 @@ impl Fleet {
                 is_mirror || !self.is_ours(&record.api, namespace, &record.cluster, settings)
             }
         };
-        (!is_hidden).then(|| Machine {
+        if is_hidden {
+            return None;
+        }
+        let group = group.filter(|_| owner.is_some_and(|owner| is_counted_by(owner, record)));
+        let node = self.node_of(record, name).cloned().unwrap_or_default();
+        // Old Cluster API releases keep the phase after any passing error of a running instance.
+        let is_alive = self.origins.get(&node).is_some_and(|x| x.is_alive);
+        Some(Machine {
             group: group.map(GroupRecord::id).unwrap_or_default(),
-            node: self.node_of(record, name).cloned().unwrap_or_default(),
+            node,
+            failed: record.machine.failed && !is_alive,
+            cannot_go: self.cannot_go(record, namespace, name).unwrap_or_default(),
+            in_shrinking_set: (owner.zip(group))
+                .is_some_and(|(set, x)| self.is_shrinking_set(set, x)),
             ..record.machine.clone()
         })
     }
 
     fn find(&self, parent: Option<&Parent>) -> Option<&GroupRecord> {
         let parent = parent?;
-        self.groups.get(&parent.id).filter(|group| parent.is(group))
+        let by_label = || {
+            let is_hashed = parent.id.contains("/hash_");
+            self.pools()
+                .take_while(|_| is_hashed)
+                .find(|pool| pool.id_in_labels() == parent.id)
+        };
+        let found = self.groups.get(&parent.id).or_else(by_label);
+        found.filter(|group| parent.is(group))
     }
 
     /// By `nodeRef`, else by provider ID, else by the Node's annotation.
@@ -68,7 +87,7 @@ impl Fleet {
         if let Some(pool) = self
             .groups
             .get(id)
-            .filter(|_| is_shown && !self.machines_by_parent.has(id))
+            .filter(|pool| is_shown && !self.pool_has_machines(pool))
         {
             for node in pool
                 .instances
@@ -95,4 +114,12 @@ impl Fleet {
             store.set_machine(gone, None);
         }
     }
+}
+
+/// A set does not count a Machine that its selector misses, though it still owns it. A Machine with
+/// no labels at all is from a dump that was cleaned of them.
+fn is_counted_by(owner: &GroupRecord, machine: &MachineRecord) -> bool {
+    owner.kind != GroupKind::Set
+        || machine.labels.is_empty()
+        || owner.selection.matches(&machine.labels)
 }

@@ -6,6 +6,7 @@
 mod groups;
 mod machines;
 mod scope;
+mod shrinking;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
@@ -91,6 +92,9 @@ impl Fleet {
                 &x.parent,
                 &x.cluster,
                 &x.authority,
+                &x.selector,
+                x.rolls_on_delete,
+                x.parent.as_ref().map(|_| (x.replicas > 0, x.revision())),
             )
         }
         self.all_dirty |= old.as_ref().map(place) != new.map(place);
@@ -129,11 +133,8 @@ impl Fleet {
         self.links_dirty |= node_ref(old.as_ref()) != node_ref(new);
         for record in old.iter().chain(new) {
             self.all_dirty |= record.is_unreadable;
-            let pool = record
-                .parent
-                .as_ref()
-                .filter(|parent| parent.id.starts_with(GroupKind::Pool.name()));
-            self.dirty_groups.extend(pool.map(|pool| pool.id.clone()));
+            let parent = record.parent.as_ref();
+            self.links_dirty |= parent.is_some_and(|x| x.id.starts_with(GroupKind::Pool.name()));
         }
         self.dirty_machines
             .extend([id.to_owned()].into_iter().chain(scope::mirror_of(id)));
@@ -159,6 +160,8 @@ impl Fleet {
         let was_last = old
             .is_some_and(|old| !old.cluster.is_empty() && !self.nodes_by_cluster.has(&old.cluster));
         self.all_dirty |= is_first || was_last;
+        self.dirty_machines
+            .extend(self.machines_by_node_ref.get(node).cloned());
         self.links_dirty = true;
     }
 
@@ -193,6 +196,12 @@ impl Fleet {
         .is_some();
     }
 
+    fn pools(&self) -> impl Iterator<Item = &GroupRecord> {
+        let from_first = self.groups.range(GroupKind::Pool.id("")..);
+        let records = from_first.map(|(_, record)| record);
+        records.take_while(|record| record.kind == GroupKind::Pool)
+    }
+
     pub fn settle(&mut self, settings: &Settings, store: &mut Store) {
         if take(&mut self.all_dirty) {
             self.selected_clusters = self.select_clusters(settings);
@@ -204,12 +213,8 @@ impl Fleet {
         if take(&mut self.links_dirty) {
             self.dirty_machines
                 .extend(self.machines_without_node_ref.iter().cloned());
-            let prefix = GroupKind::Pool.id("");
-            let pools = self
-                .groups
-                .range(prefix.clone()..)
-                .take_while(|(id, _)| id.starts_with(&prefix));
-            self.dirty_groups.extend(pools.map(|(id, _)| id.clone()));
+            let pools: Vec<String> = self.pools().map(GroupRecord::id).collect();
+            self.dirty_groups.extend(pools);
         }
         for id in take(&mut self.dirty_groups) {
             let (group, faults) = self.group(&id, settings).unzip();
@@ -222,7 +227,10 @@ impl Fleet {
             self.settle_instances(&id, group.is_some(), store);
             store.set_group(&id, group);
         }
-        for id in take(&mut self.dirty_machines) {
+        // A replacement must find its predecessor gone.
+        let (known, new): (Vec<_>, Vec<_>) = (take(&mut self.dirty_machines).into_iter())
+            .partition(|id| store.cluster().machines().contains_key(id));
+        for id in known.into_iter().chain(new) {
             store.set_machine(&id, self.machine(&id, settings));
         }
         for key in take(&mut self.dirty_autoscalers) {

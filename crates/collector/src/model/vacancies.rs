@@ -1,0 +1,80 @@
+//! Hands the wait for a node on from a Machine to its replacement.
+//!
+//! A MachineHealthCheck deletes a Machine that has no node sooner than our provision time ends, and
+//! the set makes another. If each began afresh, the group would never be seen to fail.
+
+use plimsoll_proto::v1::{Group, Machine};
+
+use super::Store;
+
+/// A node's first conditions are stamped within this time of its registration.
+const REGISTRATION_MS: i64 = 30_000;
+
+impl Store {
+    /// Gives the machine as it is to be stored.
+    pub(super) fn carry_wait(&mut self, id: &str, machine: Option<Machine>) -> Option<Machine> {
+        let known = self.cluster().machines().get(id).cloned();
+        let same = |known: &Machine| machine.as_ref().filter(|new| new.uid == known.uid);
+        let awaited_since_unix_ms = match &known {
+            Some(known) if same(known).is_some() => known.awaited_since_unix_ms,
+            _ => None,
+        };
+        let is_new = known.as_ref().and_then(same).is_none();
+        if let Some(known) = known.filter(|x| !x.deleting && same(x).is_none_or(|x| x.deleting)) {
+            self.vacate(&known);
+        }
+        let machine = machine?;
+        let vacancies = self.vacancies.get_mut(&machine.group).filter(|_| is_new);
+        Some(Machine {
+            awaited_since_unix_ms: vacancies.and_then(Vec::pop).or(awaited_since_unix_ms),
+            ..machine
+        })
+    }
+
+    fn vacate(&mut self, machine: &Machine) {
+        let cluster = self.cluster();
+        let never_served = match cluster.node_of(machine) {
+            Some(node) => {
+                let changed_after = node
+                    .ready_changed_unix_ms
+                    .saturating_sub(node.created_unix_ms);
+                !node.ready && changed_after <= REGISTRATION_MS
+            }
+            None => machine.node.is_empty(),
+        };
+        if !never_served || machine.mark().is_an_autoscalers() {
+            return;
+        }
+        let Some(group) = cluster.group_of(machine) else {
+            return;
+        };
+        let alive = cluster.members(&group.id).filter(|x| !x.deleting).count();
+        if alive as i64 <= i64::from(group.replicas) {
+            let since = machine
+                .awaited_since_unix_ms
+                .unwrap_or(machine.created_unix_ms);
+            self.vacancies
+                .entry(machine.group.clone())
+                .or_default()
+                .push(since);
+        }
+    }
+
+    /// A lowered group replaces nothing, and an edited one deserves a fresh start.
+    pub(super) fn review_vacancies(&mut self, id: &str, new: Option<&Group>) {
+        let goes_on = |(old, new): (&Group, &Group)| {
+            old.uid == new.uid
+                && old.template_key == new.template_key
+                && old.replicas <= new.replicas
+        };
+        if !self
+            .cluster()
+            .groups()
+            .get(id)
+            .zip(new)
+            .is_some_and(goes_on)
+        {
+            self.vacancies.remove(id);
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! Notices when something else puts a group's size back, as a ClusterClass topology or GitOps does.
+//! Each attempt starts or ends an instance, so the group rests.
+
+use plimsoll_proto::Cluster;
+use plimsoll_proto::rules::provision_time_ms;
+use plimsoll_proto::v1::{Group, Operation};
+
+use crate::memory::{Backoff, GroupRecord, Written};
+
+pub const CAUSE: &str = "something else writes its size, and has put it back";
+pub const REMEDY: &str = "Take `replicas` out of what manages the group, such as the Cluster's topology \
+                          or a GitOps manifest.";
+
+impl GroupRecord {
+    /// Notes an operation whose write of replicas landed, unless a later one is known.
+    pub fn note_write(&mut self, operation: &Operation, at: i64) {
+        if let (Some(from), Some(to)) = (operation.from, operation.to)
+            && self.written.is_none_or(|known| known.at < at)
+        {
+            self.written = Some(Written {
+                at,
+                from,
+                to,
+                ..Written::default()
+            });
+        }
+    }
+
+    /// Compares the group with our last write. The snapshot always shows that write.
+    pub fn watch_size(
+        &mut self,
+        cluster: &Cluster,
+        group: &Group,
+        operations: &[Operation],
+        now: i64,
+    ) {
+        let Some(written) = self.written.as_mut().filter(|x| !x.is_closed) else {
+            return;
+        };
+        let is_old = now.saturating_sub(written.at) >= provision_time_ms(cluster, Some(group));
+        let is_overtaken = || {
+            operations
+                .iter()
+                .any(|x| x.group == group.id && x.to.is_some())
+        };
+        let is_increase = written.to > written.from;
+        let has_given_a_node = || {
+            let members = cluster.members(&group.id).filter(|x| !x.deleting);
+            members.filter(|x| !x.node.is_empty()).count() as i64 > i64::from(written.from)
+        };
+        let is_undone = match is_increase {
+            true => group.replicas <= written.from,
+            false => group.replicas >= written.from,
+        };
+        if is_old || is_overtaken() {
+            written.is_closed = true;
+        } else if !is_undone {
+            written.has_given_a_node |= is_increase && has_given_a_node();
+        } else {
+            written.is_closed = true;
+            let policy = cluster.health_policy();
+            // Once, taking away a node that was delivered may be a person's own decision.
+            let is_recent = |at: i64| now.saturating_sub(at) < policy.backoff_reset_ms;
+            if written.has_given_a_node && !self.overruled_at.replace(now).is_some_and(is_recent) {
+                return;
+            }
+            let rest = if is_increase {
+                &mut self.backoff
+            } else {
+                &mut self.contested
+            };
+            *rest = Some(Backoff::after(rest.as_ref(), policy, now, CAUSE));
+        }
+    }
+}

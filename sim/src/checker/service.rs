@@ -1,0 +1,70 @@
+//! A pod that a healthy group could serve does not wait for one that cannot.
+
+use std::time::Duration;
+
+use super::{Judge, Promise};
+use crate::{
+    Object,
+    control::filters::{Host, feasible},
+    manifest, resources,
+};
+
+impl Judge {
+    pub(super) fn require_service(
+        &mut self,
+        healthy: &[&str],
+        calm_since: Duration,
+        within: Duration,
+    ) {
+        if self.clock.elapsed() < calm_since + within {
+            return;
+        }
+        let is_overdue =
+            |pod: &&Object| self.is_older(&pod["metadata"]["creationTimestamp"], within);
+        let overdue: Vec<&Object> = self.view().pending_pods().filter(is_overdue).collect();
+        let unserved = overdue.into_iter().find_map(|pod| {
+            let group = healthy.iter().find(|group| self.could_serve(group, pod))?;
+            Some(format!(
+                "pod {} has waited {within:?}, though {group} could serve it",
+                pod.name()
+            ))
+        });
+        if let Some(message) = unserved {
+            self.report(Promise::Rest, message);
+        }
+    }
+
+    /// Whether the group may grow, and its next node would take the pod beside the node agents.
+    fn could_serve(&self, name: &str, pod: &Object) -> bool {
+        let view = self.view();
+        let (Some(group), Some(shape)) = (view.group(name), self.rules.shapes.get(name)) else {
+            return false;
+        };
+        let may_grow = view
+            .bounds(group)
+            .is_some_and(|(_, max)| group.replicas() < max);
+        // What one new node does to a spread depends on the other groups.
+        if !may_grow
+            || !self.has_room_for_one(name)
+            || !pod["spec"]["topologySpreadConstraints"].is_null()
+        {
+            return false;
+        }
+        let node = Object::from(manifest::node("next", shape));
+        let mut host = Host::new(&node);
+        let mut agents: Vec<&Object> = view.pods().filter(|pod| pod.is_node_agent()).collect();
+        agents.sort_by_key(|agent| agent.owner_name());
+        agents.dedup_by_key(|agent| agent.owner_name());
+        for agent in agents {
+            host.add(agent, &resources::requests(&agent["spec"]));
+        }
+        !pod.is_node_agent()
+            && !feasible(
+                &self.objects,
+                &[host],
+                pod,
+                &resources::requests(&pod["spec"]),
+            )
+            .is_empty()
+    }
+}
