@@ -658,6 +658,9 @@ spec:
             - --identity=$(POD_NAME)
             - --collector=https://plimsoll-collector.openshift-machine-api.svc:8086
             - "--engine=https://plimsoll-engine.openshift-machine-api.svc:8086"
+            - "--leader-elect-lease-duration=137s"
+            - "--leader-elect-renew-deadline=107s"
+            - "--leader-elect-retry-period=26s"
           ports:
             - {name: grpc, containerPort: 8086}
             - {name: metrics, containerPort: 8085}

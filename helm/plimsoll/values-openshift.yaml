@@ -2,6 +2,10 @@
 cloudProvider: openshift
 settings:
   max-bulk-soft-taint-count: 0
+  # As OpenShift's own controllers, so that the leader outlasts a restart of the API server.
+  leader-elect-lease-duration: 137s
+  leader-elect-renew-deadline: 107s
+  leader-elect-retry-period: 26s
 nodeSelector:
   node-role.kubernetes.io/master: ""
 podAnnotations:

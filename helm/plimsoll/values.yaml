@@ -19,10 +19,17 @@ autoDiscovery: []
 #   gpu-total: ["a100:0:8"]
 settings: {}
 
+# The table of `expander: priority`: for each priority, regular expressions on KIND/NAMESPACE/NAME of a
+# group. The highest goes first. Empty leaves the ConfigMap cluster-autoscaler-priority-expander to you.
+#   50: [spot]
+#   10: [".*"]
+priorities: {}
+
 # Decide and report, but write nothing. The actuator then gets no right to write.
 dryRun: false
 
 # Set this to run in the management cluster. The Secret holds the workload cluster's kubeconfig.
+# The whole Secret is mounted, so the kubeconfig may name another key as a file. Rotation needs no restart.
 workloadCluster:
   kubeconfigSecret: ""
   key: value
@@ -41,6 +48,9 @@ collector:
     requests: {cpu: 50m, memory: 128Mi}
     limits: {memory: 512Mi}
   extraArgs: []
+  # The clean-up Job gets these too.
+  extraVolumes: []
+  extraVolumeMounts: []
 
 engine:
   # Another engine's image, to run in place of the built-in one.

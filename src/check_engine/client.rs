@@ -2,12 +2,15 @@
 
 use std::time::Duration;
 
+use http::uri::PathAndQuery;
+use plimsoll_actuator::reply::Reply;
 use plimsoll_proto::MAX_MESSAGE_BYTES;
-use plimsoll_proto::v1::engine_service_client::EngineServiceClient;
 use plimsoll_proto::v1::engine_service_server::EngineService;
 use plimsoll_proto::v1::{Decision, ScaleDownRequest, ScaleUpRequest, Situation};
+use tonic::client::Grpc;
 use tonic::transport::Channel;
 use tonic::{Request, Status};
+use tonic_prost::ProstCodec;
 
 use crate::cli::TlsFlags;
 use crate::serve::{self, Role};
@@ -45,12 +48,12 @@ impl Decides for plimsoll_engine::Engine {
     }
 }
 
-pub struct Remote(EngineServiceClient<Channel>);
+pub struct Remote(Grpc<Channel>);
 
 impl Remote {
     pub fn new(url: &str, tls: &TlsFlags) -> anyhow::Result<Self> {
         let channel = serve::channel(url, Role::Engine, tls.credentials()?.as_ref())?;
-        let client = EngineServiceClient::new(channel);
+        let client = Grpc::new(channel);
         Ok(Self(client.max_decoding_message_size(MAX_MESSAGE_BYTES)))
     }
 }
@@ -58,18 +61,17 @@ impl Remote {
 impl Decides for Remote {
     async fn decide(&self, call: Call, situation: Situation) -> Result<Decision, Status> {
         let (mut client, situation) = (self.0.clone(), Some(situation));
+        let path = PathAndQuery::from_static(match call {
+            Call::ScaleUp => "/plimsoll.v1.EngineService/ScaleUp",
+            Call::ScaleDown => "/plimsoll.v1.EngineService/ScaleDown",
+        });
         let answer = async {
-            let decision = match call {
-                Call::ScaleUp => {
-                    let answer = client.scale_up(ScaleUpRequest { situation }).await?;
-                    answer.into_inner().decision
-                }
-                Call::ScaleDown => {
-                    let answer = client.scale_down(ScaleDownRequest { situation }).await?;
-                    answer.into_inner().decision
-                }
-            };
-            Ok(decision.unwrap_or_default())
+            let ready = client.ready().await;
+            ready.map_err(|error| Status::unavailable(error.to_string()))?;
+            // The two requests are the same on the wire.
+            let request = Request::new(ScaleUpRequest { situation });
+            let reply = client.unary(request, path, ProstCodec::<_, Reply>::default());
+            reply.await?.into_inner().decision()
         };
         let late = |_| {
             Err(Status::deadline_exceeded(format!(

@@ -30,7 +30,11 @@ struct Ignored {
 static IGNORED: &[Ignored] = &[
     Ignored {
         why: "Plimsoll decides when something changes, and has no loop to tune",
-        switches: &["frequent-loops-enabled", "parallel-scale-up", "fastpath-binpacking-enabled", "salvo-scale-up"],
+        switches: &[
+            "frequent-loops-enabled", "parallel-scale-up", "fastpath-binpacking-enabled", "salvo-scale-up",
+            "enable-graceful-degradation", "enable-inter-pod-affinity-hostname-fast-path",
+            "enable-lazy-schedulable-pod-groups",
+        ],
         valued: &[
             "scan-interval", "unremovable-node-recheck-timeout", "scale-down-simulation-timeout",
             "scale-down-non-empty-candidates-count", "scale-down-candidates-pool-ratio",
@@ -38,6 +42,8 @@ static IGNORED: &[Ignored] = &[
             "max-nodegroup-binpacking-duration", "max-bulk-soft-taint-time",
             "node-deletion-batcher-interval", "cluster-snapshot-parallelism", "predicate-parallelism",
             "node-info-cache-expire-time", "node-deletion-candidate-ttl", "salvo-scale-up-budget",
+            "pending-pods-batching-timeout", "max-per-node-group-schedulable-pod-groups-duration",
+            "max-scale-up-reporting-simulation-duration",
         ],
     },
     Ignored {
@@ -46,20 +52,31 @@ static IGNORED: &[Ignored] = &[
         valued: &["max-startup-time"],
     },
     Ignored {
-        why: "Plimsoll speaks JSON, and leaves the request rate to the API server's flow control",
+        why: "Plimsoll lists pods in protobuf, and uses JSON for the rest",
         switches: &[],
-        valued: &["kube-api-content-type", "kube-client-qps", "kube-client-burst", "user-agent"],
+        valued: &["kube-api-content-type"],
+    },
+    Ignored {
+        why: "Plimsoll leaves the request rate to the API server's flow control",
+        switches: &[],
+        valued: &["kube-client-qps", "kube-client-burst", "max-concurrent-nodes-tainting"],
+    },
+    Ignored {
+        why: "the user agent is always plimsoll/VERSION",
+        switches: &[],
+        valued: &["user-agent"],
     },
     Ignored {
         why: "logs go to standard error; see --v and --logging-format",
         switches: &[
             "logtostderr", "alsologtostderr", "add-dir-header", "one-output", "skip-headers",
             "skip-log-headers", "log-json-split-stream", "log-text-split-stream",
+            "legacy-stderr-threshold-behavior",
         ],
         valued: &[
             "stderrthreshold", "vmodule", "log-dir", "log-file", "log-file-max-size",
             "log-backtrace-at", "log-flush-frequency", "log-json-info-buffer-size",
-            "log-text-info-buffer-size",
+            "log-text-info-buffer-size", "alsologtostderrthreshold", "scheduler-verbosity",
         ],
     },
     Ignored {
@@ -68,9 +85,9 @@ static IGNORED: &[Ignored] = &[
         valued: &[],
     },
     Ignored {
-        why: "the lock is always a Lease",
+        why: "the lock is always a Lease in --namespace",
         switches: &[],
-        valued: &["leader-elect-resource-lock"],
+        valued: &["leader-elect-resource-lock", "leader-elect-resource-namespace"],
     },
     Ignored {
         why: "Plimsoll always does this",
@@ -95,6 +112,7 @@ static IGNORED: &[Ignored] = &[
             "force-delete-unregistered-nodes", "force-delete-failed-nodes", "profiling",
             "debugging-snapshot-enabled", "node-removal-latency-tracking-enabled",
             "max-node-skip-eval-time-tracker-enabled", "scaleup-simulation-for-skipped-node-groups-enabled",
+            "capacity-buffer-ready-replicas-enabled",
         ],
         valued: &[
             "provisioning-request-initial-backoff-time", "provisioning-request-max-backoff-time",
@@ -117,6 +135,7 @@ static REFUSED: &[(&str, Off, &str)] = &[
     ("allowed-scheduler-names", Off::Empty, "an unschedulable pod causes growth whatever its scheduler"),
     ("kubernetes", Off::Empty, "name the API server in a kubeconfig"),
     ("capacity-quotas-enabled", Off::False, "CapacityQuota objects are not read"),
+    ("enable-pod-group-support", Off::False, "PodGroups are not read; protect their pods with a disruption budget"),
     ("dynamic-node-delete-delay-after-taint-enabled", Off::False, "set --node-delete-delay-after-taint"),
 ];
 

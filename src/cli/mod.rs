@@ -1,9 +1,13 @@
 //! The subcommands, and the groups of flags that they share.
 
 mod foreign;
+mod kube_client;
 mod kube_flags;
+mod kubeconfig;
+pub(crate) mod pasted;
 mod policy;
 mod policy_table;
+mod proxy;
 mod report_flags;
 mod service_flags;
 mod tls_flags;

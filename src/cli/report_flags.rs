@@ -21,7 +21,7 @@ pub struct ReportFlags {
     /// Fail /health-check when one round lasts this long
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = values::duration, help_heading = "Monitoring")]
     max_inactivity: Duration,
-    /// Fail /health-check when the leader has been unable to decide for this long
+    /// Fail /health-check when the leader has lacked a current snapshot, or been taking over, for this long
     #[arg(long, value_name = "DURATION", default_value = "15m", value_parser = values::duration, help_heading = "Monitoring")]
     max_failing_time: Duration,
 }

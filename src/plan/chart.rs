@@ -49,19 +49,22 @@ pub fn values(policy: &Policy, flags: &PolicyFlags) -> Value {
 
 /// Every text is quoted, because YAML 1.1 tools read `8:32` as a number in base 60.
 pub fn yaml(values: &Value) -> anyhow::Result<String> {
-    let mut lines = String::new();
-    for (name, value) in values["settings"].as_object().into_iter().flatten() {
+    let inline = |value: &Value| {
         let json = render(value, Format::Json)?;
-        lines += &format!(
-            "\n  {name}: {}",
-            json.lines().map(str::trim).collect::<String>()
-        );
+        anyhow::Ok(json.lines().map(str::trim).collect::<String>())
+    };
+    let mut lines = String::new();
+    for (key, value) in values.as_object().into_iter().flatten() {
+        let Some(entries) = value.as_object().filter(|map| !map.is_empty()) else {
+            lines += &format!("{key}: {}\n", inline(value)?);
+            continue;
+        };
+        lines += &format!("{key}:\n");
+        for (name, value) in entries {
+            lines += &format!("  {name}: {}\n", inline(value)?);
+        }
     }
-    let settings = if lines.is_empty() { " {}" } else { &lines };
-    Ok(format!(
-        "cloudProvider: {}\nsettings:{settings}\n",
-        values["cloudProvider"]
-    ))
+    Ok(lines)
 }
 
 /// The flag for each field of a ClusterAutoscaler.

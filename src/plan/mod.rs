@@ -2,22 +2,21 @@
 
 mod audit;
 mod chart;
+mod migration;
 mod report;
 mod source;
 
-use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::bail;
 use jiff::Timestamp;
 use plimsoll_proto::Cluster;
-use plimsoll_proto::words::printable;
 
+use crate::cli::pasted::{self, PastedFlags};
 use crate::cli::{ClusterFlags, CollectorFlags, ForeignFlags, with_environment};
-use crate::print::{self, Format, Output};
+use crate::print::Output;
 use report::Report;
-use source::Source;
+use source::{Source, View};
 
 /// The exit code for findings under `--strict`, and for settings that halt scaling.
 const FINDINGS: u8 = 3;
@@ -36,7 +35,7 @@ pub struct Args {
     /// Exit with 3 if the audit finds anything
     #[arg(long)]
     strict: bool,
-    /// Print the ClusterAutoscaler as values for the Helm chart, instead of a plan
+    /// Print the ClusterAutoscaler and the flags as values for the Helm chart, instead of a plan
     #[arg(long, visible_alias = "values")]
     chart_values: bool,
     #[command(flatten)]
@@ -47,43 +46,48 @@ pub struct Args {
     settings: CollectorFlags,
     #[command(flatten)]
     foreign: ForeignFlags,
+    #[arg(hide = true, value_parser = pasted::program)]
+    program: Option<()>,
+    #[command(flatten)]
+    pasted: PastedFlags,
+}
+
+impl Args {
+    /// The cluster or the files, under the settings that are being tried.
+    async fn view(&self) -> anyhow::Result<View> {
+        let mut files = self.files.clone();
+        if files.len() > 1 {
+            files.pop_if(|last| pasted::is_program(last));
+        }
+        let source = Source::open(&files, &self.cluster).await?;
+        let namespace = match &self.cluster.kube.namespace {
+            Some(namespace) => namespace.clone(),
+            None => source
+                .home()
+                .await
+                .unwrap_or(self.cluster.kube.namespace().into()),
+        };
+        let mut settings = with_environment(self.settings.settings(&namespace))?;
+        settings.require_cluster_autoscaler |= self.chart_values;
+        let mut view = source.read(&settings).await?;
+        // A running collector lets the ClusterAutoscaler win. Here the flags are what is being tried.
+        let policy = view.snapshot.policy.get_or_insert_default();
+        self.settings.policy.apply_to(policy);
+        Ok(view)
+    }
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let source = Source::open(&args.files, &args.cluster).await?;
-    let namespace = match &args.cluster.kube.namespace {
-        Some(namespace) => namespace.clone(),
-        None => source
-            .home()
-            .await
-            .unwrap_or(args.cluster.kube.namespace().into()),
-    };
-    let mut settings = with_environment(args.settings.settings(&namespace))?;
-    settings.require_cluster_autoscaler |= args.chart_values;
-    let mut view = source.read(&settings).await?;
-    // A running collector lets the ClusterAutoscaler win. Here the flags are what is being tried.
-    let policy = view.snapshot.policy.get_or_insert_default();
-    args.settings.policy.apply_to(policy);
-
     if args.chart_values {
-        for (object, message) in &view.slips {
-            let warning = printable(&view.places.blame(object, message));
-            // Nowhere is left to report a failure of standard error.
-            let _ = writeln!(std::io::stderr(), "warning: {warning}");
-        }
-        if !policy.halted.is_empty() {
-            bail!("there are no settings to convert: {}", policy.halted);
-        }
-        let values = chart::values(policy, &args.settings.policy);
-        print::emit(&match args.output.format {
-            Format::Json => print::render(&values, Format::Json)?,
-            _ => chart::yaml(&values)?,
-        })?;
+        migration::print_values(&args).await?;
         return Ok(ExitCode::SUCCESS);
     }
-
+    let mut view = args.view().await?;
     let cluster = Cluster::from(view.snapshot);
     view.notes.extend_from_slice(args.foreign.warnings());
+    view.notes.extend(args.pasted.given().map(|(name, _)| {
+        format!("--{name} has no effect on a plan: it concerns a running autoscaler")
+    }));
     let report = Report::new(
         &cluster,
         args.at.unwrap_or(view.time).as_millisecond(),

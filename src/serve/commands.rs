@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{bail, ensure};
+use anyhow::bail;
 use plimsoll_actuator::{Actuator, Links, Mode};
 use plimsoll_collector::Collector;
 use plimsoll_engine::Engine;
@@ -12,6 +12,7 @@ use plimsoll_proto::default_policy;
 use tokio_util::sync::CancellationToken;
 use tonic::transport::Channel;
 
+use super::clean_up::clean_within;
 use super::process::Process;
 use super::{Listener, Role, actuator_routes, channel, collector_routes, engine_routes};
 use crate::cli::{
@@ -49,7 +50,7 @@ pub async fn run(args: RunArgs) -> anyhow::Result<ExitCode> {
     let verbosity = collecting.policy.log_verbosity;
     let mut process = Process::start("run", args.server.format.logging_format, verbosity)?;
     warn_of(&args.foreign);
-    let Some(clients) = connect(&process, &args.cluster).await? else {
+    let Some(clients) = connect(&mut process, &args.cluster).await? else {
         return Ok(ExitCode::SUCCESS);
     };
     let collector = local_collector(&mut process, collecting, &clients).await?;
@@ -84,7 +85,7 @@ pub async fn collector(args: CollectorArgs) -> anyhow::Result<ExitCode> {
         settings.policy.log_verbosity,
     )?;
     warn_of(&args.foreign);
-    let Some(clients) = connect(&process, &args.cluster).await? else {
+    let Some(clients) = connect(&mut process, &args.cluster).await? else {
         return Ok(ExitCode::SUCCESS);
     };
     let stop = process.stop.clone();
@@ -146,7 +147,7 @@ pub async fn actuator(args: ActuatorArgs) -> anyhow::Result<ExitCode> {
         args.server.format.logging_format,
         args.verbosity.v,
     )?;
-    let Some(clients) = connect(&process, &args.cluster).await? else {
+    let Some(clients) = connect(&mut process, &args.cluster).await? else {
         return Ok(ExitCode::SUCCESS);
     };
     settings.reporting.tracers = process.trace();
@@ -178,47 +179,15 @@ pub async fn clean_up(args: CleanUpArgs) -> anyhow::Result<ExitCode> {
     collecting.policy.log_verbosity = args.verbosity.v;
     let acting = args.election.settings(namespace, Mode::CleanUp)?;
     let mut process = Process::start("clean-up", args.format.logging_format, args.verbosity.v)?;
-    let Some(clients) = connect(&process, &args.cluster).await? else {
+    let Some(clients) = connect(&mut process, &args.cluster).await? else {
         bail!("interrupted before the clean-up began");
     };
     let collector = local_collector(&mut process, collecting, &clients).await?;
     let engine = local_engine(&mut process).await?;
+    let (identity, stop) = (acting.identity.clone(), process.stop.clone());
     let actuator = Actuator::new(acting, links(clients, collector, engine));
-    process.spawn(clean_within(args.timeout, actuator, process.stop.clone()));
+    process.spawn(clean_within(args.timeout, actuator, stop, identity));
     process.finish().await
-}
-
-async fn clean_within(
-    timeout: Duration,
-    actuator: Actuator,
-    interrupt: CancellationToken,
-) -> anyhow::Result<()> {
-    let stop = interrupt.child_token();
-    let mut cleaning = Box::pin(actuator.run(stop.clone()));
-    if let Ok(ended) = tokio::time::timeout(timeout, &mut cleaning).await {
-        ended?;
-        ensure!(
-            !interrupt.is_cancelled(),
-            "interrupted before the clean-up was finished"
-        );
-        return Ok(());
-    }
-    let status = actuator.status();
-    stop.cancel();
-    // Only to hand the Lease back. If that fails, it expires.
-    let _ = tokio::time::timeout(Duration::from_secs(5), cleaning).await;
-    let cause = if !status.leading && !status.lease_holder.is_empty() {
-        format!("{} holds the Lease", status.lease_holder)
-    } else if !status.waiting_for.is_empty() {
-        status.waiting_for
-    } else {
-        format!(
-            "{} leftovers and {} operations remain",
-            status.leftovers,
-            status.operations.len()
-        )
-    };
-    bail!("the clean-up did not finish within {timeout:?}: {cause}")
 }
 
 fn warn_of(flags: &ForeignFlags) {
@@ -228,12 +197,15 @@ fn warn_of(flags: &ForeignFlags) {
 }
 
 /// `None` if a signal came first.
-async fn connect(process: &Process, flags: &ClusterFlags) -> anyhow::Result<Option<Clients>> {
-    process
-        .stop
-        .run_until_cancelled(flags.clients())
-        .await
-        .transpose()
+async fn connect(process: &mut Process, flags: &ClusterFlags) -> anyhow::Result<Option<Clients>> {
+    let moved = CancellationToken::new();
+    let connecting = flags.kube.clients_until(&flags.management, &moved);
+    let clients = process.stop.run_until_cancelled(connecting).await;
+    process.spawn(async move {
+        moved.cancelled().await;
+        bail!("a kubeconfig now names another API server, which takes a restart")
+    });
+    clients.transpose()
 }
 
 fn links(clients: Clients, collector: Channel, engine: Channel) -> Links {

@@ -2,6 +2,7 @@
 
 mod assembly;
 mod channel;
+mod clean_up;
 pub mod commands;
 mod grpc;
 mod listener;

@@ -13,7 +13,9 @@ use plimsoll_sim::{
 };
 use serde_json::json;
 
-use crate::{cli::PolicyFlags, input, print::Output};
+use crate::cli::pasted::{PastedFlags, is_program};
+use crate::cli::{ForeignFlags, PolicyFlags};
+use crate::{input, print::Output};
 pub use play::{explanations, play};
 pub use report::{Ending, Judgement, Report};
 
@@ -43,10 +45,31 @@ pub struct Args {
     output: Output,
     #[command(flatten)]
     policy: PolicyFlags,
+    #[command(flatten)]
+    foreign: ForeignFlags,
+    #[command(flatten)]
+    pasted: PastedFlags,
+}
+
+impl Args {
+    /// Passes on the flags that say what is scaled and how, and notes the others.
+    fn pass_flags_to(&self, scenario: &mut Scenario) {
+        let (discovery, others): (Vec<_>, Vec<_>) =
+            (self.pasted.given()).partition(|(name, _)| *name == "node-group-auto-discovery");
+        let flag = |(name, value): (&str, &str)| format!("--{name}={value}");
+        scenario.flags.extend(self.policy.given().map(flag));
+        scenario.flags.extend(discovery.into_iter().map(flag));
+        scenario.notes.extend_from_slice(self.foreign.warnings());
+        scenario.notes.extend(others.iter().map(|(name, _)| {
+            format!("--{name} has no effect: the files make the cluster, and nothing is served")
+        }));
+    }
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    let inputs = match args.files.as_slice() {
+    let mut files = args.files.clone();
+    files.retain(|file| !is_program(file));
+    let inputs = match files.as_slice() {
         [] => BUILT_IN
             .iter()
             .map(|(name, text)| input::parse(name, text.as_bytes()))
@@ -56,11 +79,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let mut reports = Vec::new();
     for documents in inputs {
         let mut scenario = scenario(documents)?;
-        scenario.flags.extend(
-            args.policy
-                .given()
-                .map(|(name, value)| format!("--{name}={value}")),
-        );
+        args.pass_flags_to(&mut scenario);
         if !scenario.flags.is_empty() && scenario.kinds().contains(&Kind::CLUSTER_AUTOSCALER) {
             scenario
                 .notes

@@ -141,6 +141,21 @@ fn a_flag_without_effect_warns_once() {
 }
 
 #[test]
+fn the_flags_of_newer_releases_and_their_libraries_warn() {
+    let flags = "--leader-elect-resource-namespace=a --legacy-stderr-threshold-behavior
+        --alsologtostderrthreshold=INFO --pending-pods-batching-timeout=4m --enable-graceful-degradation
+        --enable-inter-pod-affinity-hostname-fast-path=true --scheduler-verbosity=-1
+        --max-concurrent-nodes-tainting=5 --enable-lazy-schedulable-pod-groups";
+    let args = parse(flags).unwrap();
+    assert_eq!(
+        args.foreign.warnings().len(),
+        flags.split_whitespace().count()
+    );
+    let args = parse("--kube-api-content-type=application/json").unwrap();
+    assert!(args.foreign.warnings()[0].contains("pods in protobuf"));
+}
+
+#[test]
 fn the_manual_lists_every_flag_and_field() {
     let manual = include_str!("../../docs/configuration.md");
     let rows = || manual.lines().filter(|line| line.starts_with("| `"));

@@ -4,14 +4,18 @@ pub mod harness;
 pub mod world;
 
 mod bad_input;
+mod clean_up;
 mod collector;
 mod contract;
 mod flags;
 mod helm;
 mod listed_pods;
 mod operator;
+mod pasted;
 mod plan;
+mod proxy;
 mod reports;
+mod rotation;
 mod scenarios;
 mod scheduler;
 mod serving;

@@ -1,8 +1,7 @@
 //! Calls to the engine, with deltas if it takes them.
 
 use plimsoll_proto::MAX_MESSAGE_BYTES;
-use plimsoll_proto::v1::{Decision, ScaleDownResponse, ScaleUpResponse, Situation};
-use prost::Message;
+use plimsoll_proto::v1::{Decision, Situation};
 use tokio::time::timeout;
 use tonic::client::Grpc;
 use tonic::codegen::http::uri::PathAndQuery;
@@ -12,6 +11,7 @@ use tonic_prost::ProstCodec;
 
 use crate::notice::Call;
 use crate::recording::Recorder;
+use crate::reply::Reply;
 use crate::report::trace::Round;
 use crate::request::Request;
 use crate::term::Term;
@@ -125,27 +125,20 @@ impl Engine {
         trace: &mut Round,
     ) -> Result<Decision, Status> {
         let patience = term.shared().settings.engine_timeout;
-        let answer = async {
-            Ok::<_, Status>(match call {
-                Call::ScaleUp => {
-                    let reply: ScaleUpResponse = self.call(SCALE_UP, request, trace).await?;
-                    reply.decision
-                }
-                Call::ScaleDown => {
-                    let reply: ScaleDownResponse = self.call(SCALE_DOWN, request, trace).await?;
-                    reply.decision
-                }
-            })
+        let path = match call {
+            Call::ScaleUp => SCALE_UP,
+            Call::ScaleDown => SCALE_DOWN,
         };
-        match timeout(patience, answer).await {
-            Ok(decision) => Ok(decision?.unwrap_or_default()),
+        let answer = timeout(patience, self.call(path, request, trace));
+        match term.shared().pulse.while_asking(answer).await {
+            Ok(reply) => reply?.decision(),
             Err(_) => Err(Status::deadline_exceeded(format!(
                 "no answer in {patience:?}"
             ))),
         }
     }
 
-    async fn call<Reply: Message + Default + 'static>(
+    async fn call(
         &mut self,
         path: &'static str,
         request: Request,

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::api::{Api, Tenure};
@@ -18,7 +18,7 @@ use crate::shared::Shared;
 use crate::takeover::take_over;
 use crate::term::{Task, Term};
 use crate::work::sweep;
-use crate::{Error, Mode, memory};
+use crate::{Error, Mode, clean_up, memory};
 
 /// How long a stop waits for drains to be undone. A successor takes over what is left.
 const STOP_PATIENCE: Duration = Duration::from_secs(2);
@@ -48,7 +48,9 @@ pub(crate) async fn lead(shared: &Arc<Shared>, stop: &CancellationToken) -> Resu
         return Ok(());
     };
     let mut lease = Lease::new(unbounded, election);
-    while let Some(tenure) = stop.run_until_cancelled(lease.acquire()).await {
+    let started = Instant::now();
+    let gives_up = |renewed| clean_up::may_leave_it_to_the_holder(shared, started, renewed);
+    while let Some(Some(tenure)) = stop.run_until_cancelled(lease.acquire(gives_up)).await {
         let (api, had_leader) = (
             Api {
                 shared: shared.clone(),

@@ -38,12 +38,17 @@ impl Lease {
         }
     }
 
-    pub async fn acquire(&mut self) -> Tenure {
+    /// Waits for the Lease. Gives `None` if, while another holds it, `gives_up` says so. That is
+    /// told when the Lease was last seen to change.
+    pub async fn acquire(&mut self, gives_up: impl Fn(Instant) -> bool) -> Option<Tenure> {
         let tenure = Tenure::default();
-        while !self.hold(&tenure).await.unwrap_or(false) {
-            sleep(self.election.retry_period.min(LOOK_PERIOD)).await;
+        loop {
+            match (self.hold(&tenure).await, &self.seen) {
+                (Some(true), _) => return Some(tenure),
+                (Some(false), Some((_, changed))) if gives_up(*changed) => return None,
+                _ => sleep(self.election.retry_period.min(LOOK_PERIOD)).await,
+            }
         }
-        tenure
     }
 
     /// Renews the Lease, and returns once it is lost.

@@ -9,6 +9,7 @@ mod admit;
 mod api;
 mod apply;
 mod book;
+mod clean_up;
 mod decide;
 mod engine;
 pub mod explain;
@@ -22,6 +23,7 @@ mod look;
 mod memory;
 mod notice;
 pub mod recording;
+pub mod reply;
 mod report;
 mod request;
 mod service;
@@ -57,6 +59,11 @@ pub struct Actuator {
 
 impl Actuator {
     pub fn new(settings: Settings, links: Links) -> Self {
+        let links = Links {
+            workload: api::obeying_retry_after(links.workload),
+            management: api::obeying_retry_after(links.management),
+            ..links
+        };
         Self {
             shared: Arc::new(Shared::new(settings, links)),
         }
@@ -80,6 +87,11 @@ impl Actuator {
 
     pub fn status(&self) -> GetStatusResponse {
         self.shared.status()
+    }
+
+    /// The Machines and nodes that bear a Plimsoll's mark or taint, if the snapshot is fresh.
+    pub fn marked_objects(&self) -> Option<Vec<String>> {
+        clean_up::marked_objects(&self.shared)
     }
 
     /// Why a restart might help, if it might.

@@ -84,7 +84,8 @@ impl Shared {
         self.tally.count(&notice, self);
         match notice {
             Notice::Answered { .. } => self.pulse.succeeded(),
-            Notice::EngineFailed { .. } | Notice::Stalled => self.pulse.failed(),
+            Notice::EngineFailed { .. } => self.pulse.failed(),
+            Notice::Stalled => self.pulse.stalled(),
             _ => {}
         }
         // It is no fault if nobody listens.

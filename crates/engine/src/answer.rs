@@ -5,6 +5,10 @@ use rustc_hash::FxHashMap;
 
 use crate::memory::digest;
 
+/// Past this many, a further reason keeps only its code, so that the reply stays within the
+/// actuator's limits.
+const MOST_REASONS: usize = 20_000;
+
 #[derive(Debug, Default)]
 pub struct Answer {
     pub plan: Plan,
@@ -46,6 +50,12 @@ impl Answer {
         if let Some(until) = reason.until_unix_ms {
             self.wake_at(until);
         }
+        if self.reasons.len() >= MOST_REASONS && kind != SubjectKind::Unspecified {
+            let code = reason.code();
+            let message = format!("{code:?}; there are too many reasons to put each into words");
+            reason = Reason::new(code, message);
+            reason.set_kind(kind);
+        }
         let key = digest(&reason.message)
             ^ (reason.until_unix_ms.unwrap_or(0) as u64).rotate_left(8)
             ^ kind as u64;
@@ -86,4 +96,26 @@ impl Answer {
 /// `1 node`, `2 nodes`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+#[cfg(test)]
+mod tests {
+    use plimsoll_proto::v1::ReasonCode;
+
+    use super::*;
+
+    #[test]
+    fn past_the_limit_every_subject_still_has_its_code() {
+        let mut answer = Answer::new(0);
+        for index in 0..2 * MOST_REASONS {
+            let reason = Reason::new(ReasonCode::Gated, format!("gate {index}"));
+            answer.explain(SubjectKind::Pod, [&index.to_string()], reason);
+        }
+        let reasons = answer.finish(Vec::new()).reasons;
+        let last = &reasons[reasons.len() - 1];
+        assert_eq!(
+            (reasons.len(), last.code(), last.subjects.len()),
+            (MOST_REASONS + 1, ReasonCode::Gated, MOST_REASONS)
+        );
+    }
 }

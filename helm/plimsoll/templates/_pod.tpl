@@ -58,7 +58,7 @@ securityContext:
 {{- define "plimsoll.settings" -}}
 {{- $component := last . }}
 {{- range $flag, $value := (first .).Values.settings }}
-{{- $acts := regexMatch "^(leader-elect-.*|engine-timeout|write-status-configmap|status-config-map-name|emit-per-nodegroup-metrics|max-inactivity|max-failing-time)$" $flag }}
+{{- $acts := regexMatch "^(leader-elect-(resource-name|lease-duration|renew-deadline|retry-period)|engine-timeout|write-status-configmap|status-config-map-name|emit-per-nodegroup-metrics|max-inactivity|max-failing-time)$" $flag }}
 {{- if or (has $flag (list "v" "logging-format")) (eq $component (ternary "actuator" "collector" $acts)) }}
 {{- range ternary $value (list $value) (kindIs "slice" $value) }}
 - {{ printf "--%s=%s" $flag (include "plimsoll.scalar" .) | quote }}
@@ -70,13 +70,13 @@ securityContext:
 {{- define "plimsoll.clusterArgs" -}}
 {{- if .Values.workloadCluster.kubeconfigSecret }}
 - --namespace={{ .Values.workloadCluster.namespace }}
-- --kubeconfig=/etc/plimsoll/workloadCluster/kubeconfig
+- --kubeconfig=/etc/plimsoll/workloadCluster/{{ .Values.workloadCluster.key }}
 - --clusterapi-cloud-config-authoritative
 {{- else }}
 - --namespace={{ .Release.Namespace }}
 {{- end }}
 {{- if .Values.managementCluster.kubeconfigSecret }}
-- --cloud-config=/etc/plimsoll/managementCluster/kubeconfig
+- --cloud-config=/etc/plimsoll/managementCluster/{{ .Values.managementCluster.key }}
 {{- end }}
 {{- end }}
 
@@ -106,16 +106,20 @@ tls: {secretName: {{ include "plimsoll.secret" . | quote }}}
 {{- range $cluster := list "workloadCluster" "managementCluster" }}
 {{- $source := get $.Values $cluster }}
 {{- if $source.kubeconfigSecret }}
-{{ $cluster }}:
-  secretName: {{ quote $source.kubeconfigSecret }}
-  items: [{key: {{ quote $source.key }}, path: kubeconfig}]
+{{- /* Every key, since a kubeconfig may name a token or a certificate beside it. */}}
+{{ $cluster }}: {secretName: {{ quote $source.kubeconfigSecret }}}
 {{- end }}
 {{- end }}
 {{- end }}
 {{- end }}
 
+{{/* The key of a component's extra volumes. The clean-up reaches the clusters as the collector does. */}}
+{{- define "plimsoll.volumesKey" -}}
+{{ ternary "collector" (last .) (eq (last .) "clean-up") }}
+{{- end }}
+
 {{- define "plimsoll.volumes" -}}
-{{- $all := ternary (first .).Values.actuator.extraVolumes list (eq (last .) "actuator") }}
+{{- $all := dig (include "plimsoll.volumesKey" .) "extraVolumes" list (first .).Values.AsMap }}
 {{- range $name, $secret := include "plimsoll.secretVolumes" . | fromYaml }}
 {{- $all = append $all (dict "name" (lower $name) "secret" $secret) }}
 {{- end }}
@@ -126,7 +130,7 @@ tls: {secretName: {{ include "plimsoll.secret" . | quote }}}
 {{- end }}
 
 {{- define "plimsoll.volumeMounts" -}}
-{{- $all := ternary (first .).Values.actuator.extraVolumeMounts list (eq (last .) "actuator") }}
+{{- $all := dig (include "plimsoll.volumesKey" .) "extraVolumeMounts" list (first .).Values.AsMap }}
 {{- range $name, $_ := include "plimsoll.secretVolumes" . | fromYaml }}
 {{- $all = append $all (dict "name" (lower $name) "mountPath" (printf "/etc/plimsoll/%s" $name) "readOnly" true) }}
 {{- end }}

@@ -24,6 +24,8 @@ pub struct ControlPlane {
     pub api: Api,
     /// The administrator's.
     pub kubeconfig: PathBuf,
+    /// Added to the API server's flags from its next start.
+    pub more_flags: Vec<String>,
     controllers: Vec<Process>,
     api_server: Option<Process>,
     etcd: Process,
@@ -63,6 +65,7 @@ impl ControlPlane {
         let mut plane = Self {
             api: Api(client_of(&kubeconfig).await),
             kubeconfig,
+            more_flags: Vec::new(),
             controllers: Vec::new(),
             api_server: None,
             etcd: folder.spawn("etcd", &mut etcd_command(&folder, &ports)),
@@ -93,6 +96,7 @@ impl ControlPlane {
             "--service-account-issuer=https://kubernetes.default.svc",
             "--service-cluster-ip-range=10.96.0.0/16",
         ]);
+        command.args(&self.more_flags);
         let server = self.folder.spawn("kube-apiserver", &mut command);
         let server = self.api_server.insert(server);
         eventually("the API server is ready", async || {
@@ -108,6 +112,11 @@ impl ControlPlane {
     /// Kills the API server. What etcd holds stays.
     pub fn stop_api_server(&mut self) {
         self.api_server = None;
+    }
+
+    /// The API server's `HOST:PORT`.
+    pub fn address(&self) -> String {
+        self.ports.api.to_string()
     }
 
     pub fn start_scheduler(&mut self, flags: &[&str]) {

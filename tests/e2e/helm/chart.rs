@@ -9,9 +9,9 @@ use serde_json::Value;
 use super::{CHART, ROOT, output};
 use crate::harness::{Folder, program};
 
-const HELMS: [&str; 2] = ["helm", "helm3"];
+pub(super) const HELMS: [&str; 2] = ["helm", "helm3"];
 
-fn helm(version: &str, verb: &str, flags: &str) -> Command {
+pub(super) fn helm(version: &str, verb: &str, flags: &str) -> Command {
     let mut command = program(version);
     command.current_dir(CHART).env("KUBECONFIG", "/nonexistent");
     command.args([verb, ".", "--set=image.repository=example/plimsoll"]);
@@ -19,23 +19,23 @@ fn helm(version: &str, verb: &str, flags: &str) -> Command {
     command
 }
 
-fn render(version: &str, flags: &str) -> Vec<Value> {
+pub(super) fn render(version: &str, flags: &str) -> Vec<Value> {
     let documents: Vec<Value> =
         serde_saphyr::from_multiple(&output(&mut helm(version, "template", flags))).unwrap();
     documents.into_iter().filter(Value::is_object).collect()
 }
 
-fn of_kind<'a>(objects: &'a [Value], kind: &'a str) -> impl Iterator<Item = &'a Value> {
+pub(super) fn of_kind<'a>(objects: &'a [Value], kind: &'a str) -> impl Iterator<Item = &'a Value> {
     objects.iter().filter(move |object| object["kind"] == kind)
 }
 
-fn arguments(object: &Value) -> Option<Vec<&str>> {
+pub(super) fn arguments(object: &Value) -> Option<Vec<&str>> {
     let pod = object.pointer("/spec/template").unwrap_or(object);
     let args = pod.pointer("/spec/containers/0/args")?.as_array()?;
     Some(args.iter().map(|arg| arg.as_str().unwrap()).collect())
 }
 
-fn arguments_of<'a>(objects: &'a [Value], command: &str) -> Vec<&'a str> {
+pub(super) fn arguments_of<'a>(objects: &'a [Value], command: &str) -> Vec<&'a str> {
     objects
         .iter()
         .filter_map(arguments)
@@ -130,6 +130,15 @@ fn wrong_values_are_refused_by_name() {
         ("--set=dryrun=true", "dryrun"),
         ("--set=cloudProvider=aws", "cloudProvider"),
         ("--set=settings.dry-run=true", "dry-run"),
+        ("--set=settings.max-node-total=3", "max-node-total"),
+        ("--set=settings.nodes=1:5:a", "nodes"),
+        ("--set=settings.scale-down-enabled=no", "scale-down-enabled"),
+        ("--set=settings.max-inactivity=10", "max-inactivity"),
+        ("--set=priorities.high[0]=spot", "high"),
+        (
+            "-f values-management-cluster.yaml --set=priorities.1[0]=spot",
+            "in the workload cluster",
+        ),
         (
             "--set=engine.image=a,engine.external.url=http://b:1",
             "not both",

@@ -111,7 +111,8 @@ impl Release {
             "settings": {
                 "max-nodes-total": 4, "scale-down-unneeded-time": "1s", "scale-down-delay-after-add": "1s",
                 "scale-down-delay-after-failure": "1s", "node-delete-delay-after-taint": "1s",
-                "node-deletion-delay-timeout": "1h",
+                "node-deletion-delay-timeout": "1h", "leader-elect-lease-duration": "15s",
+                "leader-elect-renew-deadline": "10s", "leader-elect-retry-period": "2s",
             },
         });
         let values = self.lab.folder.write("values.json", &values.to_string());

@@ -5,6 +5,7 @@ mod images;
 mod install;
 mod node;
 mod rights;
+mod values;
 
 use std::process::Command;
 

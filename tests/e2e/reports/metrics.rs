@@ -106,15 +106,17 @@ async fn prometheus_reads_the_metrics_the_rules_and_the_dashboard() {
         assert!(!named.is_empty() && named.is_subset(&names), "{query}");
     }
 
-    // The second actuator has no engine, which matters only once it leads.
+    // The second actuator has no engine, which shows once it leads, and is no ground for a restart.
     for port in [&first, &second] {
         get(port, "/health-check").await.unwrap();
     }
     assert!(leader.terminate().await.success());
-    eventually("the failing leader is unhealthy", async || {
-        let health = format!("{:?}", get(&second, "/health-check").await);
-        ensure!(health.contains("--max-failing-time"), "{health}");
-        Ok(())
+    eventually("the new leader has failed for a while", async || {
+        let metrics = get(&second, "/metrics").await?;
+        let mut lines = metrics.lines();
+        let failing = lines.find_map(|line| line.strip_prefix("plimsoll_failing_seconds "));
+        ensure!(failing.unwrap_or("0").parse::<f64>()? > 5.0, "{failing:?}");
+        get(&second, "/health-check").await
     })
     .await;
 }

@@ -114,6 +114,21 @@ async fn without_an_engine_nothing_starts_but_clean_up_goes_on() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_flood_of_reasons_is_refused_by_its_limit() {
+    let (world, engine) = in_need(Mood::Says(Decision {
+        reasons: vec![Default::default(); 200_001],
+        ..Decision::default()
+    }))
+    .await;
+    world.expect_steady(&[("a", 1)], 3 * SECOND).await;
+    let waiting_for = world.memory().status().await.waiting_for;
+    assert!(waiting_for.contains("200000 reasons"), "{waiting_for:?}");
+    engine.turn(Mood::Sound);
+    world.expect_running("load", 2, 2 * MINUTE).await;
+    world.finish().await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_slow_engines_plan_is_checked_against_the_cluster_as_it_is_now() {
     let (world, _engine) = in_need(Mood::Slow(4 * SECOND)).await;
     world.expect_steady(&[("a", 1)], 3 * SECOND).await;

@@ -1,6 +1,9 @@
 use std::error::Error;
+use std::time::Duration;
 
 use plimsoll_proto::words::brief;
+
+use super::retry_after::MOST_SECONDS;
 
 /// A request that did not succeed.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -8,6 +11,8 @@ use plimsoll_proto::words::brief;
 pub(crate) struct Fault {
     pub cause: Cause,
     message: String,
+    /// How long the API server asked us to stay away.
+    pub(super) retry_after: Duration,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,7 +21,7 @@ pub(crate) enum Cause {
     Missing,
     /// A precondition did not hold, or the name is taken.
     Conflict,
-    /// Turned away for now, by a rate limit or a disruption budget.
+    /// Turned away for now, by a rate limit, a disruption budget, or credentials that are being rotated.
     Later,
     /// Turned away for good.
     Refused,
@@ -29,6 +34,7 @@ impl Fault {
         Self {
             cause,
             message: brief(message.as_ref(), 500),
+            retry_after: Duration::ZERO,
         }
     }
 
@@ -43,15 +49,17 @@ impl Fault {
         let cause = match status.code {
             404 => Cause::Missing,
             409 => Cause::Conflict,
-            410 | 429 => Cause::Later,
+            401 | 410 | 429 => Cause::Later,
             408 => Cause::Unclear,
             400..=499 => Cause::Refused,
             _ => Cause::Unclear,
         };
-        Self::new(
-            cause,
-            format!("cannot {request}: {} ({})", status.message, status.code),
-        )
+        let message = format!("cannot {request}: {} ({})", status.message, status.code);
+        let seconds = status.details.as_ref().map_or(0, |x| x.retry_after_seconds);
+        Self {
+            retry_after: Duration::from_secs(seconds.min(MOST_SECONDS).into()),
+            ..Self::new(cause, message)
+        }
     }
 
     pub fn may_pass(&self) -> bool {

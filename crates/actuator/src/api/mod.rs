@@ -5,6 +5,7 @@ pub(crate) mod live;
 mod members;
 mod objects;
 mod retry;
+mod retry_after;
 
 use std::sync::Arc;
 
@@ -16,6 +17,7 @@ use tokio::time::Instant;
 pub(crate) use fault::{Cause, Fault};
 pub(crate) use members::Members;
 pub(crate) use objects::{Object, Objects};
+pub(crate) use retry_after::obeying_retry_after;
 
 use crate::shared::Shared;
 

@@ -55,7 +55,7 @@ impl Api {
         tracing::debug!(%fault, "retrying");
         trace::retrying(&fault);
         self.shared.tell(Notice::Retried);
-        backoff.pause().await;
+        tokio::join!(backoff.pause(), sleep(fault.retry_after));
         Ok(())
     }
 

@@ -1,4 +1,7 @@
 //! Whether a restart might help. Only a leader with work to do can be unhealthy.
+//!
+//! An engine that fails is no ground for one: the leader still has drains to finish and leftovers
+//! to sweep, and a restart would undo the one and put off the other.
 
 use std::time::Duration;
 
@@ -12,7 +15,10 @@ use super::Reporting;
 #[derive(Default)]
 pub(crate) struct Pulse {
     round_since: Mutex<Option<Instant>>,
+    /// Since when there has been no decision.
     failing_since: Mutex<Option<Instant>>,
+    /// Since when there has not even been a question to the engine.
+    stalled_since: Mutex<Option<Instant>>,
 }
 
 /// Stops a clock when dropped.
@@ -33,12 +39,26 @@ impl Drop for Running<'_> {
 
 impl Pulse {
     /// A new leader counts as failing until its first answer, so a takeover that is stuck shows.
-    pub fn term(&self) -> Running<'_> {
-        Running::start(&self.failing_since)
+    pub fn term(&self) -> [Running<'_>; 2] {
+        [&self.failing_since, &self.stalled_since].map(Running::start)
     }
 
     pub fn round(&self) -> Running<'_> {
         Running::start(&self.round_since)
+    }
+
+    /// Leaves a call to the engine, which has its own deadline, out of the round's time.
+    pub async fn while_asking<T>(&self, call: impl Future<Output = T>) -> T {
+        *self.stalled_since.lock() = None;
+        let was_in_round = self.round_since.lock().take().is_some();
+        let answer = call.await;
+        *self.round_since.lock() = was_in_round.then(Instant::now);
+        answer
+    }
+
+    pub fn stalled(&self) {
+        self.failed();
+        self.stalled_since.lock().get_or_insert_with(Instant::now);
     }
 
     pub fn failed(&self) {
@@ -62,7 +82,7 @@ impl Pulse {
                 words(time)
             ));
         }
-        match self.failing_for() {
+        match self.stalled_since.lock().map(|since| since.elapsed()) {
             Some(time) if time > limits.max_failing_time => Err(format!(
                 "unable to decide for {} (--max-failing-time)",
                 words(time)
@@ -89,6 +109,7 @@ mod tests {
         let term = pulse.term();
         pass(16).await;
         assert!(pulse.check(&limits).is_err(), "a stuck takeover");
+        pulse.while_asking(async {}).await;
         pulse.succeeded();
         pass(60).await;
         assert_eq!(pulse.check(&limits), Ok(()), "an idle leader");
@@ -100,11 +121,28 @@ mod tests {
 
         for _ in 0..2 {
             assert_eq!(pulse.check(&limits), Ok(()));
-            pulse.failed();
+            pulse.stalled();
             pass(8).await;
         }
         assert!(pulse.check(&limits).unwrap_err().contains("failing"));
         drop(term);
         assert_eq!(pulse.check(&limits), Ok(()), "a deposed leader");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_engine_that_hangs_or_fails_shows_but_causes_no_restart() {
+        let (pulse, limits) = (Pulse::default(), Reporting::default());
+        let _term = pulse.term();
+        for _ in 0..2 {
+            let _round = pulse.round();
+            let hanging = async {
+                pass(20).await;
+                pulse.check(&limits)
+            };
+            assert_eq!(pulse.while_asking(hanging).await, Ok(()));
+            pulse.failed();
+            assert_eq!(pulse.check(&limits), Ok(()));
+        }
+        assert_eq!(pulse.failing_for(), Some(Duration::from_secs(40 * 60)));
     }
 }

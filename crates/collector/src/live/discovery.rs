@@ -103,9 +103,14 @@ pub async fn discover(
 }
 
 async fn get<T: DeserializeOwned>(endpoint: &Endpoint, path: &str) -> Result<T, Failure> {
-    let text = endpoint
-        .within(SHORT_DEADLINE, endpoint.read(path, "application/json"))
-        .await?;
+    let mut repeats = 0;
+    let text = loop {
+        let reading = endpoint.read(path, "application/json");
+        match endpoint.within(SHORT_DEADLINE, reading).await {
+            Ok(text) => break text,
+            Err(failure) => failure.wait_if_busy(&mut repeats).await?,
+        }
+    };
     Raw::Text(&text)
         .decode()
         .map_err(|why| endpoint.garbled(why))

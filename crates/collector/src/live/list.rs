@@ -82,13 +82,21 @@ pub async fn list(
     };
     let version = if age == Age::Cached { "0" } else { "" };
     let mut url = feed.url(&[("limit", PAGE), ("resourceVersion", version)]);
+    let mut repeats = 0;
     let version = loop {
         let reading = async {
             let body = endpoint.open(&url, &accept).await?;
             let page = page::read(body, feed.fields(), &mut store).await;
             page.map_err(|error| endpoint.broken(&error))
         };
-        let page = endpoint.within(LIST_DEADLINE, reading).await?;
+        let page = match endpoint.within(LIST_DEADLINE, reading).await {
+            Ok(page) => page,
+            Err(failure) => {
+                failure.wait_if_busy(&mut repeats).await?;
+                continue;
+            }
+        };
+        repeats = 0;
         match page.next.filter(|next| !next.is_empty()) {
             Some(next) => url = feed.url(&[("limit", PAGE), ("continue", &next)]),
             None => break page.resource_version,

@@ -23,7 +23,7 @@ use crate::state::{DISCOVERY, Shared};
 use crate::{Error, Settings};
 use discovery::discover;
 use list::Age;
-use request::{Endpoint, backoff};
+use request::Endpoint;
 use watch::Watcher;
 
 /// How often to look for APIs that were absent.
@@ -44,7 +44,7 @@ pub async fn supervise(settings: &Settings, clients: &Clients, shared: &Arc<Shar
             if running.is_empty() || !ended.is_empty() {
                 shared.update(|state| state.fail(DISCOVERY, failure));
             }
-            sleep(backoff(failures)).await;
+            sleep(failure.pause(failures)).await;
             continue;
         }
         failures = 0;
@@ -117,7 +117,7 @@ fn names(apis: &[Api]) -> String {
     names.join(", ")
 }
 
-/// Lists the cluster once, with no watch and no retry. An optional kind that cannot be read, and the
+/// Lists the cluster once, with no watch. An optional kind that cannot be read, and the
 /// absence of every machine API, are problems in the snapshot.
 pub async fn read_snapshot(
     settings: &Settings,

@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures::{AsyncBufRead, AsyncReadExt, TryStreamExt};
 use http_body_util::BodyExt;
 use plimsoll_proto::words::brief;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use crate::decode::{protobuf, salvage};
 use crate::feeds::Side;
@@ -19,6 +19,10 @@ const MAX_REFUSAL_BYTES: u64 = 1 << 20;
 /// The API server itself gives up on a request after 60 s.
 pub const LIST_DEADLINE: Duration = Duration::from_secs(70);
 pub const SHORT_DEADLINE: Duration = Duration::from_secs(15);
+/// A longer `Retry-After` is cut to this.
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
+/// How often a page or a look at the APIs is asked for again after a 429.
+const MOST_REPEATS: u32 = 5;
 
 #[derive(Clone)]
 pub struct Clients {
@@ -34,9 +38,41 @@ pub struct Failure {
     /// The HTTP status. `None` if there was no proper reply.
     pub code: Option<u16>,
     detail: String,
+    /// Whether the request failed on its way, with no sign that the server had read it.
+    is_undelivered: bool,
+    /// How long the server asked us to stay away.
+    retry_after: Duration,
 }
 
 impl Failure {
+    /// Whether the request was not even tried, so that nothing speaks against repeating it as it is.
+    pub(super) fn is_turned_away(&self) -> bool {
+        self.is_undelivered || matches!(self.code, Some(401 | 429 | 502 | 503))
+    }
+
+    pub(super) fn with_retry_after(self, seconds: u64) -> Self {
+        Self {
+            retry_after: Duration::from_secs(seconds).min(MAX_RETRY_AFTER),
+            ..self
+        }
+    }
+
+    /// The wait after this many failures in a row: 0.1 s, doubling up to 3 s, or the server's wish.
+    pub(super) fn pause(&self, failures: u32) -> Duration {
+        let backoff = Duration::from_millis(50 << failures.min(6)).min(Duration::from_secs(3));
+        backoff.max(self.retry_after)
+    }
+
+    /// Pauses before a request that met a 429 is repeated, or gives the failure back.
+    pub(super) async fn wait_if_busy(self, repeats: &mut u32) -> Result<(), Self> {
+        if self.code != Some(429) || *repeats >= MOST_REPEATS {
+            return Err(self);
+        }
+        *repeats += 1;
+        sleep(self.pause(*repeats)).await;
+        Ok(())
+    }
+
     /// The same for all failures that one message can explain.
     pub fn cause(&self) -> String {
         match self.code {
@@ -92,6 +128,8 @@ impl Endpoint {
             what: self.what.clone(),
             code,
             detail: brief(&detail.to_string(), 400),
+            is_undelivered: false,
+            retry_after: Duration::ZERO,
         }
     }
 
@@ -125,8 +163,13 @@ impl Endpoint {
         let request = request.map_err(|error| self.failure(Some(400), error))?;
         // kube reads a refusal only in JSON, and loses the status of any other.
         let response = self.client.send(request).await;
-        let response = response.map_err(|error| self.failure(None, root_cause(&error)))?;
+        let response = response.map_err(|error| Failure {
+            is_undelivered: true,
+            ..self.failure(None, root_cause(&error))
+        })?;
         let status = response.status();
+        let retry_after = response.headers().get(http::header::RETRY_AFTER);
+        let retry_after = retry_after.and_then(|seconds| seconds.to_str().ok()?.parse().ok());
         let chunks = response.into_data_stream().map_err(io::Error::other);
         let body: Body = Box::pin(chunks.into_async_read());
         if status.is_success() {
@@ -135,7 +178,8 @@ impl Endpoint {
         let mut refusal = Vec::new();
         // The status tells enough, if the rest is lost.
         let _ = body.take(MAX_REFUSAL_BYTES).read_to_end(&mut refusal).await;
-        Err(self.failure(Some(status.as_u16()), message(&refusal)))
+        let failure = self.failure(Some(status.as_u16()), message(&refusal));
+        Err(failure.with_retry_after(retry_after.unwrap_or(0)))
     }
 
     pub async fn read(&self, path: &str, accept: &str) -> Result<String, Failure> {
@@ -168,9 +212,4 @@ fn root_cause(mut error: &dyn std::error::Error) -> String {
         error = source;
     }
     error.to_string()
-}
-
-/// The wait after this many failures in a row: 0.1 s, doubling up to 3 s.
-pub fn backoff(failures: u32) -> Duration {
-    Duration::from_millis(50 << failures.min(6)).min(Duration::from_secs(3))
 }

@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::list::{Age, list};
-use super::request::{Body, Endpoint, Failure, MAX_REPLY_BYTES, SHORT_DEADLINE, backoff};
+use super::request::{Body, Endpoint, Failure, MAX_REPLY_BYTES, SHORT_DEADLINE};
 use crate::decode::{Raw, salvage};
 use crate::feeds::{Feed, Source};
 use crate::state::Shared;
@@ -22,6 +22,10 @@ const GAP: Duration = Duration::from_secs(1);
 /// How long a failure lasts before it is taken for a fact: that a kind is gone, or that an optional
 /// one cannot be read. A restarting API server may briefly deny that a custom resource exists.
 const PATIENCE: Duration = Duration::from_secs(30);
+/// After a restore from backup, the version to resume from may never come. So it is given up when
+/// the server has failed on it this many times, or has been out of service for this long.
+const MOST_DOUBTS: u32 = 4;
+const LONG_OUTAGE: Duration = Duration::from_secs(300);
 
 #[derive(Deserialize)]
 struct Event<'a> {
@@ -39,6 +43,8 @@ pub struct Watcher {
     version: Option<String>,
     next_list: Age,
     failures: u32,
+    /// The failures in a row that the version may have caused.
+    doubts: u32,
     missing_since: Option<Instant>,
     failing_since: Option<Instant>,
     /// Whether decisions go ahead without this optional feed.
@@ -59,6 +65,7 @@ impl Watcher {
             shared,
             version: None,
             failures: 0,
+            doubts: 0,
             missing_since: None,
             failing_since: None,
             is_excused: false,
@@ -72,8 +79,7 @@ impl Watcher {
                 continue;
             };
             self.failures = self.failures.saturating_add(1);
-            // After a restore from backup, the version to resume from may never come.
-            if self.failures == 4 {
+            if self.gives_up_version(&failure) {
                 self.version = None;
             }
             if self.is_gone(&failure) {
@@ -85,10 +91,20 @@ impl Watcher {
             sleep(if is_denied {
                 PATIENCE
             } else {
-                backoff(self.failures)
+                failure.pause(self.failures)
             })
             .await;
         }
+    }
+
+    /// A server that is busy or starting must not be answered with a list of everything.
+    fn gives_up_version(&mut self, failure: &Failure) -> bool {
+        if failure.is_turned_away() {
+            let is_long = |since: Instant| since.elapsed() >= LONG_OUTAGE;
+            return failure.code != Some(429) && self.failing_since.is_some_and(is_long);
+        }
+        self.doubts = self.doubts.saturating_add(1);
+        self.doubts == MOST_DOUBTS
     }
 
     fn is_gone(&mut self, failure: &Failure) -> bool {
@@ -129,9 +145,13 @@ impl Watcher {
     /// Lists if it must, then follows one watch to its end.
     async fn follow(&mut self) -> Result<(), Failure> {
         if self.version.is_none() {
-            // Only the first try: a later list must not go back in time, nor time out again.
+            // Only the first that is served: a later list must not go back in time, nor time out again.
             let age = std::mem::replace(&mut self.next_list, Age::Current);
-            self.version = Some(list(&self.feed, &self.endpoint, &self.shared, age).await?);
+            let listed = list(&self.feed, &self.endpoint, &self.shared, age).await;
+            if listed.as_ref().is_err_and(Failure::is_turned_away) {
+                self.next_list = age;
+            }
+            self.version = Some(listed?);
         }
         let mut body = self.open().await.inspect_err(|failure| {
             if matches!(failure.code, Some(404 | 410)) {
@@ -170,7 +190,11 @@ impl Watcher {
                 };
             }
             if !line.trim().is_empty() {
-                self.apply(&line).inspect_err(|_| self.version = None)?;
+                self.apply(&line).inspect_err(|failure| {
+                    if !failure.is_turned_away() {
+                        self.version = None;
+                    }
+                })?;
                 if !std::mem::replace(&mut is_trusted, true) {
                     self.recover();
                 }
@@ -203,10 +227,11 @@ impl Watcher {
     fn recover(&mut self) {
         (
             self.failures,
+            self.doubts,
             self.missing_since,
             self.failing_since,
             self.is_excused,
-        ) = (0, None, None, false);
+        ) = (0, 0, None, None, false);
         self.shared
             .update(|state| state.catch_up(&self.endpoint.what));
     }
@@ -224,10 +249,12 @@ impl Watcher {
             "BOOKMARK" => {}
             _ => {
                 let status = raw.value();
-                return Err(self.endpoint.failure(
+                let failure = self.endpoint.failure(
                     Some(salvage(&status, "/code")),
                     salvage::<String>(&status, "/message"),
-                ));
+                );
+                let seconds = salvage(&status, "/details/retryAfterSeconds");
+                return Err(failure.with_retry_after(seconds));
             }
         }
         self.version = Some(head.resource_version)

@@ -1,5 +1,6 @@
 //! A running collector on the stand-in API server, in paused time.
 
+mod busy;
 mod history;
 
 use std::sync::{Arc, Mutex};

@@ -1,0 +1,177 @@
+//! The chart's values stay in step with the binary that they configure.
+
+use std::collections::BTreeMap;
+
+use clap::CommandFactory;
+use plimsoll::cli::{self, Cli};
+use plimsoll_collector::{Settings, snapshot_of};
+use serde_json::{Map, Value, json};
+
+use super::chart::{HELMS, arguments, arguments_of, of_kind, render};
+use super::output;
+use crate::harness::{Folder, plimsoll};
+
+/// Flags that the chart sets from other values, or that only one actuator may have.
+const NO_SETTINGS: &str =
+    "address cloud-config cloud-provider clusterapi-cloud-config-authoritative
+    dry-run engine identity kubeconfig leader-elect listen namespace node-group-auto-discovery
+    record-dir record-max-bytes";
+
+/// The name of each setting's definition in the schema.
+fn settings() -> BTreeMap<String, String> {
+    let schema = include_str!("../../../helm/plimsoll/values.schema.json");
+    let schema: Value = serde_json::from_str(schema).unwrap();
+    let settings = schema["properties"]["settings"]["properties"].as_object();
+    let definition = |x: &Value| x["$ref"].as_str().unwrap().replace("#/definitions/", "");
+    let settings = settings.unwrap().iter();
+    settings
+        .map(|(name, x)| (name.clone(), definition(x)))
+        .collect()
+}
+
+fn error_of(flag: &str, value: &str) -> Option<String> {
+    let parsed = cli::parse(["plimsoll", "run", &format!("--{flag}={value}")]);
+    parsed.err().map(|error| error.to_string())
+}
+
+fn rendered_with(version: &str, values: &str) -> Vec<Value> {
+    let folder = Folder::default();
+    let values = folder.write("values.yaml", values);
+    render(
+        version,
+        &format!("--set=tls.source=existing -f {}", values.display()),
+    )
+}
+
+fn require_accepted(objects: &[Value]) {
+    for args in objects.iter().filter_map(arguments) {
+        let error = cli::parse(["plimsoll"].iter().chain(&args)).err();
+        assert_eq!(error.map(|error| error.to_string()), None, "{}", args[0]);
+    }
+}
+
+#[test]
+fn the_schema_has_every_flag_and_no_other() {
+    let (cli, mut listed) = (Cli::command(), settings());
+    for arg in cli.find_subcommand("run").unwrap().get_arguments() {
+        let name = arg.get_long().unwrap();
+        let is_refused = error_of(name, "1").is_some_and(|x| x.contains("cannot honour"));
+        let expected = match arg.get_value_names().map(|names| names[0].as_str()) {
+            _ if NO_SETTINGS.split_whitespace().any(|other| other == name) => None,
+            _ if is_refused => Some("refused"),
+            Some("BOOL") => Some("switch"),
+            Some("DURATION") => Some("goDuration"),
+            _ => Some("flag"),
+        };
+        let listed = listed.remove(name);
+        assert_eq!(listed.as_deref(), expected, "{name} in values.schema.json");
+    }
+    assert_eq!(listed, BTreeMap::new());
+}
+
+#[test]
+#[ignore = "needs Helm 3 and 4"]
+fn every_setting_reaches_a_service_that_takes_it() {
+    let samples = ["1", "1s", "1:2", "a:1:2", "random", "json", "false", ""];
+    let sample = |name: String| {
+        let value = samples.iter().find(|x| error_of(&name, x).is_none());
+        // The three TLS flags are wrong alone.
+        (name, json!(value.unwrap_or(&"file")))
+    };
+    let all: Map<String, Value> = settings().into_keys().map(sample).collect();
+    for version in HELMS {
+        let objects = rendered_with(version, &json!({"settings": all}).to_string());
+        require_accepted(&objects);
+        let passed = Value::from(objects).to_string();
+        for name in all.keys() {
+            assert!(passed.contains(&format!("--{name}=")), "{name}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs Helm"]
+fn the_values_of_a_pasted_command_line_install() {
+    let line = crate::pasted::LINE.split_whitespace();
+    let values = output(plimsoll().args(["plan", "--chart-values"]).args(line));
+    let objects = rendered_with("helm", &values);
+    require_accepted(&objects);
+    assert!(arguments_of(&objects, "collector").contains(&"--max-nodes-total=24"));
+    assert!(arguments_of(&objects, "actuator").contains(&"--write-status-configmap=false"));
+}
+
+#[test]
+#[ignore = "needs Helm 3 and 4"]
+fn the_priorities_become_a_table_that_the_collector_reads() {
+    for version in HELMS {
+        let values = r#"priorities: {1000000: ['/spot-\d+$', "a: #b"], -1: [".*"]}"#;
+        let objects = rendered_with(version, values);
+        let settings = Settings {
+            namespace: "default".into(),
+            ..Settings::default()
+        };
+        let snapshot = snapshot_of(of_kind(&objects, "ConfigMap").cloned(), &settings);
+        let rules = snapshot.policy.unwrap().scale_up.unwrap().priorities;
+        let rules: Value = rules
+            .iter()
+            .map(|x| json!([x.priority, x.patterns]))
+            .collect();
+        assert_eq!(
+            rules,
+            json!([[1000000, [r"/spot-\d+$", "a: #b"]], [-1, [".*"]]])
+        );
+        assert_eq!(
+            of_kind(&rendered_with(version, "{}"), "ConfigMap").count(),
+            0
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs Helm 3 and 4"]
+fn whoever_reaches_a_cluster_mounts_its_whole_secret_and_the_extra_volumes() {
+    let extra = json!({
+        "extraVolumes": [{"name": "plugin", "emptyDir": {}}],
+        "extraVolumeMounts": [{"name": "plugin", "mountPath": "/plugin"}],
+    });
+    let values = json!({
+        "autoDiscovery": ["clusterapi:clusterName=a"], "collector": extra, "actuator": extra,
+        "workloadCluster": {"kubeconfigSecret": "w", "key": "relative"},
+        "managementCluster": {"kubeconfigSecret": "m"},
+    });
+    for version in HELMS {
+        let mut mounting = Vec::new();
+        for object in rendered_with(version, &values.to_string()) {
+            let pod = &object["spec"]["template"]["spec"];
+            if !pod["volumes"].to_string().contains("plugin") {
+                continue;
+            }
+            let (args, volumes) = (
+                arguments(&object).unwrap(),
+                pod["volumes"].as_array().unwrap(),
+            );
+            for (secret, flag) in [
+                ("w", "--kubeconfig=/etc/plimsoll/workloadCluster/relative"),
+                ("m", "--cloud-config=/etc/plimsoll/managementCluster/value"),
+            ] {
+                let whole = json!({"secretName": secret});
+                assert!(volumes.iter().any(|x| x["secret"] == whole), "{volumes:?}");
+                assert!(args.contains(&flag), "{args:?}");
+            }
+            assert_eq!(
+                pod["containers"][0]["volumeMounts"][0]["mountPath"],
+                "/plugin"
+            );
+            mounting.push(args[0].to_owned());
+        }
+        mounting.sort();
+        assert_eq!(mounting, ["actuator", "clean-up", "collector"]);
+    }
+}
+
+#[test]
+#[ignore = "needs Helm"]
+fn on_openshift_the_lease_outlasts_a_restart_of_the_api_server() {
+    let objects = render("helm", "--set=tls.source=none -f values-openshift.yaml");
+    assert!(arguments_of(&objects, "actuator").contains(&"--leader-elect-renew-deadline=107s"));
+}
