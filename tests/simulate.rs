@@ -5,6 +5,10 @@ use std::{
     process::{Command, Output, Stdio},
 };
 
+use plimsoll_sim::{
+    Flavor, Kind, Shape,
+    manifest::{self, Group, RUN_SECONDS, Workload},
+};
 use serde_json::{Value, json};
 
 const CEILING: &str = include_str!("../examples/ceiling.yaml");
@@ -218,4 +222,236 @@ fn control_characters_do_not_reach_the_terminal() {
         text.contains(r"a\u{1b}[2Jb") && !text.contains('\u{1b}'),
         "{text}"
     );
+}
+
+const MAPI: Flavor = Flavor::MachineApi;
+
+/// The objects, with a timeline that has this spec.
+fn files(spec: Value, objects: &[Value]) -> String {
+    let timeline = json!({"apiVersion": "sim.plimsoll.io/v1alpha1", "kind": "Timeline", "metadata": {"name": "t"}, "spec": spec});
+    json!([objects, &[timeline]].concat()).to_string()
+}
+
+fn play(spec: Value, objects: &[Value]) -> Value {
+    reports(&["-"], &files(spec, objects))[0].take()
+}
+
+fn group(replicas: usize) -> Group {
+    Group::new("a", replicas).bounds(0, 3)
+}
+
+fn verdict_on<'a>(report: &'a Value, promise: &str) -> &'a Value {
+    let mut all = report["promises"].as_array().unwrap().iter();
+    all.find(|x| x["promise"] == promise).unwrap()
+}
+
+#[test]
+fn it_plays_on_until_a_new_node_is_of_use() {
+    let gpus = group(0).shape(Shape::default().gpus(1)).manifest(MAPI);
+    let objects = [gpus, Workload::new("train", 1).gpus(1).manifest()];
+    for slow in [
+        json!({"gpuDriverTime": "12m"}),
+        json!({"startupTaint": {"key": "example.com/warming", "time": "12m"}}),
+    ] {
+        let report = play(json!({"groups": {"a": slow}}), &objects);
+        assert_eq!(report["ending"]["runningPods"], 1, "{report:#}");
+        assert!(verdicts(&report).iter().all(|x| *x == "kept"), "{report:#}");
+    }
+}
+
+#[test]
+fn it_plays_on_until_a_groups_backoff_ends() {
+    let raised = json!({"metadata": {"annotations": manifest::bounds(MAPI, 1, 3)}});
+    let steps = json!([
+        {"at": "0s", "cloud": {"group": "a", "outcome": "outOfQuota"}},
+        {"at": "5m", "cloud": {"group": "a", "outcome": "joins"}},
+        {"at": "5m", "delete": {"kind": "Deployment", "name": "web"}},
+        {"at": "5m", "patch": {"kind": "MachineSet", "name": "a", "with": raised}},
+    ]);
+    let flags = [
+        "--enforce-node-group-min-size",
+        "--initial-node-group-backoff-duration=25m",
+    ];
+    let objects = [group(0).manifest(MAPI), Workload::new("web", 1).manifest()];
+    let report = play(json!({"flags": flags, "steps": steps}), &objects);
+    assert_eq!(report["ending"]["nodes"], 1, "{report:#}");
+}
+
+#[test]
+fn rest_is_not_judged_while_a_timer_runs_or_machines_fail() {
+    let web = Workload::new("web", 1);
+    let long_job = web.clone().kind(Kind::JOB).annotation(RUN_SECONDS, "36000");
+    for (spec, objects, why) in [
+        (
+            json!({"flags": ["--scale-down-unneeded-time=9h"]}),
+            vec![group(1).manifest(MAPI)],
+            "still under way",
+        ),
+        (
+            json!({}),
+            vec![group(1).manifest(MAPI), long_job.manifest()],
+            "still under way",
+        ),
+        (
+            json!({"groups": {"a": {"bootTime": "40m"}}}),
+            vec![group(0).manifest(MAPI), web.manifest()],
+            "still failing",
+        ),
+    ] {
+        let report = play(spec, &objects);
+        let rest = verdict_on(&report, "rest");
+        assert!(
+            rest["verdict"] == "notJudged" && rest["details"].to_string().contains(why),
+            "{rest}"
+        );
+    }
+}
+
+#[test]
+fn manifests_without_a_namespace_or_in_an_older_version_count() {
+    let mut objects = [
+        Group::new("a", 0).manifest(MAPI),
+        manifest::machine_autoscaler("a", 0, 3),
+        Workload::new("web", 2).cpu("1500m").manifest(),
+    ];
+    for object in &mut objects {
+        object["metadata"]["namespace"].take();
+    }
+    objects[2]["apiVersion"] = "apps/v1beta2".into();
+    assert_eq!(
+        play(json!({}), &objects)["ending"]["replicas"],
+        json!({"a": 2})
+    );
+
+    let mut later = Group::new("b", 0)
+        .bounds(0, 3)
+        .shape(Shape::new(16, 64))
+        .manifest(MAPI);
+    later["metadata"]["namespace"].take();
+    let steps = json!([{"at": "1m", "apply": later}, {"at": "2m", "apply": Workload::new("big", 1).cpu("12").manifest()}]);
+    let ending = play(json!({"steps": steps}), &objects)["ending"].take();
+    assert_eq!(
+        (&ending["replicas"]["b"], &ending["pendingPods"]),
+        (&json!(1), &json!(0))
+    );
+
+    objects[0]["apiVersion"] = "cluster.x-k8s.io/v1alpha3".into();
+    let error = String::from_utf8(simulate(&["-"], &files(json!({}), &objects)).stderr).unwrap();
+    assert!(
+        error.contains(
+            "MachineSet/a: apiVersion: a MachineSet of cluster.x-k8s.io/v1alpha3 is not simulated"
+        ),
+        "{error}"
+    );
+}
+
+#[test]
+fn an_annotation_that_would_do_nothing_is_refused() {
+    let job = |key, value| {
+        Workload::new("j", 1)
+            .kind(Kind::JOB)
+            .annotation(key, value)
+            .manifest()
+    };
+    let mut outside = job("other", "");
+    outside["metadata"]["annotations"] = json!({RUN_SECONDS: "60"});
+    for (job, why) in [
+        (
+            job(RUN_SECONDS, "10m"),
+            "run-seconds: must be a number of seconds",
+        ),
+        (
+            job(manifest::STOP_SECONDS, "-1"),
+            "stop-seconds: must be a number of seconds",
+        ),
+        (
+            job("sim.plimsoll.io/run-second", "60"),
+            "run-second: unknown key",
+        ),
+        (outside, "run-seconds: belongs in the annotations of a pod"),
+    ] {
+        let set = group(0).manifest(MAPI);
+        let applying = json!({"steps": [{"at": "1m", "apply": job}]});
+        for input in [
+            files(applying, std::slice::from_ref(&set)),
+            files(json!({}), &[set, job]),
+        ] {
+            let output = simulate(&["-"], &input);
+            let error = String::from_utf8_lossy(&output.stderr);
+            assert!(
+                output.status.code() == Some(1) && error.contains(why),
+                "{error}"
+            );
+        }
+    }
+}
+
+#[test]
+fn an_expendable_pod_may_be_evicted_whatever_the_cutoff_is_set_by() {
+    let filler = |kind, priority: i32| {
+        let spec = json!({"priority": priority, "volumes": [{"name": "v", "emptyDir": {}}]});
+        Workload::new("filler", 1).kind(kind).spec(spec).manifest()
+    };
+    let threshold = manifest::cluster_autoscaler(json!({"podPriorityThreshold": 9}));
+    for (flags, mut objects) in [
+        (vec![], vec![filler(Kind::DEPLOYMENT, -11)]),
+        (
+            vec!["--expendable-pods-priority-cutoff=9"],
+            vec![filler(Kind::POD, 8)],
+        ),
+        (vec![], vec![filler(Kind::DEPLOYMENT, 8), threshold]),
+    ] {
+        objects.push(group(1).manifest(MAPI));
+        let report = play(json!({"flags": flags}), &objects);
+        assert_eq!(report["ending"]["nodes"], 0, "{report:#}");
+        assert!(verdicts(&report).iter().all(|x| *x == "kept"), "{report:#}");
+    }
+}
+
+#[test]
+fn a_node_is_dead_after_its_groups_own_unready_time() {
+    for flavor in [MAPI, Flavor::ClusterApiV1Beta2] {
+        let key = format!(
+            "{}/autoscaling-options-scaledownunreadytime",
+            flavor.api_group()
+        );
+        let objects = [
+            group(2).annotation(&key, "3M").manifest(flavor),
+            Workload::new("web", 2).cpu("1500m").manifest(),
+        ];
+        let report = play(
+            json!({"steps": [{"at": "30m", "stopNode": "a-002"}]}),
+            &objects,
+        );
+        let mut events = report["events"].as_array().unwrap().iter();
+        let gone = events.find(|x| x["what"] == "a-002 is gone").unwrap();
+        assert!(gone["at"].as_f64().unwrap() < 50.0 * 60.0, "{report:#}");
+        assert_eq!(verdict_on(&report, "rightMachine")["verdict"], "kept");
+    }
+}
+
+#[test]
+fn a_lost_journal_is_a_problem_for_an_hour() {
+    let deleting = json!([
+        {"at": "1m", "delete": {"kind": "ConfigMap", "name": "plimsoll-journal"}},
+        {"at": "2m", "apply": Workload::new("web", 1).manifest()},
+    ]);
+    let mut memory = manifest::object(&Kind::CONFIG_MAP, manifest::NAMESPACE, "plimsoll-memory");
+    memory["binaryData"] = json!({"memory": "AAAA"});
+    let set = group(0).manifest(MAPI);
+    for (steps, objects, is_lost) in [
+        (deleting, vec![set.clone()], true),
+        (json!([]), vec![set.clone(), memory], true),
+        (json!([]), vec![set], false),
+    ] {
+        for (duration, is_shown) in [("55m", is_lost), ("65m", false)] {
+            let notes =
+                play(json!({"steps": steps, "duration": duration}), &objects)["notes"].to_string();
+            assert_eq!(
+                notes.contains("actuator/lost journal"),
+                is_shown,
+                "{steps} {duration}: {notes}"
+            );
+        }
+    }
 }

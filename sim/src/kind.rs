@@ -10,6 +10,7 @@ pub struct Kind {
 const CLUSTER_SCOPED: &[&str] = &[
     "CSIDriver",
     "CSINode",
+    "CapacityQuota",
     "ClusterAutoscaler",
     "CustomResourceDefinition",
     "Infrastructure",

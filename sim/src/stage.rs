@@ -68,6 +68,11 @@ impl Stage {
             .any(|shape| shape.outcome != crate::Outcome::Joins)
     }
 
+    /// Whether something will happen by itself: a boot, a driver, the end of a taint or of a pod.
+    pub fn is_waiting(&self) -> bool {
+        lock(&self.shared).is_waiting
+    }
+
     /// Creates a group. Its machines then boot in the background.
     pub async fn add_group(&self, group: &Group) -> Result<Object, Error> {
         self.reshape(&group.name, |shape| *shape = group.shape.clone());

@@ -1,7 +1,9 @@
 //! The one reader of users' files: manifests and cluster dumps, in YAML or JSON.
 
+mod gaps;
 mod identity;
 mod json;
+mod kubectl;
 mod place;
 mod spelling;
 mod tidy;
@@ -17,6 +19,7 @@ use plimsoll_proto::words::{brief, printable};
 use serde_json::{Map, Value};
 use walkdir::WalkDir;
 
+pub use gaps::{Purpose, fill_gaps};
 pub use place::Places;
 use place::{Content, Place, Source};
 pub use spelling::slips;
@@ -228,6 +231,12 @@ impl Reader {
         {
             return Ok(());
         }
+        let at = |(line, why): Syntax| Error::new(&format!("{name}:{line}"), why);
+        if let Some(failure) = kubectl::failure(&text).filter(|_| strictness == Strictness::Named) {
+            return Err(at(failure));
+        }
+        let remark = kubectl::remark(&text);
+        let blame = |error: Error| remark.clone().map_or(error, at);
         let found = if text.trim_start().starts_with(['{', '[']) {
             // YAML may start so too.
             json::parse(&text).or_else(|error| {
@@ -236,7 +245,7 @@ impl Reader {
         } else {
             yaml::parse(&text)
         };
-        let found = found.map_err(|(line, why)| Error::new(&format!("{name}:{line}"), why))?;
+        let found = found.map_err(at).map_err(blame)?;
         let content = path.map_or(Content::Kept(bytes), |path| Content::File(path.into()));
         let source = Source::new(name, content);
         for (index, found) in found.into_iter().enumerate() {
@@ -245,7 +254,8 @@ impl Reader {
                 line: found.line,
                 address: vec![index],
             };
-            self.add_value(found.value, origin, &found.item_lines, strictness)?;
+            self.add_value(found.value, origin, &found.item_lines, strictness)
+                .map_err(blame)?;
         }
         Ok(())
     }

@@ -343,3 +343,59 @@ fn a_must_gather_tree_gives_each_object_once() {
             .contains("broken.yaml:")
     );
 }
+
+#[test]
+fn what_a_shell_mixes_into_a_dump_is_named() {
+    let list =
+        "apiVersion: v1\nitems:\n- {apiVersion: v1, kind: Node, metadata: {name: a}}\nkind: List\n";
+    let json = format!(
+        "{:#}",
+        json!({"apiVersion": "v1", "kind": "List", "items": values(list)})
+    );
+    let warning = "Warning: v1 Endpoints is deprecated";
+    let logged = "W0131 09:15:00.000001    4242 warnings.go:70] old";
+    let refused = "Error from server (Forbidden): pods is forbidden";
+    for (text, start) in [
+        (
+            list.repeat(2),
+            "f:5: apiVersion is given twice: a second document seems to start here".into(),
+        ),
+        (
+            CLEAN.replace("  name: a", "  name: a\n  name: b"),
+            "f:5: not valid YAML: name is given twice in one map".into(),
+        ),
+        (
+            format!("{warning}\n{json}"),
+            format!("f:1: \"{warning}\" is a message from kubectl"),
+        ),
+        (
+            format!("{warning}\n---\n{list}"),
+            format!("f:1: \"{warning}\" is a message from kubectl"),
+        ),
+        (
+            format!("\n{logged}\n{json}"),
+            format!("f:2: \"{logged}\" is a message from kubectl"),
+        ),
+        (
+            format!("{list}{refused}\n"),
+            format!("f:5: \"{refused}\" is an error from kubectl"),
+        ),
+    ] {
+        let error = error(&text);
+        assert!(error.starts_with::<&String>(&start), "{error}");
+    }
+    assert_eq!(values(format!("{warning}\n{list}")), values(list));
+    assert_eq!(values(json.repeat(2)), values(list));
+}
+
+#[test]
+fn null_in_a_timelines_patch_still_removes_a_field() {
+    let with = json!({"metadata": {"labels": {"a": null}}, "spec": {"taints": null}});
+    let timeline = json!({"apiVersion": "sim.plimsoll.io/v1alpha1", "kind": "Timeline",
+        "spec": {"duration": null, "steps": [{"patch": {"with": with}}]}});
+    let read = values(timeline.to_string());
+    assert_eq!(
+        read[0]["spec"],
+        json!({"steps": [{"patch": {"with": with}}]})
+    );
+}

@@ -70,11 +70,24 @@ pub fn tidy(object: &mut Value) -> Result<(), Fault> {
     {
         to_integer(value);
     }
-    walk(object, "", 1).map_err(|(path, why)| (path.trim_start_matches('.').into(), why))
+    let part = if object["kind"] == "Timeline" {
+        Part::Timeline
+    } else {
+        Part::Manifest
+    };
+    walk(object, "", 1, part).map_err(|(path, why)| (path.trim_start_matches('.').into(), why))
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Part {
+    Manifest,
+    Timeline,
+    /// A step's merge patch, in which null removes a field.
+    Patch,
 }
 
 /// `name` is the field that holds the value, or that holds its list.
-fn walk(value: &mut Value, name: &str, depth: usize) -> Result<(), Fault> {
+fn walk(value: &mut Value, name: &str, depth: usize, part: Part) -> Result<(), Fault> {
     let under = |step: String| move |(path, why): Fault| (step + &path, why);
     match value {
         Value::Array(_) | Value::Object(_) if depth > MAX_DEPTH => {
@@ -88,15 +101,23 @@ fn walk(value: &mut Value, name: &str, depth: usize) -> Result<(), Fault> {
                 if name == "values" {
                     to_text(item);
                 }
-                walk(item, name, depth + 1).map_err(|fault| under(format!("[{index}]"))(fault))?;
+                walk(item, name, depth + 1, part)
+                    .map_err(|fault| under(format!("[{index}]"))(fault))?;
             }
         }
         Value::Object(fields) => {
             // `role:` in a list of labels is an empty label, as it is to kubectl.
             let is_labels = LABEL_MAPS.contains(&name);
-            fields.retain(|_, field| !field.is_null() || is_labels || name == "annotations");
+            let keeps_nulls = is_labels || name == "annotations" || part == Part::Patch;
+            fields.retain(|_, field| !field.is_null() || keeps_nulls);
             for (key, field) in fields {
-                let done = tidy_field(name, key, field).and_then(|()| walk(field, key, depth + 1));
+                let part = match (part, name, key.as_str()) {
+                    (Part::Patch, ..) if field.is_null() => continue,
+                    (Part::Timeline, "patch", "with") => Part::Patch,
+                    _ => part,
+                };
+                let done =
+                    tidy_field(name, key, field).and_then(|()| walk(field, key, depth + 1, part));
                 done.map_err(|fault| under(format!(".{key}"))(fault))?;
             }
         }

@@ -13,13 +13,7 @@ pub fn parse(text: &str) -> Result<Vec<Found>, Syntax> {
     let documents: Vec<Spanned<Outline>> =
         serde_saphyr::from_str_multiple_with_options(text, options(text)).map_err(|error| {
             let line = error.location().map_or(1, |place| place.line());
-            (
-                line,
-                format!(
-                    "not valid YAML, or past a limit: {error}{}",
-                    hint(text, line)
-                ),
-            )
+            (line, cause(&error, text, line))
         })?;
     let found = |document: Spanned<Outline>| Found {
         line: document.referenced.line(),
@@ -27,6 +21,24 @@ pub fn parse(text: &str) -> Result<Vec<Found>, Syntax> {
         item_lines: document.value.item_lines,
     };
     Ok(documents.into_iter().map(found).collect())
+}
+
+fn cause(error: &serde_saphyr::Error, text: &str, line: u64) -> String {
+    let serde_saphyr::Error::DuplicateMappingKey { key, .. } = error else {
+        return format!(
+            "not valid YAML, or past a limit: {error}{}",
+            hint(text, line)
+        );
+    };
+    let key = key.as_deref().unwrap_or("a key");
+    let mut lines = text.lines().skip((line as usize).saturating_sub(1));
+    if lines.next().is_some_and(|line| line.starts_with(key)) {
+        format!(
+            "{key} is given twice: a second document seems to start here, as when files are joined with >> or cat; put a line of --- before it, or keep the files apart"
+        )
+    } else {
+        format!("not valid YAML: {key} is given twice in one map")
+    }
 }
 
 /// The usual traces of text that was pasted from a web page.

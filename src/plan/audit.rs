@@ -1,8 +1,8 @@
 //! What is already wrong with a cluster, whatever the plan.
 
-use plimsoll_proto::Cluster;
 use plimsoll_proto::v1::{DeleteMark, Group, LimitStatus, Machine, Node};
 use plimsoll_proto::words::amount;
+use plimsoll_proto::{Cluster, rules};
 use serde::Serialize;
 
 use crate::input::Places;
@@ -38,11 +38,14 @@ pub fn audit(
         .problems()
         .values()
         .map(|problem| finding("invalid", &problem.id, &problem.message));
+    let void = rules::findings(cluster).into_iter();
+    let void = void.map(|x| finding(x.code, x.problem.id, x.problem.message));
     let slips = slips
         .iter()
         .map(|(object, message)| finding("misspelt-field", object, message));
     let mut findings: Vec<Finding> = slips
         .chain(problems)
+        .chain(void)
         .chain(limits.iter().filter_map(passed_limit))
         .chain(
             cluster

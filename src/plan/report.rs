@@ -158,6 +158,10 @@ impl Report {
             ));
         }
         page.waiting_for(&self.status.waiting_for);
+        // What the input lacks can make the lines above untrue, so it is said next to them.
+        for note in &self.notes {
+            page.item(Tone::Warning, "Note: ", note);
+        }
         page.groups(&self.status.groups);
         page.limits(&self.status.limits);
 
@@ -171,7 +175,7 @@ impl Report {
         }
         page.heading("AUDIT");
         if self.findings.is_empty() {
-            page.say(Tone::Good, "No stale mark or taint, passed limit, group outside its bounds, or invalid setting.");
+            page.say(Tone::Good, "No stale mark or taint, passed limit, group outside its bounds, or setting that is invalid or has no effect.");
         }
         for Finding {
             object,
@@ -187,12 +191,6 @@ impl Report {
             page.item(Tone::Bad, "  ! ", &format!("{place}{object}: {message}"));
         }
         more(page, self.findings.len(), most);
-        if !self.notes.is_empty() {
-            page.gap();
-        }
-        for note in &self.notes {
-            page.say(Tone::Warning, note);
-        }
     }
 }
 

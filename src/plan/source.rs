@@ -1,6 +1,5 @@
 //! Where a plan's snapshot comes from: a live cluster, or files.
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
@@ -8,7 +7,7 @@ use plimsoll_collector::{Settings, read_snapshot, snapshot_of};
 use plimsoll_proto::v1::Snapshot;
 
 use crate::cli::{Clients, ClusterFlags};
-use crate::input::{self, Document, Places};
+use crate::input::{self, Document, Places, Purpose};
 
 /// The time of files that tell none, 2026-01-01. Their objects then count as long settled.
 const UNDATED: Timestamp = Timestamp::constant(1_767_225_600, 0);
@@ -48,11 +47,8 @@ impl Source {
                     .then(|| "openshift-machine-api".into())
             }
             Self::Files(documents) => {
-                let is_table = |x: &&Document| {
-                    x.kind() == "ConfigMap"
-                        && x.text("/metadata/name") == "cluster-autoscaler-priority-expander"
-                };
-                let namespace = documents.iter().find(is_table)?.text("/metadata/namespace");
+                let table = documents.iter().find(|x| x.is_priority_table())?;
+                let namespace = table.text("/metadata/namespace");
                 (!namespace.is_empty()).then(|| namespace.into())
             }
         }
@@ -67,11 +63,11 @@ impl Source {
                 slips: Vec::new(),
                 notes: Vec::new(),
             },
-            Self::Files(documents) => View {
+            Self::Files(mut documents) => View {
+                notes: input::fill_gaps(&mut documents, Purpose::Plan),
                 time: documents.iter().flat_map(times).max().unwrap_or(UNDATED),
                 places: Places::of(&documents),
                 slips: input::slips(&documents),
-                notes: omissions(&documents),
                 snapshot: snapshot_of(
                     documents.into_iter().map(|document| document.value),
                     settings,
@@ -96,29 +92,4 @@ fn times(document: &Document) -> impl Iterator<Item = Timestamp> {
         })
         .chain([&document.value["metadata"]["creationTimestamp"]])
         .filter_map(|time| time.as_str()?.parse().ok())
-}
-
-fn omissions(documents: &[Document]) -> Vec<String> {
-    let kinds: BTreeSet<&str> = documents.iter().map(Document::kind).collect();
-    let has = |kind| kinds.contains(kind);
-    let notes = [
-        (!has("Node"), "The files hold no Node."),
-        (
-            !has("Machine"),
-            "The files hold no Machine, so every replica counts as still on its way.",
-        ),
-        (
-            !has("Pod"),
-            "The files hold no Pod. `plimsoll simulate` makes pods from Deployments and the like; `plan` does not.",
-        ),
-        (
-            has("Pod") && !has("PodDisruptionBudget"),
-            "The files hold no PodDisruptionBudget, so none is taken into account.",
-        ),
-    ];
-    notes
-        .into_iter()
-        .filter(|(applies, _)| *applies)
-        .map(|(_, note)| note.into())
-        .collect()
 }

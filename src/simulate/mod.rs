@@ -2,15 +2,14 @@
 
 mod play;
 mod report;
+mod rest;
+mod source;
 mod story;
 mod text;
 
 use std::{path::PathBuf, process::ExitCode};
 
-use plimsoll_sim::{
-    Kind,
-    scenario::{Blame, Document, Scenario},
-};
+use plimsoll_sim::Kind;
 use serde_json::json;
 
 use crate::cli::pasted::{PastedFlags, is_program};
@@ -18,6 +17,7 @@ use crate::cli::{ForeignFlags, PolicyFlags};
 use crate::{input, print::Output};
 pub use play::{explanations, play};
 pub use report::{Ending, Judgement, Report};
+pub use source::scenario;
 
 /// The three faults that Plimsoll starts from.
 const BUILT_IN: [(&str, &str); 3] = [
@@ -95,20 +95,4 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     } else {
         ExitCode::SUCCESS
     })
-}
-
-/// The scenario that these documents make together.
-pub fn scenario(documents: Vec<input::Document>) -> anyhow::Result<Scenario> {
-    let (places, slips) = (input::Places::of(&documents), input::slips(&documents));
-    let named = |document: input::Document| Document {
-        origin: document.id(),
-        value: document.value,
-    };
-    let blame = Blame::new(move |object, cause| places.blame(object, cause));
-    let mut scenario =
-        Scenario::blaming(documents.into_iter().map(named).collect(), blame.clone())?;
-    scenario
-        .notes
-        .extend(slips.iter().map(|(object, why)| blame.on(object, why)));
-    Ok(scenario)
 }

@@ -8,8 +8,8 @@ use std::{
 
 use anyhow::anyhow;
 use plimsoll_proto::v1::{
-    ExplainRequest, GetStatusRequest, ListDecisionsRequest, Policy, Range, Reason, ReasonCode,
-    SubjectKind, actuator_service_client::ActuatorServiceClient,
+    ExplainRequest, GetStatusRequest, GetStatusResponse, ListDecisionsRequest, Policy, Range,
+    Reason, ReasonCode, SubjectKind, actuator_service_client::ActuatorServiceClient,
 };
 use plimsoll_sim::{
     Checker, Clock, Object, Promise, Role, Rules, Server, Stage, View, scenario::Scenario,
@@ -21,6 +21,8 @@ use tonic::transport::Channel;
 
 use super::{
     report::{Ending, Explanation, Judgement, Report, Verdict},
+    rest::Unrest,
+    source::notes_on,
     story::Story,
 };
 use crate::{cli::Clients, serve::Assembly};
@@ -93,6 +95,9 @@ async fn perform(scenario: &Scenario) -> anyhow::Result<Report> {
     let story = Arc::new(Mutex::new(story));
     let listener = Arc::clone(&story);
     server.observe(move |write, _| lock(&listener).see(write));
+    let unrest = Arc::new(Mutex::new(Unrest::new(&scenario.shapes)));
+    let listener = Arc::clone(&unrest);
+    server.observe(move |write, objects| lock(&listener).see(write, View { flavor, objects }));
 
     let client = server.link("plimsoll", Role::Autoscaler, 0).client();
     let (channel, running) = assembly.start(
@@ -107,6 +112,7 @@ async fn perform(scenario: &Scenario) -> anyhow::Result<Report> {
         stage: &stage,
         checker,
         story,
+        unrest,
         actuator: Actuator::new(channel),
         start: clock.elapsed(),
         start_unix_ms: clock.now().as_millisecond(),
@@ -118,8 +124,8 @@ async fn perform(scenario: &Scenario) -> anyhow::Result<Report> {
     }
 }
 
-fn lock(story: &Mutex<Story>) -> MutexGuard<'_, Story> {
-    story.lock().unwrap_or_else(|poison| poison.into_inner())
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(|poison| poison.into_inner())
 }
 
 /// Tells the checker what the flags say. It reads ClusterAutoscaler and the bounds for itself.
@@ -142,6 +148,7 @@ fn rules(policy: &Policy, scenario: &Scenario) -> Rules {
                 .scale_down
                 .map_or(0, |down| down.unready_time_ms.unsigned_abs()),
         ),
+        expendable_priority_cutoff: policy.expendable_priority_cutoff.into(),
         protects_local_storage: drain.skip_local_storage,
         protects_custom_controllers: drain.skip_custom_controller_pods,
         shapes: scenario.shapes.clone(),
@@ -187,6 +194,7 @@ struct Audience<'a> {
     stage: &'a Stage,
     checker: Checker,
     story: Arc<Mutex<Story>>,
+    unrest: Arc<Mutex<Unrest>>,
     actuator: Actuator,
     /// When the autoscaler started, by the stage's clock and by the wall.
     start: Duration,
@@ -206,7 +214,7 @@ impl Audience<'_> {
             steps.await?;
             let deadline = self.now() + PATIENCE;
             while self.scenario.duration.is_some()
-                || (self.now() < deadline && !self.is_at_rest().await)
+                || (self.now() < deadline && !self.is_at_rest().await?)
             {
                 sleep(LOOK_EVERY).await;
             }
@@ -218,20 +226,12 @@ impl Audience<'_> {
             error = self.keep_listening() => return Err(error),
         }
         self.listen().await?;
-        let mut report = self.report().await;
-        let status = self
-            .actuator
-            .clone()
-            .get_status(GetStatusRequest {})
-            .await?
-            .into_inner();
-        report.notes.extend(
-            status
-                .problems
-                .iter()
-                .map(|problem| self.scenario.blame.on(&problem.id, &problem.message)),
-        );
-        Ok(report)
+        self.report().await
+    }
+
+    async fn status(&self) -> anyhow::Result<GetStatusResponse> {
+        let mut actuator = self.actuator.clone();
+        Ok(actuator.get_status(GetStatusRequest {}).await?.into_inner())
     }
 
     async fn keep_listening(&self) -> anyhow::Error {
@@ -249,83 +249,98 @@ impl Audience<'_> {
             .clone()
             .list_decisions(ListDecisionsRequest {})
             .await?;
-        let status = self
-            .actuator
-            .clone()
-            .get_status(GetStatusRequest {})
-            .await?
-            .into_inner();
+        let status = self.status().await?;
         let mut story = lock(&self.story);
         story.hear(answer.into_inner().decisions, self.start_unix_ms);
         story.hear_outcomes(status.outcomes, self.start_unix_ms);
         Ok(())
     }
 
-    async fn is_at_rest(&self) -> bool {
-        let last_write = self
-            .checker
-            .last_write()
-            .unwrap_or_default()
-            .saturating_sub(self.start);
+    /// Whether nothing has happened for a while.
+    fn is_quiet(&self) -> bool {
+        let last_write = self.checker.last_write().unwrap_or_default();
+        let last_write = last_write.saturating_sub(self.start);
+        self.now() >= last_write.max(lock(&self.story).last_change) + QUIET
+    }
+
+    /// Whether it is quiet, and neither the cloud nor the autoscaler waits for anything.
+    async fn is_at_rest(&self) -> anyhow::Result<bool> {
         let is_in_motion = |view: View<'_>| {
             let is_changing = |machine: &Object| {
                 machine.is_deleting()
                     || (machine.node_name().is_none() && machine.phase() != "Failed")
             };
-            let will_end = |pod: &Object| {
-                pod.node_name().is_some()
-                    && pod.is_active()
-                    && pod
-                        .annotation(plimsoll_sim::manifest::RUN_SECONDS)
-                        .is_some()
-            };
             view.all_machines()
                 .any(|machine| view.group_of(machine).is_some() && is_changing(machine))
-                || view.pods().any(will_end)
         };
-        if self.now() < last_write.max(lock(&self.story).last_change) + QUIET
-            || self.stage.look(is_in_motion)
-        {
-            return false;
+        if !self.is_quiet() || self.stage.is_waiting() || self.stage.look(is_in_motion) {
+            return Ok(false);
+        }
+        let (mut actuator, status) = (self.actuator.clone(), self.status().await?);
+        let explained = explanations(&mut actuator, self.stage).await;
+        let mut reasons: Vec<_> = explained.into_iter().map(|(_, reason)| reason).collect();
+        for group in status.groups {
+            let question = ExplainRequest {
+                kind: SubjectKind::Group.into(),
+                subject: group.id,
+            };
+            let answer = actuator.explain(question).await;
+            reasons.extend(answer.into_iter().flat_map(|x| x.into_inner().reasons));
         }
         let is_passing = |reason: &Reason| {
-            reason.until_unix_ms.is_some() || reason.code() == ReasonCode::Leaving
+            use ReasonCode::{Leaving, NodeOnItsWay, NodeStarting};
+            reason.until_unix_ms.is_some()
+                || matches!(reason.code(), Leaving | NodeOnItsWay | NodeStarting)
         };
-        let reasons = explanations(&mut self.actuator.clone(), self.stage).await;
-        !reasons
-            .iter()
-            .any(|(_, reason)| is_passing(reason) || reason.details.iter().any(is_passing))
+        let is_passing = |x: &Reason| is_passing(x) || x.details.iter().any(is_passing);
+        Ok(status.operations.is_empty() && !reasons.iter().any(is_passing))
     }
 
-    async fn report(&self) -> Report {
+    /// The verdict on a promise that falls due at rest, for a cluster that has not come to it.
+    fn judge_unrest(&self, promise: Promise) -> (Judgement, Vec<String>) {
+        let lately = self.stage.clock.elapsed().saturating_sub(PATIENCE / 2);
+        let unrest = lock(&self.unrest);
+        let loops = unrest.loops_since(lately);
+        let why = match () {
+            () if self.scenario.duration.is_some() => "the timeline's duration ended first",
+            () if !loops.is_empty() && promise == Promise::Rest => {
+                return (Judgement::Broken, loops);
+            }
+            () if !loops.is_empty() => "the cluster never came to rest",
+            () if unrest.has_failures_since(lately) => "machines were still failing at the end",
+            () => {
+                "something was still under way 6h after the last step; the timeline's duration can be longer"
+            }
+        };
+        (Judgement::NotJudged, vec![why.into()])
+    }
+
+    async fn report(&self) -> anyhow::Result<Report> {
         let reasons = explanations(&mut self.actuator.clone(), self.stage).await;
         let explained: std::collections::BTreeSet<_> =
             reasons.iter().map(|(subject, _)| subject.uid()).collect();
         self.checker
             .require_reasons(|object| explained.contains(object.uid()));
-        let is_at_rest = self.is_at_rest().await;
-        let unjudged = match () {
-            () if is_at_rest => None,
-            () if self.scenario.duration.is_some() => Some("the timeline's duration ended first"),
-            () => self
-                .stage
-                .has_failing_group()
-                .then_some("machines were still failing at the end"),
-        };
-        if unjudged.is_none() {
-            self.checker
-                .require_rest(if is_at_rest { QUIET } else { PATIENCE });
+        let (is_at_rest, status) = (self.is_at_rest().await?, self.status().await?);
+        if is_at_rest {
+            self.checker.require_rest(QUIET);
         }
+        let unless_broken = |promise| match (promise, is_at_rest) {
+            (Promise::Rest | Promise::NoLeftovers, false) => self.judge_unrest(promise),
+            _ => (Judgement::Kept, Vec::new()),
+        };
+        let promises = Promise::ALL.map(|promise| self.verdict(promise, unless_broken(promise)));
+        let problems = notes_on(&status.problems, &self.scenario.blame);
         let story = lock(&self.story);
         let end = if is_at_rest && self.scenario.duration.is_none() {
             story.last_change + LOOK_EVERY
         } else {
             self.now()
         };
-        Report {
+        Ok(Report {
             name: self.scenario.name.clone(),
             description: self.scenario.description.clone(),
-            notes: self.scenario.notes.clone(),
+            notes: [self.scenario.notes.clone(), problems].concat(),
             events: story.events(),
             samples: story.samples(),
             seconds: end.as_secs_f64(),
@@ -333,25 +348,22 @@ impl Audience<'_> {
             waiting: story.waiting(end),
             ending: self.stage.look(Ending::of),
             reasons: grouped(reasons),
-            promises: Promise::ALL
-                .map(|promise| self.verdict(promise, unjudged))
-                .into(),
-        }
+            promises: promises.into(),
+        })
     }
 
-    fn verdict(&self, promise: Promise, unjudged: Option<&str>) -> Verdict {
+    fn verdict(&self, promise: Promise, unless_broken: (Judgement, Vec<String>)) -> Verdict {
         let violations = self
             .checker
             .violations()
             .into_iter()
             .filter(|violation| violation.promise == promise);
         let details: Vec<_> = violations.map(|violation| violation.message).collect();
-        let (verdict, details) =
-            match unjudged.filter(|_| matches!(promise, Promise::Rest | Promise::NoLeftovers)) {
-                _ if !details.is_empty() => (Judgement::Broken, details),
-                Some(why) => (Judgement::NotJudged, vec![why.into()]),
-                None => (Judgement::Kept, details),
-            };
+        let (verdict, details) = if details.is_empty() {
+            unless_broken
+        } else {
+            (Judgement::Broken, details)
+        };
         Verdict {
             promise,
             verdict,

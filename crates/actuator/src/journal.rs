@@ -2,6 +2,7 @@
 //! out before its next resize.
 
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::ApiResource;
@@ -11,8 +12,13 @@ use tokio_util::sync::CancellationToken;
 use crate::api::live::Live;
 use crate::api::{Api, Cause, Fault, Object};
 use crate::journal_format::{Contents, Unreadable};
+use crate::memory;
 
 const NAME: &str = "plimsoll-journal";
+/// The name of the problem that a lost journal is.
+const LOST: &str = "lost journal";
+/// How long that is shown after the journal is written anew: long enough for the alert to fire.
+const LOSS_SHOWN_FOR: Duration = Duration::from_secs(3600);
 
 pub(crate) struct Journal {
     api: Api,
@@ -39,13 +45,21 @@ impl Journal {
     pub async fn open(api: &Api) -> Result<(Self, Found), Fault> {
         let object = api.get(&api.config_maps(), NAME).await?;
         let found = match object.as_ref().map(contents) {
-            None => Found::Missing,
+            None => {
+                // The Lease cannot tell a loss from a first start: Cluster Autoscaler holds it too.
+                if !memory::load(api).await.is_empty() {
+                    let message =
+                        "the earlier leader's journal is missing, so a pause is forgotten";
+                    api.shared.complain(LOST, message);
+                }
+                Found::Missing
+            }
             Some(Ok(contents)) => Found::Intact(contents),
             Some(Err(newer @ Unreadable::Newer(_))) => {
                 return Err(Fault::new(Cause::Refused, newer.to_string()));
             }
             Some(Err(corrupt)) => {
-                api.shared.complain("lost journal", corrupt);
+                api.shared.complain(LOST, corrupt);
                 Found::Corrupt
             }
         };
@@ -78,6 +92,7 @@ impl Journal {
             }
         }
         self.api.shared.all_clear("journal");
+        self.api.shared.clear_after(LOST, LOSS_SHOWN_FOR);
         Ok(())
     }
 
@@ -107,12 +122,12 @@ impl Journal {
                     "another leader has written the journal",
                 ));
             }
-            Some(Err(corrupt)) => self.api.shared.complain("lost journal", corrupt),
+            Some(Err(corrupt)) => self.api.shared.complain(LOST, corrupt),
             None if stored.version.is_none() => {}
-            None => self.api.shared.complain(
-                "lost journal",
-                "the journal was deleted, and is written anew",
-            ),
+            None => self
+                .api
+                .shared
+                .complain(LOST, "the journal was deleted, and is written anew"),
         }
         stored.version = found.and_then(|object| object.metadata.resource_version);
         Err(Fault::new(Cause::Conflict, fault.to_string()))

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use plimsoll_proto::v1::{DecisionSummary, Outcome, Reason, Verdict};
@@ -44,6 +45,8 @@ pub(crate) struct Board {
     pub outcomes: VecDeque<Outcome>,
     /// The actuator's own problems, by what they concern.
     pub problems: BTreeMap<&'static str, String>,
+    /// When each problem that has been mended stops being shown, in Unix milliseconds.
+    lapses: BTreeMap<&'static str, i64>,
 }
 
 /// The engine's latest answer to one of the two calls.
@@ -95,9 +98,23 @@ impl Shared {
     /// Records a problem, and logs it unless it is the one already recorded.
     pub fn complain(&self, about: &'static str, message: impl ToString) {
         let message = printable(&message.to_string());
-        let before = self.board.lock().problems.insert(about, message.clone());
+        let before = {
+            let mut board = self.board.lock();
+            board.drop_lapsed(self.now());
+            board.lapses.remove(about);
+            board.problems.insert(about, message.clone())
+        };
         if before.as_ref() != Some(&message) {
             tracing::warn!(about, "{message}");
+        }
+    }
+
+    /// For a problem that is mended at once, but that a person should still get to see.
+    pub fn clear_after(&self, about: &'static str, time: Duration) {
+        let end = self.now().saturating_add(time.as_millis() as i64);
+        let mut board = self.board.lock();
+        if board.problems.contains_key(about) {
+            board.lapses.entry(about).or_insert(end);
         }
     }
 
@@ -116,6 +133,12 @@ pub(crate) fn keep_latest<T>(items: &mut VecDeque<T>, item: T) {
 }
 
 impl Board {
+    pub fn drop_lapsed(&mut self, now: i64) {
+        for (about, _) in self.lapses.extract_if(.., |_, end| *end <= now) {
+            self.problems.remove(about);
+        }
+    }
+
     pub fn answer(&mut self, call: Call) -> &mut Answer {
         match call {
             Call::ScaleUp => &mut self.scale_up,

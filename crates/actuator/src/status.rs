@@ -1,7 +1,7 @@
 //! Groups, limits and problems at a glance.
 
 use plimsoll_proto::Cluster;
-use plimsoll_proto::rules::{Ledger, MachineState, machine_state};
+use plimsoll_proto::rules::{Ledger, MachineState, findings, machine_state};
 use plimsoll_proto::v1::{
     GetStatusResponse, Group, GroupStatus, LimitStatus, Operation, PodState, Problem,
 };
@@ -33,7 +33,9 @@ pub fn describe(cluster: &Cluster, operations: &[Operation], now: i64) -> GetSta
             .collect(),
         limits: limits.collect(),
         operations: operations.to_vec(),
-        problems: cluster.problems().values().cloned().collect(),
+        problems: (cluster.problems().values().cloned())
+            .chain(findings(cluster).into_iter().map(|x| x.problem))
+            .collect(),
         unschedulable_pods: cluster
             .unbound_pods()
             .filter(|pod| pod.state() == PodState::Unschedulable)
@@ -84,7 +86,8 @@ impl Shared {
         });
         let (waiting_for, age) = (self.waiting_for(), self.view.age());
         let mut status = describe(&self.view.cluster(), &operations, self.now());
-        let board = self.board.lock();
+        let mut board = self.board.lock();
+        board.drop_lapsed(status.now_unix_ms);
         status
             .problems
             .extend(board.problems.iter().map(|(about, message)| Problem {

@@ -9,6 +9,9 @@ use crate::apis::{Api, Family, GroupKind, MACHINE_API_NAMESPACE, MIRROR_NAMESPAC
 pub const AUTOSCALING_GROUP: &str = "autoscaling.openshift.io";
 pub const CONFIG_GROUP: &str = "config.openshift.io";
 pub const PRIORITY_CONFIG_MAP: &str = "cluster-autoscaler-priority-expander";
+/// Cluster Autoscaler's own kinds. They are read only to tell that they have no effect.
+pub const UNHEEDED_GROUP: &str = "autoscaling.x-k8s.io";
+const UNHEEDED_KINDS: [&str; 3] = ["CapacityBuffer", "CapacityQuota", "ProvisioningRequest"];
 
 /// An API group and a kind in it.
 pub type Kind = (String, String);
@@ -49,6 +52,7 @@ pub enum Source {
     Groups(Api, GroupKind),
     Clusters(Api),
     Templates(Kind),
+    Unheeded(&'static str),
 }
 
 /// One collection to list and watch.
@@ -151,8 +155,16 @@ impl Feed {
         self.side == Side::Management
             || matches!(
                 self.source,
-                Source::ClusterAutoscalers | Source::Infrastructures
+                Source::ClusterAutoscalers | Source::Infrastructures | Source::Unheeded(_)
             )
+    }
+
+    /// The id of the problem that it cannot be read. It has no slash, since it names no object.
+    pub fn problem_id(&self) -> String {
+        match self.namespace.as_str() {
+            "" => self.resource.kind.clone(),
+            namespace => format!("{} in {namespace}", self.resource.kind),
+        }
     }
 
     /// Whether the object with this `<namespace>/<name>` is in the feed's namespace.
@@ -185,7 +197,9 @@ pub fn sought(settings: &Settings, side: Side) -> BTreeSet<Kind> {
             kind(AUTOSCALING_GROUP, "ClusterAutoscaler"),
             kind(CONFIG_GROUP, "Infrastructure"),
         ]
-        .into();
+        .into_iter()
+        .chain(UNHEEDED_KINDS.map(|name| kind(UNHEEDED_GROUP, name)))
+        .collect();
     }
     let mut kinds = BTreeSet::from([kind(AUTOSCALING_GROUP, "MachineAutoscaler")]);
     for api in Api::all(settings) {
@@ -218,6 +232,18 @@ pub fn feeds(settings: &Settings, served: &Served, templates: &BTreeSet<Kind>) -
             optional: true,
             ..Feed::new(Source::Infrastructures, Side::Workload, resource)
         });
+    }
+    for kind in UNHEEDED_KINDS {
+        feeds.extend(
+            served
+                .versions(UNHEEDED_GROUP, kind)
+                .first()
+                .map(|resource| Feed {
+                    optional: true,
+                    metadata_only: true,
+                    ..Feed::new(Source::Unheeded(kind), Side::Workload, resource)
+                }),
+        );
     }
     let apis = served.machine_apis(settings);
     let has = |family| apis.iter().any(|api| api.family() == family);

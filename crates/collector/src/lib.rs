@@ -20,5 +20,5 @@ mod stream;
 pub use collector::{Collector, Error};
 pub use duration::{DurationError, parse_duration};
 pub use live::read_snapshot;
-pub use offline::snapshot_of;
+pub use offline::{ignored_objects, snapshot_of};
 pub use settings::{AutoDiscovery, AutoDiscoveryError, CloudProvider, Settings};

@@ -1,13 +1,15 @@
 //! A snapshot from saved objects, by the same conversion as a live one.
 
+mod ignored;
+
 use std::collections::BTreeSet;
 
-use plimsoll_proto::v1::Snapshot;
+use plimsoll_proto::v1::{Problem, Snapshot};
 use serde_json::Value;
 
 use crate::Settings;
-use crate::apis::{Api, Family};
-use crate::decode::{Raw, api_group};
+use crate::apis::Api;
+use crate::decode::{Raw, api_group, key};
 use crate::feeds::{Feed, PRIORITY_CONFIG_MAP, Resource, Served, Source, feeds};
 use crate::model::Model;
 
@@ -18,8 +20,11 @@ pub fn snapshot_of(objects: impl IntoIterator<Item = Value>, settings: &Settings
         .into_iter()
         .map(|object| (resource_of(&object), object))
         .collect();
-    let (served, apis) = (served(&objects, settings), Api::all(settings));
+    let served = served(objects.iter().map(|(resource, _)| resource), settings);
     let mut model = Model::new(settings.clone());
+    for problem in ignored_objects(objects.iter().map(|(_, object)| object), settings) {
+        model.store.add_problem(problem);
+    }
     let first = feeds(settings, &served, &BTreeSet::new());
     for feed in &first {
         if let Source::Controllers(kind) = feed.source
@@ -33,36 +38,33 @@ pub fn snapshot_of(objects: impl IntoIterator<Item = Value>, settings: &Settings
     let all = feeds(settings, &served, model.template_kinds());
     objects.retain_mut(|(resource, object)| !put(&mut model, &all, resource, object));
     model.settle();
-
-    for (resource, object) in &objects {
-        let is_group = crate::apis::GroupKind::named(&resource.kind).is_some();
-        let Some(api) = apis
-            .iter()
-            .find(|api| is_group && *api.group == resource.group)
-        else {
-            continue;
-        };
-        let why = match all.iter().find(|feed| is_of(feed, resource)) {
-            Some(feed) if api.family() == Family::MachineApi => {
-                format!("metadata.namespace: is not {}", feed.namespace)
-            }
-            None if !apis.iter().any(|api| {
-                *api.group == resource.group && api.dialect.version == resource.version
-            }) =>
-            {
-                format!(
-                    "apiVersion: {} is not a version that is read",
-                    resource.version
-                )
-            }
-            _ => continue,
-        };
-        let id = format!("{}/{}", resource.kind, Raw::Value(object).head().key());
-        model
-            .store
-            .set_problem(&id, Some(why + ", so it is ignored"));
-    }
     model.store.cluster().snapshot()
+}
+
+/// The saved objects that look as if they should count, and that no collector would read.
+pub fn ignored_objects<'a>(
+    objects: impl IntoIterator<Item = &'a Value>,
+    settings: &Settings,
+) -> Vec<Problem> {
+    let objects: Vec<_> = objects.into_iter().map(|x| (resource_of(x), x)).collect();
+    let served = served(objects.iter().map(|(resource, _)| resource), settings);
+    let feeds = feeds(settings, &served, &BTreeSet::new());
+    let problem = |(resource, object): &(Resource, &Value)| {
+        if reader_of(&feeds, resource, object).is_some() {
+            return None;
+        }
+        let (namespace, name) = (metadata(object, "namespace"), metadata(object, "name"));
+        Some(Problem {
+            message: ignored::why(resource, name, &feeds, settings)?,
+            id: format!("{}/{}", resource.kind, key(namespace, name)),
+            ..Problem::default()
+        })
+    };
+    objects.iter().filter_map(problem).collect()
+}
+
+fn metadata<'a>(object: &'a Value, field: &str) -> &'a str {
+    object["metadata"][field].as_str().unwrap_or_default()
 }
 
 fn resource_of(object: &Value) -> Resource {
@@ -76,9 +78,9 @@ fn resource_of(object: &Value) -> Resource {
 }
 
 /// One object of a machine API shows that all of its kinds are served.
-fn served(objects: &[(Resource, Value)], settings: &Settings) -> Served {
+fn served<'a>(resources: impl Iterator<Item = &'a Resource>, settings: &Settings) -> Served {
     let mut served = Served::default();
-    let present: BTreeSet<&Resource> = objects.iter().map(|(resource, _)| resource).collect();
+    let present: BTreeSet<&Resource> = resources.collect();
     for api in Api::all(settings) {
         if present
             .iter()
@@ -100,31 +102,41 @@ fn is_of(feed: &Feed, resource: &Resource) -> bool {
     feed.resource.kind == resource.kind && feed.resource.group == resource.group
 }
 
+/// The feed that takes the object, and the namespace that it has there.
+fn reader_of<'a>(
+    feeds: &'a [Feed],
+    resource: &Resource,
+    object: &Value,
+) -> Option<(&'a Feed, String)> {
+    let name = metadata(object, "name");
+    let mut of_its_kind = feeds.iter().filter(|feed| is_of(feed, resource));
+    of_its_kind.find_map(|feed| {
+        // As the API server would, give a namespace to what needs one and to nothing else.
+        let namespace = match (metadata(object, "namespace"), feed.namespace.as_str()) {
+            _ if !is_namespaced(&feed.source) => "",
+            ("", "") => "default",
+            ("", given) | (given, _) => given,
+        };
+        let is_read = feed.covers(&key(namespace, name))
+            && (feed.source != Source::Priorities || name == PRIORITY_CONFIG_MAP);
+        is_read.then(|| (feed, namespace.into()))
+    })
+}
+
 /// Whether a feed takes the object.
 fn put(model: &mut Model, feeds: &[Feed], resource: &Resource, object: &mut Value) -> bool {
-    for feed in feeds.iter().filter(|feed| is_of(feed, resource)) {
-        let mut head = Raw::Value(object).head();
-        // As the API server would, give a namespace to what needs one and to nothing else.
-        if !is_namespaced(&feed.source) {
-            head.namespace.clear();
-        } else if head.namespace.is_empty() {
-            head.namespace = if feed.namespace.is_empty() {
-                "default".into()
-            } else {
-                feed.namespace.clone()
-            };
-        }
-        if feed.covers(&head.key())
-            && (feed.source != Source::Priorities || head.name == PRIORITY_CONFIG_MAP)
-        {
-            if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
-                metadata.insert("namespace".into(), head.namespace.into());
-            }
-            model.put(feed, Raw::Value(object));
-            return true;
-        }
+    let Some((feed, namespace)) = reader_of(feeds, resource, object) else {
+        return false;
+    };
+    // A cleaned dump has no UIDs, and a Machine without one would pass for a pool's instance.
+    let uid = (matches!(feed.source, Source::Machines(_)) && metadata(object, "uid").is_empty())
+        .then(|| key(&namespace, metadata(object, "name")));
+    if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
+        metadata.insert("namespace".into(), namespace.into());
+        metadata.extend(uid.map(|uid| ("uid".into(), uid.into())));
     }
-    false
+    model.put(feed, Raw::Value(object));
+    true
 }
 
 fn is_namespaced(source: &Source) -> bool {
@@ -138,5 +150,6 @@ fn is_namespaced(source: &Source) -> bool {
             | CsiNodes
             | ClusterAutoscalers
             | Infrastructures
+            | Unheeded("CapacityQuota")
     )
 }

@@ -1,5 +1,6 @@
 //! What the collector is told on the command line.
 
+use std::fmt;
 use std::str::FromStr;
 
 use plimsoll_proto::{Labels, default_policy, v1::Policy, words::brief};
@@ -93,6 +94,16 @@ impl FromStr for AutoDiscovery {
             cluster_name,
             labels,
         })
+    }
+}
+
+impl fmt::Display for AutoDiscovery {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let namespace = self.namespace.iter().map(|x| format!("namespace={x}"));
+        let cluster = self.cluster_name.iter().map(|x| format!("clusterName={x}"));
+        let labels = self.labels.iter().map(|(key, x)| format!("{key}={x}"));
+        let terms: Vec<_> = namespace.chain(cluster).chain(labels).collect();
+        write!(out, "clusterapi:{}", terms.join(","))
     }
 }
 

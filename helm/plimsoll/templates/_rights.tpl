@@ -25,6 +25,9 @@ and on the management cluster. The clean-up has the collector's and the actuator
 - apiGroups: [config.openshift.io]
   resources: [infrastructures]
   verbs: [list, watch]
+- apiGroups: [autoscaling.x-k8s.io]
+  resources: [capacitybuffers, capacityquotas, provisioningrequests]
+  verbs: [list, watch]
 {{- end }}
 
 {{- define "plimsoll.rights.collector.namespace" }}

@@ -4,22 +4,26 @@
 mod amounts;
 mod budgets;
 mod drain;
+mod findings;
 mod fleet;
 mod health;
 mod ledger;
 mod ledger_reasons;
+mod priorities;
 mod rivals;
 mod rollout;
 
 pub use amounts::{Amounts, gpu_count, node_size};
 pub use budgets::Budgets;
 pub use drain::{Fate, fate, is_expendable, machine_veto, node_veto, pods_to_evict};
+pub use findings::{Finding, findings};
 pub use fleet::{Fleet, Seat};
 pub use health::{
     MachineState, awaited_since, is_dead, is_ready, is_startup_taint, machine_state,
     provision_time_ms, startup_time_ms, state_with_node, unready_time_ms,
 };
 pub use ledger::{Account, Headroom, Ledger};
+pub use priorities::Priorities;
 pub use rivals::rival_veto;
 pub use rollout::{REVISION_ANNOTATIONS, SetFacts, shrinking_set};
 

@@ -139,7 +139,8 @@ impl Judge {
             let since = node
                 .condition("Ready")
                 .map_or(&Value::Null, |ready| &ready["lastTransitionTime"]);
-            !node.is_ready() && self.is_older(since, self.rules.unready_time)
+            !node.is_ready()
+                && self.is_older(since, self.rules.unready_time_of(self.view(), machine))
         };
         let has_failed = |node: &Object| machine.phase() == "Failed" && !node.is_ready();
         (self.view().node_of(machine)).is_none_or(|node| has_failed(node) || is_dead(node))
@@ -185,15 +186,19 @@ impl Judge {
         let protects_storage = self
             .views_since(since)
             .all(|view| self.rules.protects_local_storage(view));
+        let is_expendable = self
+            .views_since(since)
+            .any(|view| self.rules.is_expendable(view, pod));
         match pod.annotation(&format!("{ANNOTATIONS}/safe-to-evict")) {
             _ if pod.is_node_agent() || pod.is_finished() => None,
             Some("true") => None,
             Some("on-completion") => Some("it must run to its end"),
+            Some("false") => Some("it is not safe to evict"),
+            _ if is_expendable => None,
             _ if pod.owner_kind().is_empty() => Some("it has no controller"),
             _ if !is_standard && self.rules.protects_custom_controllers => {
                 Some("it has a custom controller")
             }
-            Some("false") => Some("it is not safe to evict"),
             _ if protects_storage && items(&pod["spec"]["volumes"]).iter().any(is_local) => {
                 Some("it has local storage")
             }

@@ -15,8 +15,10 @@ use crate::{
 pub struct Rules {
     /// In the form of a ClusterAutoscaler's `spec.resourceLimits`.
     pub resource_limits: Value,
-    /// How long a node is unready before it counts as dead.
+    /// How long a node is unready before it counts as dead, unless its group says otherwise.
     pub unready_time: Duration,
+    /// A pod of lower priority is protected only if it asks to be.
+    pub expendable_priority_cutoff: i64,
     pub protects_local_storage: bool,
     pub protects_custom_controllers: bool,
     /// What each group's new machines really are.
@@ -28,6 +30,7 @@ impl Default for Rules {
         Self {
             resource_limits: Value::Null,
             unready_time: Duration::from_secs(20 * 60),
+            expendable_priority_cutoff: -10,
             protects_local_storage: true,
             protects_custom_controllers: true,
             shapes: BTreeMap::new(),
@@ -89,6 +92,23 @@ impl Rules {
             read(&settings(view)["resourceLimits"]).or_else(|| read(&self.resource_limits));
         let (min, max) = stated.unwrap_or((0, i64::MAX));
         i128::from(min) * measure.unit()..=i128::from(max) * measure.unit()
+    }
+
+    pub(super) fn unready_time_of(&self, view: View<'_>, machine: &Object) -> Duration {
+        let api = view.flavor.api_group();
+        let key = format!("{api}/autoscaling-options-scaledownunreadytime");
+        let stated = view.group_of(machine).and_then(|x| x.annotation(&key));
+        let time = stated.filter(|text| !text.is_empty()).and_then(|text| {
+            let time = text.to_lowercase().parse::<kube::core::Duration>();
+            time.ok().filter(|time| !time.is_negative())
+        });
+        time.map_or(self.unready_time, Into::into)
+    }
+
+    pub(super) fn is_expendable(&self, view: View<'_>, pod: &Object) -> bool {
+        let cutoff = settings(view)["podPriorityThreshold"].as_i64();
+        let priority = pod["spec"]["priority"].as_i64().unwrap_or(0);
+        priority < cutoff.unwrap_or(self.expendable_priority_cutoff)
     }
 
     pub(super) fn protects_local_storage(&self, view: View<'_>) -> bool {

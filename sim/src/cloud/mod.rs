@@ -38,6 +38,8 @@ pub struct Undrained {
 pub(crate) struct Shared {
     pub shapes: BTreeMap<String, Shape>,
     pub hurry: bool,
+    /// Whether the last pass left something to do at a later time.
+    pub is_waiting: bool,
     pub undrained: Vec<Undrained>,
     pub refusal: Option<String>,
 }
@@ -78,6 +80,7 @@ impl Cloud {
             })
             .await;
             drop(objects);
+            lock(&self.shared).is_waiting = self.wake.is_some();
             let changed = match self.wake.take() {
                 Some(wake) => tokio::time::timeout_at(wake, copy.changed())
                     .await

@@ -4,18 +4,20 @@ use serde_json::{Value, json};
 
 use super::{MAX_REPLICAS, field::Field};
 use crate::{
-    Kind, Objects,
-    object::{merged, text},
+    Flavor, Kind, Objects,
+    manifest::{NAMESPACE, RUN_SECONDS, STOP_SECONDS},
+    object::{entries, merged, text},
+    server::BUILT_IN,
 };
 
 pub fn add(objects: &mut Objects, manifest: &Value) -> Result<(), String> {
     let root = Field::root(manifest);
-    let kind = Kind::new(
-        &root.required("apiVersion")?.text()?,
-        &root.required("kind")?.text()?,
-    );
-    check(&root)?;
-    if kind.name == "Machine" || is_played(manifest) {
+    root.required("apiVersion")?.text()?;
+    let kind = root.required("kind")?.text()?;
+    let manifest = as_served(manifest);
+    let root = Field::root(&manifest);
+    check(&root, &kind)?;
+    if kind == "Machine" || is_played(&manifest) {
         let metadata = root.required("metadata")?;
         metadata.required("name")?.name()?;
         metadata
@@ -23,19 +25,40 @@ pub fn add(objects: &mut Objects, manifest: &Value) -> Result<(), String> {
             .map(|namespace| namespace.name())
             .transpose()?;
     }
-    let namespace = manifest["metadata"]["namespace"]
-        .as_str()
-        .filter(|name| !name.is_empty());
-    let namespace = kind.is_namespaced().then(|| namespace.unwrap_or("default"));
-    objects.insert(
-        &kind,
-        merged(
-            manifest.clone(),
-            &json!({"metadata": {"namespace": namespace}}),
-        )
-        .into(),
-    );
+    let kind = Kind::new(text(&manifest["apiVersion"]), &kind);
+    objects.insert(&kind, manifest.into());
     Ok(())
+}
+
+/// The manifest in the version that is served here, and in the namespace where it would be read.
+pub fn as_served(manifest: &Value) -> Value {
+    let given = Kind::new(text(&manifest["apiVersion"]), text(&manifest["kind"]));
+    let autoscalers = [Kind::CLUSTER_AUTOSCALER, Kind::MACHINE_AUTOSCALER];
+    let is_same = |kind: &&Kind| {
+        kind.name == given.name && api_group(&kind.api_version) == api_group(&given.api_version)
+    };
+    let kind = BUILT_IN.iter().chain(&autoscalers).find(is_same);
+    let kind = kind.unwrap_or(&given);
+    let is_machine_apis =
+        |api_version: &Value| api_group(text(api_version)) == Flavor::MachineApi.api_group();
+    let target = &manifest["spec"]["scaleTargetRef"]["apiVersion"];
+    let namespace = match text(&manifest["metadata"]["namespace"]) {
+        _ if !kind.is_namespaced() => Value::Null,
+        "" if is_machine_apis(&manifest["apiVersion"]) => NAMESPACE.into(),
+        "" if *kind == Kind::MACHINE_AUTOSCALER
+            && (target.is_null() || is_machine_apis(target)) =>
+        {
+            NAMESPACE.into()
+        }
+        "" => "default".into(),
+        given => given.into(),
+    };
+    let served = json!({"apiVersion": kind.api_version, "metadata": {"namespace": namespace}});
+    merged(manifest.clone(), &served)
+}
+
+fn api_group(api_version: &str) -> &str {
+    api_version.split_once('/').map_or("", |(group, _)| group)
 }
 
 /// Whether a controller here acts on the object.
@@ -47,8 +70,41 @@ fn is_played(manifest: &Value) -> bool {
     }
 }
 
-/// Checks the counts and quantities of a manifest, or of a patch.
-pub fn check(manifest: &Field<'_>) -> Result<(), String> {
+/// Refuses a key under `sim.plimsoll.io/` that would have no effect.
+fn check_own_keys(object: &Field<'_>, is_pod: bool) -> Result<(), String> {
+    let metadata = object.optional("metadata");
+    for map in ["labels", "annotations"] {
+        let Some(field) = metadata.as_ref().and_then(|x| x.optional(map)) else {
+            continue;
+        };
+        let keys = entries(field.value).map(|(key, _)| key.as_str());
+        for key in keys.filter(|key| key.to_lowercase().starts_with("sim.plimsoll.io")) {
+            let Some(value) = field.optional(key) else {
+                continue;
+            };
+            if ![RUN_SECONDS, STOP_SECONDS].contains(&key) {
+                return value.wrong(&format!(
+                    "unknown key; expected {RUN_SECONDS} or {STOP_SECONDS}"
+                ));
+            }
+            if !is_pod || map != "annotations" {
+                return value.wrong("belongs in the annotations of a pod, or of a pod template");
+            }
+            value.seconds()?;
+        }
+    }
+    Ok(())
+}
+
+/// Checks the counts and quantities of a manifest, or of a patch for an object of this kind.
+pub fn check(manifest: &Field<'_>, kind: &str) -> Result<(), String> {
+    check_own_keys(manifest, kind == "Pod")?;
+    if let Some(template) = manifest
+        .optional("spec")
+        .and_then(|x| x.optional("template"))
+    {
+        check_own_keys(&template, !kind.starts_with("Machine"))?;
+    }
     if !manifest.value["kind"].is_null() && !is_played(manifest.value) {
         return Ok(());
     }

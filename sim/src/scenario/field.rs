@@ -111,6 +111,16 @@ impl<'a> Field<'a> {
             .map_or_else(|| self.wrong("must be a quantity, such as 500m or 8Gi"), Ok)
     }
 
+    /// A number in text, as an annotation holds it.
+    pub fn seconds(&self) -> Result<Duration, String> {
+        let seconds = self.value.as_str().and_then(|text| text.parse().ok());
+        let time = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        time.map_or_else(
+            || self.wrong("must be a number of seconds, such as \"600\""),
+            Ok,
+        )
+    }
+
     pub fn duration(&self) -> Result<Duration, String> {
         let text = self.text()?;
         match text.parse::<kube::core::Duration>() {

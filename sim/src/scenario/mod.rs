@@ -21,11 +21,13 @@ use crate::{
 };
 pub use blame::Blame;
 pub use step::{Action, Step, Target};
+pub use timeline::applied;
 
 /// The most replicas of one group or workload.
 const MAX_REPLICAS: usize = 50_000;
 /// When a scenario starts whose manifests carry no time: 2026-01-01.
 const EPOCH: Timestamp = Timestamp::constant(1_767_225_600, 0);
+const PRIORITY_TABLE: &str = "cluster-autoscaler-priority-expander";
 
 /// One manifest, and where it came from, as an error should name it.
 pub struct Document {
@@ -38,7 +40,7 @@ pub struct Scenario {
     pub name: String,
     pub description: String,
     pub flavor: Flavor,
-    /// The namespace of the first group.
+    /// Where the autoscaler runs: beside the first group, unless the priority table is elsewhere.
     pub namespace: String,
     /// The latest time in the manifests, so that a dump goes on from where it was taken.
     pub start: Timestamp,
@@ -65,7 +67,7 @@ impl Scenario {
     pub fn blaming(documents: Vec<Document>, blame: Blame) -> Result<Self, Error> {
         let is_timeline = |document: &Document| {
             document.value["kind"] == "Timeline"
-                || text(&document.value["apiVersion"]).contains("plimsoll.io/")
+                || text(&document.value["apiVersion"]).starts_with("sim.plimsoll.io/")
         };
         let (timelines, manifests): (Vec<_>, Vec<_>) = documents.into_iter().partition(is_timeline);
         let wrong =
@@ -87,11 +89,7 @@ impl Scenario {
             .is_some()
         };
         let flavor = Flavor::ALL.into_iter().find(has_groups);
-        let flavor = flavor.ok_or_else(|| {
-            Error::Missing(
-                "MachineSet or MachineDeployment of Machine API or Cluster API to scale".into(),
-            )
-        })?;
+        let flavor = flavor.ok_or_else(|| no_group(&manifests, &blame))?;
         let mut notes = dump::leave_out_other_groups(&mut objects, flavor);
         dump::link_machines(&mut objects, flavor);
         notes.extend(dump::supply_controllers(&mut objects));
@@ -115,6 +113,19 @@ impl Scenario {
                 return Err(Error::Invalid(blame.on(&id, &cause)));
             }
         }
+        // A group that a step adds is like its manifest too.
+        let mut later = objects.clone();
+        for manifest in timelines.iter().flat_map(|x| applied(&x.value)) {
+            let object = Object::from(admit::as_served(manifest));
+            later.insert(&object.kind(), object);
+        }
+        let later = View {
+            flavor,
+            objects: &later,
+        };
+        for group in later.groups() {
+            (shapes.entry(group.name().into())).or_insert_with(|| shapes::infer(later, group));
+        }
         let read = |document: &Document| {
             timeline::read(&document.value, &mut shapes).map_err(|cause| wrong(document, cause))
         };
@@ -132,11 +143,12 @@ impl Scenario {
                 }
             }
         }
-        let namespace = view
-            .groups()
-            .next()
+        let home = view.groups().next().map_or("", Object::namespace);
+        let tables = later.objects.all(&Kind::CONFIG_MAP);
+        let namespace = (tables.filter(|map| map.name() == PRIORITY_TABLE))
             .map(Object::namespace)
-            .unwrap_or_default()
+            .min_by_key(|namespace| *namespace != home)
+            .unwrap_or(home)
             .into();
         Ok(Self {
             name: Some(timeline.name)
@@ -260,4 +272,32 @@ impl Scenario {
             Error::Invalid(self.blame_timeline(&cause))
         })
     }
+}
+
+/// Names a group that cannot be played, if that is why there is none.
+fn no_group(manifests: &[Document], blame: &Blame) -> Error {
+    let is_group = |x: &&Document| {
+        matches!(
+            text(&x.value["kind"]),
+            "MachineSet" | "MachineDeployment" | "MachinePool"
+        )
+    };
+    let is_foreign = |x: &&Document| {
+        let kind = Kind::new(text(&x.value["apiVersion"]), text(&x.value["kind"]));
+        Flavor::ALL
+            .iter()
+            .all(|flavor| !flavor.kinds().contains(&kind))
+    };
+    let Some(group) = manifests.iter().filter(is_group).find(is_foreign) else {
+        return Error::Missing(
+            "MachineSet or MachineDeployment of Machine API or Cluster API to scale".into(),
+        );
+    };
+    let cause = format!(
+        "apiVersion: a {} of {} is not simulated, and there is no other group; MachineSets and MachineDeployments of {} are",
+        text(&group.value["kind"]),
+        text(&group.value["apiVersion"]),
+        Flavor::ALL.map(Flavor::api_version).join(", ")
+    );
+    Error::Invalid(blame.on(&group.origin, &cause))
 }

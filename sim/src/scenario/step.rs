@@ -104,6 +104,11 @@ impl Scenario {
             }
             Action::DeleteAbsent(_) => Ok(()),
             Action::FailMachine(name) => stage.fail_machine(name).await,
+            Action::StopNode(name) | Action::StartNode(name)
+                if stage.look(|view| view.objects.node(name).is_none()) =>
+            {
+                Err(Error::Missing(format!("Node {name}")))
+            }
             Action::StopNode(name) => stage.set_node_ready(name, false).await,
             Action::StartNode(name) => stage.set_node_ready(name, true).await,
             Action::Cloud(group, outcome) => {

@@ -9,7 +9,7 @@ use super::{
     field::Field,
     step::{Action, Step, Target},
 };
-use crate::{Outcome, Shape};
+use crate::{Outcome, Shape, object::items};
 
 pub const API_VERSION: &str = "sim.plimsoll.io/v1alpha1";
 const MAX_STEPS: usize = 10_000;
@@ -31,6 +31,12 @@ pub struct Timeline {
     pub flags: Vec<String>,
     pub duration: Option<Duration>,
     pub steps: Vec<Step>,
+}
+
+/// The manifests that the steps apply, before those are checked.
+pub fn applied(document: &Value) -> impl Iterator<Item = &Value> {
+    let steps = items(&document["spec"]["steps"]).iter();
+    steps.map(|step| &step["apply"]).filter(|x| x.is_object())
 }
 
 /// Reads the document, and corrects `shapes` by what it says of each group.
@@ -198,16 +204,16 @@ fn read_step(step: &Field<'_>, shapes: &BTreeMap<String, Shape>) -> Result<Step,
         "patch" => {
             let (target, patch) = (target(&["with"])?, field.required("with")?);
             patch.map()?;
-            admit::check(&patch)?;
+            admit::check(&patch, &target.kind)?;
             Action::Patch(target, patch.value.clone())
         }
         "delete" => Action::Delete(target(&[])?),
         "apply" => {
             field.required("apiVersion")?.text()?;
-            field.required("kind")?.name()?;
+            let kind = field.required("kind")?.name()?;
             field.required("metadata")?.required("name")?.name()?;
-            admit::check(field)?;
-            Action::Apply(field.value.clone())
+            admit::check(field, &kind)?;
+            Action::Apply(admit::as_served(field.value))
         }
         "failMachine" => Action::FailMachine(field.name()?),
         "stopNode" => Action::StopNode(field.name()?),

@@ -142,6 +142,21 @@ async fn a_protected_pod_may_be_neither_evicted_nor_run_over() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_expendable_pod_is_protected_only_if_it_asks_to_be() {
+    for (priority, safe, broken) in [(-11, "", 0), (-10, "", 1), (-11, "false", 1)] {
+        let trial = Trial::open().await;
+        let pod = Workload::new("bare", 1)
+            .kind(Kind::POD)
+            .spec(json!({"priority": priority}))
+            .annotation("cluster-autoscaler.kubernetes.io/safe-to-evict", safe);
+        run(&trial.stage, pod, 1).await;
+        let eviction = "/api/v1/namespaces/default/pods/bare/eviction";
+        trial.accused.post(eviction, &json!({})).await.unwrap();
+        assert_eq!(trial.broken(), vec![Promise::RightMachine; broken]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn leftovers_restlessness_and_silence_are_caught() {
     let trial = Trial::open().await;
     trial

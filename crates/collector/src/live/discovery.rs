@@ -7,7 +7,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 use super::request::{Clients, Endpoint, Failure, SHORT_DEADLINE};
 use crate::Settings;
 use crate::decode::Raw;
-use crate::feeds::{CONFIG_GROUP, Kind, Resource, Served, Side, sought};
+use crate::feeds::{CONFIG_GROUP, Kind, Resource, Served, Side, UNHEEDED_GROUP, sought};
 
 #[derive(Deserialize)]
 struct GroupList {
@@ -53,7 +53,8 @@ pub async fn discover(
     for side in [Side::Workload, Side::Management] {
         let mut missing = sought(settings, side);
         let is_vital = |group: &str| {
-            group != CONFIG_GROUP && sought(settings, side).iter().any(|kind| kind.0 == group)
+            ![CONFIG_GROUP, UNHEEDED_GROUP].contains(&group)
+                && sought(settings, side).iter().any(|kind| kind.0 == group)
         };
         if side == Side::Management {
             missing.extend(templates.iter().cloned());

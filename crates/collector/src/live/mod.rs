@@ -19,6 +19,7 @@ pub use request::{Clients, Failure};
 
 use crate::apis::Api;
 use crate::feeds::{Feed, Served, feeds};
+use crate::model::Model;
 use crate::state::{DISCOVERY, Shared};
 use crate::{Error, Settings};
 use discovery::discover;
@@ -48,7 +49,7 @@ pub async fn supervise(settings: &Settings, clients: &Clients, shared: &Arc<Shar
             continue;
         }
         failures = 0;
-        announce(settings, served.machine_apis(settings), &mut announced);
+        announce(served.machine_apis(settings), &mut announced);
         // In one step, so that no reader sees a fresh snapshot between an old version and a new.
         shared.update(|state| {
             let wanted = feeds(settings, &served, &templates);
@@ -70,6 +71,7 @@ pub async fn supervise(settings: &Settings, clients: &Clients, shared: &Arc<Shar
                 let endpoint = Endpoint::new(clients, feed.side, &feed);
                 watchers.spawn(Watcher::new(feed, endpoint, shared.clone()).run());
             }
+            note_machine_apis(settings, &served, &mut state.model);
             state.template_kinds_sought = templates.len();
             state.catch_up(DISCOVERY);
         });
@@ -90,23 +92,22 @@ pub async fn supervise(settings: &Settings, clients: &Clients, shared: &Arc<Shar
     }
 }
 
-fn announce(settings: &Settings, apis: Vec<Api>, announced: &mut Option<Vec<Api>>) {
+fn announce(apis: Vec<Api>, announced: &mut Option<Vec<Api>>) {
     if announced.as_ref() == Some(&apis) {
         return;
     }
-    if apis.is_empty() {
-        tracing::warn!("{}; waiting for its CRDs", no_machine_api(settings));
-    } else {
+    if !apis.is_empty() {
         tracing::info!("reading machines of {}", names(&apis));
     }
     *announced = Some(apis);
 }
 
-fn no_machine_api(settings: &Settings) -> String {
-    format!(
-        "no machine API is served (looked for {})",
-        names(&Api::all(settings))
-    )
+fn note_machine_apis(settings: &Settings, served: &Served, model: &mut Model) {
+    let problem = served.machine_apis(settings).is_empty().then(|| {
+        let sought = names(&Api::all(settings));
+        format!("no machine API is served (looked for {sought})")
+    });
+    model.store.set_problem("CustomResourceDefinition", problem);
 }
 
 fn names(apis: &[Api]) -> String {
@@ -156,17 +157,13 @@ pub async fn read_snapshot(
                     .lock()
                     .model
                     .store
-                    .set_problem(&feed.resource.kind, Some(failure.to_string())),
+                    .set_problem(&feed.problem_id(), Some(failure.to_string())),
                 Ok(_) => {}
             }
         }
     }
     let model = &mut shared.lock().model;
-    if served.machine_apis(settings).is_empty() {
-        model
-            .store
-            .set_problem("CustomResourceDefinition", Some(no_machine_api(settings)));
-    }
+    note_machine_apis(settings, &served, model);
     model.settle();
     Ok(model.store.cluster().snapshot())
 }

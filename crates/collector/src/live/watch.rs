@@ -83,6 +83,7 @@ impl Watcher {
                 self.version = None;
             }
             if self.is_gone(&failure) {
+                self.set_problem(None);
                 self.report(|what| format!("{what} are no longer served"));
                 return self.feed;
             }
@@ -128,10 +129,17 @@ impl Watcher {
             Some(410) => self.report(|what| format!("the watch of {what} has expired")),
             Some(code) if self.feed.optional && (code == 403 || (is_lasting && code != 401)) => {
                 self.is_excused = true;
-                tracing::warn!("{failure}; going on without");
+                self.set_problem(Some(format!("{failure}; going on without")));
                 self.shared.update(|state| state.catch_up(what));
             }
             _ => self.shared.update(|state| state.fail(what, failure)),
+        }
+    }
+
+    fn set_problem(&self, message: Option<String>) {
+        if self.is_excused {
+            let id = self.feed.problem_id();
+            (self.shared).update(|state| state.model.store.set_problem(&id, message));
         }
     }
 
@@ -225,6 +233,7 @@ impl Watcher {
     }
 
     fn recover(&mut self) {
+        self.set_problem(None);
         (
             self.failures,
             self.doubts,

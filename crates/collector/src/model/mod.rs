@@ -26,6 +26,9 @@ use crate::decode::{Object, Raw, salvage};
 use crate::feeds::{ControllerKind, Feed, Kind, Source};
 use index::replace;
 
+/// What is said of an object that sets up another node autoscaler, or a feature that we lack.
+pub const UNHEEDED: &str = "kind: Plimsoll does not act on this kind, so it is ignored";
+
 pub struct Model {
     pub store: Store,
     settings: Settings,
@@ -53,7 +56,7 @@ impl Model {
             apis: Api::all(&settings),
             settings,
             pods: Default::default(),
-            fleet: Default::default(),
+            fleet: fleet::Fleet::new(),
             policy: Default::default(),
             policy_dirty: true,
             volume_limits: BTreeMap::new(),
@@ -188,6 +191,8 @@ impl Model {
                 self.fleet
                     .set_template(kind, key, raw.map(template::infrastructure).transpose()?)
             }
+            Source::Unheeded(_) if raw.is_some() => return Err(UNHEEDED.into()),
+            Source::Unheeded(_) => {}
         }
         Ok(())
     }
@@ -321,6 +326,7 @@ impl Model {
                 Box::new(groups.filter_map(|(id, _)| Some(id.split_once('/')?.1)))
             }
             Source::Clusters(_) => of(&fleet.clusters),
+            Source::Unheeded(_) => Box::new(std::iter::empty()),
             Source::Templates(kind) => Box::new(fleet.templates.get(kind).into_iter().flat_map(of)),
         };
         let unreadable = self

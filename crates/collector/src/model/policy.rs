@@ -9,6 +9,7 @@ use plimsoll_proto::{UNLIMITED_CORES, UNLIMITED_GIB};
 use super::store::Store;
 use crate::Settings;
 use crate::convert::autoscalers::ClusterAutoscalerSpec;
+use crate::feeds::PRIORITY_CONFIG_MAP;
 
 #[derive(Default)]
 pub struct PolicySources {
@@ -56,6 +57,7 @@ impl PolicySources {
         drop_default_maximums(policy.limits.get_or_insert_default());
 
         let up = policy.scale_up.get_or_insert_default();
+        up.priorities_source = format!("ConfigMap/{}/{PRIORITY_CONFIG_MAP}", settings.namespace);
         if let Some(rules) = self.priorities.values().next() {
             up.priorities.clone_from(rules);
         }

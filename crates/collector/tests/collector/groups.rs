@@ -400,3 +400,22 @@ fn a_saved_group_that_would_not_be_read_is_reported() {
             .contains("v1alpha3")
     );
 }
+
+#[test]
+fn auto_discovery_that_selects_no_group_is_reported() {
+    let asked = |flags: &[&str], api| {
+        let settings = Settings {
+            auto_discovery: flags.iter().map(|flag| flag.parse().unwrap()).collect(),
+            ..Settings::default()
+        };
+        problems(&cluster_with([group(api, "MachineSet", "a")], &settings))
+    };
+    let (right, wrong) = ("clusterapi:clusterName=lab", "clusterapi:namespace=x,a=b");
+    assert_eq!(asked(&[right], CAPI2), [""; 0]);
+    assert_eq!(asked(&[wrong], MAPI), [""; 0]);
+    let told = [format!(
+        "--node-group-auto-discovery: no group matches {wrong}"
+    )];
+    assert_eq!(asked(&[wrong], CAPI2), told);
+    assert_eq!(asked(&[right, wrong], CAPI2), told);
+}

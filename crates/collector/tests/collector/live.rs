@@ -310,6 +310,7 @@ async fn apis_may_appear_later() {
         (reader.cluster.nodes().len(), reader.cluster.groups().len()),
         (1, 0)
     );
+    assert!(problems(&reader.cluster)[0].contains("no machine API is served"));
     let set = group(CAPI2, "MachineSet", "a").with("spec: {template: {spec: {infrastructureRef: {apiGroup: infra.example, kind: LabTemplate, name: t}}}}");
     let template = object("infra.example/v1", "LabTemplate", &format!("{HOME}/t"))
         .with("status: {capacity: {cpu: 8}}");
@@ -442,8 +443,16 @@ async fn a_missing_right_stops_decisions_only_if_it_could_hide_a_limit() {
         ),
         ("", "")
     );
+    let shown = problems(&reader.cluster);
+    assert!(
+        matches!(&shown[..], [first, second]
+            if first.starts_with("Cluster: missing the right to list and watch clusters")
+                && second.starts_with("ConfigMap in kube-system: missing the right")),
+        "{shown:?}"
+    );
     rig.denied.lock().unwrap().clear();
     reader.read_for(31 * SECOND).await;
+    assert_eq!(problems(&reader.cluster), [""; 0]);
     assert_eq!(
         only_group(&reader.cluster).frozen,
         "its Cluster lab is paused"

@@ -1,7 +1,7 @@
 //! A machine that could go, as far as it alone tells.
 
 use plimsoll_proto::v1::{DeleteMark, Machine, Pod, RemovalCause};
-use plimsoll_proto::words;
+use plimsoll_proto::{Cluster, rules, words};
 
 use super::usage::Usage;
 use crate::answer::count;
@@ -75,7 +75,7 @@ impl Candidate<'_> {
         (first, self.since.unwrap_or(i64::MAX), usage, self.key)
     }
 
-    pub fn why(&self, cause: RemovalCause) -> String {
+    pub fn why(&self, cluster: &Cluster, cause: RemovalCause) -> String {
         let (machine, group) = (self.member.machine, self.view.group);
         match (cause, self.grounds) {
             (RemovalCause::AboveMax, _) => {
@@ -98,10 +98,31 @@ impl Candidate<'_> {
                 count(self.pods.len(), "pod")
             ),
             _ if self.pods.is_empty() => "no pod needs its node".into(),
-            _ => {
-                let (usage, pods) = (self.usage.in_words(), count(self.pods.len(), "pod"));
-                format!("{usage}, and there is room elsewhere for {pods}")
+            _ => format!(
+                "{}, and {}",
+                self.usage.in_words(),
+                self.fate_of_pods(cluster)
+            ),
+        }
+    }
+
+    /// No room is sought for expendable pods, so none is claimed.
+    fn fate_of_pods(&self, cluster: &Cluster) -> String {
+        let shapes = self.pods.iter().filter_map(|pod| cluster.shape(pod.shape));
+        let expendable = shapes.filter(|x| rules::is_expendable(cluster, x)).count();
+        let homeless = format!(
+            "no room is kept for {}",
+            count(expendable, "expendable pod")
+        );
+        match self.pods.len() - expendable {
+            0 => homeless,
+            moved if expendable == 0 => {
+                format!("there is room elsewhere for {}", count(moved, "pod"))
             }
+            moved => format!(
+                "there is room elsewhere for {}; {homeless}",
+                count(moved, "pod")
+            ),
         }
     }
 }

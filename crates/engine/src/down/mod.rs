@@ -7,6 +7,7 @@ mod select;
 mod timers;
 mod usage;
 
+use plimsoll_proto::Cluster;
 use plimsoll_proto::v1::{Pod, PodState, Reason, ReasonCode, Removal, SubjectKind};
 use plimsoll_proto::words::short_name;
 
@@ -73,7 +74,7 @@ pub fn decide(round: &mut Round) {
     selector.world.work.allow(round.work_limit / 2);
     selector.choose_removals(&mut standings);
     for (candidate, standing) in candidates.iter().zip(standings) {
-        conclude(&mut round.answer, candidate, standing);
+        conclude(&mut round.answer, round.cluster, candidate, standing);
     }
 }
 
@@ -127,11 +128,11 @@ fn reserve_room<'a>(round: &Round<'a>, scene: &mut Scene<'a>, existing: &[HostId
     }
 }
 
-fn conclude(answer: &mut Answer, candidate: &Candidate, standing: Standing) {
+fn conclude(answer: &mut Answer, cluster: &Cluster, candidate: &Candidate, standing: Standing) {
     let reason = match standing {
         Standing::Stays(reason) | Standing::Waits(reason) => *reason,
         Standing::Goes(cause) => {
-            let why = candidate.why(cause);
+            let why = candidate.why(cluster, cause);
             let reason = Reason::new(ReasonCode::Leaving, format!("it is being removed: {why}"));
             answer.plan.removals.push(Removal {
                 machine: candidate.member.machine.id.clone(),

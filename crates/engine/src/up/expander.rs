@@ -1,7 +1,6 @@
 //! Chooses among the groups that could take pods.
 
-use plimsoll_proto::v1::{Expander, ScaleUpPolicy};
-use regex_lite::{Regex, RegexBuilder};
+use plimsoll_proto::v1::Expander;
 
 use super::market::Market;
 use crate::place::Basics;
@@ -9,8 +8,6 @@ use crate::survey::Template;
 
 /// Scores closer than this are a tie, so that rounding decides nothing.
 const TIE: f64 = 1e-9;
-/// The most bytes that one compiled pattern may take.
-const PATTERN_BYTES: usize = 1 << 16;
 
 /// What a group would buy.
 pub struct Estimate {
@@ -75,29 +72,4 @@ fn keep_lowest(bids: &mut Vec<(usize, &Estimate)>, score: impl Fn(usize, &Estima
     let scores = bids.iter().map(|(group, bid)| score(*group, bid));
     let lowest = scores.fold(f64::INFINITY, f64::min);
     bids.retain(|(group, bid)| score(*group, bid) <= lowest + TIE);
-}
-
-/// The priority expander's table. A pattern that does not compile matches nothing.
-pub struct Priorities(Vec<(i64, Regex)>);
-
-impl Priorities {
-    pub fn new(policy: &ScaleUpPolicy) -> Self {
-        let is_used = policy.expanders().any(|x| x == Expander::Priority);
-        let mut table = Vec::new();
-        for rule in policy
-            .priorities
-            .iter()
-            .filter(|rule| is_used && rule.priority >= -1)
-        {
-            let compile = |x: &String| RegexBuilder::new(x).size_limit(PATTERN_BYTES).build().ok();
-            let patterns = rule.patterns.iter().filter_map(compile);
-            table.extend(patterns.map(|pattern| (rule.priority, pattern)));
-        }
-        Self(table)
-    }
-
-    pub fn of(&self, group: &str) -> Option<i64> {
-        let matching = self.0.iter().filter(|(_, pattern)| pattern.is_match(group));
-        matching.map(|(priority, _)| *priority).max()
-    }
 }

@@ -4,7 +4,7 @@ use plimsoll_proto::Cluster;
 use plimsoll_proto::rules::{Headroom, Ledger};
 use plimsoll_proto::v1::{Group, Pod, Reason, ReasonCode, Resize};
 
-use super::{balance, expander};
+use super::balance;
 use crate::answer::{Answer, count};
 use crate::pack::{Demand, Packer};
 use crate::place::within;
@@ -62,7 +62,7 @@ impl Suitability {
 impl<'a> Market<'a> {
     pub fn new(round: &Round<'a>, survey: &'a Survey<'a>, ledger: Ledger<'a>) -> Self {
         let policy = round.cluster.scale_up_policy();
-        let priorities = expander::Priorities::new(policy);
+        let priorities = plimsoll_proto::rules::Priorities::new(policy);
         let offer = |view: &'a GroupView<'a>| {
             let group = view.group;
             let is_lowered = round

@@ -36,6 +36,26 @@ fn a_node_goes_after_an_unbroken_unneeded_time() {
 }
 
 #[test]
+fn no_room_is_claimed_for_expendable_pods() {
+    let filler = Shape {
+        priority: -100,
+        ..pod(100)
+    };
+    for (load, ending) in [
+        (0, ", and no room is kept for 1 expendable pod"),
+        (
+            200,
+            ", and there is room elsewhere for 1 pod; no room is kept for 1 expendable pod",
+        ),
+    ] {
+        let mut lab = loaded(1, &[3000, load]);
+        lab.run("a-1", &filler);
+        let why = &lab.down_later().plan.unwrap().removals[0].why;
+        assert!(why.ends_with(ending), "{why}");
+    }
+}
+
+#[test]
 fn removals_in_flight_count_against_the_minimum() {
     let mut lab = loaded(2, &[3000, 0, 0, 0, 0]);
     let decision = lab.down_later();

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use plimsoll_proto::Cluster;
+use plimsoll_proto::rules::Priorities;
 use plimsoll_proto::v1::{Expander, PriorityRule};
-use regex_lite::Regex;
 
 use super::warning;
 use crate::report::outbox::{Event, MOST_WAITING, Reference, Subject};
@@ -15,7 +15,7 @@ pub(super) const PRIORITY_MAP: &str = "/cluster-autoscaler-priority-expander";
 #[derive(Default)]
 pub(super) struct Coverage {
     rules: Vec<PriorityRule>,
-    patterns: Vec<Regex>,
+    table: Priorities,
     /// By autoscaled group: whether a pattern matches it.
     matched: BTreeMap<String, bool>,
 }
@@ -28,16 +28,15 @@ impl Coverage {
             return Vec::new();
         }
         if self.rules != policy.priorities {
-            let patterns = policy.priorities.iter().flat_map(|rule| &rule.patterns);
             *self = Self {
                 rules: policy.priorities.clone(),
-                patterns: patterns.filter_map(|x| Regex::new(x).ok()).collect(),
+                table: Priorities::new(policy),
                 matched: BTreeMap::new(),
             };
         }
         let mut before = std::mem::take(&mut self.matched);
         for group in cluster.groups().values().filter(|x| x.bounds.is_some()) {
-            let matches = || self.patterns.iter().any(|x| x.is_match(&group.id));
+            let matches = || self.table.covers(&group.id);
             let matched = before.remove(&group.id).unwrap_or_else(matches);
             self.matched.insert(group.id.clone(), matched);
         }

@@ -59,6 +59,14 @@ pub struct Fleet {
 }
 
 impl Fleet {
+    /// The first settling looks at everything, since even an empty fleet can be a problem.
+    pub fn new() -> Self {
+        Self {
+            all_dirty: true,
+            ..Self::default()
+        }
+    }
+
     pub fn set_group(&mut self, api: &Api, id: &str, record: Option<GroupRecord>) {
         if self
             .groups
@@ -205,6 +213,7 @@ impl Fleet {
     pub fn settle(&mut self, settings: &Settings, store: &mut Store) {
         if take(&mut self.all_dirty) {
             self.selected_clusters = self.select_clusters(settings);
+            store.set_problem("--node-group-auto-discovery", self.void_discovery(settings));
             self.dirty_groups.extend(self.groups.keys().cloned());
             self.dirty_machines.extend(self.machines.keys().cloned());
             self.dirty_autoscalers

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::Fleet;
-use crate::Settings;
 use crate::apis::{Api, Family, GroupKind, MACHINE_API_NAMESPACE, MIRROR_NAMESPACE};
 use crate::convert::group::GroupRecord;
 use crate::decode::key;
+use crate::{AutoDiscovery, Settings};
 
 /// The id of a Machine API Machine's Cluster API mirror.
 pub fn mirror_of(machine: &str) -> Option<String> {
@@ -33,6 +33,20 @@ impl Fleet {
         selected
             .map(|group| key(&group.metadata.namespace, &group.cluster))
             .collect()
+    }
+
+    /// Names the auto-discovery flags that select no group, where there is any that they could.
+    pub(super) fn void_discovery(&self, settings: &Settings) -> Option<String> {
+        let (moot, groups): (Vec<_>, Vec<_>) =
+            (self.groups.values()).partition(|group| group.api.family() == Family::MachineApi);
+        let selects = |flag: &AutoDiscovery| {
+            (groups.iter())
+                .any(|x| flag.selects(&x.metadata.namespace, &x.cluster, &x.metadata.labels))
+        };
+        let void = settings.auto_discovery.iter().filter(|flag| !selects(flag));
+        let void: Vec<String> = void.map(ToString::to_string).collect();
+        (!void.is_empty() && (moot.is_empty() || !groups.is_empty()))
+            .then(|| format!("no group matches {}", void.join(", or ")))
     }
 
     /// A management cluster holds the machines of many clusters. Another's would count toward our

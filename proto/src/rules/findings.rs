@@ -1,0 +1,156 @@
+//! Settings that are valid, and yet do nothing in this cluster. `plan`, `simulate` and `status` all
+//! report these.
+
+use std::collections::BTreeSet;
+
+use super::{gpu_count, priorities};
+use crate::keys::ACCELERATOR_LABEL;
+use crate::v1::{Expander, Group, Problem};
+use crate::words::brief;
+use crate::{Cluster, Labels};
+
+/// The id of a finding whose setting may be a flag or a field of the ClusterAutoscaler.
+const CLUSTER: &str = "cluster";
+/// Of each kind.
+const MOST_FINDINGS: usize = 20;
+/// Patterns times groups. A status is made under a lock, so a vast table is not searched to its end.
+const MOST_MATCHES: usize = 100_000;
+
+#[non_exhaustive]
+pub struct Finding {
+    /// For programs, such as `void-limit`.
+    pub code: &'static str,
+    pub problem: Problem,
+}
+
+pub fn findings(cluster: &Cluster) -> Vec<Finding> {
+    (void_gpu_limits(cluster).take(MOST_FINDINGS))
+        .chain(unlimited_gpus(cluster).take(MOST_FINDINGS))
+        .chain(void_balancing_labels(cluster).take(MOST_FINDINGS))
+        .chain(priority_table(cluster))
+        .collect()
+}
+
+fn finding(code: &'static str, id: &str, message: String) -> Finding {
+    let problem = Problem {
+        id: id.into(),
+        message,
+        ..Problem::default()
+    };
+    Finding { code, problem }
+}
+
+fn autoscaled(cluster: &Cluster) -> impl Iterator<Item = &Group> {
+    cluster.groups().values().filter(|x| x.bounds.is_some())
+}
+
+/// The values that a label has on nodes, and in what groups declare.
+fn values_of<'a>(cluster: &'a Cluster, key: &str) -> BTreeSet<&'a str> {
+    let templates = cluster.groups().values().flat_map(|x| &x.template);
+    let declared = templates.flat_map(|x| [&x.labels, &x.default_labels]);
+    let all = cluster.nodes().values().map(|x| &x.labels).chain(declared);
+    all.filter_map(|x| Some(x.get(key)?.as_str())).collect()
+}
+
+fn void_gpu_limits(cluster: &Cluster) -> impl Iterator<Item = Finding> {
+    cluster.limits().gpus.keys().filter_map(|kind| {
+        let carried = values_of(cluster, ACCELERATOR_LABEL);
+        if carried.contains(kind.as_str()) {
+            return None;
+        }
+        let others = match Vec::from_iter(carried).join(", ") {
+            none if none.is_empty() => "nothing has that label".into(),
+            some => format!("its values are {}", brief(&some, 200)),
+        };
+        let message = format!(
+            "the limit on GPUs of type \"{}\" limits nothing, since no node or group has that as its label {ACCELERATOR_LABEL}; {others}",
+            brief(kind, 80)
+        );
+        Some(finding("void-limit", CLUSTER, message))
+    })
+}
+
+fn unlimited_gpus(cluster: &Cluster) -> impl Iterator<Item = Finding> {
+    let is_limited = cluster.limits().gpus.values().any(|x| x.max.is_some());
+    let escapes = move |group: &&Group| {
+        let nodes = cluster.members(&group.id).flat_map(|x| cluster.node_of(x));
+        let seen = nodes.map(|x| (&x.allocatable, &x.labels));
+        let declared = group.template.iter().map(|x| (&x.capacity, &x.labels));
+        let all: Vec<_> = declared.chain(seen).collect();
+        let has_type = |labels: &Labels| labels.contains_key(ACCELERATOR_LABEL);
+        all.iter().any(|(amounts, _)| gpu_count(amounts) > 0)
+            && !all.iter().any(|(_, labels)| has_type(labels))
+    };
+    let groups = autoscaled(cluster).filter(move |_| is_limited);
+    groups.filter(escapes).map(|group| {
+        let message = format!(
+            "its nodes have GPUs but no label {ACCELERATOR_LABEL}, so no limit on GPUs counts them"
+        );
+        finding("unlimited-gpus", &group.id, message)
+    })
+}
+
+fn void_balancing_labels(cluster: &Cluster) -> impl Iterator<Item = Finding> {
+    let policy = cluster.scale_up_policy();
+    let is_void =
+        |key: &&String| policy.balance_similar_groups && values_of(cluster, key).is_empty();
+    BTreeSet::from_iter(&policy.balancing_labels)
+        .into_iter()
+        .filter(is_void)
+        .map(|key| {
+            let message = format!(
+                "no node or group has the balancing label \"{}\", so no groups are balanced",
+                brief(key, 80)
+            );
+            finding("void-label", CLUSTER, message)
+        })
+}
+
+fn priority_table(cluster: &Cluster) -> Vec<Finding> {
+    let policy = cluster.scale_up_policy();
+    let id = match policy.priorities_source.as_str() {
+        "" => CLUSTER,
+        source => source,
+    };
+    // No choice is left after a random one.
+    let mut asked = policy.expanders().take_while(|x| *x != Expander::Random);
+    let has_patterns = policy.priorities.iter().any(|x| !x.patterns.is_empty());
+    let (code, message) = match (asked.any(|x| x == Expander::Priority), has_patterns) {
+        (true, true) => return void_patterns(cluster, id),
+        // A table that cannot be read is a problem already.
+        (true, false) if !cluster.problems().contains_key(id) => (
+            "missing-priorities",
+            "the priority expander's table was not found, or is empty, so priorities decide nothing",
+        ),
+        (false, true) => (
+            "unused-priorities",
+            "the priority table is not used, since the expanders do not have priority, or have it after random",
+        ),
+        _ => return Vec::new(),
+    };
+    vec![finding(code, id, message.into())]
+}
+
+fn void_patterns(cluster: &Cluster, id: &str) -> Vec<Finding> {
+    let groups: Vec<&str> = autoscaled(cluster).map(|x| x.id.as_str()).collect();
+    let hint = groups.first().map_or(String::new(), |first| {
+        format!("; it is tested on ids such as {}", brief(first, 200))
+    });
+    let is_void = |pattern: &&String| {
+        priorities::compile(pattern).is_none_or(|x| !groups.iter().any(|id| x.is_match(id)))
+    };
+    let rules = cluster.scale_up_policy().priorities.iter();
+    let patterns = rules.flat_map(|rule| &rule.patterns);
+    let void = patterns
+        .take(MOST_MATCHES / groups.len().max(1))
+        .filter(is_void);
+    void.take(MOST_FINDINGS)
+        .map(|pattern| {
+            let message = format!(
+                "data.priorities: the pattern \"{}\" matches no autoscaled group{hint}",
+                brief(pattern, 80)
+            );
+            finding("void-pattern", id, message)
+        })
+        .collect()
+}
