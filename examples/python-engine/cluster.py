@@ -96,6 +96,8 @@ class Cluster:
         total: Counter[str] = Counter()
         largest = Counter(nodes=1)
         for node in self.nodes.values():
+            if node.labels.get("type") == "virtual-kubelet" and node.name not in self.machine_of:
+                continue
             size = size_of(node.capacity, node.labels)
             largest |= size
             if machine := self.machine_of.get(node.name):

@@ -1,10 +1,12 @@
 //! A snapshot, indexed, and kept current by deltas.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::OnceLock;
 
 use prost::Message;
 use rustc_hash::FxHashMap;
 
+use crate::budget_index::BudgetIndex;
 use crate::pods::Pods;
 use crate::v1::{
     Budget, DaemonSet, Delta, DrainPolicy, Group, HealthPolicy, Limits, Machine, Namespace, Node,
@@ -27,6 +29,8 @@ pub struct Cluster {
     problems: BTreeMap<String, Problem>,
     machines_by_group: MachineIndex,
     machines_by_node: MachineIndex,
+    /// Built on first use, and again once a selector has changed.
+    budget_index: OnceLock<BudgetIndex>,
 }
 
 /// The policy's parts, with the absent ones empty.
@@ -89,6 +93,12 @@ impl Cluster {
             };
             self.policy = policy;
         }
+        let selects_as_before = |new: &Budget| {
+            (self.budgets.get(&new.id)).is_some_and(|old| old.selector == new.selector)
+        };
+        if !changed.budgets.iter().all(selects_as_before) {
+            self.budget_index.take();
+        }
         put(&mut self.groups, changed.groups, |x| &x.id);
         put(&mut self.nodes, changed.nodes, |x| &x.name);
         put(&mut self.budgets, changed.budgets, |x| &x.id);
@@ -111,6 +121,9 @@ impl Cluster {
             for key in keys {
                 map.remove(key);
             }
+        }
+        if !removed.budgets.is_empty() {
+            self.budget_index.take();
         }
         drop_keys(&mut self.groups, &removed.groups);
         drop_keys(&mut self.nodes, &removed.nodes);
@@ -223,6 +236,11 @@ impl Cluster {
 
     pub fn budgets(&self) -> &BTreeMap<String, Budget> {
         &self.budgets
+    }
+
+    pub(crate) fn budget_index(&self) -> &BudgetIndex {
+        self.budget_index
+            .get_or_init(|| BudgetIndex::new(&self.budgets))
     }
 
     pub fn daemon_sets(&self) -> &BTreeMap<String, DaemonSet> {

@@ -19,6 +19,16 @@ pub const GPU_RESOURCES: [&str; 5] = [
     "microsoft.com/directx",
 ];
 
+/// The prefix of the annotations in which a group describes its nodes, without the slash.
+pub const CAPACITY_PREFIX: &str = "capacity.cluster-autoscaler.kubernetes.io";
+
+pub const ARCH_LABEL: &str = "kubernetes.io/arch";
+pub const OS_LABEL: &str = "kubernetes.io/os";
+pub const INSTANCE_TYPE_LABEL: &str = "node.kubernetes.io/instance-type";
+pub const REGION_LABEL: &str = "topology.kubernetes.io/region";
+pub const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
+pub const WORKER_LABEL: &str = "node-role.kubernetes.io/worker";
+
 /// Labels in which similar groups always may differ.
 pub const ALWAYS_IGNORED_LABELS: [&str; 7] = [
     "kubernetes.io/hostname",
@@ -119,6 +129,13 @@ impl DeleteMark {
 impl Node {
     pub fn has_taint(&self, key: &str) -> bool {
         self.taints.iter().any(|taint| taint.key == key)
+    }
+
+    /// Whether it is a virtual kubelet, whose capacity is made up.
+    pub fn is_virtual(&self) -> bool {
+        self.labels
+            .get("type")
+            .is_some_and(|kind| kind == "virtual-kubelet")
     }
 
     /// Whether an autoscaler has closed the node for removal. Without an operation, that is a leftover.

@@ -1,6 +1,7 @@
 //! The `plimsoll.v1` contract, and what its services share: applying updates to a snapshot
 //! ([`Cluster`]), and the [`rules`] by which the engine plans and the guard checks.
 
+mod budget_index;
 mod changes;
 mod cluster;
 mod defaults;

@@ -148,7 +148,7 @@ impl<'a> View<'a> {
         members.len().max(group.replicas() + replaced)
     }
 
-    /// The nodes that belong to no group.
+    /// The nodes that belong to no group, without virtual kubelets, which no limit counts.
     pub fn outside_nodes(self) -> Vec<&'a Object> {
         let grouped = self
             .all_machines()
@@ -159,6 +159,7 @@ impl<'a> View<'a> {
             .collect();
         self.nodes()
             .filter(|node| !inside.contains(node.name()))
+            .filter(|node| node.labels()["type"] != "virtual-kubelet")
             .collect()
     }
 

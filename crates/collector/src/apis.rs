@@ -64,8 +64,8 @@ pub struct Dialect {
     /// The message first, then the reason.
     pub failure_pointers: &'static [&'static str],
     pub health_conditions: &'static [&'static str],
-    /// Whether the `machine.openshift.io` capacity annotations are read, and every GPU is NVIDIA's.
-    pub openshift_capacity: bool,
+    /// Whether a declared GPU is NVIDIA's, whatever type is named.
+    pub gpus_are_nvidias: bool,
     /// Whether only some of the template's labels reach the Node.
     pub filters_node_labels: bool,
     /// Whether a taint from the annotation replaces the template's with the same key and effect.
@@ -86,7 +86,7 @@ const MACHINE_API: Dialect = Dialect {
     booting_rivals_mark: false,
     failure_pointers: &["/status/errorMessage", "/status/errorReason"],
     health_conditions: &[],
-    openshift_capacity: true,
+    gpus_are_nvidias: true,
     filters_node_labels: false,
     annotation_replaces_taint: false,
 };
@@ -108,7 +108,7 @@ const CLUSTER_API_V1BETA2: Dialect = Dialect {
         "/status/deprecated/v1beta1/failureReason",
     ],
     health_conditions: &["NodeHealthy", "HealthCheckSucceeded"],
-    openshift_capacity: false,
+    gpus_are_nvidias: false,
     filters_node_labels: true,
     annotation_replaces_taint: true,
 };

@@ -44,6 +44,9 @@ pub enum Source {
     Volumes,
     StorageClasses,
     CsiNodes,
+    CsiDrivers,
+    StoragePools,
+    PriorityClasses,
     Priorities,
     ClusterAutoscalers,
     Infrastructures,
@@ -79,12 +82,17 @@ pub struct Resource {
 
 impl Resource {
     pub fn new(group: &str, version: &str, kind: &str) -> Self {
-        let ending = if kind.ends_with('s') { "es" } else { "s" };
+        let name = kind.to_lowercase();
+        let plural = match name.strip_suffix("ty") {
+            Some(stem) => format!("{stem}ties"),
+            None if name.ends_with('s') => name + "es",
+            None => name + "s",
+        };
         Self {
             group: group.into(),
             version: version.into(),
             kind: kind.into(),
-            plural: kind.to_lowercase() + ending,
+            plural,
         }
     }
 }
@@ -338,6 +346,10 @@ fn built_in(settings: &Settings) -> Vec<Feed> {
         metadata_only,
         ..feed(Source::Controllers(of), group, kind)
     };
+    let optional = |source, group, kind| Feed {
+        optional: true,
+        ..feed(source, group, kind)
+    };
     let ignores_replicas = settings
         .policy
         .drain
@@ -365,6 +377,13 @@ fn built_in(settings: &Settings) -> Vec<Feed> {
         feed(Source::Volumes, "", "PersistentVolume"),
         feed(Source::StorageClasses, "storage.k8s.io", "StorageClass"),
         feed(Source::CsiNodes, "storage.k8s.io", "CSINode"),
+        optional(Source::CsiDrivers, "storage.k8s.io", "CSIDriver"),
+        optional(Source::StoragePools, "storage.k8s.io", "CSIStorageCapacity"),
+        optional(
+            Source::PriorityClasses,
+            "scheduling.k8s.io",
+            "PriorityClass",
+        ),
         Feed {
             namespace: settings.namespace.clone(),
             field_selector: format!("metadata.name={PRIORITY_CONFIG_MAP}"),

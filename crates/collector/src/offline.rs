@@ -148,6 +148,8 @@ fn is_namespaced(source: &Source) -> bool {
             | Volumes
             | StorageClasses
             | CsiNodes
+            | CsiDrivers
+            | PriorityClasses
             | ClusterAutoscalers
             | Infrastructures
             | Unheeded("CapacityQuota")

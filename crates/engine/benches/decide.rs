@@ -271,3 +271,15 @@ fn down_with_constraints(bencher: Bencher, nodes: usize) {
         assert!(removed >= nodes / 20);
     });
 }
+
+/// Five budgets for each node, all in one namespace. Every node is a candidate.
+#[divan::bench(args = [300, 3000])]
+fn down_with_many_budgets(bencher: Bencher, nodes: usize) {
+    let mut lab = cluster(nodes, 20, plain);
+    lab.down_policy().utilization_threshold = 0.8;
+    let budgets = (0..nodes * 5).map(|index| budget(&format!("app{index}"), 1000));
+    lab.snapshot.budgets = budgets.collect();
+    down(bencher, &lab, |decision| {
+        assert!(decision.removed().len() >= nodes / 10 && stopped_early(decision) == 0);
+    });
+}

@@ -64,6 +64,8 @@ pub struct GroupRecord {
     /// Replicas that have no Machine, oldest first.
     #[prost(message, repeated, tag = "11")]
     pub unbuilt: Vec<Unbuilt>,
+    #[prost(message, optional, tag = "12")]
+    pub findings: Option<Findings>,
     /// Our last change of its size.
     #[prost(message, optional, tag = "20")]
     pub written: Option<Written>,
@@ -88,6 +90,26 @@ pub struct Written {
     pub is_closed: bool,
     #[prost(bool, tag = "5")]
     pub has_given_a_node: bool,
+}
+
+/// What a group's nodes have shown that no single sample tells.
+#[derive(Clone, PartialEq, Message)]
+pub struct Findings {
+    /// The group's declaration when they were made.
+    #[prost(fixed64, tag = "1")]
+    pub declaration: u64,
+    /// The creation time of the newest node behind `deviceless` and `storage`.
+    #[prost(int64, tag = "2")]
+    pub newest_witness: i64,
+    /// Digests of the first nodes that settled without a declared device.
+    #[prost(fixed64, repeated, tag = "3")]
+    pub deviceless: Vec<u64>,
+    /// The room for a volume on an unused node, in bytes by storage class.
+    #[prost(btree_map = "string, int64", tag = "4")]
+    pub storage: BTreeMap<String, i64>,
+    /// The most that one node's pods have used of each device that it did not list.
+    #[prost(btree_map = "string, int64", tag = "5")]
+    pub unlisted_devices: BTreeMap<String, i64>,
 }
 
 #[derive(Clone, PartialEq, Message)]

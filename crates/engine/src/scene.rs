@@ -39,6 +39,21 @@ pub fn is_reopening(view: &GroupView, node: &Node) -> bool {
     node.is_closed() && !node.updating && (node.claimed || view.group.bounds.is_some())
 }
 
+/// Where a pod stands. A nomination for a node that is gone, or that no longer takes the pod, may
+/// stay on it for ever, and means nothing.
+pub fn standing(cluster: &Cluster, pod: &Pod) -> PodState {
+    let takes_it = |node: &Node| {
+        let admits = |shape| Site::of(node).admits(shape).is_ok();
+        node.ready && !node.deleting && cluster.shape(pod.shape).is_none_or(admits)
+    };
+    match pod.state() {
+        PodState::Nominated if !cluster.nodes().get(&pod.node).is_some_and(takes_it) => {
+            PodState::Unschedulable
+        }
+        state => state,
+    }
+}
+
 impl<'a> Scene<'a> {
     pub fn new(round: &Round<'a>, survey: &'a Survey<'a>) -> Self {
         let cluster = round.cluster;
@@ -200,9 +215,9 @@ impl<'a> Scene<'a> {
     }
 
     fn hold_nominations(&mut self) {
-        let pods = self.cluster.unbound_pods();
-        let mut nominated = pods
-            .filter(|pod| pod.state() == PodState::Nominated)
+        let cluster = self.cluster;
+        let mut nominated = (cluster.unbound_pods())
+            .filter(|pod| standing(cluster, pod) == PodState::Nominated)
             .peekable();
         if nominated.peek().is_none() {
             return;

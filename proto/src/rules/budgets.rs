@@ -68,6 +68,12 @@ impl<'a> Budgets<'a> {
         Ok(())
     }
 
+    /// How many selectors [`Self::check`] or [`Self::claim`] may have to try for these pods.
+    pub fn effort(&self, pods: &[&Pod]) -> usize {
+        let shapes = pods.iter().filter_map(|pod| self.cluster.shape(pod.shape));
+        shapes.map(|x| self.cluster.budget_index().count(x)).sum()
+    }
+
     pub fn claim<'p>(&mut self, pods: impl IntoIterator<Item = &'p Pod>) {
         for pod in pods {
             for budget in self.guarding(pod).filter(|budget| takes_from(budget, pod)) {
@@ -94,12 +100,8 @@ pub(super) fn matching<'a>(
     cluster: &'a Cluster,
     shape: &'a Shape,
 ) -> impl Iterator<Item = &'a Budget> {
-    // Ids are `<namespace>/<name>`, and '0' is the character after '/'.
-    let in_namespace = format!("{}/", shape.namespace)..format!("{}0", shape.namespace);
-    let budgets = cluster
-        .budgets()
-        .range(in_namespace)
-        .map(|(_, budget)| budget);
+    let ids = cluster.budget_index().candidates(shape);
+    let budgets = ids.filter_map(|id| cluster.budgets().get(id));
     budgets.filter(|budget| {
         budget
             .selector

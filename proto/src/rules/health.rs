@@ -1,6 +1,6 @@
 //! What state a machine is in.
 
-use super::gpu_count;
+use super::has_accelerator;
 use crate::Cluster;
 use crate::keys::ACCELERATOR_LABEL;
 use crate::v1::{Group, GroupOptions, HealthPolicy, Machine, Node};
@@ -23,7 +23,7 @@ pub enum MachineState {
     NeverJoined,
     /// It names a node that does not exist, and is past the provision time.
     Lost,
-    /// Its node is not ready, and is within the startup time.
+    /// Its node is not ready or awaits its accelerator, and is within the startup time.
     Starting,
     /// Its node is not ready, and is past the startup time.
     Unready,
@@ -49,11 +49,11 @@ pub fn state_with_node(
     }
     let group = || cluster.group_of(machine);
     let within = |start: i64, time: i64| now.saturating_sub(start) < time;
+    let is_young = |node: &Node| within(node.created_unix_ms, startup_time_ms(cluster, group()));
     match node {
+        Some(node) if lacks_accelerator(node) && is_young(node) => MachineState::Starting,
         Some(node) if is_ready(cluster.health_policy(), node) => MachineState::Ready,
-        Some(node) if within(node.created_unix_ms, startup_time_ms(cluster, group())) => {
-            MachineState::Starting
-        }
+        Some(node) if is_young(node) => MachineState::Starting,
         Some(_) => MachineState::Unready,
         None if within(awaited_since(machine), provision_time_ms(cluster, group())) => {
             MachineState::Booting
@@ -69,12 +69,15 @@ pub fn awaited_since(machine: &Machine) -> i64 {
     (inherited.filter(|_| machine.node.is_empty())).unwrap_or(machine.created_unix_ms)
 }
 
-/// Whether the node can run workload: no bad condition, no startup taint, and its GPUs are there.
+/// Whether the node can run workload: no bad condition, and no startup taint.
 pub fn is_ready(policy: &HealthPolicy, node: &Node) -> bool {
     let holds_back = |key: &str| NOT_READY_TAINTS.contains(&key) || is_startup_taint(policy, key);
-    let lacks_gpus =
-        node.labels.contains_key(ACCELERATOR_LABEL) && gpu_count(&node.allocatable) == 0;
-    node.ready && !lacks_gpus && !node.taints.iter().any(|taint| holds_back(&taint.key))
+    node.ready && !node.taints.iter().any(|taint| holds_back(&taint.key))
+}
+
+/// Only a young node is held to its label: one whose devices are served by DRA never lists any.
+fn lacks_accelerator(node: &Node) -> bool {
+    node.labels.contains_key(ACCELERATOR_LABEL) && !has_accelerator(&node.allocatable)
 }
 
 pub fn is_startup_taint(policy: &HealthPolicy, key: &str) -> bool {

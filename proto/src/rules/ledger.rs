@@ -3,9 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::amounts::{assumed_size, with_declared};
-use super::ledger_reasons::{at_bound, below_minimum, limit_reached, unknown_size};
-use super::{Amounts, Fleet, Veto};
-use crate::v1::{Bounds, DeleteMark, Group, Machine, Operation, Phase, Range, Reason, ReasonCode};
+use super::ledger_reasons::{at_bound, below_minimum, limit_reached, unknown_size, unmeasured};
+use super::{Amounts, Fleet, Veto, provision_time_ms};
+use crate::v1::{
+    Bounds, DeleteMark, Group, Machine, Node, Operation, Phase, Range, Reason, ReasonCode,
+};
 use crate::{Cluster, words};
 
 /// A snapshot's capacity with the operations in flight, to which steps can be added one by one.
@@ -18,6 +20,9 @@ pub struct Ledger<'a> {
     staying: Amounts,
     accounts: BTreeMap<&'a str, Account>,
     leaving: BTreeSet<&'a str>,
+    /// A group that expects a node of which nothing tells the size, and until when.
+    unmeasured: Option<(i64, &'a Group)>,
+    now: i64,
 }
 
 /// One group's entry.
@@ -68,8 +73,14 @@ impl<'a> Ledger<'a> {
             staying: Amounts::default(),
             accounts: BTreeMap::new(),
             leaving: leaving.filter(|id| !id.is_empty()).collect(),
+            unmeasured: None,
+            now: i64::MAX,
         };
-        let sizes: Vec<Amounts> = cluster.nodes().values().map(Amounts::of_node).collect();
+        let size = |&(node, machine): &(&Node, Option<&Machine>)| match machine {
+            None if node.is_virtual() => Amounts::default(),
+            _ => Amounts::of_node(node),
+        };
+        let sizes: Vec<Amounts> = fleet.nodes.iter().map(size).collect();
         for group in cluster.groups().values() {
             let (mut alive, mut released, mut largest) = (0, 0, Amounts::default());
             let is_released = |machine: &Machine| {
@@ -99,6 +110,11 @@ impl<'a> Ledger<'a> {
         }
         ledger.count(fleet, sizes);
         ledger
+    }
+
+    /// Sets the time. Without it, no node of unknown size is taken to be on its way.
+    pub fn at(self, now: i64) -> Self {
+        Self { now, ..self }
     }
 
     /// `sizes` are those of the fleet's nodes.
@@ -145,6 +161,13 @@ impl<'a> Ledger<'a> {
                     .max(i64::from(account.raised) - alive + i64::from(account.released)),
             };
             self.promised.add(size_in(&group.id), unbuilt.max(0));
+            if account.node_size.is_none()
+                && group.last_node_size.is_none()
+                && let Some(until) = expects_a_node_until(fleet, group, unbuilt)
+                && self.unmeasured.is_none_or(|(other, _)| other < until)
+            {
+                self.unmeasured = Some((until, group));
+            }
         }
     }
 
@@ -215,6 +238,16 @@ impl<'a> Ledger<'a> {
                     };
                 }
             };
+            if let Some((until, other)) = self.unmeasured
+                && self.now < until
+                && nodes > 0
+                && matches!(resource.as_str(), "cpu" | "memory")
+            {
+                return Headroom {
+                    nodes: 0,
+                    bound_by: unmeasured(other, resource),
+                };
+            }
             let free = max.saturating_sub(self.promised.get(resource)).max(0);
             if each > 0 && free / each < i64::from(nodes) {
                 nodes = (free / each) as i32;
@@ -326,6 +359,17 @@ impl<'a> Ledger<'a> {
             account.least = account.least.saturating_sub(replicas);
         }
     }
+}
+
+/// For a group that has no node. A Machine that is overdue or has failed holds up no other group.
+fn expects_a_node_until(fleet: &Fleet, group: &Group, unbuilt: i64) -> Option<i64> {
+    if unbuilt > 0 && group.bounds.is_some() && group.frozen.is_empty() {
+        return Some(i64::MAX);
+    }
+    let machines = fleet.members(&group.id).iter().map(|seat| seat.machine);
+    let booting = machines.filter(|machine| !machine.failed && !machine.deleting);
+    let newest = booting.map(|machine| machine.created_unix_ms).max()?;
+    Some(newest.saturating_add(provision_time_ms(fleet.cluster, Some(group))))
 }
 
 impl Account {

@@ -1,5 +1,6 @@
 //! How the ledger words a refusal.
 
+use crate::keys::CAPACITY_PREFIX;
 use crate::v1::{Group, Reason, ReasonCode};
 use crate::words;
 
@@ -67,18 +68,34 @@ pub fn below_minimum(resource: &str, min: i64, left: i64) -> Reason {
 }
 
 pub fn unknown_size(group: &Group, resource: &str) -> Reason {
-    let (lack, annotations) = match resource.starts_with("gpu/") {
+    let (lack, [one, other]) = match resource.starts_with("gpu/") {
         true => (
             "no node with GPUs and declares none",
-            "gpu-count and gpu-type",
+            ["gpu-count", "gpu-type"],
         ),
-        false => ("no node and declares no size", "cpu and memory"),
+        false => ("no node and declares no size", ["cpu", "memory"]),
     };
     let message = format!(
         "{} has {lack}, so the {resource} limit cannot be checked",
         group.name
     );
     Reason::new(ReasonCode::NoTemplate, message)
-        .with_remedy(format!("Give it the {annotations} capacity annotations."))
+        .with_remedy(format!(
+            "Give it the annotations {CAPACITY_PREFIX}/{one} and {CAPACITY_PREFIX}/{other}."
+        ))
         .with_name("group", &group.id)
+}
+
+pub fn unmeasured(group: &Group, resource: &str) -> Reason {
+    let name = &group.name;
+    let message = format!(
+        "a node of unknown size is on its way in {name}, so the {resource} limit cannot be checked"
+    );
+    let remedy = format!(
+        "It ends when that node joins. To avoid the wait, give {name} the annotations \
+         {CAPACITY_PREFIX}/cpu and {CAPACITY_PREFIX}/memory."
+    );
+    Reason::new(ReasonCode::ResourceLimit, message)
+        .with_remedy(remedy)
+        .with_name("resource", resource)
 }

@@ -3,6 +3,7 @@
 
 mod amounts;
 mod budgets;
+mod devices;
 mod drain;
 mod findings;
 mod fleet;
@@ -15,6 +16,7 @@ mod rollout;
 
 pub use amounts::{Amounts, gpu_count, node_size};
 pub use budgets::Budgets;
+pub use devices::{gpu_shares, has_accelerator};
 pub use drain::{Fate, fate, is_expendable, machine_veto, node_veto, pods_to_evict};
 pub use findings::{Finding, findings};
 pub use fleet::{Fleet, Seat};

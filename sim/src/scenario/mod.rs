@@ -4,6 +4,7 @@ mod admit;
 mod blame;
 mod dump;
 mod field;
+mod platform;
 mod shapes;
 mod step;
 mod timeline;
@@ -100,9 +101,10 @@ impl Scenario {
             },
             BTreeMap::new(),
         );
+        let models = shapes::Models::new(view);
         for group in view.groups() {
             if shapes
-                .insert(group.name().to_owned(), shapes::infer(view, group))
+                .insert(group.name().to_owned(), shapes::infer(view, group, &models))
                 .is_some()
             {
                 let (kind, name) = (text(&group["kind"]), group.name());

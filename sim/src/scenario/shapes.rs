@@ -1,9 +1,10 @@
 //! Works out from manifests what a group's new machines would be.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
+use super::platform::{self, DISK, OS, TYPE};
 use crate::{
     Object, Shape, View,
     manifest::CAPACITY,
@@ -14,51 +15,173 @@ use crate::{
 const BOOT: Duration = Duration::from_secs(180);
 const SHUTDOWN: Duration = Duration::from_secs(30);
 
-/// A member's Node tells most, then the annotations, then the infrastructure template.
+/// The newest node of each group that has one from its present template, with what that group states.
+pub struct Models<'a>(BTreeMap<&'a str, (&'a Object, Shape)>);
+
+impl<'a> Models<'a> {
+    pub fn new(view: View<'a>) -> Self {
+        let mut models = BTreeMap::new();
+        let rank = |node: &'a Object| (node.is_ready(), node.created());
+        for machine in view.all_machines() {
+            if let (Some(group), Some(node)) = (view.group_of(machine), view.node_of(machine))
+                && !is_outdated(view, machine, group)
+            {
+                let model = models.entry(group.name());
+                let (best, _) = model.or_insert_with(|| (node, stated(view, group)));
+                if rank(node) >= rank(best) {
+                    *best = node;
+                }
+            }
+        }
+        Self(models)
+    }
+
+    /// The node of a group with the same instance type, or else with the same stated size.
+    fn twin(&self, shape: &Shape) -> Option<&(&'a Object, Shape)> {
+        let size = |shape: &Shape| ["cpu", "memory"].map(|name| shape.amount(name));
+        self.0.values().find(|(node, other)| {
+            let kind =
+                (node.labels()[TYPE].as_str()).or(other.labels.get(TYPE).map(String::as_str));
+            other.labels.get(OS) == shape.labels.get(OS)
+                && match (kind, shape.labels.get(TYPE)) {
+                    (Some(theirs), Some(own)) => theirs.eq_ignore_ascii_case(own),
+                    _ => size(shape) == size(other) && !size(shape).contains(&0),
+                }
+        })
+    }
+}
+
+fn is_outdated(view: View<'_>, machine: &Object, group: &Object) -> bool {
+    let wanted = &group["spec"]["template"]["spec"];
+    let [old, new] =
+        [&machine["spec"], wanted].map(|x| platform::identity(&x["providerSpec"]["value"]));
+    let template = |spec: &Value| {
+        spec["infrastructureRef"]["name"]
+            .as_str()
+            .map(str::to_owned)
+    };
+    let built_from = view
+        .set_of(machine)
+        .and_then(|set| template(&set["spec"]["template"]["spec"]));
+    old.iter()
+        .any(|(key, value)| new.get(key).is_some_and(|x| x != value))
+        || built_from.is_some_and(|name| template(wanted).is_some_and(|x| x != name))
+}
+
+/// A member's Node tells most, then what the group states, then the nodes of other groups.
 /// CPU and memory are left out if nothing tells.
-pub fn infer(view: View<'_>, group: &Object) -> Shape {
+pub fn infer(view: View<'_>, group: &Object, models: &Models<'_>) -> Shape {
+    let mut shape = stated(view, group);
+    let is_sized = shape.amount("cpu") > 0 && shape.amount("memory") > 0;
+    let any_member = || {
+        let members = view.members(group.name()).into_iter();
+        members
+            .filter(|_| !is_sized)
+            .find_map(|machine| view.node_of(machine))
+    };
+    if let Some(node) = models.0.get(group.name()).map(|x| x.0).or_else(any_member) {
+        take_resources(&mut shape, node, |_| true);
+        shape.labels.extend(labels(node.labels()));
+        return shape;
+    }
+    let live: Vec<&Object> = models.0.values().map(|(node, _)| *node).collect();
+    if let Some((node, other)) = models.twin(&shape) {
+        let own = shape.clone();
+        let is_same_type = own.labels.contains_key(TYPE);
+        take_resources(&mut shape, node, |name| match name {
+            "cpu" | "memory" => true,
+            "pods" | DISK => own.amount(name) == other.amount(name),
+            _ => is_same_type && own.amount(name) == other.amount(name),
+        });
+        let arch = labels(node.labels()).find(|(key, _)| key == "kubernetes.io/arch");
+        if let Some((key, value)) = arch.filter(|_| is_same_type) {
+            shape.labels.entry(key).or_insert(value);
+        }
+    }
+    let disk = |node: &&Object| resources::quantity(&node["status"]["capacity"][DISK]);
+    let smallest = live
+        .iter()
+        .copied()
+        .filter(|x| disk(x).is_some())
+        .min_by_key(disk);
+    if let Some(node) = smallest.filter(|_| shape.amount(DISK) == 0) {
+        take_resources(&mut shape, node, |name| name == DISK);
+    }
+    platform::complete(&mut shape.labels, &live, &Vec::from_iter(view.nodes()));
+    shape
+}
+
+fn labels(map: &Value) -> impl Iterator<Item = (String, String)> {
+    entries(map).map(|(key, value)| (key.clone(), text(value).into()))
+}
+
+fn take_resources(shape: &mut Shape, node: &Object, is_taken: impl Fn(&str) -> bool) {
+    let allocatable = resources::amounts(&node["status"]["allocatable"]);
+    for (name, whole) in resources::amounts(&node["status"]["capacity"]) {
+        if is_taken(&name) {
+            let free = allocatable.get(&name).unwrap_or(&whole);
+            shape.reserved.insert(name.clone(), whole - free);
+            shape.capacity.insert(name, whole);
+        }
+    }
+}
+
+/// The annotations tell most, then the infrastructure template, then the provider's settings.
+fn stated(view: View<'_>, group: &Object) -> Shape {
     let mut shape = Shape {
         boot: BOOT,
         shutdown: SHUTDOWN,
         ..Shape::default()
     };
     shape.capacity.retain(|name, _| name == "pods");
-    let machine = &group["spec"]["template"]["spec"];
-    let reference = &machine["infrastructureRef"];
-    let template_kinds = view
-        .objects
-        .kinds()
-        .filter(|kind| reference["kind"] == *kind.name);
-    for template in template_kinds.filter_map(|kind| {
-        view.objects
-            .get(kind, group.namespace(), text(&reference["name"]))
-    }) {
-        shape
-            .capacity
-            .extend(resources::amounts(&template["status"]["capacity"]));
-    }
+    let template = &group["spec"]["template"];
+    let (machine, reference) = (&template["spec"], &template["spec"]["infrastructureRef"]);
+    let kinds = view.objects.kinds();
+    let infrastructure = kinds
+        .filter(|kind| reference["kind"] == *kind.name)
+        .find_map(|kind| {
+            view.objects
+                .get(kind, group.namespace(), text(&reference["name"]))
+        });
     shape.taints = items(&machine["taints"]).to_vec();
-    shape.labels.extend(
-        entries(&machine["metadata"]["labels"])
-            .map(|(key, value)| (key.clone(), text(value).into())),
-    );
-    read_annotations(group, &mut shape);
-    let nodes = view
-        .members(group.name())
-        .into_iter()
-        .filter_map(|machine| view.node_of(machine));
-    if let Some(node) = nodes.max_by_key(|node| (node.is_ready(), node.created())) {
-        let allocatable = resources::amounts(&node["status"]["allocatable"]);
+    let settings = infrastructure.map_or(&machine["providerSpec"]["value"], |x| {
+        &x["spec"]["template"]["spec"]
+    });
+    platform::apply(group, settings, &mut shape);
+    let disk = shape.amount(DISK);
+    if let Some(status) = infrastructure.map(|template| &template["status"]) {
         shape
             .capacity
-            .extend(resources::amounts(&node["status"]["capacity"]));
-        let reserve = |(name, free): (String, i128)| (name.clone(), shape.amount(&name) - free);
-        shape.reserved = allocatable.into_iter().map(reserve).collect();
+            .extend(resources::amounts(&status["capacity"]));
+        for (key, field) in [
+            (OS, "operatingSystem"),
+            ("kubernetes.io/arch", "architecture"),
+        ] {
+            let value = status["nodeInfo"][field].as_str();
+            shape.labels.extend(value.map(|x| (key.into(), x.into())));
+        }
+    }
+    if view.flavor.is_cluster_api() {
+        let own = labels(&template["metadata"]["labels"]);
         shape
             .labels
-            .extend(entries(node.labels()).map(|(key, value)| (key.clone(), text(value).into())));
+            .extend(own.filter(|(key, _)| reaches_node(key)));
+    }
+    shape.labels.extend(labels(&machine["metadata"]["labels"]));
+    read_annotations(group, &mut shape);
+    // The kubelet keeps a tenth of a disk free, which an annotation has allowed for.
+    if disk > 0 && disk == shape.amount(DISK) {
+        shape.reserved.insert(DISK.into(), disk / 10);
     }
     shape
+}
+
+/// Whether Cluster API copies a Machine's label to its Node.
+fn reaches_node(key: &str) -> bool {
+    let domain = format!(".{}", key.split('/').next().unwrap_or_default());
+    domain == ".node-role.kubernetes.io"
+        || domain.ends_with(".node-restriction.kubernetes.io")
+        || domain.ends_with(".node.cluster.x-k8s.io")
 }
 
 fn read_annotations(group: &Object, shape: &mut Shape) {

@@ -37,6 +37,7 @@ pub(crate) const BUILT_IN: &[Kind] = &[
     Kind::of("events.k8s.io/v1", "Event"),
     Kind::of("storage.k8s.io/v1", "CSINode"),
     Kind::of("storage.k8s.io/v1", "CSIDriver"),
+    Kind::of("storage.k8s.io/v1", "CSIStorageCapacity"),
     Kind::of("storage.k8s.io/v1", "StorageClass"),
     Kind::of("storage.k8s.io/v1", "VolumeAttachment"),
 ];

@@ -141,7 +141,7 @@ impl<'a> Guard<'a> {
         Self {
             cluster,
             context,
-            ledger: Ledger::new(cluster, operations),
+            ledger: Ledger::new(cluster, operations).at(context.now),
             budgets: Budgets::new(cluster, operations),
             in_flight: operations.len(),
             removals: removals().count(),

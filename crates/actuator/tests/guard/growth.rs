@@ -242,3 +242,16 @@ fn only_an_operator_annotates_and_never_as_the_actuator() {
     scene.context.from_operator = true;
     assert_eq!(scene.judge(plan), [ACCEPTED, Invalid, Invalid, Invalid]);
 }
+
+#[test]
+fn a_replica_whose_size_a_restart_has_lost_stops_growth_under_a_core_limit() {
+    let mut scene = Scene::new(&[("a", 1, 1, 9), ("empty", 0, 0, 9)]);
+    scene.snapshot.groups[1].replicas = 1;
+    assert_eq!(scene.resize(&[("a", 1, 2)]), [ACCEPTED]);
+    let each = scene.snapshot.nodes[0].capacity["cpu"];
+    scene.limits().cpu_millis = Some(Range {
+        min: 0,
+        max: Some(4 * each),
+    });
+    assert_eq!(scene.resize(&[("a", 1, 2)]), [Ceiling]);
+}

@@ -22,6 +22,7 @@ struct GroupSpec {
     selector: LabelSelector,
     cluster_name: String,
     template: MachineTemplate,
+    failure_domains: Vec<String>,
     #[serde(rename = "providerIDList")]
     provider_ids: Vec<String>,
     #[serde(rename = "authoritativeAPI")]
@@ -79,6 +80,8 @@ pub struct GroupRecord {
     pub rolls_on_delete: bool,
     pub template: MachineTemplate,
     pub template_hash: u64,
+    /// Those over which a MachinePool spreads.
+    pub failure_domains: Vec<String>,
     pub instances: Vec<String>,
     /// `authoritativeAPI` of the spec and of the status.
     pub authority: [String; 2],
@@ -117,6 +120,7 @@ pub fn group(raw: Raw, api: &Api, kind: GroupKind) -> GroupRecord {
         rolls_on_delete: rolls_on_delete(&whole),
         template: spec.template,
         template_hash: template_hash(&whole),
+        failure_domains: spec.failure_domains,
         instances: spec.provider_ids.iter().map(|id| instance(id)).collect(),
         authority: [spec.authority, status.authority],
         unreadable,

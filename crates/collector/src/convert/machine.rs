@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::group::{Parent, cluster_name};
 use super::node::instance;
+use super::provider::{Provider, ProviderSpec};
 use crate::apis::{Api, GroupKind};
 use crate::decode::{Conditions, Meta, Object, Raw, key, salvage};
 
@@ -15,6 +16,7 @@ struct MachineSpec {
     #[serde(rename = "providerID")]
     provider_id: String,
     cluster_name: String,
+    provider_spec: ProviderSpec,
 }
 
 #[derive(Default, Deserialize)]
@@ -44,6 +46,7 @@ pub struct MachineRecord {
     pub labels: Labels,
     /// `status.authoritativeAPI`.
     pub authority: String,
+    pub provider: Provider,
     pub is_unreadable: bool,
 }
 
@@ -82,6 +85,7 @@ pub fn salvaged(object: &Value, api: &Api) -> MachineRecord {
     let spec = MachineSpec {
         provider_id: salvage(object, "/spec/providerID"),
         cluster_name: salvage(object, "/spec/clusterName"),
+        provider_spec: ProviderSpec::default(),
     };
     let node = salvage(object, "/status/nodeRef/name");
     MachineRecord {
@@ -106,6 +110,7 @@ fn record(metadata: Meta, spec: MachineSpec, node: String, api: &Api) -> Machine
             .or(pool),
         cluster: cluster_name(&metadata, spec.cluster_name, api),
         instance: instance(&spec.provider_id),
+        provider: spec.provider_spec.0,
         is_unreadable: false,
         machine: Machine {
             id: metadata.key(),

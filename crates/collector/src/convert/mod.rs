@@ -8,9 +8,11 @@ pub mod node;
 mod placement;
 pub mod pod;
 pub mod priorities;
+pub mod provider;
 mod requests;
-mod selectors;
+pub mod selectors;
 pub mod storage;
+pub mod storage_pool;
 pub mod template;
 
 use std::collections::BTreeMap;

@@ -134,6 +134,7 @@ pub fn node(
         claimed: metadata.annotation(keys::REMOVAL_ANNOTATION).is_some(),
         cordon_is_ours: metadata.annotation(keys::CORDON_ANNOTATION).is_some(),
         volume_limits: Default::default(),
+        storage: Default::default(),
         name: metadata.name,
         uid: metadata.uid,
         labels: metadata.labels,

@@ -34,6 +34,8 @@ pub struct PodSpec {
     tolerations: Vec<Toleration>,
     topology_spread_constraints: Vec<Spread>,
     priority: i32,
+    /// Read only in a DaemonSet. A pod has been given its priority.
+    priority_class_name: String,
     preemption_policy: String,
     scheduling_gates: Vec<Unread>,
     resource_claims: Vec<Unread>,
@@ -47,6 +49,8 @@ pub struct PodStatus {
     pub(super) conditions: Conditions,
     pub(super) container_statuses: Vec<ContainerStatus>,
     pub(super) init_container_statuses: Vec<ContainerStatus>,
+    pub(super) resources: Option<Requirements>,
+    pub(super) allocated_resources: Resources,
     phase: String,
     nominated_node_name: String,
 }
@@ -249,6 +253,7 @@ fn shape(metadata: Meta, spec: PodSpec, status: &PodStatus, owner: Owner) -> Sha
         node_selector: spec.node_selector,
         node_affinity: spec.affinity.node_affinity.required.map(Into::into),
         volume_affinity: Vec::new(),
+        storage: Default::default(),
         tolerations: spec
             .tolerations
             .into_iter()
@@ -289,17 +294,16 @@ pub struct DaemonSetSpec {
     template: Object<PodSpec>,
 }
 
-pub fn daemon_set(object: Object<DaemonSetSpec>) -> DaemonSet {
+/// The DaemonSet, and the name of its priority class.
+pub fn daemon_set(object: Object<DaemonSetSpec>) -> (DaemonSet, String) {
     let Object {
         mut metadata, spec, ..
     } = object.spec.template;
     metadata.namespace.clone_from(&object.metadata.namespace);
-    let host_network = spec.host_network;
+    let (host_network, class) = (spec.host_network, spec.priority_class_name.clone());
     let mut pod = shape(metadata, spec, &PodStatus::default(), Owner::DaemonSet);
     add_daemon_tolerations(&mut pod.tolerations, host_network);
     seal(&mut pod, "");
-    DaemonSet {
-        id: object.metadata.key(),
-        pod: Some(pod),
-    }
+    let (id, pod) = (object.metadata.key(), Some(pod));
+    (DaemonSet { id, pod }, class)
 }

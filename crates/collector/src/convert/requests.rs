@@ -62,21 +62,29 @@ impl Container {
             .iter()
             .chain(&status.init_container_statuses);
         let own = statuses.find(|own| own.name == self.name);
-        let Some((own, actual)) = own.and_then(|own| Some((own, own.resources.as_ref()?))) else {
-            return self.declared();
-        };
-        let infeasible = status
-            .conditions
-            .has_reason("PodResizePending", "Infeasible");
-        let mut held = if infeasible {
-            Resources::new()
-        } else {
-            self.declared()
-        };
-        raise(&mut held, &actual.requests);
-        raise(&mut held, &own.allocated_resources);
-        held
+        match own.and_then(|own| Some((own, own.resources.as_ref()?))) {
+            Some((own, actual)) => held(self.declared(), actual, &own.allocated_resources, status),
+            None => self.declared(),
+        }
     }
+}
+
+/// The largest of what is wanted, in force and allocated. A resize that cannot happen wants nothing.
+fn held(
+    mut wanted: Resources,
+    actual: &Requirements,
+    allocated: &Resources,
+    status: &PodStatus,
+) -> Resources {
+    if status
+        .conditions
+        .has_reason("PodResizePending", "Infeasible")
+    {
+        wanted.clear();
+    }
+    raise(&mut wanted, &actual.requests);
+    raise(&mut wanted, allocated);
+    wanted
 }
 
 pub fn effective(spec: &PodSpec, status: &PodStatus) -> BTreeMap<String, i64> {
@@ -105,8 +113,12 @@ pub fn effective(spec: &PodSpec, status: &PodStatus) -> BTreeMap<String, i64> {
             total.insert(name.clone(), *limit);
         }
     }
-    for (name, request) in spec.resources.requests.iter().filter(is_pod_level) {
-        total.insert(name.clone(), *request);
+    let wanted = &spec.resources.requests;
+    let resized = (status.resources.as_ref().filter(|_| !wanted.is_empty()))
+        .map(|actual| held(wanted.clone(), actual, &status.allocated_resources, status));
+    for (name, request) in wanted.iter().filter(is_pod_level) {
+        let resized = resized.as_ref().and_then(|held| held.get(name));
+        total.insert(name.clone(), *resized.unwrap_or(request));
     }
     add(&mut total, spec.overhead.clone());
     let mut total = amounts(total);

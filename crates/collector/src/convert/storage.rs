@@ -6,6 +6,7 @@ use plimsoll_proto::Labels;
 use plimsoll_proto::v1::{self, Attachment, NodeSelectorTerm, Operator};
 use serde::Deserialize;
 
+use super::Resources;
 use super::selectors::{NodeSelector, requirement};
 use crate::decode::{Object, Unread};
 
@@ -42,6 +43,13 @@ pub struct ClaimSpec {
     volume_name: String,
     storage_class_name: String,
     access_modes: Vec<String>,
+    resources: ClaimResources,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ClaimResources {
+    requests: Resources,
 }
 
 #[derive(Default, Deserialize)]
@@ -54,6 +62,7 @@ pub struct ClaimStatus {
 pub struct Claim {
     pub volume: String,
     pub class: String,
+    pub bytes: i64,
     pub is_bound: bool,
     pub is_lost: bool,
     pub is_deleting: bool,
@@ -86,6 +95,7 @@ pub fn claim(
     };
     Claim {
         is_bound,
+        bytes: (spec.resources.requests.get("storage")).map_or(0, |size| size.units()),
         volume: spec.volume_name,
         class: metadata
             .annotation("volume.beta.kubernetes.io/storage-class")

@@ -2,19 +2,28 @@
 
 use std::collections::BTreeMap;
 
-use plimsoll_proto::{Labels, v1::NodeTemplate, words::brief};
+use plimsoll_proto::keys::{
+    ARCH_LABEL, CAPACITY_PREFIX as CAPACITY, OS_LABEL, WORKER_LABEL, ZONE_LABEL,
+};
+use plimsoll_proto::v1::{ImpliedNode, NodeTemplate};
+use plimsoll_proto::{Labels, words::brief};
 use serde::Deserialize;
 
 use super::group::{GroupRecord, template_hash};
 use super::node::{Effect, Taint};
+use super::provider::{Provider, ProviderSpec};
 use super::{Resources, amounts};
 use crate::decode::{Object, Raw, Unread, api_group};
 use crate::feeds::Kind;
 use crate::quantity::Quantity;
 
-const CAPACITY: &str = "capacity.cluster-autoscaler.kubernetes.io";
-const ARCH_LABEL: &str = "kubernetes.io/arch";
-const OS_LABEL: &str = "kubernetes.io/os";
+const NVIDIA_GPU: &str = "nvidia.com/gpu";
+/// Where an infrastructure template, or a pool's infrastructure, has the settings of one machine.
+const MACHINE_SETTINGS: [&str; 3] = [
+    "/spec/template/spec",
+    "/spec/awsLaunchTemplate",
+    "/spec/template",
+];
 
 #[derive(Default, PartialEq, Deserialize)]
 #[serde(default)]
@@ -35,6 +44,15 @@ struct TemplateSpec {
     metadata: Labelled,
     taints: Vec<Taint>,
     infrastructure_ref: Option<InfrastructureRef>,
+    provider_spec: ProviderSpec,
+    failure_domain: String,
+    bootstrap: Bootstrap,
+}
+
+#[derive(Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Bootstrap {
+    config_ref: Option<InfrastructureRef>,
 }
 
 #[derive(Default, PartialEq, Deserialize)]
@@ -56,6 +74,20 @@ impl MachineTemplate {
             .unwrap_or(api_group(&reference.api_version));
         Some(((group.into(), reference.kind.clone()), &reference.name))
     }
+
+    pub fn provider(&self) -> &Provider {
+        &self.spec.provider_spec.0
+    }
+
+    /// The parts whose edit makes Cluster API build different machines: the names of the
+    /// infrastructure and bootstrap templates, and the failure domain.
+    pub fn recipe(&self) -> [Option<&str>; 3] {
+        let spec = &self.spec;
+        let [infrastructure, bootstrap] = [&spec.infrastructure_ref, &spec.bootstrap.config_ref]
+            .map(|reference| reference.as_ref().map(|x| x.name.as_str()));
+        let domain = Some(spec.failure_domain.as_str()).filter(|name| !name.is_empty());
+        [infrastructure, bootstrap, domain]
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -76,6 +108,7 @@ struct NodeInfo {
 pub struct Infrastructure {
     capacity: BTreeMap<String, i64>,
     labels: Labels,
+    provider: Provider,
     pub hash: u64,
 }
 
@@ -85,15 +118,60 @@ pub fn infrastructure(raw: Raw) -> Result<Infrastructure, String> {
         (ARCH_LABEL, status.node_info.architecture),
         (OS_LABEL, status.node_info.operating_system),
     ];
+    let whole = raw.value();
+    let settings = MACHINE_SETTINGS.iter().find_map(|x| whole.pointer(x));
     Ok(Infrastructure {
+        provider: settings.map(Provider::read).unwrap_or_default(),
         capacity: amounts(status.capacity),
         labels: labels
             .into_iter()
             .filter(|(_, value)| !value.is_empty())
             .map(|(key, value)| (key.into(), value))
             .collect(),
-        hash: template_hash(&raw.value()),
+        hash: template_hash(&whole),
     })
+}
+
+fn provider<'a>(group: &'a GroupRecord, infrastructure: &'a Infrastructure) -> &'a Provider {
+    match group.template.spec.infrastructure_ref {
+        Some(_) => &infrastructure.provider,
+        None => group.template.provider(),
+    }
+}
+
+/// `None` if nothing is implied.
+pub fn implied_node(group: &GroupRecord, infrastructure: &Infrastructure) -> Option<ImpliedNode> {
+    let (template, provider) = (&group.template, provider(group, infrastructure));
+    let mut node = ImpliedNode {
+        labels: provider.labels.clone(),
+        taints: Vec::new(),
+        disk_bytes: provider.disk_bytes,
+    };
+    let domain = match group.failure_domains.as_slice() {
+        [only] => only,
+        _ => &template.spec.failure_domain,
+    };
+    if !domain.is_empty() {
+        node.labels.insert(ZONE_LABEL.into(), domain.clone());
+    }
+    let is_labelled = |key: &str, value: &str| {
+        let mut all = [&template.metadata, &template.spec.metadata].into_iter();
+        all.any(|x| (x.labels.get(key)).is_some_and(|x| x.eq_ignore_ascii_case(value)))
+    };
+    if is_labelled("machine.openshift.io/cluster-api-machine-role", "worker") {
+        node.labels.insert(WORKER_LABEL.into(), String::new());
+    }
+    // OpenShift's Windows operator sets such machines up, and taints their nodes.
+    if is_labelled("machine.openshift.io/os-id", "Windows") {
+        node.labels.insert(OS_LABEL.into(), "windows".into());
+        let taint = Taint {
+            key: "os".into(),
+            value: "Windows".into(),
+            effect: Effect::NoSchedule,
+        };
+        node.taints.push(taint.into());
+    }
+    (node != ImpliedNode::default()).then_some(node)
 }
 
 /// What cannot be read is added to `faults`.
@@ -103,11 +181,16 @@ pub fn node_template(
     default_arch: &str,
     faults: &mut Vec<String>,
 ) -> NodeTemplate {
+    let stated = provider(group, &infrastructure);
+    let stated = [("cpu", stated.cpu_millis), ("memory", stated.memory_bytes)];
     let Infrastructure {
         mut capacity,
         mut labels,
         ..
     } = infrastructure;
+    for (resource, amount) in stated {
+        capacity.entry(resource.into()).or_insert(amount);
+    }
     capacity.insert("pods".into(), 110);
     if let Err(why) = annotated_capacity(group, &mut capacity) {
         // Half a size could hide what a new node costs against a limit.
@@ -189,13 +272,18 @@ fn annotated_capacity(
     group: &GroupRecord,
     capacity: &mut BTreeMap<String, i64>,
 ) -> Result<(), String> {
-    let is_openshift = group.api.dialect.openshift_capacity;
-    let gpu = if is_openshift {
-        Some("nvidia.com/gpu")
+    let counts_as_openshift_does = group
+        .metadata
+        .annotation("machine.openshift.io/GPU")
+        .is_some();
+    let gpu = if group.api.dialect.gpus_are_nvidias {
+        Some(NVIDIA_GPU)
     } else {
-        items(group, "gpu-type").next()
+        let named = items(group, "gpu-type").next();
+        named.or(counts_as_openshift_does.then_some(NVIDIA_GPU))
     };
-    // The resource, its annotation, and OpenShift's older annotation with its unit.
+    // The resource, its annotation, and OpenShift's annotation with its unit. Hosted control planes
+    // write the latter on Cluster API too.
     let rows = [
         (Some("cpu"), "cpu", Some(("vCPU", 1))),
         (Some("memory"), "memory", Some(("memoryMb", 1 << 20))),
@@ -205,9 +293,7 @@ fn annotated_capacity(
     ];
     for (resource, name, older) in rows {
         let Some(resource) = resource else { continue };
-        let older = older
-            .filter(|_| is_openshift)
-            .map(|(name, unit)| (format!("machine.openshift.io/{name}"), unit));
+        let older = older.map(|(name, unit)| (format!("machine.openshift.io/{name}"), unit));
         for (key, unit) in [(format!("{CAPACITY}/{name}"), 1)].into_iter().chain(older) {
             let Some(text) = group
                 .metadata

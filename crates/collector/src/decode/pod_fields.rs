@@ -145,6 +145,8 @@ const STATUS: Fields = &[
     (8, "containerStatuses", CONTAINER_STATUSES),
     (10, "initContainerStatuses", CONTAINER_STATUSES),
     (11, "nominatedNodeName", Text),
+    (19, "allocatedResources", RESOURCES),
+    (20, "resources", REQUIREMENTS),
 ];
 
 const CONDITION: Fields = &[(1, "type", Text), (2, "status", Text), (5, "reason", Text)];

@@ -1,10 +1,12 @@
 //! Joins API objects into the snapshot, with work in proportion to each change. It does no I/O.
 
+mod daemons;
 mod departures;
 mod fleet;
 mod index;
 mod pods;
 mod policy;
+mod pools;
 mod store;
 mod vacancies;
 mod volumes;
@@ -21,7 +23,9 @@ use crate::Settings;
 use crate::apis::Api;
 use crate::convert::autoscalers::{ClusterAutoscalerSpec, machine_autoscaler};
 use crate::convert::node::{NodeSpec, NodeStatus};
-use crate::convert::{budget, group, machine, node, pod, priorities, storage, template};
+use crate::convert::{
+    budget, group, machine, node, pod, priorities, storage, storage_pool, template,
+};
 use crate::decode::{Object, Raw, salvage};
 use crate::feeds::{ControllerKind, Feed, Kind, Source};
 use index::replace;
@@ -34,6 +38,7 @@ pub struct Model {
     settings: Settings,
     apis: Vec<Api>,
     pods: pods::Pods,
+    daemons: daemons::Daemons,
     fleet: fleet::Fleet,
     policy: policy::PolicySources,
     policy_dirty: bool,
@@ -56,6 +61,7 @@ impl Model {
             apis: Api::all(&settings),
             settings,
             pods: Default::default(),
+            daemons: Default::default(),
             fleet: fleet::Fleet::new(),
             policy: Default::default(),
             policy_dirty: true,
@@ -113,6 +119,26 @@ impl Model {
         }
         self.fleet.settle(&self.settings, &mut self.store);
         self.pods.settle(&mut self.store);
+        self.daemons.settle(&self.pods, &mut self.store);
+        self.settle_storage();
+    }
+
+    /// Stores again the nodes whose storage may have changed.
+    fn settle_storage(&mut self) {
+        let pools = &mut self.pods.volumes.pools;
+        let dirty = take(&mut pools.dirty);
+        if dirty.is_empty() {
+            return;
+        }
+        let has_changed = |node: &&Node| {
+            let mut named = dirty.iter();
+            named.any(|(key, values)| node.labels.get(key).is_some_and(|x| values.contains(x)))
+                && pools.own_room(node) != node.storage
+        };
+        let nodes = self.store.cluster().nodes().values();
+        for node in Vec::from_iter(nodes.filter(has_changed).cloned()) {
+            self.store_node(&node.name.clone(), Some(node));
+        }
     }
 
     fn forget(&mut self, source: &Source, key: &str) {
@@ -144,6 +170,11 @@ impl Model {
             Source::Claims => volumes.set_claim(key, read(raw, storage::claim)?),
             Source::Volumes => volumes.set_volume(key, read(raw, storage::volume)?),
             Source::StorageClasses => volumes.set_class(key, read(raw, storage::class)?),
+            Source::CsiDrivers => {
+                volumes.set_driver(key, read(raw, storage_pool::reports_capacity)?)
+            }
+            Source::StoragePools => volumes.set_pool(key, read(raw, storage_pool::pool)?),
+            Source::PriorityClasses => self.daemons.set_class(key, read(raw, |class| class)?),
             Source::CsiNodes => {
                 replace(
                     &mut self.volume_limits,
@@ -206,8 +237,8 @@ impl Model {
         let mut too_few = None;
         match (kind, raw) {
             (ControllerKind::DaemonSet, _) => self
-                .store
-                .set_daemon_set(key, raw.map(Raw::decode).transpose()?.map(pod::daemon_set)),
+                .daemons
+                .set(key, raw.map(Raw::decode).transpose()?.map(pod::daemon_set)),
             (ControllerKind::ReplicaSet | ControllerKind::ReplicationController, Some(raw)) => {
                 let replicas = raw
                     .decode::<Object<SmallSpec>>()?
@@ -240,6 +271,7 @@ impl Model {
             name,
             node.map(|node| Node {
                 volume_limits,
+                storage: self.pods.volumes.pools.own_room(&node),
                 ..node
             }),
         );
@@ -306,6 +338,9 @@ impl Model {
             Source::Claims => of(&volumes.claims),
             Source::Volumes => of(&volumes.volumes),
             Source::StorageClasses => of(&volumes.classes),
+            Source::CsiDrivers => of(&volumes.pools.drivers),
+            Source::StoragePools => of(&volumes.pools.all),
+            Source::PriorityClasses => of(&self.daemons.classes),
             Source::CsiNodes => of(&self.volume_limits),
             Source::Priorities => of(&self.policy.priorities),
             Source::Infrastructures => of(&self.policy.platforms),

@@ -71,8 +71,15 @@ impl Pods {
         };
     }
 
+    /// The priority of one of a controller's pods, if it has any.
+    pub fn priority_under(&self, controller: Controller, store: &Store) -> Option<i32> {
+        let range = (controller.clone(), 0)..=(controller, u64::MAX);
+        let (_, shape) = self.shapes_by_controller.range(range).next()?;
+        Some(store.cluster().shape(*shape)?.priority)
+    }
+
     pub fn settle(&mut self, store: &mut Store) {
-        let mut dirty = take(&mut self.volumes.dirty);
+        let mut dirty = self.volumes.take_dirty();
         if !self.dirty_shapes.is_empty() {
             // A controller seldom comes or goes while it has pods, so a scan is cheaper than an index.
             let shapes = take(&mut self.dirty_shapes);

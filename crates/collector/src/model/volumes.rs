@@ -1,12 +1,15 @@
 //! Where a pod's claims let it run, and which pods to look at again when storage changes.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::mem::take;
 
 use plimsoll_proto::Cluster;
 use plimsoll_proto::v1::{Attachment, Pod, Shape};
 
 use super::index::{Index, replace};
+use super::pools::Pools;
 use crate::convert::storage::{Claim, Class, Volume};
+use crate::convert::storage_pool::Pool;
 
 /// Starts what is said of a claim that waits for a volume made by hand.
 const HAND_MADE: &str = "a pre-provisioned volume for claim";
@@ -16,11 +19,14 @@ pub struct Volumes {
     pub claims: BTreeMap<String, Claim>,
     pub volumes: BTreeMap<String, Volume>,
     pub classes: BTreeMap<String, Class>,
+    pub pools: Pools,
     claims_by_pod: Index,
     pods_by_claim: Index,
     claims_by_volume: Index,
+    unbound_by_class: Index,
     /// The pods whose claims have changed.
-    pub dirty: BTreeSet<String>,
+    dirty: BTreeSet<String>,
+    dirty_classes: BTreeSet<String>,
 }
 
 impl Volumes {
@@ -30,9 +36,13 @@ impl Volumes {
         };
         if let Some(old) = old {
             self.claims_by_volume.remove(&old.volume, key);
+            self.unbound_by_class.remove(&old.class, key);
         }
         if let Some(new) = self.claims.get(key) {
             self.claims_by_volume.insert(&new.volume, key);
+            if !new.is_bound {
+                self.unbound_by_class.insert(&new.class, key);
+            }
         }
         self.dirty.extend(self.pods_by_claim.get(key).cloned());
     }
@@ -50,16 +60,28 @@ impl Volumes {
 
     pub fn set_class(&mut self, name: &str, class: Option<Class>) {
         if replace(&mut self.classes, name, class).is_some() {
-            let claims = self
-                .claims
-                .iter()
-                .filter(|(_, claim)| !claim.is_bound && claim.class == name);
-            self.dirty.extend(
-                claims
-                    .flat_map(|(key, _)| self.pods_by_claim.get(key))
-                    .cloned(),
-            );
+            self.dirty_classes.insert(name.into());
         }
+    }
+
+    pub fn set_pool(&mut self, key: &str, pool: Option<Pool>) {
+        self.dirty_classes.extend(self.pools.set(key, pool));
+    }
+
+    pub fn set_driver(&mut self, name: &str, reports_capacity: Option<bool>) {
+        if replace(&mut self.pools.drivers, name, reports_capacity).is_some() {
+            self.dirty_classes.extend(self.classes.keys().cloned());
+        }
+    }
+
+    /// The pods whose claims have changed since the last call.
+    pub fn take_dirty(&mut self) -> BTreeSet<String> {
+        for class in take(&mut self.dirty_classes) {
+            let claims = self.unbound_by_class.get(&class);
+            let pods = claims.flat_map(|claim| self.pods_by_claim.get(claim));
+            self.dirty.extend(pods.cloned());
+        }
+        take(&mut self.dirty)
     }
 
     /// Records the claims of a pod that has come, changed or gone.
@@ -87,6 +109,7 @@ impl Volumes {
     pub fn resolve(&self, pod: &mut Pod, shape: &mut Shape, cluster: &Cluster) {
         pod.attachments.clear();
         shape.volume_affinity.clear();
+        shape.storage.clear();
         shape.unplaceable.clear();
         if shape.unmodelled.starts_with(HAND_MADE) {
             shape.unmodelled.clear();
@@ -97,6 +120,29 @@ impl Volumes {
             }
         }
         shape.volume_affinity.dedup();
+    }
+
+    fn need_room(
+        &self,
+        claim: &Claim,
+        shape: &mut Shape,
+        cluster: &Cluster,
+    ) -> Result<(), &'static str> {
+        // A volume that is being made has its room.
+        if claim.chosen_node.is_some() || claim.bytes <= 0 {
+            return Ok(());
+        }
+        match self.pools.shared_room(&claim.class, claim.bytes, cluster) {
+            Some(nodes) if nodes.terms.is_empty() => {
+                return Err("is larger than the free storage of its class");
+            }
+            Some(nodes) => shape.volume_affinity.push(nodes),
+            None => {
+                let most = shape.storage.entry(claim.class.clone()).or_default();
+                *most = claim.bytes.max(*most);
+            }
+        }
+        Ok(())
     }
 
     fn resolve_claim(
@@ -125,6 +171,9 @@ impl Volumes {
             shape
                 .volume_affinity
                 .extend(class.topology.iter().chain(&claim.chosen_node).cloned());
+            if (class.driver.as_ref()).is_some_and(|x| self.pools.drivers.get(x) == Some(&true)) {
+                self.need_room(claim, shape, cluster)?;
+            }
             match &class.driver {
                 Some(driver) => pod.attachments.push(Attachment {
                     driver: driver.clone(),

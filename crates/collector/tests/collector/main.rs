@@ -6,6 +6,7 @@ mod machines;
 mod pods;
 mod policy;
 mod properties;
+mod providers;
 mod templates;
 mod volumes;
 

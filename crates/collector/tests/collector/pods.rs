@@ -288,3 +288,48 @@ fn a_budget_allows_nothing_while_behind_and_freezes_its_namespace_if_unreadable(
         cluster([budget.with("spec: {selector: {matchExpressions: [{key: a, operator: Like}]}}")]);
     assert_eq!(broken.problems()["PodDisruptionBudget/d/b"].namespace, "d");
 }
+
+#[test]
+fn a_pod_level_resize_holds_the_larger_size_unless_it_is_infeasible() {
+    let infeasible = "{type: PodResizePending, status: 'True', reason: Infeasible}";
+    for (wanted, allocated, condition, millis) in [
+        (1, 2, "", 2000),
+        (1, 3, "", 3000),
+        (5, 2, "", 5000),
+        (5, 2, infeasible, 2000),
+    ] {
+        let resizing = pod("p", &format!("nodeName: host, resources: {{requests: {{cpu: {wanted}}}}}"))
+            .with(&format!(
+                "status: {{resources: {{requests: {{cpu: 2}}}}, allocatedResources: {{cpu: {allocated}}}, conditions: [{condition}]}}"
+            ));
+        assert_eq!(shape_of(resizing).requests, map(&[("cpu", millis)]));
+    }
+}
+
+#[test]
+fn a_daemon_set_has_the_priority_of_its_class_or_else_of_its_pods() {
+    let set = |class: &str| {
+        object("apps/v1", "DaemonSet", "d/agent").with(&format!(
+            "spec: {{template: {{spec: {{priorityClassName: '{class}'}}}}}}"
+        ))
+    };
+    let class = |fields| object("scheduling.k8s.io/v1", "PriorityClass", "low").with(fields);
+    let running = pod("p", "nodeName: host, priority: -7").owned_by(&set("low"));
+    for (objects, priority) in [
+        (vec![set("low"), class("value: -20")], -20),
+        (vec![set(""), class("value: -20")], 0),
+        (vec![set(""), class("value: 5, globalDefault: true")], 5),
+        (vec![set("low"), running], -7),
+        (vec![set("low")], 2_000_000_000),
+    ] {
+        let cluster = cluster(objects);
+        assert_eq!(
+            cluster.daemon_sets()["d/agent"]
+                .pod
+                .as_ref()
+                .unwrap()
+                .priority,
+            priority
+        );
+    }
+}

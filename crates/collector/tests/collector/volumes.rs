@@ -138,3 +138,62 @@ fn a_node_has_its_drivers_attach_limits() {
         );
     }
 }
+
+/// Class `fast` of a driver that may report its capacity, and a pod that claims 10Gi of it.
+fn claiming_10_gib(reports: bool, more: impl IntoIterator<Item = Value>) -> Cluster {
+    let driver = object("storage.k8s.io/v1", "CSIDriver", "lvm")
+        .with(&format!("spec: {{storageCapacity: {reports}}}"));
+    let objects = [
+        user("p"),
+        claim().with("spec: {resources: {requests: {storage: 10Gi}}}"),
+        class().with("provisioner: lvm, allowedTopologies: []"),
+        driver,
+    ];
+    cluster(objects.into_iter().chain(more))
+}
+
+fn pool(name: &str, label: &str, room: &str) -> Value {
+    object(
+        "storage.k8s.io/v1",
+        "CSIStorageCapacity",
+        &format!("csi/{name}"),
+    )
+    .with(&format!(
+        "storageClassName: fast, nodeTopology: {{matchLabels: {{{label}}}}}, {room}"
+    ))
+}
+
+#[test]
+fn a_nodes_own_storage_is_told_with_the_node() {
+    for label in ["lvm.example/node: id-7", "lvm.example/box: host"] {
+        let host = node("host").with(&format!("metadata: {{labels: {{{label}}}}}"));
+        let pool = pool("x", label, "capacity: 30Gi, maximumVolumeSize: 4Gi");
+        for more in [[host.clone(), pool.clone()], [pool.clone(), host.clone()]] {
+            let cluster = claiming_10_gib(true, more);
+            assert_eq!(cluster.nodes()["host"].storage, map(&[("fast", 4 * GIB)]));
+            assert_eq!(shape(&cluster, "p").storage, map(&[("fast", 10 * GIB)]));
+        }
+        assert!(
+            shape(&claiming_10_gib(false, [host, pool]), "p")
+                .storage
+                .is_empty()
+        );
+    }
+}
+
+#[test]
+fn shared_storage_ties_the_pod_to_where_there_is_room() {
+    let full = pool("a", "zone: a", "capacity: 9Gi");
+    let cluster = claiming_10_gib(true, [full.clone(), pool("b", "zone: b", "capacity: 10Gi")]);
+    assert!(admits(&cluster, &[("zone", "b")]) && !admits(&cluster, &[("zone", "a")]));
+    assert!(shape(&cluster, "p").storage.is_empty());
+    assert!(admits(
+        &claiming_10_gib(true, [pool("all", "", "capacity: 1Ti")]),
+        &[]
+    ));
+    assert!(
+        shape(&claiming_10_gib(true, [full]), "p")
+            .unplaceable
+            .contains("free storage")
+    );
+}

@@ -16,7 +16,7 @@ use crate::memory::digest;
 use crate::pack::{Demand, Packer};
 use crate::place::{HostId, Presence};
 use crate::round::Round;
-use crate::scene::{Scene, is_reopening};
+use crate::scene::{Scene, is_reopening, standing};
 use crate::survey::{GroupView, Member, Survey, no_template};
 use candidate::{Candidate, timer_key};
 use select::{Selector, Standing};
@@ -112,8 +112,10 @@ fn destinations(scene: &Scene, candidates: &[Option<HostId>]) -> (Vec<HostId>, V
 /// Places the pods that have no node, or are losing it, before any node is counted as unneeded.
 fn reserve_room<'a>(round: &Round<'a>, scene: &mut Scene<'a>, existing: &[HostId]) {
     let is_waiting = |pod: &&Pod| {
-        matches!(pod.state(), PodState::Queued | PodState::Unschedulable)
-            && pod.gone_by_unix_ms.is_none()
+        matches!(
+            standing(round.cluster, pod),
+            PodState::Queued | PodState::Unschedulable
+        ) && pod.gone_by_unix_ms.is_none()
             && scene.needs_room(pod)
     };
     let waiting = round.cluster.unbound_pods().filter(is_waiting);

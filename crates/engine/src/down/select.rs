@@ -186,7 +186,9 @@ impl<'a> Selector<'_, 'a> {
             self.check_parallelism(walk, candidate)?;
         }
         if !self.cluster.budgets().is_empty() {
-            self.world.work.charge(candidate.pods.len() * 3 * MATCH);
+            let selectors = walk.budgets.effort(&candidate.pods);
+            let steps = (3 * candidate.pods.len() + 2 * selectors) * MATCH;
+            self.world.work.charge(steps);
             walk.budgets.check(&candidate.pods)?;
         }
         if let Some(host) = self.hosts[index].filter(|_| !is_wreck) {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use plimsoll_proto::Cluster;
 use plimsoll_proto::keys::ACCELERATOR_LABEL;
-use plimsoll_proto::rules::{gpu_count, is_expendable};
+use plimsoll_proto::rules::{gpu_shares, is_expendable};
 use plimsoll_proto::v1::{Group, Node, Owner, Reason, ReasonCode};
 use rustc_hash::FxHashMap;
 
@@ -100,7 +100,7 @@ impl<'a> Gauge<'a> {
 
 fn amounts(resources: &BTreeMap<String, i64>) -> [f64; 3] {
     let amount = |name: &str| resources.get(name).copied().unwrap_or(0);
-    [amount("cpu"), amount("memory"), gpu_count(resources)].map(|amount| amount.max(0) as f64)
+    [amount("cpu"), amount("memory"), gpu_shares(resources)].map(|amount| amount.max(0) as f64)
 }
 
 fn weigh(cluster: &Cluster, shape: u64) -> Weight {

@@ -27,6 +27,10 @@ impl World<'_> {
             Misfit::Taint => host.site.untolerated(shape).map(|x| untolerated(x, name)),
             Misfit::NodeSelector => Some(unselected(shape, node, name)),
             Misfit::VolumeZone => Some(volume_elsewhere(shape, node, name)),
+            Misfit::Storage => host
+                .site
+                .short_of_storage(shape)
+                .map(|x| storage_full(x, name)),
             Misfit::Resources => host.shortage(kind).map(|x| shortage(x, node, name)),
             Misfit::Port => host.taken_port(kind).map(|port| {
                 let message = format!(
@@ -78,6 +82,18 @@ fn shortage((resource, request, free): (&str, i64, i64), node: &Node, name: &str
         .with_name("resource", resource)
         .with_number(&format!("requested{unit}"), request)
         .with_number(&format!("available{unit}"), free)
+}
+
+fn storage_full((class, request, room): (&str, i64, i64), name: &str) -> Reason {
+    let [needs, has] = [request, room].map(|bytes| words::amount("memory", bytes));
+    let message = format!(
+        "the pod's claim needs {needs} of storage class {class}, and {name} has {has} free"
+    );
+    Reason::new(ReasonCode::VolumeConflict, message)
+        .with_remedy("Claim less, or add a group whose nodes have more storage of that class.")
+        .with_name("storage_class", class)
+        .with_number("requested_bytes", request)
+        .with_number("available_bytes", room)
 }
 
 fn untolerated(taint: &Taint, name: &str) -> Reason {

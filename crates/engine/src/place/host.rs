@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use plimsoll_proto::v1::{HostPort, Pod};
+use plimsoll_proto::v1::{HostPort, Pod, Shape};
 
 use super::kinds::{BASIC_NAMES, Basics, Kind, basics};
 use super::{KindId, Misfit, Site};
@@ -48,6 +48,10 @@ pub struct Host<'a> {
     pub allocatable: Basics,
     free: Used<Basics>,
     extras: BTreeMap<&'a str, Used<i64>>,
+    /// The DaemonSets' pods, each with whether a waiting pod outranks it.
+    daemons: Vec<(&'a Shape, bool)>,
+    /// What the outranked ones take.
+    yielding: Basics,
     ports: Vec<&'a HostPort>,
     /// The pods that use each volume, by driver and volume.
     volumes: BTreeMap<&'a str, BTreeMap<&'a str, i64>>,
@@ -65,15 +69,22 @@ impl<'a> Host<'a> {
             allocatable,
             free: [allocatable; 2],
             extras: BTreeMap::new(),
+            daemons: Vec::new(),
+            yielding: [0; 3],
             ports: Vec::new(),
             volumes: BTreeMap::new(),
         }
     }
 
-    /// The free room, with that of expendable pods if `preempting`.
+    /// The free room, with all that may be preempted if `preempting`.
     pub fn room(&self, preempting: bool) -> Basics {
         match self.presence {
-            Presence::Open => self.free[usize::from(preempting)].map(|free| free.max(0)),
+            Presence::Open if preempting => [0, 1, 2].map(|index| {
+                self.free[1][index]
+                    .saturating_add(self.yielding[index])
+                    .max(0)
+            }),
+            Presence::Open => self.free[0].map(|free| free.max(0)),
             _ => [0; 3],
         }
     }
@@ -97,6 +108,9 @@ impl<'a> Host<'a> {
     pub fn add(&mut self, kind: &Kind<'a>, resident: Resident<'a>) {
         self.residents.push(resident);
         self.ports.extend(&kind.shape.host_ports);
+        if kind.is_daemon {
+            self.daemons.push((kind.shape, kind.is_outranked));
+        }
         self.account(kind, resident, 1);
     }
 
@@ -114,6 +128,11 @@ impl<'a> Host<'a> {
                 self.ports.swap_remove(index);
             }
         }
+        if kind.is_daemon
+            && let Some(index) = (self.daemons.iter()).rposition(|x| std::ptr::eq(x.0, kind.shape))
+        {
+            self.daemons.swap_remove(index);
+        }
         self.account(kind, resident, -1);
     }
 
@@ -125,6 +144,11 @@ impl<'a> Host<'a> {
             for &(name, request) in &kind.extras {
                 let used = &mut self.extras.entry(name).or_default()[view];
                 *used = used.saturating_add(request * sign);
+            }
+        }
+        if kind.is_outranked {
+            for (sum, request) in self.yielding.iter_mut().zip(kind.basics) {
+                *sum = sum.saturating_add(request * sign);
             }
         }
         for attachment in resident.pod.iter().flat_map(|pod| &pod.attachments) {
@@ -152,17 +176,58 @@ impl<'a> Host<'a> {
     /// A resource of which there is too little: its name, the request, and what is free.
     pub fn shortage(&self, kind: &Kind<'a>) -> Option<(&'a str, i64, i64)> {
         let view = usize::from(kind.preempts);
-        for (index, name) in BASIC_NAMES.into_iter().enumerate() {
-            let free = self.free[view][index].max(0);
-            if kind.basics[index] > free {
-                return Some((name, kind.basics[index], free));
-            }
-        }
-        kind.extras.iter().find_map(|&(name, request)| {
-            let total = self.site.node.allocatable.get(name).copied().unwrap_or(0);
-            let free = total.saturating_sub(self.extras.get(name).map_or(0, |used| used[view]));
-            (request > free).then_some((name, request, free.max(0)))
+        let short = |name: &'a str, request: i64, free: i64| {
+            (request > free.max(0)
+                && request > free.saturating_add(self.preempted(kind, name, request)))
+            .then_some((name, request, free.max(0)))
+        };
+        let basic = |index: usize| {
+            short(
+                BASIC_NAMES[index],
+                kind.basics[index],
+                self.free[view][index],
+            )
+        };
+        (0..BASIC_NAMES.len()).find_map(basic).or_else(|| {
+            kind.extras.iter().find_map(|&(name, request)| {
+                let used = self.extras.get(name).map_or(0, |used| used[view]);
+                short(name, request, self.total(name).saturating_sub(used))
+            })
         })
+    }
+
+    fn total(&self, resource: &str) -> i64 {
+        self.site
+            .node
+            .allocatable
+            .get(resource)
+            .copied()
+            .unwrap_or(0)
+    }
+
+    /// What a pod may take from DaemonSets that it outranks. One with a negative priority is there
+    /// to yield. Others are wanted on every node, and yield only to a pod that never fits beside them.
+    fn preempted(&self, kind: &Kind, resource: &str, request: i64) -> i64 {
+        if !kind.preempts || self.yielding == [0; 3] {
+            return 0;
+        }
+        let taken_below = |priority: Option<i32>| {
+            let daemons = self.daemons.iter().filter(|(shape, is_outranked)| {
+                priority.is_none_or(|priority| *is_outranked && shape.priority < priority)
+            });
+            let takes = daemons.map(|(shape, _)| match resource {
+                "pods" => 1,
+                _ => shape.requests.get(resource).map_or(0, |x| (*x).max(0)),
+            });
+            takes.fold(0, i64::saturating_add)
+        };
+        let priority = kind.shape.priority;
+        let fits_beside = request <= self.total(resource).saturating_sub(taken_below(None));
+        taken_below(Some(if fits_beside {
+            priority.min(0)
+        } else {
+            priority
+        }))
     }
 
     pub fn taken_port(&self, kind: &Kind<'a>) -> Option<&'a HostPort> {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use plimsoll_proto::Cluster;
 use plimsoll_proto::rules::is_expendable;
-use plimsoll_proto::v1::Shape;
+use plimsoll_proto::v1::{Owner, Shape};
 use prost::Message;
 use rustc_hash::FxHashMap;
 
@@ -31,6 +31,10 @@ pub struct Kind<'a> {
     pub expendable: bool,
     /// Whether it may count on the room of expendable pods.
     pub preempts: bool,
+    /// Whether it is a DaemonSet's, and takes room that expendable pods do not give up.
+    pub is_daemon: bool,
+    /// Whether it is such a one, and some waiting pod could preempt it.
+    pub is_outranked: bool,
     /// Kinds of one class are admitted by the same sites. Set on first use.
     class: Option<usize>,
 }
@@ -49,10 +53,19 @@ impl<'a> Kinds<'a> {
             .values()
             .filter_map(|x| x.pod.as_ref());
         let mut all: Vec<Kind> = daemons.map(|shape| Kind::new(cluster, shape)).collect();
-        let mut by_shape = FxHashMap::default();
+        let mut by_shape: FxHashMap<u64, KindId> = FxHashMap::default();
         for shape in cluster.shapes() {
             by_shape.insert(shape.id, all.len());
             all.push(Kind::new(cluster, shape));
+        }
+        if all.iter().any(|kind| kind.is_daemon) {
+            let pods = cluster.unbound_pods();
+            let waiting = pods.filter_map(|pod| all.get(*by_shape.get(&pod.shape)?));
+            let preempting = waiting.filter(|kind| kind.preempts && !kind.is_daemon);
+            let highest = preempting.map(|kind| kind.shape.priority).max();
+            for kind in all.iter_mut().filter(|kind| kind.is_daemon) {
+                kind.is_outranked = Some(kind.shape.priority) < highest;
+            }
         }
         Self {
             all,
@@ -72,6 +85,7 @@ impl<'a> Kinds<'a> {
                 node_selector: shape.node_selector.clone(),
                 node_affinity: shape.node_affinity.clone(),
                 volume_affinity: shape.volume_affinity.clone(),
+                storage: shape.storage.clone(),
                 tolerations: shape.tolerations.clone(),
                 ..Shape::default()
             };
@@ -94,6 +108,9 @@ impl<'a> Kind<'a> {
                 .collect(),
             expendable,
             preempts: !expendable && !shape.never_preempts,
+            is_daemon: !expendable
+                && (shape.drain.as_ref()).is_some_and(|x| x.owner() == Owner::DaemonSet),
+            is_outranked: false,
             class: None,
         }
     }

@@ -17,7 +17,7 @@ mod world;
 pub use fits::{fits, never_placed};
 pub use host::{Presence, Resident};
 pub use kinds::{Basics, within};
-pub use site::{OWN_NAME, Site, is_hard};
+pub use site::{OWN_NAME, Site, is_hard, tolerates_taint};
 pub use world::{Mold, World};
 
 /// A host's place in its world.
@@ -34,6 +34,8 @@ pub enum Misfit {
     Taint,
     NodeSelector,
     VolumeZone,
+    /// The node's own disks have no room for a volume.
+    Storage,
     Resources,
     Port,
     VolumeLimit,

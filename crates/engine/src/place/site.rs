@@ -1,4 +1,4 @@
-//! The filters that look at a node's labels and taints, and at no other pod.
+//! The filters that look at a node's labels, taints and storage, and at no other pod.
 
 use plimsoll_proto::keys::REMOVAL_TAINT;
 use plimsoll_proto::v1::{Node, Shape, Taint, TaintEffect};
@@ -33,6 +33,10 @@ fn tolerates(shape: &Shape, key: &str, value: &str, effect: TaintEffect) -> bool
     })
 }
 
+pub fn tolerates_taint(shape: &Shape, taint: &Taint) -> bool {
+    tolerates(shape, &taint.key, &taint.value, taint.effect())
+}
+
 pub fn tolerates_removal(shape: &Shape) -> bool {
     tolerates(shape, REMOVAL_TAINT, "", TaintEffect::NoSchedule)
 }
@@ -59,6 +63,8 @@ impl<'a> Site<'a> {
             Err(Misfit::Taint)
         } else if !volumes.all(|selector| selector.matches(&node.name, &node.labels)) {
             Err(Misfit::VolumeZone)
+        } else if self.short_of_storage(shape).is_some() {
+            Err(Misfit::Storage)
         } else {
             Ok(())
         }
@@ -75,9 +81,15 @@ impl<'a> Site<'a> {
         self.node.taints.iter().find(|taint| {
             let is_lifted = (self.reopened && taint.key == REMOVAL_TAINT)
                 || (self.loses_cordon() && taint.key == CORDON_TAINT);
-            is_hard(taint)
-                && !is_lifted
-                && !tolerates(shape, &taint.key, &taint.value, taint.effect())
+            is_hard(taint) && !is_lifted && !tolerates_taint(shape, taint)
+        })
+    }
+
+    /// A storage class with too little room: its name, the request, and the room.
+    pub fn short_of_storage(self, shape: &Shape) -> Option<(&str, i64, i64)> {
+        shape.storage.iter().find_map(|(class, &bytes)| {
+            let room = self.node.storage.get(class).copied().unwrap_or(0);
+            (bytes > room).then_some((class.as_str(), bytes, room))
         })
     }
 

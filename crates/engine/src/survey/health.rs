@@ -68,7 +68,8 @@ pub fn of_cluster(round: &mut Round, groups: &[GroupView], ungrouped: &[&Node]) 
         ready += usize::from(member.state == MachineState::Ready);
         sick += usize::from(member.state == MachineState::Unready && !member.leaving);
     }
-    for node in ungrouped {
+    let real = || ungrouped.iter().filter(|node| !node.is_virtual());
+    for node in real() {
         let startup_time = startup_time_ms(cluster, None);
         let deadline = node.created_unix_ms.saturating_add(startup_time);
         if is_ready(cluster.health_policy(), node) {
@@ -79,7 +80,7 @@ pub fn of_cluster(round: &mut Round, groups: &[GroupView], ungrouped: &[&Node]) 
             sick += 1;
         }
     }
-    let total = cluster.nodes().len();
+    let total = cluster.nodes().len() - (ungrouped.len() - real().count());
     if ready == 0 && !cluster.scale_up_policy().from_empty_cluster {
         let message = "scaling is stopped, because no node is ready".to_owned();
         let reason = with_counts(ReasonCode::ClusterUnhealthy, message, sick, total);

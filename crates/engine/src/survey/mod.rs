@@ -1,8 +1,11 @@
 //! The state of each group: its members, what is on its way, and what a new node would be like.
 
+mod advice;
 mod declared;
+mod findings;
 mod health;
 mod sample;
+mod siblings;
 mod template;
 
 use plimsoll_proto::rules::{Account, Fleet, Ledger, MachineState, Seat, state_with_node};
@@ -10,7 +13,8 @@ use plimsoll_proto::rules::{provision_time_ms, startup_time_ms};
 use plimsoll_proto::v1::{Group, Machine, Node, Owner, Pod, Reason};
 use plimsoll_proto::{Cluster, words};
 
-pub use template::{Template, no_template};
+pub use advice::no_template;
+pub use template::Template;
 
 use crate::answer::count;
 use crate::round::Round;
@@ -83,13 +87,14 @@ impl Member<'_> {
 impl<'a> Survey<'a> {
     pub fn take(round: &mut Round<'a>) -> (Self, Ledger<'a>) {
         let (cluster, fleet) = (round.cluster, Fleet::new(round.cluster));
-        let ledger = Ledger::of_fleet(&fleet, round.operations);
+        let ledger = Ledger::of_fleet(&fleet, round.operations).at(round.now);
         let mut claimed = vec![false; fleet.nodes.len()];
         let hints = declared::Hints::new(cluster);
+        let demand = findings::Demand::new(cluster);
         let mut groups = Vec::with_capacity(cluster.groups().len());
         for group in cluster.groups().values() {
             let mut members = members(round, &fleet, &ledger, group, &mut claimed);
-            let template = template::learn(round, group, &mut members, &hints);
+            let template = template::learn(round, group, &mut members, &hints, &demand);
             health::watch(round, group, &members, template.as_ref());
             let (coming, overdue) = match ledger.account(&group.id) {
                 Some(account) => unbuilt(round, group, account, &members),

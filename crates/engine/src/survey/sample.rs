@@ -34,7 +34,11 @@ const PASSING_TAINTS: [&str; 15] = [
     "cloud.google.com/impending-node-termination",
     "NodeWithImpairedVolumes",
 ];
-const STATUS_TAINT_PREFIX: &str = "status-taint.cluster-autoscaler.kubernetes.io/";
+const PASSING_TAINT_PREFIXES: [&str; 3] = [
+    "status-taint.cluster-autoscaler.kubernetes.io/",
+    "aws-node-termination-handler/",
+    "medik8s.io/",
+];
 
 /// A node without its name or its passing state. This is the form that is remembered.
 #[derive(Clone, PartialEq, Message)]
@@ -49,18 +53,9 @@ pub struct Sample {
 
 impl Sample {
     pub fn of(cluster: &Cluster, real: &Node) -> Self {
-        let hostname = real.labels.get(HOSTNAME_LABEL);
-        let mut labels = real.labels.clone();
-        // Local volumes are pinned by labels that repeat the node's name.
-        for value in labels.values_mut() {
-            if *value == real.name || Some(&*value) == hostname {
-                *value = OWN_NAME.into();
-            }
-        }
-        labels.insert(HOSTNAME_LABEL.into(), OWN_NAME.into());
         let node = Node {
             created_unix_ms: real.created_unix_ms,
-            labels,
+            labels: nameless_labels(real),
             taints: lasting(cluster.health_policy(), &real.taints)
                 .cloned()
                 .collect(),
@@ -79,6 +74,19 @@ impl Sample {
         add_own_pods(&mut reserved, cluster, real, Owner::Mirror);
         Self { node, reserved }
     }
+}
+
+/// Local volumes are pinned by labels that repeat the node's name.
+pub fn nameless_labels(node: &Node) -> Labels {
+    let hostname = node.labels.get(HOSTNAME_LABEL);
+    let mut labels = node.labels.clone();
+    for value in labels.values_mut() {
+        if *value == node.name || Some(&*value) == hostname {
+            *value = OWN_NAME.into();
+        }
+    }
+    labels.insert(HOSTNAME_LABEL.into(), OWN_NAME.into());
+    labels
 }
 
 /// The DaemonSets that select a node, each with its place among all of them.
@@ -114,7 +122,7 @@ pub fn lasting<'t>(policy: &HealthPolicy, taints: &'t [Taint]) -> impl Iterator<
         let key = taint.key.as_str();
         is_hard(taint)
             && !PASSING_TAINTS.contains(&key)
-            && !key.starts_with(STATUS_TAINT_PREFIX)
+            && !PASSING_TAINT_PREFIXES.iter().any(|x| key.starts_with(x))
             && !is_startup_taint(policy, key)
             && !policy.status_taints.contains(&taint.key)
     })
@@ -127,7 +135,11 @@ pub fn devices(resources: &Resources) -> impl Iterator<Item = (&String, &i64)> {
 }
 
 pub fn lacks_device(node: &Node, expected: &Resources) -> bool {
-    devices(expected).any(|(name, _)| node.allocatable.get(name).is_none_or(|have| *have <= 0))
+    devices(expected).any(|(name, _)| !offers(node, name))
+}
+
+pub fn offers(node: &Node, resource: &str) -> bool {
+    node.allocatable.get(resource).is_some_and(|have| *have > 0)
 }
 
 /// Gives a node the devices that it lacks.

@@ -1,16 +1,19 @@
 //! What a group's next node will be like, and which of its nodes are not like that yet.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use plimsoll_proto::Cluster;
-use plimsoll_proto::rules::MachineState;
-use plimsoll_proto::v1::{Group, Node, NodeTemplate, Reason, ReasonCode};
+use plimsoll_proto::rules::{MachineState, provision_time_ms, startup_time_ms};
+use plimsoll_proto::v1::{Group, Node, NodeTemplate, Taint};
 use prost::Message;
 
-use super::declared::{self, Hints};
-use super::sample::{self, Resources, Sample, add_devices, add_labels, lacks_device, lasting};
-use super::{Member, runs_workload};
-use crate::place::OWN_NAME;
+use super::declared::Hints;
+use super::findings::{Demand, Witness};
+use super::sample::{self, Resources, Sample, add_devices, lacks_device, lasting};
+use super::{Member, belongs_to_node, runs_workload};
+use crate::memory::Findings;
+use crate::place::{OWN_NAME, tolerates_taint};
 use crate::round::Round;
 
 pub struct Template {
@@ -21,62 +24,82 @@ pub struct Template {
     pub reserved: Resources,
     /// What is left for workload.
     pub free: Resources,
-}
-
-pub fn no_template(group: &Group) -> Reason {
-    let message = format!("{} has no node and declares no size", group.name);
-    Reason::new(ReasonCode::NoTemplate, message)
-        .with_remedy("Give it the cpu and memory capacity annotations, or one replica.")
-        .with_name("group", &group.id)
+    /// What to compare with other groups in its stead, if it is a guess and the group has a twin.
+    pub likeness: Option<Box<Template>>,
+    /// Whether no node of the group has been seen to finish starting.
+    pub(super) is_guess: bool,
+    /// Devices that the group declares, and that its nodes turned out to lack.
+    pub(super) refuted_devices: Vec<String>,
 }
 
 /// Works out the template, remembers it, and notes which members are still on their way.
-pub fn learn(
+pub fn learn<'a>(
     round: &mut Round,
-    group: &Group,
+    group: &'a Group,
     members: &mut [Member],
-    hints: &Hints,
+    hints: &Hints<'a>,
+    demand: &Demand,
 ) -> Option<Template> {
-    let (cluster, nothing) = (round.cluster, NodeTemplate::default());
+    let (cluster, now) = (round.cluster, round.now);
     let record = round.memory.group(group);
-    let judge = Judge {
-        cluster,
-        declared: group.template.as_ref().unwrap_or(&nothing),
-        edited_at: record.edited_at,
-        now: round.now,
-    };
     let remembered = Sample::decode(record.sample.as_slice()).ok();
     let remembered = remembered.filter(|_| !record.sample.is_empty());
+    let last = remembered.as_ref().map(|sample| &sample.node);
+    let mut judge = Judge::new(cluster, group, record.edited_at, now);
+
+    let current = members.iter().filter(|member| judge.is_current(member));
+    let witnesses: Vec<Witness> = current.filter_map(Witness::of).collect();
+    let model = || {
+        let twin = || hints.siblings().twin(group).filter(|x| x.has_same_labels);
+        last.or_else(|| Some(twin()?.node))
+    };
+    let mut findings = Findings::recall(record, now);
+    let capacity = &mut judge.declared.capacity;
+    let refuted_devices = findings.correct_devices(capacity, &witnesses, model, demand);
+    let storage = findings.fresh_storage(&witnesses, demand);
+    if group.bounds.is_some() {
+        findings.store(record);
+    }
+
     let sample_of = |member: &Member, node: &Node| {
         let mut sample = Sample::of(cluster, node);
+        let taints = &mut sample.node.taints;
+        taints.retain(|taint| judge.is_the_groups(taint, node, last));
         if !judge.is_current(member) {
-            declared::apply_edit(cluster, &mut sample.node, judge.declared, record);
+            hints.apply_edit(&mut sample.node, group, &judge.declared, record);
         }
         sample
     };
-
     let settled = judge.best(members, |member, node| judge.is_settled(member, node));
     // A node that has just come and gone says more about the next one than an older node does.
-    let settled = settled.filter(|(_, node)| {
-        let newer = remembered.as_ref().map(|sample| &sample.node);
-        !newer.is_some_and(|x| x.created_unix_ms > node.created_unix_ms && judge.is_recent(x))
+    let settled = settled.filter(|(member, node)| {
+        !last.is_some_and(|x| {
+            x.created_unix_ms > node.created_unix_ms
+                && (judge.is_recent(x) || !judge.is_current(member))
+        })
     });
-    let mut is_news = settled.is_some_and(|(member, _)| judge.is_current(member));
     let has_settled = settled.is_some();
     let known = settled.map(|(member, node)| sample_of(member, node));
-    let mut sample = known.or(remembered).or_else(|| {
+    let is_news = settled.is_some_and(|(member, _)| judge.is_current(member));
+    let mut news = known
+        .as_ref()
+        .filter(|_| is_news)
+        .map(Sample::encode_to_vec);
+    let mut is_guess = known.is_none() && remembered.is_none();
+    let (mut sample, presumed, mut likeness) = if is_guess {
         let any = judge.best(members, |_, node| node.allocatable.contains_key("cpu"));
         let any = any.map(|(member, node)| sample_of(member, node));
-        let mut guess = declared::sample(cluster, judge.declared, any.as_ref()).or(any)?;
-        add_labels(&mut guess.node.labels, &judge.declared.labels);
-        hints.complete(&mut guess.node.labels, judge.declared);
-        Some(guess)
-    })?;
+        let guess = hints.guess(group, &judge.declared, any)?;
+        (guess.sample, guess.presumed, guess.likeness)
+    } else {
+        (known.or(remembered)?, BTreeSet::new(), None)
+    };
     // One node with a broken driver must not stop the group from growing.
     add_devices(&mut sample.node, &judge.declared.capacity);
+    sample.node.storage.clone_from(&storage);
 
     for member in members.iter_mut() {
-        member.expected = judge.expected(member, &sample.node);
+        member.expected = judge.expected(member, &sample.node, &presumed);
     }
     // A node that has all that was expected of it need not wait for workload to be believed.
     // Otherwise a pod that is too large for it would buy one such node after another.
@@ -89,12 +112,19 @@ pub fn learn(
             && !runs_workload(cluster, node)
     };
     if let Some((_, node)) = judge.best(members, has_arrived) {
-        (sample, is_news) = (Sample::of(cluster, node), true);
+        (sample, is_guess, likeness) = (Sample::of(cluster, node), false, None);
+        news = Some(sample.encode_to_vec());
+        sample.node.storage = storage;
     }
-    if is_news && group.bounds.is_some() {
-        record.sample = sample.encode_to_vec();
+    if let Some(news) = news.filter(|_| group.bounds.is_some()) {
+        record.sample = news;
     }
-    Some(Template::new(cluster, sample))
+    Some(Template {
+        likeness: likeness.map(|sample| Box::new(Template::new(cluster, sample))),
+        is_guess,
+        refuted_devices,
+        ..Template::new(cluster, sample)
+    })
 }
 
 impl Template {
@@ -121,20 +151,61 @@ impl Template {
             daemons,
             reserved,
             free,
+            likeness: None,
+            is_guess: false,
+            refuted_devices: Vec::new(),
         }
     }
 }
 
 struct Judge<'a> {
     cluster: &'a Cluster,
-    declared: &'a NodeTemplate,
+    /// What the group declares, as far as it is believed.
+    declared: NodeTemplate,
     edited_at: Option<i64>,
+    /// Nodes that were created after this may only just have settled.
+    fresh_after: i64,
     now: i64,
 }
 
-impl Judge<'_> {
+impl<'a> Judge<'a> {
+    fn new(cluster: &'a Cluster, group: &Group, edited_at: Option<i64>, now: i64) -> Self {
+        let mut declared = group.template.clone().unwrap_or_default();
+        for taint in group.implied.iter().flat_map(|implied| &implied.taints) {
+            if declared.taints.iter().all(|own| own.key != taint.key) {
+                declared.taints.push(taint.clone());
+            }
+        }
+        let fresh_after = now
+            .saturating_sub(startup_time_ms(cluster, Some(group)))
+            .saturating_sub(provision_time_ms(cluster, Some(group)));
+        Self {
+            cluster,
+            declared,
+            edited_at,
+            fresh_after,
+            now,
+        }
+    }
+
     fn is_current(&self, member: &Member) -> bool {
-        Some(member.machine.created_unix_ms) >= self.edited_at
+        !member.machine.outdated && Some(member.machine.created_unix_ms) >= self.edited_at
+    }
+
+    /// Whether a node's taint is declared, or may have been there from its start. `last` is the
+    /// remembered sample.
+    fn is_the_groups(&self, taint: &Taint, node: &Node, last: Option<&Node>) -> bool {
+        let is_among = |taints: &[Taint]| taints.iter().any(|known| known.key == taint.key);
+        if is_among(&self.declared.taints) || last.is_some_and(|last| is_among(&last.taints)) {
+            return true;
+        }
+        let is_first_look = last
+            .is_none_or(|last| node.created_unix_ms > last.created_unix_ms.max(self.fresh_after));
+        // A pod that does not tolerate the taint was there before it.
+        let pods = self.cluster.pods_on(&node.name);
+        let workload = pods.filter(|pod| !belongs_to_node(self.cluster, pod));
+        let mut shapes = workload.filter_map(|pod| self.cluster.shape(pod.shape));
+        is_first_look && shapes.all(|shape| tolerates_taint(shape, taint))
     }
 
     fn is_recent(&self, node: &Node) -> bool {
@@ -184,7 +255,12 @@ impl Judge<'_> {
     }
 
     /// What a member's node will be like, if it is still on its way to being like `template`.
-    fn expected(&self, member: &Member, template: &Node) -> Option<Node> {
+    fn expected(
+        &self,
+        member: &Member,
+        template: &Node,
+        presumed: &BTreeSet<String>,
+    ) -> Option<Node> {
         let node = member.node.filter(|_| member.young && !member.leaving)?;
         let is_idle = || !runs_workload(self.cluster, node);
         let on_its_way = match member.state {
@@ -195,7 +271,8 @@ impl Judge<'_> {
             MachineState::Ready if self.is_current(member) => {
                 self.lacks_declared(member, node)
                     || lacks_device(node, &template.allocatable)
-                    || self.looks_unfinished(node, template) && is_idle()
+                    || lacks_storage(node, template)
+                    || self.looks_unfinished(node, template, presumed) && is_idle()
             }
             _ => false,
         };
@@ -216,6 +293,9 @@ impl Judge<'_> {
                     .entry(driver.clone())
                     .or_insert(*limit);
             }
+            for (class, room) in &template.storage {
+                expected.storage.entry(class.clone()).or_insert(*room);
+            }
             expected.taints.clone_from(&template.taints);
             expected.cordoned &=
                 member.state == MachineState::Ready && !node.cordon_goes_with_taint();
@@ -224,8 +304,10 @@ impl Judge<'_> {
     }
 
     /// Whether the node has a taint that the template lacks, or lacks one of its labels.
-    fn looks_unfinished(&self, node: &Node, template: &Node) -> bool {
-        let awaited = |key: &&String| !self.declared.default_labels.contains_key(*key);
+    fn looks_unfinished(&self, node: &Node, template: &Node, presumed: &BTreeSet<String>) -> bool {
+        let awaited = |key: &&String| {
+            !self.declared.default_labels.contains_key(*key) && !presumed.contains(*key)
+        };
         let mut keys = template.labels.keys().filter(awaited);
         let mut taints = lasting(self.cluster.health_policy(), &node.taints);
         let is_initializing = |key: &str| key.ends_with("/uninitialized");
@@ -233,4 +315,10 @@ impl Judge<'_> {
             || taints.any(|taint| !template.taints.contains(taint))
             || node.taints.iter().any(|taint| is_initializing(&taint.key))
     }
+}
+
+/// Whether a storage driver has yet to report on the node.
+fn lacks_storage(node: &Node, template: &Node) -> bool {
+    let mut classes = template.storage.iter();
+    classes.any(|(class, room)| *room > 0 && !node.storage.contains_key(class))
 }

@@ -23,11 +23,18 @@ pub fn family(policy: &ScaleUpPolicy, view: &GroupView) -> u64 {
         .template
         .iter()
         .filter(|_| policy.balance_similar_groups);
-    let labels = template.flat_map(|template| &template.node.labels);
-    let compared = labels.filter(|(key, _)| is_compared(key));
-    compared.fold(0, |sum, (key, value)| {
+    let labels = template.flat_map(|template| &compared(policy, template).node.labels);
+    let shared = labels.filter(|(key, _)| is_compared(key));
+    shared.fold(0, |sum, (key, value)| {
         digest(format!("{sum} {key}={value}"))
     })
+}
+
+/// A guess lacks much that live nodes have, so its twin stands in. Labels that are named as the
+/// measure are not borrowed.
+fn compared<'t>(policy: &ScaleUpPolicy, template: &'t Template) -> &'t Template {
+    let likeness = template.likeness.as_deref();
+    (likeness.filter(|_| policy.balancing_labels.is_empty())).unwrap_or(template)
 }
 
 /// The other groups that are similar to one.
@@ -56,6 +63,7 @@ fn is_similar(policy: &ScaleUpPolicy, a: &Template, b: &Template) -> bool {
         let mut keys = policy.balancing_labels.iter();
         return keys.all(|key| a.node.labels.contains_key(key));
     }
+    let (a, b) = (compared(policy, a), compared(policy, b));
     let of_capacity = |name: &str| {
         if name == "memory" {
             policy.memory_difference_ratio

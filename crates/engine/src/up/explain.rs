@@ -121,7 +121,11 @@ fn refusal(market: &Market, scene: &mut Scene, kind: KindId, pod: &Pod, index: u
             Ok(()) => market.headroom(index).bound_by,
             Err(misfit) => {
                 let name = format!("a new {} node", group.name);
-                scene.world.explain(kind, pod, host, misfit, &name)
+                let reason = scene.world.explain(kind, pod, host, misfit, &name);
+                match &market.offers[index].view.template {
+                    Some(template) => template.advise(group, reason),
+                    None => reason,
+                }
             }
         },
     };

@@ -8,13 +8,18 @@ use plimsoll_proto::{Cluster, words};
 
 use crate::place::never_placed;
 use crate::round::Round;
+use crate::scene::standing;
 
 /// Returns the pods that may, and gives each of the others its reason.
 pub fn waiting_pods<'a>(round: &mut Round<'a>) -> Vec<&'a Pod> {
     let cluster = round.cluster;
     let mut alike: BTreeMap<(u64, PodState, bool), Vec<&Pod>> = BTreeMap::new();
     for pod in cluster.unbound_pods() {
-        let key = (pod.shape, pod.state(), pod.gone_by_unix_ms.is_some());
+        let key = (
+            pod.shape,
+            standing(cluster, pod),
+            pod.gone_by_unix_ms.is_some(),
+        );
         alike.entry(key).or_default().push(pod);
     }
     let mut waiting = Vec::new();

@@ -431,3 +431,62 @@ fn many_distinct_selectors_do_not_use_up_the_work_before_anything_is_bought() {
         );
     }
 }
+
+#[test]
+fn a_nomination_for_a_node_that_cannot_take_the_pod_means_nothing() {
+    for (node, is_cordoned, expected) in [
+        ("a-0", false, &[][..]),
+        ("a-0", true, &["a=2"]),
+        ("gone", false, &["a=2"]),
+    ] {
+        let mut lab = Lab::new().group("a", 1, 1..=3, S).full();
+        lab.node("a-0").cordoned = is_cordoned;
+        lab.run(node, &pod(3000)).set_state(PodState::Nominated);
+        assert_eq!(lab.up().resizes(), expected, "{node}");
+    }
+}
+
+#[test]
+fn a_daemon_set_that_the_pods_would_preempt_takes_no_room() {
+    for (daemon, (cpu, priority, never_preempts), expected) in [
+        (-500, (1000, 0, false), &["a=1"][..]),
+        (-1, (1000, 0, false), &["a=1"]),
+        (-500, (1000, 0, true), &["a=4"]),
+        (0, (2000, 0, false), &[]),
+        (0, (2000, 100, false), &["a=2"]),
+        // These fit beside it, so it keeps its room.
+        (0, (1000, 100, false), &["a=4"]),
+    ] {
+        let mut lab = Lab::new().group("a", 0, 0..=9, S);
+        lab.daemon_set(pod(3000).with(|x| x.priority = daemon));
+        let shape = pod(cpu).with(|x| (x.priority, x.never_preempts) = (priority, never_preempts));
+        lab.pend(4, &shape);
+        assert_eq!(lab.up().resizes(), expected, "{daemon} {cpu} {priority}");
+    }
+}
+
+#[test]
+fn a_booting_node_of_unknown_size_holds_growth_under_a_core_limit_until_it_is_overdue() {
+    let mut lab = Lab::new().group("a", 1, 1..=9, S).full();
+    lab = lab.group("unknown", 0, 0..=9, L);
+    lab.declared("unknown").capacity.clear();
+    lab.spec("unknown").replicas = 1;
+    let waiting = lab.pend(1, &pod(3000));
+    assert_eq!(lab.clone().up().resizes(), ["a=2"]);
+    lab.limits().cpu_millis = Some(Range {
+        min: 0,
+        max: Some(12_000),
+    });
+    assert_eq!(lab.up().resizes(), NOTHING);
+    lab.boot("unknown");
+    let decision = lab.up();
+    assert!(
+        decision
+            .reason(&waiting)
+            .message
+            .contains("of unknown size")
+    );
+    assert_eq!(decision.wake_unix_ms, Some(lab.now() + 15 * MINUTE));
+    lab.wait(15 * MINUTE);
+    assert_eq!(lab.up().resizes(), ["a=2"]);
+}

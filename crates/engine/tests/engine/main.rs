@@ -2,7 +2,9 @@
 //! The expected outcomes are model-labelled.
 
 mod contract;
+mod devices;
 mod drains;
+mod empty_groups;
 mod failures;
 mod filters;
 mod growth;
@@ -15,4 +17,5 @@ mod reasons;
 mod removal;
 mod service;
 mod shapes;
+mod storage;
 mod templates;

@@ -348,3 +348,23 @@ fn a_decision_that_stops_early_removes_only_what_it_has_checked() {
     counts.dedup();
     assert_eq!(counts, Vec::from_iter(0..=6));
 }
+
+#[test]
+fn budgets_that_no_index_narrows_count_toward_the_work_limit() {
+    let unseen = |operator: Operator| {
+        let mut lab = Lab::new().group("a", 20, 1..=20, S);
+        for index in 0..20 {
+            lab.run(&format!("a-{index}"), &pod(100));
+        }
+        for index in 0..500 {
+            let mut budget = budget(&index.to_string(), 0);
+            let test = &mut budget.selector.as_mut().unwrap().requirements[0];
+            test.set_operator(operator);
+            lab.snapshot.budgets.push(budget);
+        }
+        let decision = plimsoll_engine::scale_down_within(&lab.cluster(), &lab.situation, 200_000);
+        decision.count(SubjectKind::Node, ReasonCode::StoppedEarly)
+    };
+    assert_eq!(unseen(Operator::In), 0);
+    assert!(unseen(Operator::DoesNotExist) > 0);
+}

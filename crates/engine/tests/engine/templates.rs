@@ -239,3 +239,36 @@ fn a_cordoned_node_still_tells_what_its_group_is_like() {
     lab.pend(1, &pod(3000).selects("pool", "a"));
     assert_eq!(lab.up().resizes(), ["a=2"]);
 }
+
+#[test]
+fn a_taint_that_a_node_did_not_start_with_is_not_its_groups() {
+    let mut lab = Lab::new().group("a", 1, 0..=3, S);
+    lab.down();
+    lab.node("a-0")
+        .taints
+        .push(taint("cloud.example/reclaimed"));
+    shrink_to_zero(&mut lab);
+    lab.pend(1, &pod(1000));
+    assert_eq!(lab.up().resizes(), ["a=1"]);
+}
+
+#[test]
+fn without_memory_a_nodes_pods_tell_whether_its_taint_came_later() {
+    for (tolerated, expected) in [("other", &["a=2"][..]), ("found", &[])] {
+        let mut lab = Lab::new().group("a", 1, 1..=3, S);
+        lab.node("a-0").taints.push(taint("found"));
+        lab.run("a-0", &pod(100).tolerates(tolerated));
+        lab.pend(1, &pod(1000));
+        assert_eq!(lab.up().resizes(), expected);
+    }
+}
+
+#[test]
+fn a_member_of_an_older_template_is_no_sample_of_the_new_one() {
+    let mut lab = Lab::new().group("a", 1, 1..=9, S).full();
+    lab.machine("a-0").outdated = true;
+    lab.pend(4, &pod(2000));
+    assert_eq!(lab.clone().up().resizes(), ["a=3"], "nothing else tells");
+    lab.declared("a").capacity = resources(L);
+    assert_eq!(lab.up().resizes(), ["a=2"]);
+}

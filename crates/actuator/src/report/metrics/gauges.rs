@@ -162,7 +162,7 @@ fn nodes(cluster: &Cluster, census: &Census, sheet: &mut Sheet) -> fmt::Result {
 
 fn resources(cluster: &Cluster, sheet: &mut Sheet) -> fmt::Result {
     let (limits, mut total) = (cluster.limits(), Amounts::default());
-    for node in cluster.nodes().values() {
+    for node in cluster.nodes().values().filter(|node| !node.is_virtual()) {
         total.add(&Amounts::of_node(node), 1);
     }
     sheet.gauge(

@@ -1,6 +1,6 @@
 //! A group's bounds and template, and whether it may be resized.
 
-use plimsoll_proto::v1::{Bounds, Group, NodeTemplate, ObservedAnnotation};
+use plimsoll_proto::v1::{Bounds, Group, ImpliedNode, NodeTemplate, ObservedAnnotation};
 use plimsoll_proto::words::{brief, printable};
 use prost::Message;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -10,7 +10,7 @@ use crate::Settings;
 use crate::apis::{Api, GroupKind};
 use crate::convert::autoscalers::MachineAutoscaler;
 use crate::convert::group::GroupRecord;
-use crate::convert::template::node_template;
+use crate::convert::template::{implied_node, node_template};
 use crate::decode::key;
 
 /// The annotation by which OpenShift's operator records which MachineAutoscaler came first.
@@ -47,7 +47,7 @@ impl Fleet {
                     .inspect_err(|why| faults.push(why.clone()))
             }
         };
-        let (template, template_key) = self.template(record, settings, &mut faults);
+        let (template, implied, template_key) = self.template(record, settings, &mut faults);
         let observe = |key: String| ObservedAnnotation {
             value: metadata.annotation(&key).map(Into::into),
             key,
@@ -63,6 +63,7 @@ impl Fleet {
             bounds: bounds.unwrap_or_default(),
             cannot_shrink: self.cannot_shrink(record, &sets).unwrap_or_default(),
             template: Some(template),
+            implied,
             template_key,
             options: Some(record.options(&mut faults)),
             api: Some(api.describe(record.kind)),
@@ -100,7 +101,7 @@ impl Fleet {
         group: &GroupRecord,
         settings: &Settings,
         faults: &mut Vec<String>,
-    ) -> (NodeTemplate, u64) {
+    ) -> (NodeTemplate, Option<ImpliedNode>, u64) {
         let reference = group.template.infrastructure();
         let found = reference.and_then(|(kind, name)| {
             self.templates
@@ -109,6 +110,7 @@ impl Fleet {
         });
         let infrastructure = found.cloned().unwrap_or_default();
         let seed = group.template_hash ^ infrastructure.hash.rotate_left(1);
+        let implied = implied_node(group, &infrastructure);
         let template = node_template(group, infrastructure, &settings.default_arch, faults);
         // On Cluster API, annotations are how an edit of labels or taints shows.
         let marks = NodeTemplate {
@@ -116,7 +118,11 @@ impl Fleet {
             taints: template.taints.clone(),
             ..NodeTemplate::default()
         };
-        (template, xxh3_64_with_seed(&marks.encode_to_vec(), seed))
+        (
+            template,
+            implied,
+            xxh3_64_with_seed(&marks.encode_to_vec(), seed),
+        )
     }
 
     fn frozen(

@@ -48,8 +48,24 @@ impl Fleet {
             cannot_go: self.cannot_go(record, namespace, name).unwrap_or_default(),
             in_shrinking_set: (owner.zip(group))
                 .is_some_and(|(set, x)| self.is_shrinking_set(set, x)),
+            outdated: group.is_some_and(|group| self.is_outdated(record, group)),
             ..record.machine.clone()
         })
+    }
+
+    /// Machine API copies its template into each Machine. Cluster API keeps an old one in the
+    /// Machine's MachineSet.
+    fn is_outdated(&self, machine: &MachineRecord, group: &GroupRecord) -> bool {
+        let differs = |set: &GroupRecord| {
+            let mut parts = set
+                .template
+                .recipe()
+                .into_iter()
+                .zip(group.template.recipe());
+            parts.any(|(old, new)| old.is_some() && new.is_some() && old != new)
+        };
+        machine.provider.contradicts(group.template.provider())
+            || self.find(machine.parent.as_ref()).is_some_and(differs)
     }
 
     fn find(&self, parent: Option<&Parent>) -> Option<&GroupRecord> {

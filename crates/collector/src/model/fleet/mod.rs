@@ -103,6 +103,8 @@ impl Fleet {
                 &x.selector,
                 x.rolls_on_delete,
                 x.parent.as_ref().map(|_| (x.replicas > 0, x.revision())),
+                x.template.recipe(),
+                x.template.provider(),
             )
         }
         self.all_dirty |= old.as_ref().map(place) != new.map(place);
