@@ -1,26 +1,13 @@
 //! The `plimsoll.v1` contract, and what its services share: applying updates to a snapshot
 //! ([`Cluster`]), and the [`rules`] by which the engine plans and the guard checks.
 
-mod budget_index;
-mod changes;
-mod cluster;
-mod defaults;
-pub mod keys;
-mod pods;
-mod reason;
+mod contract;
 pub mod rules;
-mod selectors;
-pub mod trace;
-pub mod words;
+mod snapshot;
 
-pub use changes::Changes;
-pub use cluster::Cluster;
-pub use defaults::{UNLIMITED_CORES, UNLIMITED_GIB, default_policy};
-
-/// The generated messages, clients and servers.
-pub mod v1 {
-    tonic::include_proto!("plimsoll.v1");
-}
+pub use contract::defaults::{UNLIMITED_CORES, UNLIMITED_GIB, default_policy};
+pub use contract::{Labels, keys, trace, v1, words};
+pub use snapshot::{Changes, Cluster};
 
 /// The contract as an encoded `FileDescriptorSet`, for gRPC reflection.
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
@@ -30,6 +17,3 @@ pub const MAX_MESSAGE_BYTES: usize = 128 << 20;
 
 /// The most engine memory that the actuator stores.
 pub const MAX_MEMORY_BYTES: usize = 768 << 10;
-
-/// Labels or annotations.
-pub type Labels = std::collections::BTreeMap<String, String>;

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use crate::keys::{ACCELERATOR_LABEL, GPU_RESOURCES};
-use crate::v1::{Group, Limits, Node, NodeSize, Range};
-use crate::{Cluster, Labels};
+use crate::contract::Labels;
+use crate::contract::keys::{ACCELERATOR_LABEL, GPU_RESOURCES};
+use crate::contract::v1::{Group, Limits, Node, NodeSize, Range};
+use crate::snapshot::Cluster;
 
 /// Nodes, cores, memory and GPUs, of one node or of many.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::Veto;
-use crate::Cluster;
-use crate::v1::{Budget, Operation, Pod, PodState, Reason, ReasonCode, Shape};
+use crate::contract::v1::{Budget, Operation, Pod, PodState, Reason, ReasonCode, Shape};
+use crate::snapshot::Cluster;
 
 /// The evictions that drains have claimed, so that two nodes never count on the same one.
 #[derive(Clone, Debug)]

@@ -1,9 +1,12 @@
 //! Which nodes may be emptied, and which pods keep a node.
 
 use super::{Veto, budgets, is_dead};
-use crate::keys::{LINGER_MS, SAFE_TO_EVICT, SCALE_DOWN_DISABLED};
-use crate::v1::{DrainFacts, Machine, Node, Owner, Pod, Reason, ReasonCode, SafeToEvict, Shape};
-use crate::{Cluster, words};
+use crate::contract::keys::{LINGER_MS, SAFE_TO_EVICT, SCALE_DOWN_DISABLED};
+use crate::contract::v1::{
+    DrainFacts, Machine, Node, Owner, Pod, Reason, ReasonCode, SafeToEvict, Shape,
+};
+use crate::contract::words;
+use crate::snapshot::Cluster;
 
 /// What a drain does with a pod that does not keep its node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

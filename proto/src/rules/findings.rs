@@ -4,10 +4,11 @@
 use std::collections::BTreeSet;
 
 use super::{gpu_count, priorities};
-use crate::keys::ACCELERATOR_LABEL;
-use crate::v1::{Expander, Group, Problem};
-use crate::words::brief;
-use crate::{Cluster, Labels};
+use crate::contract::Labels;
+use crate::contract::keys::ACCELERATOR_LABEL;
+use crate::contract::v1::{Expander, Group, Problem};
+use crate::contract::words::brief;
+use crate::snapshot::Cluster;
 
 /// The id of a finding whose setting may be a flag or a field of the ClusterAutoscaler.
 const CLUSTER: &str = "cluster";

@@ -2,8 +2,8 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::Cluster;
-use crate::v1::{Machine, Node};
+use crate::contract::v1::{Machine, Node};
+use crate::snapshot::Cluster;
 
 pub struct Fleet<'a> {
     pub cluster: &'a Cluster,

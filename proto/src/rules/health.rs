@@ -1,9 +1,9 @@
 //! What state a machine is in.
 
 use super::has_accelerator;
-use crate::Cluster;
-use crate::keys::ACCELERATOR_LABEL;
-use crate::v1::{Group, GroupOptions, HealthPolicy, Machine, Node};
+use crate::contract::keys::ACCELERATOR_LABEL;
+use crate::contract::v1::{Group, GroupOptions, HealthPolicy, Machine, Node};
+use crate::snapshot::Cluster;
 
 const NOT_READY_TAINTS: [&str; 3] = [
     "node.kubernetes.io/not-ready",

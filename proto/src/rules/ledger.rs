@@ -5,10 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::amounts::{assumed_size, with_declared};
 use super::ledger_reasons::{at_bound, below_minimum, limit_reached, unknown_size, unmeasured};
 use super::{Amounts, Fleet, Veto, provision_time_ms};
-use crate::v1::{
+use crate::contract::v1::{
     Bounds, DeleteMark, Group, Machine, Node, Operation, Phase, Range, Reason, ReasonCode,
 };
-use crate::{Cluster, words};
+use crate::contract::words;
+use crate::snapshot::Cluster;
 
 /// A snapshot's capacity with the operations in flight, to which steps can be added one by one.
 #[derive(Clone, Debug)]

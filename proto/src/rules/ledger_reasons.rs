@@ -1,8 +1,8 @@
 //! How the ledger words a refusal.
 
-use crate::keys::CAPACITY_PREFIX;
-use crate::v1::{Group, Reason, ReasonCode};
-use crate::words;
+use crate::contract::keys::CAPACITY_PREFIX;
+use crate::contract::v1::{Group, Reason, ReasonCode};
+use crate::contract::words;
 
 pub fn at_bound(group: &Group, code: ReasonCode, size: i32, bound: i32) -> Reason {
     let (name, key, remedy, past) = match code {

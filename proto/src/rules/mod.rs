@@ -29,7 +29,7 @@ pub use priorities::Priorities;
 pub use rivals::rival_veto;
 pub use rollout::{REVISION_ANNOTATIONS, SetFacts, shrinking_set};
 
-use crate::v1::Reason;
+use crate::contract::v1::Reason;
 
 /// Why a step may not be taken. It has no subjects yet.
 pub type Veto = Box<Reason>;

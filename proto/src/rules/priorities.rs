@@ -2,7 +2,7 @@
 
 use regex_lite::{Regex, RegexBuilder};
 
-use crate::v1::{Expander, ScaleUpPolicy};
+use crate::contract::v1::{Expander, ScaleUpPolicy};
 
 /// The most bytes that one compiled pattern may take.
 const PATTERN_BYTES: usize = 1 << 16;

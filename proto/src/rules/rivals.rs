@@ -1,8 +1,8 @@
 //! A delete mark is only a preference. These are the Machines that the controller might take first.
 
 use super::Veto;
-use crate::v1::{DeleteMark, Machine, MachineApi, Reason, ReasonCode};
-use crate::words::short_name;
+use crate::contract::v1::{DeleteMark, Machine, MachineApi, Reason, ReasonCode};
+use crate::contract::words::short_name;
 
 /// Checks that a decrement would take `victim`, given the group's Machines that are to stay.
 pub fn rival_veto<'a>(

@@ -1,4 +1,4 @@
-use crate::v1::{
+use crate::contract::v1::{
     DrainPolicy, Expander, HealthPolicy, Limits, Policy, ScaleDownPolicy, ScaleUpPolicy,
 };
 

@@ -6,9 +6,9 @@ use std::sync::OnceLock;
 use prost::Message;
 use rustc_hash::FxHashMap;
 
-use crate::budget_index::BudgetIndex;
-use crate::pods::Pods;
-use crate::v1::{
+use super::budget_index::BudgetIndex;
+use super::pods::Pods;
+use crate::contract::v1::{
     Budget, DaemonSet, Delta, DrainPolicy, Group, HealthPolicy, Limits, Machine, Namespace, Node,
     Pod, Policy, Problem, Removed, ScaleDownPolicy, ScaleUpPolicy, Shape, Snapshot,
 };

@@ -1,7 +1,7 @@
 //! Label and node selectors, as Kubernetes evaluates them.
 
-use crate::Labels;
-use crate::v1::{LabelSelector, NodeSelector, NodeSelectorTerm, Operator, Requirement};
+use crate::contract::Labels;
+use crate::contract::v1::{LabelSelector, NodeSelector, NodeSelectorTerm, Operator, Requirement};
 
 impl Requirement {
     /// Whether the test passes, given the value under its key.

@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use rustc_hash::FxHashMap;
 
-use crate::v1::{Budget, Operator, Requirement, Shape};
+use crate::contract::v1::{Budget, Operator, Requirement, Shape};
 
 /// Each budget is filed under one thing that its pods must have: the one that the fewest other
 /// budgets ask for. So the index depends on the budgets alone, and not on their history.
@@ -82,8 +82,8 @@ impl BudgetIndex {
 
 #[cfg(test)]
 mod tests {
-    use crate::Cluster;
-    use crate::v1::{Delta, LabelSelector, Removed, Snapshot};
+    use crate::contract::v1::{Delta, LabelSelector, Removed, Snapshot};
+    use crate::snapshot::Cluster;
 
     use super::*;
 

@@ -1,4 +1,4 @@
-use crate::v1::{Reason, ReasonCode, SubjectKind};
+use crate::contract::v1::{Reason, ReasonCode, SubjectKind};
 
 impl Reason {
     pub fn new(code: ReasonCode, message: impl Into<String>) -> Self {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::v1::{DeleteMark, MachineApi, Node, SafeToEvict};
+use crate::contract::v1::{DeleteMark, MachineApi, Node, SafeToEvict};
 
 /// The taint on a node that is being removed. Load balancers and kube-proxy know this key.
 pub const REMOVAL_TAINT: &str = "ToBeDeletedByClusterAutoscaler";

@@ -6,7 +6,7 @@ use std::hash::BuildHasher;
 use hashbrown::HashTable;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use crate::v1::{Pod, PodState};
+use crate::contract::v1::{Pod, PodState};
 
 impl Pod {
     /// Whether the pod is on `node`, as opposed to waiting or only nominated for it.

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use crate::Cluster;
-use crate::v1::{Delta, Removed, Snapshot};
+use crate::contract::v1::{Delta, Removed, Snapshot};
+use crate::snapshot::Cluster;
 
 macro_rules! changes {
     ($($kind:ident by $key:ident: $type:ty, in $find:expr;)*) => {

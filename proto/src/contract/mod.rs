@@ -1,0 +1,16 @@
+//! The generated messages, and what single messages and keys mean.
+
+pub mod defaults;
+pub mod keys;
+mod reason;
+mod selectors;
+pub mod trace;
+pub mod words;
+
+/// The generated messages, clients and servers.
+pub mod v1 {
+    tonic::include_proto!("plimsoll.v1");
+}
+
+/// Labels or annotations.
+pub type Labels = std::collections::BTreeMap<String, String>;
