@@ -6,6 +6,8 @@ pub mod rules;
 mod snapshot;
 
 pub use contract::defaults::{UNLIMITED_CORES, UNLIMITED_GIB, default_policy};
+pub use contract::operation::OperationKind;
+pub use contract::step::Step;
 pub use contract::{Labels, keys, trace, v1, words};
 pub use snapshot::{Changes, Cluster};
 

@@ -2,8 +2,10 @@
 
 pub mod defaults;
 pub mod keys;
+pub mod operation;
 mod reason;
 mod selectors;
+pub mod step;
 pub mod trace;
 pub mod words;
 

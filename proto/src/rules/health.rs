@@ -1,8 +1,9 @@
 //! What state a machine is in.
 
-use super::has_accelerator;
+use super::devices::has_accelerator;
+use super::group_policy::{provision_time_ms, startup_time_ms, unready_time_ms};
 use crate::contract::keys::ACCELERATOR_LABEL;
-use crate::contract::v1::{Group, GroupOptions, HealthPolicy, Machine, Node};
+use crate::contract::v1::{HealthPolicy, Machine, Node};
 use crate::snapshot::Cluster;
 
 const NOT_READY_TAINTS: [&str; 3] = [
@@ -95,26 +96,4 @@ pub fn is_dead(cluster: &Cluster, machine: &Machine, now: i64) -> bool {
     let silent =
         |node: &Node| !node.ready && now.saturating_sub(node.ready_changed_unix_ms) >= time;
     machine.failed || cluster.node_of(machine).is_some_and(silent)
-}
-
-fn options(group: Option<&Group>) -> GroupOptions {
-    group.and_then(|group| group.options).unwrap_or_default()
-}
-
-pub fn provision_time_ms(cluster: &Cluster, group: Option<&Group>) -> i64 {
-    options(group)
-        .max_provision_time_ms
-        .unwrap_or(cluster.health_policy().max_provision_time_ms)
-}
-
-pub fn startup_time_ms(cluster: &Cluster, group: Option<&Group>) -> i64 {
-    options(group)
-        .max_startup_time_ms
-        .unwrap_or(cluster.health_policy().max_startup_time_ms)
-}
-
-pub fn unready_time_ms(cluster: &Cluster, group: Option<&Group>) -> i64 {
-    options(group)
-        .unready_time_ms
-        .unwrap_or(cluster.scale_down_policy().unready_time_ms)
 }

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::amounts::{assumed_size, with_declared};
 use super::ledger_reasons::{at_bound, below_minimum, limit_reached, unknown_size, unmeasured};
 use super::{Amounts, Fleet, Veto, provision_time_ms};
+use crate::contract::operation::OperationKind;
 use crate::contract::v1::{
     Bounds, DeleteMark, Group, Machine, Node, Operation, Phase, Range, Reason, ReasonCode,
 };
@@ -50,6 +51,16 @@ pub struct Account {
     loses_marked: bool,
 }
 
+/// What a ledger must count, though neither the snapshot nor an operation shows it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Assumption {
+    /// The group may have this many machines.
+    AtMost { group: String, replicas: i32 },
+    /// The machine's deletion has begun.
+    Leaving { machine: String },
+}
+
 /// How many nodes a group may add, and what stops the next one.
 #[derive(Clone, Debug)]
 pub struct Headroom {
@@ -63,17 +74,31 @@ impl<'a> Ledger<'a> {
     }
 
     pub fn of_fleet(fleet: &Fleet<'a>, operations: &'a [Operation]) -> Self {
+        Self::assuming(fleet, operations, &[])
+    }
+
+    pub fn assuming(
+        fleet: &Fleet<'a>,
+        operations: &'a [Operation],
+        assumptions: &'a [Assumption],
+    ) -> Self {
         let cluster = fleet.cluster;
-        let leaving = operations
-            .iter()
-            .map(|operation| operation.machine.as_str());
+        let removals = operations.iter().filter(|x| x.is_removal());
+        let mut leaving: BTreeSet<&str> = removals.map(|x| x.machine.as_str()).collect();
+        let mut at_most = Vec::new();
+        for assumption in assumptions {
+            match assumption {
+                Assumption::AtMost { group, replicas } => at_most.push((group.as_str(), *replicas)),
+                Assumption::Leaving { machine } => _ = leaving.insert(machine),
+            }
+        }
         let mut ledger = Self {
             cluster,
             limits: cluster.limits().ranges(),
             promised: Amounts::default(),
             staying: Amounts::default(),
             accounts: BTreeMap::new(),
-            leaving: leaving.filter(|id| !id.is_empty()).collect(),
+            leaving,
             unmeasured: None,
             now: i64::MAX,
         };
@@ -89,25 +114,30 @@ impl<'a> Ledger<'a> {
                 ledger.is_leaving(machine)
                     && (operations.iter()).any(|x| x.machine == machine.id && has_landed(x))
             };
-            for seat in fleet.members(&group.id) {
-                if !seat.machine.deleting {
+            for member in fleet.members(&group.id) {
+                if !member.machine.deleting {
                     alive += 1;
-                    released += i32::from(is_released(seat.machine));
+                    released += i32::from(is_released(member.machine));
                 }
-                if let Some(place) = seat.node {
+                if let Some(place) = member.node {
                     largest.raise_to(&sizes[place]);
                 }
             }
             let account = Account {
                 alive,
                 released,
-                loses_marked: (fleet.members(&group.id).iter()).any(|seat| {
-                    seat.machine.mark() == DeleteMark::Person && ledger.is_leaving(seat.machine)
+                loses_marked: (fleet.members(&group.id).iter()).any(|member| {
+                    member.machine.mark() == DeleteMark::Person && ledger.is_leaving(member.machine)
                 }),
                 node_size: with_declared(group, largest),
                 ..Account::new(group, operations)
             };
             ledger.accounts.insert(&group.id, account);
+        }
+        for (group, replicas) in at_most {
+            if let Some(account) = ledger.accounts.get_mut(group) {
+                account.most = account.most.max(replicas);
+            }
         }
         ledger.count(fleet, sizes);
         ledger
@@ -367,7 +397,7 @@ fn expects_a_node_until(fleet: &Fleet, group: &Group, unbuilt: i64) -> Option<i6
     if unbuilt > 0 && group.bounds.is_some() && group.frozen.is_empty() {
         return Some(i64::MAX);
     }
-    let machines = fleet.members(&group.id).iter().map(|seat| seat.machine);
+    let machines = fleet.members(&group.id).iter().map(|member| member.machine);
     let booting = machines.filter(|machine| !machine.failed && !machine.deleting);
     let newest = booting.map(|machine| machine.created_unix_ms).max()?;
     Some(newest.saturating_add(provision_time_ms(fleet.cluster, Some(group))))
@@ -391,20 +421,19 @@ impl Account {
                 .most
                 .max(operation.from.max(operation.to).unwrap_or(0));
             account.unsettled |= operation.phase() == Phase::Unsettled;
-            if operation.machine.is_empty() {
-                account.raised = account.raised.max(operation.to.unwrap_or(0));
-            }
-            match (operation.machine.is_empty(), operation.to) {
-                (true, Some(to)) if operation.phase() != Phase::Unsettled => {
-                    account.size = to;
-                    account.least = account.least.min(to);
-                }
-                (true, _) => {}
-                (false, Some(to)) => {
+            match (operation.kind(), operation.to) {
+                (OperationKind::Removal, Some(to)) => {
                     account.decrementing = true;
                     account.least = account.least.min(to);
                 }
-                (false, None) => removals += 1,
+                (OperationKind::Removal, None) => removals += 1,
+                (OperationKind::Grow | OperationKind::Lower | OperationKind::Fence, to) => {
+                    account.raised = account.raised.max(to.unwrap_or(0));
+                    if let Some(to) = to.filter(|_| operation.phase() != Phase::Unsettled) {
+                        account.size = to;
+                        account.least = account.least.min(to);
+                    }
+                }
             }
         }
         account.least = account.least.saturating_sub(removals);

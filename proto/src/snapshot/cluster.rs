@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::OnceLock;
 
-use prost::Message;
 use rustc_hash::FxHashMap;
 
 use super::budget_index::BudgetIndex;
@@ -83,7 +82,20 @@ impl Cluster {
         fn put<T>(map: &mut BTreeMap<String, T>, items: Vec<T>, key: fn(&T) -> &String) {
             map.extend(items.into_iter().map(|item| (key(&item).clone(), item)));
         }
-        if let Some(policy) = changed.policy {
+        // With no `..`, a new collection does not compile until it is kept.
+        let Snapshot {
+            policy,
+            groups,
+            machines,
+            nodes,
+            shapes,
+            pods,
+            budgets,
+            daemon_sets,
+            namespaces,
+            problems,
+        } = changed;
+        if let Some(policy) = policy {
             self.sections = PolicySections {
                 limits: policy.limits.clone().unwrap_or_default(),
                 scale_up: policy.scale_up.clone().unwrap_or_default(),
@@ -96,19 +108,19 @@ impl Cluster {
         let selects_as_before = |new: &Budget| {
             (self.budgets.get(&new.id)).is_some_and(|old| old.selector == new.selector)
         };
-        if !changed.budgets.iter().all(selects_as_before) {
+        if !budgets.iter().all(selects_as_before) {
             self.budget_index.take();
         }
-        put(&mut self.groups, changed.groups, |x| &x.id);
-        put(&mut self.nodes, changed.nodes, |x| &x.name);
-        put(&mut self.budgets, changed.budgets, |x| &x.id);
-        put(&mut self.daemon_sets, changed.daemon_sets, |x| &x.id);
-        put(&mut self.namespaces, changed.namespaces, |x| &x.name);
-        put(&mut self.problems, changed.problems, |x| &x.id);
+        put(&mut self.groups, groups, |x| &x.id);
+        put(&mut self.nodes, nodes, |x| &x.name);
+        put(&mut self.budgets, budgets, |x| &x.id);
+        put(&mut self.daemon_sets, daemon_sets, |x| &x.id);
+        put(&mut self.namespaces, namespaces, |x| &x.name);
+        put(&mut self.problems, problems, |x| &x.id);
         self.shapes
-            .extend(changed.shapes.into_iter().map(|shape| (shape.id, shape)));
-        self.pods.extend(changed.pods);
-        for machine in changed.machines {
+            .extend(shapes.into_iter().map(|shape| (shape.id, shape)));
+        self.pods.extend(pods);
+        for machine in machines {
             self.remove_machine(&machine.id);
             self.machines_by_group.insert(&machine.group, &machine.id);
             self.machines_by_node.insert(&machine.node, &machine.id);
@@ -122,22 +134,33 @@ impl Cluster {
                 map.remove(key);
             }
         }
-        if !removed.budgets.is_empty() {
+        let Removed {
+            groups,
+            machines,
+            nodes,
+            shapes,
+            pods,
+            budgets,
+            daemon_sets,
+            namespaces,
+            problems,
+        } = removed;
+        if !budgets.is_empty() {
             self.budget_index.take();
         }
-        drop_keys(&mut self.groups, &removed.groups);
-        drop_keys(&mut self.nodes, &removed.nodes);
-        drop_keys(&mut self.budgets, &removed.budgets);
-        drop_keys(&mut self.daemon_sets, &removed.daemon_sets);
-        drop_keys(&mut self.namespaces, &removed.namespaces);
-        drop_keys(&mut self.problems, &removed.problems);
-        for id in &removed.shapes {
+        drop_keys(&mut self.groups, groups);
+        drop_keys(&mut self.nodes, nodes);
+        drop_keys(&mut self.budgets, budgets);
+        drop_keys(&mut self.daemon_sets, daemon_sets);
+        drop_keys(&mut self.namespaces, namespaces);
+        drop_keys(&mut self.problems, problems);
+        for id in shapes {
             self.shapes.remove(id);
         }
-        for id in &removed.pods {
+        for id in pods {
             self.pods.remove(id);
         }
-        for id in &removed.machines {
+        for id in machines {
             self.remove_machine(id);
         }
     }
@@ -147,55 +170,6 @@ impl Cluster {
             self.machines_by_group.remove(&old.group, id);
             self.machines_by_node.remove(&old.node, id);
         }
-    }
-
-    /// A copy of everything.
-    pub fn snapshot(&self) -> Snapshot {
-        let mut pods = Vec::with_capacity(self.pods.len());
-        pods.extend(self.pods().cloned());
-        Snapshot {
-            policy: Some(self.policy.clone()),
-            groups: self.groups.values().cloned().collect(),
-            machines: self.machines.values().cloned().collect(),
-            nodes: self.nodes.values().cloned().collect(),
-            shapes: self.shapes().cloned().collect(),
-            pods,
-            budgets: self.budgets.values().cloned().collect(),
-            daemon_sets: self.daemon_sets.values().cloned().collect(),
-            namespaces: self.namespaces.values().cloned().collect(),
-            problems: self.problems.values().cloned().collect(),
-        }
-    }
-
-    /// [`Self::snapshot`], encoded in small pieces to be joined, and never copied whole.
-    pub fn encoded_snapshot(&self) -> Vec<Vec<u8>> {
-        const ENTRIES_IN_A_PIECE: usize = 200;
-        let policy = Snapshot {
-            policy: Some(self.policy.clone()),
-            ..Snapshot::default()
-        };
-        let mut pieces = vec![policy.encode_to_vec()];
-        macro_rules! encode {
-            ($($kind:ident: $entries:expr,)*) => {$(
-                let mut entries = $entries.cloned().peekable();
-                while entries.peek().is_some() {
-                    let $kind = entries.by_ref().take(ENTRIES_IN_A_PIECE).collect();
-                    pieces.push(Snapshot { $kind, ..Snapshot::default() }.encode_to_vec());
-                }
-            )*};
-        }
-        encode! {
-            groups: self.groups.values(),
-            machines: self.machines.values(),
-            nodes: self.nodes.values(),
-            shapes: self.shapes(),
-            pods: self.pods(),
-            budgets: self.budgets.values(),
-            daemon_sets: self.daemon_sets.values(),
-            namespaces: self.namespaces.values(),
-            problems: self.problems.values(),
-        }
-        pieces
     }
 
     pub fn policy(&self) -> &Policy {

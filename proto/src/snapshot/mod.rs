@@ -1,9 +1,10 @@
 //! A whole snapshot: its indexes, and the deltas that keep it current.
 
 mod budget_index;
-mod changes;
+mod builder;
 mod cluster;
+mod collections;
 mod pods;
 
-pub use changes::Changes;
 pub use cluster::Cluster;
+pub use collections::Changes;

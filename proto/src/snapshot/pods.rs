@@ -145,8 +145,4 @@ impl Pods {
         self.unbound()
             .chain(nodes.into_iter().flat_map(|node| self.on(node)))
     }
-
-    pub fn len(&self) -> usize {
-        self.by_id.len()
-    }
 }

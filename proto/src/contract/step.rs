@@ -1,0 +1,157 @@
+//! A plan's steps, in the order of their verdicts.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use super::v1::{
+    AnnotationChange, Machine, Operation, Phase, Plan, Refusal, Removal, Resize, Verdict,
+};
+use super::words::{brief, short_name};
+
+/// The most characters of an engine's words that a verdict or an operation repeats.
+const MOST_WORDS: usize = 400;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Step<'a> {
+    Resize(&'a Resize),
+    Removal(&'a Removal),
+    Annotation(&'a AnnotationChange),
+}
+
+impl Plan {
+    /// Older clients match verdicts to steps by this order, so a new kind of step goes last.
+    pub fn steps(&self) -> impl Iterator<Item = Step<'_>> {
+        let Self {
+            resizes,
+            removals,
+            annotations,
+        } = self;
+        (resizes.iter().map(Step::Resize))
+            .chain(removals.iter().map(Step::Removal))
+            .chain(annotations.iter().map(Step::Annotation))
+    }
+
+    /// Each step with its verdict, or with a reference to it.
+    pub fn judged<V>(
+        &self,
+        verdicts: impl IntoIterator<Item = V>,
+    ) -> impl Iterator<Item = (Step<'_>, V)> {
+        self.steps().zip(verdicts)
+    }
+}
+
+impl<'a> Step<'a> {
+    /// The id of the group or machine that it names.
+    pub fn subject(self) -> &'a str {
+        match self {
+            Self::Resize(step) => &step.group,
+            Self::Removal(step) => &step.machine,
+            Self::Annotation(step) => &step.machine,
+        }
+    }
+
+    pub fn why(self) -> &'a str {
+        match self {
+            Self::Resize(step) => &step.why,
+            Self::Removal(step) => &step.why,
+            Self::Annotation(_) => "",
+        }
+    }
+
+    /// The verdict that accepts it.
+    pub fn accepted(self) -> Verdict {
+        Verdict {
+            subject: brief(self.subject(), MOST_WORDS),
+            step: brief(&self.to_string(), MOST_WORDS),
+            ..Verdict::default()
+        }
+    }
+
+    /// The operation that carries it out, as it starts. An annotation needs none, and the removal
+    /// of an unknown machine has none.
+    pub fn operation(
+        self,
+        id: String,
+        machines: &BTreeMap<String, Machine>,
+        now: i64,
+    ) -> Option<Operation> {
+        let started = Operation {
+            id,
+            started_unix_ms: now,
+            why: brief(self.why(), MOST_WORDS),
+            ..Operation::default()
+        };
+        match self {
+            Self::Resize(step) => Some(Operation {
+                group: step.group.clone(),
+                phase: Phase::Resizing.into(),
+                from: Some(step.from),
+                to: Some(step.to),
+                ..started
+            }),
+            Self::Removal(step) => machines.get(&step.machine).map(|machine| Operation {
+                group: machine.group.clone(),
+                machine: machine.id.clone(),
+                node: machine.node.clone(),
+                phase: Phase::Draining.into(),
+                cause: step.cause().into(),
+                ..started
+            }),
+            Self::Annotation(_) => None,
+        }
+    }
+}
+
+impl fmt::Display for Step<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let name = short_name(self.subject());
+        match self {
+            Self::Resize(step) => write!(f, "resize {name} from {} to {}", step.from, step.to),
+            Self::Removal(_) => write!(f, "remove {name}"),
+            Self::Annotation(step) => {
+                let verb = if step.value.is_some() { "set" } else { "unset" };
+                write!(f, "{verb} {} on {name}", step.key)
+            }
+        }
+    }
+}
+
+impl Verdict {
+    pub fn is_accepted(&self) -> bool {
+        self.refusal == i32::from(Refusal::Unspecified)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn verdicts_follow_resizes_then_removals_then_annotations() {
+        let (group, machine) = ("MachineSet/ns/a".to_owned(), "ns/m".to_owned());
+        let plan = Plan {
+            annotations: vec![AnnotationChange {
+                machine: machine.clone(),
+                key: "k".into(),
+                value: None,
+            }],
+            removals: vec![Removal {
+                machine,
+                ..Removal::default()
+            }],
+            resizes: vec![Resize {
+                group,
+                from: 1,
+                to: 2,
+                ..Resize::default()
+            }],
+        };
+        let judged = plan
+            .judged(1..)
+            .map(|(step, place)| format!("{place} {step}"));
+        assert_eq!(
+            judged.collect::<Vec<_>>(),
+            ["1 resize a from 1 to 2", "2 remove m", "3 unset k on m"]
+        );
+    }
+}

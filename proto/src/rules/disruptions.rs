@@ -1,0 +1,66 @@
+//! The removals in flight, and whether one more may start.
+
+use super::Veto;
+use super::drain::pods_to_evict;
+use crate::contract::v1::{Machine, Operation, Pod, Reason, ReasonCode};
+use crate::snapshot::Cluster;
+
+#[derive(Clone, Debug)]
+pub struct Disruptions<'a> {
+    cluster: &'a Cluster,
+    removals: i64,
+    /// The removals that have pods to evict.
+    drains: i64,
+}
+
+impl<'a> Disruptions<'a> {
+    pub fn new(cluster: &'a Cluster, operations: &[Operation], now: i64) -> Self {
+        let removals = || operations.iter().filter(|x| x.is_removal());
+        let has_pods = |operation: &&Operation| {
+            pods_to_evict(cluster, &operation.node, now).is_ok_and(|pods| !pods.is_empty())
+        };
+        Self {
+            cluster,
+            removals: removals().count() as i64,
+            drains: removals().filter(has_pods).count() as i64,
+        }
+    }
+
+    /// A machine that has failed, or has no node, serves nobody, and so waits for no turn.
+    pub fn takes_a_turn(machine: &Machine) -> bool {
+        !machine.failed && !machine.node.is_empty()
+    }
+
+    /// Checks that a removal which would evict these pods may start now.
+    pub fn check(&self, machine: &Machine, pods: &[&Pod]) -> Result<(), Veto> {
+        let policy = self.cluster.scale_down_policy();
+        let (what, most, flag) = if !Self::takes_a_turn(machine) {
+            return Ok(());
+        } else if self.removals >= policy.max_parallel_removals.into() {
+            (
+                "removals",
+                policy.max_parallel_removals,
+                "--max-scale-down-parallelism",
+            )
+        } else if !pods.is_empty() && self.drains >= policy.max_parallel_drains.into() {
+            (
+                "drains",
+                policy.max_parallel_drains,
+                "--max-drain-parallelism",
+            )
+        } else {
+            return Ok(());
+        };
+        let message = format!("it waits its turn: the limit on {what} in flight is {most}");
+        let reason = Reason::new(ReasonCode::Parallelism, message).with_number("max", most);
+        Err(reason.with_remedy(format!("Raise {flag}.")).into())
+    }
+
+    /// Adds a removal that [`Self::check`] allowed.
+    pub fn add(&mut self, machine: &Machine, pods: &[&Pod]) {
+        if Self::takes_a_turn(machine) {
+            self.removals += 1;
+            self.drains += i64::from(!pods.is_empty());
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! The table of a snapshot's collections, and all that goes through each of them: copying a
+//! snapshot, encoding it, and merging deltas for a reader that has fallen behind.
+
+use std::collections::BTreeSet;
+
+use prost::Message;
+
+use crate::contract::v1::{Delta, Removed, Snapshot};
+use crate::snapshot::Cluster;
+
+const ENTRIES_IN_A_PIECE: usize = 200;
+
+macro_rules! collections {
+    ($cluster:ident, $wanted:ident; $($kind:ident by $key:ident: $type:ty, $find:expr, $all:expr;)*) => {
+        impl Cluster {
+            /// A copy of everything.
+            pub fn snapshot(&self) -> Snapshot {
+                let $cluster = self;
+                $(let mut $kind = Vec::with_capacity($all.count());
+                $kind.extend($all.cloned());)*
+                // With no `..`, a new collection does not compile until it is in the table.
+                Snapshot { policy: Some(self.policy().clone()), $($kind,)* }
+            }
+
+            /// [`Self::snapshot`], encoded in small pieces to be joined, and never copied whole.
+            pub fn encoded_snapshot(&self) -> Vec<Vec<u8>> {
+                let ($cluster, policy) = (self, Some(self.policy().clone()));
+                let mut pieces = vec![Snapshot { policy, ..Snapshot::default() }.encode_to_vec()];
+                $(let mut entries = $all.cloned().peekable();
+                while entries.peek().is_some() {
+                    let $kind = entries.by_ref().take(ENTRIES_IN_A_PIECE).collect();
+                    pieces.push(Snapshot { $kind, ..Snapshot::default() }.encode_to_vec());
+                })*
+                pieces
+            }
+        }
+
+        /// The keys that have changed since a reader was last served. Each is held once, however
+        /// often it changed.
+        #[derive(Clone, Debug, Default)]
+        pub struct Changes {
+            policy: bool,
+            $($kind: BTreeSet<$type>,)*
+        }
+
+        impl Changes {
+            pub fn note(&mut self, delta: &Delta) {
+                if let Some(changed) = &delta.changed {
+                    self.policy |= changed.policy.is_some();
+                    $(self.$kind.extend(changed.$kind.iter().map(|item| item.$key.to_owned()));)*
+                }
+                if let Some(removed) = &delta.removed {
+                    $(self.$kind.extend(removed.$kind.iter().cloned());)*
+                }
+            }
+
+            pub fn len(&self) -> usize {
+                usize::from(self.policy) $(+ self.$kind.len())*
+            }
+
+            /// The delta that brings the reader up to `cluster`.
+            pub fn delta(&self, $cluster: &Cluster) -> Delta {
+                let (mut changed, mut removed) = (Snapshot::default(), Removed::default());
+                changed.policy = self.policy.then(|| $cluster.policy().clone());
+                $(for $wanted in &self.$kind {
+                    match $find {
+                        Some(item) => changed.$kind.push(item.clone()),
+                        None => removed.$kind.push($wanted.to_owned()),
+                    }
+                })*
+                Delta { changed: Some(changed), removed: Some(removed) }
+            }
+        }
+
+        impl Delta {
+            /// Splits off up to `most` entries, and the policy. `None` once nothing is left.
+            pub fn take_chunk(&mut self, most: usize) -> Option<Delta> {
+                let (mut changed, mut removed) = (Snapshot::default(), Removed::default());
+                let mut room = most.max(1);
+                if let Some(rest) = &mut self.changed {
+                    changed.policy = rest.policy.take();
+                    $(changed.$kind = take_last(&mut rest.$kind, &mut room);)*
+                }
+                if let Some(rest) = &mut self.removed {
+                    $(removed.$kind = take_last(&mut rest.$kind, &mut room);)*
+                }
+                let chunk = Delta { changed: Some(changed), removed: Some(removed) };
+                (!chunk.is_empty()).then_some(chunk)
+            }
+
+            pub fn is_empty(&self) -> bool {
+                self.changed.as_ref().is_none_or(|x| x.policy.is_none() $(&& x.$kind.is_empty())*)
+                    && self.removed.as_ref().is_none_or(|x| true $(&& x.$kind.is_empty())*)
+            }
+        }
+    };
+}
+
+// Each row: the field, its key, how to find one entry, and how to go through all.
+collections! {
+    cluster, key;
+    groups by id: String, cluster.groups().get(key), cluster.groups().values();
+    machines by id: String, cluster.machines().get(key), cluster.machines().values();
+    nodes by name: String, cluster.nodes().get(key), cluster.nodes().values();
+    shapes by id: u64, cluster.shape(*key), cluster.shapes();
+    pods by id: String, cluster.pod(key), cluster.pods();
+    budgets by id: String, cluster.budgets().get(key), cluster.budgets().values();
+    daemon_sets by id: String, cluster.daemon_sets().get(key), cluster.daemon_sets().values();
+    namespaces by name: String, cluster.namespaces().get(key), cluster.namespaces().values();
+    problems by id: String, cluster.problems().get(key), cluster.problems().values();
+}
+
+impl Changes {
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+}
+
+fn take_last<T>(items: &mut Vec<T>, room: &mut usize) -> Vec<T> {
+    let taken: Vec<T> = items.drain(items.len().saturating_sub(*room)..).collect();
+    *room -= taken.len();
+    taken
+}
