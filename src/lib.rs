@@ -1,12 +1,25 @@
-//! Plimsoll's command line, and the wiring that makes processes of its three services.
+//! Plimsoll's command line, and the wiring that makes processes of its three services. The library
+//! exists for the binary and its tests, and is no supported API.
+//!
+//! A layer imports only from those below it:
+//!
+//! - `cli`: the subcommands' names, and `main`
+//! - `compat`: the released paths
+//! - `commands`: what each subcommand does
+//! - `client`, `assembly`: ways to reach a service, and the three services joined in memory
+//! - `flags`: shared flags, and the settings that they make
+//! - `process`: connections, TLS, logs, traces, probes and signals
+//! - `input`, `print`: reading users' files, and writing for a terminal
+#![doc(hidden)]
 
-pub mod ask;
-pub mod check_engine;
+pub mod assembly;
 pub mod cli;
+mod client;
+mod commands;
+mod compat;
+mod flags;
 pub mod input;
-pub mod plan;
 pub mod print;
-pub mod replay;
-pub mod serve;
-pub mod simulate;
-pub mod telemetry;
+mod process;
+
+pub use compat::{ask, check_engine, plan, replay, serve, simulate, telemetry};

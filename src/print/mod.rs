@@ -59,6 +59,18 @@ fn write_to(mut out: impl Write, text: &str) -> io::Result<()> {
     }
 }
 
+/// An error and its causes, each once: many libraries repeat the cause in their own message.
+pub fn describe(error: &(dyn std::error::Error + 'static)) -> String {
+    let mut text = error.to_string();
+    for cause in std::iter::successors(error.source(), |error| error.source()) {
+        let cause = cause.to_string();
+        if !text.contains(&cause) {
+            text = format!("{text}: {cause}");
+        }
+    }
+    text
+}
+
 #[cfg(test)]
 mod tests {
     #[test]

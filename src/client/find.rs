@@ -1,0 +1,223 @@
+//! Finds the leader among the chart's actuator pods, and reaches it through a forwarded port.
+//!
+//! The pods are asked who leads. The Lease is not read, because it may be in another cluster.
+
+use std::collections::BTreeSet;
+use std::io;
+
+use anyhow::{Context, anyhow, bail};
+use futures::stream::{FuturesUnordered, StreamExt};
+use k8s_openapi::api::core::v1::{Pod, Secret};
+use kube::api::ListParams;
+use kube::{Api, Client, ResourceExt};
+
+use super::actuator::Actuator;
+use crate::process::{self, Credentials, Pem, Role};
+
+const ACTUATORS: &str = "app.kubernetes.io/name=plimsoll,app.kubernetes.io/component=actuator";
+const RELEASE_LABEL: &str = "app.kubernetes.io/instance";
+/// On a pod: the Secret with the operator's certificate. Without it, the pod serves plain text.
+const SECRET_ANNOTATION: &str = "plimsoll.io/operator-secret";
+const MOST_PODS_ASKED: usize = 8;
+
+pub async fn leader(
+    client: Client,
+    namespace: Option<&str>,
+    release: Option<&str>,
+    credentials: Option<Credentials>,
+) -> anyhow::Result<Actuator> {
+    let (pods, place) = list(&client, namespace).await?;
+    let pods = candidates(pods, release, &place)?;
+    let ask = async |pod| {
+        let actuator = forward(&client, pod, credentials.clone()).await?;
+        anyhow::Ok((actuator.status().await?, actuator))
+    };
+    let mut answers: FuturesUnordered<_> = pods.iter().take(MOST_PODS_ASKED).map(ask).collect();
+    let mut fallback = Err(anyhow!("no actuator answered"));
+    while let Some(answer) = answers.next().await {
+        match answer {
+            Ok((status, actuator)) if status.leading => return Ok(actuator),
+            answer if fallback.is_err() => fallback = answer.map(|(_, actuator)| actuator),
+            _ => {}
+        }
+    }
+    fallback
+}
+
+/// The actuator pods, and where they were looked for.
+async fn list(client: &Client, namespace: Option<&str>) -> anyhow::Result<(Vec<Pod>, String)> {
+    let params = ListParams::default().labels(ACTUATORS);
+    if namespace.is_none() {
+        match Api::<Pod>::all(client.clone()).list(&params).await {
+            Ok(list) => return Ok((list.items, "in any namespace".into())),
+            Err(kube::Error::Api(status)) if status.code == 403 => {}
+            Err(error) => return Err(plain(error).context("cannot list the actuator's pods")),
+        }
+    }
+    let namespace = namespace.unwrap_or(client.default_namespace());
+    let pods = Api::<Pod>::namespaced(client.clone(), namespace);
+    let list = pods.list(&params).await.map_err(plain);
+    let list = list.context("cannot list the actuator's pods")?;
+    Ok((list.items, format!("in namespace {namespace}")))
+}
+
+/// The running pods of the one release that is meant. It never guesses among several.
+fn candidates(mut pods: Vec<Pod>, release: Option<&str>, place: &str) -> anyhow::Result<Vec<Pod>> {
+    let release_of = |pod: &Pod| pod.labels().get(RELEASE_LABEL).cloned().unwrap_or_default();
+    pods.retain(|pod| release.is_none_or(|release| release == release_of(pod)));
+    let flags = |pod: &Pod| {
+        let namespace = pod.namespace().unwrap_or_default();
+        format!("-n {namespace} --release {}", release_of(pod))
+    };
+    let releases: Vec<String> = pods
+        .iter()
+        .map(flags)
+        .collect::<BTreeSet<_>>()
+        .into_iter()
+        .collect();
+    match releases.as_slice() {
+        [] => bail!(
+            "no actuator pod{} was found {place}: check -n and --context, or give --actuator URL",
+            release
+                .map(|name| format!(" of release {name}"))
+                .unwrap_or_default()
+        ),
+        [_] => {}
+        several => bail!(
+            "Plimsoll is installed more than once: give {}",
+            several.join(", or ")
+        ),
+    }
+    let phase = |pod: &Pod| pod.status.as_ref().and_then(|status| status.phase.clone());
+    let states: Vec<String> = pods
+        .iter()
+        .map(|pod| {
+            format!(
+                "{} is {}",
+                pod.name_any(),
+                phase(pod).unwrap_or("Pending".into())
+            )
+        })
+        .collect();
+    pods.retain(|pod| phase(pod).as_deref() == Some("Running"));
+    if pods.is_empty() {
+        bail!("no actuator pod is running: {}", states.join(", "));
+    }
+    Ok(pods)
+}
+
+async fn forward(
+    client: &Client,
+    pod: &Pod,
+    credentials: Option<Credentials>,
+) -> anyhow::Result<Actuator> {
+    let (namespace, name) = (pod.namespace().unwrap_or_default(), pod.name_any());
+    let port = grpc_port(pod).with_context(|| format!("pod {name} has no port named grpc"))?;
+    let credentials = match (credentials, pod.annotations().get(SECRET_ANNOTATION)) {
+        (None, Some(secret)) => {
+            let read = from_secret(Api::namespaced(client.clone(), &namespace), secret).await;
+            Some(read.with_context(|| {
+                format!("cannot use the operator's certificate in Secret {namespace}/{secret}")
+            })?)
+        }
+        (given, _) => given,
+    };
+    let shown = format!("{namespace}/{name}");
+    let pods = Api::<Pod>::namespaced(client.clone(), &namespace);
+    let open = move || {
+        let (pods, name) = (pods.clone(), name.clone());
+        async move {
+            let failed =
+                |why: String| io::Error::other(format!("cannot forward port {port}: {why}"));
+            let forwarder = pods.portforward(&name, &[port]).await;
+            let mut forwarder = forwarder.map_err(|error| failed(refusal(error)))?;
+            forwarder
+                .take_stream(port)
+                .ok_or_else(|| failed("no stream".into()))
+        }
+    };
+    let channel = process::channel_over(open, Role::Actuator, credentials.as_ref());
+    Ok(Actuator::new(shown, channel))
+}
+
+fn grpc_port(pod: &Pod) -> Option<u16> {
+    let containers = pod.spec.iter().flat_map(|spec| &spec.containers);
+    let mut ports = containers.flat_map(|container| container.ports.iter().flatten());
+    let port = ports.find(|port| port.name.as_deref() == Some("grpc"))?;
+    port.container_port.try_into().ok()
+}
+
+async fn from_secret(secrets: Api<Secret>, name: &str) -> anyhow::Result<Credentials> {
+    let mut data = secrets
+        .get(name)
+        .await
+        .map_err(plain)?
+        .data
+        .unwrap_or_default();
+    let mut part = |key: &str| {
+        let bytes = data.remove(key).map(|bytes| bytes.0);
+        bytes.with_context(|| format!("it has no {key}"))
+    };
+    Credentials::from_pem(Pem {
+        cert: part("tls.crt")?,
+        key: part("tls.key")?,
+        ca: part("ca.crt")?,
+    })
+}
+
+/// The API server's own sentence, without the library's wrapping.
+fn plain(error: kube::Error) -> anyhow::Error {
+    match error {
+        kube::Error::Api(status) => anyhow!("{}", status.message),
+        error => error.into(),
+    }
+}
+
+fn refusal(error: kube::Error) -> String {
+    use kube::client::UpgradeConnectionError::ProtocolSwitch;
+    match error {
+        kube::Error::UpgradeConnection(ProtocolSwitch(http::StatusCode::FORBIDDEN)) => {
+            "it needs the rights get and create on pods/portforward".into()
+        }
+        error => plain(error).to_string(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn pod(namespace: &str, release: &str, name: &str, phase: &str) -> Pod {
+        let metadata =
+            json!({"namespace": namespace, "name": name, "labels": {RELEASE_LABEL: release}});
+        serde_json::from_value(json!({"metadata": metadata, "status": {"phase": phase}})).unwrap()
+    }
+
+    fn chosen(pods: &[Pod], release: Option<&str>) -> String {
+        match candidates(pods.to_vec(), release, "here") {
+            Ok(pods) => pods.iter().map(Pod::name_any).collect(),
+            Err(error) => error.to_string(),
+        }
+    }
+
+    #[test]
+    fn only_the_running_pods_of_one_release_are_asked() {
+        let pods = [
+            pod("one", "prod", "a", "Running"),
+            pod("one", "prod", "b", "Failed"),
+            pod("two", "test", "c", "Pending"),
+        ];
+        assert_eq!(chosen(&pods[..2], None), "a");
+        assert_eq!(chosen(&pods, Some("prod")), "a");
+        assert_eq!(
+            chosen(&pods, Some("test")),
+            "no actuator pod is running: c is Pending"
+        );
+        assert!(chosen(&pods, None).ends_with("-n one --release prod, or -n two --release test"));
+        assert!(
+            chosen(&pods, Some("x")).starts_with("no actuator pod of release x was found here")
+        );
+    }
+}

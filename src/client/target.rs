@@ -1,0 +1,45 @@
+//! The flags that say which actuator to ask.
+
+use anyhow::Context;
+
+use super::actuator::{Actuator, PATIENCE};
+use super::find;
+use crate::flags::{KubeFlags, TlsFlags};
+use crate::process::{self, Role};
+
+/// Which actuator to ask.
+#[derive(clap::Args, Clone, Debug)]
+#[command(about = None, long_about = None)]
+pub struct Target {
+    /// Ask this actuator, instead of finding the leader through the kubeconfig
+    #[arg(long, value_name = "URL")]
+    pub actuator: Option<String>,
+    /// Helm release to ask, if the cluster has several
+    #[arg(long, value_name = "NAME", conflicts_with = "actuator")]
+    pub release: Option<String>,
+    #[command(flatten)]
+    pub kube: KubeFlags,
+    #[command(flatten)]
+    pub tls: TlsFlags,
+}
+
+impl Target {
+    /// The actuator at `--actuator`, or else the leader, or else any that answers.
+    pub async fn connect(&self) -> anyhow::Result<Actuator> {
+        let credentials = self.tls.credentials()?;
+        match &self.actuator {
+            Some(url) => {
+                let channel = process::channel(url, Role::Actuator, credentials.as_ref())?;
+                Ok(Actuator::new(url.clone(), channel))
+            }
+            None => {
+                let client = self.kube.client().await?;
+                let (namespace, release) =
+                    (self.kube.namespace.as_deref(), self.release.as_deref());
+                let search = find::leader(client, namespace, release, credentials);
+                let found = tokio::time::timeout(2 * PATIENCE, search).await;
+                found.context("the API server stopped answering")?
+            }
+        }
+    }
+}
