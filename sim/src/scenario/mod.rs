@@ -126,7 +126,8 @@ impl Scenario {
             objects: &later,
         };
         for group in later.groups() {
-            (shapes.entry(group.name().into())).or_insert_with(|| shapes::infer(later, group));
+            (shapes.entry(group.name().into()))
+                .or_insert_with(|| shapes::infer(later, group, &models));
         }
         let read = |document: &Document| {
             timeline::read(&document.value, &mut shapes).map_err(|cause| wrong(document, cause))
