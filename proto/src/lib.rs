@@ -1,5 +1,11 @@
 //! The `plimsoll.v1` contract, and what its services share: applying updates to a snapshot
 //! ([`Cluster`]), and the [`rules`] by which the engine plans and the guard checks.
+//!
+//! A layer imports only from those below it:
+//!
+//! - `rules`: what the promises allow
+//! - `snapshot`: a whole snapshot, indexed
+//! - `contract`: single messages and keys
 
 mod contract;
 pub mod rules;

@@ -3,7 +3,21 @@
 //! [`Stage`] plays the machine controllers, the cloud and the kubelets through a `kube::Client`.
 //! [`Server`] is the rest of a control plane, in memory, for use in paused tokio time.
 //! [`Checker`] tests the promises at each write that the server takes.
-//! The crate shares no code with the autoscaler, so the two do not share mistakes.
+//! The crate shares no code with the autoscaler, so the two do not share mistakes. It is no
+//! supported API.
+//!
+//! A layer imports only from those below it:
+//!
+//! - `checker`, `scenario`, `neighbours`: the judge, users' timelines, and other controllers
+//! - `stage`: a cluster to act on
+//! - `cloud`, `mirror`, `server`: machine controllers and kubelets, their cache, and the API server
+//! - `control`, `api`: the scheduler and workload controllers, and a client
+//! - `store`, `view`, `manifest`: objects with their history, as a cluster, and to start from
+//! - `shape`, `flavor`, `objects`: what a machine is, the machine APIs, and a set of objects
+//! - `resources`, `selector`: quantities and label selectors
+//! - `object`: one object
+//! - `kind`, `clock`, `lock`: kinds, time and locking
+#![doc(hidden)]
 
 mod api;
 mod checker;
@@ -12,6 +26,7 @@ mod cloud;
 mod control;
 mod flavor;
 mod kind;
+mod lock;
 pub mod manifest;
 mod mirror;
 mod neighbours;
@@ -23,6 +38,7 @@ pub mod selector;
 mod server;
 mod shape;
 mod stage;
+mod store;
 mod view;
 
 pub use api::{Api, Error};
@@ -33,12 +49,8 @@ pub use flavor::Flavor;
 pub use kind::Kind;
 pub use object::Object;
 pub use objects::Objects;
-pub use server::{Ambush, Author, Faults, Link, Role, Server, Write};
+pub use server::{Ambush, Faults, Link, Server};
 pub use shape::{Outcome, Shape};
 pub use stage::Stage;
+pub use store::{Author, Role, Write};
 pub use view::View;
-
-/// Locks a mutex. Poison only follows a panic, which is reported where it happened.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(|poison| poison.into_inner())
-}

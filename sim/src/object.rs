@@ -2,7 +2,7 @@ use std::{ops::Deref, sync::Arc};
 
 use serde_json::{Value, json};
 
-use crate::{Kind, selector::selects};
+use crate::Kind;
 
 /// An API object, cheap to clone. Missing and mistyped fields read as empty.
 #[derive(Clone, Debug, PartialEq)]
@@ -138,14 +138,6 @@ impl Object {
         self.owner_name() == owner.name()
             && self.namespace() == owner.namespace()
             && owner["kind"] == self.owner_kind()
-    }
-
-    /// Whether a MachineSet counts this Machine: it owns it, and its selector picks it. A Machine
-    /// with no labels at all is from a dump that was cleaned of them.
-    pub fn is_counted_by(&self, set: &Object) -> bool {
-        self.is_owned_by(set)
-            && (entries(self.labels()).next().is_none()
-                || selects(&set["spec"]["selector"], self.labels()))
     }
 
     /// The `ownerReferences` of something that this object controls.

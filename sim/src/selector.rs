@@ -14,6 +14,16 @@ pub fn selects(selector: &Value, labels: &Value) -> bool {
         && all_hold(&selector["matchExpressions"], labels)
 }
 
+impl Object {
+    /// Whether a MachineSet counts this Machine: it owns it, and its selector picks it. A Machine
+    /// with no labels at all is from a dump that was cleaned of them.
+    pub fn is_counted_by(&self, set: &Object) -> bool {
+        self.is_owned_by(set)
+            && (entries(self.labels()).next().is_none()
+                || selects(&set["spec"]["selector"], self.labels()))
+    }
+}
+
 fn has_all(labels: &Value, wanted: &Value) -> bool {
     entries(wanted).all(|(key, value)| labels[key] == *value)
 }

@@ -9,7 +9,7 @@ use tokio::{sync::watch, task::JoinSet};
 use crate::{
     Api, Clock, Error, Flavor, Kind, Object, Objects, Shape, Undrained, View,
     cloud::{self, Cloud, Shared},
-    lock,
+    lock::lock,
     manifest::{self, Group},
     mirror,
 };

@@ -4,6 +4,7 @@ use crate::{Flavor, Kind, Object, Objects};
 
 /// The taint of a node that an autoscaler is removing.
 pub(crate) const REMOVAL_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
+pub(crate) const NOT_READY: &str = "node.kubernetes.io/not-ready";
 
 /// A cluster at one moment, with the questions that tests ask of it.
 ///
@@ -105,7 +106,7 @@ impl<'a> View<'a> {
             .into_iter()
             .filter_map(|machine| self.node_of(machine));
         nodes
-            .filter(|node| node.is_ready() && !node.has_taint(crate::cloud::NOT_READY))
+            .filter(|node| node.is_ready() && !node.has_taint(NOT_READY))
             .count()
     }
 

@@ -10,6 +10,7 @@ mod contract;
 mod findings;
 mod flags;
 mod helm;
+mod layers;
 mod listed_pods;
 mod operator;
 mod pasted;

@@ -19,7 +19,7 @@ use std::{
 
 use serde::Serialize;
 
-use crate::{Clock, Flavor, Kind, Object, Objects, Role, Server, View, Write, lock};
+use crate::{Clock, Flavor, Kind, Object, Objects, Role, Server, View, Write, lock::lock};
 pub use rules::Rules;
 
 /// How long news takes from a healthy watch to a write.

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{Cloud, NOT_READY};
+use super::Cloud;
+use crate::view::NOT_READY;
 use crate::{
     Clock, Error, Kind, Object, Shape, View,
     manifest::{RUN_SECONDS, STOP_SECONDS},

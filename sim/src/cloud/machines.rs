@@ -2,8 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::{Cloud, NOT_READY, Undrained, ready_condition};
-use crate::{Error, Flavor, Kind, Object, Outcome, Shape, View, lock, manifest, object::merged};
+use super::{Cloud, Undrained, ready_condition};
+use crate::view::NOT_READY;
+use crate::{
+    Error, Flavor, Kind, Object, Outcome, Shape, View, lock::lock, manifest, object::merged,
+};
 
 pub(crate) const FINALIZER: &str = "sim.plimsoll.io/instance";
 

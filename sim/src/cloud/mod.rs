@@ -17,11 +17,10 @@ use std::{
 
 use tokio::{sync::watch, time::Instant};
 
-use crate::{Api, Clock, Error, Flavor, Object, Objects, Shape, View, lock};
+use crate::{Api, Clock, Error, Flavor, Object, Objects, Shape, View, lock::lock};
 pub(crate) use kubelet::ready_condition;
 pub(crate) use machines::{FINALIZER, failure};
 
-pub(crate) const NOT_READY: &str = "node.kubernetes.io/not-ready";
 const RETRY: Duration = Duration::from_millis(500);
 
 /// A Machine that was deleted while pods still ran on it.

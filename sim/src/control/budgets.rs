@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use crate::{Kind, Object, Objects, object::text, selector::selects, server::store::Store};
+use crate::{Kind, Object, Objects, object::text, selector::selects, store::Store};
 
 /// Counts of pods.
 pub struct Health {

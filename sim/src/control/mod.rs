@@ -10,7 +10,7 @@ use std::{
     time::Duration,
 };
 
-use crate::{Author, Role, lock, server::store::Store};
+use crate::{Author, Role, lock::lock, store::Store};
 
 /// How long the controllers take to react to a change.
 const REACTION: Duration = Duration::from_millis(20);

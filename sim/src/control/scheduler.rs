@@ -12,7 +12,7 @@ use crate::{
     Kind, Object, Objects,
     object::items,
     resources::{self, Amounts},
-    server::store::Store,
+    store::Store,
 };
 
 #[derive(Default)]

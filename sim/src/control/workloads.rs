@@ -8,7 +8,7 @@ use crate::{
     Kind, Object, Objects,
     object::{items, merged, text},
     selector::{accepts, tolerates},
-    server::store::Store,
+    store::Store,
 };
 
 /// No pod is created beyond this many, which is the most that Kubernetes supports.

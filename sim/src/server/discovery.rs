@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use super::store::{Store, is_scalable};
+use crate::store::{Store, is_scalable};
 
 /// The answer, if the path is one of discovery's.
 pub fn answer(store: &Store, path: &[&str]) -> Option<Value> {

@@ -3,19 +3,16 @@
 mod discovery;
 mod link;
 mod routes;
-pub(crate) mod store;
 mod verbs;
-mod watch;
 
 use std::sync::{Arc, Mutex};
 
 use serde_json::Value;
 use tokio::task::JoinSet;
 
-use crate::{Clock, Kind, Objects, control, lock};
+use crate::store::{Author, Role, Store, Write};
+use crate::{Clock, Kind, Objects, control, lock::lock};
 pub use link::{Ambush, Faults, Link};
-use store::Store;
-pub use store::{Author, Role, Write};
 
 pub(crate) const BUILT_IN: &[Kind] = &[
     Kind::NAMESPACE,

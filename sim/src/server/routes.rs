@@ -7,13 +7,13 @@ use serde_json::{Value, json};
 
 use super::{
     discovery,
-    store::{Store, is_scalable},
     verbs::{self, Refusal},
 };
 use crate::{
     Kind, Object,
     object::merged,
     selector::{self, selects},
+    store::{Store, is_scalable},
 };
 
 /// How many versions paged lists may be reading at once.

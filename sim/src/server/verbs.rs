@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::store::{Store, is_scalable};
+use crate::store::{Store, is_scalable};
 use crate::{
     Kind, Object,
     control::budgets,

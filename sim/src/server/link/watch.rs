@@ -5,8 +5,9 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::sync::watch::Receiver;
 
-use super::{Link, routes::Query, store::Write, verbs::Refusal};
-use crate::lock;
+use super::Link;
+use crate::server::{routes::Query, verbs::Refusal};
+use crate::{Write, lock::lock};
 
 const BOOKMARK_EVERY: Duration = Duration::from_secs(60);
 

@@ -1,5 +1,7 @@
 //! One client's connection to the server, and all that can go wrong on it.
 
+mod watch;
+
 use std::{
     io,
     sync::{Arc, Mutex, MutexGuard},
@@ -11,15 +13,18 @@ use futures::stream;
 use http::{Method, Request, Response, StatusCode, request::Parts};
 use http_body::Frame;
 use http_body_util::{BodyExt, Full, StreamBody, combinators::UnsyncBoxBody};
-use tokio::{sync::watch, time::sleep};
+use tokio::{
+    sync::watch::{Receiver, Sender},
+    time::sleep,
+};
 
 use super::{
     routes::{self, Reply},
-    store::{Author, Store},
     verbs::Refusal,
-    watch::Watch,
 };
-use crate::{Clock, Kind, lock};
+use crate::store::{Author, Store};
+use crate::{Clock, Kind, lock::lock};
+use watch::Watch;
 
 type Body = UnsyncBoxBody<Bytes, std::convert::Infallible>;
 
@@ -96,7 +101,7 @@ struct Inner {
     clock: Clock,
     author: Author,
     state: Mutex<State>,
-    troubles: watch::Sender<()>,
+    troubles: Sender<()>,
 }
 
 impl Link {
@@ -117,7 +122,7 @@ impl Link {
             clock,
             author,
             state,
-            troubles: watch::Sender::default(),
+            troubles: Sender::default(),
         }))
     }
 
@@ -332,7 +337,7 @@ impl Link {
         &self.0.store
     }
 
-    pub(super) fn troubles(&self) -> watch::Receiver<()> {
+    pub(super) fn troubles(&self) -> Receiver<()> {
         self.0.troubles.subscribe()
     }
 }
