@@ -22,7 +22,7 @@ pub enum LogFormat {
 
 /// Changes the level of the running process's logs.
 #[derive(Clone)]
-pub(super) struct Logs(reload::Handle<Targets, Registry>);
+pub(crate) struct Logs(reload::Handle<Targets, Registry>);
 
 impl Logs {
     pub fn start(format: LogFormat, verbosity: i32) -> anyhow::Result<Self> {

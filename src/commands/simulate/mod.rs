@@ -9,7 +9,7 @@ mod text;
 
 use std::{path::PathBuf, process::ExitCode};
 
-use plimsoll_sim::Kind;
+use plimsoll_sim::{Kind, scenario::Scenario};
 use serde_json::json;
 
 use crate::flags::pasted::{PastedFlags, is_program};
