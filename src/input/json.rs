@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::{Deserializer, Value, value::RawValue};
 
-use super::place::Lines;
+use super::lines::Lines;
 use super::{Found, MAX_DEPTH, Syntax};
 
 #[derive(Deserialize)]

@@ -4,6 +4,7 @@ mod gaps;
 mod identity;
 mod json;
 mod kubectl;
+mod lines;
 mod place;
 mod spelling;
 mod tidy;

@@ -6,7 +6,7 @@ use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 use serde_saphyr::{Budget, Options, Spanned};
 
-use super::place::Lines;
+use super::lines::Lines;
 use super::{Found, MAX_ALIASED_BYTES, MAX_ALIASED_VALUES, MAX_DEPTH, Syntax};
 
 pub fn parse(text: &str) -> Result<Vec<Found>, Syntax> {
