@@ -1,24 +1,31 @@
 //! Turns API objects into a compact snapshot, and streams it.
 //!
-//! `feeds` says what to read, `live` lists and watches it, `decode` and `convert` turn one object
-//! into what we keep of it, `model` joins objects into the snapshot, and `stream` serves readers.
+//! Each layer imports only from those below it:
+//!
+//! - `compat`: public paths outside the supported surface
+//! - `rpc`, `offline`: the service and its streams; a snapshot from saved objects
+//! - `live`: discovers, lists and watches a cluster
+//! - `state`: what the watches write and the streams read
+//! - `failure`: why a cluster cannot be read
+//! - `model`: joins objects into the snapshot
+//! - `convert`: from one object to what is kept of it
+//! - `kinds`: which kinds are read, and how each is treated
+//! - `decode`, `settings`: from JSON or protobuf to structs; what the command line says
 
-mod apis;
-mod collector;
+mod compat;
 mod convert;
 mod decode;
-mod duration;
-mod feeds;
+mod failure;
+mod kinds;
 mod live;
 mod model;
 mod offline;
-pub mod quantity;
+mod rpc;
 mod settings;
 mod state;
-mod stream;
 
-pub use collector::{Collector, Error};
-pub use duration::{DurationError, parse_duration};
-pub use live::read_snapshot;
-pub use offline::{ignored_objects, snapshot_of};
+#[doc(hidden)]
+pub use compat::*;
+pub use failure::Error;
+pub use rpc::Collector;
 pub use settings::{AutoDiscovery, AutoDiscoveryError, CloudProvider, Settings};

@@ -7,11 +7,11 @@ use std::collections::BTreeSet;
 use plimsoll_proto::v1::{Problem, Snapshot};
 use serde_json::Value;
 
-use crate::Settings;
-use crate::apis::Api;
 use crate::decode::{Raw, api_group, key};
-use crate::feeds::{Feed, PRIORITY_CONFIG_MAP, Resource, Served, Source, feeds};
+use crate::kinds::apis::Api;
+use crate::kinds::feeds::{Feed, PRIORITY_CONFIG_MAP, Resource, Served, Source, feeds};
 use crate::model::Model;
+use crate::settings::Settings;
 
 /// Objects of other kinds are passed over, and the last of two with one name wins. Where there is
 /// no controller of some kind at all, that kind is taken to have been left out, not to be gone.

@@ -6,9 +6,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
-use crate::Settings;
-use crate::live::Failure;
+use crate::failure::Failure;
 use crate::model::Model;
+use crate::settings::Settings;
 
 pub struct Shared {
     state: Mutex<State>,

@@ -6,9 +6,9 @@ use plimsoll_proto::v1::{Bounds, Expander, Limits, Policy, Range};
 use plimsoll_proto::words::brief;
 use serde::Deserialize;
 
-use crate::apis::GroupKind;
+use crate::decode::duration::parse_millis;
 use crate::decode::{Meta, Object, Raw, api_group, key, salvage};
-use crate::duration::parse_millis;
+use crate::kinds::apis::GroupKind;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

@@ -8,12 +8,12 @@ use serde::Deserialize;
 use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::machine_template::MachineTemplate;
 use super::node::instance;
 use super::selectors::LabelSelector;
-use super::template::MachineTemplate;
-use crate::apis::{Api, GroupKind};
+use crate::decode::duration::parse_millis;
 use crate::decode::{Meta, Object, Raw, key, salvage};
-use crate::duration::parse_millis;
+use crate::kinds::apis::{Api, GroupKind};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

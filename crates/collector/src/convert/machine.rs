@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use super::group::{Parent, cluster_name};
 use super::node::instance;
 use super::provider::{Provider, ProviderSpec};
-use crate::apis::{Api, GroupKind};
 use crate::decode::{Conditions, Meta, Object, Raw, key, salvage};
+use crate::kinds::apis::{Api, GroupKind};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

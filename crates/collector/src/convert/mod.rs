@@ -4,9 +4,11 @@ pub mod autoscalers;
 pub mod budget;
 pub mod group;
 pub mod machine;
+mod machine_template;
 pub mod node;
 mod placement;
 pub mod pod;
+mod pod_spec;
 pub mod priorities;
 pub mod provider;
 mod requests;
@@ -17,7 +19,7 @@ pub mod template;
 
 use std::collections::BTreeMap;
 
-use crate::quantity::Quantity;
+use crate::decode::quantity::Quantity;
 
 pub type Resources = BTreeMap<String, Quantity>;
 

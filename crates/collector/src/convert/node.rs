@@ -5,8 +5,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Resources, amounts};
-use crate::apis::Api;
 use crate::decode::{Condition, Conditions, Meta, Object, key, salvage};
+use crate::kinds::apis::Api;
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize)]
 pub enum Effect {

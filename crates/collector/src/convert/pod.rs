@@ -1,5 +1,4 @@
-//! Pods, and the pods that DaemonSets would run. A field of a pod that is read here, in `placement`
-//! or in `requests`, must also be in `decode::pod_fields`.
+//! Pods, and the pods that DaemonSets would run.
 
 use plimsoll_proto::keys::{self, DAEMON_SET_POD, LINGER_MS, MIRROR_POD, SAFE_TO_EVICT};
 use plimsoll_proto::v1::{DaemonSet, DrainFacts, Owner, Pod, PodState, Shape};
@@ -7,84 +6,16 @@ use prost::Message;
 use serde::Deserialize;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::Resources;
-use super::placement::{
-    Affinity, AffinityTerm, Spread, Toleration, add_daemon_tolerations, unpinned,
-};
-use super::requests::{self, Container, ContainerStatus, Requirements};
-use crate::decode::{Conditions, Meta, Object, Unread, api_group, key};
-use crate::duration::parse_millis;
-use crate::feeds::ControllerKind;
+use super::placement::{AffinityTerm, Toleration, add_daemon_tolerations, unpinned};
+use super::pod_spec::{PodSpec, PodStatus, Volume};
+use super::requests;
+use crate::decode::duration::parse_millis;
+use crate::decode::{Meta, Object, api_group, key};
+use crate::kinds::feeds::ControllerKind;
 
 const EXEMPT_VOLUMES: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
 const SCALE_UP_DELAY: &str = "cluster-autoscaler.kubernetes.io/pod-scale-up-delay";
 const EVICT_DAEMON: &str = "cluster-autoscaler.kubernetes.io/enable-ds-eviction";
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct PodSpec {
-    pub(super) containers: Vec<Container>,
-    pub(super) init_containers: Vec<Container>,
-    pub(super) resources: Requirements,
-    pub(super) overhead: Resources,
-    pub(super) host_network: bool,
-    node_name: String,
-    node_selector: plimsoll_proto::Labels,
-    affinity: Affinity,
-    tolerations: Vec<Toleration>,
-    topology_spread_constraints: Vec<Spread>,
-    priority: i32,
-    /// Read only in a DaemonSet. A pod has been given its priority.
-    priority_class_name: String,
-    preemption_policy: String,
-    scheduling_gates: Vec<Unread>,
-    resource_claims: Vec<Unread>,
-    termination_grace_period_seconds: Option<i64>,
-    volumes: Vec<Volume>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct PodStatus {
-    pub(super) conditions: Conditions,
-    pub(super) container_statuses: Vec<ContainerStatus>,
-    pub(super) init_container_statuses: Vec<ContainerStatus>,
-    pub(super) resources: Option<Requirements>,
-    pub(super) allocated_resources: Resources,
-    phase: String,
-    nominated_node_name: String,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Volume {
-    name: String,
-    host_path: Option<Unread>,
-    empty_dir: Option<VolumeSource>,
-    persistent_volume_claim: Option<VolumeSource>,
-    ephemeral: Option<Unread>,
-    /// Disks that are named in the pod itself, and have rules of their own for sharing and attaching.
-    #[serde(
-        alias = "awsElasticBlockStore",
-        alias = "gcePersistentDisk",
-        alias = "azureDisk",
-        alias = "cinder"
-    )]
-    #[serde(
-        alias = "vsphereVolume",
-        alias = "portworxVolume",
-        alias = "rbd",
-        rename = "iscsi"
-    )]
-    inline_disk: Option<Unread>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct VolumeSource {
-    medium: String,
-    claim_name: String,
-}
 
 /// A controller's kind and `<namespace>/<name>`.
 pub type Controller = (ControllerKind, String);

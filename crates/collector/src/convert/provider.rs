@@ -6,8 +6,8 @@ use plimsoll_proto::keys::{INSTANCE_TYPE_LABEL, OS_LABEL, REGION_LABEL, WORKER_L
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
+use crate::decode::quantity::Quantity;
 use crate::decode::salvage;
-use crate::quantity::Quantity;
 
 const SPOT_LABEL: &str = "machine.openshift.io/interruptible-instance";
 

@@ -3,44 +3,9 @@
 use std::collections::BTreeMap;
 
 use plimsoll_proto::v1::HostPort;
-use serde::Deserialize;
 
-use super::pod::{PodSpec, PodStatus};
+use super::pod_spec::{Container, PodSpec, PodStatus, Port, Requirements};
 use super::{Resources, amounts};
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Container {
-    name: String,
-    resources: Requirements,
-    restart_policy: String,
-    ports: Vec<Port>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Requirements {
-    requests: Resources,
-    limits: Resources,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Port {
-    container_port: i32,
-    host_port: i32,
-    protocol: Option<String>,
-    #[serde(rename = "hostIP")]
-    host_ip: String,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct ContainerStatus {
-    name: String,
-    resources: Option<Requirements>,
-    allocated_resources: Resources,
-}
 
 impl Container {
     /// Of an init container: whether it keeps running beside the others.

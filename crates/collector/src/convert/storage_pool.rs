@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::selectors::LabelSelector;
 use crate::decode::Object;
-use crate::quantity::Quantity;
+use crate::decode::quantity::Quantity;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

@@ -11,11 +11,10 @@ use serde::Deserialize;
 
 use super::group::{GroupRecord, template_hash};
 use super::node::{Effect, Taint};
-use super::provider::{Provider, ProviderSpec};
+use super::provider::Provider;
 use super::{Resources, amounts};
-use crate::decode::{Object, Raw, Unread, api_group};
-use crate::feeds::Kind;
-use crate::quantity::Quantity;
+use crate::decode::quantity::Quantity;
+use crate::decode::{Object, Raw, Unread};
 
 const NVIDIA_GPU: &str = "nvidia.com/gpu";
 /// Where an infrastructure template, or a pool's infrastructure, has the settings of one machine.
@@ -24,71 +23,6 @@ const MACHINE_SETTINGS: [&str; 3] = [
     "/spec/awsLaunchTemplate",
     "/spec/template",
 ];
-
-#[derive(Default, PartialEq, Deserialize)]
-#[serde(default)]
-pub struct MachineTemplate {
-    metadata: Labelled,
-    spec: TemplateSpec,
-}
-
-#[derive(Default, PartialEq, Deserialize)]
-#[serde(default)]
-struct Labelled {
-    labels: Labels,
-}
-
-#[derive(Default, PartialEq, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct TemplateSpec {
-    metadata: Labelled,
-    taints: Vec<Taint>,
-    infrastructure_ref: Option<InfrastructureRef>,
-    provider_spec: ProviderSpec,
-    failure_domain: String,
-    bootstrap: Bootstrap,
-}
-
-#[derive(Default, PartialEq, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Bootstrap {
-    config_ref: Option<InfrastructureRef>,
-}
-
-#[derive(Default, PartialEq, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct InfrastructureRef {
-    api_version: String,
-    api_group: Option<String>,
-    kind: String,
-    name: String,
-}
-
-impl MachineTemplate {
-    /// The kind and the name of the infrastructure template.
-    pub fn infrastructure(&self) -> Option<(Kind, &str)> {
-        let reference = self.spec.infrastructure_ref.as_ref()?;
-        let group = reference
-            .api_group
-            .as_deref()
-            .unwrap_or(api_group(&reference.api_version));
-        Some(((group.into(), reference.kind.clone()), &reference.name))
-    }
-
-    pub fn provider(&self) -> &Provider {
-        &self.spec.provider_spec.0
-    }
-
-    /// The parts whose edit makes Cluster API build different machines: the names of the
-    /// infrastructure and bootstrap templates, and the failure domain.
-    pub fn recipe(&self) -> [Option<&str>; 3] {
-        let spec = &self.spec;
-        let [infrastructure, bootstrap] = [&spec.infrastructure_ref, &spec.bootstrap.config_ref]
-            .map(|reference| reference.as_ref().map(|x| x.name.as_str()));
-        let domain = Some(spec.failure_domain.as_str()).filter(|name| !name.is_empty());
-        [infrastructure, bootstrap, domain]
-    }
-}
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

@@ -1,8 +1,10 @@
 //! Reading an object into a struct that has only the fields we keep.
 
+pub mod duration;
 mod loose;
 pub mod pod_fields;
 pub mod protobuf;
+pub mod quantity;
 
 use std::borrow::Cow;
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use plimsoll_proto::v1::MachineApi;
 
-use crate::Settings;
+use crate::settings::{CloudProvider, Settings};
 
 /// Where OpenShift's machine controllers look for Machine API objects.
 pub const MACHINE_API_NAMESPACE: &str = "openshift-machine-api";
@@ -152,7 +152,7 @@ impl Api {
         let renamed = renamed.filter(|name| DIALECTS.iter().all(|row| row.group != *name));
         let allowed = |row: &&Dialect| match row.family {
             Family::MachineApi => {
-                means_machine_api || settings.cloud_provider == crate::CloudProvider::OpenShift
+                means_machine_api || settings.cloud_provider == CloudProvider::OpenShift
             }
             Family::ClusterApi => settings
                 .cluster_api_version

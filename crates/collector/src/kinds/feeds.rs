@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use crate::Settings;
-use crate::apis::{Api, Family, GroupKind, MACHINE_API_NAMESPACE, MIRROR_NAMESPACE};
+use super::apis::{Api, Family, GroupKind, MACHINE_API_NAMESPACE, MIRROR_NAMESPACE};
+use crate::settings::Settings;
 
 pub const AUTOSCALING_GROUP: &str = "autoscaling.openshift.io";
 pub const CONFIG_GROUP: &str = "config.openshift.io";

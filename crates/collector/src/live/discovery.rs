@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, de::DeserializeOwned};
 
-use super::request::{Clients, Endpoint, Failure, SHORT_DEADLINE};
-use crate::Settings;
+use super::request::{Clients, Endpoint, SHORT_DEADLINE};
 use crate::decode::Raw;
-use crate::feeds::{CONFIG_GROUP, Kind, Resource, Served, Side, UNHEEDED_GROUP, sought};
+use crate::failure::Failure;
+use crate::kinds::feeds::{CONFIG_GROUP, Kind, Resource, Served, Side, UNHEEDED_GROUP, sought};
+use crate::settings::Settings;
 
 #[derive(Deserialize)]
 struct GroupList {

@@ -4,10 +4,11 @@ use rustc_hash::FxHashSet;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::page;
-use super::request::{Endpoint, Failure, LIST_DEADLINE};
+use super::request::{Endpoint, LIST_DEADLINE};
 use crate::decode::protobuf::{self, Fields};
 use crate::decode::{Raw, pod_fields};
-use crate::feeds::{Feed, Source};
+use crate::failure::Failure;
+use crate::kinds::feeds::{Feed, Source};
 use crate::state::Shared;
 
 const PAGE: &str = "500";

@@ -15,13 +15,14 @@ use plimsoll_proto::v1::Snapshot;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
-pub use request::{Clients, Failure};
+pub use request::Clients;
 
-use crate::apis::Api;
-use crate::feeds::{Feed, Served, feeds};
+use crate::failure::{Error, Failure};
+use crate::kinds::apis::Api;
+use crate::kinds::feeds::{Feed, Served, feeds};
 use crate::model::Model;
+use crate::settings::Settings;
 use crate::state::{DISCOVERY, Shared};
-use crate::{Error, Settings};
 use discovery::discover;
 use list::Age;
 use request::Endpoint;

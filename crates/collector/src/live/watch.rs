@@ -10,9 +10,10 @@ use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::list::{Age, list};
-use super::request::{Body, Endpoint, Failure, MAX_REPLY_BYTES, SHORT_DEADLINE};
+use super::request::{Body, Endpoint, MAX_REPLY_BYTES, SHORT_DEADLINE};
 use crate::decode::{Raw, salvage};
-use crate::feeds::{Feed, Source};
+use crate::failure::Failure;
+use crate::kinds::feeds::{Feed, Source};
 use crate::state::Shared;
 
 /// The server ends each watch after this, which is how a dead connection is noticed.

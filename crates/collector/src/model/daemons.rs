@@ -7,9 +7,9 @@ use plimsoll_proto::v1::DaemonSet;
 use serde::Deserialize;
 
 use super::index::replace;
-use super::{Store, pods::Pods};
+use super::{pods::Pods, store::Store};
 use crate::convert::pod::seal;
-use crate::feeds::ControllerKind;
+use crate::kinds::feeds::ControllerKind;
 
 /// That of `system-cluster-critical`. A pod whose priority is unknown is not counted on to yield.
 const UNKNOWN_PRIORITY: i32 = 2_000_000_000;

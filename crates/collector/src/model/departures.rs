@@ -4,7 +4,7 @@
 use plimsoll_proto::rules::Amounts;
 use plimsoll_proto::v1::{Group, Machine, Node};
 
-use super::Store;
+use super::store::Store;
 
 impl Store {
     pub fn set_group(&mut self, id: &str, group: Option<Group>) {

@@ -17,18 +17,17 @@ use std::mem::take;
 use plimsoll_proto::v1::{Namespace, Node, Problem};
 use serde::Deserialize;
 
-pub use store::Store;
-
-use crate::Settings;
-use crate::apis::Api;
 use crate::convert::autoscalers::{ClusterAutoscalerSpec, machine_autoscaler};
 use crate::convert::node::{NodeSpec, NodeStatus};
 use crate::convert::{
     budget, group, machine, node, pod, priorities, storage, storage_pool, template,
 };
 use crate::decode::{Object, Raw, salvage};
-use crate::feeds::{ControllerKind, Feed, Kind, Source};
+use crate::kinds::apis::Api;
+use crate::kinds::feeds::{ControllerKind, Feed, Kind, Source};
+use crate::settings::Settings;
 use index::replace;
+use store::Store;
 
 /// What is said of an object that sets up another node autoscaler, or a feature that we lack.
 pub const UNHEEDED: &str = "kind: Plimsoll does not act on this kind, so it is ignored";

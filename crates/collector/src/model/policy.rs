@@ -7,9 +7,9 @@ use plimsoll_proto::v1::{Limits, PriorityRule, Range};
 use plimsoll_proto::{UNLIMITED_CORES, UNLIMITED_GIB};
 
 use super::store::Store;
-use crate::Settings;
 use crate::convert::autoscalers::ClusterAutoscalerSpec;
-use crate::feeds::PRIORITY_CONFIG_MAP;
+use crate::kinds::feeds::PRIORITY_CONFIG_MAP;
+use crate::settings::Settings;
 
 #[derive(Default)]
 pub struct PolicySources {

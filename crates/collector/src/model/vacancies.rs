@@ -5,7 +5,7 @@
 
 use plimsoll_proto::v1::{Group, Machine};
 
-use super::Store;
+use super::store::Store;
 
 /// A node's first conditions are stamped within this time of its registration.
 const REGISTRATION_MS: i64 = 30_000;

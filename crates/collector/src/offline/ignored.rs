@@ -1,11 +1,11 @@
 //! Why a saved object is not read, where a person would expect it to be.
 
-use crate::Settings;
-use crate::apis::{Api, Family, GroupKind};
-use crate::feeds::{
+use crate::kinds::apis::{Api, Family, GroupKind};
+use crate::kinds::feeds::{
     AUTOSCALING_GROUP, Feed, PRIORITY_CONFIG_MAP, Resource, Source, UNHEEDED_GROUP,
 };
 use crate::model::UNHEEDED;
+use crate::settings::Settings;
 
 /// API groups whose objects ask for nodes, or limit them.
 const NODE_AUTOSCALING: [&str; 5] = [

@@ -1,26 +1,20 @@
 //! The service.
 
+mod stream;
+
 use std::sync::Arc;
 
-use futures::stream::{self, BoxStream, StreamExt};
+use futures::stream::{BoxStream, StreamExt, once, unfold};
 use plimsoll_proto::v1::collector_service_server::CollectorService;
 use plimsoll_proto::v1::{WatchSnapshotsRequest, WatchSnapshotsResponse};
 use tokio_util::sync::CancellationToken;
 use tonic::{Request, Response, Status};
 
-use crate::Settings;
+use crate::failure::Error;
 use crate::live::{self, Clients};
+use crate::settings::Settings;
 use crate::state::Shared;
-use crate::stream::Reader;
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    /// The cluster cannot be read. A running collector retries instead.
-    #[error("{0}")]
-    Read(String),
-    #[error("a watch crashed: {0}")]
-    Crashed(#[from] tokio::task::JoinError),
-}
+use stream::Reader;
 
 #[derive(Clone)]
 pub struct Collector {
@@ -78,10 +72,10 @@ impl CollectorService for Collector {
         &self,
         _: Request<WatchSnapshotsRequest>,
     ) -> Result<Response<Self::WatchSnapshotsStream>, Status> {
-        let updates = stream::unfold(Reader::new(self.shared.clone()), |mut reader| async {
+        let updates = unfold(Reader::new(self.shared.clone()), |mut reader| async {
             Some((Ok(reader.next().await?), reader))
         });
-        let end = stream::once(async { Err(Status::unavailable("the collector has stopped")) });
+        let end = once(async { Err(Status::unavailable("the collector has stopped")) });
         Ok(Response::new(updates.chain(end).boxed()))
     }
 }

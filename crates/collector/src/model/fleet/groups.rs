@@ -6,12 +6,12 @@ use prost::Message;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{Fleet, scope::is_selected};
-use crate::Settings;
-use crate::apis::{Api, GroupKind};
 use crate::convert::autoscalers::MachineAutoscaler;
 use crate::convert::group::GroupRecord;
 use crate::convert::template::{implied_node, node_template};
 use crate::decode::key;
+use crate::kinds::apis::{Api, GroupKind};
+use crate::settings::Settings;
 
 /// The annotation by which OpenShift's operator records which MachineAutoscaler came first.
 const CLAIMED_BY: &str = "autoscaling.openshift.io/machineautoscaler";

@@ -3,12 +3,12 @@
 use plimsoll_proto::v1::Machine;
 
 use super::Fleet;
-use crate::Settings;
-use crate::apis::{Family, GroupKind, MACHINE_API_NAMESPACE, MIRROR_NAMESPACE};
 use crate::convert::group::{GroupRecord, Parent};
 use crate::convert::machine::MachineRecord;
 use crate::decode::key;
+use crate::kinds::apis::{Family, GroupKind, MACHINE_API_NAMESPACE, MIRROR_NAMESPACE};
 use crate::model::store::Store;
+use crate::settings::Settings;
 
 impl Fleet {
     /// `None` if the Machine is gone, is another cluster's, or mirrors one that is counted.

@@ -13,14 +13,14 @@ use std::mem::take;
 
 use super::index::{Index, replace};
 use super::store::Store;
-use crate::Settings;
-use crate::apis::{Api, GroupKind};
 use crate::convert::autoscalers::MachineAutoscaler;
 use crate::convert::group::GroupRecord;
 use crate::convert::machine::MachineRecord;
 use crate::convert::node::Origin;
 use crate::convert::template::Infrastructure;
-use crate::feeds::Kind;
+use crate::kinds::apis::{Api, GroupKind};
+use crate::kinds::feeds::Kind;
+use crate::settings::Settings;
 
 /// The most kinds of infrastructure template that are watched.
 const MAX_TEMPLATE_KINDS: usize = 64;

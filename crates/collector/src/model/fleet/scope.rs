@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::Fleet;
-use crate::apis::{Api, Family, GroupKind, MACHINE_API_NAMESPACE, MIRROR_NAMESPACE};
 use crate::convert::group::GroupRecord;
 use crate::decode::key;
-use crate::{AutoDiscovery, Settings};
+use crate::kinds::apis::{Api, Family, GroupKind, MACHINE_API_NAMESPACE, MIRROR_NAMESPACE};
+use crate::settings::{AutoDiscovery, Settings};
 
 /// The id of a Machine API Machine's Cluster API mirror.
 pub fn mirror_of(machine: &str) -> Option<String> {

@@ -5,10 +5,10 @@ use plimsoll_proto::rules::{SetFacts, shrinking_set};
 use plimsoll_proto::words::brief;
 
 use super::Fleet;
-use crate::apis::{Family, GroupKind, MACHINE_API_NAMESPACE, MIRROR_NAMESPACE};
 use crate::convert::group::GroupRecord;
 use crate::convert::machine::MachineRecord;
 use crate::decode::key;
+use crate::kinds::apis::{Family, GroupKind, MACHINE_API_NAMESPACE, MIRROR_NAMESPACE};
 
 /// Their providers make Machines, but let the cloud choose the instance that goes, undrained.
 const POOLS_THAT_IGNORE_MARKS: [&str; 2] = ["AWSMachinePool", "AWSManagedMachinePool"];

@@ -1,0 +1,4 @@
+//! Which kinds are read, and how each is treated.
+
+pub mod apis;
+pub mod feeds;
