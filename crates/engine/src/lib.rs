@@ -1,49 +1,37 @@
 //! Decides which groups grow and which machines go.
 //!
 //! [`scale_up`] and [`scale_down`] are pure: they do no I/O and read no clock, and the same input
-//! gives the same output. Both open a `round` (what the `memory` and the outcomes say), take a
-//! `survey` of the groups, and try pods on a `scene` of the nodes that exist or are on their way,
-//! by the scheduler's filters in `place`. [`Engine`] serves them over gRPC.
+//! gives the same output. [`Engine`] serves them over gRPC.
+//!
+//! Each layer imports only from those below it:
+//!
+//! - `compat`, `service`: released paths, and the gRPC service
+//! - `up`, `down`: the two decisions
+//! - `buy`: chooses the groups that add nodes for pods
+//! - `scene`: the nodes that exist or are on their way, and the packing of pods onto them
+//! - `survey`: each group's members and health, and what its next node will be like
+//! - `round`: brings the memory up to date, and collects the answer
+//! - `memory`: what is carried from one decision to the next
+//! - `place`: the scheduler's filters
+//! - `work`, `digest`: the limit on a decision's work, and hashing
 
-mod answer;
-mod backoff;
+#![warn(unreachable_pub)]
+
+mod buy;
+mod compat;
+mod digest;
 mod down;
-mod drains;
 mod memory;
-mod pack;
 mod place;
 mod round;
 mod scene;
-mod second_writer;
 mod service;
 mod survey;
 mod up;
 mod work;
 
-use plimsoll_proto::Cluster;
-use plimsoll_proto::v1::{Decision, Situation};
-
-pub use place::fits;
+#[doc(hidden)]
+pub use compat::*;
+pub use down::scale_down;
 pub use service::Engine;
-pub use work::WORK_LIMIT;
-
-/// Which groups grow, and why each pod without a node waits. The situation's own snapshot and
-/// delta are not read.
-pub fn scale_up(cluster: &Cluster, situation: &Situation) -> Decision {
-    scale_up_within(cluster, situation, WORK_LIMIT)
-}
-
-/// Which machines go, and why each node stays. The situation's own snapshot and delta are not read.
-pub fn scale_down(cluster: &Cluster, situation: &Situation) -> Decision {
-    scale_down_within(cluster, situation, WORK_LIMIT)
-}
-
-/// [`scale_up`], with another limit than [`WORK_LIMIT`].
-pub fn scale_up_within(cluster: &Cluster, situation: &Situation, work_limit: u64) -> Decision {
-    round::Round::run(cluster, situation, work_limit, up::decide)
-}
-
-/// [`scale_down`], with another limit than [`WORK_LIMIT`].
-pub fn scale_down_within(cluster: &Cluster, situation: &Situation, work_limit: u64) -> Decision {
-    round::Round::run(cluster, situation, work_limit, down::decide)
-}
+pub use up::scale_up;

@@ -11,7 +11,10 @@ use plimsoll_proto::v1::{
 use tokio::time::Instant;
 use tonic::{Request, Response, Status};
 
-/// Serves [`crate::scale_up`] and [`crate::scale_down`]. Clones share one cache.
+use crate::down::scale_down;
+use crate::up::scale_up;
+
+/// Serves [`scale_up`] and [`scale_down`]. Clones share one cache.
 #[derive(Clone, Debug, Default)]
 pub struct Engine {
     held: Arc<Mutex<Option<Held>>>,
@@ -90,7 +93,7 @@ impl EngineService for Engine {
         request: Request<ScaleUpRequest>,
     ) -> Result<Response<ScaleUpResponse>, Status> {
         let began = Instant::now();
-        let decision = self.answer(request.into_inner().situation, crate::scale_up)?;
+        let decision = self.answer(request.into_inner().situation, scale_up)?;
         Ok(timed(ScaleUpResponse { decision }, began))
     }
 
@@ -99,7 +102,7 @@ impl EngineService for Engine {
         request: Request<ScaleDownRequest>,
     ) -> Result<Response<ScaleDownResponse>, Status> {
         let began = Instant::now();
-        let decision = self.answer(request.into_inner().situation, crate::scale_down)?;
+        let decision = self.answer(request.into_inner().situation, scale_down)?;
         Ok(timed(ScaleDownResponse { decision }, began))
     }
 }

@@ -6,40 +6,40 @@ use plimsoll_proto::v1::{Reason, ReasonCode};
 pub const WORK_LIMIT: u64 = 200_000_000;
 
 /// The steps charged for trying one pod on one host, or for one update of a count.
-pub const CHECK: usize = 12;
+pub(crate) const CHECK: usize = 12;
 /// The steps charged for matching labels or taints.
-pub const MATCH: usize = 40;
+pub(crate) const MATCH: usize = 40;
 
 #[derive(Debug)]
-pub struct Work {
+pub(crate) struct Work {
     spent: u64,
     limit: u64,
 }
 
 impl Work {
-    pub fn new(limit: u64) -> Self {
+    pub(crate) fn new(limit: u64) -> Self {
         Self { spent: 0, limit }
     }
 
-    pub fn charge(&mut self, steps: usize) {
+    pub(crate) fn charge(&mut self, steps: usize) {
         self.spent = self.spent.saturating_add(steps as u64);
     }
 
-    pub fn spent(&self) -> u64 {
+    pub(crate) fn spent(&self) -> u64 {
         self.spent
     }
 
     /// Allows `steps` more, counted from now.
-    pub fn allow(&mut self, steps: u64) {
+    pub(crate) fn allow(&mut self, steps: u64) {
         self.limit = self.spent.saturating_add(steps);
     }
 
-    pub fn is_exhausted(&self) -> bool {
+    pub(crate) fn is_exhausted(&self) -> bool {
         self.spent >= self.limit
     }
 }
 
-pub fn stopped_early() -> Reason {
+pub(crate) fn stopped_early() -> Reason {
     Reason::new(
         ReasonCode::StoppedEarly,
         "the decision reached its work limit before it came to this one",

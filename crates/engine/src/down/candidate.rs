@@ -4,13 +4,13 @@ use plimsoll_proto::v1::{DeleteMark, Machine, Pod, RemovalCause};
 use plimsoll_proto::{Cluster, rules, words};
 
 use super::usage::Usage;
-use crate::answer::count;
-use crate::memory::digest;
+use crate::digest::digest;
+use crate::round::count;
 use crate::survey::{GroupView, Member};
 
 /// On what grounds a machine could go, in the order in which they are served.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Grounds {
+pub(crate) enum Grounds {
     Failed,
     NeverJoined,
     /// It is still booting, and its group is above its maximum.
@@ -24,7 +24,7 @@ pub enum Grounds {
     Idle,
 }
 
-pub struct Candidate<'a> {
+pub(crate) struct Candidate<'a> {
     pub view: &'a GroupView<'a>,
     pub member: &'a Member<'a>,
     /// Its group's place in the survey, and its own in the group.
@@ -43,27 +43,27 @@ pub struct Candidate<'a> {
 }
 
 /// Whether a controller might take the machine in place of a healthy one that is marked.
-pub fn is_rival(machine: &Machine) -> bool {
+pub(crate) fn is_rival(machine: &Machine) -> bool {
     machine.mark() != DeleteMark::Unspecified || machine.broken || machine.node.is_empty()
 }
 
 /// Names a member's timer.
-pub fn timer_key(member: &Member) -> u64 {
+pub(crate) fn timer_key(member: &Member) -> u64 {
     digest(&member.machine.id) ^ member.node.map_or(0, |x| digest(&x.uid).rotate_left(1))
 }
 
 impl Candidate<'_> {
     /// Whether it runs nothing and never will, or is not wanted to. No timer or delay holds it.
-    pub fn is_debris(&self) -> bool {
+    pub(crate) fn is_debris(&self) -> bool {
         self.grounds <= Grounds::Surplus
     }
 
-    pub fn is_rival(&self) -> bool {
+    pub(crate) fn is_rival(&self) -> bool {
         is_rival(self.member.machine)
     }
 
     /// Those that have been unneeded for longest keep their turn, so that timers can run out.
-    pub fn order(&self) -> impl Ord + use<> {
+    pub(crate) fn order(&self) -> impl Ord + use<> {
         let is_marked = self.member.machine.mark() == DeleteMark::Person;
         let usage = (self.usage.fraction * 1e6) as i64;
         let first = (
@@ -75,7 +75,7 @@ impl Candidate<'_> {
         (first, self.since.unwrap_or(i64::MAX), usage, self.key)
     }
 
-    pub fn why(&self, cluster: &Cluster, cause: RemovalCause) -> String {
+    pub(crate) fn why(&self, cluster: &Cluster, cause: RemovalCause) -> String {
         let (machine, group) = (self.member.machine, self.view.group);
         match (cause, self.grounds) {
             (RemovalCause::AboveMax, _) => {

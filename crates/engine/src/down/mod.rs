@@ -8,20 +8,31 @@ mod timers;
 mod usage;
 
 use plimsoll_proto::Cluster;
-use plimsoll_proto::v1::{Pod, PodState, Reason, ReasonCode, Removal, SubjectKind};
+use plimsoll_proto::v1::{
+    Decision, Pod, PodState, Reason, ReasonCode, Removal, Situation, SubjectKind,
+};
 use plimsoll_proto::words::short_name;
 
-use crate::answer::Answer;
-use crate::memory::digest;
-use crate::pack::{Demand, Packer};
+use crate::digest::digest;
 use crate::place::{HostId, Presence};
-use crate::round::Round;
-use crate::scene::{Scene, is_reopening, standing};
+use crate::round::{Answer, Round};
+use crate::scene::{Demand, Packer, Scene, is_reopening, standing};
 use crate::survey::{GroupView, Member, Survey, no_template};
+use crate::work::WORK_LIMIT;
 use candidate::{Candidate, timer_key};
 use select::{Selector, Standing};
 
-pub fn decide(round: &mut Round) {
+/// Which machines go, and why each node stays. The situation's own snapshot and delta are not read.
+pub fn scale_down(cluster: &Cluster, situation: &Situation) -> Decision {
+    scale_down_within(cluster, situation, WORK_LIMIT)
+}
+
+/// [`scale_down`], with another limit than [`WORK_LIMIT`].
+pub fn scale_down_within(cluster: &Cluster, situation: &Situation, work_limit: u64) -> Decision {
+    Round::run(cluster, situation, work_limit, decide)
+}
+
+fn decide(round: &mut Round) {
     let (survey, ledger) = Survey::take(round);
     explain_bystanders(round, &survey);
     let mut candidates = screen::candidates(round, &survey, &ledger);

@@ -7,11 +7,12 @@ use plimsoll_proto::rules::Veto;
 use plimsoll_proto::v1::{Pod, Reason, ReasonCode};
 use rustc_hash::FxHashMap;
 
-use crate::place::{HostId, KindId, Presence, Resident, World, never_placed, within};
-use crate::survey::belongs_to_node;
+use crate::place::{
+    HostId, KindId, Presence, Resident, World, belongs_to_node, never_placed, within,
+};
 use crate::work::stopped_early;
 
-pub struct Relocator {
+pub(crate) struct Relocator {
     /// Hosts that stay, and the candidates, which are used only when those are full.
     lists: [Vec<HostId>; 2],
     /// By kind: how many hosts at the head of each list are known to have no room for it.
@@ -19,7 +20,7 @@ pub struct Relocator {
 }
 
 impl Relocator {
-    pub fn new(stayers: &[HostId], last_resorts: &[HostId]) -> Self {
+    pub(crate) fn new(stayers: &[HostId], last_resorts: &[HostId]) -> Self {
         Self {
             lists: [stayers.to_vec(), last_resorts.to_vec()],
             cursors: FxHashMap::default(),
@@ -27,12 +28,12 @@ impl Relocator {
     }
 
     /// Notes that a candidate stays after all.
-    pub fn add_stayer(&mut self, host: HostId) {
+    pub(crate) fn add_stayer(&mut self, host: HostId) {
         self.lists[0].push(host);
     }
 
     /// Closes a host and moves its pods, or changes nothing.
-    pub fn vacate(
+    pub(crate) fn vacate(
         &mut self,
         cluster: &Cluster,
         world: &mut World,

@@ -7,14 +7,14 @@ use plimsoll_proto::words;
 use super::candidate::{Candidate, Grounds, timer_key};
 use super::explain_member;
 use super::usage::{Gauge, Usage};
-use crate::drains::Lessons;
-use crate::memory::digest;
+use crate::digest::digest;
+use crate::memory::Lessons;
 use crate::round::Round;
 use crate::scene::is_reopening;
 use crate::survey::{GroupView, Member, Survey};
 
 /// Returns the candidates, and gives every other member its reason.
-pub fn candidates<'r: 'a, 'a>(
+pub(crate) fn candidates<'r: 'a, 'a>(
     round: &mut Round<'r>,
     survey: &'a Survey<'a>,
     ledger: &Ledger,

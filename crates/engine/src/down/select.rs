@@ -12,14 +12,14 @@ use super::relocate::Relocator;
 use crate::place::{HostId, Presence, World};
 use crate::work::{MATCH, stopped_early};
 
-pub enum Standing {
+pub(crate) enum Standing {
     Goes(RemovalCause),
     /// It is unneeded, but does not go now.
     Waits(Veto),
     Stays(Veto),
 }
 
-pub struct Selector<'s, 'a> {
+pub(crate) struct Selector<'s, 'a> {
     pub cluster: &'a Cluster,
     pub operations: &'a [Operation],
     pub now: i64,
@@ -49,7 +49,7 @@ struct Walk<'a> {
 
 impl<'a> Selector<'_, 'a> {
     /// Which candidates can all go, given time.
-    pub fn find_unneeded(&mut self) -> Vec<Standing> {
+    pub(crate) fn find_unneeded(&mut self) -> Vec<Standing> {
         let undecided = |_| Standing::Goes(RemovalCause::Unspecified);
         let mut standings: Vec<Standing> = self.candidates.iter().map(undecided).collect();
         self.select(&mut standings, false);
@@ -57,7 +57,7 @@ impl<'a> Selector<'_, 'a> {
     }
 
     /// Which of those whose timers have ended go now. No unneeded node takes their pods.
-    pub fn choose_removals(&mut self, standings: &mut [Standing]) {
+    pub(crate) fn choose_removals(&mut self, standings: &mut [Standing]) {
         if !standings
             .iter()
             .any(|standing| matches!(standing, Standing::Goes(_)))

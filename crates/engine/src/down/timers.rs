@@ -5,9 +5,9 @@ use plimsoll_proto::v1::{Reason, ReasonCode};
 use plimsoll_proto::words::duration;
 
 use super::candidate::{Candidate, Grounds};
-use crate::memory::{GroupRecord, digest};
+use crate::digest::digest;
+use crate::memory::GroupRecord;
 use crate::round::{Round, is_increase};
-use crate::second_writer;
 
 /// The shortest rest of a machine whose removal has failed.
 const LEAST_REST_MS: i64 = 10_000;
@@ -30,7 +30,7 @@ const EVENTS: [(&str, &str); 3] = [
     ),
 ];
 
-pub struct Delays {
+pub(crate) struct Delays {
     /// In any group.
     latest: Events,
 }
@@ -40,7 +40,7 @@ fn events(record: &GroupRecord) -> Events {
 }
 
 impl Delays {
-    pub fn new(round: &Round) -> Self {
+    pub(crate) fn new(round: &Round) -> Self {
         let all = round.memory.groups.values().map(events);
         let latest = all.fold([None; 3], |a: Events, b| {
             std::array::from_fn(|i| a[i].max(b[i]))
@@ -49,7 +49,7 @@ impl Delays {
     }
 
     /// The timer that holds a candidate for longest, if one does.
-    pub fn hold(&self, round: &Round, candidate: &Candidate) -> Option<Reason> {
+    pub(crate) fn hold(&self, round: &Round, candidate: &Candidate) -> Option<Reason> {
         let mut timers = vec![rest(round, candidate), contested(round, candidate)];
         if !candidate.is_debris() {
             timers.extend(self.delays(round, candidate));
@@ -152,7 +152,7 @@ fn contested(round: &Round, candidate: &Candidate) -> Option<Reason> {
         let (name, time) = (&group.name, duration(rest.length_ms));
         let message = format!("{name} does not shrink for {time}, because {}", rest.cause);
         Reason::new(ReasonCode::CoolingDown, message)
-            .with_remedy(second_writer::REMEDY)
+            .with_remedy(rest.remedy())
             .with_name("group", &group.id)
             .until(rest.until)
     })

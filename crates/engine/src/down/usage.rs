@@ -13,7 +13,7 @@ const GPUS: usize = 2;
 
 /// The resource of which the largest share is requested.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Usage {
+pub(crate) struct Usage {
     resource: usize,
     pub fraction: f64,
     threshold: f64,
@@ -27,14 +27,14 @@ struct Weight {
     is_ignored: bool,
 }
 
-pub struct Gauge<'a> {
+pub(crate) struct Gauge<'a> {
     cluster: &'a Cluster,
     now: i64,
     weights: FxHashMap<u64, Weight>,
 }
 
 impl<'a> Gauge<'a> {
-    pub fn new(cluster: &'a Cluster, now: i64) -> Self {
+    pub(crate) fn new(cluster: &'a Cluster, now: i64) -> Self {
         let weights = FxHashMap::default();
         Self {
             cluster,
@@ -44,7 +44,7 @@ impl<'a> Gauge<'a> {
     }
 
     /// The node's usage, and when a terminating pod next stops counting.
-    pub fn read(&mut self, group: &Group, node: &Node) -> (Usage, Option<i64>) {
+    pub(crate) fn read(&mut self, group: &Group, node: &Node) -> (Usage, Option<i64>) {
         let cluster = self.cluster;
         let (mut used, mut whole) = ([0.0; 3], amounts(&node.allocatable));
         let has_gpus = whole[GPUS] > 0.0 || node.labels.contains_key(ACCELERATOR_LABEL);
@@ -121,7 +121,7 @@ fn weigh(cluster: &Cluster, shape: u64) -> Weight {
 }
 
 impl Usage {
-    pub fn is_low(&self) -> bool {
+    pub(crate) fn is_low(&self) -> bool {
         self.fraction <= self.threshold
     }
 
@@ -130,7 +130,7 @@ impl Usage {
         (self.fraction * 100.0 - 1e-9).ceil() as i64
     }
 
-    pub fn in_words(&self) -> String {
+    pub(crate) fn in_words(&self) -> String {
         format!(
             "its pods request {}% of its {}",
             self.percent(),
@@ -138,7 +138,7 @@ impl Usage {
         )
     }
 
-    pub fn too_high(&self) -> Reason {
+    pub(crate) fn too_high(&self) -> Reason {
         let threshold = (self.threshold * 100.0 + 1e-9).floor() as i64;
         let message = format!("{}, above the threshold of {threshold}%", self.in_words());
         let setting = match self.resource {

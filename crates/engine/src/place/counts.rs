@@ -14,7 +14,7 @@ use crate::work::{CHECK, MATCH, Work};
 type Domain = usize;
 
 #[derive(Default)]
-pub struct Counts<'a> {
+pub(crate) struct Counts<'a> {
     keys: Vec<Key<'a>>,
     key_ids: FxHashMap<&'a str, usize>,
     scopes: Vec<Scope<'a>>,
@@ -73,12 +73,12 @@ impl Tally {
 }
 
 impl<'a> Counts<'a> {
-    pub fn is_started(&self) -> bool {
+    pub(crate) fn is_started(&self) -> bool {
         !self.census.is_empty()
     }
 
     /// Takes the census. Every host must be loaded.
-    pub fn start(&mut self, kinds: usize, hosts: &[Host]) {
+    pub(crate) fn start(&mut self, kinds: usize, hosts: &[Host]) {
         self.census = vec![Census::default(); kinds];
         for (id, host) in hosts.iter().enumerate() {
             for resident in &host.residents {
@@ -88,7 +88,7 @@ impl<'a> Counts<'a> {
     }
 
     /// Notes a pod that comes or goes. Returns the number of counters that it is in.
-    pub fn count(&mut self, host: HostId, resident: &Resident, sign: i32) -> usize {
+    pub(crate) fn count(&mut self, host: HostId, resident: &Resident, sign: i32) -> usize {
         let Some(census) = self.census.get_mut(resident.kind) else {
             return 0;
         };
@@ -105,7 +105,7 @@ impl<'a> Counts<'a> {
     }
 
     /// Notes a new host, or a change of presence. The host's pods must not be counted meanwhile.
-    pub fn include(&mut self, id: HostId, host: &Host<'a>, work: &mut Work) {
+    pub(crate) fn include(&mut self, id: HostId, host: &Host<'a>, work: &mut Work) {
         work.charge((self.keys.len() + self.scopes.len()) * MATCH);
         for key in self.keys.iter_mut().filter(|key| key.domains.len() == id) {
             key.push(host);
@@ -116,7 +116,7 @@ impl<'a> Counts<'a> {
     }
 
     /// Forgets the last host, which must be gone.
-    pub fn pop_host(&mut self) {
+    pub(crate) fn pop_host(&mut self) {
         for key in &mut self.keys {
             key.domains.pop();
         }
@@ -125,7 +125,7 @@ impl<'a> Counts<'a> {
         }
     }
 
-    pub fn key(&mut self, name: &'a str, hosts: &[Host<'a>], work: &mut Work) -> usize {
+    pub(crate) fn key(&mut self, name: &'a str, hosts: &[Host<'a>], work: &mut Work) -> usize {
         *self.key_ids.entry(name).or_insert_with(|| {
             work.charge(hosts.len() * MATCH);
             let mut key = Key {
@@ -139,7 +139,7 @@ impl<'a> Counts<'a> {
         })
     }
 
-    pub fn scope(
+    pub(crate) fn scope(
         &mut self,
         shape: &'a Shape,
         constraint: &'a SpreadConstraint,
@@ -166,7 +166,7 @@ impl<'a> Counts<'a> {
     }
 
     /// Starts to count the pods of some kinds.
-    pub fn counter(
+    pub(crate) fn counter(
         &mut self,
         key: usize,
         scope: Option<usize>,
@@ -192,18 +192,18 @@ impl<'a> Counts<'a> {
     }
 
     /// The pods in a host's domain, or `None` if the host lacks the label.
-    pub fn beside(&self, counter: usize, host: HostId) -> Option<i32> {
+    pub(crate) fn beside(&self, counter: usize, host: HostId) -> Option<i32> {
         let counter = &self.counters[counter];
         let domain = self.keys[counter.key].domains[host]?;
         Some(counter.pods_by_domain.0.get(&domain).copied().unwrap_or(0))
     }
 
-    pub fn occupied_domains(&self, counter: usize) -> usize {
+    pub(crate) fn occupied_domains(&self, counter: usize) -> usize {
         self.counters[counter].pods_by_domain.0.len()
     }
 
     /// The pods in a spread constraint's emptiest domain.
-    pub fn fewest(&self, counter: usize, min_domains: i32) -> i32 {
+    pub(crate) fn fewest(&self, counter: usize, min_domains: i32) -> i32 {
         let counter = &self.counters[counter];
         let domains = counter
             .scope

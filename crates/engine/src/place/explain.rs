@@ -8,7 +8,7 @@ use super::{HostId, KindId, Misfit, World};
 
 impl World<'_> {
     /// Why a pod does not fit a host, which the sentence calls `name`.
-    pub fn explain(
+    pub(crate) fn explain(
         &self,
         kind: KindId,
         pod: &Pod,

@@ -56,7 +56,7 @@ pub fn fits(cluster: &Cluster, pod: &Pod, node: &str) -> Result<(), Veto> {
 }
 
 /// Why pods of a shape neither cause growth nor are moved.
-pub fn never_placed(shape: &Shape) -> Option<Reason> {
+pub(crate) fn never_placed(shape: &Shape) -> Option<Reason> {
     if !shape.unplaceable.is_empty() {
         let message = format!("no node can take the pod: {}", shape.unplaceable);
         Some(

@@ -8,7 +8,7 @@ use super::kinds::{BASIC_NAMES, Basics, Kind, basics};
 use super::{KindId, Misfit, Site};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Presence {
+pub(crate) enum Presence {
     /// It takes pods.
     Open,
     /// It is not counted on for room, but is a topology domain like any other.
@@ -20,7 +20,7 @@ pub enum Presence {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Resident<'a> {
+pub(crate) struct Resident<'a> {
     pub kind: KindId,
     /// `None` for a DaemonSet's pod that does not exist yet.
     pub pod: Option<&'a Pod>,
@@ -29,7 +29,7 @@ pub struct Resident<'a> {
 }
 
 impl Resident<'_> {
-    pub fn is_terminating(&self) -> bool {
+    pub(crate) fn is_terminating(&self) -> bool {
         self.pod.is_some_and(|pod| pod.gone_by_unix_ms.is_some())
     }
 }
@@ -37,7 +37,7 @@ impl Resident<'_> {
 /// An amount in use: by all pods, and by those that are not expendable.
 type Used<T> = [T; 2];
 
-pub struct Host<'a> {
+pub(crate) struct Host<'a> {
     pub site: Site<'a>,
     /// Hosts that are made from one template share this.
     pub site_id: usize,
@@ -58,7 +58,7 @@ pub struct Host<'a> {
 }
 
 impl<'a> Host<'a> {
-    pub fn new(site: Site<'a>, site_id: usize, presence: Presence) -> Self {
+    pub(crate) fn new(site: Site<'a>, site_id: usize, presence: Presence) -> Self {
         let allocatable = basics(&site.node.allocatable);
         Self {
             site,
@@ -77,7 +77,7 @@ impl<'a> Host<'a> {
     }
 
     /// The free room, with all that may be preempted if `preempting`.
-    pub fn room(&self, preempting: bool) -> Basics {
+    pub(crate) fn room(&self, preempting: bool) -> Basics {
         match self.presence {
             Presence::Open if preempting => [0, 1, 2].map(|index| {
                 self.free[1][index]
@@ -90,7 +90,7 @@ impl<'a> Host<'a> {
     }
 
     /// Takes room for something that is no resident.
-    pub fn reserve(&mut self, resource: &'a str, amount: i64) {
+    pub(crate) fn reserve(&mut self, resource: &'a str, amount: i64) {
         match BASIC_NAMES.iter().position(|name| *name == resource) {
             Some(index) => {
                 for free in &mut self.free {
@@ -105,7 +105,7 @@ impl<'a> Host<'a> {
         }
     }
 
-    pub fn add(&mut self, kind: &Kind<'a>, resident: Resident<'a>) {
+    pub(crate) fn add(&mut self, kind: &Kind<'a>, resident: Resident<'a>) {
         self.residents.push(resident);
         self.ports.extend(&kind.shape.host_ports);
         if kind.is_daemon {
@@ -114,7 +114,7 @@ impl<'a> Host<'a> {
         self.account(kind, resident, 1);
     }
 
-    pub fn remove(&mut self, kind: &Kind<'a>, resident: Resident<'a>) {
+    pub(crate) fn remove(&mut self, kind: &Kind<'a>, resident: Resident<'a>) {
         let address = |resident: &Resident| (resident.kind, resident.pod.map(std::ptr::from_ref));
         let found = self
             .residents
@@ -161,7 +161,7 @@ impl<'a> Host<'a> {
         }
     }
 
-    pub fn check(&self, kind: &Kind<'a>, pod: &Pod) -> Result<(), Misfit> {
+    pub(crate) fn check(&self, kind: &Kind<'a>, pod: &Pod) -> Result<(), Misfit> {
         if self.shortage(kind).is_some() {
             Err(Misfit::Resources)
         } else if self.taken_port(kind).is_some() {
@@ -174,7 +174,7 @@ impl<'a> Host<'a> {
     }
 
     /// A resource of which there is too little: its name, the request, and what is free.
-    pub fn shortage(&self, kind: &Kind<'a>) -> Option<(&'a str, i64, i64)> {
+    pub(crate) fn shortage(&self, kind: &Kind<'a>) -> Option<(&'a str, i64, i64)> {
         let view = usize::from(kind.preempts);
         let short = |name: &'a str, request: i64, free: i64| {
             (request > free.max(0)
@@ -230,7 +230,7 @@ impl<'a> Host<'a> {
         }))
     }
 
-    pub fn taken_port(&self, kind: &Kind<'a>) -> Option<&'a HostPort> {
+    pub(crate) fn taken_port(&self, kind: &Kind<'a>) -> Option<&'a HostPort> {
         kind.shape.host_ports.iter().find(|wanted| {
             self.ports.iter().any(|taken| {
                 (taken.port, &taken.protocol) == (wanted.port, &wanted.protocol)
@@ -240,7 +240,7 @@ impl<'a> Host<'a> {
     }
 
     /// A driver whose limit the pod's volumes would pass, and that limit.
-    pub fn full_driver<'p>(&self, pod: &'p Pod) -> Option<(&'p str, i32)> {
+    pub(crate) fn full_driver<'p>(&self, pod: &'p Pod) -> Option<(&'p str, i32)> {
         pod.attachments.iter().find_map(|attachment| {
             let driver = attachment.driver.as_str();
             let limit = *self.site.node.volume_limits.get(driver)?;

@@ -11,19 +11,19 @@ use rustc_hash::FxHashMap;
 use super::KindId;
 
 /// The resources that every pod takes, in the order of [`BASIC_NAMES`].
-pub type Basics = [i64; 3];
-pub const BASIC_NAMES: [&str; 3] = ["cpu", "memory", "pods"];
+pub(crate) type Basics = [i64; 3];
+pub(crate) const BASIC_NAMES: [&str; 3] = ["cpu", "memory", "pods"];
 
-pub fn basics(resources: &BTreeMap<String, i64>) -> Basics {
+pub(crate) fn basics(resources: &BTreeMap<String, i64>) -> Basics {
     BASIC_NAMES.map(|name| resources.get(name).map_or(0, |amount| (*amount).max(0)))
 }
 
 /// Whether requests fit in free room, none of which is below zero.
-pub fn within(requests: &Basics, room: &Basics) -> bool {
+pub(crate) fn within(requests: &Basics, room: &Basics) -> bool {
     (requests[0] <= room[0]) & (requests[1] <= room[1]) & (requests[2] <= room[2])
 }
 
-pub struct Kind<'a> {
+pub(crate) struct Kind<'a> {
     pub shape: &'a Shape,
     pub basics: Basics,
     /// The other resources that it requests.
@@ -40,14 +40,14 @@ pub struct Kind<'a> {
 }
 
 /// The DaemonSets' shapes in their order, then the pods'.
-pub struct Kinds<'a> {
+pub(crate) struct Kinds<'a> {
     pub all: Vec<Kind<'a>>,
     by_shape: FxHashMap<u64, KindId>,
     classes: FxHashMap<Vec<u8>, usize>,
 }
 
 impl<'a> Kinds<'a> {
-    pub fn new(cluster: &'a Cluster) -> Self {
+    pub(crate) fn new(cluster: &'a Cluster) -> Self {
         let daemons = cluster
             .daemon_sets()
             .values()
@@ -74,11 +74,11 @@ impl<'a> Kinds<'a> {
         }
     }
 
-    pub fn of_shape(&self, id: u64) -> Option<KindId> {
+    pub(crate) fn of_shape(&self, id: u64) -> Option<KindId> {
         self.by_shape.get(&id).copied()
     }
 
-    pub fn class(&mut self, kind: KindId) -> usize {
+    pub(crate) fn class(&mut self, kind: KindId) -> usize {
         let Kind { shape, class, .. } = &mut self.all[kind];
         *class.get_or_insert_with(|| {
             let needs = Shape {

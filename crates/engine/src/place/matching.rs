@@ -13,7 +13,7 @@ use crate::work::{MATCH, Work};
 
 type ByLabel<'a> = FxHashMap<(&'a str, &'a str), Vec<usize>>;
 
-pub struct Matcher<'a> {
+pub(crate) struct Matcher<'a> {
     cluster: &'a Cluster,
     kinds_by_label: OnceCell<ByLabel<'a>>,
     /// Each distinct anti-affinity term, with the kinds that have it.
@@ -29,7 +29,7 @@ fn listed(selector: &LabelSelector) -> impl Iterator<Item = &Requirement> {
 }
 
 impl<'a> Matcher<'a> {
-    pub fn new(cluster: &'a Cluster, kinds: &[Kind<'a>]) -> Self {
+    pub(crate) fn new(cluster: &'a Cluster, kinds: &[Kind<'a>]) -> Self {
         let mut matcher = Self {
             cluster,
             kinds_by_label: OnceCell::new(),
@@ -64,7 +64,7 @@ impl<'a> Matcher<'a> {
     }
 
     /// The places in [`Self::repellers`] of the terms that match a shape.
-    pub fn repellers_of(&self, shape: &'a Shape, work: &mut Work) -> Vec<usize> {
+    pub(crate) fn repellers_of(&self, shape: &'a Shape, work: &mut Work) -> Vec<usize> {
         let labels = shape.labels.iter();
         let narrow = labels.filter_map(|(key, value)| self.repellers_by_label.get(&(key, value)));
         let mut found: Vec<usize> = narrow
@@ -77,7 +77,7 @@ impl<'a> Matcher<'a> {
         found
     }
 
-    pub fn term_matches(&self, term: &PodAffinityTerm, shape: &Shape) -> bool {
+    pub(crate) fn term_matches(&self, term: &PodAffinityTerm, shape: &Shape) -> bool {
         let selects_namespace = |selector: &LabelSelector| {
             let namespace = self.cluster.namespaces().get(&shape.namespace);
             selector.matches(namespace.map_or(&Labels::new(), |namespace| &namespace.labels))
@@ -93,7 +93,7 @@ impl<'a> Matcher<'a> {
     }
 
     /// The kinds that pass a test, which none passes unless the selector matches it.
-    pub fn select(
+    pub(crate) fn select(
         &self,
         kinds: &[Kind<'a>],
         selector: Option<&'a LabelSelector>,

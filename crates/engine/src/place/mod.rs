@@ -9,25 +9,28 @@ mod fits;
 mod host;
 mod kinds;
 mod matching;
+mod owner;
 mod site;
 mod sketch;
 mod topology;
 mod world;
 
-pub use fits::{fits, never_placed};
-pub use host::{Presence, Resident};
-pub use kinds::{Basics, within};
-pub use site::{OWN_NAME, Site, is_hard, tolerates_taint};
-pub use world::{Mold, World};
+pub use fits::fits;
+pub(crate) use fits::never_placed;
+pub(crate) use host::{Presence, Resident};
+pub(crate) use kinds::{Basics, within};
+pub(crate) use owner::{belongs_to_node, owner};
+pub(crate) use site::{OWN_NAME, Site, is_hard, tolerates_taint};
+pub(crate) use world::{Mold, World};
 
 /// A host's place in its world.
-pub type HostId = usize;
+pub(crate) type HostId = usize;
 /// A shape's place in its world.
-pub type KindId = usize;
+pub(crate) type KindId = usize;
 
 /// The first filter that a pod fails on a host.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Misfit {
+pub(crate) enum Misfit {
     /// The host takes no pods.
     Shut,
     Cordoned,
@@ -51,12 +54,12 @@ pub enum Misfit {
 
 impl Misfit {
     /// Whether placing more pods can lift it.
-    pub fn yields_to_more_pods(self) -> bool {
+    pub(crate) fn yields_to_more_pods(self) -> bool {
         matches!(self, Self::Spread(_) | Self::Affinity(_))
     }
 
     /// Whether it depends on the pod's shape and this one host alone.
-    pub fn is_local(self) -> bool {
+    pub(crate) fn is_local(self) -> bool {
         !self.yields_to_more_pods()
             && !matches!(
                 self,

@@ -6,19 +6,19 @@ use plimsoll_proto::v1::{Node, Shape, Taint, TaintEffect};
 use super::Misfit;
 
 /// In a template, the value of a label that differs on every node. No real label can have it.
-pub const OWN_NAME: &str = "(the node's name)";
+pub(crate) const OWN_NAME: &str = "(the node's name)";
 
 const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
 
 /// A node or a template, as the scheduler would see it.
 #[derive(Clone, Copy, Debug)]
-pub struct Site<'a> {
+pub(crate) struct Site<'a> {
     pub node: &'a Node,
     /// Whether to see it as it will be once an autoscaler's taint and cordon are lifted.
     pub reopened: bool,
 }
 
-pub fn is_hard(taint: &Taint) -> bool {
+pub(crate) fn is_hard(taint: &Taint) -> bool {
     matches!(
         taint.effect(),
         TaintEffect::NoSchedule | TaintEffect::NoExecute
@@ -33,23 +33,23 @@ fn tolerates(shape: &Shape, key: &str, value: &str, effect: TaintEffect) -> bool
     })
 }
 
-pub fn tolerates_taint(shape: &Shape, taint: &Taint) -> bool {
+pub(crate) fn tolerates_taint(shape: &Shape, taint: &Taint) -> bool {
     tolerates(shape, &taint.key, &taint.value, taint.effect())
 }
 
-pub fn tolerates_removal(shape: &Shape) -> bool {
+pub(crate) fn tolerates_removal(shape: &Shape) -> bool {
     tolerates(shape, REMOVAL_TAINT, "", TaintEffect::NoSchedule)
 }
 
 impl<'a> Site<'a> {
-    pub fn of(node: &'a Node) -> Self {
+    pub(crate) fn of(node: &'a Node) -> Self {
         Self {
             node,
             reopened: false,
         }
     }
 
-    pub fn admits(self, shape: &Shape) -> Result<(), Misfit> {
+    pub(crate) fn admits(self, shape: &Shape) -> Result<(), Misfit> {
         let node = self.node;
         let mut volumes = shape.volume_affinity.iter();
         if node.cordoned
@@ -70,14 +70,14 @@ impl<'a> Site<'a> {
         }
     }
 
-    pub fn is_selected_by(self, shape: &Shape) -> bool {
+    pub(crate) fn is_selected_by(self, shape: &Shape) -> bool {
         let (name, labels) = (&self.node.name, &self.node.labels);
         let mut wanted = shape.node_selector.iter();
         wanted.all(|(key, value)| labels.get(key) == Some(value))
             && shape.node_affinity.iter().all(|x| x.matches(name, labels))
     }
 
-    pub fn untolerated(self, shape: &Shape) -> Option<&'a Taint> {
+    pub(crate) fn untolerated(self, shape: &Shape) -> Option<&'a Taint> {
         self.node.taints.iter().find(|taint| {
             let is_lifted = (self.reopened && taint.key == REMOVAL_TAINT)
                 || (self.loses_cordon() && taint.key == CORDON_TAINT);
@@ -86,7 +86,7 @@ impl<'a> Site<'a> {
     }
 
     /// A storage class with too little room: its name, the request, and the room.
-    pub fn short_of_storage(self, shape: &Shape) -> Option<(&str, i64, i64)> {
+    pub(crate) fn short_of_storage(self, shape: &Shape) -> Option<(&str, i64, i64)> {
         shape.storage.iter().find_map(|(class, &bytes)| {
             let room = self.node.storage.get(class).copied().unwrap_or(0);
             (bytes > room).then_some((class.as_str(), bytes, room))

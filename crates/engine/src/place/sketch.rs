@@ -3,13 +3,13 @@
 use plimsoll_proto::Labels;
 use plimsoll_proto::v1::{Operator, Shape};
 
-use crate::memory::digest;
+use crate::digest::digest;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Sketch([u64; 4]);
+pub(crate) struct Sketch([u64; 4]);
 
 impl Sketch {
-    pub fn of_labels(labels: &Labels) -> Self {
+    pub(crate) fn of_labels(labels: &Labels) -> Self {
         let mut sketch = Self::default();
         for (key, value) in labels {
             sketch.add(key, value);
@@ -18,7 +18,7 @@ impl Sketch {
     }
 
     /// Labels that every node which a shape selects must have.
-    pub fn of_needs(shape: &Shape) -> Self {
+    pub(crate) fn of_needs(shape: &Shape) -> Self {
         let mut sketch = Self::of_labels(&shape.node_selector);
         if let Some([term]) = shape.node_affinity.as_ref().map(|x| x.terms.as_slice()) {
             for requirement in &term.labels {
@@ -33,7 +33,7 @@ impl Sketch {
     }
 
     /// False only if one of the other's labels is not among these.
-    pub fn may_cover(&self, other: &Self) -> bool {
+    pub(crate) fn may_cover(&self, other: &Self) -> bool {
         self.0
             .iter()
             .zip(other.0)

@@ -12,7 +12,7 @@ use super::matching::Matcher;
 use super::{HostId, KindId, Misfit};
 use crate::work::Work;
 
-pub struct Topology<'a> {
+pub(crate) struct Topology<'a> {
     pub counts: Counts<'a>,
     matcher: Matcher<'a>,
     counter_ids: FxHashMap<Counted<'a>, usize>,
@@ -31,7 +31,7 @@ enum Counted<'a> {
 
 /// One kind's constraints, as counters.
 #[derive(Debug, Default)]
-pub struct Rules {
+pub(crate) struct Rules {
     spread: Vec<Spread>,
     affinity: Vec<usize>,
     /// Whether the pod matches all its own affinity terms, and so may be the first of its set.
@@ -49,13 +49,13 @@ struct Spread {
 }
 
 impl Rules {
-    pub fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.spread.len() + self.affinity.len() + self.anti_affinity.len() + self.repelled_by.len()
     }
 }
 
 impl<'a> Topology<'a> {
-    pub fn new(cluster: &'a Cluster, kinds: &[Kind<'a>]) -> Self {
+    pub(crate) fn new(cluster: &'a Cluster, kinds: &[Kind<'a>]) -> Self {
         Self {
             counts: Counts::default(),
             matcher: Matcher::new(cluster, kinds),
@@ -64,7 +64,7 @@ impl<'a> Topology<'a> {
     }
 
     /// Whether other nodes' pods have any bearing on where a shape may go.
-    pub fn concerns(&self, shape: &'a Shape, work: &mut Work) -> bool {
+    pub(crate) fn concerns(&self, shape: &'a Shape, work: &mut Work) -> bool {
         !(shape.spread.is_empty()
             && shape.affinity.is_empty()
             && shape.anti_affinity.is_empty()
@@ -72,7 +72,7 @@ impl<'a> Topology<'a> {
     }
 
     /// The counts must be started.
-    pub fn compile(
+    pub(crate) fn compile(
         &mut self,
         shape: &'a Shape,
         kinds: &[Kind<'a>],
@@ -157,7 +157,7 @@ impl<'a> Topology<'a> {
         })
     }
 
-    pub fn check(&self, rules: &Rules, host: HostId) -> Result<(), Misfit> {
+    pub(crate) fn check(&self, rules: &Rules, host: HostId) -> Result<(), Misfit> {
         let counts = &self.counts;
         let short = |index: usize| u8::try_from(index).unwrap_or(u8::MAX);
         let is_occupied = |counter: &usize| counts.beside(*counter, host).is_some_and(|x| x > 0);
@@ -190,7 +190,7 @@ impl<'a> Topology<'a> {
     }
 
     /// Numbers of which one must rise before a host that failed on spread or affinity can pass.
-    pub fn levels(&self, rules: &Rules) -> impl Iterator<Item = i64> {
+    pub(crate) fn levels(&self, rules: &Rules) -> impl Iterator<Item = i64> {
         let fewest = |x: &Spread| i64::from(self.counts.fewest(x.counter, x.min_domains));
         let occupied = |counter: &usize| self.counts.occupied_domains(*counter) as i64;
         let spread = rules.spread.iter().map(fewest);

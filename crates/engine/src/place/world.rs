@@ -12,7 +12,7 @@ use super::topology::{Rules, Topology};
 use super::{HostId, KindId, Misfit, Site};
 use crate::work::{CHECK, MATCH, Work};
 
-pub struct World<'a> {
+pub(crate) struct World<'a> {
     pub work: Work,
     cluster: &'a Cluster,
     pub(super) kinds: Kinds<'a>,
@@ -32,7 +32,7 @@ pub struct World<'a> {
 
 /// A node that is not there yet, or not all there, and the pods that it will bring.
 #[derive(Clone, Copy)]
-pub struct Mold<'a> {
+pub(crate) struct Mold<'a> {
     site: Site<'a>,
     site_id: usize,
     daemons: &'a [KindId],
@@ -54,7 +54,7 @@ enum Change<'a> {
 }
 
 impl<'a> World<'a> {
-    pub fn new(cluster: &'a Cluster, work_limit: u64) -> Self {
+    pub(crate) fn new(cluster: &'a Cluster, work_limit: u64) -> Self {
         let kinds = Kinds::new(cluster);
         Self {
             work: Work::new(work_limit),
@@ -71,7 +71,7 @@ impl<'a> World<'a> {
     }
 
     /// Adds a node that exists, with its pods. This is never taken back.
-    pub fn add_node(&mut self, site: Site<'a>, presence: Presence) -> HostId {
+    pub(crate) fn add_node(&mut self, site: Site<'a>, presence: Presence) -> HostId {
         self.sites.push(None);
         let id = self.push(Host::new(site, self.sites.len() - 1, presence));
         if self.topology.counts.is_started() {
@@ -81,7 +81,7 @@ impl<'a> World<'a> {
     }
 
     /// `daemons` are places among the cluster's DaemonSets.
-    pub fn mold(
+    pub(crate) fn mold(
         &mut self,
         site: Site<'a>,
         daemons: &'a [usize],
@@ -97,7 +97,7 @@ impl<'a> World<'a> {
     }
 
     /// Adds a host that has only its own pods.
-    pub fn open(&mut self, mold: Mold<'a>) -> HostId {
+    pub(crate) fn open(&mut self, mold: Mold<'a>) -> HostId {
         let mut host = Host::new(mold.site, mold.site_id, Presence::Open);
         host.loaded = true;
         for (resource, amount) in mold.reserved {
@@ -121,7 +121,7 @@ impl<'a> World<'a> {
         id
     }
 
-    pub fn load(&mut self, id: HostId) {
+    pub(crate) fn load(&mut self, id: HostId) {
         let host = &mut self.hosts[id];
         if std::mem::replace(&mut host.loaded, true) {
             return;
@@ -136,55 +136,55 @@ impl<'a> World<'a> {
         self.rooms[id] = self.hosts[id].room(true);
     }
 
-    pub fn host_count(&self) -> usize {
+    pub(crate) fn host_count(&self) -> usize {
         self.hosts.len()
     }
 
-    pub fn site(&self, host: HostId) -> Site<'a> {
+    pub(crate) fn site(&self, host: HostId) -> Site<'a> {
         self.hosts[host].site
     }
 
-    pub fn presence(&self, host: HostId) -> Presence {
+    pub(crate) fn presence(&self, host: HostId) -> Presence {
         self.hosts[host].presence
     }
 
     /// A host's allocatable CPU and memory, each at least 1.
-    pub fn size(&self, host: HostId) -> [f64; 2] {
+    pub(crate) fn size(&self, host: HostId) -> [f64; 2] {
         let [cpu, memory, _] = self.hosts[host].allocatable;
         [cpu.max(1) as f64, memory.max(1) as f64]
     }
 
     /// No pod that asks for more than this fits.
-    pub fn room(&self, host: HostId) -> &Basics {
+    pub(crate) fn room(&self, host: HostId) -> &Basics {
         &self.rooms[host]
     }
 
     /// The first pod that this decision has placed on a host.
-    pub fn guest(&self, host: HostId) -> Option<&'a Pod> {
+    pub(crate) fn guest(&self, host: HostId) -> Option<&'a Pod> {
         let mut residents = self.hosts[host].residents.iter();
         residents.find(|resident| resident.guest)?.pod
     }
 
-    pub fn kind(&self, kind: KindId) -> &Kind<'a> {
+    pub(crate) fn kind(&self, kind: KindId) -> &Kind<'a> {
         &self.kinds.all[kind]
     }
 
-    pub fn kind_of(&self, pod: &Pod) -> Option<KindId> {
+    pub(crate) fn kind_of(&self, pod: &Pod) -> Option<KindId> {
         self.kinds.of_shape(pod.shape)
     }
 
     /// Kinds of one class are admitted by the same nodes.
-    pub fn class(&mut self, kind: KindId) -> usize {
+    pub(crate) fn class(&mut self, kind: KindId) -> usize {
         self.kinds.class(kind)
     }
 
-    pub fn resident(&self, pod: &'a Pod, guest: bool) -> Option<Resident<'a>> {
+    pub(crate) fn resident(&self, pod: &'a Pod, guest: bool) -> Option<Resident<'a>> {
         let (kind, pod) = (self.kind_of(pod)?, Some(pod));
         Some(Resident { kind, pod, guest })
     }
 
     /// The filters on labels and taints.
-    pub fn admits(&mut self, kind: KindId, host: HostId) -> Result<(), Misfit> {
+    pub(crate) fn admits(&mut self, kind: KindId, host: HostId) -> Result<(), Misfit> {
         let (class, host) = (self.kinds.class(kind), &self.hosts[host]);
         if self.admissions.len() <= class {
             self.admissions.resize(class + 1, Admissions::default());
@@ -211,7 +211,12 @@ impl<'a> World<'a> {
     }
 
     /// The filters that look at this host alone.
-    pub fn check_alone(&mut self, kind: KindId, pod: &Pod, host: HostId) -> Result<(), Misfit> {
+    pub(crate) fn check_alone(
+        &mut self,
+        kind: KindId,
+        pod: &Pod,
+        host: HostId,
+    ) -> Result<(), Misfit> {
         if self.presence(host) != Presence::Open {
             return Err(Misfit::Shut);
         }
@@ -224,7 +229,7 @@ impl<'a> World<'a> {
     }
 
     /// All the filters.
-    pub fn check(&mut self, kind: KindId, pod: &Pod, host: HostId) -> Result<(), Misfit> {
+    pub(crate) fn check(&mut self, kind: KindId, pod: &Pod, host: HostId) -> Result<(), Misfit> {
         self.check_alone(kind, pod, host)?;
         if self.rules[kind].is_none() {
             self.rules[kind] = Some(Box::new(self.compile(kind)));
@@ -251,13 +256,13 @@ impl<'a> World<'a> {
     }
 
     /// Numbers of which one must rise before a misfit that yields to more pods can be lifted.
-    pub fn levels(&self, kind: KindId) -> impl Iterator<Item = i64> {
+    pub(crate) fn levels(&self, kind: KindId) -> impl Iterator<Item = i64> {
         let rules = self.rules[kind].iter();
         rules.flat_map(|rules| self.topology.levels(rules))
     }
 
     /// Puts a pod on a host, whether it fits or not.
-    pub fn place(&mut self, host: HostId, resident: Resident<'a>) {
+    pub(crate) fn place(&mut self, host: HostId, resident: Resident<'a>) {
         self.load(host);
         self.work.charge(CHECK);
         self.add(host, resident);
@@ -265,7 +270,7 @@ impl<'a> World<'a> {
     }
 
     /// Takes the pods that pass a test off a host.
-    pub fn lift(&mut self, host: HostId, test: impl Fn(&Pod) -> bool) -> Vec<Resident<'a>> {
+    pub(crate) fn lift(&mut self, host: HostId, test: impl Fn(&Pod) -> bool) -> Vec<Resident<'a>> {
         self.load(host);
         let residents = self.hosts[host].residents.iter().copied();
         let lifted: Vec<Resident> = residents.filter(|x| x.pod.is_some_and(&test)).collect();
@@ -277,17 +282,17 @@ impl<'a> World<'a> {
         lifted
     }
 
-    pub fn set_presence(&mut self, host: HostId, presence: Presence) {
+    pub(crate) fn set_presence(&mut self, host: HostId, presence: Presence) {
         self.log.push(Change::Was(host, self.presence(host)));
         self.switch(host, presence);
     }
 
     /// A point to which [`Self::roll_back`] returns.
-    pub fn mark(&self) -> usize {
+    pub(crate) fn mark(&self) -> usize {
         self.log.len()
     }
 
-    pub fn roll_back(&mut self, mark: usize) {
+    pub(crate) fn roll_back(&mut self, mark: usize) {
         while self.log.len() > mark {
             match self.log.pop() {
                 Some(Change::Placed(host, resident)) => self.remove(host, resident),

@@ -7,7 +7,7 @@ use super::Template;
 use super::sample::offers;
 use super::siblings::{DISK, stated};
 
-pub fn no_template(group: &Group) -> Reason {
+pub(crate) fn no_template(group: &Group) -> Reason {
     let message = format!("{} has no node and declares no size", group.name);
     let remedy = format!(
         "Give it the annotations {CAPACITY_PREFIX}/cpu and {CAPACITY_PREFIX}/memory, or one replica."
@@ -19,7 +19,7 @@ pub fn no_template(group: &Group) -> Reason {
 
 impl Template {
     /// Adds to the reason why a pod does not fit this template how to correct the template.
-    pub fn advise(&self, group: &Group, mut reason: Reason) -> Reason {
+    pub(crate) fn advise(&self, group: &Group, mut reason: Reason) -> Reason {
         if let Some(advice) = self.advice(group, &reason) {
             reason.remedy = format!("{advice} {}", reason.remedy);
         }

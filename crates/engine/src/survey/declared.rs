@@ -11,7 +11,8 @@ use plimsoll_proto::{Cluster, Labels};
 
 use super::sample::{HOSTNAME_LABEL, Sample, add_labels, devices, lasting};
 use super::siblings::{DISK, Siblings, Twin, has_size, size, stated};
-use crate::memory::{GroupRecord, digest};
+use crate::digest::digest;
+use crate::memory::GroupRecord;
 use crate::place::OWN_NAME;
 
 const DEFAULT_PODS: i64 = 110;
@@ -31,7 +32,7 @@ const HARDWARE_LABELS: [&str; 3] = [
 ];
 
 /// A node of a group that has never been seen to finish one.
-pub struct Guess {
+pub(crate) struct Guess {
     pub sample: Sample,
     /// The keys of the labels that were inferred. A node that lacks one is not waited for.
     pub presumed: BTreeSet<String>,
@@ -41,7 +42,7 @@ pub struct Guess {
 }
 
 /// What the cluster's nodes suggest about a group that has none. Worked out on first use.
-pub struct Hints<'a> {
+pub(crate) struct Hints<'a> {
     cluster: &'a Cluster,
     siblings: OnceCell<Siblings<'a>>,
     unanimous: OnceCell<Labels>,
@@ -49,7 +50,7 @@ pub struct Hints<'a> {
 }
 
 impl<'a> Hints<'a> {
-    pub fn new(cluster: &'a Cluster) -> Self {
+    pub(crate) fn new(cluster: &'a Cluster) -> Self {
         Self {
             cluster,
             siblings: OnceCell::new(),
@@ -58,7 +59,7 @@ impl<'a> Hints<'a> {
         }
     }
 
-    pub fn siblings(&self) -> &Siblings<'a> {
+    pub(crate) fn siblings(&self) -> &Siblings<'a> {
         self.siblings.get_or_init(|| Siblings::new(self.cluster))
     }
 
@@ -94,7 +95,7 @@ impl<'a> Hints<'a> {
 
     /// The group's next node, if anything tells its size. A member that has registered knows its
     /// true size and its platform's labels, even while it starts.
-    pub fn guess(
+    pub(crate) fn guess(
         &self,
         group: &'a Group,
         declared: &NodeTemplate,
@@ -249,7 +250,7 @@ impl<'a> Hints<'a> {
     }
 
     /// Corrects a sample of a node that was built before the group's last edit.
-    pub fn apply_edit(
+    pub(crate) fn apply_edit(
         &self,
         node: &mut Node,
         group: &'a Group,

@@ -11,7 +11,8 @@ use rustc_hash::FxHashMap;
 
 use super::Member;
 use super::sample::{Resources, devices, offers};
-use crate::memory::{Findings, GroupRecord, digest};
+use crate::digest::digest;
+use crate::memory::{Findings, GroupRecord};
 
 /// One node without its device may have a broken driver. This many tell of the group.
 const WITNESSES: usize = 2;
@@ -20,14 +21,14 @@ const WITNESSES: usize = 2;
 const SHORTFALL_MS: i64 = 12 * 3_600_000;
 
 /// What the cluster's pods ask for beyond the basics. Worked out on first use.
-pub struct Demand<'a> {
+pub(crate) struct Demand<'a> {
     cluster: &'a Cluster,
     device_users: OnceCell<FxHashMap<u64, &'a Shape>>,
     storage_classes: OnceCell<BTreeSet<&'a String>>,
 }
 
 impl<'a> Demand<'a> {
-    pub fn new(cluster: &'a Cluster) -> Self {
+    pub(crate) fn new(cluster: &'a Cluster) -> Self {
         Self {
             cluster,
             device_users: OnceCell::new(),
@@ -69,13 +70,13 @@ impl<'a> Demand<'a> {
 }
 
 /// A Ready member that was built from the group's present template.
-pub struct Witness<'a> {
+pub(crate) struct Witness<'a> {
     node: &'a Node,
     young: bool,
 }
 
 impl<'a> Witness<'a> {
-    pub fn of(member: &Member<'a>) -> Option<Self> {
+    pub(crate) fn of(member: &Member<'a>) -> Option<Self> {
         let node = member
             .node
             .filter(|_| member.state == MachineState::Ready)?;
@@ -86,7 +87,7 @@ impl<'a> Witness<'a> {
 
 impl Findings {
     /// Takes out of the record those that still hold.
-    pub fn recall(record: &mut GroupRecord, now: i64) -> Self {
+    pub(crate) fn recall(record: &mut GroupRecord, now: i64) -> Self {
         let declaration = record.declaration;
         let kept = record.findings.take();
         let mut findings = kept
@@ -100,7 +101,7 @@ impl Findings {
         findings
     }
 
-    pub fn store(self, record: &mut GroupRecord) {
+    pub(crate) fn store(self, record: &mut GroupRecord) {
         let is_empty = self.deviceless.is_empty()
             && self.storage.is_empty()
             && self.unlisted_devices.is_empty();
@@ -113,7 +114,7 @@ impl Findings {
 
     /// Corrects the devices in a declared capacity, and returns those that it takes out. `model`
     /// gives a node of the group that has gone, or of a group that is just like it.
-    pub fn correct_devices<'m>(
+    pub(crate) fn correct_devices<'m>(
         &mut self,
         capacity: &mut Resources,
         witnesses: &[Witness],
@@ -159,7 +160,7 @@ impl Findings {
 
     /// The room on a new node, of the classes that waiting pods need. Until an unused node has
     /// shown otherwise, it is taken to be enough.
-    pub fn fresh_storage(&mut self, witnesses: &[Witness], demand: &Demand) -> Resources {
+    pub(crate) fn fresh_storage(&mut self, witnesses: &[Witness], demand: &Demand) -> Resources {
         let mut most = Resources::new();
         for witness in witnesses {
             raise(&mut most, witness.node.storage.clone());

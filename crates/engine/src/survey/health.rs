@@ -14,7 +14,12 @@ const REMEDY: &str = "Repair or delete the unready nodes, or raise --ok-total-un
                       --max-total-unready-percentage.";
 
 /// Sets the timers of members on their way, and backs the group off for a node that never started.
-pub fn watch(round: &mut Round, group: &Group, members: &[Member], template: Option<&Template>) {
+pub(crate) fn watch(
+    round: &mut Round,
+    group: &Group,
+    members: &[Member],
+    template: Option<&Template>,
+) {
     let cluster = round.cluster;
     let startup_time = startup_time_ms(cluster, Some(group));
     let provision_time = provision_time_ms(cluster, Some(group));
@@ -47,7 +52,7 @@ pub fn watch(round: &mut Round, group: &Group, members: &[Member], template: Opt
     }
 }
 
-pub fn of_group(cluster: &Cluster, group: &Group, members: &[Member]) -> Option<Reason> {
+pub(crate) fn of_group(cluster: &Cluster, group: &Group, members: &[Member]) -> Option<Reason> {
     let joined = || {
         members
             .iter()
@@ -61,7 +66,11 @@ pub fn of_group(cluster: &Cluster, group: &Group, members: &[Member]) -> Option<
     })
 }
 
-pub fn of_cluster(round: &mut Round, groups: &[GroupView], ungrouped: &[&Node]) -> Option<Reason> {
+pub(crate) fn of_cluster(
+    round: &mut Round,
+    groups: &[GroupView],
+    ungrouped: &[&Node],
+) -> Option<Reason> {
     let cluster = round.cluster;
     let (mut ready, mut sick) = (0, 0);
     for member in groups.iter().flat_map(|view| &view.members) {

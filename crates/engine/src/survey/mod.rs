@@ -10,16 +10,16 @@ mod template;
 
 use plimsoll_proto::rules::{Account, Fleet, Ledger, MachineState, Seat, state_with_node};
 use plimsoll_proto::rules::{provision_time_ms, startup_time_ms};
-use plimsoll_proto::v1::{Group, Machine, Node, Owner, Pod, Reason};
+use plimsoll_proto::v1::{Group, Machine, Node, Reason};
 use plimsoll_proto::{Cluster, words};
 
-pub use advice::no_template;
-pub use template::Template;
+pub(crate) use advice::no_template;
+pub(crate) use template::Template;
 
-use crate::answer::count;
-use crate::round::Round;
+use crate::place::belongs_to_node;
+use crate::round::{Round, count};
 
-pub struct Survey<'a> {
+pub(crate) struct Survey<'a> {
     /// In the order of their ids.
     pub groups: Vec<GroupView<'a>>,
     /// Nodes that are in no group.
@@ -28,7 +28,7 @@ pub struct Survey<'a> {
     pub unhealthy: Option<Reason>,
 }
 
-pub struct GroupView<'a> {
+pub(crate) struct GroupView<'a> {
     pub group: &'a Group,
     pub members: Vec<Member<'a>>,
     pub template: Option<Template>,
@@ -44,20 +44,20 @@ pub struct GroupView<'a> {
 
 impl GroupView<'_> {
     /// Whether the member is booting in an attempt that follows a failure.
-    pub fn is_on_trial(&self, member: &Member) -> bool {
+    pub(crate) fn is_on_trial(&self, member: &Member) -> bool {
         let is_later = |failed_at| member.machine.created_unix_ms > failed_at;
         member.is_coming() && self.unproven_since.is_some_and(is_later)
     }
 
     /// How many nodes are on their way that no pod should wait for, if another group can serve it.
-    pub fn on_trial(&self) -> usize {
+    pub(crate) fn on_trial(&self) -> usize {
         let booting = self.members.iter().filter(|x| self.is_on_trial(x));
         self.unproven_since
             .map_or(0, |_| booting.count() + self.coming as usize)
     }
 }
 
-pub struct Member<'a> {
+pub(crate) struct Member<'a> {
     pub machine: &'a Machine,
     pub node: Option<&'a Node>,
     pub state: MachineState,
@@ -71,11 +71,11 @@ pub struct Member<'a> {
 
 impl Member<'_> {
     /// Whether it has no node yet, and is expected to get one.
-    pub fn is_coming(&self) -> bool {
+    pub(crate) fn is_coming(&self) -> bool {
         self.state == MachineState::Booting && !self.leaving
     }
 
-    pub fn is_ailing(&self) -> bool {
+    pub(crate) fn is_ailing(&self) -> bool {
         match self.state {
             MachineState::Ready | MachineState::Booting | MachineState::Deleting => false,
             MachineState::Starting => self.expected.is_none(),
@@ -85,7 +85,7 @@ impl Member<'_> {
 }
 
 impl<'a> Survey<'a> {
-    pub fn take(round: &mut Round<'a>) -> (Self, Ledger<'a>) {
+    pub(crate) fn take(round: &mut Round<'a>) -> (Self, Ledger<'a>) {
         let (cluster, fleet) = (round.cluster, Fleet::new(round.cluster));
         let ledger = Ledger::of_fleet(&fleet, round.operations).at(round.now);
         let mut claimed = vec![false; fleet.nodes.len()];
@@ -101,7 +101,8 @@ impl<'a> Survey<'a> {
                 None => (0, 0),
             };
             let (record, policy) = (round.memory.group(group), cluster.health_policy());
-            let unproven_since = record.unproven_since(policy, &members, round.now);
+            let ready = members.iter().filter(|x| x.state == MachineState::Ready);
+            let unproven_since = record.unproven_since(policy, ready.map(|x| x.machine), round.now);
             if let Some(since) = unproven_since {
                 round
                     .answer
@@ -199,16 +200,6 @@ fn unbuilt(round: &mut Round, group: &Group, account: &Account, members: &[Membe
         record.back_off(round.cluster.health_policy(), round.now, &cause);
     }
     (coming, overdue)
-}
-
-/// Whether the pod comes and goes with its node.
-pub fn belongs_to_node(cluster: &Cluster, pod: &Pod) -> bool {
-    matches!(owner(cluster, pod), Owner::DaemonSet | Owner::Mirror)
-}
-
-fn owner(cluster: &Cluster, pod: &Pod) -> Owner {
-    let facts = cluster.shape(pod.shape).and_then(|x| x.drain.as_ref());
-    facts.map_or(Owner::Unspecified, |facts| facts.owner())
 }
 
 fn runs_workload(cluster: &Cluster, node: &Node) -> bool {

@@ -8,13 +8,12 @@ use plimsoll_proto::v1::{HealthPolicy, Node, Owner, Shape, Taint};
 use plimsoll_proto::{Cluster, Labels};
 use prost::Message;
 
-use super::owner;
-use crate::place::{OWN_NAME, Site, is_hard};
+use crate::place::{OWN_NAME, Site, is_hard, owner};
 
 /// Amounts by resource name.
-pub type Resources = BTreeMap<String, i64>;
+pub(crate) type Resources = BTreeMap<String, i64>;
 
-pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
+pub(crate) const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
 
 /// Taints that tell a node's present state, which a new node does not inherit.
 const PASSING_TAINTS: [&str; 15] = [
@@ -42,7 +41,7 @@ const PASSING_TAINT_PREFIXES: [&str; 3] = [
 
 /// A node without its name or its passing state. This is the form that is remembered.
 #[derive(Clone, PartialEq, Message)]
-pub struct Sample {
+pub(crate) struct Sample {
     #[prost(message, required, tag = "1")]
     pub node: Node,
     /// What the node's own pods request beyond what the DaemonSets' specs tell: mirror pods, and
@@ -52,7 +51,7 @@ pub struct Sample {
 }
 
 impl Sample {
-    pub fn of(cluster: &Cluster, real: &Node) -> Self {
+    pub(crate) fn of(cluster: &Cluster, real: &Node) -> Self {
         let node = Node {
             created_unix_ms: real.created_unix_ms,
             labels: nameless_labels(real),
@@ -77,7 +76,7 @@ impl Sample {
 }
 
 /// Local volumes are pinned by labels that repeat the node's name.
-pub fn nameless_labels(node: &Node) -> Labels {
+pub(crate) fn nameless_labels(node: &Node) -> Labels {
     let hostname = node.labels.get(HOSTNAME_LABEL);
     let mut labels = node.labels.clone();
     for value in labels.values_mut() {
@@ -90,7 +89,10 @@ pub fn nameless_labels(node: &Node) -> Labels {
 }
 
 /// The DaemonSets that select a node, each with its place among all of them.
-pub fn daemons<'a>(cluster: &'a Cluster, node: &Node) -> impl Iterator<Item = (usize, &'a Shape)> {
+pub(crate) fn daemons<'a>(
+    cluster: &'a Cluster,
+    node: &Node,
+) -> impl Iterator<Item = (usize, &'a Shape)> {
     let shapes = cluster
         .daemon_sets()
         .values()
@@ -108,7 +110,7 @@ fn add_own_pods(sum: &mut Resources, cluster: &Cluster, node: &Node, kind: Owner
     }
 }
 
-pub fn add_requests(sum: &mut Resources, shape: &Shape, times: i64) {
+pub(crate) fn add_requests(sum: &mut Resources, shape: &Shape, times: i64) {
     let requests = shape.requests.iter().map(|(name, x)| (name.as_str(), *x));
     for (name, amount) in requests.chain([("pods", 1)]) {
         let total = sum.entry(name.into()).or_default();
@@ -117,7 +119,10 @@ pub fn add_requests(sum: &mut Resources, shape: &Shape, times: i64) {
 }
 
 /// The taints that keep pods off a node for good.
-pub fn lasting<'t>(policy: &HealthPolicy, taints: &'t [Taint]) -> impl Iterator<Item = &'t Taint> {
+pub(crate) fn lasting<'t>(
+    policy: &HealthPolicy,
+    taints: &'t [Taint],
+) -> impl Iterator<Item = &'t Taint> {
     taints.iter().filter(|taint| {
         let key = taint.key.as_str();
         is_hard(taint)
@@ -129,21 +134,21 @@ pub fn lasting<'t>(policy: &HealthPolicy, taints: &'t [Taint]) -> impl Iterator<
 }
 
 /// The extended resources among these. A plugin adds them some time after the node is Ready.
-pub fn devices(resources: &Resources) -> impl Iterator<Item = (&String, &i64)> {
+pub(crate) fn devices(resources: &Resources) -> impl Iterator<Item = (&String, &i64)> {
     let present = resources.iter().filter(|(_, amount)| **amount > 0);
     present.filter(|(name, _)| name.contains('/'))
 }
 
-pub fn lacks_device(node: &Node, expected: &Resources) -> bool {
+pub(crate) fn lacks_device(node: &Node, expected: &Resources) -> bool {
     devices(expected).any(|(name, _)| !offers(node, name))
 }
 
-pub fn offers(node: &Node, resource: &str) -> bool {
+pub(crate) fn offers(node: &Node, resource: &str) -> bool {
     node.allocatable.get(resource).is_some_and(|have| *have > 0)
 }
 
 /// Gives a node the devices that it lacks.
-pub fn add_devices(node: &mut Node, expected: &Resources) {
+pub(crate) fn add_devices(node: &mut Node, expected: &Resources) {
     for (name, amount) in devices(expected) {
         for resources in [&mut node.capacity, &mut node.allocatable] {
             let have = resources.entry(name.clone()).or_default();
@@ -155,7 +160,7 @@ pub fn add_devices(node: &mut Node, expected: &Resources) {
 }
 
 /// Adds the labels whose keys are not there yet.
-pub fn add_labels(labels: &mut Labels, more: &Labels) {
+pub(crate) fn add_labels(labels: &mut Labels, more: &Labels) {
     for (key, value) in more {
         if !labels.contains_key(key) {
             labels.insert(key.clone(), value.clone());

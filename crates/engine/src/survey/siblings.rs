@@ -11,10 +11,10 @@ use plimsoll_proto::{Cluster, Labels};
 use rustc_hash::FxHashMap;
 
 use super::sample::{Resources, nameless_labels};
-use crate::memory::digest;
+use crate::digest::digest;
 use crate::place::OWN_NAME;
 
-pub const DISK: &str = "ephemeral-storage";
+pub(crate) const DISK: &str = "ephemeral-storage";
 /// A kernel keeps some memory, so a node reports less than its instance type has.
 const MEMORY_TOLERANCE: f64 = 0.2;
 /// Labels that come from a cluster's platform. Any other may be peculiar to a group, through
@@ -28,7 +28,7 @@ const PLATFORM_LABELS: [&str; 4] = [
 
 /// A group with the same machines as another, and one of its nodes.
 #[derive(Clone, Copy)]
-pub struct Twin<'a> {
+pub(crate) struct Twin<'a> {
     pub group: &'a Group,
     pub node: &'a Node,
     /// Whether the instance type is the same, and not just the declared size.
@@ -48,7 +48,7 @@ enum Hardware {
 /// Hardware, operating system, and a digest of the stated labels if those matter.
 type Key<'a> = (Hardware, &'a str, Option<u64>);
 
-pub struct Siblings<'a> {
+pub(crate) struct Siblings<'a> {
     cluster: &'a Cluster,
     twins: FxHashMap<Key<'a>, (&'a Group, &'a Node)>,
     /// By operating system: the labels that every group's node has without being told to.
@@ -62,7 +62,7 @@ pub struct Siblings<'a> {
 }
 
 /// What a group says of a label, outright or through its provider.
-pub fn stated<'g>(group: &'g Group, key: &str) -> Option<&'g str> {
+pub(crate) fn stated<'g>(group: &'g Group, key: &str) -> Option<&'g str> {
     let declared = group.template.as_ref().and_then(|x| x.labels.get(key));
     declared.map(String::as_str).or_else(|| implied(group, key))
 }
@@ -71,12 +71,12 @@ fn implied<'g>(group: &'g Group, key: &str) -> Option<&'g str> {
     Some(group.implied.as_ref()?.labels.get(key)?)
 }
 
-pub fn size(capacity: &Resources) -> Option<(i64, i64)> {
+pub(crate) fn size(capacity: &Resources) -> Option<(i64, i64)> {
     let amount = |name: &str| capacity.get(name).copied().filter(|x| *x > 0);
     amount("cpu").zip(amount("memory"))
 }
 
-pub fn has_size(node: &Node, (cpu, memory): (i64, i64)) -> bool {
+pub(crate) fn has_size(node: &Node, (cpu, memory): (i64, i64)) -> bool {
     size(&node.capacity).is_some_and(|has| {
         has.0 == cpu && has.1.abs_diff(memory) as f64 <= MEMORY_TOLERANCE * memory as f64
     })
@@ -91,7 +91,7 @@ fn os_of(labels: &Labels) -> &str {
 }
 
 impl<'a> Siblings<'a> {
-    pub fn new(cluster: &'a Cluster) -> Self {
+    pub(crate) fn new(cluster: &'a Cluster) -> Self {
         let mut siblings = Self {
             cluster,
             twins: FxHashMap::default(),
@@ -175,7 +175,7 @@ impl<'a> Siblings<'a> {
     }
 
     /// The closest twin that the group has.
-    pub fn twin(&self, group: &'a Group) -> Option<Twin<'a>> {
+    pub(crate) fn twin(&self, group: &'a Group) -> Option<Twin<'a>> {
         let size = declared_size(group);
         let names = match stated(group, INSTANCE_TYPE_LABEL) {
             Some(name) => [
@@ -200,12 +200,12 @@ impl<'a> Siblings<'a> {
     }
 
     /// The platform's labels, for a node that has these so far.
-    pub fn common_labels(&self, labels: &Labels) -> Option<&Labels> {
+    pub(crate) fn common_labels(&self, labels: &Labels) -> Option<&Labels> {
         self.common.get(os_of(labels))
     }
 
     /// The label of the zone that a provider calls `name`.
-    pub fn zone_label(&self, name: &str, labels: &Labels) -> String {
+    pub(crate) fn zone_label(&self, name: &str, labels: &Labels) -> String {
         if let Some(seen) = self.zones.get(name) {
             return (*seen).into();
         }

@@ -11,12 +11,12 @@ use prost::Message;
 use super::declared::Hints;
 use super::findings::{Demand, Witness};
 use super::sample::{self, Resources, Sample, add_devices, lacks_device, lasting};
-use super::{Member, belongs_to_node, runs_workload};
+use super::{Member, runs_workload};
 use crate::memory::Findings;
-use crate::place::{OWN_NAME, tolerates_taint};
+use crate::place::{OWN_NAME, belongs_to_node, tolerates_taint};
 use crate::round::Round;
 
-pub struct Template {
+pub(crate) struct Template {
     pub node: Node,
     /// The DaemonSets that would run there, by their place among all of them.
     pub daemons: Vec<usize>,
@@ -33,7 +33,7 @@ pub struct Template {
 }
 
 /// Works out the template, remembers it, and notes which members are still on their way.
-pub fn learn<'a>(
+pub(crate) fn learn<'a>(
     round: &mut Round,
     group: &'a Group,
     members: &mut [Member],

@@ -4,12 +4,10 @@ use std::collections::BTreeMap;
 
 use plimsoll_proto::v1::{Group, Pod, Reason, ReasonCode, SubjectKind};
 
-use super::market::{Market, Suitability};
-use crate::answer::{Answer, count};
-use crate::pack::Packer;
+use crate::buy::{Market, Suitability};
 use crate::place::KindId;
-use crate::round::Round;
-use crate::scene::{Origin, Scene};
+use crate::round::{Answer, Round, count};
+use crate::scene::{Origin, Packer, Scene};
 use crate::survey::no_template;
 use crate::work::stopped_early;
 
@@ -21,12 +19,12 @@ const MOST_DETAILS: usize = 5000;
 const GIVE_BOUNDS: &str = "a MachineAutoscaler, or the min-size and max-size annotations";
 
 #[derive(Default)]
-pub struct Explainer {
+pub(crate) struct Explainer {
     details: usize,
 }
 
 impl Explainer {
-    pub fn pods<'a>(
+    pub(crate) fn pods<'a>(
         &mut self,
         answer: &mut Answer,
         market: &Market,
@@ -163,7 +161,7 @@ fn has_room(market: &Market, origin: Origin, node: &str) -> Reason {
 }
 
 /// What keeps a group from growing, as far as the group itself and the memory tell.
-pub fn group(round: &mut Round, group: &Group) {
+pub(crate) fn group(round: &mut Round, group: &Group) {
     let (name, replicas) = (&group.name, group.replicas);
     let mut reasons = Vec::new();
     if !group.frozen.is_empty() {

@@ -1,26 +1,19 @@
 //! Scale-up: waiting pods go first on room that exists or is on its way, then on new nodes.
 
-mod auction;
-mod balance;
-mod expander;
 mod explain;
-mod market;
 mod triage;
 
 use plimsoll_proto::rules::{Ledger, provision_time_ms};
-use plimsoll_proto::v1::{Group, Pod, Resize, SubjectKind};
-use plimsoll_proto::words;
+use plimsoll_proto::v1::{Decision, Group, Pod, Resize, Situation, SubjectKind};
+use plimsoll_proto::{Cluster, words};
 use rustc_hash::FxHashSet;
 
-use crate::answer::count;
-use crate::pack::{Demand, Packer};
+use crate::buy::{self, Market};
 use crate::place::World;
-use crate::round::Round;
-use crate::scene::Scene;
+use crate::round::{Round, count};
+use crate::scene::{Demand, Packer, Scene};
 use crate::survey::{GroupView, Survey};
-use crate::work::stopped_early;
-use auction::Bidders;
-use market::{Market, Suitability};
+use crate::work::{WORK_LIMIT, stopped_early};
 
 /// Demands are dealt with in batches, so that a decision which reaches its work limit has still
 /// served the first ones. A batch has at most this many demands, and this many ways of selecting
@@ -30,7 +23,18 @@ const BATCH_CLASSES: usize = 256;
 /// When to plan a decrease again, in case the actuator has seen the shortfall for less long.
 const RETRY_MS: i64 = 30_000;
 
-pub fn decide(round: &mut Round) {
+/// Which groups grow, and why each pod without a node waits. The situation's own snapshot and
+/// delta are not read.
+pub fn scale_up(cluster: &Cluster, situation: &Situation) -> Decision {
+    scale_up_within(cluster, situation, WORK_LIMIT)
+}
+
+/// [`scale_up`], with another limit than [`WORK_LIMIT`].
+pub fn scale_up_within(cluster: &Cluster, situation: &Situation, work_limit: u64) -> Decision {
+    Round::run(cluster, situation, work_limit, decide)
+}
+
+fn decide(round: &mut Round) {
     let cluster = round.cluster;
     let waiting = triage::waiting_pods(round);
     let enforces_min = cluster.scale_up_policy().enforce_min_size;
@@ -87,7 +91,7 @@ fn plan<'a>(round: &mut Round<'a>, waiting: &[&'a Pod], must_grow: bool) {
         packer.fill_all(&mut scene.world, &existing);
         let promised = scene.open_hosts(false);
         packer.fill_promised(&mut scene.world, &promised);
-        buy(&mut market, &mut scene, &mut packer, &suits);
+        buy::for_leftovers(&mut market, &mut scene, &mut packer, &suits);
         let bought_for = market.note_pods(&scene, &packer);
         round.memory.note_purchase(round.cluster, &bought_for);
         explainer.pods(&mut round.answer, &market, &mut scene, &packer, &suits);
@@ -101,34 +105,6 @@ fn plan<'a>(round: &mut Round<'a>, waiting: &[&'a Pod], must_grow: bool) {
         .explain(SubjectKind::Pod, unseen, stopped_early());
     market.buy_probe();
     market.place_orders(&mut round.answer);
-}
-
-/// Groups that have not failed come first. Only then do pods count on a group that has, so nothing
-/// is bought elsewhere that would be of use only if that group delivered.
-fn buy<'a>(
-    market: &mut Market,
-    scene: &mut Scene<'a>,
-    packer: &mut Packer<'a>,
-    suits: &Suitability,
-) {
-    if market
-        .offers
-        .iter()
-        .all(|x| x.view.unproven_since.is_none())
-    {
-        return auction::hold(market, scene, packer, suits, Bidders::All);
-    }
-    market.probe = market
-        .probe
-        .or(auction::worth_a_probe(market, scene, packer, suits));
-    auction::hold(market, scene, packer, suits, Bidders::Proven);
-    let first = scene.origins.len();
-    market.open_trials(scene);
-    packer.fill_promised(
-        &mut scene.world,
-        &Vec::from_iter(first..scene.origins.len()),
-    );
-    auction::hold(market, scene, packer, suits, Bidders::Unproven);
 }
 
 fn next_batch<'a>(world: &mut World, demands: &mut Vec<Demand<'a>>) -> Vec<Demand<'a>> {

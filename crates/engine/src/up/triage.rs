@@ -11,7 +11,7 @@ use crate::round::Round;
 use crate::scene::standing;
 
 /// Returns the pods that may, and gives each of the others its reason.
-pub fn waiting_pods<'a>(round: &mut Round<'a>) -> Vec<&'a Pod> {
+pub(crate) fn waiting_pods<'a>(round: &mut Round<'a>) -> Vec<&'a Pod> {
     let cluster = round.cluster;
     let mut alike: BTreeMap<(u64, PodState, bool), Vec<&Pod>> = BTreeMap::new();
     for pod in cluster.unbound_pods() {

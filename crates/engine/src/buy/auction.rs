@@ -5,10 +5,9 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use super::balance;
-use super::expander::{self, Estimate};
+use super::expander::Estimate;
 use super::market::{Market, Suitability};
-use crate::pack::{Packer, Queue};
-use crate::scene::{Origin, Scene};
+use crate::scene::{Origin, Packer, Queue, Scene};
 use crate::work::{CHECK, MATCH};
 
 /// The steps that may go into comparing groups. Past them, a bid is renewed only when it wins.
@@ -32,7 +31,7 @@ struct Bid {
 
 /// Which groups may bid. An unproven one has failed, and has given no node since.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Bidders {
+pub(crate) enum Bidders {
     All,
     Proven,
     Unproven,
@@ -48,7 +47,7 @@ struct Auction<'s, 'm, 'a> {
     most_nodes: i32,
 }
 
-pub fn hold<'a>(
+pub(crate) fn hold<'a>(
     market: &mut Market,
     scene: &mut Scene<'a>,
     packer: &mut Packer<'a>,
@@ -76,7 +75,7 @@ pub fn hold<'a>(
         let in_turn = standing()
             .filter(|(group, _)| Some(failed_at(*group)) == oldest)
             .collect();
-        let Some(winner) = expander::choose(auction.market, in_turn) else {
+        let Some(winner) = auction.market.choose(in_turn) else {
             if bids.iter().all(|bid| bid.is_fresh) {
                 return;
             }
@@ -98,7 +97,7 @@ pub fn hold<'a>(
 
 /// The unproven group that the expanders would choose if it had not failed, provided that it has
 /// nothing on trial and failed before these pods came.
-pub fn worth_a_probe<'a>(
+pub(crate) fn worth_a_probe<'a>(
     market: &mut Market,
     scene: &mut Scene<'a>,
     packer: &mut Packer<'a>,
@@ -111,7 +110,7 @@ pub fn worth_a_probe<'a>(
         bids.iter()
             .filter_map(|bid| Some((bid.group, bid.estimate.as_ref()?)))
     };
-    let favourite = expander::choose(market, standing().collect())?;
+    let favourite = market.choose(standing().collect())?;
     let failed_at = market.offers[favourite].view.unproven_since?;
     let (_, estimate) = standing().find(|(group, _)| *group == favourite)?;
     let mut pods = estimate
@@ -226,7 +225,8 @@ impl<'s, 'm, 'a> Auction<'s, 'm, 'a> {
             .estimate
             .as_ref()
             .map_or(&[][..], |estimate| &estimate.demands);
-        let mut peers = balance::peers(self.market, bid.group, &mut self.scene.world.work);
+        let (policy, offers) = (self.market.cluster.scale_up_policy(), &self.market.offers);
+        let mut peers = balance::peers(policy, offers, bid.group, &mut self.scene.world.work);
         self.scene.world.work.charge(peers.len() * demands.len());
         peers.retain(|peer| {
             self.may_bid(*peer)

@@ -16,7 +16,7 @@ use crate::work::CHECK;
 
 /// Pods that are placed alike.
 #[derive(Clone)]
-pub struct Demand<'a> {
+pub(crate) struct Demand<'a> {
     pub kind: KindId,
     /// Oldest first.
     pub pods: Vec<&'a Pod>,
@@ -32,7 +32,7 @@ pub struct Demand<'a> {
 
 impl<'a> Demand<'a> {
     /// Sorts pods into demands: the highest priority first, then the oldest.
-    pub fn gather(world: &World<'a>, pods: impl IntoIterator<Item = &'a Pod>) -> Vec<Self> {
+    pub(crate) fn gather(world: &World<'a>, pods: impl IntoIterator<Item = &'a Pod>) -> Vec<Self> {
         let mut demands: Vec<Self> = Vec::new();
         let mut places = FxHashMap::default();
         for pod in pods {
@@ -66,14 +66,14 @@ impl<'a> Demand<'a> {
     }
 
     /// The first pod that has no host.
-    pub fn next(&self) -> Option<&'a Pod> {
+    pub(crate) fn next(&self) -> Option<&'a Pod> {
         self.pods.get(self.homes.len()).copied()
     }
 }
 
 /// The order in which a host is offered the demands: the CPU-heavy ones, and the others.
 #[derive(Clone, Default)]
-pub struct Queue([Vec<Entry>; 2]);
+pub(crate) struct Queue([Vec<Entry>; 2]);
 
 #[derive(Clone, Copy)]
 struct Entry {
@@ -84,19 +84,19 @@ struct Entry {
 }
 
 impl Queue {
-    pub fn retain(&mut self, keep: impl Fn(usize) -> bool) {
+    pub(crate) fn retain(&mut self, keep: impl Fn(usize) -> bool) {
         for list in &mut self.0 {
             list.retain(|entry| keep(entry.demand));
         }
     }
 
-    pub fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.0.iter().map(Vec::len).sum()
     }
 }
 
 #[derive(Clone)]
-pub struct Packer<'a> {
+pub(crate) struct Packer<'a> {
     pub demands: Vec<Demand<'a>>,
     /// The demand of each pod that has been placed, in order.
     pub placed: Vec<usize>,
@@ -108,7 +108,7 @@ pub struct Packer<'a> {
 }
 
 impl<'a> Packer<'a> {
-    pub fn new(demands: Vec<Demand<'a>>) -> Self {
+    pub(crate) fn new(demands: Vec<Demand<'a>>) -> Self {
         Self {
             total: demands.iter().map(|demand| demand.pods.len()).sum(),
             demands,
@@ -118,12 +118,12 @@ impl<'a> Packer<'a> {
         }
     }
 
-    pub fn is_done(&self) -> bool {
+    pub(crate) fn is_done(&self) -> bool {
         self.placed.len() == self.total
     }
 
     /// Fills hosts in their order.
-    pub fn fill_all(&mut self, world: &mut World<'a>, hosts: &[HostId]) {
+    pub(crate) fn fill_all(&mut self, world: &mut World<'a>, hosts: &[HostId]) {
         let classes = self.demands.iter().map(|x| (world.class(x.kind), x.kind));
         let classes: BTreeMap<usize, KindId> = classes.collect();
         let classes: Vec<KindId> = classes.into_values().collect();
@@ -142,7 +142,7 @@ impl<'a> Packer<'a> {
 
     /// Fills hosts that were bought for these pods, perhaps over several decisions and in another
     /// order. Before more is bought, the pods that are left over get one try at going first.
-    pub fn fill_promised(&mut self, world: &mut World<'a>, hosts: &[HostId]) {
+    pub(crate) fn fill_promised(&mut self, world: &mut World<'a>, hosts: &[HostId]) {
         if hosts.is_empty() {
             return;
         }
@@ -174,7 +174,7 @@ impl<'a> Packer<'a> {
     }
 
     /// All the demands, in the order that suits a host.
-    pub fn queue(&mut self, world: &mut World<'a>, host: HostId) -> Rc<Queue> {
+    pub(crate) fn queue(&mut self, world: &mut World<'a>, host: HostId) -> Rc<Queue> {
         let [cpu, memory] = world.size(host);
         let step = (2.0 * (memory / cpu).log2()).round() as i32;
         let queue = self.queues.entry(step).or_insert_with(|| {
@@ -215,7 +215,7 @@ impl<'a> Packer<'a> {
 
     /// Puts on a host all that it takes, and returns how many pods that is. Only a fill that is
     /// `for_good` notes what may fit later; the others can be taken back.
-    pub fn fill(
+    pub(crate) fn fill(
         &mut self,
         world: &mut World<'a>,
         host: HostId,
@@ -253,21 +253,21 @@ impl<'a> Packer<'a> {
     }
 
     /// Forgets all placements but the first `kept`. The world is rolled back apart.
-    pub fn take_back(&mut self, kept: usize) {
+    pub(crate) fn take_back(&mut self, kept: usize) {
         for demand in self.placed.drain(kept..) {
             self.demands[demand].homes.pop();
         }
     }
 
     /// Forgets a host that has been rolled back.
-    pub fn forget(&mut self, host: HostId) {
+    pub(crate) fn forget(&mut self, host: HostId) {
         for &demand in &self.stalled {
             self.demands[demand].stalled_on.pop_if(|last| *last == host);
         }
     }
 
     /// Places what spread and affinity now allow on hosts that were filled earlier.
-    pub fn settle(&mut self, world: &mut World<'a>) {
+    pub(crate) fn settle(&mut self, world: &mut World<'a>) {
         loop {
             let before = self.placed.len();
             self.stalled

@@ -3,14 +3,14 @@
 use plimsoll_proto::v1::{Decision, Group, Plan, Reason, SubjectKind};
 use rustc_hash::FxHashMap;
 
-use crate::memory::digest;
+use crate::digest::digest;
 
 /// Past this many, a further reason keeps only its code, so that the reply stays within the
 /// actuator's limits.
 const MOST_REASONS: usize = 20_000;
 
 #[derive(Debug, Default)]
-pub struct Answer {
+pub(crate) struct Answer {
     pub plan: Plan,
     pub unneeded_nodes: Vec<String>,
     now: i64,
@@ -21,7 +21,7 @@ pub struct Answer {
 }
 
 impl Answer {
-    pub fn new(now: i64) -> Self {
+    pub(crate) fn new(now: i64) -> Self {
         Self {
             now,
             ..Self::default()
@@ -29,14 +29,14 @@ impl Answer {
     }
 
     /// Asks for another decision when a timer ends, unless it has ended.
-    pub fn wake_at(&mut self, unix_ms: i64) {
+    pub(crate) fn wake_at(&mut self, unix_ms: i64) {
         if unix_ms > self.now && self.wake.is_none_or(|wake| unix_ms < wake) {
             self.wake = Some(unix_ms);
         }
     }
 
     /// Gives a reason. Subjects with equal reasons share one entry.
-    pub fn explain<'s>(
+    pub(crate) fn explain<'s>(
         &mut self,
         kind: SubjectKind,
         subjects: impl IntoIterator<Item = &'s String>,
@@ -70,15 +70,15 @@ impl Answer {
         }
     }
 
-    pub fn explain_cluster(&mut self, reason: Reason) {
+    pub(crate) fn explain_cluster(&mut self, reason: Reason) {
         self.explain(SubjectKind::Unspecified, [], reason);
     }
 
-    pub fn explain_group(&mut self, group: &Group, reason: Reason) {
+    pub(crate) fn explain_group(&mut self, group: &Group, reason: Reason) {
         self.explain(SubjectKind::Group, [&group.id], reason);
     }
 
-    pub fn finish(self, memory: Vec<u8>) -> Decision {
+    pub(crate) fn finish(self, memory: Vec<u8>) -> Decision {
         let reasons = self.reasons.into_iter();
         Decision {
             plan: Some(self.plan),
@@ -94,7 +94,7 @@ impl Answer {
 }
 
 /// `1 node`, `2 nodes`.
-pub fn count(number: usize, noun: &str) -> String {
+pub(crate) fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 

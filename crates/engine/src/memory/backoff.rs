@@ -1,13 +1,13 @@
 //! A group that fails to grow rests, for longer each time, while other groups take its pods.
 
-use plimsoll_proto::rules::MachineState;
 use plimsoll_proto::v1::{Ending, Group, HealthPolicy, Machine, Reason, ReasonCode};
 use plimsoll_proto::words;
 
-use crate::memory::{Backoff, GroupRecord, Memory, Setback, Unbuilt, digest};
-use crate::second_writer;
-use crate::survey::Member;
+use super::{Backoff, GroupRecord, Memory, Setback, Unbuilt};
+use crate::digest::digest;
 
+/// The cause of a rest that another writer of the group's size brought about. It is stored.
+pub(crate) const SECOND_WRITER: &str = "something else writes its size, and has put it back";
 const MOST_CAUSE_CHARS: usize = 160;
 const MOST_UNBUILT_BATCHES: usize = 16;
 /// How long a failed removal counts toward the next rest of its machine.
@@ -15,7 +15,7 @@ const SETBACK_MEMORY_MS: i64 = 3 * 3_600_000;
 
 impl Memory {
     /// Notes a removal that failed or was abandoned, unless it is known or long past.
-    pub fn note_setback(&mut self, machine: &str, ending: Ending, at: i64, now: i64) {
+    pub(crate) fn note_setback(&mut self, machine: &str, ending: Ending, at: i64, now: i64) {
         let is_recent = |at: i64| now.saturating_sub(at) < SETBACK_MEMORY_MS;
         let key = digest(machine);
         if is_recent(at) && self.setbacks.get(&key).is_none_or(|known| known.at < at) {
@@ -32,7 +32,7 @@ impl Memory {
 
 impl Setback {
     /// The cluster may change under a removal once by chance.
-    pub fn strikes(&self) -> u32 {
+    pub(crate) fn strikes(&self) -> u32 {
         self.failures
             .saturating_add(self.abandoned.saturating_sub(1))
     }
@@ -40,7 +40,7 @@ impl Setback {
 
 impl Backoff {
     /// The rest that follows a failure. One that comes during a rest belongs to the same attempt.
-    pub fn after(last: Option<&Self>, policy: &HealthPolicy, at: i64, cause: &str) -> Self {
+    pub(crate) fn after(last: Option<&Self>, policy: &HealthPolicy, at: i64, cause: &str) -> Self {
         let length_ms = match last {
             Some(last) if at < last.until => return last.clone(),
             Some(last)
@@ -58,6 +58,15 @@ impl Backoff {
         }
     }
 
+    pub(crate) fn remedy(&self) -> &'static str {
+        if self.cause == SECOND_WRITER {
+            "Take `replicas` out of what manages the group, such as the Cluster's topology \
+             or a GitOps manifest."
+        } else {
+            "Check the group's Machines, and the cloud's quota and capacity."
+        }
+    }
+
     fn without_rest(at: i64, cause: &str) -> Self {
         Self {
             until: at,
@@ -69,12 +78,12 @@ impl Backoff {
 }
 
 impl GroupRecord {
-    pub fn back_off(&mut self, policy: &HealthPolicy, at: i64, cause: &str) {
+    pub(crate) fn back_off(&mut self, policy: &HealthPolicy, at: i64, cause: &str) {
         self.backoff = Some(Backoff::after(self.backoff.as_ref(), policy, at, cause));
     }
 
     /// Notes a failure that may not be the group's own. It lets others go first, but does not rest.
-    pub fn falter(&mut self, at: i64, cause: &str) {
+    pub(crate) fn falter(&mut self, at: i64, cause: &str) {
         if self.backoff.as_ref().is_none_or(|last| last.until <= at) {
             self.backoff = Some(Backoff {
                 length_ms: self.backoff.as_ref().map_or(0, |last| last.length_ms),
@@ -84,7 +93,7 @@ impl GroupRecord {
     }
 
     /// Backs off for a machine that came to nothing, once, however long the machine stays.
-    pub fn blame(&mut self, policy: &HealthPolicy, now: i64, machine: &Machine, what: &str) {
+    pub(crate) fn blame(&mut self, policy: &HealthPolicy, now: i64, machine: &Machine, what: &str) {
         let culprit = digest(&machine.id);
         if let Err(index) = self.culprits.binary_search(&culprit) {
             self.culprits.insert(index, culprit);
@@ -100,24 +109,21 @@ impl GroupRecord {
     }
 
     /// When the group last failed, if it has given no node since. Such a group is *unproven*.
-    pub fn unproven_since(
+    pub(crate) fn unproven_since<'m>(
         &mut self,
         policy: &HealthPolicy,
-        members: &[Member],
+        mut ready: impl Iterator<Item = &'m Machine>,
         now: i64,
     ) -> Option<i64> {
         let backoff = self.backoff.as_mut().filter(|x| !x.has_delivered)?;
         let ordered_at = backoff.ordered_at.unwrap_or(backoff.failed_at);
-        backoff.has_delivered = (members.iter()).any(|x| {
-            x.state == MachineState::Ready
-                && x.machine.created_unix_ms >= ordered_at
-                && !self.culprits.contains(&digest(&x.machine.id))
-        });
+        backoff.has_delivered = ready
+            .any(|x| x.created_unix_ms >= ordered_at && !self.culprits.contains(&digest(&x.id)));
         let is_recent = now.saturating_sub(backoff.failed_at) < policy.backoff_reset_ms;
         (is_recent && !backoff.has_delivered).then_some(backoff.failed_at)
     }
 
-    pub fn backed_off(&self, group: &Group, now: i64) -> Option<Reason> {
+    pub(crate) fn backed_off(&self, group: &Group, now: i64) -> Option<Reason> {
         let backoff = self.backoff.as_ref().filter(|x| now < x.until)?;
         let message = format!(
             "{} is backed off for {}, because {}",
@@ -125,12 +131,8 @@ impl GroupRecord {
             words::duration(backoff.length_ms),
             backoff.cause
         );
-        let remedy = match backoff.cause == second_writer::CAUSE {
-            true => second_writer::REMEDY,
-            false => "Check the group's Machines, and the cloud's quota and capacity.",
-        };
         let reason = Reason::new(ReasonCode::GroupBackedOff, message)
-            .with_remedy(remedy)
+            .with_remedy(backoff.remedy())
             .with_name("group", &group.id)
             .with_number("backoff_ms", backoff.length_ms);
         Some(reason.until(backoff.until))
@@ -138,7 +140,7 @@ impl GroupRecord {
 
     /// Brings the timers up to date with the number of replicas that have no Machine. The oldest
     /// are taken to be built first, so none is held to be older than it is.
-    pub fn count_unbuilt(&mut self, replicas: u32, now: i64) {
+    pub(crate) fn count_unbuilt(&mut self, replicas: u32, now: i64) {
         let mut unseen = replicas;
         for batch in self.unbuilt.iter_mut().rev() {
             batch.replicas = batch.replicas.min(unseen);

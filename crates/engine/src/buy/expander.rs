@@ -1,8 +1,9 @@
 //! Chooses among the groups that could take pods.
 
-use plimsoll_proto::v1::Expander;
+use fastrand::Rng;
+use plimsoll_proto::v1::{Expander, ScaleUpPolicy};
 
-use super::market::Market;
+use super::offer::Offer;
 use crate::place::Basics;
 use crate::survey::Template;
 
@@ -10,7 +11,7 @@ use crate::survey::Template;
 const TIE: f64 = 1e-9;
 
 /// What a group would buy.
-pub struct Estimate {
+pub(crate) struct Estimate {
     nodes: i32,
     pods: usize,
     /// The unused fraction of CPU plus that of memory.
@@ -20,7 +21,7 @@ pub struct Estimate {
 }
 
 impl Estimate {
-    pub fn new(
+    pub(crate) fn new(
         template: &Template,
         nodes: i32,
         requests: impl Iterator<Item = Basics>,
@@ -47,9 +48,13 @@ impl Estimate {
 
 /// Each expander in turn keeps the best bids. Of those left, an ailing group loses, and then the
 /// seed decides.
-pub fn choose(market: &mut Market, mut bids: Vec<(usize, &Estimate)>) -> Option<usize> {
-    let offers = &market.offers;
-    for expander in market.cluster.scale_up_policy().expanders() {
+pub(crate) fn choose(
+    policy: &ScaleUpPolicy,
+    offers: &[Offer],
+    random: &mut Rng,
+    mut bids: Vec<(usize, &Estimate)>,
+) -> Option<usize> {
+    for expander in policy.expanders() {
         match expander {
             Expander::LeastWaste => keep_lowest(&mut bids, |_, bid| bid.waste),
             Expander::MostPods => keep_lowest(&mut bids, |_, bid| -(bid.pods as f64)),
@@ -64,7 +69,7 @@ pub fn choose(market: &mut Market, mut bids: Vec<(usize, &Estimate)>) -> Option<
     }
     keep_lowest(&mut bids, |group, _| offers[group].is_ailing.into());
     // Drawn as a u64, which gives the same on every platform.
-    let drawn = market.random.u64(..).checked_rem(bids.len() as u64)?;
+    let drawn = random.u64(..).checked_rem(bids.len() as u64)?;
     bids.get(drawn as usize).map(|(group, _)| *group)
 }
 

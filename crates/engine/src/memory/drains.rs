@@ -9,15 +9,16 @@ use plimsoll_proto::Cluster;
 use plimsoll_proto::rules::Veto;
 use plimsoll_proto::v1::{Operation, Outcome, Pod, Reason, ReasonCode, RemovalCause};
 
-use crate::memory::{Drain, Memory, digest};
-use crate::survey::belongs_to_node;
+use super::{Drain, Memory};
+use crate::digest::digest;
+use crate::place::belongs_to_node;
 
 const MOST_DRAINS: usize = 64;
 const MOST_SHAPES: usize = 128;
 const MEMORY_MS: i64 = 24 * 3_600_000;
 
 impl Memory {
-    pub fn note_drains(
+    pub(crate) fn note_drains(
         &mut self,
         cluster: &Cluster,
         operations: &[Operation],
@@ -60,7 +61,7 @@ impl Memory {
     }
 
     /// Blames the drains that evicted the pods for which nodes are bought, unless demand has grown.
-    pub fn note_purchase(&mut self, cluster: &Cluster, bought_for: &[&Pod]) {
+    pub(crate) fn note_purchase(&mut self, cluster: &Cluster, bought_for: &[&Pod]) {
         let pods = LazyCell::new(|| workload_pods(cluster));
         for drain in self.drains.iter_mut().filter(|drain| !drain.was_undone) {
             let is_replacement = |pod: &&Pod| {
@@ -79,17 +80,17 @@ impl Drain {
 }
 
 /// The drains that were undone while the cluster had no more pods than now.
-pub struct Lessons(Vec<Drain>);
+pub(crate) struct Lessons(Vec<Drain>);
 
 impl Lessons {
-    pub fn new(cluster: &Cluster, memory: &Memory) -> Self {
+    pub(crate) fn new(cluster: &Cluster, memory: &Memory) -> Self {
         let pods = LazyCell::new(|| workload_pods(cluster));
         let applies = |drain: &&Drain| drain.was_undone && drain.cluster_pods <= *pods;
         Self(memory.drains.iter().filter(applies).cloned().collect())
     }
 
     /// Once may be chance, such as a node that failed meanwhile. Twice keeps the node.
-    pub fn veto(&self, cluster: &Cluster, node: &str) -> Result<(), Veto> {
+    pub(crate) fn veto(&self, cluster: &Cluster, node: &str) -> Result<(), Veto> {
         let load = LazyCell::new(|| load_of(cluster, node).0);
         let alike = self.0.iter().filter(|drain| drain.load == *load);
         let mut ends: Vec<i64> = alike.map(Drain::forgotten_at).collect();

@@ -1,16 +1,15 @@
 //! What each group can still add, and what this decision has added to it.
 
 use plimsoll_proto::Cluster;
-use plimsoll_proto::rules::{Headroom, Ledger};
-use plimsoll_proto::v1::{Group, Pod, Reason, ReasonCode, Resize};
+use plimsoll_proto::rules::{Headroom, Ledger, Priorities};
+use plimsoll_proto::v1::{Pod, Reason, ReasonCode, Resize};
 
-use super::balance;
-use crate::answer::{Answer, count};
-use crate::pack::{Demand, Packer};
+use super::expander::{self, Estimate};
+use super::offer::{Offer, in_mid_step};
 use crate::place::within;
-use crate::round::Round;
-use crate::scene::{Origin, Scene};
-use crate::survey::{GroupView, Survey};
+use crate::round::{Answer, Round, count};
+use crate::scene::{Demand, Origin, Packer, Scene};
+use crate::survey::Survey;
 use crate::work::MATCH;
 
 /// How many pods a resize names.
@@ -19,74 +18,44 @@ const NAMED_PODS: usize = 50;
 const NAMED_RIVALS: usize = 5;
 
 /// Groups are given by their place in the survey.
-pub struct Market<'a> {
+pub(crate) struct Market<'a> {
     pub cluster: &'a Cluster,
     pub offers: Vec<Offer<'a>>,
-    pub random: fastrand::Rng,
+    random: fastrand::Rng,
     /// An unproven group that gets one node for no pod, to learn whether it delivers again.
     pub probe: Option<usize>,
     has_opened_trials: bool,
     ledger: Ledger<'a>,
+    /// By group.
+    orders: Vec<Order>,
     /// The groups that grow, in the order in which they were chosen.
     chosen: Vec<usize>,
 }
 
-pub struct Offer<'a> {
-    pub view: &'a GroupView<'a>,
-    /// Its rank under the priority expander.
-    pub priority: Option<i64>,
-    /// Equal for groups whose labels allow them to be balanced.
-    pub family: u64,
-    /// Whether most of its members are not well.
-    pub is_ailing: bool,
-    /// Why it may not grow, apart from bounds and limits.
-    barred: Option<Reason>,
-    /// Some of the groups over which it was chosen.
-    chosen_over: Vec<usize>,
-    from: i32,
-    added: i32,
+/// What is bought from one group, and why.
+#[derive(Clone, Default)]
+struct Order {
+    nodes: i32,
     is_for_minimum: bool,
     pods: usize,
     named_pods: Vec<String>,
+    /// Some of the groups over which it was chosen.
+    chosen_over: Vec<usize>,
 }
 
 /// Whether an empty node of a group would take a demand's pod, going by that node alone.
-pub struct Suitability(Vec<Vec<bool>>);
+pub(crate) struct Suitability(Vec<Vec<bool>>);
 
 impl Suitability {
-    pub fn holds(&self, group: usize, demand: usize) -> bool {
+    pub(crate) fn holds(&self, group: usize, demand: usize) -> bool {
         self.0[group].get(demand) == Some(&true)
     }
 }
 
 impl<'a> Market<'a> {
-    pub fn new(round: &Round<'a>, survey: &'a Survey<'a>, ledger: Ledger<'a>) -> Self {
-        let policy = round.cluster.scale_up_policy();
-        let priorities = plimsoll_proto::rules::Priorities::new(policy);
-        let offer = |view: &'a GroupView<'a>| {
-            let group = view.group;
-            let is_lowered = round
-                .answer
-                .plan
-                .resizes
-                .iter()
-                .any(|x| x.group == group.id);
-            let barred = round.backed_off(group).or_else(|| view.unhealthy.clone());
-            let ailing = view.members.iter().filter(|member| member.is_ailing());
-            Offer {
-                view,
-                priority: priorities.of(&group.id),
-                family: balance::family(policy, view),
-                is_ailing: 2 * ailing.count() > view.members.len(),
-                barred: barred.or_else(|| is_lowered.then(|| in_mid_step(group))),
-                chosen_over: Vec::new(),
-                from: ledger.account(&group.id).map_or(0, |account| account.size),
-                added: 0,
-                is_for_minimum: false,
-                pods: 0,
-                named_pods: Vec::new(),
-            }
-        };
+    pub(crate) fn new(round: &Round<'a>, survey: &'a Survey<'a>, ledger: Ledger<'a>) -> Self {
+        let priorities = Priorities::new(round.cluster.scale_up_policy());
+        let offer = |view| Offer::new(round, view, &ledger, &priorities);
         Self {
             cluster: round.cluster,
             offers: survey.groups.iter().map(offer).collect(),
@@ -94,16 +63,17 @@ impl<'a> Market<'a> {
             probe: None,
             has_opened_trials: false,
             ledger,
+            orders: vec![Order::default(); survey.groups.len()],
             chosen: Vec::new(),
         }
     }
 
     /// How many more nodes a group may add in this decision, and what stops the next one.
-    pub fn headroom(&self, group: usize) -> Headroom {
+    pub(crate) fn headroom(&self, group: usize) -> Headroom {
         let offer = &self.offers[group];
         let headroom = self.ledger.headroom(offer.view.group);
         let step = match self.cluster.scale_up_policy().max_nodes_per_scale_up {
-            most if most > 0 => most - offer.added,
+            most if most > 0 => most - self.orders[group].nodes,
             _ => i32::MAX,
         };
         let (nodes, bound_by) = match &offer.barred {
@@ -116,23 +86,27 @@ impl<'a> Market<'a> {
     }
 
     /// A group's replicas once the plan so far has been carried out.
-    pub fn size(&self, group: usize) -> i32 {
-        let offer = &self.offers[group];
-        offer.from.saturating_add(offer.added)
+    pub(crate) fn size(&self, group: usize) -> i32 {
+        (self.offers[group].from).saturating_add(self.orders[group].nodes)
+    }
+
+    /// The group whose bid the expanders prefer.
+    pub(crate) fn choose(&mut self, bids: Vec<(usize, &Estimate)>) -> Option<usize> {
+        let policy = self.cluster.scale_up_policy();
+        expander::choose(policy, &self.offers, &mut self.random, bids)
     }
 
     /// Adds nodes that [`Self::headroom`] allowed.
-    pub fn buy(&mut self, group: usize, nodes: i32) {
-        let offer = &mut self.offers[group];
-        if offer.added == 0 {
+    pub(crate) fn buy(&mut self, group: usize, nodes: i32) {
+        if self.orders[group].nodes == 0 {
             self.chosen.push(group);
         }
-        offer.added += nodes;
-        self.ledger.grow(offer.view.group, nodes);
+        self.orders[group].nodes += nodes;
+        self.ledger.grow(self.offers[group].view.group, nodes);
     }
 
     /// This comes before the pods, so that they count on these nodes instead of buying others.
-    pub fn grow_to_minimums(&mut self, scene: &mut Scene, answer: &mut Answer) {
+    pub(crate) fn grow_to_minimums(&mut self, scene: &mut Scene, answer: &mut Answer) {
         for index in 0..self.offers.len() {
             let group = self.offers[index].view.group;
             let min = group.bounds.map_or(0, |bounds| bounds.min);
@@ -143,7 +117,7 @@ impl<'a> Market<'a> {
             let Headroom { nodes, bound_by } = self.headroom(index);
             if nodes > 0 {
                 self.buy(index, nodes.min(missing));
-                self.offers[index].is_for_minimum = true;
+                self.orders[index].is_for_minimum = true;
                 if self.offers[index].view.unproven_since.is_none() {
                     scene.add_empty(Origin::Planned(index), nodes.min(missing) as usize);
                 }
@@ -157,20 +131,20 @@ impl<'a> Market<'a> {
     }
 
     /// Adds the nodes that unproven groups have on their way, or are getting for their minimums.
-    pub fn open_trials(&mut self, scene: &mut Scene) {
+    pub(crate) fn open_trials(&mut self, scene: &mut Scene) {
         if std::mem::replace(&mut self.has_opened_trials, true) {
             return;
         }
         let offers = self.offers.iter().enumerate();
         for (index, offer) in offers.filter(|(_, x)| x.view.unproven_since.is_some()) {
             scene.add_empty(Origin::Arriving(index), offer.view.on_trial());
-            scene.add_empty(Origin::Planned(index), offer.added as usize);
+            scene.add_empty(Origin::Planned(index), self.orders[index].nodes as usize);
         }
     }
 
     /// This comes after the pods, and leaves them the last node that a limit allows.
-    pub fn buy_probe(&mut self) {
-        let Some(group) = self.probe.filter(|group| self.offers[*group].added == 0) else {
+    pub(crate) fn buy_probe(&mut self) {
+        let Some(group) = self.probe.filter(|group| self.orders[*group].nodes == 0) else {
             return;
         };
         let Headroom { nodes, bound_by } = self.headroom(group);
@@ -180,7 +154,7 @@ impl<'a> Market<'a> {
     }
 
     /// Tries each demand on each group's template, and notes how many choices it has.
-    pub fn suitability<'w>(
+    pub(crate) fn suitability<'w>(
         &self,
         scene: &mut Scene<'w>,
         demands: &mut [Demand<'w>],
@@ -210,15 +184,15 @@ impl<'a> Market<'a> {
     }
 
     /// Notes which pods the new nodes are for, and gives those.
-    pub fn note_pods<'p>(&mut self, scene: &Scene, packer: &Packer<'p>) -> Vec<&'p Pod> {
+    pub(crate) fn note_pods<'p>(&mut self, scene: &Scene, packer: &Packer<'p>) -> Vec<&'p Pod> {
         let mut bought_for = Vec::new();
         for demand in &packer.demands {
             for (pod, host) in demand.pods.iter().zip(&demand.homes) {
                 if let Origin::Planned(group) = scene.origins[*host] {
-                    let offer = &mut self.offers[group];
-                    offer.pods += 1;
-                    if offer.named_pods.len() < NAMED_PODS {
-                        offer.named_pods.push(pod.id.clone());
+                    let order = &mut self.orders[group];
+                    order.pods += 1;
+                    if order.named_pods.len() < NAMED_PODS {
+                        order.named_pods.push(pod.id.clone());
                     }
                     bought_for.push(*pod);
                 }
@@ -227,17 +201,17 @@ impl<'a> Market<'a> {
         bought_for
     }
 
-    pub fn note_rivals(&mut self, winner: usize, bidders: impl Iterator<Item = usize>) {
-        let rivals = &mut self.offers[winner].chosen_over;
+    pub(crate) fn note_rivals(&mut self, winner: usize, bidders: impl Iterator<Item = usize>) {
+        let rivals = &mut self.orders[winner].chosen_over;
         if rivals.is_empty() {
             rivals.extend(bidders.filter(|group| *group != winner).take(NAMED_RIVALS));
         }
     }
 
-    pub fn place_orders(&self, answer: &mut Answer) {
-        for &group in &self.chosen {
-            let (offer, to) = (&self.offers[group], self.size(group));
-            let (group, why) = (offer.view.group, self.why(group));
+    pub(crate) fn place_orders(&self, answer: &mut Answer) {
+        for &index in &self.chosen {
+            let (offer, to) = (&self.offers[index], self.size(index));
+            let (group, why) = (offer.view.group, self.why(index));
             let message = format!("{} grows from {} to {to}, {why}", group.name, offer.from);
             let reason = Reason::new(ReasonCode::ScalingUp, message)
                 .with_name("group", &group.id)
@@ -249,15 +223,15 @@ impl<'a> Market<'a> {
                 from: offer.from,
                 to,
                 why,
-                pods: offer.named_pods.clone(),
+                pods: self.orders[index].named_pods.clone(),
             });
         }
     }
 
     fn why(&self, group: usize) -> String {
-        let offer = &self.offers[group];
-        let pods = count(offer.pods, "pending pod");
-        let mut why = match (offer.is_for_minimum, offer.pods) {
+        let (offer, order) = (&self.offers[group], &self.orders[group]);
+        let pods = count(order.pods, "pending pod");
+        let mut why = match (order.is_for_minimum, order.pods) {
             (false, 0) if self.probe == Some(group) => {
                 "to learn whether it delivers again; no pod waits for it".to_owned()
             }
@@ -265,9 +239,9 @@ impl<'a> Market<'a> {
             (true, 0) => "to reach its minimum".to_owned(),
             (true, _) => format!("to reach its minimum, and for {pods}"),
         };
-        if !offer.chosen_over.is_empty() {
+        if !order.chosen_over.is_empty() {
             let name = |group: &usize| self.offers[*group].view.group.name.as_str();
-            let names: Vec<&str> = offer.chosen_over.iter().map(name).collect();
+            let names: Vec<&str> = order.chosen_over.iter().map(name).collect();
             why = format!("{why}; chosen over {}", names.join(", "));
         }
         if let Some(probe) = self.probe.filter(|_| offer.view.unproven_since.is_none()) {
@@ -279,12 +253,4 @@ impl<'a> Market<'a> {
             _ => why,
         }
     }
-}
-
-/// Why a group takes no further step in this decision, though it has room.
-fn in_mid_step(group: &Group) -> Reason {
-    let message = format!("{} has moved as far as one step allows", group.name);
-    Reason::new(ReasonCode::ScalingUp, message)
-        .with_remedy("The next decision goes on from there.")
-        .with_name("group", &group.id)
 }

@@ -5,15 +5,12 @@ use plimsoll_proto::Cluster;
 use plimsoll_proto::rules::provision_time_ms;
 use plimsoll_proto::v1::{Group, Operation};
 
-use crate::memory::{Backoff, GroupRecord, Written};
-
-pub const CAUSE: &str = "something else writes its size, and has put it back";
-pub const REMEDY: &str = "Take `replicas` out of what manages the group, such as the Cluster's topology \
-                          or a GitOps manifest.";
+use super::backoff::SECOND_WRITER;
+use super::{Backoff, GroupRecord, Written};
 
 impl GroupRecord {
     /// Notes an operation whose write of replicas landed, unless a later one is known.
-    pub fn note_write(&mut self, operation: &Operation, at: i64) {
+    pub(crate) fn note_write(&mut self, operation: &Operation, at: i64) {
         if let (Some(from), Some(to)) = (operation.from, operation.to)
             && self.written.is_none_or(|known| known.at < at)
         {
@@ -27,7 +24,7 @@ impl GroupRecord {
     }
 
     /// Compares the group with our last write. The snapshot always shows that write.
-    pub fn watch_size(
+    pub(crate) fn watch_size(
         &mut self,
         cluster: &Cluster,
         group: &Group,
@@ -69,7 +66,7 @@ impl GroupRecord {
             } else {
                 &mut self.contested
             };
-            *rest = Some(Backoff::after(rest.as_ref(), policy, now, CAUSE));
+            *rest = Some(Backoff::after(rest.as_ref(), policy, now, SECOND_WRITER));
         }
     }
 }

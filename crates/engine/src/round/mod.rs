@@ -1,5 +1,7 @@
 //! What both decisions start with: the memory, brought up to date with what has happened.
 
+mod answer;
+
 use plimsoll_proto::rules::{MachineState, awaited_since, machine_state, provision_time_ms};
 use plimsoll_proto::v1::{
     Decision, Ending, Group, Obstacle, Operation, Outcome, Reason, ReasonCode, Situation,
@@ -8,12 +10,14 @@ use plimsoll_proto::{Cluster, words};
 use prost::Message;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::answer::Answer;
-use crate::memory::{GroupRecord, Memory, digest};
+pub(crate) use answer::{Answer, count};
+
+use crate::digest::digest;
+use crate::memory::{GroupRecord, Memory};
 
 const MOST_DECLARED_TAINTS: usize = 32;
 
-pub struct Round<'a> {
+pub(crate) struct Round<'a> {
     pub cluster: &'a Cluster,
     pub operations: &'a [Operation],
     pub now: i64,
@@ -26,7 +30,7 @@ pub struct Round<'a> {
 }
 
 impl<'a> Round<'a> {
-    pub fn run(
+    pub(crate) fn run(
         cluster: &'a Cluster,
         situation: &'a Situation,
         work_limit: u64,
@@ -67,14 +71,14 @@ impl<'a> Round<'a> {
     }
 
     /// Whether any group has, or is being given, more replicas than Machines.
-    pub fn has_unbuilt_replicas(&self) -> bool {
+    pub(crate) fn has_unbuilt_replicas(&self) -> bool {
         let alive = |id: &str| self.alive.get(id).copied().unwrap_or(0);
         let mut groups = self.cluster.groups().values();
         groups.any(|group| group.replicas > alive(&group.id))
             || self.operations.iter().any(is_increase)
     }
 
-    pub fn backed_off(&self, group: &Group) -> Option<Reason> {
+    pub(crate) fn backed_off(&self, group: &Group) -> Option<Reason> {
         self.memory
             .groups
             .get(&group.id)?
@@ -167,7 +171,7 @@ impl<'a> Round<'a> {
     }
 }
 
-pub fn is_increase(operation: &Operation) -> bool {
+pub(crate) fn is_increase(operation: &Operation) -> bool {
     operation.machine.is_empty() && operation.to > operation.from
 }
 

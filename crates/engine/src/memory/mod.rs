@@ -3,19 +3,24 @@
 //! Each change of these bytes is a write to a ConfigMap. So they hold the times at which things
 //! happened, never the time of the decision, and every collection is ordered.
 
+mod backoff;
+mod drains;
+mod second_writer;
+
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use plimsoll_proto::v1::Group;
 use plimsoll_proto::{Cluster, MAX_MEMORY_BYTES};
 use prost::Message;
-use xxhash_rust::xxh3::xxh3_64;
+
+pub(crate) use drains::Lessons;
 
 /// Names the format and its version. Bytes that start otherwise read as no memory.
 const HEADER: &[u8] = b"plimsoll-engine/1\n";
 
 #[derive(Clone, PartialEq, Message)]
-pub struct Memory {
+pub(crate) struct Memory {
     /// By group id.
     #[prost(btree_map = "string, message", tag = "1")]
     pub groups: BTreeMap<String, GroupRecord>,
@@ -35,7 +40,7 @@ pub struct Memory {
 
 /// Times are in Unix milliseconds.
 #[derive(Clone, PartialEq, Message)]
-pub struct GroupRecord {
+pub(crate) struct GroupRecord {
     /// A digest of all that the group says about its nodes.
     #[prost(fixed64, tag = "1")]
     pub declaration: u64,
@@ -78,7 +83,7 @@ pub struct GroupRecord {
 }
 
 #[derive(Clone, Copy, PartialEq, Message)]
-pub struct Written {
+pub(crate) struct Written {
     #[prost(int64, tag = "1")]
     pub at: i64,
     #[prost(int32, tag = "2")]
@@ -94,7 +99,7 @@ pub struct Written {
 
 /// What a group's nodes have shown that no single sample tells.
 #[derive(Clone, PartialEq, Message)]
-pub struct Findings {
+pub(crate) struct Findings {
     /// The group's declaration when they were made.
     #[prost(fixed64, tag = "1")]
     pub declaration: u64,
@@ -113,7 +118,7 @@ pub struct Findings {
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub struct Backoff {
+pub(crate) struct Backoff {
     #[prost(int64, tag = "1")]
     pub until: i64,
     #[prost(int64, tag = "2")]
@@ -131,7 +136,7 @@ pub struct Backoff {
 }
 
 #[derive(Clone, Copy, PartialEq, Message)]
-pub struct Unbuilt {
+pub(crate) struct Unbuilt {
     #[prost(int64, tag = "1")]
     pub since: i64,
     #[prost(uint32, tag = "2")]
@@ -142,7 +147,7 @@ pub struct Unbuilt {
 }
 
 #[derive(Clone, Copy, PartialEq, Message)]
-pub struct Setback {
+pub(crate) struct Setback {
     #[prost(int64, tag = "1")]
     pub at: i64,
     #[prost(uint32, tag = "2")]
@@ -153,7 +158,7 @@ pub struct Setback {
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub struct Drain {
+pub(crate) struct Drain {
     /// The digest of its operation's id.
     #[prost(fixed64, tag = "1")]
     pub operation: u64,
@@ -175,24 +180,20 @@ pub struct Drain {
     pub was_undone: bool,
 }
 
-pub fn digest(bytes: impl AsRef<[u8]>) -> u64 {
-    xxh3_64(bytes.as_ref())
-}
-
 impl Memory {
-    pub fn read(bytes: &[u8]) -> Self {
+    pub(crate) fn read(bytes: &[u8]) -> Self {
         let body = bytes.strip_prefix(HEADER);
         body.and_then(|body| Self::decode(body).ok())
             .unwrap_or_default()
     }
 
-    pub fn group(&mut self, group: &Group) -> &mut GroupRecord {
+    pub(crate) fn group(&mut self, group: &Group) -> &mut GroupRecord {
         self.groups.entry(group.id.clone()).or_default()
     }
 
     /// At most [`MAX_MEMORY_BYTES`]. Samples give way first, those of the largest groups before
     /// the others: a group with members can be sampled again.
-    pub fn write(mut self, cluster: &Cluster) -> Vec<u8> {
+    pub(crate) fn write(mut self, cluster: &Cluster) -> Vec<u8> {
         let room = MAX_MEMORY_BYTES - HEADER.len();
         let mut excess = self.encoded_len().saturating_sub(room);
         if excess > 0 {

@@ -1,23 +1,27 @@
 //! The cluster as it will be once what is in flight has happened.
 
+mod pack;
+
 use plimsoll_proto::Cluster;
 use plimsoll_proto::rules::{MachineState, is_ready};
 use plimsoll_proto::v1::{Node, Pod, PodState};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::place::{HostId, Mold, Presence, Site, World, never_placed};
+pub(crate) use pack::{Demand, Packer, Queue};
+
+use crate::place::{HostId, Mold, Presence, Site, World, belongs_to_node, never_placed};
 use crate::round::Round;
-use crate::survey::{GroupView, Member, Survey, belongs_to_node};
+use crate::survey::{GroupView, Member, Survey};
 
 /// Where a host comes from. Groups are given by their place in the survey.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Origin {
+pub(crate) enum Origin {
     Existing,
     Arriving(usize),
     Planned(usize),
 }
 
-pub struct Scene<'a> {
+pub(crate) struct Scene<'a> {
     pub world: World<'a>,
     /// By host.
     pub origins: Vec<Origin>,
@@ -35,13 +39,13 @@ pub struct Scene<'a> {
 }
 
 /// Whether a node was left closed by a removal that has ended, so that the sweep will reopen it.
-pub fn is_reopening(view: &GroupView, node: &Node) -> bool {
+pub(crate) fn is_reopening(view: &GroupView, node: &Node) -> bool {
     node.is_closed() && !node.updating && (node.claimed || view.group.bounds.is_some())
 }
 
 /// Where a pod stands. A nomination for a node that is gone, or that no longer takes the pod, may
 /// stay on it for ever, and means nothing.
-pub fn standing(cluster: &Cluster, pod: &Pod) -> PodState {
+pub(crate) fn standing(cluster: &Cluster, pod: &Pod) -> PodState {
     let takes_it = |node: &Node| {
         let admits = |shape| Site::of(node).admits(shape).is_ok();
         node.ready && !node.deleting && cluster.shape(pod.shape).is_none_or(admits)
@@ -55,7 +59,7 @@ pub fn standing(cluster: &Cluster, pod: &Pod) -> PodState {
 }
 
 impl<'a> Scene<'a> {
-    pub fn new(round: &Round<'a>, survey: &'a Survey<'a>) -> Self {
+    pub(crate) fn new(round: &Round<'a>, survey: &'a Survey<'a>) -> Self {
         let cluster = round.cluster;
         let mut scene = Self {
             world: World::new(cluster, round.work_limit),
@@ -103,7 +107,7 @@ impl<'a> Scene<'a> {
     }
 
     /// Adds nodes of a group that have no Machine yet.
-    pub fn add_empty(&mut self, origin: Origin, nodes: usize) {
+    pub(crate) fn add_empty(&mut self, origin: Origin, nodes: usize) {
         for _ in 0..nodes.min(self.most_empty_hosts) {
             if self.world.work.is_exhausted() || self.open(origin).is_none() {
                 break;
@@ -112,7 +116,7 @@ impl<'a> Scene<'a> {
     }
 
     /// Adds one node from a group's template, if it has one.
-    pub fn open(&mut self, origin: Origin) -> Option<HostId> {
+    pub(crate) fn open(&mut self, origin: Origin) -> Option<HostId> {
         let (Origin::Arriving(group) | Origin::Planned(group)) = origin else {
             return None;
         };
@@ -121,13 +125,13 @@ impl<'a> Scene<'a> {
         Some(host)
     }
 
-    pub fn roll_back(&mut self, mark: usize) {
+    pub(crate) fn roll_back(&mut self, mark: usize) {
         self.world.roll_back(mark);
         self.origins.truncate(self.world.host_count());
     }
 
     /// The hosts that take pods, and either exist or do not.
-    pub fn open_hosts(&self, existing: bool) -> Vec<HostId> {
+    pub(crate) fn open_hosts(&self, existing: bool) -> Vec<HostId> {
         let hosts = 0..self.origins.len();
         hosts
             .filter(|host| (self.origins[*host] == Origin::Existing) == existing)
@@ -209,7 +213,7 @@ impl<'a> Scene<'a> {
     }
 
     /// Whether room must be kept for a pod that has no node, or is about to lose it.
-    pub fn needs_room(&self, pod: &Pod) -> bool {
+    pub(crate) fn needs_room(&self, pod: &Pod) -> bool {
         let kind = self.world.kind_of(pod).map(|kind| self.world.kind(kind));
         kind.is_some_and(|kind| !kind.expendable && never_placed(kind.shape).is_none())
     }

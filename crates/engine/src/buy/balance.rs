@@ -1,0 +1,67 @@
+//! Which groups are similar enough to share growth.
+
+use std::collections::BTreeMap;
+
+use plimsoll_proto::v1::ScaleUpPolicy;
+
+use super::offer::{Offer, compared};
+use crate::survey::Template;
+use crate::work::{MATCH, Work};
+
+/// The other groups that are similar to one.
+pub(crate) fn peers(
+    policy: &ScaleUpPolicy,
+    offers: &[Offer],
+    group: usize,
+    work: &mut Work,
+) -> Vec<usize> {
+    let offer = &offers[group];
+    let Some(template) = offer
+        .view
+        .template
+        .as_ref()
+        .filter(|_| policy.balance_similar_groups)
+    else {
+        return Vec::new();
+    };
+    let mut peers: Vec<usize> = (0..offers.len()).collect();
+    peers.retain(|peer| *peer != group && offers[*peer].family == offer.family);
+    work.charge(offers.len() + peers.len() * 5 * MATCH);
+    peers.retain(|peer| {
+        let other = offers[*peer].view.template.as_ref();
+        other.is_some_and(|other| is_similar(policy, template, other))
+    });
+    peers
+}
+
+fn is_similar(policy: &ScaleUpPolicy, a: &Template, b: &Template) -> bool {
+    if !policy.balancing_labels.is_empty() {
+        let mut keys = policy.balancing_labels.iter();
+        return keys.all(|key| a.node.labels.contains_key(key));
+    }
+    let (a, b) = (compared(policy, a), compared(policy, b));
+    let of_capacity = |name: &str| {
+        if name == "memory" {
+            policy.memory_difference_ratio
+        } else {
+            0.0
+        }
+    };
+    are_close(&a.node.capacity, &b.node.capacity, of_capacity)
+        && are_close(&a.node.allocatable, &b.node.allocatable, |_| {
+            policy.allocatable_difference_ratio
+        })
+        && are_close(&a.free, &b.free, |_| policy.free_difference_ratio)
+}
+
+/// A resource that is absent counts as zero.
+fn are_close(
+    a: &BTreeMap<String, i64>,
+    b: &BTreeMap<String, i64>,
+    tolerance: impl Fn(&str) -> f64,
+) -> bool {
+    a.keys().chain(b.keys()).all(|name| {
+        let [a, b] = [a, b].map(|amounts| amounts.get(name).map_or(0, |x| (*x).max(0)));
+        a.abs_diff(b) as f64 <= tolerance(name) * a.max(b) as f64
+    })
+}
