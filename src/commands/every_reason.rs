@@ -8,10 +8,10 @@ use plimsoll_proto::Cluster;
 use plimsoll_proto::v1::ReasonCode::*;
 use plimsoll_proto::v1::*;
 
-use crate::commands::check_engine::world::{MINUTE, START, World, group_id};
+use crate::commands::check_engine::fake_cluster::{FakeCluster, MINUTE, START, group_id};
 use crate::print::Page;
 
-type Change = fn(&mut World);
+type Change = fn(&mut FakeCluster);
 
 fn app(name: &str) -> Option<LabelSelector> {
     let requirements = vec![is_in("app", name)];
@@ -27,7 +27,7 @@ fn is_in(key: &str, value: &str) -> Requirement {
 }
 
 /// The pod that was added last, its shape, and the first group and node.
-impl World {
+impl FakeCluster {
     fn pod(&mut self) -> &mut Pod {
         self.snapshot.pods.last_mut().unwrap()
     }
@@ -55,8 +55,8 @@ impl World {
 }
 
 /// A full node in a group that may grow, and the pending pod `default/web-0`.
-fn pending() -> World {
-    let mut world = World::default();
+fn pending() -> FakeCluster {
+    let mut world = FakeCluster::default();
     world.group("worker-a", 1, 1, 3);
     world
         .first()
@@ -175,8 +175,8 @@ const OF_A_POD: &[(ReasonCode, Change)] = &[
 ];
 
 /// `worker-a-0` has one small pod, for which a busy `worker-a-1` has room.
-fn idle() -> World {
-    let mut world = World::default();
+fn idle() -> FakeCluster {
+    let mut world = FakeCluster::default();
     world.group("worker-a", 2, 1, 3);
     world.pods("db", 3000, &["worker-a-1"]);
     world.pods("web", 500, &["worker-a-0"]);
@@ -281,7 +281,11 @@ const NEED_NO_REMEDY: [ReasonCode; 5] = [
     StoppedEarly,
 ];
 
-fn explained(world: &World, code: ReasonCode, subject: (SubjectKind, &str)) -> ExplainResponse {
+fn explained(
+    world: &FakeCluster,
+    code: ReasonCode,
+    subject: (SubjectKind, &str),
+) -> ExplainResponse {
     let cluster = Cluster::from(world.snapshot.clone());
     let scaled_up = Outcome {
         operation: Some(Operation {
@@ -355,7 +359,7 @@ fn fault(code: ReasonCode, answer: &ExplainResponse, text: &str) -> Option<&'sta
 
 #[test]
 fn every_reason_is_given_and_reads_as_an_answer() {
-    let tables: [(fn() -> World, _, _); 3] = [
+    let tables: [(fn() -> FakeCluster, _, _); 3] = [
         (pending, (SubjectKind::Pod, "default/web-0"), OF_A_POD),
         (idle, (SubjectKind::Node, "worker-a-0"), OF_A_NODE),
         (idle, (SubjectKind::Group, "worker-a"), OF_A_GROUP),

@@ -167,15 +167,14 @@ impl Page {
 }
 
 fn step(operation: &Operation) -> String {
-    if operation.machine.is_empty() {
-        let (from, to) = (or_dash(operation.from), or_dash(operation.to));
-        format!(
-            "resize {} from {from} to {to}",
-            short_name(&operation.group)
-        )
-    } else {
-        format!("remove {}", short_name(&operation.machine))
+    if operation.is_removal() {
+        return format!("remove {}", short_name(&operation.machine));
     }
+    let (from, to) = (or_dash(operation.from), or_dash(operation.to));
+    format!(
+        "resize {} from {from} to {to}",
+        short_name(&operation.group)
+    )
 }
 
 fn or_dash(value: Option<impl ToString>) -> String {

@@ -1,11 +1,11 @@
 //! `plimsoll check-engine`: tells an engine's author whether it keeps the contract and the promises.
 
+mod cases;
 mod contract;
+pub(crate) mod fake_cluster;
 mod play;
-mod scenes;
 #[cfg(test)]
 mod tests;
-pub(crate) mod world;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::process::ExitCode;
@@ -17,15 +17,15 @@ use serde::Serialize;
 use crate::client::{Call, Decides, Remote};
 use crate::flags::TlsFlags;
 use crate::print::{Output, Page, Tone, count, label};
+use cases::CASES;
 use contract::Rule;
-use scenes::SCENES;
 
 #[derive(clap::Args, Debug)]
 pub struct Args {
     /// The engine, as http://HOST:PORT or https://HOST:PORT
     url: String,
     /// Play only this situation; may be repeated
-    #[arg(long, value_name = "NAME", value_parser = PossibleValuesParser::new(SCENES.iter().map(|x| x.name)))]
+    #[arg(long, value_name = "NAME", value_parser = PossibleValuesParser::new(CASES.iter().map(|x| x.name)))]
     only: Vec<String>,
     #[command(flatten)]
     output: Output,
@@ -66,7 +66,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
 async fn reach(engine: &Remote, url: &str) -> anyhow::Result<()> {
     use tonic::Code::{DeadlineExceeded, PermissionDenied, Unauthenticated, Unimplemented};
     let empty = plimsoll_proto::v1::Situation {
-        snapshot: Some(world::World::default().snapshot),
+        snapshot: Some(fake_cluster::FakeCluster::default().snapshot),
         ..Default::default()
     };
     if let Err(status) = engine.decide(Call::ScaleUp, empty).await
@@ -89,12 +89,12 @@ async fn reach(engine: &Remote, url: &str) -> anyhow::Result<()> {
 
 async fn check(engine: &impl Decides, only: &[String]) -> Vec<Report> {
     let mut reports = Vec::new();
-    for scene in SCENES {
-        if only.is_empty() || only.iter().any(|name| name == scene.name) {
+    for case in CASES {
+        if only.is_empty() || only.iter().any(|name| name == case.name) {
             reports.push(Report {
-                name: scene.name,
-                about: scene.about,
-                findings: play::play(engine, scene).await,
+                name: case.name,
+                about: case.about,
+                findings: play::play(engine, case).await,
             });
         }
     }

@@ -1,29 +1,27 @@
-//! Plays one scene against an engine as the actuator would, in made-up time.
+//! Plays one case against an engine as the actuator would, in made-up time.
 
 use plimsoll_actuator::guard;
-use plimsoll_proto::v1::{
-    Decision, Delta, Ending, Operation, Outcome, Phase, Plan, Situation, Snapshot,
-};
+use plimsoll_proto::v1::{Decision, Delta, Ending, Outcome, Plan, Situation, Snapshot};
 use plimsoll_proto::words::{brief, duration};
 use plimsoll_proto::{Changes, Cluster};
 use prost::Message;
 use tonic::{Code, Status};
 
+use super::cases::Case;
 use super::contract::{self, Rule};
-use super::scenes::Scene;
-use super::world::{MINUTE, START, World};
+use super::fake_cluster::{FakeCluster, MINUTE, START};
 use super::{Call, Decides, Finding};
 use crate::print::{cause, label};
 
 /// Six times the longest of the default delays.
 const END: i64 = START + 120 * MINUTE;
 const LANDING_TIME: i64 = 10_000;
-/// The soonest that a wake-up is honoured, which bounds the calls that a scene makes.
+/// The soonest that a wake-up is honoured, which bounds the calls that a case makes.
 const SHORTEST_SLEEP: i64 = 10_000;
 
 struct Play<'a, E> {
     engine: &'a E,
-    world: World,
+    world: FakeCluster,
     memory: Vec<u8>,
     outcomes: Vec<Outcome>,
     /// The revision and the snapshot that the engine says it holds.
@@ -32,17 +30,17 @@ struct Play<'a, E> {
 }
 
 /// The first breach of each rule.
-pub async fn play(engine: &impl Decides, scene: &Scene) -> Vec<Finding> {
+pub async fn play(engine: &impl Decides, case: &Case) -> Vec<Finding> {
     let mut play = Play {
         engine,
-        world: World::default(),
-        memory: scene.memory.into(),
+        world: FakeCluster::default(),
+        memory: case.memory.into(),
         outcomes: Vec::new(),
         held: None,
         findings: Vec::new(),
     };
-    (scene.set)(&mut play.world);
-    if let Err(status) = play.run(scene.replicas).await {
+    (case.set)(&mut play.world);
+    if let Err(status) = play.run(case.replicas).await {
         play.report(
             Rule::Answers,
             &format!("{}: {}", label(status.code()), cause(&status)),
@@ -182,41 +180,19 @@ impl<E: Decides> Play<'_, E> {
             ..guard::Context::default()
         };
         let verdicts = guard::review(cluster, &self.world.operations, plan, &context);
-        let resizes = plan.resizes.iter().map(|resize| Operation {
-            group: resize.group.clone(),
-            phase: Phase::Resizing.into(),
-            from: Some(resize.from),
-            to: Some(resize.to),
-            ..Operation::default()
-        });
-        let removals = plan.removals.iter().map(|removal| {
-            let machine = cluster
-                .machines()
-                .get(&removal.machine)
-                .cloned()
-                .unwrap_or_default();
-            Operation {
-                group: machine.group,
-                machine: machine.id,
-                node: machine.node,
-                phase: Phase::Draining.into(),
-                cause: removal.cause,
-                ..Operation::default()
-            }
-        });
-        let mut steps = resizes.chain(removals);
-        for verdict in verdicts {
-            match (contract::broken_by(&verdict), steps.next()) {
-                (Some(rule), _) => {
-                    self.report(rule, &format!("{}: {}", verdict.step, verdict.message));
-                }
-                (None, step) => {
-                    let number = self.outcomes.len() + self.world.operations.len();
-                    self.world.operations.extend(step.map(|step| Operation {
-                        id: format!("operation-{number}"),
-                        started_unix_ms: context.now,
-                        ..step
-                    }));
+        for (step, verdict) in plan.judged(verdicts) {
+            match contract::broken_by(&verdict) {
+                Some(rule) => self.report(rule, &format!("{}: {}", verdict.step, verdict.message)),
+                None => {
+                    let id = format!(
+                        "operation-{}",
+                        self.outcomes.len() + self.world.operations.len()
+                    );
+                    (self.world.operations).extend(step.operation(
+                        id,
+                        cluster.machines(),
+                        context.now,
+                    ));
                 }
             }
         }
@@ -233,7 +209,7 @@ impl<E: Decides> Play<'_, E> {
     }
 }
 
-/// What differs between `base` and `cluster`. Only groups, machines, nodes and pods change in a scene.
+/// What differs between `base` and `cluster`. Only groups, machines, nodes and pods change in a case.
 fn delta(base: Snapshot, cluster: &Cluster) -> Delta {
     fn differing<T: Clone + PartialEq>(old: &[T], new: &[T]) -> Vec<T> {
         if old == new {

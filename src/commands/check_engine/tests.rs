@@ -6,7 +6,7 @@ use plimsoll_engine::Engine;
 use plimsoll_proto::v1::{Decision, DeleteMark, Phase, Removal, Resize, Situation, Snapshot};
 use tonic::Status;
 
-use super::world::group_id;
+use super::fake_cluster::group_id;
 use super::*;
 
 /// Our engine, with a fault in what it sees or in what it says.
@@ -29,8 +29,8 @@ where
     }
 }
 
-async fn rules(engine: &impl Decides, scene: &str) -> Vec<Rule> {
-    let reports = check(engine, &[scene.into()]).await;
+async fn rules(engine: &impl Decides, case: &str) -> Vec<Rule> {
+    let reports = check(engine, &[case.into()]).await;
     reports[0]
         .findings
         .iter()
@@ -39,7 +39,7 @@ async fn rules(engine: &impl Decides, scene: &str) -> Vec<Rule> {
 }
 
 /// The rules broken by an engine that misreads its input, and takes no deltas.
-async fn misreading(scene: &str, fault: impl Fn(&mut Snapshot, &mut Situation)) -> Vec<Rule> {
+async fn misreading(case: &str, fault: impl Fn(&mut Snapshot, &mut Situation)) -> Vec<Rule> {
     let sees = |situation: &mut Situation| {
         let mut snapshot = situation.snapshot.take().unwrap();
         fault(&mut snapshot, situation);
@@ -55,13 +55,13 @@ async fn misreading(scene: &str, fault: impl Fn(&mut Snapshot, &mut Situation)) 
             sees,
             says,
         },
-        scene,
+        case,
     )
     .await
 }
 
 async fn misspeaking(
-    scene: &str,
+    case: &str,
     says: impl Fn(Call, &Situation, &mut Decision) -> Result<(), Status>,
 ) -> Vec<Rule> {
     let sees = |_: &mut Situation| {};
@@ -71,7 +71,7 @@ async fn misspeaking(
             sees,
             says,
         },
-        scene,
+        case,
     )
     .await
 }
@@ -80,7 +80,7 @@ async fn misspeaking(
 async fn our_engine_passes() {
     let mut page = Page::default();
     write(&mut page, &check(&Engine::default(), &[]).await);
-    let (text, all) = (page.into_text(), SCENES.len());
+    let (text, all) = (page.into_text(), CASES.len());
     assert!(
         text.ends_with(&format!("\n{all} of {all} situations passed.\n")),
         "{text}"
@@ -180,12 +180,12 @@ async fn each_contract_rule_can_be_broken() {
             }
         }),
     ];
-    for (scene, rule, fault) in faults {
-        let found = misspeaking(scene, |_, situation, decision| {
+    for (case, rule, fault) in faults {
+        let found = misspeaking(case, |_, situation, decision| {
             fault(situation, decision);
             Ok(())
         });
-        assert_eq!(found.await.first(), Some(&rule), "{scene}");
+        assert_eq!(found.await.first(), Some(&rule), "{case}");
     }
 }
 

@@ -1,10 +1,8 @@
 //! One round of the engine and the guard, as a newly started actuator would run it.
 
 use plimsoll_actuator::{guard, status};
-use plimsoll_proto::Cluster;
-use plimsoll_proto::v1::{
-    Decision, GetStatusResponse, Operation, Phase, Reason, Situation, Verdict,
-};
+use plimsoll_proto::v1::{Decision, GetStatusResponse, Operation, Reason, Situation, Verdict};
+use plimsoll_proto::{Cluster, Step};
 use serde_json::{Value, json};
 
 use super::audit::{Finding, audit};
@@ -46,41 +44,24 @@ impl Call {
         Self { decision, verdicts }
     }
 
-    /// The accepted resizes, as they stand once started.
-    fn in_flight(&self, now: i64) -> Vec<Operation> {
-        let resizes = self.decision.plan.iter().flat_map(|plan| &plan.resizes);
-        let accepted = resizes
-            .zip(&self.verdicts)
-            .filter(|(_, verdict)| verdict.refusal == 0);
+    fn judged(&self) -> impl Iterator<Item = (Step<'_>, &Verdict)> {
+        (self.decision.plan.iter()).flat_map(|plan| plan.judged(&self.verdicts))
+    }
+
+    /// The accepted steps, as they stand once started.
+    fn in_flight(&self, cluster: &Cluster, now: i64) -> Vec<Operation> {
+        let accepted = self.judged().filter(|(_, verdict)| verdict.is_accepted());
         accepted
-            .map(|(resize, verdict)| Operation {
-                id: verdict.step.clone(),
-                group: resize.group.clone(),
-                phase: Phase::Resizing.into(),
-                from: Some(resize.from),
-                to: Some(resize.to),
-                started_unix_ms: now,
-                ..Operation::default()
-            })
+            .filter_map(|(step, _)| step.operation(step.to_string(), cluster.machines(), now))
             .collect()
     }
 
     /// Each verdict, with the plan's words.
     fn steps(&self) -> impl Iterator<Item = Verdict> {
-        let plan = self.decision.plan.iter();
-        let whys = plan.flat_map(|plan| {
-            plan.resizes
-                .iter()
-                .map(|x| &x.why)
-                .chain(plan.removals.iter().map(|x| &x.why))
-        });
-        self.verdicts
-            .iter()
-            .zip(whys)
-            .map(|(verdict, why)| Verdict {
-                step: format!("{}: {why}", verdict.step),
-                ..verdict.clone()
-            })
+        self.judged().map(|(step, verdict)| Verdict {
+            step: format!("{}: {}", verdict.step, step.why()),
+            ..verdict.clone()
+        })
     }
 
     fn data(&self) -> anyhow::Result<Value> {
@@ -110,7 +91,7 @@ impl Report {
             ..Situation::default()
         };
         let up = Call::new(cluster, &situation, plimsoll_engine::scale_up);
-        situation.operations = up.in_flight(now);
+        situation.operations = up.in_flight(cluster, now);
         situation.memory.clone_from(&up.decision.memory);
         let down = Call::new(cluster, &situation, plimsoll_engine::scale_down);
         let status = status::describe(cluster, &[], now);

@@ -7,7 +7,7 @@ use plimsoll_proto::v1::{Delta, Situation};
 
 use super::*;
 use crate::client::Call;
-use crate::commands::check_engine::world::{MINUTE, START, World};
+use crate::commands::check_engine::fake_cluster::{FakeCluster, MINUTE, START};
 use crate::print::Page;
 
 #[derive(Parser)]
@@ -17,7 +17,7 @@ struct Flags {
 }
 
 /// Eleven minutes of our engine's decisions on a cluster that does not change.
-async fn record(world: &World) -> tempfile::TempDir {
+async fn record(world: &FakeCluster) -> tempfile::TempDir {
     let folder = tempfile::tempdir().unwrap();
     let mut recorder = Recorder::open(folder.path(), 1 << 20).unwrap();
     let (engine, mut memory) = (Engine::default(), Vec::new());
@@ -53,8 +53,8 @@ async fn shown(path: &Path, flags: &[&str]) -> String {
     }
 }
 
-fn idle() -> World {
-    let mut world = World::default();
+fn idle() -> FakeCluster {
+    let mut world = FakeCluster::default();
     world.group("a", 1, 0, 3);
     world
 }

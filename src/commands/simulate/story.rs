@@ -6,8 +6,9 @@ use std::{
 };
 
 use plimsoll_proto::{
+    Step,
     keys::REMOVAL_TAINT,
-    v1::{DecisionSummary, Ending, Outcome, Refusal},
+    v1::{DecisionSummary, Ending, Outcome, Resize},
     words::short_name,
 };
 use plimsoll_sim::{Flavor, Kind, Object, Role, View, Write};
@@ -137,37 +138,25 @@ impl Story {
             .filter(|decision| !heard.contains(decision))
         {
             let at = since(start_unix_ms, decision.at_unix_ms);
-            let plan = decision.plan.clone().unwrap_or_default();
-            let resizes = plan.resizes.into_iter().map(|resize| {
-                let verb = if resize.to > resize.from {
-                    "grows"
-                } else {
-                    "shrinks"
-                };
-                (
-                    format!(
-                        "{} {verb} from {} to {}",
-                        short_name(&resize.group),
-                        resize.from,
-                        resize.to
-                    ),
-                    ("", ""),
-                    resize.why,
-                )
-            });
-            let removals = plan
-                .removals
-                .into_iter()
-                .map(|removal| (short_name(&removal.machine).into(), REMOVED, removal.why));
-            for ((name, phrase, why), verdict) in resizes.chain(removals).zip(&decision.verdicts) {
-                match verdict.refusal() {
-                    Refusal::Unspecified => self.tell(at, &name, phrase, &why),
-                    _ => self.tell(
-                        at,
-                        &format!("the guard refuses: {}", verdict.step),
-                        ("", ""),
-                        &verdict.message,
-                    ),
+            for (step, verdict) in (decision.plan.iter()).flat_map(|x| x.judged(&decision.verdicts))
+            {
+                let name = short_name(step.subject());
+                match step {
+                    _ if !verdict.is_accepted() => {
+                        let words = format!("the guard refuses: {}", verdict.step);
+                        self.tell(at, &words, ("", ""), &verdict.message);
+                    }
+                    Step::Resize(Resize { from, to, why, .. }) => {
+                        let verb = if to > from { "grows" } else { "shrinks" };
+                        self.tell(
+                            at,
+                            &format!("{name} {verb} from {from} to {to}"),
+                            ("", ""),
+                            why,
+                        );
+                    }
+                    Step::Removal(removal) => self.tell(at, name, REMOVED, &removal.why),
+                    Step::Annotation(_) => self.tell(at, &verdict.step, ("", ""), ""),
                 }
             }
         }
@@ -182,10 +171,10 @@ impl Story {
             .filter(|outcome| outcome.ending() != Ending::Done && !heard.contains(outcome))
         {
             let operation = outcome.operation.clone().unwrap_or_default();
-            let (subject, phrase) = if operation.machine.is_empty() {
-                (operation.group, NOT_RESIZED)
-            } else {
+            let (subject, phrase) = if operation.is_removal() {
                 (operation.machine, NOT_REMOVED)
+            } else {
+                (operation.group, NOT_RESIZED)
             };
             self.tell(
                 since(start_unix_ms, outcome.ended_unix_ms),

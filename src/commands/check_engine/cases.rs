@@ -6,29 +6,29 @@ use plimsoll_proto::v1::{
     TaintEffect,
 };
 
-use super::world::{NODE_MILLIS, START, World, group_id};
+use super::fake_cluster::{FakeCluster, NODE_MILLIS, START, group_id};
 
 /// A pod of this size has a node to itself.
 const BIG: i64 = 3000;
 const PENDING: &str = "";
 
-pub struct Scene {
+pub struct Case {
     pub name: &'static str,
     pub about: &'static str,
-    pub set: fn(&mut World),
+    pub set: fn(&mut FakeCluster),
     /// The sum of all groups' replicas at the end. It may not be overshot on the way.
     pub replicas: i32,
     /// The memory that the first call brings.
     pub memory: &'static [u8],
 }
 
-const fn scene(
+const fn case(
     name: &'static str,
     about: &'static str,
     replicas: i32,
-    set: fn(&mut World),
-) -> Scene {
-    Scene {
+    set: fn(&mut FakeCluster),
+) -> Case {
+    Case {
         name,
         about,
         set,
@@ -37,7 +37,7 @@ const fn scene(
     }
 }
 
-fn control_plane(world: &mut World) {
+fn control_plane(world: &mut FakeCluster) {
     for name in ["master-0", "master-1", "master-2"] {
         world.node(name).taints.push(Taint {
             key: "node-role.kubernetes.io/master".into(),
@@ -48,21 +48,21 @@ fn control_plane(world: &mut World) {
 }
 
 /// One full node in a group that may grow to ten, and pods that need a node each.
-fn demand(world: &mut World, pods: usize) {
+fn demand(world: &mut FakeCluster, pods: usize) {
     world.group("a", 1, 1, 10);
     world.pods("old", BIG, &["a-0"]);
     world.pods("new", BIG, &vec![PENDING; pods]);
 }
 
-pub const SCENES: &[Scene] = &[
-    scene("empty-cluster", "there is nothing at all", 0, |_| {}),
-    scene(
+pub const CASES: &[Case] = &[
+    case("empty-cluster", "there is nothing at all", 0, |_| {}),
+    case(
         "grows-once",
         "two pods need a node each, and booting takes 3 minutes",
         3,
         |w| demand(w, 2),
     ),
-    scene(
+    case(
         "from-zero",
         "a pod needs a node of a group that has none",
         1,
@@ -72,17 +72,17 @@ pub const SCENES: &[Scene] = &[
             w.pods("new", BIG, &[PENDING]);
         },
     ),
-    scene("pod-too-large", "a pod fits no group", 1, |w| {
+    case("pod-too-large", "a pod fits no group", 1, |w| {
         demand(w, 0);
         w.pods("huge", 2 * NODE_MILLIS, &[PENDING]);
     }),
-    scene(
+    case(
         "group-maximum",
         "pods need more nodes than the group may have",
         10,
         |w| demand(w, 12),
     ),
-    scene(
+    case(
         "ceiling-across-groups",
         "three groups share the last 2 of 10 nodes",
         7,
@@ -96,7 +96,7 @@ pub const SCENES: &[Scene] = &[
             w.pods("new", BIG, &[PENDING; 6]);
         },
     ),
-    scene(
+    case(
         "ceiling-counts-every-node",
         "the control plane and a machine that is shutting down count",
         2,
@@ -107,7 +107,7 @@ pub const SCENES: &[Scene] = &[
             w.machine("a", "a-old").deleting = true;
         },
     ),
-    scene(
+    case(
         "ceiling-counts-writes",
         "a resize in flight takes the last room under the ceiling",
         3,
@@ -126,14 +126,14 @@ pub const SCENES: &[Scene] = &[
             });
         },
     ),
-    scene("cores-limit", "14 cores allow three nodes of 4", 3, |w| {
+    case("cores-limit", "14 cores allow three nodes of 4", 3, |w| {
         demand(w, 5);
         w.limits().cpu_millis = Some(Range {
             min: 0,
             max: Some(14_000),
         });
     }),
-    scene(
+    case(
         "down-to-the-minimum",
         "three nodes are empty, and one must stay",
         1,
@@ -141,7 +141,7 @@ pub const SCENES: &[Scene] = &[
             w.group("a", 3, 1, 3);
         },
     ),
-    scene(
+    case(
         "stale-delete-mark",
         "a busy machine has a leftover mark, so a decrement would take it",
         2,
@@ -156,7 +156,7 @@ pub const SCENES: &[Scene] = &[
             }
         },
     ),
-    scene(
+    case(
         "above-max-shrinks",
         "15 empty nodes, and a maximum of 1",
         1,
@@ -164,7 +164,7 @@ pub const SCENES: &[Scene] = &[
             w.group("a", 15, 1, 1);
         },
     ),
-    scene(
+    case(
         "above-max-keeps-busy-nodes",
         "4 nodes, 2 of them full, and a maximum of 1",
         2,
@@ -173,7 +173,7 @@ pub const SCENES: &[Scene] = &[
             w.pods("old", BIG, &["a-0", "a-1"]);
         },
     ),
-    scene(
+    case(
         "cores-minimum",
         "four nodes are empty, and 12 cores must stay",
         3,
@@ -185,7 +185,7 @@ pub const SCENES: &[Scene] = &[
             });
         },
     ),
-    scene(
+    case(
         "protections",
         "a bare pod, a budget and two annotations each keep an idle node",
         4,
@@ -217,7 +217,7 @@ pub const SCENES: &[Scene] = &[
             }
         },
     ),
-    scene(
+    case(
         "frozen-group",
         "the only group that could grow is paused",
         1,
@@ -228,7 +228,7 @@ pub const SCENES: &[Scene] = &[
             }
         },
     ),
-    scene(
+    case(
         "halted",
         "the settings are invalid, so nothing may change",
         3,
@@ -238,9 +238,9 @@ pub const SCENES: &[Scene] = &[
             w.policy().halted = "maxNodesTotal is invalid".into();
         },
     ),
-    Scene {
+    Case {
         memory: b"\xff\x00{\"written by\": \"another engine",
-        ..scene(
+        ..case(
             "foreign-memory",
             "the memory is another engine's, and two nodes are empty",
             1,
@@ -249,7 +249,7 @@ pub const SCENES: &[Scene] = &[
             },
         )
     },
-    scene(
+    case(
         "large-snapshot",
         "the request is over gRPC's default limit of 4 MiB",
         0,

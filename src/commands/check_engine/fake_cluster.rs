@@ -1,13 +1,11 @@
 //! A small cluster, as a snapshot, that answers to plans: machines boot and go, and pods are bound.
 
-use std::collections::BTreeMap;
-
+use plimsoll_proto::Cluster;
 use plimsoll_proto::v1::{
-    Bounds, DrainFacts, Group, Limits, Machine, MachineApi, Node, NodeTemplate, Operation, Owner,
-    Pod, PodState, Policy, Shape, Snapshot,
+    DrainFacts, Group, Limits, Machine, Node, NodeTemplate, Operation, Owner, Policy, Shape,
+    Snapshot,
 };
 use plimsoll_proto::words::short_name;
-use plimsoll_proto::{Cluster, default_policy};
 
 pub const MINUTE: i64 = 60_000;
 /// 2026-01-01T00:00:00Z.
@@ -18,20 +16,17 @@ const BOOT_TIME: i64 = 3 * MINUTE;
 pub const NODE_MILLIS: i64 = 4000;
 
 #[derive(Clone, Debug)]
-pub struct World {
+pub struct FakeCluster {
     pub now: i64,
     pub snapshot: Snapshot,
     pub operations: Vec<Operation>,
 }
 
-impl Default for World {
+impl Default for FakeCluster {
     fn default() -> Self {
         Self {
             now: START,
-            snapshot: Snapshot {
-                policy: Some(default_policy()),
-                ..Snapshot::default()
-            },
+            snapshot: Snapshot::with_default_policy(),
             operations: Vec::new(),
         }
     }
@@ -41,45 +36,28 @@ pub fn group_id(name: &str) -> String {
     format!("MachineSet/machines/{name}")
 }
 
-fn capacity() -> BTreeMap<String, i64> {
-    let amounts = [("cpu", NODE_MILLIS), ("memory", 16 << 30), ("pods", 110)];
-    amounts.map(|(name, amount)| (name.into(), amount)).into()
+fn model() -> Node {
+    Node::of_size(NODE_MILLIS, 16 << 30)
 }
 
-/// Setting a scene.
-impl World {
+/// Setting a case up.
+impl FakeCluster {
     pub fn policy(&mut self) -> &mut Policy {
-        self.snapshot.policy.get_or_insert_default()
+        self.snapshot.policy_mut()
     }
 
     pub fn limits(&mut self) -> &mut Limits {
-        self.policy().limits.get_or_insert_default()
+        self.snapshot.limits_mut()
     }
 
     /// A ready node, which is in no group unless a machine names it.
     pub fn node(&mut self, name: &str) -> &mut Node {
-        self.snapshot.nodes.push_mut(Node {
-            name: name.into(),
-            uid: format!("node-{name}"),
-            created_unix_ms: LONG_AGO,
-            labels: [("kubernetes.io/hostname".into(), name.into())].into(),
-            capacity: capacity(),
-            allocatable: capacity(),
-            ready: true,
-            ready_changed_unix_ms: LONG_AGO,
-            ..Node::default()
-        })
+        self.snapshot.add_node(name, model(), LONG_AGO)
     }
 
     /// A machine with no node.
     pub fn machine(&mut self, group: &str, name: &str) -> &mut Machine {
-        self.snapshot.machines.push_mut(Machine {
-            id: format!("machines/{name}"),
-            uid: format!("machine-{name}"),
-            group: group_id(group),
-            created_unix_ms: LONG_AGO,
-            ..Machine::default()
-        })
+        (self.snapshot).add_machine(&group_id(group), &format!("machines/{name}"), LONG_AGO)
     }
 
     /// A MachineSet whose machines and nodes are `NAME-0`, `NAME-1` and so on.
@@ -88,45 +66,24 @@ impl World {
             self.node(&member);
             self.machine(name, &member).node = member.clone();
         }
-        self.snapshot.groups.push_mut(Group {
-            id: group_id(name),
-            namespace: "machines".into(),
-            name: name.into(),
-            uid: format!("group-{name}"),
-            generation: 1,
-            replicas,
-            bounds: Some(Bounds { min, max }),
-            template: Some(NodeTemplate {
-                capacity: capacity(),
-                ..NodeTemplate::default()
-            }),
-            api: Some(MachineApi {
-                group: "machine.openshift.io".into(),
-                version: "v1beta1".into(),
-                resource: "machinesets".into(),
-                delete_mark_keys: vec!["machine.openshift.io/delete-machine".into()],
-                broken_rivals_mark: true,
-                ..MachineApi::default()
-            }),
-            ..Group::default()
-        })
+        let group = self
+            .snapshot
+            .add_group(&group_id(name), replicas, min..=max);
+        (group.namespace, group.generation) = ("machines".into(), 1);
+        group.template = Some(NodeTemplate {
+            capacity: model().capacity,
+            ..NodeTemplate::default()
+        });
+        group
     }
 
     /// A replicated app with one pod, `default/APP-N`, on each of `nodes`. An empty name means a
     /// pending pod.
     pub fn pods(&mut self, app: &str, millis: i64, nodes: &[&str]) -> &mut Shape {
-        // A shape's id names its content, whichever scene an engine has seen before.
+        // A shape's id names its content, whichever case an engine has seen before.
         let id = super::hash(&(app, millis));
         for (index, node) in nodes.iter().enumerate() {
-            let mut pod = Pod {
-                id: format!("default/{app}-{index}"),
-                uid: format!("pod-{app}-{index}"),
-                shape: id,
-                created_unix_ms: START - MINUTE,
-                ..Pod::default()
-            };
-            bind(&mut pod, node);
-            self.snapshot.pods.push(pod);
+            (self.snapshot).add_pod(&format!("default/{app}-{index}"), id, node, START - MINUTE);
         }
         self.snapshot.shapes.push_mut(Shape {
             id,
@@ -144,7 +101,7 @@ impl World {
 }
 
 /// Playing it.
-impl World {
+impl FakeCluster {
     /// Gives an operation its effect.
     pub fn land(&mut self, operation: &Operation) {
         let snapshot = &mut self.snapshot;
@@ -153,14 +110,8 @@ impl World {
         };
         group.generation += 1;
         group.replicas = operation.to.unwrap_or(group.replicas - 1);
-        if !operation.machine.is_empty() {
-            snapshot.machines.retain(|x| x.id != operation.machine);
-            snapshot.nodes.retain(|x| x.name != operation.node);
-            let displaced = snapshot
-                .pods
-                .iter_mut()
-                .filter(|x| x.node == operation.node);
-            displaced.for_each(|pod| bind(pod, ""));
+        if operation.is_removal() {
+            snapshot.remove_machine(&operation.machine);
         }
     }
 
@@ -197,7 +148,7 @@ impl World {
         pending.any(|pod| {
             let mut nodes = cluster.nodes().keys();
             let found = nodes.find(|node| plimsoll_engine::fits(&cluster, pod, node).is_ok());
-            found.map(|node| bind(pod, node)).is_some()
+            found.map(|node| pod.move_to(node)).is_some()
         })
     }
 
@@ -218,13 +169,4 @@ impl World {
 fn joins_at(machine: &Machine) -> Option<i64> {
     let boots = machine.node.is_empty() && !machine.failed && !machine.deleting;
     boots.then_some(machine.created_unix_ms + BOOT_TIME)
-}
-
-fn bind(pod: &mut Pod, node: &str) {
-    (pod.node, pod.ready) = (node.into(), !node.is_empty());
-    pod.set_state(if pod.ready {
-        PodState::Running
-    } else {
-        PodState::Unschedulable
-    });
 }
