@@ -417,7 +417,7 @@ fn a_node_is_dead_after_its_groups_own_unready_time() {
         );
         let objects = [
             group(2).annotation(&key, "3M").manifest(flavor),
-            Workload::new("web", 2).cpu("1500m").manifest(),
+            Workload::new("web", 2).cpu("3").manifest(),
         ];
         let report = play(
             json!({"steps": [{"at": "30m", "stopNode": "a-002"}]}),

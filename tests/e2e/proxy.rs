@@ -50,7 +50,7 @@ async fn plan_goes_through_the_proxy_unless_no_proxy_names_the_server() {
     };
     let (url, bare, server) = (port.url(), port.to_string(), plane.address());
     let proxy = ("HTTPS_PROXY", url.as_str());
-    let cases: [(&str, &[(&str, &str)], bool); 9] = [
+    let cases: [(_, &[_], _); 9] = [
         ("", &[proxy], true),
         ("", &[("https_proxy", &bare)], true),
         ("", &[proxy, ("NO_PROXY", ".example.com,10.0.0.0/8,")], true),
