@@ -1,5 +1,7 @@
 //! The three services joined by pipes in memory, with no socket, signal or process-wide state.
 
+mod stand_in;
+
 use std::io;
 
 use clap::{Args, FromArgMatches};
@@ -15,6 +17,8 @@ use tonic::transport::Channel;
 
 use crate::flags::{Clients, RunArgs};
 use crate::process::{Role, actuator_routes, channel_over, collector_routes, engine_routes, grpc};
+
+pub use stand_in::StandIn;
 
 const PIPE_BYTES: usize = 256 << 10;
 

@@ -7,9 +7,11 @@ mod engine;
 mod history;
 mod neighbours;
 mod network;
+mod operator;
 mod people;
 mod run;
 mod seat;
+mod states;
 mod world;
 
 use std::{
@@ -42,6 +44,7 @@ fn the_promises_hold_under_faults() {
     let seeds = chosen_seeds();
     assert!(!seeds.is_empty(), "PLIMSOLL_SEEDS names no seed");
     let (next, failures) = (AtomicU64::new(seeds.start), Mutex::new(Vec::new()));
+    let reached = Mutex::new(Vec::new());
     let is_replay = seeds.end - seeds.start == 1;
     let work = || {
         while let Some(seed) =
@@ -53,9 +56,12 @@ fn the_promises_hold_under_faults() {
             if is_replay {
                 println!("{history}");
             }
-            if let Err(error) = result {
-                println!("seed {seed}: {error:#}");
-                failures.lock().unwrap().push(seed);
+            match result {
+                Ok(states) => reached.lock().unwrap().extend(states),
+                Err(error) => {
+                    println!("seed {seed}: {error:#}");
+                    failures.lock().unwrap().push(seed);
+                }
             }
         }
     };
@@ -70,6 +76,15 @@ fn the_promises_hold_under_faults() {
         panic!(
             "{count} of the seeds {seeds:?} failed. Replay one with\n  PLIMSOLL_SEEDS={first} cargo test --test faults promises"
         );
+    }
+    let (reached, is_long) = (
+        reached.into_inner().unwrap(),
+        seeds.end - seeds.start >= DEFAULT_SEEDS.end,
+    );
+    for state in states::ALL {
+        let count = reached.iter().filter(|x| *x == state).count();
+        println!("{count:6} {state:?}");
+        assert!(count > 0 || !is_long, "no seed reached {state:?}");
     }
 }
 
@@ -95,17 +110,5 @@ fn a_seed_replays_exactly() {
             "seed {seed}"
         );
         assert_eq!(first.len(), second.len(), "seed {seed}");
-    }
-}
-
-/// These reach rare states: GPUs that no driver has counted, a group of unknown size, resource
-/// minimums under a person's edit or a late watch of nodes, a last journal write that fails,
-/// increases queued behind a decrement, and a Machine that boots after its group's last node has gone.
-#[test]
-fn rare_states_are_safe() {
-    for seed in [608, 846, 2216, 3277, 3397, 3843, 6102, 8804] {
-        if let (Err(error), _) = run::run(seed, false) {
-            panic!("seed {seed}: {error:#}");
-        }
     }
 }

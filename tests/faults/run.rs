@@ -1,18 +1,17 @@
 //! One seed: a storm of faults, then calm, then the verdict.
 
 use std::{
+    collections::BTreeSet,
     sync::{Arc, Mutex},
     time::Duration,
 };
 
 use anyhow::{Context, bail, ensure};
-use futures::future::select_all;
-use plimsoll::{serve::Assembly, simulate::explanations};
-use plimsoll_proto::v1::{
-    GetStatusRequest, ReasonCode, actuator_service_client::ActuatorServiceClient,
-};
+use futures::future::{OptionFuture, select_all};
+use plimsoll::{assembly::StandIn, simulate::explanations};
+use plimsoll_proto::v1::{GetStatusRequest, ReasonCode};
 use plimsoll_sim::{
-    Checker, Clock, Faults, Kind, Outcome, Role, Server, Stage, manifest::NAMESPACE,
+    Checker, Clock, Faults, Kind, Outcome, Role, Server, Stage, View, manifest::NAMESPACE,
 };
 use tokio::{
     sync::Notify,
@@ -20,7 +19,16 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use crate::{dice::Dice, history::History, neighbours, people, seat::Seat, world::World};
+use crate::{
+    dice::Dice,
+    history::History,
+    neighbours,
+    operator::Operator,
+    people,
+    seat::{Actuator, Seat},
+    states::{Lookout, State},
+    world::World,
+};
 
 /// Longer than any delay in the settings, and than any request is late.
 const QUIET: Duration = Duration::from_secs(75);
@@ -44,8 +52,8 @@ const PASSING: [ReasonCode; 9] = [
     ReasonCode::Parallelism,
 ];
 
-/// What is wrong, if anything. With `record`, also the history.
-pub fn run(seed: u64, record: bool) -> (anyhow::Result<()>, String) {
+/// The states that it reached, or what is wrong. With `record`, also the history.
+pub fn run(seed: u64, record: bool) -> (anyhow::Result<BTreeSet<State>>, String) {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_time()
         .start_paused(true)
@@ -65,7 +73,11 @@ pub fn run(seed: u64, record: bool) -> (anyhow::Result<()>, String) {
     })
 }
 
-async fn play(mut dice: Dice, clock: Clock, history: Option<History>) -> anyhow::Result<()> {
+async fn play(
+    mut dice: Dice,
+    clock: Clock,
+    history: Option<History>,
+) -> anyhow::Result<BTreeSet<State>> {
     let world = World::draw(&mut dice);
     let resources = [Kind::CLUSTER_AUTOSCALER, Kind::MACHINE_AUTOSCALER]
         .into_iter()
@@ -76,13 +88,24 @@ async fn play(mut dice: Dice, clock: Clock, history: Option<History>) -> anyhow:
         server.observe(move |write, _| history.add_write(write));
     }
     let stage = set_scene(&mut dice, &world, &server, clock).await?;
-    let checker = Checker::attach(&server, world.flavor, clock, world.rules.clone());
+    let (flavor, stand_in) = (
+        world.flavor,
+        StandIn::new(&world.flags, world.flavor, NAMESPACE, clock)?,
+    );
+    let shapes = world
+        .groups
+        .iter()
+        .map(|x| (x.name.clone(), x.shape.clone()));
+    let checker = Checker::attach(&server, flavor, clock, stand_in.rules(shapes.collect()));
+    let lookout = Arc::new(Mutex::new(Lookout::new(&world)));
+    let observer = Arc::clone(&lookout);
+    server.observe(move |write, objects| {
+        observer
+            .lock()
+            .unwrap()
+            .see(write, View { flavor, objects })
+    });
 
-    let place = [
-        format!("--namespace={NAMESPACE}"),
-        format!("--cloud-provider={}", world.flavor.provider()),
-    ];
-    let assembly = Assembly::from_flags(&[&place[..], &world.flags].concat())?;
     let (calm, wild_engine) = (
         CancellationToken::new(),
         Arc::new(Mutex::new(dice.chance(20).then(|| dice.fork()))),
@@ -90,8 +113,7 @@ async fn play(mut dice: Dice, clock: Clock, history: Option<History>) -> anyhow:
     let seat = |name: &&'static str| Seat {
         name,
         server: &server,
-        clock,
-        assembly: &assembly,
+        stand_in: &stand_in,
         wild_engine: &wild_engine,
         calm: &calm,
         channel: Mutex::default(),
@@ -105,28 +127,52 @@ async fn play(mut dice: Dice, clock: Clock, history: Option<History>) -> anyhow:
             .iter()
             .map(|seat| Box::pin(seat.keep_filled(dice.fork()))),
     );
+    let operator = Operator {
+        seats: &seats,
+        stage: &stage,
+        applied: Mutex::default(),
+    };
+    let (operators_dice, length) = (dice.chance(30).then(|| dice.fork()), dice.time(60..=180));
     let hardship = async {
-        let _ = timeout(
-            dice.time(60..=180),
-            storm(&mut dice, &world, &server, &stage),
-        )
-        .await;
+        let has_operator = operators_dice.is_some();
+        tokio::select! {
+            biased;
+            () = sleep(length) => {}
+            () = storm(&mut dice, &world, &server, &stage) => {}
+            Some(never) = OptionFuture::from(operators_dice.map(|dice| operator.act(dice))) => match never {},
+        }
         tracing::info!("the faults stop");
         calm.cancel();
         wild_engine.lock().unwrap().take();
+        if has_operator {
+            timeout(TIME_TO_SETTLE, operator.resume())
+                .await
+                .context("no leader resumes")?;
+        }
         besiege(&world, &checker, &stage).await;
+        anyhow::Ok(())
     };
     let trial = async {
         tokio::select! {
             biased;
-            () = hardship => {}
+            result = hardship => result?,
             never = neighbours::act(&world, &stage) => match never {},
         }
         for group in &world.groups {
             stage.reshape(&group.name, |shape| shape.outcome = Outcome::Joins);
         }
         settle(&checker, &stage).await;
-        verdict(&checker, &seats, &stage).await
+        let leader = verdict(&checker, &seats, &stage).await?;
+        let mut reached = lookout.lock().unwrap().reached.clone();
+        reached.extend(
+            operator
+                .has_applied_a_removal()
+                .then_some(State::AppliedRemoval),
+        );
+        operator
+            .require_outcomes(leader, !reached.contains(&State::JournalDamaged))
+            .await?;
+        Ok(reached)
     };
     tokio::select! {
         biased;
@@ -230,7 +276,8 @@ async fn settle(checker: &Checker, stage: &Stage) {
     }
 }
 
-async fn verdict(checker: &Checker, seats: &[Seat<'_>], stage: &Stage) -> anyhow::Result<()> {
+/// Gives the leader, if all is well.
+async fn verdict(checker: &Checker, seats: &[Seat<'_>], stage: &Stage) -> anyhow::Result<Actuator> {
     let kept = || match checker.violations().first() {
         Some(violation) => bail!("{violation}"),
         None => Ok(()),
@@ -240,8 +287,7 @@ async fn verdict(checker: &Checker, seats: &[Seat<'_>], stage: &Stage) -> anyhow
     kept()?;
     let mut leaders = Vec::new();
     for seat in seats {
-        let mut actuator =
-            ActuatorServiceClient::new(seat.channel.lock().unwrap().clone().context("no process")?);
+        let mut actuator = seat.actuator().context("no process")?;
         let status = actuator.get_status(GetStatusRequest {}).await?.into_inner();
         leaders.extend(status.leading.then_some((actuator, status)));
     }
@@ -274,5 +320,5 @@ async fn verdict(checker: &Checker, seats: &[Seat<'_>], stage: &Stage) -> anyhow
             reason.message
         );
     }
-    Ok(())
+    Ok(actuator.clone())
 }

@@ -5,11 +5,9 @@ use std::{
     time::Duration,
 };
 
-use plimsoll::{
-    cli::Clients,
-    serve::{Assembly, engine_routes},
-};
-use plimsoll_sim::{Clock, Role, Server};
+use plimsoll::{assembly::StandIn, serve::engine_routes};
+use plimsoll_proto::v1::actuator_service_client::ActuatorServiceClient;
+use plimsoll_sim::{Role, Server};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use tonic::transport::Channel;
@@ -17,11 +15,12 @@ use tracing::Instrument;
 
 use crate::{dice::Dice, engine::RandomEngine, network};
 
+pub type Actuator = ActuatorServiceClient<Channel>;
+
 pub struct Seat<'a> {
     pub name: &'static str,
     pub server: &'a Server,
-    pub clock: Clock,
-    pub assembly: &'a Assembly,
+    pub stand_in: &'a StandIn,
     pub wild_engine: &'a Arc<Mutex<Option<Dice>>>,
     /// Cancelled when the faults stop.
     pub calm: &'a CancellationToken,
@@ -30,6 +29,14 @@ pub struct Seat<'a> {
 }
 
 impl Seat<'_> {
+    pub fn actuator(&self) -> Option<Actuator> {
+        self.channel
+            .lock()
+            .unwrap()
+            .clone()
+            .map(ActuatorServiceClient::new)
+    }
+
     /// Returns only if a process ends with an error.
     pub async fn keep_filled(&self, mut dice: Dice) -> anyhow::Error {
         let mut life = 0;
@@ -49,23 +56,13 @@ impl Seat<'_> {
 
     async fn live(&self, dice: &mut Dice, name: &str) -> anyhow::Result<()> {
         let link = self.server.link(name, Role::Autoscaler, dice.seed());
-        let (mut assembly, clock) = (self.assembly.clone(), self.clock);
-        assembly.actuator.identity = name.into();
-        assembly.actuator.seed = dice.seed();
-        assembly.actuator.clock = Arc::new(move || clock.now().as_millisecond());
         let engine = RandomEngine {
             wild: Arc::clone(self.wild_engine),
             tame: Default::default(),
         };
-        assembly.engine = Some(engine_routes(engine));
-        let (stop, clients) = (
-            CancellationToken::new(),
-            Clients {
-                workload: link.client(),
-                management: link.client(),
-            },
-        );
-        let (channel, running) = assembly.start(clients, stop.clone());
+        let (engine, stop) = (Some(engine_routes(engine)), CancellationToken::new());
+        let (channel, running) =
+            (self.stand_in).start(name, dice.seed(), link.client(), engine, stop.clone());
         *self.channel.lock().unwrap() = Some(channel);
         let (troubles, lifetime) = (
             network::trouble(dice.fork(), link.clone()),

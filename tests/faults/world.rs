@@ -1,16 +1,13 @@
 //! Draws a small cluster, its workloads and the autoscaler's settings.
 
-use std::time::Duration;
-
 use plimsoll_sim::{
-    Flavor, Kind, Rules, Shape,
+    Flavor, Kind, Shape,
     manifest::{self, Group, RUN_SECONDS, Workload},
 };
 use serde_json::{Value, json};
 
 use crate::{dice::Dice, neighbours::Trouble};
 
-const UNREADY_SECONDS: u64 = 15;
 const ZONE: &str = "topology.kubernetes.io/zone";
 
 pub struct World {
@@ -21,7 +18,8 @@ pub struct World {
     /// The workloads that can be scaled.
     pub apps: Vec<(Kind, String)>,
     pub flags: Vec<String>,
-    pub rules: Rules,
+    /// Whether cores or memory have one.
+    pub has_minimum: bool,
     /// Whether bounds and the ceiling are in OpenShift's resources instead of annotations and flags.
     pub uses_resources: bool,
     pub ceiling: usize,
@@ -49,14 +47,7 @@ impl World {
                 .collect(),
             apps: Vec::new(),
             flags: flags(dice),
-            rules: Rules {
-                unready_time: Duration::from_secs(UNREADY_SECONDS),
-                shapes: groups
-                    .iter()
-                    .map(|group| (group.name.clone(), group.shape.clone()))
-                    .collect(),
-                ..Rules::default()
-            },
+            has_minimum: false,
             uses_resources: flavor == Flavor::MachineApi && dice.chance(40),
             ceiling: (nodes + dice.count(0..=4)).saturating_sub(1).max(2),
             troubles: groups.iter().map(|_| Trouble::draw(dice)).collect(),
@@ -65,6 +56,11 @@ impl World {
         world.set_limits(dice);
         for index in 0..dice.count(2..=4) {
             world.add_app(dice, &format!("app{index}"));
+        }
+        if dice.chance(15) {
+            let mut system = Workload::new("dns", 2).cpu("100m").manifest();
+            system["metadata"]["namespace"] = "kube-system".into();
+            world.manifests.push(system);
         }
         if dice.chance(30) {
             let agent = Workload::new("agent", 0)
@@ -77,7 +73,6 @@ impl World {
     }
 
     fn set_limits(&mut self, dice: &mut Dice) {
-        let limits = &mut self.rules.resource_limits;
         if self.uses_resources {
             self.manifests.push(manifest::cluster_autoscaler(
                 json!({"resourceLimits": {"maxNodesTotal": self.ceiling}}),
@@ -91,19 +86,17 @@ impl World {
         } else if dice.chance(85) {
             self.flags
                 .push(format!("--max-nodes-total={}", self.ceiling));
-            limits["maxNodesTotal"] = self.ceiling.into();
         }
         for (name, each) in [("cores", 2), ("memory", 8)] {
             if dice.chance(20) {
                 let (min, max) = (each * dice.count(0..=4), each * dice.count(4..=12));
                 self.flags.push(format!("--{name}-total={min}:{max}"));
-                limits[name] = json!({"min": min, "max": max});
+                self.has_minimum |= min > 0;
             }
         }
         if dice.chance(50) {
             let max = dice.count(1..=3);
             self.flags.push(format!("--gpu-total=t4:0:{max}"));
-            limits["gpus"] = json!([{"type": "t4", "min": 0, "max": max}]);
         }
     }
 
@@ -194,7 +187,7 @@ pub fn bounds(dice: &mut Dice) -> (usize, usize) {
 /// Short delays, so that a run of a few minutes holds many operations.
 fn flags(dice: &mut Dice) -> Vec<String> {
     let mut flags = vec![
-        format!("--scale-down-unready-time={UNREADY_SECONDS}s"),
+        "--scale-down-unready-time=15s".into(),
         "--max-graceful-termination-sec=10".into(),
     ];
     for (flag, seconds) in [
@@ -220,6 +213,14 @@ fn flags(dice: &mut Dice) -> Vec<String> {
         flags.push(format!("--{flag}={}", dice.chance(50)));
     }
     flags.push(format!("--max-drain-parallelism={}", dice.count(1..=3)));
+    flags.push(format!(
+        "--max-scale-down-parallelism={}",
+        dice.pick(&[1, 2, 10, 10])
+    ));
+    flags.push(format!(
+        "--blocking-system-pod-distruption-timeout={}s",
+        dice.pick(&[60, 3600])
+    ));
     flags.push(format!(
         "--max-bulk-soft-taint-count={}",
         dice.pick(&[0, 10])

@@ -13,7 +13,7 @@ const ACCELERATOR: &str = "cluster-api/accelerator";
 pub(super) type Totals = BTreeMap<Measure, i128>;
 
 #[derive(Default)]
-pub(super) struct Ledger {
+pub(super) struct CapacityLog {
     /// What others have added to the promised totals, and when.
     additions: Vec<(Duration, Measure, i128)>,
     leader: Option<Arc<str>>,
@@ -195,11 +195,12 @@ impl Judge {
 
     fn check_minimums(&mut self, write: &Write, since: Duration) {
         let name = write.object.name();
-        let removes_nothing_useful = self
-            .view()
-            .members(name)
+        let members = self.view().members(name);
+        let serves = |x: &Object| self.view().node_of(x).is_some() && !self.is_useless(x);
+        let mut going = members
             .iter()
-            .any(|machine| self.is_useless(machine));
+            .filter(|x| !x.is_deleting() && self.flavor.is_marked(x));
+        let removes_nothing_useful = !going.any(|machine| serves(machine));
         // Until the controller acts on a person's decrement, nobody can tell which node it costs.
         let lately = since.saturating_sub(CONTROLLER_LAG);
         let is_pending = |group: &Object| {

@@ -28,7 +28,7 @@ pub(super) enum Duty {
 }
 
 /// The signs that the autoscaler may remove, by their object's UID. All others are a person's.
-pub(super) type Ledger = BTreeMap<(String, Sign), Duty>;
+pub(super) type OwnershipLog = BTreeMap<(String, Sign), Duty>;
 
 fn signs(object: &Object) -> BTreeMap<Sign, &str> {
     let taints = object.taints().iter().filter(|_| object["kind"] == "Node");

@@ -6,9 +6,12 @@
 
 mod capacity;
 mod leftovers;
+mod parallelism;
+mod pause;
 mod removal;
 mod rules;
 mod service;
+mod waits;
 
 use std::{
     collections::BTreeMap,
@@ -100,12 +103,20 @@ impl Checker {
             capacity: Default::default(),
             removal: Default::default(),
             ownership: Default::default(),
+            spells: Vec::new(),
+            pause: None,
+            waits: Default::default(),
         };
         judge.adopt_leftovers();
         let judge = Arc::new(Mutex::new(judge));
         let observer = Arc::clone(&judge);
         server.observe(move |write, _| lock(&observer).see(write));
         Self(judge)
+    }
+
+    /// For an autoscaler that restarts with other flags.
+    pub fn set_rules(&self, rules: Rules) {
+        lock(&self.0).rules = rules;
     }
 
     pub fn violations(&self) -> Vec<Violation> {
@@ -189,9 +200,12 @@ struct Judge {
     past: Vec<(Duration, Objects)>,
     touched: BTreeMap<Subject, Duration>,
     last_write: Option<Write>,
-    capacity: capacity::Ledger,
-    removal: removal::Ledger,
-    ownership: leftovers::Ledger,
+    capacity: capacity::CapacityLog,
+    removal: removal::RemovalLog,
+    ownership: leftovers::OwnershipLog,
+    spells: Vec<parallelism::Spell>,
+    pause: Option<pause::Pause>,
+    waits: waits::WaitLog,
 }
 
 /// The author of a write cannot be expected to know what others did after this.
@@ -221,7 +235,10 @@ impl Judge {
             self.objects.insert(&write.kind, write.object.clone());
         }
         self.note_touches(write);
+        self.note_waits(write);
         self.check_removal(write);
+        self.check_parallelism(write);
+        self.check_pause(write);
         self.check_capacity(write, promised);
         self.check_ownership(write);
     }

@@ -9,6 +9,7 @@ use super::{Judge, Promise, Subject, horizon};
 use crate::{
     Kind, Object, Role, Write,
     object::{items, text},
+    selector::selects,
     view::REMOVAL_TAINT,
 };
 
@@ -19,11 +20,17 @@ const OVERDUE: Duration = Duration::from_secs(30);
 const ANNOTATIONS: &str = "cluster-autoscaler.kubernetes.io";
 
 #[derive(Default)]
-pub(super) struct Ledger {
+pub(super) struct RemovalLog {
     /// The horizon of the write that marked each Machine, by UID.
     marked: BTreeMap<String, Duration>,
-    /// When the autoscaler last shrank each group, and its horizon then.
-    shrunk: BTreeMap<String, (Duration, Duration)>,
+    /// The autoscaler's last decrement of each group.
+    shrunk: BTreeMap<String, Decrement>,
+}
+
+struct Decrement {
+    at: Duration,
+    horizon: Duration,
+    was_above_max: bool,
 }
 
 impl Judge {
@@ -86,26 +93,39 @@ impl Judge {
         if wanted > replicas && !self.is_meddled_with(name, since) {
             self.report(Promise::Once, format!("{name} went down to {replicas}, but {wanted} of its Machines were not chosen to go"));
         }
-        self.removal.shrunk.insert(name.into(), (write.at, since));
+        let from = write.before.as_ref().map_or(0, Object::replicas);
+        let was_above_max = (self.views_since(since))
+            .filter_map(|view| view.bounds(view.group(name)?))
+            .any(|(_, max)| from > max);
+        let decrement = Decrement {
+            at: write.at,
+            horizon: since,
+            was_above_max,
+        };
+        self.removal.shrunk.insert(name.into(), decrement);
     }
 
     fn check_victim(&mut self, write: &Write) {
         let (view, machine) = (self.view(), &write.object);
-        let (Some(group), Some(node)) = (view.group_of(machine), view.node_of(machine)) else {
+        let Some(group) = view.group_of(machine).map(Object::name) else {
             return;
         };
-        let Some((_, since)) = self
-            .removal
-            .shrunk
-            .get(group.name())
-            .filter(|(at, _)| write.at - *at <= CONTROLLER_LAG)
+        let Some(decrement) =
+            (self.removal.shrunk.get(group)).filter(|x| write.at - x.at <= CONTROLLER_LAG)
         else {
             return;
         };
-        if self.is_useless(machine)
-            || self.is_meddled_with(group.name(), *since)
-            || self.is_touched(Subject::Node(node.name().into()), *since)
-        {
+        if self.is_useless(machine) || self.is_meddled_with(group, decrement.horizon) {
+            return;
+        }
+        let Some(node) = view.node_of(machine) else {
+            if !decrement.was_above_max {
+                let message = format!("{} was deleted while still booting", machine.name());
+                self.report(Promise::RightMachine, message);
+            }
+            return;
+        };
+        if self.is_touched(Subject::Node(node.name().into()), decrement.horizon) {
             return;
         }
         let is_awaited = |pod: &&Object| {
@@ -133,7 +153,7 @@ impl Judge {
         );
     }
 
-    /// Whether a Machine has never joined, or is dead.
+    /// Whether a Machine is overdue, has lost its node, or is dead.
     pub(super) fn is_useless(&self, machine: &Object) -> bool {
         let is_dead = |node: &Object| {
             let since = node
@@ -143,7 +163,10 @@ impl Judge {
                 && self.is_older(since, self.rules.unready_time_of(self.view(), machine))
         };
         let has_failed = |node: &Object| machine.phase() == "Failed" && !node.is_ready();
-        (self.view().node_of(machine)).is_none_or(|node| has_failed(node) || is_dead(node))
+        match self.view().node_of(machine) {
+            Some(node) => has_failed(node) || is_dead(node),
+            None => !self.is_booting(machine),
+        }
     }
 
     pub(super) fn is_older(&self, stamp: &Value, age: Duration) -> bool {
@@ -167,6 +190,17 @@ impl Judge {
                 format!("pod {} was evicted, though {protection}", pod.name()),
             );
         }
+    }
+
+    fn is_protected_system_pod(&self, pod: &Object) -> bool {
+        let is_young = |age| !self.is_older(&pod["metadata"]["creationTimestamp"], age);
+        let covers_it = |budget: &Object| {
+            budget.namespace() == pod.namespace()
+                && selects(&budget["spec"]["selector"], pod.labels())
+        };
+        pod.namespace() == "kube-system"
+            && self.rules.protects_system_pods_for.is_some_and(is_young)
+            && !self.objects.all(&Kind::BUDGET).any(covers_it)
     }
 
     fn protection(&self, pod: &Object, since: Duration) -> Option<&'static str> {
@@ -199,6 +233,7 @@ impl Judge {
             _ if !is_standard && self.rules.protects_custom_controllers => {
                 Some("it has a custom controller")
             }
+            _ if self.is_protected_system_pod(pod) => Some("it is a system pod with no budget"),
             _ if protects_storage && items(&pod["spec"]["volumes"]).iter().any(is_local) => {
                 Some("it has local storage")
             }

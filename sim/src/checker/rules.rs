@@ -17,10 +17,16 @@ pub struct Rules {
     pub resource_limits: Value,
     /// How long a node is unready before it counts as dead, unless its group says otherwise.
     pub unready_time: Duration,
+    /// How long a Machine may take to give a node, unless its group says otherwise.
+    pub provision_time: Duration,
+    pub max_parallel_removals: usize,
+    pub max_parallel_drains: usize,
     /// A pod of lower priority is protected only if it asks to be.
     pub expendable_priority_cutoff: i64,
     pub protects_local_storage: bool,
     pub protects_custom_controllers: bool,
+    /// Up to this age, a pod of kube-system is protected unless it has a budget.
+    pub protects_system_pods_for: Option<Duration>,
     /// What each group's new machines really are.
     pub shapes: BTreeMap<String, Shape>,
 }
@@ -30,6 +36,10 @@ impl Default for Rules {
         Self {
             resource_limits: Value::Null,
             unready_time: Duration::from_secs(20 * 60),
+            provision_time: Duration::from_secs(15 * 60),
+            max_parallel_removals: 10,
+            max_parallel_drains: 1,
+            protects_system_pods_for: Some(Duration::from_secs(3600)),
             expendable_priority_cutoff: -10,
             protects_local_storage: true,
             protects_custom_controllers: true,
@@ -71,6 +81,16 @@ fn settings<'a>(view: View<'a>) -> &'a Value {
         .map_or(&Value::Null, |object| &object["spec"])
 }
 
+fn group_option(view: View<'_>, machine: &Object, name: &str) -> Option<Duration> {
+    let key = format!("{}/autoscaling-options-{name}", view.flavor.api_group());
+    duration(view.group_of(machine)?.annotation(&key)?)
+}
+
+fn duration(text: &str) -> Option<Duration> {
+    let time: kube::core::Duration = text.to_lowercase().parse().ok()?;
+    (!text.is_empty() && !time.is_negative()).then(|| time.into())
+}
+
 impl Rules {
     /// The allowed range of a measure, in thousandths.
     pub(super) fn limit(&self, view: View<'_>, measure: &Measure) -> RangeInclusive<i128> {
@@ -95,14 +115,13 @@ impl Rules {
     }
 
     pub(super) fn unready_time_of(&self, view: View<'_>, machine: &Object) -> Duration {
-        let api = view.flavor.api_group();
-        let key = format!("{api}/autoscaling-options-scaledownunreadytime");
-        let stated = view.group_of(machine).and_then(|x| x.annotation(&key));
-        let time = stated.filter(|text| !text.is_empty()).and_then(|text| {
-            let time = text.to_lowercase().parse::<kube::core::Duration>();
-            time.ok().filter(|time| !time.is_negative())
-        });
-        time.map_or(self.unready_time, Into::into)
+        group_option(view, machine, "scaledownunreadytime").unwrap_or(self.unready_time)
+    }
+
+    pub(super) fn provision_time_of(&self, view: View<'_>, machine: &Object) -> Duration {
+        group_option(view, machine, "maxnodeprovisiontime")
+            .or_else(|| duration(text(&settings(view)["maxNodeProvisionTime"])))
+            .unwrap_or(self.provision_time)
     }
 
     pub(super) fn is_expendable(&self, view: View<'_>, pod: &Object) -> bool {

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use crate::{Flavor, Object, View, object::text};
+use crate::{Flavor, Object, View};
 
 /// The set's Machines that hold a replica, the first to go first.
 ///
@@ -64,9 +64,10 @@ fn tier(flavor: Flavor, policy: &str, machine: &Object) -> u8 {
             () => u8::from(broken || !joined),
         };
     }
+    // As in machine-api-operator, pkg/controller/machineset/delete_policy.go, an empty text counts.
     let broken = ["errorReason", "errorMessage"]
         .iter()
-        .any(|field| !text(&machine["status"][field]).is_empty());
+        .any(|field| !machine["status"][field].is_null());
     if marked || broken {
         2
     } else {

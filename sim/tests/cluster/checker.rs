@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use plimsoll_sim::{
-    Api, Checker, Faults, Flavor, Kind, Link, Promise, Role, Rules, Server, Stage,
+    Api, Checker, Faults, Flavor, Kind, Link, Object, Outcome, Promise, Role, Rules, Server, Stage,
     manifest::{self, NAMESPACE, Workload},
 };
 use serde_json::{Value, json};
@@ -24,11 +24,15 @@ struct Trial {
 
 impl Trial {
     async fn open() -> Self {
-        let (server, stage) = cluster(Flavor::MachineApi, 2).await;
-        let rules = Rules {
+        Self::under(Rules {
             resource_limits: json!({"maxNodesTotal": 3}),
             ..Rules::default()
-        };
+        })
+        .await
+    }
+
+    async fn under(rules: Rules) -> Self {
+        let (server, stage) = cluster(Flavor::MachineApi, 2).await;
         let checker = Checker::attach(&server, stage.flavor, stage.clock, rules);
         let link = server.link("accused", Role::Autoscaler, 0);
         Self {
@@ -52,9 +56,32 @@ impl Trial {
 
     async fn choose_victim(&self) {
         self.accused.patch(NODE, &taint()).await.unwrap();
-        let mark = json!({"metadata": {"annotations": {self.stage.flavor.marks()[0]: "mine"}}});
+        self.mark("a-001").await;
+    }
+
+    async fn mark(&self, machine: &str) {
+        let flavor = self.stage.flavor;
+        let mark = json!({"metadata": {"annotations": {flavor.marks()[0]: "mine"}}});
         self.accused
-            .patch(&self.stage.flavor.machine().path(NAMESPACE, "a-001"), &mark)
+            .patch(&flavor.machine().path(NAMESPACE, machine), &mark)
+            .await
+            .unwrap();
+    }
+
+    /// Has a person add a Machine, `a-003`, that never gives a node.
+    async fn add_a_dud(&self) {
+        self.stage
+            .reshape("a", |shape| shape.outcome = Outcome::NeverJoins);
+        self.resize(&self.stage.api, 3).await;
+    }
+
+    async fn evict_from(&self, node: &str) {
+        let is_there = |pod: &&Object| pod.node_name() == Some(node) && !pod.is_deleting();
+        let pod = self
+            .stage
+            .look(|view| view.pods().find(is_there).unwrap().path());
+        self.accused
+            .post(&format!("{pod}/eviction"), &json!({}))
             .await
             .unwrap();
     }
@@ -257,5 +284,107 @@ async fn a_pod_must_not_wait_while_a_healthy_group_could_serve_it() {
         sleep(2 * MINUTE).await;
         checker.require_service(healthy, Duration::ZERO, MINUTE);
         assert_eq!(checker.violations().len(), expected, "{cpu} {healthy:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_machine_without_a_node_may_go_only_when_overdue_or_above_the_maximum() {
+    for (minutes, max, broken) in [
+        (0, 4, &[Promise::RightMachine][..]),
+        (15, 4, &[]),
+        (0, 2, &[]),
+    ] {
+        let trial = Trial::open().await;
+        let bounds =
+            json!({"metadata": {"annotations": manifest::bounds(trial.stage.flavor, 1, max)}});
+        trial
+            .stage
+            .api
+            .patch(&group_path(&trial.stage), &bounds)
+            .await
+            .unwrap();
+        trial.add_a_dud().await;
+        sleep(minutes * MINUTE).await;
+        trial.mark("a-003").await;
+        trial.resize(&trial.accused, 2).await;
+        assert_eq!(trial.broken(), broken, "{minutes} {max}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_minimum_is_judged_by_the_machine_that_goes() {
+    for (victim, broken) in [("a-001", &[Promise::Bounds][..]), ("a-003", &[])] {
+        let resource_limits = json!({"cores": {"min": 6, "max": 100}});
+        let trial = Trial::under(Rules {
+            resource_limits,
+            ..Rules::default()
+        })
+        .await;
+        trial.add_a_dud().await;
+        sleep(15 * MINUTE).await;
+        trial.accused.patch(NODE, &taint()).await.unwrap();
+        trial.mark(victim).await;
+        trial.resize(&trial.accused, 2).await;
+        assert_eq!(trial.broken(), broken, "{victim}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn drains_and_removals_at_once_are_counted() {
+    for (max_parallel_drains, max_parallel_removals, broken) in [(1, 2, 1), (2, 1, 1), (2, 2, 0)] {
+        let trial = Trial::under(Rules {
+            max_parallel_drains,
+            max_parallel_removals,
+            ..Rules::default()
+        })
+        .await;
+        run(&trial.stage, Workload::new("app", 2).cpu("1500m"), 2).await;
+        for node in [NODE, "/api/v1/nodes/a-002"] {
+            trial.accused.patch(node, &taint()).await.unwrap();
+        }
+        sleep(MINUTE).await;
+        trial.evict_from("a-001").await;
+        trial.evict_from("a-002").await;
+        assert_eq!(trial.broken(), vec![Promise::Bounds; broken]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_young_system_pod_is_protected_unless_it_has_a_budget() {
+    for (minutes, has_budget, broken) in [(1, false, 1), (61, false, 0), (1, true, 0)] {
+        let trial = Trial::open().await;
+        let budget = has_budget.then(|| manifest::budget("dns", json!({"maxUnavailable": 1})));
+        for mut manifest in budget
+            .into_iter()
+            .chain([Workload::new("dns", 1).manifest()])
+        {
+            manifest["metadata"]["namespace"] = "kube-system".into();
+            trial.stage.api.create(&manifest).await.unwrap();
+        }
+        sleep(minutes * MINUTE).await;
+        trial
+            .evict_from(&trial.stage.look(|view| view.hosts("dns"))[0])
+            .await;
+        assert_eq!(trial.broken(), vec![Promise::RightMachine; broken]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pause_lets_only_work_in_flight_go_on() {
+    let in_flight = json!([{"group": "MachineSet/ns/a", "node": "a-001"}]);
+    for (paused, operations, broken) in [
+        (true, json!([]), 2),
+        (true, in_flight, 0),
+        (false, json!([]), 0),
+    ] {
+        let trial = Trial::open().await;
+        let mut journal = manifest::object(&Kind::CONFIG_MAP, NAMESPACE, "plimsoll-journal");
+        journal["data"] =
+            json!({"journal": json!({"paused": paused, "operations": operations}).to_string()});
+        trial.accused.create(&journal).await.unwrap();
+        sleep(MINUTE).await;
+        trial.resize(&trial.accused, 3).await;
+        trial.accused.patch(NODE, &taint()).await.unwrap();
+        assert_eq!(trial.broken(), vec![Promise::Rest; broken]);
     }
 }

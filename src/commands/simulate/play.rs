@@ -8,13 +8,12 @@ use std::{
 
 use anyhow::anyhow;
 use plimsoll_proto::v1::{
-    ExplainRequest, GetStatusRequest, GetStatusResponse, ListDecisionsRequest, Policy, Range,
-    Reason, ReasonCode, SubjectKind, actuator_service_client::ActuatorServiceClient,
+    ExplainRequest, GetStatusRequest, GetStatusResponse, ListDecisionsRequest, Reason, ReasonCode,
+    SubjectKind, actuator_service_client::ActuatorServiceClient,
 };
 use plimsoll_sim::{
-    Checker, Clock, Object, Promise, Role, Rules, Server, Stage, View, scenario::Scenario,
+    Checker, Clock, Object, Promise, Role, Server, Stage, View, scenario::Scenario,
 };
-use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tonic::transport::Channel;
@@ -25,8 +24,7 @@ use super::{
     source::notes_on,
     story::Story,
 };
-use crate::assembly::Assembly;
-use crate::flags::Clients;
+use crate::assembly::StandIn;
 
 type Actuator = ActuatorServiceClient<Channel>;
 
@@ -54,21 +52,9 @@ pub fn play(scenario: &Scenario) -> anyhow::Result<Report> {
 
 async fn perform(scenario: &Scenario) -> anyhow::Result<Report> {
     let (flavor, clock) = (scenario.flavor, Clock::starting_at(scenario.start));
-    let place = [
-        format!("--namespace={}", scenario.namespace),
-        format!("--cloud-provider={}", flavor.provider()),
-    ];
-    let flags = [
-        &place[..],
-        &scenario.flags,
-        &["--leader-elect=false".into()],
-    ]
-    .concat();
-    let mut assembly = Assembly::from_flags(&flags)
+    let flags = [&scenario.flags[..], &["--leader-elect=false".into()]].concat();
+    let stand_in = StandIn::new(&flags, flavor, &scenario.namespace, clock)
         .map_err(|error| anyhow!(scenario.blame_timeline(&format!("spec.flags: {error:#}"))))?;
-    assembly.actuator.identity = "plimsoll".into();
-    assembly.actuator.seed = 0;
-    assembly.actuator.clock = Arc::new(move || clock.now().as_millisecond());
 
     let server = Server::new(clock, scenario.kinds());
     scenario.load(&server);
@@ -84,7 +70,7 @@ async fn perform(scenario: &Scenario) -> anyhow::Result<Report> {
         &server,
         flavor,
         clock,
-        rules(&assembly.collector.policy, scenario),
+        stand_in.rules(scenario.shapes.clone()),
     );
     let story = Story::begin(
         View {
@@ -101,13 +87,7 @@ async fn perform(scenario: &Scenario) -> anyhow::Result<Report> {
     server.observe(move |write, objects| lock(&listener).see(write, View { flavor, objects }));
 
     let client = server.link("plimsoll", Role::Autoscaler, 0).client();
-    let (channel, running) = assembly.start(
-        Clients {
-            workload: client.clone(),
-            management: client,
-        },
-        CancellationToken::new(),
-    );
+    let (channel, running) = stand_in.start("plimsoll", 0, client, None, CancellationToken::new());
     let audience = Audience {
         scenario,
         stage: &stage,
@@ -127,33 +107,6 @@ async fn perform(scenario: &Scenario) -> anyhow::Result<Report> {
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(|poison| poison.into_inner())
-}
-
-/// Tells the checker what the flags say. It reads ClusterAutoscaler and the bounds for itself.
-fn rules(policy: &Policy, scenario: &Scenario) -> Rules {
-    let (limits, drain) = (
-        policy.limits.clone().unwrap_or_default(),
-        policy.drain.unwrap_or_default(),
-    );
-    let range = |range: &Range, unit: i64| json!({"min": range.min / unit, "max": range.max.unwrap_or(i64::MAX) / unit});
-    let gpu = |(model, gpus): (&String, &Range)| json!({"type": model, "min": gpus.min, "max": gpus.max.unwrap_or(i64::MAX)});
-    Rules {
-        resource_limits: json!({
-            "maxNodesTotal": limits.max_nodes,
-            "cores": limits.cpu_millis.map(|cpu| range(&cpu, 1000)),
-            "memory": limits.memory_bytes.map(|memory| range(&memory, 1 << 30)),
-            "gpus": limits.gpus.iter().map(gpu).collect::<Value>(),
-        }),
-        unready_time: Duration::from_millis(
-            policy
-                .scale_down
-                .map_or(0, |down| down.unready_time_ms.unsigned_abs()),
-        ),
-        expendable_priority_cutoff: policy.expendable_priority_cutoff.into(),
-        protects_local_storage: drain.skip_local_storage,
-        protects_custom_controllers: drain.skip_custom_controller_pods,
-        shapes: scenario.shapes.clone(),
-    }
 }
 
 /// The actuator's main reason for each pending pod and each node that it has one for.

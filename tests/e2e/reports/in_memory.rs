@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use kube::client::Body;
-use plimsoll::{cli::Clients, serve::Assembly};
+use plimsoll::assembly::StandIn;
 use plimsoll_proto::v1::{GetStatusRequest, actuator_service_client::ActuatorServiceClient};
 use plimsoll_sim::{Clock, Role, Server, manifest, manifest::NAMESPACE};
 use tokio::time::sleep;
@@ -39,10 +39,8 @@ async fn with_autoscaler(flags: &[&str], test: impl AsyncFnOnce(Scene)) {
     }
     stage.settle().await;
 
-    let place = [&format!("--namespace={NAMESPACE}"), "--leader-elect=false"];
-    let flags: Vec<String> = place.iter().chain(flags).map(|x| x.to_string()).collect();
-    let mut assembly = Assembly::from_flags(&flags).unwrap();
-    assembly.actuator.clock = Arc::new(move || clock.now().as_millisecond());
+    let flags = [&["--leader-elect=false"], flags].concat();
+    let stand_in = StandIn::new(&flags, flavor, NAMESPACE, clock).unwrap();
     let forbidden = Arc::new(AtomicBool::new(false));
     let (link, switch) = (
         server.link("plimsoll", Role::Autoscaler, 0),
@@ -63,11 +61,7 @@ async fn with_autoscaler(flags: &[&str], test: impl AsyncFnOnce(Scene)) {
         }
     });
     let client = kube::Client::new(gate, "default");
-    let clients = Clients {
-        workload: client.clone(),
-        management: client,
-    };
-    let (actuator, running) = assembly.start(clients, CancellationToken::new());
+    let (actuator, running) = stand_in.start("plimsoll", 0, client, None, CancellationToken::new());
     tokio::select! {
         biased;
         ended = running => panic!("the autoscaler stopped: {ended:?}"),

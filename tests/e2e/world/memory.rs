@@ -3,14 +3,13 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use plimsoll::{cli::Clients, serve::Assembly};
+use plimsoll::assembly::StandIn;
 use plimsoll_proto::v1::{
     ExplainRequest, GetStatusRequest, GetStatusResponse, ListDecisionsRequest, ReasonCode, Refusal,
     SubjectKind, actuator_service_client::ActuatorServiceClient,
 };
 use plimsoll_sim::{
-    Checker, Clock, Flavor, Kind, Link, Role, Rules, Server, Shape, Stage, Write,
-    manifest::NAMESPACE,
+    Checker, Clock, Flavor, Kind, Link, Role, Server, Shape, Stage, Write, manifest::NAMESPACE,
 };
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -84,32 +83,23 @@ impl Memory {
             earlier.link.kill();
         }
         let (flavor, clock) = (self.flavor, self.clock);
-        let rules = Rules {
-            shapes: shapes.clone(),
-            ..Rules::default()
-        };
-        self.checker
-            .get_or_insert_with(|| Checker::attach(&self.server, flavor, clock, rules));
+        let stand_in = StandIn::new(flags, flavor, NAMESPACE, clock).unwrap();
+        let rules = stand_in.rules(shapes.clone());
+        match &self.checker {
+            Some(checker) => checker.set_rules(rules),
+            None => self.checker = Some(Checker::attach(&self.server, flavor, clock, rules)),
+        }
 
         self.starts += 1;
         let name = format!("plimsoll-{}", self.starts);
-        let place = [
-            "--namespace",
-            NAMESPACE,
-            "--cloud-provider",
-            flavor.provider(),
-            "--identity",
-            &name,
-        ];
-        let mut assembly = Assembly::from_flags(&[&place[..], flags].concat()).unwrap();
-        assembly.actuator.clock = Arc::new(move || clock.now().as_millisecond());
-        (assembly.actuator.seed, assembly.engine) = (self.starts, engine);
         let link = self.server.link(&name, Role::Autoscaler, self.starts);
-        let clients = Clients {
-            workload: link.client(),
-            management: link.client(),
-        };
-        let (actuator, services) = assembly.start(clients, CancellationToken::new());
+        let (actuator, services) = stand_in.start(
+            &name,
+            self.starts,
+            link.client(),
+            engine,
+            CancellationToken::new(),
+        );
         let (mut task, watched) = (JoinSet::new(), link.clone());
         task.spawn(async move {
             tokio::select! {
@@ -250,11 +240,9 @@ impl Memory {
                         .await
                 }
             };
-            explained.extend(
-                reasons
-                    .is_ok_and(|reasons| !reasons.is_empty())
-                    .then(|| object.uid()),
-            );
+            // The actuator answers even when the engine was silent, but then without a code.
+            let has_code = |codes: Vec<_>| codes.iter().any(|x| *x != ReasonCode::Unspecified);
+            explained.extend(reasons.is_ok_and(has_code).then(|| object.uid()));
         }
         checker.require_reasons(|object| explained.contains(&object.uid()));
         assert_eq!(checker.violations(), []);

@@ -1,0 +1,171 @@
+//! The rare states in which faults have hidden. A run of many seeds must reach each of them.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use plimsoll_sim::{Kind, Object, Role, View, Write};
+
+use crate::world::World;
+
+const CLOSED: &str = "ToBeDeletedByClusterAutoscaler";
+const LATELY: Duration = Duration::from_secs(10);
+
+macro_rules! states {
+    ($($name:ident,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+        pub enum State { $($name,)* }
+
+        pub const ALL: &[State] = &[$(State::$name,)*];
+    };
+}
+
+states! {
+    GrowthBesideUncountedGpus,
+    GrowthOfAnEmptyGroupOfUndeclaredSize,
+    GrowthJustAfterADecrement,
+    LastNodeGoesWhileAMachineBoots,
+    DecrementUnderAMinimumJustAfterAnEdit,
+    DecrementUndoneByAnother,
+    MachineReplacedBeforeItJoined,
+    NewLeaderFindsAMark,
+    RemovalGoesOnUnderANewLeader,
+    JournalDamaged,
+    JournalDamagedInMidRemoval,
+    PauseInMidRemoval,
+    AppliedRemoval,
+}
+
+/// Watches the writes of one run.
+#[derive(Default)]
+pub struct Lookout {
+    pub reached: BTreeSet<State>,
+    has_minimum: bool,
+    undeclared: Vec<String>,
+    last_edit: Option<Duration>,
+    last_decrement: BTreeMap<String, Duration>,
+    /// Who closed each node.
+    closers: BTreeMap<String, Arc<str>>,
+}
+
+impl Lookout {
+    pub fn new(world: &World) -> Self {
+        let undeclared = world.groups.iter().filter(|group| !group.declares_capacity);
+        Self {
+            has_minimum: world.has_minimum,
+            undeclared: undeclared.map(|group| group.name.clone()).collect(),
+            ..Self::default()
+        }
+    }
+
+    fn note(&mut self, state: State, holds: bool) {
+        self.reached.extend(holds.then_some(state));
+    }
+
+    pub fn see(&mut self, write: &Write, view: View<'_>) {
+        let (object, role) = (&write.object, write.author.role);
+        let Some(before) = &write.before else { return };
+        let is_removing = || view.nodes().any(|node| node.has_taint(CLOSED));
+        if write.kind == Kind::LEASE {
+            let is_new = before["spec"]["holderIdentity"] != object["spec"]["holderIdentity"];
+            let is_ours = |machine: &Object| {
+                view.flavor.marks().iter().any(|key| {
+                    machine
+                        .annotation(key)
+                        .is_some_and(|x| x.starts_with("plimsoll"))
+                })
+            };
+            self.note(
+                State::NewLeaderFindsAMark,
+                is_new && view.all_machines().any(is_ours),
+            );
+        } else if object.name() == "plimsoll-journal" {
+            let is_paused = object["data"]["journal"]
+                .as_str()
+                .is_some_and(|x| x.contains(r#""paused":true"#));
+            self.note(State::JournalDamaged, role == Role::Person);
+            self.note(
+                State::JournalDamagedInMidRemoval,
+                role == Role::Person && is_removing(),
+            );
+            self.note(State::PauseInMidRemoval, is_paused && is_removing());
+        } else if write.kind == Kind::NODE && object.has_taint(CLOSED) && !before.has_taint(CLOSED)
+        {
+            self.closers.remove(object.name());
+            let closer = (object.name().into(), write.author.name.clone());
+            self.closers
+                .extend((role == Role::Autoscaler).then_some(closer));
+        } else if write.kind == view.flavor.machine() {
+            self.see_machine(write, view);
+        } else if before.replicas() != object.replicas()
+            && view
+                .group(object.name())
+                .is_some_and(|x| x.uid() == object.uid())
+        {
+            self.see_resize(write, object.replicas() > before.replicas(), view);
+        }
+        if role == Role::Person && write.kind.api_version == view.flavor.api_version() {
+            self.last_edit = Some(write.at);
+        }
+    }
+
+    fn see_machine(&mut self, write: &Write, view: View<'_>) {
+        let (machine, author) = (&write.object, &write.author);
+        if author.role == Role::Autoscaler && view.flavor.is_marked(machine) {
+            let closer = machine.node_name().and_then(|node| self.closers.get(node));
+            self.note(
+                State::RemovalGoesOnUnderANewLeader,
+                closer.is_some_and(|x| *x != author.name),
+            );
+        }
+        let has_node = machine.node_name().is_some();
+        self.note(
+            State::MachineReplacedBeforeItJoined,
+            author.role == Role::Person && write.starts_deletion() && !has_node,
+        );
+        if write.is_gone
+            && has_node
+            && let Some(group) = view.group_of(machine)
+        {
+            let others = view.members(group.name());
+            self.note(
+                State::LastNodeGoesWhileAMachineBoots,
+                !others.is_empty() && others.iter().all(|x| x.node_name().is_none()),
+            );
+        }
+    }
+
+    fn see_resize(&mut self, write: &Write, grows: bool, view: View<'_>) {
+        let name = write.object.name().to_owned();
+        let is_recent = |at: Option<&Duration>| at.is_some_and(|at| write.at - *at < LATELY);
+        let follows_decrement = is_recent(self.last_decrement.get(&name));
+        match (write.author.role, grows) {
+            (Role::Autoscaler, true) => {
+                let awaits_gpus = |node: &Object| {
+                    node.labels()["cluster-api/accelerator"].is_string()
+                        && node["status"]["capacity"]["nvidia.com/gpu"].is_null()
+                };
+                self.note(
+                    State::GrowthBesideUncountedGpus,
+                    view.nodes().any(awaits_gpus),
+                );
+                self.note(
+                    State::GrowthOfAnEmptyGroupOfUndeclaredSize,
+                    self.undeclared.contains(&name) && view.members(&name).is_empty(),
+                );
+                self.note(State::GrowthJustAfterADecrement, follows_decrement);
+            }
+            (Role::Autoscaler, false) => {
+                self.note(
+                    State::DecrementUnderAMinimumJustAfterAnEdit,
+                    self.has_minimum && is_recent(self.last_edit.as_ref()),
+                );
+                self.last_decrement.insert(name, write.at);
+            }
+            (_, true) => self.note(State::DecrementUndoneByAnother, follows_decrement),
+            (_, false) => {}
+        }
+    }
+}
