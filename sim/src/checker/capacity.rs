@@ -72,10 +72,30 @@ impl Judge {
     pub(super) fn has_room_for_one(&self, name: &str) -> bool {
         let now = self.promised();
         let more = self.totals(|x| self.view().promised_in(x) + usize::from(x.name() == name));
+        let strays = self.strays();
         more.iter().all(|(measure, total)| {
+            let with_strays = total + strays.get(measure).unwrap_or(&0);
             now.get(measure) == Some(total) && matches!(measure, Measure::Gpus(_))
-                || total <= self.rules.limit(self.view(), measure).end()
+                || with_strays <= *self.rules.limit(self.view(), measure).end()
         })
+    }
+
+    /// The most that Machines with neither a group nor a node may yet bring.
+    fn strays(&self) -> Totals {
+        let view = self.view();
+        let is_stray = |x: &&Object| view.group_of(x).is_none() && view.node_of(x).is_none();
+        let (mut largest, mut totals) = (Amounts::new(), Totals::new());
+        for (name, amount) in self.rules.shapes.values().flat_map(|shape| &shape.capacity) {
+            let most = largest.entry(name.clone()).or_default();
+            *most = (*most).max(*amount);
+        }
+        count(
+            &mut totals,
+            &largest,
+            None,
+            view.all_machines().filter(is_stray).count(),
+        );
+        totals
     }
 
     fn promised(&self) -> Totals {
