@@ -1,10 +1,11 @@
+//! What the actuator is told at its start.
+
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use opentelemetry_sdk::trace::SdkTracer;
 use tonic::transport::Channel;
-
-use crate::Reporting;
 
 /// The wall clock, in Unix milliseconds. A simulation supplies its own.
 pub type Clock = Arc<dyn Fn() -> i64 + Send + Sync>;
@@ -92,4 +93,38 @@ pub struct Links {
     pub management: kube::Client,
     pub collector: Channel,
     pub engine: Channel,
+}
+
+#[derive(Clone, Debug)]
+pub struct Reporting {
+    /// The name of the status ConfigMap, if one is kept.
+    pub status_config_map: Option<String>,
+    /// Whether there are metrics for each group.
+    pub group_metrics: bool,
+    /// How long one round may take before the actuator counts as unhealthy.
+    pub max_inactivity: Duration,
+    /// How long a leader may be unable to decide before it counts as unhealthy.
+    pub max_failing_time: Duration,
+    pub tracers: Option<Tracers>,
+}
+
+impl Default for Reporting {
+    fn default() -> Self {
+        Self {
+            status_config_map: Some("cluster-autoscaler-status".into()),
+            group_metrics: false,
+            max_inactivity: Duration::from_secs(600),
+            max_failing_time: Duration::from_secs(900),
+            tracers: None,
+        }
+    }
+}
+
+/// One tracer for each service's name. Spans that end without a name belong to idle rounds, and
+/// must not be exported.
+#[derive(Clone, Debug)]
+pub struct Tracers {
+    pub collector: SdkTracer,
+    pub engine: SdkTracer,
+    pub actuator: SdkTracer,
 }

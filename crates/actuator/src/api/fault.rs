@@ -30,7 +30,7 @@ pub(crate) enum Cause {
 }
 
 impl Fault {
-    pub fn new(cause: Cause, message: impl AsRef<str>) -> Self {
+    pub(crate) fn new(cause: Cause, message: impl AsRef<str>) -> Self {
         Self {
             cause,
             message: brief(message.as_ref(), 500),
@@ -62,7 +62,7 @@ impl Fault {
         }
     }
 
-    pub fn may_pass(&self) -> bool {
+    pub(crate) fn may_pass(&self) -> bool {
         matches!(self.cause, Cause::Conflict | Cause::Later | Cause::Unclear)
     }
 }

@@ -104,7 +104,7 @@ impl Live for Object {
 }
 
 impl Api {
-    pub async fn pods_on(&self, node: &str) -> Result<Vec<Object>, Fault> {
+    pub(crate) async fn pods_on(&self, node: &str) -> Result<Vec<Object>, Fault> {
         let (pods, selector) = (self.pods(None), format!("spec.nodeName={node}"));
         self.retry(|| pods.list(ListParams::default().fields(&selector)))
             .await

@@ -19,21 +19,21 @@ pub(crate) struct Members {
 }
 
 impl Members {
-    pub fn alive(&self) -> i32 {
+    pub(crate) fn alive(&self) -> i32 {
         self.machines
             .iter()
             .filter(|machine| !machine.deleting)
             .count() as i32
     }
 
-    pub fn find(&self, machine: &Machine) -> Option<&Machine> {
+    pub(crate) fn find(&self, machine: &Machine) -> Option<&Machine> {
         self.machines.iter().find(|live| live.uid == machine.uid)
     }
 }
 
 impl Api {
     /// Sets are read before Machines: what a set did before it reported then shows in the list.
-    pub async fn members(&self, group: &Group) -> Result<Members, Fault> {
+    pub(crate) async fn members(&self, group: &Group) -> Result<Members, Fault> {
         let api = group.api.clone().unwrap_or_default();
         let mut sets = Vec::new();
         if api.rolls_out {
@@ -43,20 +43,14 @@ impl Api {
             sets.retain(|set| set.controller().is_some_and(|(_, uid)| uid == group.uid));
         }
         let listed = self.selected_machines(group).await?;
-        let mut members = match api.rolls_out {
+        Ok(match api.rolls_out {
             true => of_deployment(&api, &sets, &listed),
             false => of_set_or_pool(&api, group, &listed),
-        };
-        // Only the snapshot knows whether a Failed Machine's node is Ready all the same.
-        let cluster = self.shared.view.cluster();
-        for live in members.machines.iter_mut().filter(|x| !x.node.is_empty()) {
-            live.failed &= cluster.machines().get(&live.id).is_some_and(|x| x.failed);
-        }
-        Ok(members)
+        })
     }
 
     /// All that the group's selector matches, which may be other groups' Machines too.
-    pub async fn selected_machines(&self, group: &Group) -> Result<Vec<Object>, Fault> {
+    pub(crate) async fn selected_machines(&self, group: &Group) -> Result<Vec<Object>, Fault> {
         let machines = self.machines(group);
         self.retry(|| machines.list(ListParams::default().labels(&group.machine_selector)))
             .await

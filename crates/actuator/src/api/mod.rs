@@ -9,6 +9,7 @@ mod retry_after;
 
 use std::sync::Arc;
 
+use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::ApiResource;
 use parking_lot::Mutex;
 use plimsoll_proto::v1::Group;
@@ -17,21 +18,22 @@ use tokio::time::Instant;
 pub(crate) use fault::{Cause, Fault};
 pub(crate) use members::Members;
 pub(crate) use objects::{Object, Objects};
-pub(crate) use retry_after::obeying_retry_after;
 
-use crate::shared::Shared;
+use crate::observe::Observer;
+use crate::settings::{Links, Settings};
+use retry_after::obeying_retry_after;
 
 /// For how long this process may write.
 #[derive(Clone, Default)]
 pub(crate) struct Tenure(Arc<Mutex<Option<Instant>>>);
 
 impl Tenure {
-    pub fn extend_to(&self, end: Instant) {
+    pub(crate) fn extend_to(&self, end: Instant) {
         *self.0.lock() = Some(end);
     }
 
     /// When it ends. A tenure that was never given an end has none.
-    pub fn end(&self) -> Option<Instant> {
+    pub(crate) fn end(&self) -> Option<Instant> {
         *self.0.lock()
     }
 
@@ -43,50 +45,77 @@ impl Tenure {
 /// The kinds of object that the actuator touches.
 #[derive(Clone)]
 pub(crate) struct Api {
-    pub shared: Arc<Shared>,
-    pub tenure: Tenure,
+    workload: kube::Client,
+    management: kube::Client,
+    namespace: String,
+    tenure: Tenure,
+    pub observer: Arc<Observer>,
+    random: Arc<Mutex<fastrand::Rng>>,
 }
 
 impl Api {
-    pub fn nodes(&self) -> Objects {
+    pub(crate) fn new(settings: &Settings, links: &Links, observer: Arc<Observer>) -> Self {
+        // Two processes that were given one seed must still not make the same ids.
+        let who = xxhash_rust::xxh3::xxh3_64(settings.identity.as_bytes());
+        let random = fastrand::Rng::with_seed(settings.seed ^ who ^ observer.now() as u64);
+        Self {
+            workload: obeying_retry_after(links.workload.clone()),
+            management: obeying_retry_after(links.management.clone()),
+            namespace: settings.namespace.clone(),
+            tenure: Tenure::default(),
+            observer,
+            random: Arc::new(random.into()),
+        }
+    }
+
+    /// The same, but that it writes only during the tenure.
+    pub(crate) fn during(&self, tenure: Tenure) -> Self {
+        Self {
+            tenure,
+            ..self.clone()
+        }
+    }
+
+    /// The process's one source of chance, for jitter and ids.
+    pub(crate) fn random(&self) -> u64 {
+        self.random.lock().u64(..)
+    }
+
+    pub(crate) fn nodes(&self) -> Objects {
         self.workload("", "nodes", None)
     }
 
-    pub fn pods(&self, namespace: Option<&str>) -> Objects {
+    pub(crate) fn pods(&self, namespace: Option<&str>) -> Objects {
         self.workload("", "pods", namespace)
     }
 
-    pub fn events(&self, namespace: Option<&str>) -> Objects {
+    pub(crate) fn events(&self, namespace: Option<&str>) -> Objects {
         self.workload("", "events", namespace)
     }
 
-    pub fn config_maps(&self) -> Objects {
-        self.workload("", "configmaps", Some(&self.shared.settings.namespace))
+    pub(crate) fn config_maps(&self) -> Objects {
+        self.workload("", "configmaps", Some(&self.namespace))
     }
 
-    pub fn leases(&self) -> Objects {
-        self.workload(
-            "coordination.k8s.io",
-            "leases",
-            Some(&self.shared.settings.namespace),
-        )
+    pub(crate) fn leases(&self) -> Objects {
+        self.workload("coordination.k8s.io", "leases", Some(&self.namespace))
     }
 
     /// The objects of this group's kind, in its namespace.
-    pub fn groups(&self, group: &Group) -> Objects {
+    pub(crate) fn groups(&self, group: &Group) -> Objects {
         self.management(group, group.api.as_ref().map_or("", |api| &api.resource))
     }
 
-    pub fn machines(&self, group: &Group) -> Objects {
+    pub(crate) fn machines(&self, group: &Group) -> Objects {
         self.management(group, "machines")
     }
 
-    pub fn machine_sets(&self, group: &Group) -> Objects {
+    pub(crate) fn machine_sets(&self, group: &Group) -> Objects {
         self.management(group, "machinesets")
     }
 
     fn workload(&self, group: &str, plural: &str, namespace: Option<&str>) -> Objects {
-        let client = self.shared.links.workload.clone();
+        let client = self.workload.clone();
         Objects::new(
             client,
             &resource(group, "v1", plural),
@@ -100,10 +129,7 @@ impl Api {
             .api
             .as_ref()
             .map_or(("", ""), |api| (&api.group, &api.version));
-        let (client, resource) = (
-            self.shared.links.management.clone(),
-            resource(name, version, plural),
-        );
+        let (client, resource) = (self.management.clone(), resource(name, version, plural));
         Objects::new(
             client,
             &resource,
@@ -125,4 +151,12 @@ fn resource(group: &str, version: &str, plural: &str) -> ApiResource {
         kind: String::new(),
         plural: plural.into(),
     }
+}
+
+/// An empty ConfigMap of ours.
+pub(crate) fn config_map(name: &str) -> Object {
+    let mut object = Object::new(name, &ApiResource::erase::<ConfigMap>(&()));
+    object.metadata.labels =
+        Some([("app.kubernetes.io/managed-by".into(), "plimsoll".into())].into());
+    object
 }

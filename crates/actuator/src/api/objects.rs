@@ -11,7 +11,7 @@ use kube::api::{
 use serde_json::{Value, json};
 
 use super::{Cause, Fault, Tenure};
-use crate::report::trace;
+use crate::observe::trace;
 
 const REQUEST_TIME: Duration = Duration::from_secs(10);
 const PAGE: u32 = 500;
@@ -44,7 +44,7 @@ impl Objects {
         Self { api, label, tenure }
     }
 
-    pub async fn get(&self, name: &str) -> Result<Option<Object>, Fault> {
+    pub(crate) async fn get(&self, name: &str) -> Result<Option<Object>, Fault> {
         match send(
             &format!("get {name} of {}", self.label),
             self.api.get(name).boxed(),
@@ -56,7 +56,7 @@ impl Objects {
         }
     }
 
-    pub async fn list(&self, params: ListParams) -> Result<Vec<Object>, Fault> {
+    pub(crate) async fn list(&self, params: ListParams) -> Result<Vec<Object>, Fault> {
         let (mut params, mut items) = (params.limit(PAGE), Vec::new());
         loop {
             let page = send(
@@ -73,7 +73,7 @@ impl Objects {
     }
 
     /// Creates the object, or replaces it if it has a `resourceVersion`.
-    pub async fn put(&self, object: &Object) -> Result<Object, Fault> {
+    pub(crate) async fn put(&self, object: &Object) -> Result<Object, Fault> {
         let (name, params) = (name_of(object), PostParams::default());
         match object.metadata.resource_version {
             Some(_) => {
@@ -92,7 +92,7 @@ impl Objects {
     }
 
     /// Patches the object, provided that it is still as it was read.
-    pub async fn patch(&self, read: &Object, change: Value) -> Result<Object, Fault> {
+    pub(crate) async fn patch(&self, read: &Object, change: Value) -> Result<Object, Fault> {
         let (name, params, patch) = (
             name_of(read),
             PatchParams::default(),
@@ -103,7 +103,7 @@ impl Objects {
     }
 
     /// Sets replicas, provided that the group is still as it was read.
-    pub async fn scale(&self, read: &Object, replicas: i32) -> Result<(), Fault> {
+    pub(crate) async fn scale(&self, read: &Object, replicas: i32) -> Result<(), Fault> {
         let patch = if_unchanged(read, json!({"spec": {"replicas": replicas}}))?;
         let (name, params) = (name_of(read), PatchParams::default());
         self.write(
@@ -116,7 +116,7 @@ impl Objects {
     }
 
     /// Evicts this very pod, not a namesake.
-    pub async fn evict(&self, pod: &Object, grace_seconds: u32) -> Result<(), Fault> {
+    pub(crate) async fn evict(&self, pod: &Object, grace_seconds: u32) -> Result<(), Fault> {
         let options = DeleteParams {
             grace_period_seconds: Some(grace_seconds),
             preconditions: Some(Preconditions {

@@ -7,8 +7,7 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
 use super::{Api, Cause, Fault, Object, Objects};
-use crate::notice::Notice;
-use crate::report::trace;
+use crate::observe::{Notice, trace};
 
 /// How long a request is repeated before its fault stands.
 const RETRY_TIME: Duration = Duration::from_secs(20);
@@ -20,27 +19,27 @@ pub(crate) struct Backoff {
 }
 
 impl Backoff {
-    pub async fn pause(&mut self) {
+    pub(crate) async fn pause(&mut self) {
         sleep(self.delays.next().unwrap_or_default()).await;
     }
 
-    pub fn elapsed(&self) -> Duration {
+    pub(crate) fn elapsed(&self) -> Duration {
         self.started.elapsed()
     }
 
-    pub fn is_spent(&self) -> bool {
+    pub(crate) fn is_spent(&self) -> bool {
         self.elapsed() >= RETRY_TIME
     }
 }
 
 impl Api {
-    pub fn backoff(&self) -> Backoff {
+    pub(crate) fn backoff(&self) -> Backoff {
         let delays = ExponentialBuilder::new()
             .with_min_delay(Duration::from_millis(20))
             .with_max_delay(Duration::from_secs(2))
             .without_max_times()
             .with_jitter()
-            .with_jitter_seed(self.shared.random());
+            .with_jitter_seed(self.random());
         Backoff {
             delays: delays.build(),
             started: Instant::now(),
@@ -48,19 +47,19 @@ impl Api {
     }
 
     /// Pauses before another attempt, or gives the fault back if there is no point in one.
-    pub async fn after(&self, fault: Fault, backoff: &mut Backoff) -> Result<(), Fault> {
+    pub(crate) async fn after(&self, fault: Fault, backoff: &mut Backoff) -> Result<(), Fault> {
         if !fault.may_pass() || backoff.is_spent() {
             return Err(fault);
         }
         tracing::debug!(%fault, "retrying");
         trace::retrying(&fault);
-        self.shared.tell(Notice::Retried);
+        self.observer.tell(Notice::Retried);
         tokio::join!(backoff.pause(), sleep(fault.retry_after));
         Ok(())
     }
 
     /// Repeats an attempt that is safe to repeat: a read, or a read with a conditional write.
-    pub async fn retry<T, F>(&self, mut attempt: impl FnMut() -> F) -> Result<T, Fault>
+    pub(crate) async fn retry<T, F>(&self, mut attempt: impl FnMut() -> F) -> Result<T, Fault>
     where
         F: Future<Output = Result<T, Fault>>,
     {
@@ -73,14 +72,14 @@ impl Api {
         }
     }
 
-    pub async fn get(&self, objects: &Objects, name: &str) -> Result<Option<Object>, Fault> {
+    pub(crate) async fn get(&self, objects: &Objects, name: &str) -> Result<Option<Object>, Fault> {
         self.retry(|| objects.get(name)).await
     }
 
     /// Reads an object, and patches it with what `change` finds is still missing. After an unclear
     /// reply the next read shows whether the patch landed, so it takes effect once.
     /// Gives the object as it ends up, or `None` if it is gone.
-    pub async fn edit(
+    pub(crate) async fn edit(
         &self,
         objects: &Objects,
         name: &str,

@@ -6,8 +6,7 @@ use plimsoll_proto::Cluster;
 use plimsoll_proto::rules::{Ledger, MachineState, is_ready, machine_state, startup_time_ms};
 use plimsoll_proto::v1::{Group, Node, Operation, Reason, ReasonCode, SubjectKind};
 
-use crate::shared::Board;
-use crate::term::Term;
+use crate::state::{Board, Term, with_details};
 
 /// What the actuator knows at one moment.
 #[derive(Clone, Copy)]
@@ -19,8 +18,8 @@ pub(super) struct Scene<'a> {
 }
 
 impl Scene<'_> {
-    pub fn look<T>(term: &Term, look: impl FnOnce(Scene) -> T) -> T {
-        let shared = term.shared();
+    pub(crate) fn look<T>(term: &Term, look: impl FnOnce(Scene) -> T) -> T {
+        let shared = &term.shared;
         let (book, cluster, board) = (term.book.lock(), shared.view.cluster(), shared.board.lock());
         look(Scene {
             cluster: &cluster,
@@ -31,7 +30,7 @@ impl Scene<'_> {
     }
 
     /// The engine's latest reasons with this code, details included.
-    pub fn said(&self, code: ReasonCode) -> impl Iterator<Item = &Reason> {
+    pub(crate) fn said(&self, code: ReasonCode) -> impl Iterator<Item = &Reason> {
         let (up, down) = (&self.board.scale_up, &self.board.scale_down);
         with_details(&up.reasons)
             .chain(with_details(&down.reasons))
@@ -43,12 +42,6 @@ impl Scene<'_> {
         said.flat_map(|reason| reason.subjects.iter().map(move |id| (id.as_str(), reason)))
             .collect()
     }
-}
-
-pub(super) fn with_details(reasons: &[Reason]) -> impl Iterator<Item = &Reason> {
-    reasons
-        .iter()
-        .flat_map(|reason| std::iter::once(reason).chain(&reason.details))
 }
 
 #[derive(Default)]
@@ -85,7 +78,7 @@ pub(super) struct Part {
 }
 
 impl Part {
-    pub fn registered(&self) -> i64 {
+    pub(crate) fn registered(&self) -> i64 {
         self.ready + self.not_started + self.unready + self.being_deleted
     }
 
@@ -105,7 +98,7 @@ impl Part {
 }
 
 impl Census {
-    pub fn of(scene: &Scene) -> Self {
+    pub(crate) fn of(scene: &Scene) -> Self {
         let (cluster, mut census) = (scene.cluster, Self::default());
         let ledger = Ledger::new(cluster, scene.operations);
         census.whole.unhealthy = scene.said(ReasonCode::ClusterUnhealthy).next().is_some();

@@ -10,8 +10,8 @@ use plimsoll_proto::words::brief;
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::trace::TRACE_ID_ANNOTATION;
 use crate::api::Object;
+use crate::observe::trace::TRACE_ID_ANNOTATION;
 
 const BURST: u32 = 25;
 const SPACING: Duration = Duration::from_millis(200);
@@ -44,7 +44,7 @@ pub(super) struct Reference {
 
 impl Reference {
     /// `id` is `<namespace>/<name>` or `<name>`.
-    pub fn new(kind: &str, id: &str, uid: &str) -> Self {
+    pub(crate) fn new(kind: &str, id: &str, uid: &str) -> Self {
         let (namespace, name) = id.split_once('/').unwrap_or(("", id));
         Self {
             kind: kind.into(),
@@ -57,7 +57,7 @@ impl Reference {
 
 impl Event {
     /// `serial` tells it from every other Event.
-    pub fn object(&self, about: &Reference, serial: &str, now: i64) -> Object {
+    pub(crate) fn object(&self, about: &Reference, serial: &str, now: i64) -> Object {
         let stem: String = about.name.chars().take(200).collect();
         let name = format!("{}.{serial}", stem.trim_end_matches(['.', '-']));
         let home = if about.namespace.is_empty() {
@@ -101,7 +101,7 @@ pub(super) struct Outbox {
 }
 
 impl Outbox {
-    pub fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self {
             for_pods: VecDeque::new(),
             for_others: VecDeque::new(),
@@ -114,12 +114,12 @@ impl Outbox {
         now.checked_sub(SPACING * (BURST - 1)).unwrap_or(now)
     }
 
-    pub fn room_for_pods(&self) -> usize {
+    pub(crate) fn room_for_pods(&self) -> usize {
         MOST_WAITING.saturating_sub(self.for_pods.len())
     }
 
     /// Gives whether there was room.
-    pub fn push(&mut self, event: Event) -> bool {
+    pub(crate) fn push(&mut self, event: Event) -> bool {
         let queue = match &event.subject {
             Subject::Object(object) if object.kind == "Pod" => &mut self.for_pods,
             _ if self.for_others.contains(&event) => return true,
@@ -131,11 +131,11 @@ impl Outbox {
     }
 
     /// When to call [`Self::pop`].
-    pub fn due(&self) -> Option<Instant> {
+    pub(crate) fn due(&self) -> Option<Instant> {
         (!self.for_pods.is_empty() || !self.for_others.is_empty()).then_some(self.next)
     }
 
-    pub fn pop(&mut self) -> Option<Event> {
+    pub(crate) fn pop(&mut self) -> Option<Event> {
         self.next = self.next.max(Self::earliest()) + SPACING;
         self.for_others
             .pop_front()

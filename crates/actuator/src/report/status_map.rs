@@ -5,10 +5,9 @@ use plimsoll_proto::words::brief;
 use serde_json::{Value, json};
 
 use super::census::{Census, GroupCensus, Part};
-use super::trace::TRACE_ID_ANNOTATION;
 use crate::api::live::Live;
-use crate::api::{Api, Cause, Fault};
-use crate::journal::config_map;
+use crate::api::{Api, Cause, Fault, config_map};
+use crate::observe::trace::TRACE_ID_ANNOTATION;
 
 const LAST_UPDATED: &str = "cluster-autoscaler.kubernetes.io/last-updated";
 
@@ -125,7 +124,7 @@ pub(super) async fn store(
     if without_times(&earlier) == *status {
         return Ok(map.uid().into());
     }
-    let now = Timestamp::from_millisecond(api.shared.now()).unwrap_or_default();
+    let now = Timestamp::from_millisecond(api.observer.now()).unwrap_or_default();
     let status = stamped(status.clone(), &earlier, now);
     let text = serde_saphyr::to_string(&status)
         .map_err(|error| Fault::new(Cause::Refused, error.to_string()))?;

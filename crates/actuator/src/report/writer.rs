@@ -13,8 +13,8 @@ use super::events::Narrator;
 use super::outbox::{Event, Outbox, Reference, Subject};
 use super::status_map;
 use crate::api::Fault;
-use crate::notice::Notice;
-use crate::term::Term;
+use crate::observe::Notice;
+use crate::state::Term;
 
 /// A look waits for the work that a change brings to get ahead.
 const LOOK_DELAY: Duration = Duration::from_secs(1);
@@ -39,8 +39,8 @@ struct Writer<'a> {
 }
 
 pub(crate) async fn keep_reporting(term: &Term) -> Infallible {
-    let (shared, start) = (term.shared(), Instant::now());
-    let (mut notices, settings) = (shared.notices.subscribe(), &shared.settings);
+    let (shared, start) = (&term.shared, Instant::now());
+    let (mut notices, settings) = (shared.observer.notices.subscribe(), &shared.settings);
     let map = |name| Reference::new("ConfigMap", &format!("{}/{name}", settings.namespace), "");
     let mut writer = Writer {
         term,
@@ -76,9 +76,7 @@ impl Writer<'_> {
         if let Notice::Judged(decision) = notice {
             self.trace_id.clone_from(&decision.trace_id);
         }
-        let events = self
-            .narrator
-            .hear(notice, &self.term.shared().view.cluster());
+        let events = self.narrator.hear(notice, &self.term.shared.view.cluster());
         self.queue(events);
         self.look_soon();
     }
@@ -92,7 +90,7 @@ impl Writer<'_> {
         for event in events {
             let has_subject = self.map.is_some() || event.subject != Subject::Autoscaler;
             if has_subject && !self.outbox.push(event) {
-                self.term.shared().tally.event_lost();
+                self.term.shared.observer.tally.event_lost();
             }
         }
     }
@@ -131,11 +129,11 @@ impl Writer<'_> {
 
     /// Why no new work starts. A snapshot that is only catching up with a write does not count.
     fn hindrance(&self) -> String {
-        let shared = self.term.shared();
+        let shared = &self.term.shared;
         if self.term.book.lock().paused {
             return "an operator has paused it".into();
         }
-        let engine = shared.board.lock().problems.get("engine").cloned();
+        let engine = shared.observer.problem("engine");
         let halted = || shared.view.cluster().policy().halted.clone();
         shared.view.staleness().or(engine).unwrap_or_else(halted)
     }
@@ -148,15 +146,12 @@ impl Writer<'_> {
             return;
         };
         self.sent += 1;
-        let (shared, serial) = (
-            self.term.shared(),
-            format!("{}-{}", self.term.id, self.sent),
-        );
+        let (shared, serial) = (&self.term.shared, format!("{}-{}", self.term.id, self.sent));
         let object = event.object(about, &serial, shared.now());
         let events = self.term.api.events(object.metadata.namespace.as_deref());
         let sent = events.put(&object).await.map(drop);
         if sent.is_err() {
-            shared.tally.event_lost();
+            shared.observer.tally.event_lost();
         }
         self.note(sent);
     }

@@ -12,7 +12,7 @@ use super::marks::{self, Look};
 use super::replicas::UNSETTLED_AFTER;
 use crate::api::live::Live;
 use crate::api::{Cause, Fault, Members, Object};
-use crate::term::Term;
+use crate::state::Term;
 
 /// How long a group must stay at rest before a mark is lifted after a decrement. It covers the
 /// controllers that do not report which generation they have seen.

@@ -10,10 +10,10 @@ use tokio::sync::oneshot;
 use tokio::time::sleep;
 
 use super::confirm::{confirm, note_if_deleted};
-use super::{Stop, Victim, marks, replicas};
+use super::{Victim, Workers, marks, replicas};
 use crate::api::live::Live;
 use crate::api::{Fault, Members};
-use crate::term::Term;
+use crate::state::{Stop, Term};
 
 /// Lets the machines of one plan catch up with the first, so that they share a decrement.
 const GATHER: Duration = Duration::from_millis(200);
@@ -23,7 +23,7 @@ const GATHER_MARKED: Duration = Duration::from_secs(1);
 const MARK_LEAD: Duration = Duration::from_secs(1);
 
 /// An emptied machine in the queue for its group's next decrement.
-pub(crate) struct Ready {
+pub(super) struct Ready {
     victim: Arc<Victim>,
     turn: oneshot::Sender<Turn>,
 }
@@ -37,14 +37,15 @@ pub(super) enum Turn {
 }
 
 /// Queues a machine. Whoever next gets the group's lock serves all that are queued.
-pub(super) async fn join(term: &Term, victim: Arc<Victim>) -> Turn {
+pub(super) async fn join(workers: &Workers, victim: Arc<Victim>) -> Turn {
+    let term = &workers.term;
     let gather = if victim.is_marked_by_a_person() {
         GATHER_MARKED
     } else {
         GATHER
     };
     let ((sender, mut turn), group) = (oneshot::channel(), victim.group.clone());
-    term.ready.lock().push(Ready {
+    workers.ready.lock().push(Ready {
         victim,
         turn: sender,
     });
@@ -53,7 +54,7 @@ pub(super) async fn join(term: &Term, victim: Arc<Victim>) -> Turn {
     if let Ok(served) = turn.try_recv() {
         return served;
     }
-    let mut batch = term
+    let mut batch = workers
         .ready
         .lock()
         .extract_if(.., |ready| ready.victim.group.id == group.id)
@@ -85,7 +86,7 @@ impl From<Stop> for Turn {
 async fn serve(term: &Term, planned: &Group, batch: &mut Vec<Ready>) -> Result<(), Turn> {
     let current = replicas::current(term, planned).await?;
     let (group, from) = (current.group, current.live.replicas().unwrap_or(0));
-    let members = term.api.members(&group).await.map_err(Stop::from)?;
+    let members = term.members(&group).await.map_err(Stop::from)?;
     // Otherwise a late watch has the same removal planned and given up again and again.
     for Ready { victim, .. } in batch.iter() {
         (note_if_deleted(term, &group, &members, &victim.machine).await).map_err(Stop::from)?;
@@ -162,7 +163,7 @@ async fn mark_and_write(
             .await
             .into_iter()
             .collect::<Result<(), Stop>>()?;
-        let members = term.api.members(&group).await?;
+        let members = term.members(&group).await?;
         check_minimums(term, victims)?;
         let is_marked = |victim: &Arc<Victim>| {
             members
@@ -187,7 +188,7 @@ async fn mark_and_write(
 fn check_minimums(term: &Term, victims: &[Arc<Victim>]) -> Result<(), Stop> {
     let mut others = term.book.lock().with_unseen_removals();
     others.retain(|other| victims.iter().all(|victim| victim.operation != other.id));
-    let cluster = term.shared().view.cluster();
+    let cluster = term.shared.view.cluster();
     let mut ledger = Ledger::new(&cluster, &others);
     for machine in victims
         .iter()
@@ -216,7 +217,7 @@ fn first_objection(
     let api = group.api.clone().unwrap_or_default();
     // Only the snapshot knows the rollout's strategy.
     let is_in_shrinking_set = |live: &Machine| {
-        let cluster = term.shared().view.cluster();
+        let cluster = term.shared.view.cluster();
         (cluster.machines().get(&live.id)).is_some_and(|seen| seen.in_shrinking_set)
     };
     let staying = || {

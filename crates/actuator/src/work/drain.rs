@@ -14,12 +14,11 @@ use plimsoll_proto::v1::{DeleteMark, DrainFacts, DrainPolicy, Group, Machine};
 use serde_json::Value;
 use tokio::time::sleep;
 
-use super::{Stop, taints};
+use super::taints;
 use crate::api::live::Live;
 use crate::api::{Cause, Fault, Object};
-use crate::notice::Notice;
-use crate::report::trace;
-use crate::term::Term;
+use crate::observe::{Notice, trace};
+use crate::state::{Stop, Term};
 
 const DELAY_DELETION_PREFIX: &str = "delay-deletion.cluster-autoscaler.kubernetes.io/";
 
@@ -51,7 +50,12 @@ struct Occupants {
 }
 
 impl Victim {
-    pub fn new(cluster: &Cluster, machine: &Machine, operation: String, now: i64) -> Option<Self> {
+    pub(crate) fn new(
+        cluster: &Cluster,
+        machine: &Machine,
+        operation: String,
+        now: i64,
+    ) -> Option<Self> {
         let pods = cluster.pods_on(&machine.node).filter_map(|pod| {
             let facts = cluster.shape(pod.shape)?.drain.clone()?;
             Some((
@@ -87,12 +91,7 @@ impl Victim {
             return Ok(());
         }
         let close = |live: &Object| {
-            let patch = taints::close(
-                live,
-                &self.operation,
-                self.policy.cordon,
-                term.shared().now(),
-            );
+            let patch = taints::close(live, &self.operation, self.policy.cordon, term.shared.now());
             patch.filter(|_| live.uid() == self.node_uid && !self.is_held_by_update(live))
         };
         self.check_node(api.edit(&api.nodes(), node, close).await?.as_ref())?;
@@ -103,7 +102,7 @@ impl Victim {
             return Ok(());
         }
         // A scheduler that has not seen the taint yet may still bind a pod here.
-        let waited = (self.closed_at).map_or(0, |at| term.shared().now().saturating_sub(at).max(0));
+        let waited = (self.closed_at).map_or(0, |at| term.shared.now().saturating_sub(at).max(0));
         let delay = sleep(millis(
             self.policy.delay_after_taint_ms.saturating_sub(waited),
         ));
@@ -185,7 +184,7 @@ impl Victim {
             } else if is_daemon {
                 occupants.daemons.push(pod);
             } else if let Some(gone_by) = gone_by(&pod) {
-                if !self.dead && !self.node_uid.is_empty() && term.shared().now() < gone_by {
+                if !self.dead && !self.node_uid.is_empty() && term.shared.now() < gone_by {
                     occupants.leaving = Some(pod.id());
                 }
             } else if allowed {
@@ -271,7 +270,7 @@ impl Victim {
 
     fn tell(&self, term: &Term, pod: &Object, succeeded: bool) {
         let node = self.machine.node.clone();
-        term.shared().tell(Notice::Evicted {
+        term.shared.observer.tell(Notice::Evicted {
             pod: pod.id(),
             uid: pod.uid().into(),
             node,

@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use crate::api::live::Live;
 use crate::api::{Cause, Fault, Members, Object};
-use crate::term::Term;
+use crate::state::Term;
 
 /// Marks a Machine under each of its API's keys. A person's mark stays as it is.
 pub(super) async fn mark(
@@ -73,7 +73,7 @@ pub(super) async fn look(term: &Term, group: &Group) -> Result<Look, Fault> {
         Ok::<_, Fault>(live.filter(|live| live.uid() == group.uid))
     };
     let before = read().await?;
-    let members = term.api.members(group).await?;
+    let members = term.members(group).await?;
     let after = read().await?;
     let has_surplus = (after.as_ref()).is_some_and(|live| Some(members.alive()) > live.replicas());
     let has_passed_on = before.zip(after.as_ref()).is_none_or(|(before, after)| {

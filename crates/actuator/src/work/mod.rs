@@ -11,41 +11,31 @@ mod resize;
 pub(crate) mod sweep;
 mod taints;
 
-pub(crate) use decrement::Ready;
 pub(crate) use drain::Victim;
-pub(crate) use inherit::{inherit, take_up};
+pub(crate) use inherit::inherit;
 pub(crate) use marks::annotate;
-pub(crate) use removal::remove;
+pub(crate) use removal::{remove, reopen};
 pub(crate) use resize::resize;
 
-use plimsoll_proto::v1::Obstacle;
+use std::sync::Arc;
 
-use crate::api::Fault;
+use parking_lot::Mutex;
 
-/// Why an operation ends without effect.
-#[derive(Clone, Debug)]
-pub(crate) enum Stop {
-    /// It could not be done. The engine backs off.
-    Failed(String),
-    /// It no longer applies.
-    Abandoned(String),
-    /// Something stood in the way that the engine must tell apart.
-    Hindered(Obstacle, String),
+use crate::state::Term;
+
+/// A term, with what its operations share.
+#[derive(Clone)]
+pub(crate) struct Workers {
+    pub term: Arc<Term>,
+    /// Emptied machines that wait for their group's next decrement.
+    ready: Arc<Mutex<Vec<decrement::Ready>>>,
 }
 
-impl Stop {
-    fn leader_stopped(why: &str) -> Self {
-        Self::Hindered(Obstacle::LeaderStopped, why.into())
-    }
-
-    /// For a request that the group itself cannot have made fail, such as a read.
-    fn outage(fault: Fault) -> Self {
-        Self::Hindered(Obstacle::ApiServer, fault.to_string())
-    }
-}
-
-impl From<Fault> for Stop {
-    fn from(fault: Fault) -> Self {
-        Self::Failed(fault.to_string())
+impl Workers {
+    pub(crate) fn new(term: Term) -> Self {
+        Self {
+            term: Arc::new(term),
+            ready: Arc::default(),
+        }
     }
 }

@@ -7,18 +7,19 @@ use plimsoll_proto::v1::DeleteMark;
 use tokio::time::{Instant, sleep};
 
 use super::decrement::{self, Turn};
-use super::{Stop, Victim, taints};
+use super::{Victim, Workers, taints};
 use crate::api::Object;
-use crate::report::trace;
-use crate::term::Term;
+use crate::observe::trace;
+use crate::state::{Stop, Term};
 
 /// How long an emptied node waits for a rival to go, or for the machine controller to catch up.
 const RIVAL_PATIENCE: Duration = Duration::from_secs(30);
 
-pub(crate) async fn remove(term: Arc<Term>, victim: Arc<Victim>) {
+pub(crate) async fn remove(workers: Workers, victim: Arc<Victim>) {
+    let term = &workers.term;
     let drain = async {
         term.save().await?;
-        victim.drain(&term).await
+        victim.drain(term).await
     };
     let mut result = tokio::select! {
         biased;
@@ -27,25 +28,25 @@ pub(crate) async fn remove(term: Arc<Term>, victim: Arc<Victim>) {
     };
     if result.is_ok() {
         term.book.lock().emptied.insert(victim.operation.clone());
-        result = trace::step("mark and lower replicas", take_turns(&term, &victim)).await;
+        result = trace::step("mark and lower replicas", take_turns(&workers, &victim)).await;
     }
     if result.is_err() {
-        reopen(&term, &victim.machine.node).await;
+        reopen(term, &victim.machine.node).await;
     }
     term.finish(&victim.operation, result).await;
 }
 
-async fn take_turns(term: &Term, victim: &Arc<Victim>) -> Result<(), Stop> {
+async fn take_turns(workers: &Workers, victim: &Arc<Victim>) -> Result<(), Stop> {
     let is_marked = victim.is_marked_by_a_person();
     // A marked sibling's drain may have to wait for a budget before it starts.
     let patience = RIVAL_PATIENCE + victim.eviction_time() * u32::from(is_marked);
     let mut deadline = Instant::now() + patience;
     loop {
-        while is_marked && drains_marked_sibling(term, victim) {
+        while is_marked && drains_marked_sibling(&workers.term, victim) {
             sleep(Duration::from_millis(500)).await;
             deadline = Instant::now() + patience;
         }
-        match decrement::join(term, victim.clone()).await {
+        match decrement::join(workers, victim.clone()).await {
             Turn::Ended(result) => return result,
             Turn::Later(why) if Instant::now() >= deadline => return Err(Stop::Failed(why)),
             // It stays in the queue, so that its siblings find it there.
@@ -57,14 +58,14 @@ async fn take_turns(term: &Term, victim: &Arc<Victim>) -> Result<(), Stop> {
 
 /// Machines that a person has marked are drained in turn, and wait to share a decrement.
 fn drains_marked_sibling(term: &Term, victim: &Victim) -> bool {
-    let (book, cluster) = (term.book.lock(), term.shared().view.cluster());
+    let (book, cluster) = (term.book.lock(), term.shared.view.cluster());
     let siblings = (book.operations.iter())
         .filter(|x| x.group == victim.group.id && !book.emptied.contains(&x.id));
     let mut machines = siblings.filter_map(|x| cluster.machines().get(&x.machine));
     machines.any(|machine| machine.mark() == DeleteMark::Person)
 }
 
-pub(super) async fn reopen(term: &Term, node: &str) {
+pub(crate) async fn reopen(term: &Term, node: &str) {
     if !node.is_empty()
         && let Err(fault) = term
             .api

@@ -7,10 +7,9 @@ use plimsoll_proto::v1::{Group, Obstacle, Phase};
 use serde_json::json;
 use tokio::time::{Instant, timeout};
 
-use super::Stop;
 use crate::api::live::Live;
 use crate::api::{Cause, Fault, Object};
-use crate::term::Term;
+use crate::state::{Stop, Term};
 
 /// How long the snapshot may take to show a group as it is live.
 const SNAPSHOT_PATIENCE: Duration = Duration::from_secs(60);
@@ -46,7 +45,7 @@ pub(super) async fn current(term: &Term, planned: &Group) -> Result<Current, Sto
                 .iter()
                 .all(|x| live.annotation(&x.key) == x.value.as_deref())
     };
-    let view = &term.shared().view;
+    let view = &term.shared.view;
     let caught_up = view.until(|cluster| cluster.groups().get(&planned.id).is_none_or(agrees));
     if timeout(SNAPSHOT_PATIENCE, caught_up).await.is_err() {
         return Err(Stop::Abandoned(format!(

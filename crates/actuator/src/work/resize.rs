@@ -7,9 +7,9 @@ use plimsoll_proto::rules::Ledger;
 use plimsoll_proto::v1::{Group, Obstacle, Operation};
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::{Stop, marks, replicas};
-use crate::notice::Notice;
-use crate::term::Term;
+use super::{marks, replicas};
+use crate::observe::Notice;
+use crate::state::{Stop, Term};
 
 /// How long to wait for the group's lock. Past that its controller is stuck, and another group should grow.
 const LOCK_PATIENCE: Duration = Duration::from_secs(90);
@@ -35,7 +35,7 @@ pub(crate) async fn resize(
         ))),
     };
     if let (Ok(()), Some(seen)) = (&result, demand_seen) {
-        term.shared().tell(Notice::Reacted(seen.elapsed()));
+        term.shared.observer.tell(Notice::Reacted(seen.elapsed()));
     }
     if let Err(Stop::Hindered(Obstacle::ApiServer, _)) = result {
         sleep_until(started + LEAST_ATTEMPT).await;
@@ -59,7 +59,7 @@ async fn check(term: &Term, group: Group, (from, to): (i32, i32)) -> Result<(), 
     }
     let mut others: Vec<Operation> = term.book.lock().operations.clone();
     others.retain(|operation| operation.group != group.id);
-    let cluster = term.shared().view.cluster();
+    let cluster = term.shared.view.cluster();
     let headroom = Ledger::new(&cluster, &others).headroom(&group);
     if headroom.nodes < to - from {
         return Err(Stop::Abandoned(headroom.bound_by.message));

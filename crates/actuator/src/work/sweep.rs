@@ -18,8 +18,8 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::{marks, taints};
 use crate::api::live::Live;
 use crate::api::{Fault, Object};
-use crate::notice::Notice;
-use crate::term::Term;
+use crate::observe::Notice;
+use crate::state::Term;
 
 const LOOK_PERIOD: Duration = Duration::from_millis(250);
 /// The snapshot may go on showing what was just done, and a chore that failed must not spin.
@@ -121,7 +121,7 @@ pub(crate) fn soft_taints(cluster: &Cluster, unneeded: &BTreeSet<String>) -> Vec
 }
 
 pub(crate) async fn keep_swept(term: &Term, mut unneeded: watch::Receiver<Unneeded>) -> Infallible {
-    let (mut news, mut endings) = (term.shared().view.news(), term.endings.subscribe());
+    let (mut news, mut endings) = (term.shared.view.news(), term.endings.subscribe());
     let (mut running, mut busy) = (FuturesUnordered::new(), BTreeSet::new());
     let mut next_look = Some(Instant::now());
     loop {
@@ -145,7 +145,7 @@ pub(crate) async fn keep_swept(term: &Term, mut unneeded: watch::Receiver<Unneed
 }
 
 fn due(term: &Term, unneeded: &Unneeded, busy: &BTreeSet<Chore>) -> Vec<Chore> {
-    let (book, cluster) = (term.book.lock(), term.shared().view.cluster());
+    let (book, cluster) = (term.book.lock(), term.shared.view.cluster());
     let is_new = |chore: &Chore| !busy.contains(chore);
     let soft = unneeded
         .as_ref()
@@ -167,7 +167,7 @@ async fn run(term: &Term, chore: Chore) -> Chore {
     let done = match &chore {
         Chore::Release { machine, node } => release(term, machine, node).await,
         Chore::SoftTaint { node, wanted } => {
-            let change = |live: &Object| taints::soft_taint(live, *wanted, term.shared().now());
+            let change = |live: &Object| taints::soft_taint(live, *wanted, term.shared.now());
             term.api
                 .edit(&term.api.nodes(), node, change)
                 .await
@@ -175,8 +175,8 @@ async fn run(term: &Term, chore: Chore) -> Chore {
         }
     };
     match done {
-        Ok(()) => term.shared().all_clear("sweep"),
-        Err(fault) => term.shared().complain("sweep", fault),
+        Ok(()) => term.shared.observer.all_clear("sweep"),
+        Err(fault) => term.shared.observer.complain("sweep", fault),
     }
     sleep(REST).await;
     chore
@@ -184,7 +184,7 @@ async fn run(term: &Term, chore: Chore) -> Chore {
 
 async fn release(term: &Term, machine: &str, node: &str) -> Result<(), Fault> {
     let found = {
-        let cluster = term.shared().view.cluster();
+        let cluster = term.shared.view.cluster();
         cluster
             .machines()
             .get(machine)
@@ -229,7 +229,8 @@ async fn release(term: &Term, machine: &str, node: &str) -> Result<(), Fault> {
     let edited = term.api.edit(&term.api.nodes(), node, reopen).await;
     if was_closed.into_inner() {
         let node = node.into();
-        term.shared()
+        term.shared
+            .observer
             .tell(match edited.as_ref().map_err(Fault::to_string) {
                 Ok(_) => Notice::Swept { node },
                 Err(fault) => Notice::SweepFailed { node, fault },

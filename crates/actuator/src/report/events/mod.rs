@@ -10,8 +10,7 @@ use plimsoll_proto::v1::{Operation, Reason, ReasonCode, SubjectKind};
 
 use super::census::Scene;
 use super::outbox::{Event, MOST_WAITING, Reference, Subject};
-use super::trace;
-use crate::notice::Notice;
+use crate::observe::{Notice, trace};
 use operations::{removal_ended, removal_started, resize_ended};
 use priorities::{Coverage, PRIORITY_MAP};
 
@@ -34,14 +33,14 @@ pub(super) struct Narrator {
 }
 
 impl Narrator {
-    pub fn new(namespace: &str) -> Self {
+    pub(crate) fn new(namespace: &str) -> Self {
         Self {
             namespace: namespace.into(),
             ..Self::default()
         }
     }
 
-    pub fn hear(&mut self, notice: &Notice, cluster: &Cluster) -> Vec<Event> {
+    pub(crate) fn hear(&mut self, notice: &Notice, cluster: &Cluster) -> Vec<Event> {
         match notice {
             Notice::Judged(decision) => {
                 let resizes = decision.plan.iter().flat_map(|plan| &plan.resizes);
@@ -107,7 +106,7 @@ impl Narrator {
     }
 
     /// Events for the states that have begun since the last look, at most `room` of them for pods.
-    pub fn look(&mut self, scene: &Scene, room: usize) -> Vec<Event> {
+    pub(crate) fn look(&mut self, scene: &Scene, room: usize) -> Vec<Event> {
         self.causes
             .retain(|id, _| scene.operations.iter().any(|x| x.id == *id));
         self.unswept.retain(|name| {

@@ -22,7 +22,7 @@ pub(super) struct Coverage {
 
 impl Coverage {
     /// Each with the id of its group, or with none.
-    pub fn warnings(&mut self, cluster: &Cluster, namespace: &str) -> Vec<(String, Event)> {
+    pub(crate) fn warnings(&mut self, cluster: &Cluster, namespace: &str) -> Vec<(String, Event)> {
         let policy = cluster.scale_up_policy();
         if policy.priorities.is_empty() || policy.expanders().all(|x| x != Expander::Priority) {
             return Vec::new();

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use plimsoll_proto::v1::{Delta, Ending, Node, Outcome, Pod, RemovalCause, Snapshot};
 
 use super::*;
-use crate::shared::Board;
+use crate::state::Board;
 
 #[test]
 fn a_waiting_pod_is_told_once_for_each_reason_as_room_allows() {

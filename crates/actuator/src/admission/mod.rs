@@ -1,0 +1,10 @@
+//! The one way from a plan to operations.
+
+mod admit;
+pub(crate) mod live_check;
+mod readmit;
+mod trace;
+
+pub(crate) use admit::{Source, admit, publish};
+pub(crate) use readmit::take_up;
+pub(crate) use trace::Round;

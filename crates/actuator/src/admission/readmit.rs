@@ -1,0 +1,90 @@
+//! Going on with a removal that an earlier leader began.
+
+use std::time::Duration;
+
+use plimsoll_proto::Cluster;
+use plimsoll_proto::v1::{Operation, PodState, Removal};
+use tokio::time::{sleep, timeout};
+
+use super::admit::{Source, start_removal};
+use crate::guard;
+use crate::observe::trace;
+use crate::settings::Mode;
+use crate::state::Stop;
+use crate::work::{Workers, reopen};
+
+/// How long an inherited removal waits for its group and the snapshot, before it is undone.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// A removal that began longer ago is for the engine to judge anew.
+const MOST_AGE_MS: i64 = 15 * 60_000;
+
+/// Goes on with a removal that is in the book and has no mark, if it is still right, or else undoes it.
+pub(crate) async fn take_up(workers: Workers, operation: Operation) {
+    let term = &workers.term;
+    let restart = async {
+        term.has_caught_up.cancelled().await;
+        let _lock = term.lock_group(&operation.group).await;
+        while term.not_current().is_some() {
+            sleep(Duration::from_millis(50)).await;
+        }
+        let now = term.shared.now();
+        let is_due = is_still_due(&term.shared.view.cluster(), &operation, now);
+        is_due && readmit(&workers, &operation)
+    };
+    if timeout(PATIENCE, restart).await != Ok(true) {
+        reopen(term, &operation.node).await;
+        let stopped = Stop::leader_stopped("its leader stopped");
+        term.finish(&operation.id, Err(stopped)).await;
+    }
+}
+
+/// What the guard does not ask: the node has stayed closed, and no new pod has found no room since.
+fn is_still_due(cluster: &Cluster, operation: &Operation, now: i64) -> bool {
+    let began = operation.started_unix_ms;
+    let node = cluster.nodes().get(&operation.node);
+    let mut waiting = (cluster.unbound_pods()).filter(|pod| pod.state() == PodState::Unschedulable);
+    now.saturating_sub(began) < MOST_AGE_MS
+        && node.is_some_and(|node| node.claimed)
+        && waiting.all(|pod| pod.created_unix_ms < began.saturating_sub(1000))
+}
+
+/// Puts an inherited removal to the guard, and carries it on if it passes. It gets a new id:
+/// writing that on the node fences whatever the earlier leader still has on the wire.
+fn readmit(workers: &Workers, inherited: &Operation) -> bool {
+    let term = &workers.term;
+    let shared = &term.shared;
+    let (mut book, cluster, now) = (term.book.lock(), shared.view.cluster(), shared.now());
+    if shared.settings.mode != Mode::Act || book.paused || term.stopping.is_cancelled() {
+        return false;
+    }
+    let mut others = book.operations.clone();
+    others.retain(|other| other.id != inherited.id);
+    let step = Removal {
+        machine: inherited.machine.clone(),
+        cause: inherited.cause,
+        why: inherited.why.clone(),
+    };
+    let source = Source {
+        name: "takeover",
+        from_operator: false,
+        demand_seen: None,
+        trace: trace::resume(&shared.observer, std::slice::from_ref(inherited)),
+    };
+    if !guard::may_go_on(&cluster, &others, &step, now) {
+        return false;
+    }
+    let Some(operation) = start_removal(workers, &cluster, &step, &source) else {
+        return false;
+    };
+    tracing::info!(
+        operation = operation.id,
+        machine = step.machine,
+        "going on with an inherited removal"
+    );
+    book.take(&inherited.id);
+    book.operations.push(Operation {
+        started_unix_ms: inherited.started_unix_ms,
+        ..operation
+    });
+    true
+}

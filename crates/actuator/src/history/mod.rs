@@ -1,0 +1,3 @@
+//! What is kept of past decisions.
+
+pub(crate) mod recording;

@@ -1,0 +1,41 @@
+//! A clean-up that cannot have the Lease. It writes nothing, and is done if nothing of ours is left.
+
+use std::time::Duration;
+
+use plimsoll_proto::v1::DeleteMark;
+use tokio::time::Instant;
+
+use crate::settings::Mode;
+use crate::state::Shared;
+
+/// A holder that still renews after a pod's grace period is not the leader that is being uninstalled.
+const OUTGOING_LEADER: Duration = Duration::from_secs(30);
+
+pub(crate) fn may_leave_it_to_the_holder(
+    shared: &Shared,
+    started: Instant,
+    renewed: Instant,
+) -> bool {
+    shared.settings.mode == Mode::CleanUp
+        && renewed >= started + OUTGOING_LEADER
+        && marked_objects(shared).is_some_and(|objects| objects.is_empty())
+}
+
+/// Cluster Autoscaler's own marks and taints do not count: while it leads, they may be in use.
+pub(crate) fn marked_objects(shared: &Shared) -> Option<Vec<String>> {
+    if shared.view.staleness().is_some() {
+        return None;
+    }
+    let cluster = shared.view.cluster();
+    let machines = cluster.machines().values().filter(|machine| {
+        !machine.deleting
+            && [machine.mark(), machine.outweighed_mark()].contains(&DeleteMark::Plimsoll)
+    });
+    let nodes = cluster.nodes().values().filter(|node| {
+        let is_going = cluster.machine_of(&node.name).is_some_and(|x| x.deleting);
+        node.claimed && !node.deleting && !is_going
+    });
+    let machines = machines.map(|machine| format!("Machine {}", machine.id));
+    let nodes = nodes.map(|node| format!("node {}", node.name));
+    Some(machines.chain(nodes).collect())
+}

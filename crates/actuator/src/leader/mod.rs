@@ -1,0 +1,219 @@
+//! Waiting for the Lease, leading while it is held, and handing it over.
+
+pub(crate) mod clean_up;
+mod lease;
+mod takeover;
+
+use std::collections::BTreeSet;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::{mpsc, watch};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use crate::api::Api;
+use crate::planner::{keep_deciding, memory};
+use crate::report::keep_reporting;
+use crate::settings::Mode;
+use crate::state::{Shared, Task, Term};
+use crate::work::{Workers, sweep};
+use lease::Lease;
+use takeover::take_over;
+
+/// How long a stop waits for drains to be undone. A successor takes over what is left.
+const STOP_PATIENCE: Duration = Duration::from_secs(2);
+
+enum End {
+    /// The process was asked to stop, or has cleaned up.
+    Finished,
+    Deposed,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("an operation ended abnormally")]
+    Task(#[source] tokio::task::JoinError),
+}
+
+/// The term in progress, once its takeover is done.
+#[derive(Default)]
+pub(crate) struct CurrentTerm(Mutex<Option<Workers>>);
+
+impl CurrentTerm {
+    pub(crate) fn get(&self) -> Option<Workers> {
+        self.0.lock().clone()
+    }
+
+    /// Shows a term to callers until the result is dropped.
+    fn show(&self, workers: &Workers) -> Shown<'_> {
+        *self.0.lock() = Some(workers.clone());
+        Shown(self)
+    }
+}
+
+struct Shown<'a>(&'a CurrentTerm);
+
+impl Drop for Shown<'_> {
+    fn drop(&mut self) {
+        *self.0.0.lock() = None;
+    }
+}
+
+pub(crate) struct Leader<'a> {
+    pub shared: &'a Arc<Shared>,
+    pub current: &'a CurrentTerm,
+    pub stop: &'a CancellationToken,
+}
+
+impl Leader<'_> {
+    pub(crate) async fn lead(&self) -> Result<(), Error> {
+        let (shared, stop) = (self.shared, self.stop);
+        let election =
+            (shared.settings.election.clone()).filter(|_| shared.settings.mode != Mode::DryRun);
+        let Some(election) = election else {
+            while let End::Deposed = self.serve(&shared.api, false).await? {
+                tracing::warn!("another actuator is running; turn leader election on");
+                stop.run_until_cancelled(sleep(Duration::from_secs(15)))
+                    .await;
+            }
+            return Ok(());
+        };
+        let mut lease = Lease::new(shared, election);
+        let started = Instant::now();
+        let gives_up = |renewed| clean_up::may_leave_it_to_the_holder(shared, started, renewed);
+        while let Some(Some(tenure)) = stop.run_until_cancelled(lease.acquire(gives_up)).await {
+            let (api, had_leader) = (shared.api.during(tenure.clone()), lease.had_holder);
+            let end = tokio::select! {
+                biased;
+                () = lease.keep(&tenure) => End::Deposed,
+                end = self.serve(&api, had_leader) => end?,
+            };
+            if let End::Finished = end {
+                break;
+            }
+            tracing::warn!("no longer leading");
+            lease.had_holder = true;
+        }
+        lease.release().await;
+        Ok(())
+    }
+
+    /// Runs one term.
+    async fn serve(&self, api: &Api, had_leader: bool) -> Result<End, Error> {
+        let _pulse = self.shared.observer.pulse.term();
+        let (tasks, queued) = mpsc::unbounded_channel();
+        let work = async {
+            let begin = self.begin(api, had_leader, &tasks);
+            let Some(workers) = self.stop.run_until_cancelled(begin).await else {
+                return End::Finished;
+            };
+            let _shown = self.current.show(&workers);
+            tokio::select! {
+                biased;
+                () = workers.term.superseded() => return End::Deposed,
+                () = self.stop.cancelled() => {}
+                () = self.govern(&workers) => {}
+            }
+            let _ = timeout(STOP_PATIENCE, wind_down(&workers.term)).await;
+            End::Finished
+        };
+        tokio::select! {
+            biased;
+            error = run_tasks(queued) => Err(error),
+            end = work => Ok(end),
+        }
+    }
+
+    async fn begin(
+        &self,
+        api: &Api,
+        had_leader: bool,
+        tasks: &mpsc::UnboundedSender<Task>,
+    ) -> Workers {
+        let shared = self.shared;
+        if shared.settings.mode == Mode::DryRun {
+            return Workers::new(Term::new(
+                shared.clone(),
+                api.clone(),
+                0,
+                None,
+                tasks.clone(),
+            ));
+        }
+        loop {
+            match take_over(shared, api, had_leader, tasks).await {
+                Ok(workers) => {
+                    shared.observer.all_clear("takeover");
+                    return workers;
+                }
+                Err(fault) => shared.observer.complain("takeover", fault),
+            }
+            sleep(Duration::from_secs(2)).await;
+        }
+    }
+
+    /// Returns only when a clean-up is complete.
+    async fn govern(&self, workers: &Workers) {
+        let (term, mode) = (&workers.term, self.shared.settings.mode);
+        let (unneeded, to_sweep) = watch::channel((mode == Mode::CleanUp).then(BTreeSet::new));
+        tokio::select! {
+            biased;
+            () = until_clean(term), if mode == Mode::CleanUp => {}
+            never = keep_deciding(workers, &unneeded), if mode != Mode::CleanUp => match never {},
+            never = sweep::keep_swept(term, to_sweep), if mode != Mode::DryRun => match never {},
+            never = memory::keep_stored(&term.api, term.memory.subscribe()), if mode == Mode::Act => match never {},
+            never = term.keep_saved() => match never {},
+            never = keep_reporting(term), if mode == Mode::Act => match never {},
+        }
+    }
+}
+
+async fn until_clean(term: &Term) {
+    let is_clean = || {
+        let (book, cluster) = (term.book.lock(), term.shared.view.cluster());
+        book.operations.is_empty()
+            && sweep::leftovers(&cluster, &[]).is_empty()
+            && sweep::soft_taints(&cluster, &BTreeSet::new()).is_empty()
+    };
+    // Twice, in case the snapshot was behind the earlier leader's last taint.
+    let mut looks = 0;
+    while looks < 2 {
+        sleep(Duration::from_secs(1)).await;
+        looks = if term.not_current().is_none() && is_clean() {
+            looks + 1
+        } else {
+            0
+        };
+    }
+}
+
+async fn wind_down(term: &Term) {
+    term.stopping.cancel();
+    let memory = term.memory.borrow().clone();
+    if !term.is_dry() && !memory.is_empty() {
+        let _ = memory::store(&term.api, memory).await;
+    }
+    let mut endings = term.endings.subscribe();
+    while !term.book.lock().operations.is_empty() {
+        let _ = endings.changed().await;
+    }
+}
+
+/// Runs a term's background work. Dropping this aborts it all.
+async fn run_tasks(mut queued: mpsc::UnboundedReceiver<Task>) -> Error {
+    let mut running = JoinSet::new();
+    loop {
+        tokio::select! {
+            biased;
+            Some(task) = queued.recv() => drop(running.spawn(task)),
+            Some(ended) = running.join_next() => if let Err(error) = ended {
+                return Error::Task(error);
+            },
+            else => match std::future::pending::<Infallible>().await {},
+        }
+    }
+}

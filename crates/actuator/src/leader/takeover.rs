@@ -1,0 +1,158 @@
+//! Becoming the leader: raise the epoch, fence what may be on the wire, and catch up.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::join_all;
+use opentelemetry::context::FutureExt;
+
+use plimsoll_proto::v1::{Group, Operation, Phase};
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::{sleep, timeout};
+use tracing::Instrument;
+
+use crate::admission::live_check::live_groups;
+use crate::admission::take_up;
+use crate::api::live::Live;
+use crate::api::{Api, Fault};
+use crate::observe::trace;
+use crate::planner::memory;
+use crate::state::journal::{Found, Journal, LOST};
+use crate::state::journal_format::Contents;
+use crate::state::{Shared, Task, Term};
+use crate::work::{Workers, inherit};
+
+/// How long planning waits for inherited operations. One that takes longer blocks only its own group.
+const INHERITANCE_PATIENCE: Duration = Duration::from_secs(3);
+
+/// `had_leader` tells whether the Lease shows that Plimsoll has led before.
+pub(crate) async fn take_over(
+    shared: &Arc<Shared>,
+    api: &Api,
+    had_leader: bool,
+    tasks: &mpsc::UnboundedSender<Task>,
+) -> Result<Workers, Fault> {
+    shared.view.until(|_| true).await;
+    let (journal, found) = Journal::open(api).await?;
+    let (contents, lost) = match found {
+        Found::Intact(contents) => (contents, false),
+        // Earlier releases leave no sign on the Lease, but they store the engine's memory.
+        Found::Missing if !memory::load(api).await.is_empty() => {
+            let message = "the earlier leader's journal is missing, so a pause is forgotten";
+            shared.observer.complain(LOST, message);
+            (Contents::default(), true)
+        }
+        Found::Missing => (Contents::default(), had_leader),
+        Found::Corrupt => (Contents::default(), true),
+    };
+    let workers = Workers::new(Term::new(
+        shared.clone(),
+        api.clone(),
+        contents.epoch.saturating_add(1),
+        Some(journal),
+        tasks.clone(),
+    ));
+    let term = &workers.term;
+    let inherited = open_book(term, contents, lost);
+    term.save().await?;
+    tracing::info!(term = term.id, inherited = inherited.len(), "leading");
+
+    let is_draining = |operation: &&Operation| operation.phase() == Phase::Draining;
+    for operation in term.book.lock().operations.iter().filter(is_draining) {
+        term.spawn(take_up(workers.clone(), operation.clone()));
+    }
+    let mut settling = Vec::new();
+    for (group, operations) in inherited {
+        let (settled, ended) = oneshot::channel::<()>();
+        let trace_id = operations.iter().find_map(|x| trace::id_of(&x.traceparent));
+        let span = tracing::warn_span!("inherit", trace_id);
+        let context = trace::resume(&shared.observer, &operations);
+        let workers = workers.clone();
+        let work = async move {
+            for unwritten in inherit(&workers.term, group, operations).await {
+                workers.term.spawn(take_up(workers.clone(), unwritten));
+            }
+            drop(settled);
+        };
+        term.spawn(work.instrument(span).with_context(context));
+        settling.push(ended);
+    }
+    let _ = timeout(INHERITANCE_PATIENCE, join_all(settling)).await;
+    term.memory.send_replace(memory::load(api).await);
+    // From here on the term has work in the background, so it must not be given up.
+    let mut backoff = api.backoff();
+    while let Err(fault) = catch_up(term).await {
+        api.observer.complain("takeover", fault);
+        backoff.pause().await;
+    }
+    term.has_caught_up.cancel();
+    let _ = timeout(INHERITANCE_PATIENCE, until_taken_up(term)).await;
+    Ok(workers)
+}
+
+/// The engine would buy a node in place of one whose removal is about to be undone.
+async fn until_taken_up(term: &Term) {
+    let is_open = |x: &Operation| x.phase() == Phase::Draining && !x.id.starts_with(&term.id);
+    while term.book.lock().operations.iter().any(is_open) {
+        sleep(Duration::from_millis(20)).await;
+    }
+}
+
+/// Fills the book from the journal, and gives the operations that need a look, by group. A removal
+/// that was still draining needs none, and is in the book as it was.
+fn open_book(term: &Term, contents: Contents, lost: bool) -> Vec<(Group, Vec<Operation>)> {
+    let (mut book, cluster) = (term.book.lock(), term.shared.view.cluster());
+    (book.paused, book.applied) = (contents.paused, contents.applied);
+    let mut operations = Vec::new();
+    for record in contents.operations {
+        let operation = record.operation();
+        let may_have_written = match operation.machine.is_empty() {
+            true => record.precondition.is_some() || operation.phase() == Phase::Unsettled,
+            false => operation.phase() != Phase::Draining,
+        };
+        if may_have_written && cluster.groups().contains_key(&operation.group) {
+            book.preconditions
+                .extend(record.precondition.map(|version| (record.id, version)));
+            operations.push(operation);
+        } else if operation.phase() == Phase::Draining {
+            book.operations.push(operation);
+        } else {
+            trace::given_up(&term.shared.observer, &operation);
+        }
+    }
+    if lost {
+        let why = "there is no journal of the earlier leader's writes, so every group is fenced";
+        tracing::warn!("{why}");
+        for group in cluster.groups().values() {
+            let to = group.bounds.map(|bounds| bounds.max.max(group.replicas));
+            operations.extend(to.map(|_| Operation {
+                to,
+                ..term.operation(&group.id, Phase::Unsettled, why)
+            }));
+        }
+    }
+    let mut by_group: BTreeMap<String, Vec<Operation>> = BTreeMap::new();
+    for mut operation in operations {
+        operation.set_phase(Phase::Unsettled);
+        book.operations.push(operation.clone());
+        by_group
+            .entry(operation.group.clone())
+            .or_default()
+            .push(operation);
+    }
+    by_group
+        .into_iter()
+        .filter_map(|(id, operations)| Some((cluster.groups().get(&id)?.clone(), operations)))
+        .collect()
+}
+
+/// Holds planning until the snapshot has every group as it is now.
+async fn catch_up(term: &Term) -> Result<(), Fault> {
+    let groups = live_groups(term).await?;
+    let mut book = term.book.lock();
+    for (group, live) in groups {
+        book.expect_generation(&group, live.generation());
+    }
+    Ok(())
+}

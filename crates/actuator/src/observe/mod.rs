@@ -1,0 +1,74 @@
+//! Where every layer notes what happens. Nothing here changes a decision, or waits.
+
+mod health;
+mod notice;
+mod problems;
+mod sheet;
+mod tally;
+pub(crate) mod trace;
+
+use std::collections::VecDeque;
+
+use parking_lot::Mutex;
+use tokio::sync::broadcast;
+
+pub use notice::{Call, Notice};
+pub(crate) use sheet::Sheet;
+
+use crate::settings::{Clock, Settings, Tracers};
+use health::Pulse;
+use problems::Problems;
+use tally::Tally;
+use trace::Updates;
+
+const KEPT: usize = 100;
+
+/// Its locks are taken last, so it may be called with any other held.
+pub(crate) struct Observer {
+    pub notices: broadcast::Sender<Notice>,
+    pub tally: Tally,
+    pub pulse: Pulse,
+    pub tracers: Option<Tracers>,
+    /// Kept only for traces.
+    pub updates: Option<Mutex<Updates>>,
+    problems: Mutex<Problems>,
+    clock: Clock,
+}
+
+impl Observer {
+    pub(crate) fn new(settings: &Settings) -> Self {
+        let tracers = settings.reporting.tracers.clone();
+        Self {
+            notices: broadcast::channel(1024).0,
+            tally: Tally::default(),
+            pulse: Pulse::default(),
+            updates: tracers.is_some().then(Mutex::default),
+            tracers,
+            problems: Mutex::default(),
+            clock: settings.clock.clone(),
+        }
+    }
+
+    pub(crate) fn now(&self) -> i64 {
+        (self.clock)()
+    }
+
+    pub(crate) fn tell(&self, notice: Notice) {
+        self.tally.count(&notice, self.now());
+        match notice {
+            Notice::Answered { .. } => self.pulse.succeeded(),
+            Notice::EngineFailed { .. } => self.pulse.failed(),
+            Notice::Stalled => self.pulse.stalled(),
+            _ => {}
+        }
+        // It is no fault if nobody listens.
+        let _ = self.notices.send(notice);
+    }
+}
+
+pub(crate) fn keep_latest<T>(items: &mut VecDeque<T>, item: T) {
+    if items.len() == KEPT {
+        items.pop_front();
+    }
+    items.push_back(item);
+}

@@ -1,0 +1,79 @@
+//! The actuator's own problems.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use plimsoll_proto::v1::Problem;
+use plimsoll_proto::words::printable;
+
+use super::Observer;
+
+#[derive(Default)]
+pub(super) struct Problems(BTreeMap<&'static str, Standing>);
+
+struct Standing {
+    message: String,
+    /// When a problem that has been mended stops being shown, in Unix milliseconds.
+    lapses: Option<i64>,
+}
+
+impl Problems {
+    fn at(&mut self, now: i64) -> &mut BTreeMap<&'static str, Standing> {
+        (self.0).retain(|_, problem| problem.lapses.is_none_or(|end| now < end));
+        &mut self.0
+    }
+}
+
+impl Observer {
+    /// Records a problem, and logs it unless it is the one already recorded.
+    pub(crate) fn complain(&self, about: &'static str, message: impl ToString) {
+        let message = printable(&message.to_string());
+        let problem = Standing {
+            message: message.clone(),
+            lapses: None,
+        };
+        let before = self.problems.lock().at(self.now()).insert(about, problem);
+        if before.is_none_or(|before| before.message != message) {
+            tracing::warn!(about, "{message}");
+        }
+    }
+
+    /// For a problem that is mended at once, but that a person should still get to see.
+    pub(crate) fn clear_after(&self, about: &'static str, time: Duration) {
+        let end = self.now().saturating_add(time.as_millis() as i64);
+        if let Some(problem) = self.problems.lock().0.get_mut(&about) {
+            problem.lapses.get_or_insert(end);
+        }
+    }
+
+    pub(crate) fn all_clear(&self, about: &'static str) {
+        if self.problems.lock().0.remove(&about).is_some() {
+            tracing::info!(about, "working again");
+        }
+    }
+
+    pub(crate) fn problem(&self, about: &'static str) -> Option<String> {
+        Some(
+            self.problems
+                .lock()
+                .at(self.now())
+                .get(&about)?
+                .message
+                .clone(),
+        )
+    }
+
+    pub(crate) fn problems(&self) -> Vec<Problem> {
+        let shown = |(about, problem): (&&'static str, &Standing)| Problem {
+            id: format!("actuator/{about}"),
+            message: problem.message.clone(),
+            ..Problem::default()
+        };
+        self.problems
+            .lock()
+            .at(self.now())
+            .iter()
+            .map(shown)
+            .collect()
+    }
+}

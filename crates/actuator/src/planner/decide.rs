@@ -1,0 +1,250 @@
+//! The loop: wait for a change, ask the engine, and put its plan to the guard.
+
+use std::collections::BTreeSet;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use plimsoll_proto::v1::{Decision, Plan, Reason, Refusal, Verdict};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::engine::Engine;
+use crate::admission::{Round, Source, admit, live_check, publish};
+use crate::observe::{Call, Notice};
+use crate::state::{Answer, News, Term};
+use crate::work::Workers;
+use crate::work::sweep::Unneeded;
+
+/// New demand is decided on once none has come for this long, so that a burst is one decision.
+const FIRST_QUIET: Duration = Duration::from_millis(20);
+const BURST_QUIET: Duration = Duration::from_millis(80);
+const LONGEST_BATCH: Duration = Duration::from_millis(400);
+/// Any other change waits this long. A pod is found unschedulable just after it is created, and
+/// that demand must not queue behind a round for the creation.
+const AFTER_CHANGE: Duration = Duration::from_millis(100);
+/// Without new demand, a call is repeated no sooner than this, nor than this many times its own length.
+const LEAST_SPACING: Duration = Duration::from_millis(100);
+const SPACING_FACTOR: u32 = 30;
+const MOST_SPACING: Duration = Duration::from_secs(5);
+const AFTER_ENGINE_FAILURE: Duration = Duration::from_secs(1);
+/// A refusal can end with time alone.
+const AFTER_REFUSAL: Duration = Duration::from_secs(10);
+
+/// When one of the two calls is next made.
+struct Pace {
+    due: Option<Instant>,
+    not_before: Instant,
+}
+
+impl Pace {
+    fn next(&self) -> Option<Instant> {
+        self.due.map(|due| due.max(self.not_before))
+    }
+
+    fn bring_forward(&mut self, wait: Duration) {
+        let at = Instant::now() + wait;
+        self.due = Some(self.due.map_or(at, |due| due.min(at)));
+    }
+
+    fn is_due(&self) -> bool {
+        self.next().is_some_and(|next| next <= Instant::now())
+    }
+}
+
+struct Decider<'a> {
+    term: &'a Arc<Term>,
+    workers: &'a Workers,
+    engine: Engine,
+    unneeded: &'a watch::Sender<Unneeded>,
+    /// When the demand that has not led to a decision yet was first seen.
+    demand_seen: Option<Instant>,
+}
+
+pub(crate) async fn keep_deciding(
+    workers: &Workers,
+    unneeded: &watch::Sender<Unneeded>,
+) -> Infallible {
+    let term = &workers.term;
+    let mut decider = Decider {
+        term,
+        workers,
+        engine: Engine::new(term),
+        unneeded,
+        demand_seen: None,
+    };
+    let mut news = term.shared.view.news();
+    let mut demand = news.borrow().demand;
+    let [mut up, mut down] = [(); 2].map(|()| Pace {
+        due: Some(Instant::now()),
+        not_before: Instant::now(),
+    });
+    loop {
+        let next = up.next().into_iter().chain(down.next()).min();
+        let changed = tokio::select! {
+            biased;
+            _ = news.changed() => true,
+            () = term.wake.notified() => true,
+            () = sleep_until(next.unwrap_or_else(Instant::now)), if next.is_some() => false,
+        };
+        let has_demand = news.borrow().demand != demand;
+        if changed || has_demand {
+            up.bring_forward(AFTER_CHANGE);
+            down.bring_forward(AFTER_CHANGE);
+        }
+        if has_demand {
+            decider.demand_seen.get_or_insert_with(Instant::now);
+            demand = wait_for_quiet(&mut news).await;
+            up.not_before = Instant::now();
+        }
+        if has_demand || changed && decider.demand_seen.is_some() {
+            up.bring_forward(Duration::ZERO);
+        }
+        // ScaleDown must know what ScaleUp makes of the same change.
+        let up_has_news = up
+            .due
+            .is_some_and(|due| due <= Instant::now() + AFTER_CHANGE);
+        if up.is_due() || (down.is_due() && up_has_news) {
+            up = decider.round(Call::ScaleUp).await;
+        }
+        if down.is_due() {
+            down = decider.round(Call::ScaleDown).await;
+        }
+    }
+}
+
+async fn wait_for_quiet(news: &mut watch::Receiver<News>) -> u64 {
+    let (started, mut quiet) = (Instant::now(), FIRST_QUIET);
+    loop {
+        let before = news.borrow().demand;
+        sleep(quiet).await;
+        let after = news.borrow_and_update().demand;
+        if after == before || started.elapsed() >= LONGEST_BATCH {
+            return after;
+        }
+        quiet = BURST_QUIET;
+    }
+}
+
+impl Decider<'_> {
+    async fn round(&mut self, call: Call) -> Pace {
+        let (shared, started) = (&self.term.shared, Instant::now());
+        let on_change = || Pace {
+            due: None,
+            not_before: Instant::now(),
+        };
+        let _pulse = shared.observer.pulse.round();
+        if self.term.not_current().is_some() {
+            shared.observer.tell(Notice::Stalled);
+            return on_change();
+        }
+        let mut trace = Round::begin(&shared.observer, call);
+        let decision = match self.engine.ask(self.term, call, &mut trace).await {
+            Ok(Some(decision)) => decision,
+            Ok(None) => return on_change(),
+            Err(status) => {
+                shared.observer.complain(
+                    "engine",
+                    format!("the engine does not answer: {}", status.message()),
+                );
+                shared.observer.tell(Notice::EngineFailed { call });
+                self.set_unneeded(BTreeSet::new());
+                return Pace {
+                    due: Some(started),
+                    not_before: Instant::now() + AFTER_ENGINE_FAILURE,
+                };
+            }
+        };
+        let took = started.elapsed();
+        shared.observer.all_clear("engine");
+        let wait = self.act_on(call, decision, &trace).await;
+        shared.observer.tell(Notice::Answered { call, took });
+        let spacing = match wait {
+            // A plan that the snapshot overtook must not wait like a call with nothing new.
+            Some(Duration::ZERO) => LEAST_SPACING,
+            _ => (took * SPACING_FACTOR).clamp(LEAST_SPACING, MOST_SPACING),
+        };
+        Pace {
+            due: wait.map(|wait| Instant::now() + wait),
+            not_before: Instant::now() + spacing,
+        }
+    }
+
+    /// Gives how long to wait before asking again, if nothing changes.
+    async fn act_on(&mut self, call: Call, decision: Decision, trace: &Round) -> Option<Duration> {
+        let Decision {
+            plan,
+            reasons,
+            memory,
+            wake_unix_ms,
+            unneeded_nodes,
+            ..
+        } = decision;
+        self.term
+            .memory
+            .send_if_modified(|stored| std::mem::replace(stored, memory) != *stored);
+        let verdicts = self
+            .judge(call, plan.unwrap_or_default(), &reasons, trace)
+            .await;
+        if call == Call::ScaleDown {
+            let paused = self.term.book.lock().paused;
+            self.term
+                .shared
+                .board
+                .lock()
+                .unneeded
+                .clone_from(&unneeded_nodes);
+            self.set_unneeded(unneeded_nodes.into_iter().filter(|_| !paused).collect());
+        }
+        let again = match &verdicts {
+            None => Some(Duration::ZERO),
+            Some(verdicts) => verdicts
+                .iter()
+                .any(|x| x.refusal() != Refusal::Unspecified)
+                .then_some(AFTER_REFUSAL),
+        };
+        let shared = &self.term.shared;
+        *shared.board.lock().answer(call) = Answer {
+            reasons,
+            verdicts: verdicts.unwrap_or_default(),
+        };
+        let wake = wake_unix_ms.map(|wake| wake.saturating_sub(shared.now()).clamp(0, 3_600_000));
+        wake.map(|ms| Duration::from_millis(ms.unsigned_abs()))
+            .into_iter()
+            .chain(again)
+            .min()
+    }
+
+    /// Gives `None` if the snapshot has fallen behind meanwhile.
+    async fn judge(
+        &mut self,
+        call: Call,
+        plan: Plan,
+        reasons: &[Reason],
+        trace: &Round,
+    ) -> Option<Vec<Verdict>> {
+        let demand_seen = self.demand_seen.take_if(|_| call == Call::ScaleUp);
+        if plan == Plan::default() {
+            return Some(Vec::new());
+        }
+        live_check::before_growth(self.term, &plan).await;
+        let source = Source {
+            name: call.name(),
+            from_operator: false,
+            demand_seen,
+            trace: trace.context.clone(),
+        };
+        let verdicts = admit(self.workers, &plan, &source)?;
+        // A plan that is refused, or only shown, comes again in every round.
+        if self.term.shared.board.lock().answer(call).verdicts != verdicts {
+            trace.keep(self.term, &plan, reasons, &verdicts);
+            publish(self.term, &source, plan, &verdicts);
+        }
+        Some(verdicts)
+    }
+
+    fn set_unneeded(&self, nodes: BTreeSet<String>) {
+        self.unneeded
+            .send_if_modified(|known| known.replace(nodes) != *known);
+    }
+}

@@ -1,0 +1,8 @@
+//! Asking the engine, and keeping its memory.
+
+mod decide;
+mod engine;
+pub(crate) mod memory;
+pub(crate) mod reply;
+
+pub(crate) use decide::keep_deciding;

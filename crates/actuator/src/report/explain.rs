@@ -1,0 +1,155 @@
+//! Finds the reasons for one pod, node or group among the engine's latest.
+
+use plimsoll_proto::Cluster;
+use plimsoll_proto::rules::Ledger;
+use plimsoll_proto::v1::{
+    ExplainResponse, Group, Operation, Reason, ReasonCode, Refusal, SubjectKind, Verdict,
+};
+use plimsoll_proto::words::brief;
+use tonic::Status;
+
+use super::status::group_status;
+
+/// What the engine and the guard last said.
+pub struct Word<'a> {
+    pub reasons: Vec<&'a Reason>,
+    pub verdicts: Vec<&'a Verdict>,
+}
+
+pub fn explain(
+    cluster: &Cluster,
+    operations: &[Operation],
+    word: &Word,
+    (kind, subject): (SubjectKind, &str),
+    now: i64,
+) -> Result<ExplainResponse, Status> {
+    let unknown =
+        |kind: &str| Status::not_found(format!("there is no {kind} {}", brief(subject, 300)));
+    let said = |id: &str| -> Vec<Reason> {
+        let about = word
+            .reasons
+            .iter()
+            .filter(|x| x.kind() == kind && x.subjects.iter().any(|s| s == id));
+        about
+            .map(|reason| Reason {
+                subjects: vec![id.into()],
+                ..(*reason).clone()
+            })
+            .collect()
+    };
+    let plain = |message: String| Reason::new(ReasonCode::Unspecified, message);
+    // The steps that concern a subject are those on `stepped`.
+    let (id, stepped, mut reasons) = match kind {
+        SubjectKind::Pod => match cluster
+            .pod(subject)
+            .ok_or_else(|| unknown("unfinished pod"))?
+        {
+            pod if pod.is_bound() => (
+                subject,
+                Some(subject),
+                vec![plain(format!("it is on node {}", pod.node))],
+            ),
+            _ => (subject, None, said(subject)),
+        },
+        SubjectKind::Node => {
+            cluster
+                .nodes()
+                .get(subject)
+                .ok_or_else(|| unknown("node"))?;
+            let machine = cluster
+                .machine_of(subject)
+                .map_or(subject, |machine| &machine.id);
+            let removal = operations
+                .iter()
+                .find(|operation| operation.node == subject);
+            let leaving = removal.map(|x| {
+                vec![Reason::new(
+                    ReasonCode::Leaving,
+                    format!("it is being removed: {}", x.why),
+                )]
+            });
+            (
+                subject,
+                Some(machine),
+                leaving.unwrap_or_else(|| said(subject)),
+            )
+        }
+        SubjectKind::Group => {
+            let group = find_group(cluster, subject)?.ok_or_else(|| unknown("group"))?;
+            let mut reasons = said(&group.id);
+            reasons.push(size_of(cluster, operations, group, now));
+            (group.id.as_str(), Some(group.id.as_str()), reasons)
+        }
+        SubjectKind::Unspecified => {
+            return Err(Status::invalid_argument(
+                "kind: must be a pod, a node or a group",
+            ));
+        }
+    };
+    if reasons.is_empty() {
+        let general = word
+            .reasons
+            .iter()
+            .filter(|reason| reason.kind() == SubjectKind::Unspecified);
+        reasons.extend(general.take(1).map(|reason| (*reason).clone()));
+    }
+    if reasons.is_empty() {
+        reasons.push(plain("the engine has given no reason for it".into()));
+    }
+    // Any refused resize may be the one that a pending pod was to get.
+    let concerns = |verdict: &Verdict| {
+        stepped.map_or(cluster.groups().contains_key(&verdict.subject), |id| {
+            verdict.subject == id
+        })
+    };
+    let refusals = word
+        .verdicts
+        .iter()
+        .filter(|verdict| verdict.refusal() != Refusal::Unspecified && concerns(verdict));
+    Ok(ExplainResponse {
+        now_unix_ms: now,
+        subject: id.into(),
+        reasons,
+        refusals: refusals
+            .take(20)
+            .map(|verdict| (*verdict).clone())
+            .collect(),
+        waiting_for: String::new(),
+    })
+}
+
+fn find_group<'a>(cluster: &'a Cluster, subject: &str) -> Result<Option<&'a Group>, Status> {
+    let mut named = cluster
+        .groups()
+        .values()
+        .filter(|group| group.id == subject || group.name == subject);
+    match (named.next(), named.next()) {
+        (Some(one), Some(other)) => Err(Status::invalid_argument(format!(
+            "that could be {} or {}",
+            one.id, other.id
+        ))),
+        (group, _) => Ok(group),
+    }
+}
+
+fn size_of(cluster: &Cluster, operations: &[Operation], group: &Group, now: i64) -> Reason {
+    let ledger = Ledger::new(cluster, operations);
+    let (status, headroom) = (
+        group_status(cluster, &ledger, group, now),
+        ledger.headroom(group),
+    );
+    let size = format!(
+        "{} has {} replicas ({} ready, {} arriving, {} leaving)",
+        group.name, status.replicas, status.ready, status.arriving, status.leaving
+    );
+    match headroom.nodes {
+        0 => Reason {
+            message: format!("{size} and cannot grow: {}", headroom.bound_by.message),
+            ..headroom.bound_by
+        },
+        more => Reason::new(
+            ReasonCode::Unspecified,
+            format!("{size} and may grow by {more}"),
+        ),
+    }
+}

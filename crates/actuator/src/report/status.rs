@@ -1,0 +1,117 @@
+//! Groups, limits and problems at a glance.
+
+use plimsoll_proto::Cluster;
+use plimsoll_proto::rules::{Ledger, MachineState, findings, machine_state};
+use plimsoll_proto::v1::{GetStatusResponse, Group, GroupStatus, LimitStatus, Operation, PodState};
+
+use crate::settings::Mode;
+use crate::state::{Shared, Term};
+use crate::work::sweep::leftovers;
+
+/// The part of the status that follows from a snapshot and the operations in flight.
+pub fn describe(cluster: &Cluster, operations: &[Operation], now: i64) -> GetStatusResponse {
+    let ledger = Ledger::new(cluster, operations);
+    let limits = cluster
+        .limits()
+        .ranges()
+        .into_iter()
+        .map(|(resource, range)| LimitStatus {
+            promised: ledger.promised().get(&resource),
+            resource,
+            min: range.min,
+            max: range.max,
+        });
+    GetStatusResponse {
+        now_unix_ms: now,
+        waiting_for: cluster.policy().halted.clone(),
+        groups: cluster
+            .groups()
+            .values()
+            .map(|group| group_status(cluster, &ledger, group, now))
+            .collect(),
+        limits: limits.collect(),
+        operations: operations.to_vec(),
+        problems: (cluster.problems().values().cloned())
+            .chain(findings(cluster).into_iter().map(|x| x.problem))
+            .collect(),
+        unschedulable_pods: cluster
+            .unbound_pods()
+            .filter(|pod| pod.state() == PodState::Unschedulable)
+            .count() as i32,
+        leftovers: leftovers(cluster, operations).len() as i32,
+        ..GetStatusResponse::default()
+    }
+}
+
+pub(super) fn group_status(
+    cluster: &Cluster,
+    ledger: &Ledger,
+    group: &Group,
+    now: i64,
+) -> GroupStatus {
+    let account = ledger.account(&group.id).cloned().unwrap_or_default();
+    let mut status = GroupStatus {
+        id: group.id.clone(),
+        bounds: group.bounds,
+        replicas: group.replicas,
+        arriving: account.size.saturating_sub(account.alive).max(0),
+        note: if group.frozen.is_empty() {
+            group.cannot_shrink.clone()
+        } else {
+            group.frozen.clone()
+        },
+        ..GroupStatus::default()
+    };
+    for machine in cluster.members(&group.id) {
+        let count = match machine_state(cluster, machine, now) {
+            _ if ledger.is_leaving(machine) => &mut status.leaving,
+            MachineState::Deleting => &mut status.leaving,
+            MachineState::Ready => &mut status.ready,
+            MachineState::Booting | MachineState::Starting => &mut status.arriving,
+            _ => &mut status.unhealthy,
+        };
+        *count = count.saturating_add(1);
+    }
+    status
+}
+
+pub(crate) fn status(shared: &Shared, term: Option<&Term>) -> GetStatusResponse {
+    let (paused, operations) = term.map_or_else(Default::default, |term| {
+        let book = term.book.lock();
+        (book.paused, book.operations.clone())
+    });
+    let (waiting_for, age) = (waiting_for(shared, term), shared.view.age());
+    let mut status = describe(&shared.view.cluster(), &operations, shared.now());
+    status.problems.extend(shared.observer.problems());
+    let board = shared.board.lock();
+    GetStatusResponse {
+        identity: shared.settings.identity.clone(),
+        lease_holder: board.lease_holder.clone(),
+        leading: term.is_some(),
+        dry_run: shared.settings.mode == Mode::DryRun,
+        paused,
+        waiting_for: waiting_for.unwrap_or_default(),
+        snapshot_age_ms: age.map(|age| age.as_millis() as i64),
+        outcomes: board.outcomes.iter().cloned().collect(),
+        ..status
+    }
+}
+
+/// Why no new work starts, other than a pause.
+pub(crate) fn waiting_for(shared: &Shared, term: Option<&Term>) -> Option<String> {
+    let problem = |about| shared.observer.problem(about);
+    let Some(term) = term else {
+        return shared
+            .view
+            .staleness()
+            .or_else(|| problem("takeover"))
+            .or_else(|| problem("lease"))
+            .or(Some("this actuator is a standby".into()));
+    };
+    let halted =
+        || Some(shared.view.cluster().policy().halted.clone()).filter(|why| !why.is_empty());
+    term.not_current()
+        .or_else(halted)
+        .or_else(|| problem("engine"))
+        .or_else(|| problem("journal"))
+}

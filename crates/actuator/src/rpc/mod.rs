@@ -1,0 +1,4 @@
+//! The gRPC face of the actuator.
+
+pub(crate) mod apply;
+mod service;

@@ -1,0 +1,141 @@
+//! A term's operations in flight, and its writes that the snapshot has yet to show.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use plimsoll_proto::Cluster;
+use plimsoll_proto::v1::{Group, Machine, Operation, Phase};
+
+use super::headcount::Headcounts;
+use super::journal_format::{Applied, Record};
+
+#[derive(Default)]
+pub(crate) struct Book {
+    pub operations: Vec<Operation>,
+    /// By operation: the group's `resourceVersion` on which a replica write may be on the wire.
+    pub preconditions: BTreeMap<String, String>,
+    /// The removals whose drain has ended.
+    pub emptied: BTreeSet<String>,
+    pub paused: bool,
+    pub applied: Vec<Applied>,
+    pub headcounts: Headcounts,
+    /// By group: its generation, and since when it has had replicas without a Machine.
+    shortfalls: BTreeMap<String, (i64, i64)>,
+    unseen: Vec<Unseen>,
+}
+
+/// A change that was seen live. Planning waits until the snapshot has it too.
+enum Unseen {
+    Generation {
+        group: String,
+        uid: String,
+        generation: i64,
+    },
+    Deletion {
+        machine: String,
+        uid: String,
+    },
+}
+
+impl Book {
+    pub(crate) fn expect_generation(&mut self, group: &Group, generation: i64) {
+        self.unseen.push(Unseen::Generation {
+            group: group.id.clone(),
+            uid: group.uid.clone(),
+            generation,
+        });
+    }
+
+    pub(crate) fn expect_deletion(&mut self, machine: &Machine) {
+        self.unseen.push(Unseen::Deletion {
+            machine: machine.id.clone(),
+            uid: machine.uid.clone(),
+        });
+    }
+
+    /// Whether the snapshot has all that is expected of it.
+    pub(crate) fn is_shown_by(&mut self, cluster: &Cluster) -> bool {
+        self.unseen.retain(|unseen| match unseen {
+            Unseen::Generation {
+                group,
+                uid,
+                generation,
+            } => cluster
+                .groups()
+                .get(group)
+                .is_some_and(|seen| seen.uid == *uid && seen.generation < *generation),
+            Unseen::Deletion { machine, uid } => cluster
+                .machines()
+                .get(machine)
+                .is_some_and(|seen| seen.uid == *uid && !seen.deleting),
+        });
+        self.unseen.is_empty()
+    }
+
+    /// The operations in flight, and the ended removals that the snapshot may not show yet.
+    pub(crate) fn with_unseen_removals(&self) -> Vec<Operation> {
+        let ended = self.unseen.iter().filter_map(|unseen| match unseen {
+            Unseen::Deletion { machine, .. } => Some(Operation {
+                machine: machine.clone(),
+                ..Operation::default()
+            }),
+            Unseen::Generation { .. } => None,
+        });
+        self.operations.iter().cloned().chain(ended).collect()
+    }
+
+    /// Since when each group has had replicas without a Machine, at its present size.
+    pub(crate) fn shortfalls(&mut self, cluster: &Cluster, now: i64) -> BTreeMap<String, i64> {
+        let short = cluster
+            .groups()
+            .values()
+            .filter(|group| (cluster.member_count(&group.id) as i64) < i64::from(group.replicas));
+        let timed = short.map(|group| {
+            let known = self
+                .shortfalls
+                .get(&group.id)
+                .filter(|(generation, _)| *generation == group.generation);
+            (
+                group.id.clone(),
+                known.copied().unwrap_or((group.generation, now)),
+            )
+        });
+        self.shortfalls = timed.collect();
+        self.shortfalls
+            .iter()
+            .map(|(group, (_, since))| (group.clone(), *since))
+            .collect()
+    }
+
+    pub(crate) fn update(&mut self, ids: &[String], change: impl Fn(&mut Operation)) {
+        self.operations
+            .iter_mut()
+            .filter(|operation| ids.contains(&operation.id))
+            .for_each(change);
+    }
+
+    pub(crate) fn set_phase(&mut self, ids: &[String], phase: Phase) {
+        self.update(ids, |operation| operation.set_phase(phase));
+    }
+
+    pub(crate) fn take(&mut self, id: &str) -> Option<Operation> {
+        self.preconditions.remove(id);
+        self.emptied.remove(id);
+        let index = self
+            .operations
+            .iter()
+            .position(|operation| operation.id == id)?;
+        Some(self.operations.remove(index))
+    }
+
+    pub(crate) fn is_removing_node(&self, node: &str) -> bool {
+        self.operations
+            .iter()
+            .any(|operation| operation.node == node)
+    }
+
+    pub(crate) fn records(&self) -> Vec<Record> {
+        let record =
+            |operation| Record::new(operation, self.preconditions.get(&operation.id).cloned());
+        self.operations.iter().map(record).collect()
+    }
+}

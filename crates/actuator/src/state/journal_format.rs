@@ -1,0 +1,185 @@
+//! The journal as it is stored: JSON under the key `journal` of one ConfigMap.
+
+use plimsoll_proto::v1::{Operation, Phase};
+use serde::{Deserialize, Serialize};
+
+pub(crate) const VERSION: u64 = 1;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Contents {
+    pub version: u64,
+    /// Raised by each new leader.
+    pub epoch: u64,
+    /// The term that wrote it. It tells two leaders apart even if a lost journal reset the epoch.
+    pub term: String,
+    pub paused: bool,
+    pub operations: Vec<Record>,
+    /// The latest idempotency keys, oldest first.
+    pub applied: Vec<Applied>,
+}
+
+/// An operation in flight.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub(crate) struct Record {
+    pub id: String,
+    pub group: String,
+    pub machine: String,
+    pub node: String,
+    pub phase: String,
+    pub from: Option<i32>,
+    pub to: Option<i32>,
+    /// The group's `resourceVersion` on which a replica write may be on the wire.
+    pub precondition: Option<String>,
+    pub started_unix_ms: i64,
+    pub traceparent: String,
+    /// A removal's `RemovalCause`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<i32>,
+}
+
+/// What `Apply` answered under one key.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Applied {
+    pub key: String,
+    /// A hash of the plan.
+    pub plan: String,
+    /// For each step: its refusal, and that refusal's message or else its operation's id.
+    pub steps: Vec<(i32, String)>,
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub(crate) enum Unreadable {
+    #[error(
+        "the journal has format version {0}, and this build knows only {VERSION}; it is left as it is"
+    )]
+    Newer(u64),
+    #[error("the journal is corrupt: {0}")]
+    Corrupt(String),
+}
+
+impl Contents {
+    pub(crate) fn parse(text: &str) -> Result<Self, Unreadable> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u64,
+        }
+        let corrupt = |error: serde_json::Error| Unreadable::Corrupt(error.to_string());
+        match serde_json::from_str::<Versioned>(text)
+            .map_err(corrupt)?
+            .version
+        {
+            newer if newer > VERSION => Err(Unreadable::Newer(newer)),
+            _ => serde_json::from_str(text).map_err(corrupt),
+        }
+    }
+}
+
+impl Record {
+    pub(crate) fn new(operation: &Operation, precondition: Option<String>) -> Self {
+        Self {
+            id: operation.id.clone(),
+            group: operation.group.clone(),
+            machine: operation.machine.clone(),
+            node: operation.node.clone(),
+            phase: operation.phase().as_str_name().into(),
+            from: operation.from,
+            to: operation.to,
+            precondition,
+            started_unix_ms: operation.started_unix_ms,
+            traceparent: operation.traceparent.clone(),
+            cause: Some(operation.cause).filter(|cause| *cause != 0),
+        }
+    }
+
+    pub(crate) fn operation(&self) -> Operation {
+        Operation {
+            id: self.id.clone(),
+            group: self.group.clone(),
+            machine: self.machine.clone(),
+            node: self.node.clone(),
+            phase: Phase::from_str_name(&self.phase)
+                .unwrap_or(Phase::Unsettled)
+                .into(),
+            from: self.from,
+            to: self.to,
+            started_unix_ms: self.started_unix_ms,
+            why: "inherited from an earlier leader".into(),
+            traceparent: self.traceparent.clone(),
+            cause: self.cause.unwrap_or_default(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::guard::MAX_OPERATIONS;
+    use crate::rpc::apply::{KEPT_KEYS, KEPT_MESSAGE, MAX_KEY_BYTES, MAX_STEPS};
+
+    const FORMAT_1: &str = r#"{"version":1,"epoch":7,"term":"7-ab12","paused":true,"operations":[
+        {"id":"7-ab12-3","group":"MachineSet/ns/a","machine":"ns/a-1","node":"a-1","phase":"PHASE_RESIZING",
+         "from":1,"to":0,"precondition":"812","startedUnixMs":1700000000000,"traceparent":""}],
+        "applied":[{"key":"k","plan":"9f","steps":[[0,"7-ab12-1"]]}]}"#;
+
+    #[test]
+    fn format_1_keeps_opening_whole() {
+        let contents = Contents::parse(FORMAT_1).unwrap();
+        let operation = contents.operations[0].operation();
+        assert_eq!(
+            (operation.phase(), operation.to),
+            (Phase::Resizing, Some(0))
+        );
+        assert_eq!(
+            Record::new(&operation, Some("812".into())),
+            contents.operations[0]
+        );
+        let stored: serde_json::Value = serde_json::from_str(FORMAT_1).unwrap();
+        assert_eq!(serde_json::to_value(&contents).unwrap(), stored);
+    }
+
+    #[test]
+    fn the_fullest_journal_fits_in_a_config_map() {
+        let (namespace, name, id) = ("n".repeat(63), "x".repeat(100), "99999-ffffffff-9999999");
+        let operation = Operation {
+            id: id.into(),
+            group: format!("MachineDeployment/{namespace}/{name}"),
+            machine: format!("{namespace}/{name}"),
+            node: name,
+            phase: Phase::Unsettled.into(),
+            from: Some(10_000),
+            to: Some(10_000),
+            cause: 6,
+            started_unix_ms: 2_000_000_000_000,
+            traceparent: "0".repeat(55),
+            ..Operation::default()
+        };
+        let applied = Applied {
+            key: "k".repeat(MAX_KEY_BYTES),
+            plan: "f".repeat(32),
+            steps: vec![(10, "m".repeat(KEPT_MESSAGE + 3)); MAX_STEPS],
+        };
+        let contents = Contents {
+            operations: vec![Record::new(&operation, Some("9".repeat(12))); MAX_OPERATIONS],
+            applied: vec![applied; KEPT_KEYS],
+            ..Contents::default()
+        };
+        let bytes = serde_json::to_vec(&contents).unwrap().len();
+        assert!(bytes < 1 << 20, "{bytes}");
+    }
+
+    #[test]
+    fn a_newer_journal_is_not_mistaken_for_a_corrupt_one() {
+        assert_eq!(
+            Contents::parse(r#"{"version":2,"epoch":"x"}"#),
+            Err(Unreadable::Newer(2))
+        );
+        for text in ["", "{", r#"{"version":1}"#, "[]"] {
+            assert!(
+                matches!(Contents::parse(text), Err(Unreadable::Corrupt(_))),
+                "{text}"
+            );
+        }
+    }
+}

@@ -1,0 +1,18 @@
+//! What the actuator knows: for as long as the process lives, and for one term.
+
+mod headcount;
+mod in_flight;
+pub(crate) mod journal;
+pub(crate) mod journal_format;
+mod process;
+mod request;
+mod stop;
+mod term;
+mod view;
+
+pub(crate) use in_flight::Book;
+pub(crate) use process::{Answer, Board, Shared, with_details};
+pub(crate) use request::Request;
+pub(crate) use stop::Stop;
+pub(crate) use term::{Task, Term};
+pub(crate) use view::News;

@@ -1,0 +1,78 @@
+//! What lives as long as the process, leading or not.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use plimsoll_proto::v1::{DecisionSummary, Outcome, Reason, Verdict};
+use tonic::transport::Channel;
+
+use super::view::View;
+use crate::api::Api;
+use crate::observe::{Call, Observer};
+use crate::settings::{Links, Settings};
+
+pub(crate) struct Shared {
+    pub settings: Settings,
+    /// Its writes are bound by no Lease. A term has its own.
+    pub api: Api,
+    pub collector: Channel,
+    pub engine: Channel,
+    pub observer: Arc<Observer>,
+    pub view: View,
+    pub board: Mutex<Board>,
+}
+
+/// The latest word on everything, for those who ask.
+#[derive(Default)]
+pub(crate) struct Board {
+    pub lease_holder: String,
+    pub scale_up: Answer,
+    pub scale_down: Answer,
+    /// The nodes that will go once their timers end.
+    pub unneeded: Vec<String>,
+    pub decisions: VecDeque<DecisionSummary>,
+    pub outcomes: VecDeque<Outcome>,
+}
+
+/// The engine's latest answer to one of the two calls.
+#[derive(Default)]
+pub(crate) struct Answer {
+    pub reasons: Vec<Reason>,
+    pub verdicts: Vec<Verdict>,
+}
+
+impl Shared {
+    pub(crate) fn new(settings: Settings, links: Links) -> Self {
+        let observer = Arc::new(Observer::new(&settings));
+        let api = Api::new(&settings, &links, observer.clone());
+        Self {
+            view: View::new(api.random()),
+            settings,
+            api,
+            collector: links.collector,
+            engine: links.engine,
+            observer,
+            board: Mutex::default(),
+        }
+    }
+
+    pub(crate) fn now(&self) -> i64 {
+        self.observer.now()
+    }
+}
+
+impl Board {
+    pub(crate) fn answer(&mut self, call: Call) -> &mut Answer {
+        match call {
+            Call::ScaleUp => &mut self.scale_up,
+            Call::ScaleDown => &mut self.scale_down,
+        }
+    }
+}
+
+pub(crate) fn with_details(reasons: &[Reason]) -> impl Iterator<Item = &Reason> {
+    reasons
+        .iter()
+        .flat_map(|reason| std::iter::once(reason).chain(&reason.details))
+}

@@ -1,0 +1,237 @@
+//! One spell of leadership. Dropping it stops all of its work, as a crash would.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use parking_lot::Mutex;
+use plimsoll_proto::v1::{Ending, Group, Obstacle, Operation, Outcome, Phase};
+use plimsoll_proto::words::{brief, printable};
+use tokio::sync::{Notify, OwnedMutexGuard, mpsc, watch};
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+
+use super::in_flight::Book;
+use super::journal::Journal;
+use super::journal_format::{Contents, VERSION};
+use super::process::Shared;
+use super::stop::Stop;
+use crate::api::{Api, Fault, Members};
+use crate::observe::{Notice, keep_latest, trace};
+
+const AFTER_FAILED_SAVE: Duration = Duration::from_secs(10);
+
+pub(crate) type Task = BoxFuture<'static, ()>;
+
+pub(crate) struct Term {
+    pub shared: Arc<Shared>,
+    pub api: Api,
+    /// The epoch, and a random part.
+    pub id: String,
+    epoch: u64,
+    /// A dry run has none, and so can start nothing.
+    journal: Option<Journal>,
+    /// Take this before the view's lock, never after.
+    pub book: Mutex<Book>,
+    pub memory: watch::Sender<Vec<u8>>,
+    /// Wakes the deciding loop.
+    pub wake: Notify,
+    /// Changes whenever an operation ends.
+    pub endings: watch::Sender<()>,
+    /// Cancelled when the process is asked to stop: drains are then undone.
+    pub stopping: CancellationToken,
+    /// Cancelled once the takeover has told the book which generations the snapshot must show.
+    pub has_caught_up: CancellationToken,
+    /// Held for the length of an `Apply`, so that a duplicate waits for the first.
+    pub applying: tokio::sync::Mutex<()>,
+    /// Held while the Machines of the groups in doubt are listed.
+    pub counting: Arc<tokio::sync::Mutex<()>>,
+    save_failed: Notify,
+    locks: Mutex<BTreeMap<String, Arc<tokio::sync::Mutex<()>>>>,
+    tasks: mpsc::UnboundedSender<Task>,
+    serial: AtomicU64,
+}
+
+impl Term {
+    pub(crate) fn new(
+        shared: Arc<Shared>,
+        api: Api,
+        epoch: u64,
+        journal: Option<Journal>,
+        tasks: mpsc::UnboundedSender<Task>,
+    ) -> Self {
+        Self {
+            id: format!("{epoch}-{:08x}", api.random() as u32),
+            shared,
+            api,
+            epoch,
+            journal,
+            book: Mutex::default(),
+
+            memory: watch::Sender::default(),
+            wake: Notify::new(),
+            endings: watch::Sender::default(),
+            stopping: CancellationToken::new(),
+            has_caught_up: CancellationToken::new(),
+            applying: tokio::sync::Mutex::default(),
+            counting: Arc::default(),
+            save_failed: Notify::new(),
+            locks: Mutex::default(),
+            tasks,
+            serial: AtomicU64::new(0),
+        }
+    }
+
+    /// Why nothing may be planned or judged now, if that is so.
+    pub(crate) fn not_current(&self) -> Option<String> {
+        let view = &self.shared.view;
+        view.staleness().or_else(|| {
+            let shown = self.book.lock().is_shown_by(&view.cluster());
+            (!shown).then(|| "the snapshot lacks the latest writes".into())
+        })
+    }
+
+    pub(crate) fn operation(&self, group: &str, phase: Phase, why: &str) -> Operation {
+        Operation {
+            id: self.fresh_id(),
+            group: group.into(),
+            phase: phase.into(),
+            started_unix_ms: self.shared.now(),
+            why: brief(why, 400),
+            ..Operation::default()
+        }
+    }
+
+    /// The group's Machines, read live. Only the snapshot knows whether a Failed Machine's node is
+    /// Ready all the same.
+    pub(crate) async fn members(&self, group: &Group) -> Result<Members, Fault> {
+        let mut members = self.api.members(group).await?;
+        let cluster = self.shared.view.cluster();
+        for live in members.machines.iter_mut().filter(|x| !x.node.is_empty()) {
+            live.failed &= cluster.machines().get(&live.id).is_some_and(|x| x.failed);
+        }
+        Ok(members)
+    }
+
+    pub(crate) fn is_dry(&self) -> bool {
+        self.journal.is_none()
+    }
+
+    /// A name that no other term has used or will use.
+    pub(crate) fn fresh_id(&self) -> String {
+        format!(
+            "{}-{}",
+            self.id,
+            self.serial.fetch_add(1, Ordering::Relaxed) + 1
+        )
+    }
+
+    /// Runs work in the background, until the term ends.
+    pub(crate) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        // This fails only if the term is over, and then the work must not start.
+        let _ = self.tasks.send(task.boxed());
+    }
+
+    /// Held for every write to a group's replicas, and from a mark to its confirmation.
+    pub(crate) fn group_lock(&self, group: &str) -> Arc<tokio::sync::Mutex<()>> {
+        self.locks.lock().entry(group.into()).or_default().clone()
+    }
+
+    pub(crate) async fn lock_group(&self, group: &str) -> OwnedMutexGuard<()> {
+        self.group_lock(group).lock_owned().await
+    }
+
+    /// Writes the book to the journal.
+    pub(crate) async fn save(&self) -> Result<(), Fault> {
+        let current = || {
+            let book = self.book.lock();
+            Contents {
+                version: VERSION,
+                epoch: self.epoch,
+                term: self.id.clone(),
+                paused: book.paused,
+                operations: book.records(),
+                applied: book.applied.clone(),
+            }
+        };
+        let Some(journal) = &self.journal else {
+            return Ok(());
+        };
+        let saved = journal.save(current).await;
+        saved.inspect_err(|_| self.save_failed.notify_one())
+    }
+
+    /// Repeats a failed save. Otherwise the journal, and the complaint, would wait for the next operation.
+    pub(crate) async fn keep_saved(&self) -> Infallible {
+        loop {
+            self.save_failed.notified().await;
+            sleep(AFTER_FAILED_SAVE).await;
+            let _ = self.save().await;
+        }
+    }
+
+    /// Returns once another leader is found to have written the journal.
+    pub(crate) async fn superseded(&self) {
+        match &self.journal {
+            Some(journal) => journal.superseded.cancelled().await,
+            None => std::future::pending().await,
+        }
+    }
+
+    /// Takes an operation out of the book, and tells how it ended.
+    pub(crate) async fn finish(&self, id: &str, result: Result<(), Stop>) {
+        let (ending, obstacle, message) = match result {
+            Ok(()) => (Ending::Done, Obstacle::Unspecified, String::new()),
+            Err(Stop::Failed(why)) => (Ending::Failed, Obstacle::Unspecified, why),
+            Err(Stop::Abandoned(why)) => (Ending::Abandoned, Obstacle::Unspecified, why),
+            Err(Stop::Hindered(cause @ Obstacle::LeaderStopped, why)) => {
+                (Ending::Abandoned, cause, why)
+            }
+            Err(Stop::Hindered(obstacle, why)) => (Ending::Failed, obstacle, why),
+        };
+        let message = printable(&message);
+        {
+            let mut book = self.book.lock();
+            let Some(operation) = book.take(id) else {
+                return;
+            };
+            let (group, machine, from, to) = (
+                &operation.group,
+                &operation.machine,
+                operation.from,
+                operation.to,
+            );
+            match ending {
+                Ending::Done => tracing::info!(operation = id, group, machine, from, to, "done"),
+                Ending::Failed => {
+                    tracing::warn!(operation = id, group, machine, "failed: {message}")
+                }
+                _ => tracing::info!(operation = id, group, machine, "abandoned: {message}"),
+            }
+            trace::ended(ending, &message);
+            self.shared
+                .observer
+                .tally
+                .ended(&operation, ending, &self.shared.view.cluster());
+            let outcome = Outcome {
+                operation: Some(operation),
+                ending: ending.into(),
+                ended_unix_ms: self.shared.now(),
+                message,
+                obstacle: obstacle.into(),
+            };
+            self.shared
+                .observer
+                .tell(Notice::Ended(Arc::new(outcome.clone())));
+            keep_latest(&mut self.shared.board.lock().outcomes, outcome);
+        }
+        self.endings.send_replace(());
+        self.wake.notify_one();
+        // A record that outlives its operation costs a successor one look, and no more.
+        let _ = self.save().await;
+    }
+}

@@ -1,0 +1,194 @@
+//! The actuator's copy of the snapshot, kept current from the collector's stream.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use parking_lot::{MappedRwLockReadGuard, RwLock, RwLockReadGuard};
+use plimsoll_proto::v1::collector_service_client::CollectorServiceClient;
+use plimsoll_proto::v1::{Delta, PodState, WatchSnapshotsRequest};
+use plimsoll_proto::{Changes, Cluster, MAX_MESSAGE_BYTES};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, timeout};
+use tonic::Status;
+use tonic::transport::Channel;
+
+use super::request::Request;
+use crate::observe::Observer;
+
+/// Four missed heartbeats.
+const SILENCE: Duration = Duration::from_secs(20);
+/// Past this many changed keys, the engine gets a full snapshot instead.
+const MOST_TRACKED: usize = 200_000;
+
+pub(crate) struct View {
+    /// Tells this process's revisions from those of others that share the engine.
+    nonce: u64,
+    state: RwLock<State>,
+    news: watch::Sender<News>,
+}
+
+#[derive(Default)]
+struct State {
+    cluster: Cluster,
+    heard: Option<Instant>,
+    stale: String,
+    revision: u64,
+    /// The revision last given to the engine, and what has changed since.
+    sent: Option<(String, Changes)>,
+}
+
+/// Changes whenever the snapshot or its freshness does.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct News {
+    /// Counts the updates that brought unschedulable pods.
+    pub demand: u64,
+}
+
+impl View {
+    pub(crate) fn new(nonce: u64) -> Self {
+        let state = State {
+            stale: "the collector has not sent a snapshot yet".into(),
+            ..State::default()
+        };
+        Self {
+            nonce,
+            state: RwLock::new(state),
+            news: watch::Sender::default(),
+        }
+    }
+
+    pub(crate) fn cluster(&self) -> MappedRwLockReadGuard<'_, Cluster> {
+        RwLockReadGuard::map(self.state.read(), |state| &state.cluster)
+    }
+
+    pub(crate) fn news(&self) -> watch::Receiver<News> {
+        self.news.subscribe()
+    }
+
+    pub(crate) fn age(&self) -> Option<Duration> {
+        self.state.read().heard.map(|heard| heard.elapsed())
+    }
+
+    /// Why nothing may be planned on the snapshot, if that is so.
+    pub(crate) fn staleness(&self) -> Option<String> {
+        let state = self.state.read();
+        if !state.stale.is_empty() {
+            return Some(state.stale.clone());
+        }
+        let silent = state.heard.is_none_or(|heard| heard.elapsed() > SILENCE);
+        silent.then(|| "the collector is silent".into())
+    }
+
+    /// Waits for a fresh snapshot that passes the test.
+    pub(crate) async fn until(&self, test: impl Fn(&Cluster) -> bool) {
+        let mut news = self.news();
+        while self.staleness().is_some() || !test(&self.cluster()) {
+            // The sender is ours, so the channel is never closed.
+            let _ = news.changed().await;
+        }
+    }
+
+    /// The snapshot's part of a request: a delta if the engine holds what it was last sent.
+    pub(crate) fn request(&self, held: &str) -> Request {
+        let mut state = self.state.write();
+        let revision = format!("{:x}-{}", self.nonce, state.revision);
+        let sent = state.sent.replace((revision.clone(), Changes::default()));
+        let mut request = Request::default();
+        request.situation.revision = revision;
+        match sent.filter(|(base, _)| base == held) {
+            Some((base, changes)) => {
+                request.situation.base_revision = base;
+                request.situation.delta = Some(changes.delta(&state.cluster));
+            }
+            None => request.snapshot = Some(state.cluster.encoded_snapshot()),
+        }
+        request
+    }
+
+    /// Follows the collector for as long as it is polled.
+    pub(crate) async fn follow(&self, collector: Channel, observer: &Observer) -> Infallible {
+        let mut client =
+            CollectorServiceClient::new(collector).max_decoding_message_size(MAX_MESSAGE_BYTES);
+        loop {
+            let Err(status) = self.read_stream(&mut client, observer).await;
+            let why = format!("no snapshots from the collector: {}", status.message());
+            observer.complain("collector", &why);
+            self.state.write().stale = why;
+            self.news.send_modify(|_| {});
+            sleep(Duration::from_millis(500)).await;
+        }
+    }
+
+    async fn read_stream(
+        &self,
+        client: &mut CollectorServiceClient<Channel>,
+        observer: &Observer,
+    ) -> Result<Infallible, Status> {
+        let mut stream = client
+            .watch_snapshots(WatchSnapshotsRequest {})
+            .await?
+            .into_inner();
+        let (mut synced, mut replacement, mut deltas) = (false, None::<Cluster>, Vec::new());
+        loop {
+            // Before its first snapshot the collector may list for a long time, and sends nothing.
+            let patience = if synced {
+                SILENCE
+            } else {
+                Duration::from_secs(600)
+            };
+            let chunk = timeout(patience, stream.message()).await;
+            let chunk = chunk.map_err(|_| Status::deadline_exceeded("it is silent"))??;
+            let chunk = chunk.ok_or_else(|| Status::unavailable("it ended the stream"))?;
+            if let Some(updates) = &observer.updates {
+                updates.lock().hear(&chunk);
+            }
+            if chunk.reset {
+                replacement = Some(Cluster::default());
+                deltas.clear();
+            }
+            match (&mut replacement, chunk.delta) {
+                (Some(cluster), Some(delta)) => cluster.apply(delta),
+                (None, _) if !synced => {
+                    return Err(Status::data_loss("it began without a full snapshot"));
+                }
+                (_, delta) => deltas.extend(delta),
+            }
+            if !chunk.more {
+                synced = true;
+                observer.all_clear("collector");
+                self.update(replacement.take(), std::mem::take(&mut deltas), chunk.stale);
+            }
+        }
+    }
+
+    fn update(&self, replacement: Option<Cluster>, deltas: Vec<Delta>, stale: String) {
+        let was_stale = self.staleness();
+        let changed = replacement.is_some() || !deltas.is_empty();
+        let mut pods = deltas
+            .iter()
+            .flat_map(|delta| &delta.changed)
+            .flat_map(|changed| &changed.pods);
+        let demand = pods.any(|pod| pod.state() == PodState::Unschedulable);
+        {
+            let mut state = self.state.write();
+            if let Some(cluster) = replacement {
+                (state.cluster, state.sent) = (cluster, None);
+            }
+            for delta in deltas {
+                if let Some((_, changes)) = &mut state.sent {
+                    changes.note(&delta);
+                }
+                state.cluster.apply(delta);
+            }
+            state
+                .sent
+                .take_if(|(_, changes)| changes.len() > MOST_TRACKED);
+            state.revision += u64::from(changed);
+            (state.heard, state.stale) = (Some(Instant::now()), stale);
+        }
+        if changed || was_stale != self.staleness() {
+            self.news
+                .send_modify(|news| news.demand += u64::from(demand));
+        }
+    }
+}
