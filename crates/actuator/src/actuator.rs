@@ -12,18 +12,18 @@ use crate::leader::{CurrentTerm, Error, Leader, clean_up};
 use crate::observe::Sheet;
 use crate::report::{metrics, status};
 use crate::settings::{Links, Settings};
-use crate::state::{Shared, Term};
+use crate::state::{Process, Term};
 
 #[derive(Clone)]
 pub struct Actuator {
-    pub(crate) shared: Arc<Shared>,
+    pub(crate) process: Arc<Process>,
     pub(crate) current: Arc<CurrentTerm>,
 }
 
 impl Actuator {
     pub fn new(settings: Settings, links: Links) -> Self {
         Self {
-            shared: Arc::new(Shared::new(settings, links)),
+            process: Arc::new(Process::new(settings, links)),
             current: Arc::default(),
         }
     }
@@ -31,40 +31,40 @@ impl Actuator {
     /// Runs until `stop`, or until a clean-up is complete, and then releases the Lease.
     /// Dropping the future is as safe as a crash.
     pub async fn run(&self, stop: CancellationToken) -> Result<(), Error> {
-        let shared = &self.shared;
+        let process = &self.process;
         let leader = Leader {
-            shared,
+            process,
             current: &self.current,
             stop: &stop,
         };
         tokio::select! {
             biased;
-            never = shared.view.follow(shared.collector.clone(), &shared.observer) => match never {},
+            never = process.view.follow(process.collector.clone(), &process.observer) => match never {},
             result = leader.lead() => result,
         }
     }
 
     /// The log level that the settings ask for, once there is a snapshot.
     pub fn log_verbosity(&self) -> Option<i32> {
-        let view = &self.shared.view;
+        let view = &self.process.view;
         view.age().map(|_| view.cluster().policy().log_verbosity)
     }
 
     pub fn status(&self) -> GetStatusResponse {
-        status::status(&self.shared, self.term().as_deref())
+        status::status(&self.process, self.term().as_deref())
     }
 
     /// The Machines and nodes that bear a Plimsoll's mark or taint, if the snapshot is fresh.
     pub fn marked_objects(&self) -> Option<Vec<String>> {
-        clean_up::marked_objects(&self.shared)
+        clean_up::marked_objects(&self.process)
     }
 
     /// Why a restart might help, if it might.
     pub fn health(&self) -> Result<(), String> {
-        self.shared
+        self.process
             .observer
-            .pulse
-            .check(&self.shared.settings.reporting)
+            .liveness
+            .check(&self.process.settings.reporting)
     }
 
     pub fn metrics(&self) -> Box<dyn Collector> {
@@ -87,7 +87,7 @@ impl fmt::Debug for Exposition {
 impl Collector for Exposition {
     fn encode(&self, encoder: DescriptorEncoder) -> fmt::Result {
         metrics::write(
-            &self.0.shared,
+            &self.0.process,
             self.0.term().as_deref(),
             &mut Sheet(encoder),
         )

@@ -3,7 +3,7 @@
 pub use crate::observe::{Call, Notice};
 
 pub mod explain {
-    pub use crate::report::explain::{Word, explain};
+    pub use crate::report::explain::{LatestAnswers, LatestAnswers as Word, explain};
 }
 
 pub mod recording {

@@ -13,11 +13,11 @@ use tracing::Instrument;
 use super::live_check;
 use crate::guard::{self, Context};
 use crate::observe::{Notice, keep_latest, trace};
-use crate::state::{Book, Term};
+use crate::state::{InFlight, Term};
 use crate::work::{Victim, Workers, remove, resize};
 
 /// Where a plan comes from.
-pub(crate) struct Source {
+pub(crate) struct PlanSource {
     pub name: &'static str,
     pub from_operator: bool,
     /// When the unschedulable pods behind it were first seen.
@@ -26,24 +26,25 @@ pub(crate) struct Source {
 }
 
 /// Puts a plan to the guard, and starts the resizes and removals that pass. Gives `None` if the
-/// snapshot is not current. The book stays locked throughout, so two plans never share room.
-pub(crate) fn admit(workers: &Workers, plan: &Plan, source: &Source) -> Option<Vec<Verdict>> {
+/// snapshot is not current. The state stays locked throughout, so two plans never share room.
+pub(crate) fn admit(workers: &Workers, plan: &Plan, source: &PlanSource) -> Option<Vec<Verdict>> {
     let term = &workers.term;
-    let shared = &term.shared;
-    if shared.view.staleness().is_some() {
+    let process = &term.process;
+    if process.view.staleness().is_some() {
         return None;
     }
-    let (mut book, cluster, now) = (term.book.lock(), shared.view.cluster(), shared.now());
-    if !book.is_shown_by(&cluster) {
+    let (mut in_flight, cluster, now) =
+        (term.in_flight.lock(), process.view.cluster(), process.now());
+    if !in_flight.is_shown_by(&cluster) {
         return None;
     }
     let context = Context {
         now,
         from_operator: source.from_operator,
-        short_since: book.shortfalls(&cluster, now),
+        short_since: in_flight.shortfalls(&cluster, now),
     };
-    let mut verdicts = review(&mut book, &cluster, plan, &context);
-    if term.is_dry() || book.paused || term.stopping.is_cancelled() {
+    let mut verdicts = review(&mut in_flight, &cluster, plan, &context);
+    if term.is_dry() || in_flight.paused || term.stopping.is_cancelled() {
         return Some(verdicts);
     }
     for (index, verdict) in verdicts.iter_mut().enumerate() {
@@ -61,10 +62,10 @@ pub(crate) fn admit(workers: &Workers, plan: &Plan, source: &Source) -> Option<V
         };
         if let Some(operation) = started {
             verdict.operation.clone_from(&operation.id);
-            shared
+            process
                 .observer
                 .tell(Notice::Started(Arc::new(operation.clone())));
-            book.operations.push(operation);
+            in_flight.operations.push(operation);
         }
     }
     Some(verdicts)
@@ -74,7 +75,7 @@ fn start_resize(
     term: &Arc<Term>,
     cluster: &Cluster,
     step: &Resize,
-    source: &Source,
+    source: &PlanSource,
 ) -> Option<Operation> {
     let group = cluster.groups().get(&step.group)?.clone();
     let operation = Operation {
@@ -110,7 +111,7 @@ pub(super) fn start_removal(
     workers: &Workers,
     cluster: &Cluster,
     step: &Removal,
-    source: &Source,
+    source: &PlanSource,
 ) -> Option<Operation> {
     let term = &workers.term;
     let machine = cluster.machines().get(&step.machine)?;
@@ -121,7 +122,7 @@ pub(super) fn start_removal(
         traceparent: trace::traceparent(&source.trace),
         ..term.operation(&machine.group, Phase::Draining, &step.why)
     };
-    let victim = Victim::new(cluster, machine, operation.id.clone(), term.shared.now())?;
+    let victim = Victim::new(cluster, machine, operation.id.clone(), term.process.now())?;
     let span = tracing::warn_span!(
         "remove",
         trace_id = trace::id_of(&operation.traceparent),
@@ -135,7 +136,7 @@ pub(super) fn start_removal(
 }
 
 /// Logs a judged plan, and keeps it for those who ask.
-pub(crate) fn publish(term: &Term, source: &Source, mut plan: Plan, verdicts: &[Verdict]) {
+pub(crate) fn publish(term: &Term, source: &PlanSource, mut plan: Plan, verdicts: &[Verdict]) {
     const SHOWN: usize = 100;
     let traceparent = trace::traceparent(&source.trace);
     let trace_id = trace::id_of(&traceparent);
@@ -170,7 +171,7 @@ pub(crate) fn publish(term: &Term, source: &Source, mut plan: Plan, verdicts: &[
     plan.removals.truncate(guard::MAX_OPERATIONS);
     plan.annotations.truncate(guard::MAX_OPERATIONS);
     let summary = DecisionSummary {
-        at_unix_ms: term.shared.now(),
+        at_unix_ms: term.process.now(),
         source: source.name.into(),
         plan: Some(plan),
         verdicts: verdicts
@@ -180,21 +181,26 @@ pub(crate) fn publish(term: &Term, source: &Source, mut plan: Plan, verdicts: &[
             .collect(),
         trace_id: trace_id.unwrap_or_default().into(),
     };
-    term.shared
+    term.process
         .observer
         .tell(Notice::Judged(Arc::new(summary.clone())));
-    keep_latest(&mut term.shared.board.lock().decisions, summary);
+    keep_latest(&mut term.process.latest.lock().decisions, summary);
 }
 
 /// The guard's verdicts, with the groups in doubt counted at their largest against an increase.
-fn review(book: &mut Book, cluster: &Cluster, plan: &Plan, context: &Context) -> Vec<Verdict> {
+fn review(
+    in_flight: &mut InFlight,
+    cluster: &Cluster,
+    plan: &Plan,
+    context: &Context,
+) -> Vec<Verdict> {
     // Every plan brings the headcounts up to date, so that our own next write raises no doubt.
-    let doubts = Some(book.headcounts.doubts(cluster, context.now))
+    let doubts = Some(in_flight.headcounts.doubts(cluster, context.now))
         .filter(|_| live_check::could_pass_a_limit(cluster, plan))
         .unwrap_or_default();
-    let operations = [&book.operations[..], &doubts].concat();
+    let operations = [&in_flight.operations[..], &doubts].concat();
     let mut verdicts = guard::review(cluster, &operations, plan, context);
-    let departed = book.headcounts.departed(context.now).pop();
+    let departed = in_flight.headcounts.departed(context.now).pop();
     if let Some(group) = departed.filter(|_| live_check::could_pass_a_limit(cluster, plan)) {
         let steps = plan.resizes.iter().zip(&mut verdicts);
         for (_, verdict) in

@@ -1,4 +1,4 @@
-//! The live look before an increase under a limit, for capacity that late watches hide.
+//! The live check before an increase under a limit, for capacity that late watches hide.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -27,28 +27,28 @@ pub(super) fn could_pass_a_limit(cluster: &Cluster, plan: &Plan) -> bool {
 }
 
 pub(crate) async fn before_growth(term: &Arc<Term>, plan: &Plan) {
-    let is_needed = could_pass_a_limit(&term.shared.view.cluster(), plan);
+    let is_needed = could_pass_a_limit(&term.process.view.cluster(), plan);
     if is_needed && term.not_current().is_none() {
-        let looks = join(for_growth_by_others(term), for_uncounted_machines(term));
-        let _ = timeout(PATIENCE, looks).await;
+        let checks = join(for_growth_by_others(term), for_uncounted_machines(term));
+        let _ = timeout(PATIENCE, checks).await;
     }
 }
 
 /// Holds planning until the snapshot shows any increase that it lacks. Others' writes are outside
-/// the promise, so a look that fails stops nothing.
+/// the promise, so a check that fails stops nothing.
 async fn for_growth_by_others(term: &Term) {
     let Ok(groups) = live_groups(term).await else {
         return;
     };
-    let (mut book, cluster) = (term.book.lock(), term.shared.view.cluster());
-    let operations = book.operations.clone();
+    let (mut in_flight, cluster) = (term.in_flight.lock(), term.process.view.cluster());
+    let operations = in_flight.operations.clone();
     let ledger = Ledger::new(&cluster, &operations);
     for (group, live) in groups {
         if ledger
             .account(&group.id)
             .is_some_and(|account| live.replicas() > Some(account.most))
         {
-            book.expect_generation(&group, live.generation());
+            in_flight.expect_generation(&group, live.generation());
         }
     }
 }
@@ -58,7 +58,11 @@ async fn for_growth_by_others(term: &Term) {
 async fn for_uncounted_machines(term: &Arc<Term>) {
     if let Ok(turn) = term.counting.clone().try_lock_owned() {
         let (counter, groups) = (term.clone(), groups_in_doubt(term));
-        let departed = term.book.lock().headcounts.departed(term.shared.now());
+        let departed = term
+            .in_flight
+            .lock()
+            .headcounts
+            .departed(term.process.now());
         if groups.is_empty() && departed.is_empty() {
             return;
         }
@@ -76,10 +80,10 @@ async fn for_uncounted_machines(term: &Arc<Term>) {
 }
 
 fn groups_in_doubt(term: &Term) -> Vec<Group> {
-    let (mut book, cluster) = (term.book.lock(), term.shared.view.cluster());
-    let doubts = book
+    let (mut in_flight, cluster) = (term.in_flight.lock(), term.process.view.cluster());
+    let doubts = in_flight
         .headcounts
-        .doubts(&cluster, term.shared.now())
+        .doubts(&cluster, term.process.now())
         .into_iter();
     doubts
         .filter_map(|doubt| cluster.groups().get(&doubt.group).cloned())
@@ -89,8 +93,11 @@ fn groups_in_doubt(term: &Term) -> Vec<Group> {
 /// A group whose list fails stays in doubt.
 async fn count(term: &Term, group: Group) {
     if let Ok(members) = term.members(&group).await {
-        let (mut book, cluster) = (term.book.lock(), term.shared.view.cluster());
-        if book.headcounts.compare(&cluster, &group, &members.machines) {
+        let (mut in_flight, cluster) = (term.in_flight.lock(), term.process.view.cluster());
+        if in_flight
+            .headcounts
+            .compare(&cluster, &group, &members.machines)
+        {
             term.wake.notify_one();
         }
     }
@@ -98,9 +105,9 @@ async fn count(term: &Term, group: Group) {
 
 async fn count_departed(term: &Term, group: &Group) {
     if let Ok(listed) = term.api.selected_machines(group).await {
-        let (mut book, cluster) = (term.book.lock(), term.shared.view.cluster());
+        let (mut in_flight, cluster) = (term.in_flight.lock(), term.process.view.cluster());
         if (listed.iter()).all(|live| cluster.machines().contains_key(&live.id())) {
-            book.headcounts.forget_departed(&group.uid);
+            in_flight.headcounts.forget_departed(&group.uid);
             term.wake.notify_one();
         }
     }
@@ -108,14 +115,14 @@ async fn count_departed(term: &Term, group: &Group) {
 
 /// Each group of the snapshot, with its live object.
 pub(crate) async fn live_groups(term: &Term) -> Result<Vec<(Group, Object)>, Fault> {
-    let lists = one_group_of_each_list(&term.shared.view.cluster());
+    let lists = one_group_of_each_list(&term.process.view.cluster());
     let listing = lists
         .iter()
         .map(|group| async { term.api.groups(group).list(ListParams::default()).await });
     let listed = try_join_all(listing).await?.into_iter().flatten();
     let mut by_uid: BTreeMap<String, Object> =
         listed.map(|live| (live.uid().into(), live)).collect();
-    let cluster = term.shared.view.cluster();
+    let cluster = term.process.view.cluster();
     Ok(cluster
         .groups()
         .values()

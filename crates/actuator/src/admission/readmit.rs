@@ -6,7 +6,7 @@ use plimsoll_proto::Cluster;
 use plimsoll_proto::v1::{Operation, PodState, Removal};
 use tokio::time::{sleep, timeout};
 
-use super::admit::{Source, start_removal};
+use super::admit::{PlanSource, start_removal};
 use crate::guard;
 use crate::observe::trace;
 use crate::settings::Mode;
@@ -18,7 +18,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 /// A removal that began longer ago is for the engine to judge anew.
 const MOST_AGE_MS: i64 = 15 * 60_000;
 
-/// Goes on with a removal that is in the book and has no mark, if it is still right, or else undoes it.
+/// Goes on with a removal that was inherited and has no mark, if it is still right, or else undoes it.
 pub(crate) async fn take_up(workers: Workers, operation: Operation) {
     let term = &workers.term;
     let restart = async {
@@ -27,8 +27,8 @@ pub(crate) async fn take_up(workers: Workers, operation: Operation) {
         while term.not_current().is_some() {
             sleep(Duration::from_millis(50)).await;
         }
-        let now = term.shared.now();
-        let is_due = is_still_due(&term.shared.view.cluster(), &operation, now);
+        let now = term.process.now();
+        let is_due = is_still_due(&term.process.view.cluster(), &operation, now);
         is_due && readmit(&workers, &operation)
     };
     if timeout(PATIENCE, restart).await != Ok(true) {
@@ -52,23 +52,24 @@ fn is_still_due(cluster: &Cluster, operation: &Operation, now: i64) -> bool {
 /// writing that on the node fences whatever the earlier leader still has on the wire.
 fn readmit(workers: &Workers, inherited: &Operation) -> bool {
     let term = &workers.term;
-    let shared = &term.shared;
-    let (mut book, cluster, now) = (term.book.lock(), shared.view.cluster(), shared.now());
-    if shared.settings.mode != Mode::Act || book.paused || term.stopping.is_cancelled() {
+    let process = &term.process;
+    let (mut in_flight, cluster, now) =
+        (term.in_flight.lock(), process.view.cluster(), process.now());
+    if process.settings.mode != Mode::Act || in_flight.paused || term.stopping.is_cancelled() {
         return false;
     }
-    let mut others = book.operations.clone();
+    let mut others = in_flight.operations.clone();
     others.retain(|other| other.id != inherited.id);
     let step = Removal {
         machine: inherited.machine.clone(),
         cause: inherited.cause,
         why: inherited.why.clone(),
     };
-    let source = Source {
+    let source = PlanSource {
         name: "takeover",
         from_operator: false,
         demand_seen: None,
-        trace: trace::resume(&shared.observer, std::slice::from_ref(inherited)),
+        trace: trace::resume(&process.observer, std::slice::from_ref(inherited)),
     };
     if !guard::may_go_on(&cluster, &others, &step, now) {
         return false;
@@ -81,8 +82,8 @@ fn readmit(workers: &Workers, inherited: &Operation) -> bool {
         machine = step.machine,
         "going on with an inherited removal"
     );
-    book.take(&inherited.id);
-    book.operations.push(Operation {
+    in_flight.take(&inherited.id);
+    in_flight.operations.push(Operation {
         started_unix_ms: inherited.started_unix_ms,
         ..operation
     });

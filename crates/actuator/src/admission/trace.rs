@@ -21,7 +21,7 @@ const SHOWN: usize = 20;
 
 /// Its spans have no name, and so are not exported, unless it is kept.
 #[derive(Default)]
-pub(crate) struct Round {
+pub(crate) struct DecisionTrace {
     /// The parent of the operations that the round starts.
     pub context: Context,
     cause: Option<Update>,
@@ -31,7 +31,7 @@ pub(crate) struct Round {
     answer: Option<(SystemTime, Option<Duration>)>,
 }
 
-impl Round {
+impl DecisionTrace {
     pub(crate) fn begin(observer: &Observer, call: Call) -> Self {
         let Some(updates) = &observer.updates else {
             return Self::default();
@@ -134,7 +134,7 @@ impl Round {
                 "steps",
                 listed(verdicts.iter().map(|x| x.step.as_str()), "; "),
             ),
-            KeyValue::new("leader", term.shared.settings.identity.clone()),
+            KeyValue::new("leader", term.process.settings.identity.clone()),
         ]);
         root.end();
     }
@@ -194,12 +194,12 @@ fn describe_verdicts(span: &mut impl Span, term: &Term, verdicts: &[Verdict]) {
     let (accepted, refused): (Vec<_>, Vec<_>) = verdicts
         .iter()
         .partition(|x| x.refusal() == Refusal::Unspecified);
-    let (book, cluster) = (term.book.lock(), term.shared.view.cluster());
+    let (in_flight, cluster) = (term.in_flight.lock(), term.process.view.cluster());
     span.update_name(match (accepted.len(), refused.len()) {
         (0, _) => "guard: refused",
         (_, 1..) => "guard: partly refused",
         _ if term.is_dry() => "guard: accepted, in a dry run",
-        _ if book.paused => "guard: accepted, while paused",
+        _ if in_flight.paused => "guard: accepted, while paused",
         _ => "guard: accepted",
     });
     if let Some(first) = refused.first() {
@@ -212,7 +212,7 @@ fn describe_verdicts(span: &mut impl Span, term: &Term, verdicts: &[Verdict]) {
         };
         span.add_event(brief(&words, 600), Vec::new());
     }
-    let ledger = Ledger::new(&cluster, &book.operations);
+    let ledger = Ledger::new(&cluster, &in_flight.operations);
     span.set_attribute(KeyValue::new("promised_nodes", ledger.promised().nodes));
     let autoscaled = cluster.groups().values().filter(|x| x.bounds.is_some());
     for group in autoscaled.take(SHOWN) {

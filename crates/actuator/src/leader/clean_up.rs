@@ -6,27 +6,27 @@ use plimsoll_proto::v1::DeleteMark;
 use tokio::time::Instant;
 
 use crate::settings::Mode;
-use crate::state::Shared;
+use crate::state::Process;
 
 /// A holder that still renews after a pod's grace period is not the leader that is being uninstalled.
 const OUTGOING_LEADER: Duration = Duration::from_secs(30);
 
 pub(crate) fn may_leave_it_to_the_holder(
-    shared: &Shared,
+    process: &Process,
     started: Instant,
     renewed: Instant,
 ) -> bool {
-    shared.settings.mode == Mode::CleanUp
+    process.settings.mode == Mode::CleanUp
         && renewed >= started + OUTGOING_LEADER
-        && marked_objects(shared).is_some_and(|objects| objects.is_empty())
+        && marked_objects(process).is_some_and(|objects| objects.is_empty())
 }
 
 /// Cluster Autoscaler's own marks and taints do not count: while it leads, they may be in use.
-pub(crate) fn marked_objects(shared: &Shared) -> Option<Vec<String>> {
-    if shared.view.staleness().is_some() {
+pub(crate) fn marked_objects(process: &Process) -> Option<Vec<String>> {
+    if process.view.staleness().is_some() {
         return None;
     }
-    let cluster = shared.view.cluster();
+    let cluster = process.view.cluster();
     let machines = cluster.machines().values().filter(|machine| {
         !machine.deleting
             && [machine.mark(), machine.outweighed_mark()].contains(&DeleteMark::Plimsoll)

@@ -10,13 +10,13 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use crate::api::live::Live;
 use crate::api::{Cause, Fault, Object, Objects, Tenure};
 use crate::settings::Election;
-use crate::state::Shared;
+use crate::state::Process;
 
 /// A standby looks at least this often, so that a released Lease is taken at once.
 const LOOK_PERIOD: Duration = Duration::from_secs(1);
 
 pub(crate) struct Lease<'a> {
-    shared: &'a Shared,
+    process: &'a Process,
     leases: Objects,
     election: Election,
     /// The spec as last seen, and when it was first seen so.
@@ -28,10 +28,10 @@ pub(crate) struct Lease<'a> {
 }
 
 impl<'a> Lease<'a> {
-    pub(crate) fn new(shared: &'a Shared, election: Election) -> Self {
+    pub(crate) fn new(process: &'a Process, election: Election) -> Self {
         Self {
-            leases: shared.api.leases(),
-            shared,
+            leases: process.api.leases(),
+            process,
             election,
             seen: None,
             acquired: None,
@@ -82,7 +82,7 @@ impl<'a> Lease<'a> {
             Ok(())
         };
         if !matches!(
-            timeout(Duration::from_secs(2), self.shared.api.retry(release)).await,
+            timeout(Duration::from_secs(2), self.process.api.retry(release)).await,
             Ok(Ok(()))
         ) {
             tracing::warn!("the Lease could not be released, and will expire");
@@ -94,7 +94,7 @@ impl<'a> Lease<'a> {
         let started = Instant::now();
         match self.try_hold().await {
             Ok(held) => {
-                self.shared.observer.all_clear("lease");
+                self.process.observer.clear_problem("lease");
                 if held {
                     tenure.extend_to(started + self.election.renew_deadline);
                 }
@@ -102,15 +102,15 @@ impl<'a> Lease<'a> {
             }
             Err(fault) if fault.cause == Cause::Conflict => None,
             Err(fault) => {
-                self.shared.observer.complain("lease", fault);
+                self.process.observer.set_problem("lease", fault);
                 None
             }
         }
     }
 
     async fn try_hold(&mut self) -> Result<bool, Fault> {
-        let (shared, stored) = (self.shared, self.leases.get(&self.election.lease).await?);
-        let now = jiff::Timestamp::from_millisecond(shared.now()).unwrap_or_default();
+        let (process, stored) = (self.process, self.leases.get(&self.election.lease).await?);
+        let now = jiff::Timestamp::from_millisecond(process.now()).unwrap_or_default();
         let now = format!("{now:.6}");
         let mut lease = stored.clone().unwrap_or_else(|| {
             let kind =
@@ -130,7 +130,7 @@ impl<'a> Lease<'a> {
                 "leaseTransitions".into(),
                 json!(transitions.map_or(0, |n| (n + 1) % i64::from(i32::MAX))),
             );
-            spec.insert("holderIdentity".into(), json!(shared.settings.identity));
+            spec.insert("holderIdentity".into(), json!(process.settings.identity));
             spec.insert("acquireTime".into(), json!(now));
             self.acquired = Some(now.clone());
         }
@@ -140,16 +140,16 @@ impl<'a> Lease<'a> {
         lease.data = json!({"spec": spec});
         self.leases.put(&lease).await?;
         self.seen = None;
-        shared
-            .board
+        process
+            .latest
             .lock()
             .lease_holder
-            .clone_from(&shared.settings.identity);
+            .clone_from(&process.settings.identity);
         Ok(true)
     }
 
     fn is_ours(&self, lease: &Object) -> bool {
-        lease.text("/spec/holderIdentity") == self.shared.settings.identity
+        lease.text("/spec/holderIdentity") == self.process.settings.identity
             && self.acquired.as_deref() == Some(lease.text("/spec/acquireTime"))
     }
 
@@ -165,9 +165,9 @@ impl<'a> Lease<'a> {
             return true;
         };
         let holder = spec["holderIdentity"].as_str().unwrap_or_default();
-        let mut board = self.shared.board.lock();
-        if board.lease_holder != holder {
-            board.lease_holder = holder.into();
+        let mut latest = self.process.latest.lock();
+        if latest.lease_holder != holder {
+            latest.lease_holder = holder.into();
             tracing::info!(?holder, "the Lease has a new holder");
         }
         let asked = spec["leaseDurationSeconds"]

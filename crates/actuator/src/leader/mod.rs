@@ -19,7 +19,7 @@ use crate::api::Api;
 use crate::planner::{keep_deciding, memory};
 use crate::report::keep_reporting;
 use crate::settings::Mode;
-use crate::state::{Shared, Task, Term};
+use crate::state::{Process, Task, Term};
 use crate::work::{Workers, sweep};
 use lease::Lease;
 use takeover::take_over;
@@ -64,29 +64,29 @@ impl Drop for Shown<'_> {
 }
 
 pub(crate) struct Leader<'a> {
-    pub shared: &'a Arc<Shared>,
+    pub process: &'a Arc<Process>,
     pub current: &'a CurrentTerm,
     pub stop: &'a CancellationToken,
 }
 
 impl Leader<'_> {
     pub(crate) async fn lead(&self) -> Result<(), Error> {
-        let (shared, stop) = (self.shared, self.stop);
+        let (process, stop) = (self.process, self.stop);
         let election =
-            (shared.settings.election.clone()).filter(|_| shared.settings.mode != Mode::DryRun);
+            (process.settings.election.clone()).filter(|_| process.settings.mode != Mode::DryRun);
         let Some(election) = election else {
-            while let End::Deposed = self.serve(&shared.api, false).await? {
+            while let End::Deposed = self.serve(&process.api, false).await? {
                 tracing::warn!("another actuator is running; turn leader election on");
                 stop.run_until_cancelled(sleep(Duration::from_secs(15)))
                     .await;
             }
             return Ok(());
         };
-        let mut lease = Lease::new(shared, election);
+        let mut lease = Lease::new(process, election);
         let started = Instant::now();
-        let gives_up = |renewed| clean_up::may_leave_it_to_the_holder(shared, started, renewed);
+        let gives_up = |renewed| clean_up::may_leave_it_to_the_holder(process, started, renewed);
         while let Some(Some(tenure)) = stop.run_until_cancelled(lease.acquire(gives_up)).await {
-            let (api, had_leader) = (shared.api.during(tenure.clone()), lease.had_holder);
+            let (api, had_leader) = (process.api.during(tenure.clone()), lease.had_holder);
             let end = tokio::select! {
                 biased;
                 () = lease.keep(&tenure) => End::Deposed,
@@ -104,7 +104,7 @@ impl Leader<'_> {
 
     /// Runs one term.
     async fn serve(&self, api: &Api, had_leader: bool) -> Result<End, Error> {
-        let _pulse = self.shared.observer.pulse.term();
+        let _timed = self.process.observer.liveness.term();
         let (tasks, queued) = mpsc::unbounded_channel();
         let work = async {
             let begin = self.begin(api, had_leader, &tasks);
@@ -134,10 +134,10 @@ impl Leader<'_> {
         had_leader: bool,
         tasks: &mpsc::UnboundedSender<Task>,
     ) -> Workers {
-        let shared = self.shared;
-        if shared.settings.mode == Mode::DryRun {
+        let process = self.process;
+        if process.settings.mode == Mode::DryRun {
             return Workers::new(Term::new(
-                shared.clone(),
+                process.clone(),
                 api.clone(),
                 0,
                 None,
@@ -145,12 +145,12 @@ impl Leader<'_> {
             ));
         }
         loop {
-            match take_over(shared, api, had_leader, tasks).await {
+            match take_over(process, api, had_leader, tasks).await {
                 Ok(workers) => {
-                    shared.observer.all_clear("takeover");
+                    process.observer.clear_problem("takeover");
                     return workers;
                 }
-                Err(fault) => shared.observer.complain("takeover", fault),
+                Err(fault) => process.observer.set_problem("takeover", fault),
             }
             sleep(Duration::from_secs(2)).await;
         }
@@ -158,7 +158,7 @@ impl Leader<'_> {
 
     /// Returns only when a clean-up is complete.
     async fn govern(&self, workers: &Workers) {
-        let (term, mode) = (&workers.term, self.shared.settings.mode);
+        let (term, mode) = (&workers.term, self.process.settings.mode);
         let (unneeded, to_sweep) = watch::channel((mode == Mode::CleanUp).then(BTreeSet::new));
         tokio::select! {
             biased;
@@ -174,8 +174,8 @@ impl Leader<'_> {
 
 async fn until_clean(term: &Term) {
     let is_clean = || {
-        let (book, cluster) = (term.book.lock(), term.shared.view.cluster());
-        book.operations.is_empty()
+        let (in_flight, cluster) = (term.in_flight.lock(), term.process.view.cluster());
+        in_flight.operations.is_empty()
             && sweep::leftovers(&cluster, &[]).is_empty()
             && sweep::soft_taints(&cluster, &BTreeSet::new()).is_empty()
     };
@@ -198,7 +198,7 @@ async fn wind_down(term: &Term) {
         let _ = memory::store(&term.api, memory).await;
     }
     let mut endings = term.endings.subscribe();
-    while !term.book.lock().operations.is_empty() {
+    while !term.in_flight.lock().operations.is_empty() {
         let _ = endings.changed().await;
     }
 }

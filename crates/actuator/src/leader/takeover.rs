@@ -20,7 +20,7 @@ use crate::observe::trace;
 use crate::planner::memory;
 use crate::state::journal::{Found, Journal, LOST};
 use crate::state::journal_format::Contents;
-use crate::state::{Shared, Task, Term};
+use crate::state::{Process, Task, Term};
 use crate::work::{Workers, inherit};
 
 /// How long planning waits for inherited operations. One that takes longer blocks only its own group.
@@ -28,38 +28,38 @@ const INHERITANCE_PATIENCE: Duration = Duration::from_secs(3);
 
 /// `had_leader` tells whether the Lease shows that Plimsoll has led before.
 pub(crate) async fn take_over(
-    shared: &Arc<Shared>,
+    process: &Arc<Process>,
     api: &Api,
     had_leader: bool,
     tasks: &mpsc::UnboundedSender<Task>,
 ) -> Result<Workers, Fault> {
-    shared.view.until(|_| true).await;
+    process.view.until(|_| true).await;
     let (journal, found) = Journal::open(api).await?;
     let (contents, lost) = match found {
         Found::Intact(contents) => (contents, false),
         // Earlier releases leave no sign on the Lease, but they store the engine's memory.
         Found::Missing if !memory::load(api).await.is_empty() => {
             let message = "the earlier leader's journal is missing, so a pause is forgotten";
-            shared.observer.complain(LOST, message);
+            process.observer.set_problem(LOST, message);
             (Contents::default(), true)
         }
         Found::Missing => (Contents::default(), had_leader),
         Found::Corrupt => (Contents::default(), true),
     };
     let workers = Workers::new(Term::new(
-        shared.clone(),
+        process.clone(),
         api.clone(),
         contents.epoch.saturating_add(1),
         Some(journal),
         tasks.clone(),
     ));
     let term = &workers.term;
-    let inherited = open_book(term, contents, lost);
+    let inherited = adopt(term, contents, lost);
     term.save().await?;
     tracing::info!(term = term.id, inherited = inherited.len(), "leading");
 
     let is_draining = |operation: &&Operation| operation.phase() == Phase::Draining;
-    for operation in term.book.lock().operations.iter().filter(is_draining) {
+    for operation in term.in_flight.lock().operations.iter().filter(is_draining) {
         term.spawn(take_up(workers.clone(), operation.clone()));
     }
     let mut settling = Vec::new();
@@ -67,7 +67,7 @@ pub(crate) async fn take_over(
         let (settled, ended) = oneshot::channel::<()>();
         let trace_id = operations.iter().find_map(|x| trace::id_of(&x.traceparent));
         let span = tracing::warn_span!("inherit", trace_id);
-        let context = trace::resume(&shared.observer, &operations);
+        let context = trace::resume(&process.observer, &operations);
         let workers = workers.clone();
         let work = async move {
             for unwritten in inherit(&workers.term, group, operations).await {
@@ -83,7 +83,7 @@ pub(crate) async fn take_over(
     // From here on the term has work in the background, so it must not be given up.
     let mut backoff = api.backoff();
     while let Err(fault) = catch_up(term).await {
-        api.observer.complain("takeover", fault);
+        api.observer.set_problem("takeover", fault);
         backoff.pause().await;
     }
     term.has_caught_up.cancel();
@@ -94,16 +94,16 @@ pub(crate) async fn take_over(
 /// The engine would buy a node in place of one whose removal is about to be undone.
 async fn until_taken_up(term: &Term) {
     let is_open = |x: &Operation| x.phase() == Phase::Draining && !x.id.starts_with(&term.id);
-    while term.book.lock().operations.iter().any(is_open) {
+    while term.in_flight.lock().operations.iter().any(is_open) {
         sleep(Duration::from_millis(20)).await;
     }
 }
 
-/// Fills the book from the journal, and gives the operations that need a look, by group. A removal
-/// that was still draining needs none, and is in the book as it was.
-fn open_book(term: &Term, contents: Contents, lost: bool) -> Vec<(Group, Vec<Operation>)> {
-    let (mut book, cluster) = (term.book.lock(), term.shared.view.cluster());
-    (book.paused, book.applied) = (contents.paused, contents.applied);
+/// Puts the journal's operations in flight, and gives those that may have written to their group, by
+/// group. A removal that was still draining cannot have, and stays as it was.
+fn adopt(term: &Term, contents: Contents, lost: bool) -> Vec<(Group, Vec<Operation>)> {
+    let (mut in_flight, cluster) = (term.in_flight.lock(), term.process.view.cluster());
+    (in_flight.paused, in_flight.applied) = (contents.paused, contents.applied);
     let mut operations = Vec::new();
     for record in contents.operations {
         let operation = record.operation();
@@ -112,13 +112,14 @@ fn open_book(term: &Term, contents: Contents, lost: bool) -> Vec<(Group, Vec<Ope
             false => operation.phase() != Phase::Draining,
         };
         if may_have_written && cluster.groups().contains_key(&operation.group) {
-            book.preconditions
+            in_flight
+                .preconditions
                 .extend(record.precondition.map(|version| (record.id, version)));
             operations.push(operation);
         } else if operation.phase() == Phase::Draining {
-            book.operations.push(operation);
+            in_flight.operations.push(operation);
         } else {
-            trace::given_up(&term.shared.observer, &operation);
+            trace::given_up(&term.process.observer, &operation);
         }
     }
     if lost {
@@ -135,7 +136,7 @@ fn open_book(term: &Term, contents: Contents, lost: bool) -> Vec<(Group, Vec<Ope
     let mut by_group: BTreeMap<String, Vec<Operation>> = BTreeMap::new();
     for mut operation in operations {
         operation.set_phase(Phase::Unsettled);
-        book.operations.push(operation.clone());
+        in_flight.operations.push(operation.clone());
         by_group
             .entry(operation.group.clone())
             .or_default()
@@ -150,9 +151,9 @@ fn open_book(term: &Term, contents: Contents, lost: bool) -> Vec<(Group, Vec<Ope
 /// Holds planning until the snapshot has every group as it is now.
 async fn catch_up(term: &Term) -> Result<(), Fault> {
     let groups = live_groups(term).await?;
-    let mut book = term.book.lock();
+    let mut in_flight = term.in_flight.lock();
     for (group, live) in groups {
-        book.expect_generation(&group, live.generation());
+        in_flight.expect_generation(&group, live.generation());
     }
     Ok(())
 }

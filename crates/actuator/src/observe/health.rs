@@ -13,7 +13,7 @@ use crate::settings::Reporting;
 
 /// Its locks are its own, so it answers even if the rest is stuck.
 #[derive(Default)]
-pub(crate) struct Pulse {
+pub(crate) struct Liveness {
     round_since: Mutex<Option<Instant>>,
     /// Since when there has been no decision.
     failing_since: Mutex<Option<Instant>>,
@@ -37,7 +37,7 @@ impl Drop for Running<'_> {
     }
 }
 
-impl Pulse {
+impl Liveness {
     /// A new leader counts as failing until its first answer, so a takeover that is stuck shows.
     pub(crate) fn term(&self) -> [Running<'_>; 2] {
         [&self.failing_since, &self.stalled_since].map(Running::start)
@@ -102,47 +102,47 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn only_a_stuck_or_failing_leader_is_unhealthy() {
-        let (pulse, limits) = (Pulse::default(), Reporting::default());
+        let (liveness, limits) = (Liveness::default(), Reporting::default());
         pass(60).await;
-        assert_eq!(pulse.check(&limits), Ok(()), "a standby");
+        assert_eq!(liveness.check(&limits), Ok(()), "a standby");
 
-        let term = pulse.term();
+        let term = liveness.term();
         pass(16).await;
-        assert!(pulse.check(&limits).is_err(), "a stuck takeover");
-        pulse.while_asking(async {}).await;
-        pulse.succeeded();
+        assert!(liveness.check(&limits).is_err(), "a stuck takeover");
+        liveness.while_asking(async {}).await;
+        liveness.succeeded();
         pass(60).await;
-        assert_eq!(pulse.check(&limits), Ok(()), "an idle leader");
+        assert_eq!(liveness.check(&limits), Ok(()), "an idle leader");
 
-        let round = pulse.round();
+        let round = liveness.round();
         pass(11).await;
-        assert!(pulse.check(&limits).unwrap_err().contains("inactivity"));
+        assert!(liveness.check(&limits).unwrap_err().contains("inactivity"));
         drop(round);
 
         for _ in 0..2 {
-            assert_eq!(pulse.check(&limits), Ok(()));
-            pulse.stalled();
+            assert_eq!(liveness.check(&limits), Ok(()));
+            liveness.stalled();
             pass(8).await;
         }
-        assert!(pulse.check(&limits).unwrap_err().contains("failing"));
+        assert!(liveness.check(&limits).unwrap_err().contains("failing"));
         drop(term);
-        assert_eq!(pulse.check(&limits), Ok(()), "a deposed leader");
+        assert_eq!(liveness.check(&limits), Ok(()), "a deposed leader");
     }
 
     #[tokio::test(start_paused = true)]
     async fn an_engine_that_hangs_or_fails_shows_but_causes_no_restart() {
-        let (pulse, limits) = (Pulse::default(), Reporting::default());
-        let _term = pulse.term();
+        let (liveness, limits) = (Liveness::default(), Reporting::default());
+        let _term = liveness.term();
         for _ in 0..2 {
-            let _round = pulse.round();
+            let _round = liveness.round();
             let hanging = async {
                 pass(20).await;
-                pulse.check(&limits)
+                liveness.check(&limits)
             };
-            assert_eq!(pulse.while_asking(hanging).await, Ok(()));
-            pulse.failed();
-            assert_eq!(pulse.check(&limits), Ok(()));
+            assert_eq!(liveness.while_asking(hanging).await, Ok(()));
+            liveness.failed();
+            assert_eq!(liveness.check(&limits), Ok(()));
         }
-        assert_eq!(pulse.failing_for(), Some(Duration::from_secs(40 * 60)));
+        assert_eq!(liveness.failing_for(), Some(Duration::from_secs(40 * 60)));
     }
 }

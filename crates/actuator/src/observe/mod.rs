@@ -16,7 +16,7 @@ pub use notice::{Call, Notice};
 pub(crate) use sheet::Sheet;
 
 use crate::settings::{Clock, Settings, Tracers};
-use health::Pulse;
+use health::Liveness;
 use problems::Problems;
 use tally::Tally;
 use trace::Updates;
@@ -27,7 +27,7 @@ const KEPT: usize = 100;
 pub(crate) struct Observer {
     pub notices: broadcast::Sender<Notice>,
     pub tally: Tally,
-    pub pulse: Pulse,
+    pub liveness: Liveness,
     pub tracers: Option<Tracers>,
     /// Kept only for traces.
     pub updates: Option<Mutex<Updates>>,
@@ -41,7 +41,7 @@ impl Observer {
         Self {
             notices: broadcast::channel(1024).0,
             tally: Tally::default(),
-            pulse: Pulse::default(),
+            liveness: Liveness::default(),
             updates: tracers.is_some().then(Mutex::default),
             tracers,
             problems: Mutex::default(),
@@ -56,9 +56,9 @@ impl Observer {
     pub(crate) fn tell(&self, notice: Notice) {
         self.tally.count(&notice, self.now());
         match notice {
-            Notice::Answered { .. } => self.pulse.succeeded(),
-            Notice::EngineFailed { .. } => self.pulse.failed(),
-            Notice::Stalled => self.pulse.stalled(),
+            Notice::Answered { .. } => self.liveness.succeeded(),
+            Notice::EngineFailed { .. } => self.liveness.failed(),
+            Notice::Stalled => self.liveness.stalled(),
             _ => {}
         }
         // It is no fault if nobody listens.

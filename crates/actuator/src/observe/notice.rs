@@ -7,7 +7,7 @@ use plimsoll_proto::v1::{DecisionSummary, Operation, Outcome};
 
 #[derive(Clone, Debug)]
 pub enum Notice {
-    /// The engine answered a call, and its reasons are on the board.
+    /// The engine answered a call, and its reasons are now the latest.
     Answered {
         call: Call,
         took: Duration,

@@ -26,7 +26,7 @@ impl Problems {
 
 impl Observer {
     /// Records a problem, and logs it unless it is the one already recorded.
-    pub(crate) fn complain(&self, about: &'static str, message: impl ToString) {
+    pub(crate) fn set_problem(&self, about: &'static str, message: impl ToString) {
         let message = printable(&message.to_string());
         let problem = Standing {
             message: message.clone(),
@@ -39,14 +39,14 @@ impl Observer {
     }
 
     /// For a problem that is mended at once, but that a person should still get to see.
-    pub(crate) fn clear_after(&self, about: &'static str, time: Duration) {
+    pub(crate) fn clear_problem_after(&self, about: &'static str, time: Duration) {
         let end = self.now().saturating_add(time.as_millis() as i64);
         if let Some(problem) = self.problems.lock().0.get_mut(&about) {
             problem.lapses.get_or_insert(end);
         }
     }
 
-    pub(crate) fn all_clear(&self, about: &'static str) {
+    pub(crate) fn clear_problem(&self, about: &'static str) {
         if self.problems.lock().0.remove(&about).is_some() {
             tracing::info!(about, "working again");
         }

@@ -9,8 +9,8 @@ use plimsoll_proto::v1::{Decision, Plan, Reason, Refusal, Verdict};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::engine::Engine;
-use crate::admission::{Round, Source, admit, live_check, publish};
+use super::engine::EngineClient;
+use crate::admission::{DecisionTrace, PlanSource, admit, live_check, publish};
 use crate::observe::{Call, Notice};
 use crate::state::{Answer, News, Term};
 use crate::work::Workers;
@@ -55,7 +55,7 @@ impl Pace {
 struct Decider<'a> {
     term: &'a Arc<Term>,
     workers: &'a Workers,
-    engine: Engine,
+    engine: EngineClient,
     unneeded: &'a watch::Sender<Unneeded>,
     /// When the demand that has not led to a decision yet was first seen.
     demand_seen: Option<Instant>,
@@ -69,11 +69,11 @@ pub(crate) async fn keep_deciding(
     let mut decider = Decider {
         term,
         workers,
-        engine: Engine::new(term),
+        engine: EngineClient::new(term),
         unneeded,
         demand_seen: None,
     };
-    let mut news = term.shared.view.news();
+    let mut news = term.process.view.news();
     let mut demand = news.borrow().demand;
     let [mut up, mut down] = [(); 2].map(|()| Pace {
         due: Some(Instant::now()),
@@ -128,26 +128,26 @@ async fn wait_for_quiet(news: &mut watch::Receiver<News>) -> u64 {
 
 impl Decider<'_> {
     async fn round(&mut self, call: Call) -> Pace {
-        let (shared, started) = (&self.term.shared, Instant::now());
+        let (process, started) = (&self.term.process, Instant::now());
         let on_change = || Pace {
             due: None,
             not_before: Instant::now(),
         };
-        let _pulse = shared.observer.pulse.round();
+        let _timed = process.observer.liveness.round();
         if self.term.not_current().is_some() {
-            shared.observer.tell(Notice::Stalled);
+            process.observer.tell(Notice::Stalled);
             return on_change();
         }
-        let mut trace = Round::begin(&shared.observer, call);
+        let mut trace = DecisionTrace::begin(&process.observer, call);
         let decision = match self.engine.ask(self.term, call, &mut trace).await {
             Ok(Some(decision)) => decision,
             Ok(None) => return on_change(),
             Err(status) => {
-                shared.observer.complain(
+                process.observer.set_problem(
                     "engine",
                     format!("the engine does not answer: {}", status.message()),
                 );
-                shared.observer.tell(Notice::EngineFailed { call });
+                process.observer.tell(Notice::EngineFailed { call });
                 self.set_unneeded(BTreeSet::new());
                 return Pace {
                     due: Some(started),
@@ -156,9 +156,9 @@ impl Decider<'_> {
             }
         };
         let took = started.elapsed();
-        shared.observer.all_clear("engine");
+        process.observer.clear_problem("engine");
         let wait = self.act_on(call, decision, &trace).await;
-        shared.observer.tell(Notice::Answered { call, took });
+        process.observer.tell(Notice::Answered { call, took });
         let spacing = match wait {
             // A plan that the snapshot overtook must not wait like a call with nothing new.
             Some(Duration::ZERO) => LEAST_SPACING,
@@ -171,7 +171,12 @@ impl Decider<'_> {
     }
 
     /// Gives how long to wait before asking again, if nothing changes.
-    async fn act_on(&mut self, call: Call, decision: Decision, trace: &Round) -> Option<Duration> {
+    async fn act_on(
+        &mut self,
+        call: Call,
+        decision: Decision,
+        trace: &DecisionTrace,
+    ) -> Option<Duration> {
         let Decision {
             plan,
             reasons,
@@ -187,10 +192,10 @@ impl Decider<'_> {
             .judge(call, plan.unwrap_or_default(), &reasons, trace)
             .await;
         if call == Call::ScaleDown {
-            let paused = self.term.book.lock().paused;
+            let paused = self.term.in_flight.lock().paused;
             self.term
-                .shared
-                .board
+                .process
+                .latest
                 .lock()
                 .unneeded
                 .clone_from(&unneeded_nodes);
@@ -203,12 +208,12 @@ impl Decider<'_> {
                 .any(|x| x.refusal() != Refusal::Unspecified)
                 .then_some(AFTER_REFUSAL),
         };
-        let shared = &self.term.shared;
-        *shared.board.lock().answer(call) = Answer {
+        let process = &self.term.process;
+        *process.latest.lock().answer(call) = Answer {
             reasons,
             verdicts: verdicts.unwrap_or_default(),
         };
-        let wake = wake_unix_ms.map(|wake| wake.saturating_sub(shared.now()).clamp(0, 3_600_000));
+        let wake = wake_unix_ms.map(|wake| wake.saturating_sub(process.now()).clamp(0, 3_600_000));
         wake.map(|ms| Duration::from_millis(ms.unsigned_abs()))
             .into_iter()
             .chain(again)
@@ -221,14 +226,14 @@ impl Decider<'_> {
         call: Call,
         plan: Plan,
         reasons: &[Reason],
-        trace: &Round,
+        trace: &DecisionTrace,
     ) -> Option<Vec<Verdict>> {
         let demand_seen = self.demand_seen.take_if(|_| call == Call::ScaleUp);
         if plan == Plan::default() {
             return Some(Vec::new());
         }
         live_check::before_growth(self.term, &plan).await;
-        let source = Source {
+        let source = PlanSource {
             name: call.name(),
             from_operator: false,
             demand_seen,
@@ -236,7 +241,7 @@ impl Decider<'_> {
         };
         let verdicts = admit(self.workers, &plan, &source)?;
         // A plan that is refused, or only shown, comes again in every round.
-        if self.term.shared.board.lock().answer(call).verdicts != verdicts {
+        if self.term.process.latest.lock().answer(call).verdicts != verdicts {
             trace.keep(self.term, &plan, reasons, &verdicts);
             publish(self.term, &source, plan, &verdicts);
         }

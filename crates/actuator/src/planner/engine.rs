@@ -10,7 +10,7 @@ use tonic::{Code, Status};
 use tonic_prost::ProstCodec;
 
 use super::reply::Reply;
-use crate::admission::Round;
+use crate::admission::DecisionTrace;
 use crate::history::recording::Recorder;
 use crate::observe::Call;
 use crate::state::{Request, Term};
@@ -18,7 +18,7 @@ use crate::state::{Request, Term};
 const SCALE_UP: &str = "/plimsoll.v1.EngineService/ScaleUp";
 const SCALE_DOWN: &str = "/plimsoll.v1.EngineService/ScaleDown";
 
-pub(crate) struct Engine {
+pub(crate) struct EngineClient {
     client: Grpc<Channel>,
     /// The revision that the engine last said it holds.
     held: String,
@@ -27,25 +27,25 @@ pub(crate) struct Engine {
     recorder: Option<Recorder>,
 }
 
-impl Engine {
+impl EngineClient {
     pub(crate) fn new(term: &Term) -> Self {
-        let client = Grpc::new(term.shared.engine.clone())
+        let client = Grpc::new(term.process.engine.clone())
             .max_decoding_message_size(MAX_MESSAGE_BYTES)
             .max_encoding_message_size(MAX_MESSAGE_BYTES);
         let recorder = term
-            .shared
+            .process
             .settings
             .recording
             .as_ref()
             .and_then(|recording| {
-                let complain = |error: &_| {
+                let set_problem = |error: &_| {
                     let folder = recording.folder.display();
-                    term.shared
+                    term.process
                         .observer
-                        .complain("recording", format!("cannot record in {folder}: {error}"));
+                        .set_problem("recording", format!("cannot record in {folder}: {error}"));
                 };
                 Recorder::open(&recording.folder, recording.max_bytes)
-                    .inspect_err(complain)
+                    .inspect_err(set_problem)
                     .ok()
             });
         Self {
@@ -61,7 +61,7 @@ impl Engine {
         &mut self,
         term: &Term,
         call: Call,
-        trace: &mut Round,
+        trace: &mut DecisionTrace,
     ) -> Result<Option<Decision>, Status> {
         loop {
             if self
@@ -85,8 +85,8 @@ impl Engine {
                     if let (Some(recorder), Some(situation)) = (&mut self.recorder, copy) {
                         recorder.record(call.name(), &situation, &decision);
                         match recorder.fault() {
-                            Some(fault) => term.shared.observer.complain("recording", fault),
-                            None => term.shared.observer.all_clear("recording"),
+                            Some(fault) => term.process.observer.set_problem("recording", fault),
+                            None => term.process.observer.clear_problem("recording"),
                         }
                     }
                     return Ok(Some(decision));
@@ -98,18 +98,18 @@ impl Engine {
     }
 
     fn request(&mut self, term: &Term) -> Option<Request> {
-        let shared = &term.shared;
-        // With the book locked, no operation can end between the snapshot and the list of them.
-        let (mut book, now) = (term.book.lock(), shared.now());
-        if !book.is_shown_by(&shared.view.cluster()) {
+        let process = &term.process;
+        // Under this lock, no operation can end between the snapshot and the list of them.
+        let (mut in_flight, now) = (term.in_flight.lock(), process.now());
+        if !in_flight.is_shown_by(&process.view.cluster()) {
             return None;
         }
-        book.shortfalls(&shared.view.cluster(), now);
-        let mut request = shared.view.request(&std::mem::take(&mut self.held));
+        in_flight.shortfalls(&process.view.cluster(), now);
+        let mut request = process.view.request(&std::mem::take(&mut self.held));
         request.situation = Situation {
             now_unix_ms: now,
-            operations: book.operations.clone(),
-            outcomes: shared.board.lock().outcomes.iter().cloned().collect(),
+            operations: in_flight.operations.clone(),
+            outcomes: process.latest.lock().outcomes.iter().cloned().collect(),
             memory: term.memory.borrow().clone(),
             seed: self.seed,
             ..request.situation
@@ -122,15 +122,15 @@ impl Engine {
         term: &Term,
         call: Call,
         request: Request,
-        trace: &mut Round,
+        trace: &mut DecisionTrace,
     ) -> Result<Decision, Status> {
-        let patience = term.shared.settings.engine_timeout;
+        let patience = term.process.settings.engine_timeout;
         let path = match call {
             Call::ScaleUp => SCALE_UP,
             Call::ScaleDown => SCALE_DOWN,
         };
         let answer = timeout(patience, self.call(path, request, trace));
-        match term.shared.observer.pulse.while_asking(answer).await {
+        match term.process.observer.liveness.while_asking(answer).await {
             Ok(reply) => reply?.decision(),
             Err(_) => Err(Status::deadline_exceeded(format!(
                 "no answer in {patience:?}"
@@ -142,7 +142,7 @@ impl Engine {
         &mut self,
         path: &'static str,
         request: Request,
-        trace: &mut Round,
+        trace: &mut DecisionTrace,
     ) -> Result<Reply, Status> {
         let (path, request) = (PathAndQuery::from_static(path), trace.request(request));
         let ready = self.client.ready().await;

@@ -21,7 +21,7 @@ pub(crate) async fn load(api: &Api) -> Vec<u8> {
         .get(&api.config_maps(), NAME)
         .await
         .unwrap_or_else(|fault| {
-            api.observer.complain("memory", fault);
+            api.observer.set_problem("memory", fault);
             None
         });
     let stored = stored.filter(|object| !is_newer(object));
@@ -35,12 +35,12 @@ pub(crate) async fn keep_stored(api: &Api, mut memory: watch::Receiver<Vec<u8>>)
     while memory.changed().await.is_ok() {
         let latest = memory.borrow_and_update().clone();
         match store(api, latest).await {
-            Ok(()) => api.observer.all_clear("memory"),
+            Ok(()) => api.observer.clear_problem("memory"),
             Err(fault) => {
                 if fault.may_pass() {
                     memory.mark_changed();
                 }
-                api.observer.complain("memory", fault);
+                api.observer.set_problem("memory", fault);
             }
         }
         tokio::time::sleep(Duration::from_secs(1)).await;

@@ -6,32 +6,36 @@ use plimsoll_proto::Cluster;
 use plimsoll_proto::rules::{Ledger, MachineState, is_ready, machine_state, startup_time_ms};
 use plimsoll_proto::v1::{Group, Node, Operation, Reason, ReasonCode, SubjectKind};
 
-use crate::state::{Board, Term, with_details};
+use crate::state::{Latest, Term, with_details};
 
 /// What the actuator knows at one moment.
 #[derive(Clone, Copy)]
-pub(super) struct Scene<'a> {
+pub(super) struct ReportInput<'a> {
     pub cluster: &'a Cluster,
     pub operations: &'a [Operation],
-    pub board: &'a Board,
+    pub latest: &'a Latest,
     pub now: i64,
 }
 
-impl Scene<'_> {
-    pub(crate) fn look<T>(term: &Term, look: impl FnOnce(Scene) -> T) -> T {
-        let shared = &term.shared;
-        let (book, cluster, board) = (term.book.lock(), shared.view.cluster(), shared.board.lock());
-        look(Scene {
+impl ReportInput<'_> {
+    pub(crate) fn look<T>(term: &Term, look: impl FnOnce(ReportInput) -> T) -> T {
+        let process = &term.process;
+        let (in_flight, cluster, latest) = (
+            term.in_flight.lock(),
+            process.view.cluster(),
+            process.latest.lock(),
+        );
+        look(ReportInput {
             cluster: &cluster,
-            operations: &book.operations,
-            board: &board,
-            now: shared.now(),
+            operations: &in_flight.operations,
+            latest: &latest,
+            now: process.now(),
         })
     }
 
     /// The engine's latest reasons with this code, details included.
     pub(crate) fn said(&self, code: ReasonCode) -> impl Iterator<Item = &Reason> {
-        let (up, down) = (&self.board.scale_up, &self.board.scale_down);
+        let (up, down) = (&self.latest.scale_up, &self.latest.scale_down);
         with_details(&up.reasons)
             .chain(with_details(&down.reasons))
             .filter(move |reason| reason.code() == code)
@@ -82,13 +86,19 @@ impl Part {
         self.ready + self.not_started + self.unready + self.being_deleted
     }
 
-    fn count_node(&mut self, scene: &Scene, node: &Node, group: Option<&Group>, leaving: bool) {
-        let age = scene.now.saturating_sub(node.created_unix_ms);
+    fn count_node(
+        &mut self,
+        input: &ReportInput,
+        node: &Node,
+        group: Option<&Group>,
+        leaving: bool,
+    ) {
+        let age = input.now.saturating_sub(node.created_unix_ms);
         if leaving {
             self.being_deleted += 1;
-        } else if is_ready(scene.cluster.health_policy(), node) {
+        } else if is_ready(input.cluster.health_policy(), node) {
             self.ready += 1;
-        } else if age < startup_time_ms(scene.cluster, group) {
+        } else if age < startup_time_ms(input.cluster, group) {
             self.not_started += 1;
         } else {
             self.unready += 1;
@@ -98,23 +108,23 @@ impl Part {
 }
 
 impl Census {
-    pub(crate) fn of(scene: &Scene) -> Self {
-        let (cluster, mut census) = (scene.cluster, Self::default());
-        let ledger = Ledger::new(cluster, scene.operations);
-        census.whole.unhealthy = scene.said(ReasonCode::ClusterUnhealthy).next().is_some();
-        census.add_groups(scene, &ledger);
+    pub(crate) fn of(input: &ReportInput) -> Self {
+        let (cluster, mut census) = (input.cluster, Self::default());
+        let ledger = Ledger::new(cluster, input.operations);
+        census.whole.unhealthy = input.said(ReasonCode::ClusterUnhealthy).next().is_some();
+        census.add_groups(input, &ledger);
         for node in cluster.nodes().values() {
             let machine = cluster.machine_of(&node.name);
             let group = machine.and_then(|machine| cluster.group_of(machine));
             let leaving =
                 node.deleting || machine.is_some_and(|x| x.deleting || ledger.is_leaving(x));
-            census.count(group, |part| part.count_node(scene, node, group, leaving));
+            census.count(group, |part| part.count_node(input, node, group, leaving));
         }
         for machine in cluster.machines().values() {
             if !census.groups.contains_key(&machine.group) {
                 continue;
             }
-            let state = machine_state(cluster, machine, scene.now);
+            let state = machine_state(cluster, machine, input.now);
             let unregistered =
                 state != MachineState::Deleting && cluster.node_of(machine).is_none();
             census.count(cluster.group_of(machine), |part| {
@@ -125,17 +135,17 @@ impl Census {
                 }
             });
         }
-        for node in &scene.board.unneeded {
+        for node in &input.latest.unneeded {
             let group = cluster.machine_of(node).and_then(|x| cluster.group_of(x));
             census.count(group, |part| part.candidates += 1);
         }
         census
     }
 
-    fn add_groups(&mut self, scene: &Scene, ledger: &Ledger) {
-        let resting = scene.said_of_groups(ReasonCode::GroupBackedOff);
-        let unhealthy = scene.said_of_groups(ReasonCode::GroupUnhealthy);
-        for (id, group) in scene.cluster.groups() {
+    fn add_groups(&mut self, input: &ReportInput, ledger: &Ledger) {
+        let resting = input.said_of_groups(ReasonCode::GroupBackedOff);
+        let unhealthy = input.said_of_groups(ReasonCode::GroupUnhealthy);
+        for (id, group) in input.cluster.groups() {
             let Some(bounds) = group.bounds else { continue };
             let part = Part {
                 unhealthy: unhealthy.contains_key(id.as_str()),

@@ -11,7 +11,7 @@ use tonic::Status;
 use super::status::group_status;
 
 /// What the engine and the guard last said.
-pub struct Word<'a> {
+pub struct LatestAnswers<'a> {
     pub reasons: Vec<&'a Reason>,
     pub verdicts: Vec<&'a Verdict>,
 }
@@ -19,14 +19,14 @@ pub struct Word<'a> {
 pub fn explain(
     cluster: &Cluster,
     operations: &[Operation],
-    word: &Word,
+    answers: &LatestAnswers,
     (kind, subject): (SubjectKind, &str),
     now: i64,
 ) -> Result<ExplainResponse, Status> {
     let unknown =
         |kind: &str| Status::not_found(format!("there is no {kind} {}", brief(subject, 300)));
     let said = |id: &str| -> Vec<Reason> {
-        let about = word
+        let about = answers
             .reasons
             .iter()
             .filter(|x| x.kind() == kind && x.subjects.iter().any(|s| s == id));
@@ -87,7 +87,7 @@ pub fn explain(
         }
     };
     if reasons.is_empty() {
-        let general = word
+        let general = answers
             .reasons
             .iter()
             .filter(|reason| reason.kind() == SubjectKind::Unspecified);
@@ -102,7 +102,7 @@ pub fn explain(
             verdict.subject == id
         })
     };
-    let refusals = word
+    let refusals = answers
         .verdicts
         .iter()
         .filter(|verdict| verdict.refusal() != Refusal::Unspecified && concerns(verdict));

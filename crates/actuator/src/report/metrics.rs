@@ -10,10 +10,10 @@ use plimsoll_proto::rules::{Amounts, is_startup_taint};
 use plimsoll_proto::v1::{GetStatusResponse, Phase, PodState, ReasonCode, SubjectKind};
 use prometheus_client::metrics::MetricType;
 
-use super::census::{Census, GroupCensus, Scene};
+use super::census::{Census, GroupCensus, ReportInput};
 use super::status::status;
 use crate::observe::Sheet;
-use crate::state::{Shared, Term};
+use crate::state::{Process, Term};
 
 const NAMED_TAINTS: [&str; 11] = [
     REMOVAL_TAINT,
@@ -29,13 +29,13 @@ const NAMED_TAINTS: [&str; 11] = [
     "node.cloudprovider.kubernetes.io/uninitialized",
 ];
 
-pub(crate) fn write(shared: &Shared, term: Option<&Term>, sheet: &mut Sheet) -> fmt::Result {
-    gauges(shared, term, sheet)?;
-    shared.observer.tally.write(sheet)
+pub(crate) fn write(process: &Process, term: Option<&Term>, sheet: &mut Sheet) -> fmt::Result {
+    gauges(process, term, sheet)?;
+    process.observer.tally.write(sheet)
 }
 
-fn gauges(shared: &Shared, term: Option<&Term>, sheet: &mut Sheet) -> fmt::Result {
-    let (age, failing) = (shared.view.age(), shared.observer.pulse.failing_for());
+fn gauges(process: &Process, term: Option<&Term>, sheet: &mut Sheet) -> fmt::Result {
+    let (age, failing) = (process.view.age(), process.observer.liveness.failing_for());
     sheet.gauge(
         "plimsoll_leading",
         "1 if this actuator is the one that decides.",
@@ -49,7 +49,7 @@ fn gauges(shared: &Shared, term: Option<&Term>, sheet: &mut Sheet) -> fmt::Resul
     sheet.gauge(
         "plimsoll_snapshot_stale",
         "1 if nothing may be planned on the snapshot.",
-        flag(shared.view.staleness().is_some()),
+        flag(process.view.staleness().is_some()),
     )?;
     sheet.gauge(
         "plimsoll_failing_seconds",
@@ -58,17 +58,17 @@ fn gauges(shared: &Shared, term: Option<&Term>, sheet: &mut Sheet) -> fmt::Resul
     )?;
     // A standby says nothing of the cluster, so that a sum over actuators counts it once.
     let Some(term) = term else { return Ok(()) };
-    work(&status(shared, Some(term)), sheet)?;
-    Scene::look(term, |scene| {
-        let census = Census::of(&scene);
-        shared
+    work(&status(process, Some(term)), sheet)?;
+    ReportInput::look(term, |input| {
+        let census = Census::of(&input);
+        process
             .observer
             .tally
-            .sample_limits(|code| scene.said(code), scene.now);
-        nodes(scene.cluster, &census, sheet)?;
-        resources(scene.cluster, sheet)?;
-        scaling(&scene, &census, sheet)?;
-        match shared.settings.reporting.group_metrics {
+            .sample_limits(|code| input.said(code), input.now);
+        nodes(input.cluster, &census, sheet)?;
+        resources(input.cluster, sheet)?;
+        scaling(&input, &census, sheet)?;
+        match process.settings.reporting.group_metrics {
             true => groups(&census, sheet),
             false => Ok(()),
         }
@@ -218,9 +218,9 @@ fn resources(cluster: &Cluster, sheet: &mut Sheet) -> fmt::Result {
     })
 }
 
-fn scaling(scene: &Scene, census: &Census, sheet: &mut Sheet) -> fmt::Result {
+fn scaling(input: &ReportInput, census: &Census, sheet: &mut Sheet) -> fmt::Result {
     let pods = |state| {
-        scene
+        input
             .cluster
             .unbound_pods()
             .filter(|pod| pod.state() == state)
@@ -241,7 +241,7 @@ fn scaling(scene: &Scene, census: &Census, sheet: &mut Sheet) -> fmt::Result {
         "Nodes that go once their timers end.",
         census.whole.candidates as f64,
     )?;
-    let staying = scene.board.scale_down.reasons.iter();
+    let staying = input.latest.scale_down.reasons.iter();
     let staying =
         staying.filter(|x| x.kind() == SubjectKind::Node && x.code() != ReasonCode::Leaving);
     let staying = tallied(staying.map(|x| (format!("{:?}", x.code()), x.subjects.len() as i64)));
@@ -251,13 +251,13 @@ fn scaling(scene: &Scene, census: &Census, sheet: &mut Sheet) -> fmt::Result {
         "reason",
         staying,
     )?;
-    let cooling = scene.said(ReasonCode::CoolingDown).next().is_some();
+    let cooling = input.said(ReasonCode::CoolingDown).next().is_some();
     sheet.gauge(
         "cluster_autoscaler_scale_down_in_cooldown",
         "1 while a delay holds a removal back.",
         flag(cooling),
     )?;
-    let removals = scene.operations.iter().filter(|x| !x.machine.is_empty());
+    let removals = input.operations.iter().filter(|x| !x.machine.is_empty());
     sheet.gauge(
         "cluster_autoscaler_pending_node_deletions",
         "Removals in flight.",

@@ -5,7 +5,7 @@ use plimsoll_proto::rules::{Ledger, MachineState, findings, machine_state};
 use plimsoll_proto::v1::{GetStatusResponse, Group, GroupStatus, LimitStatus, Operation, PodState};
 
 use crate::settings::Mode;
-use crate::state::{Shared, Term};
+use crate::state::{Process, Term};
 use crate::work::sweep::leftovers;
 
 /// The part of the status that follows from a snapshot and the operations in flight.
@@ -75,33 +75,33 @@ pub(super) fn group_status(
     status
 }
 
-pub(crate) fn status(shared: &Shared, term: Option<&Term>) -> GetStatusResponse {
+pub(crate) fn status(process: &Process, term: Option<&Term>) -> GetStatusResponse {
     let (paused, operations) = term.map_or_else(Default::default, |term| {
-        let book = term.book.lock();
-        (book.paused, book.operations.clone())
+        let in_flight = term.in_flight.lock();
+        (in_flight.paused, in_flight.operations.clone())
     });
-    let (waiting_for, age) = (waiting_for(shared, term), shared.view.age());
-    let mut status = describe(&shared.view.cluster(), &operations, shared.now());
-    status.problems.extend(shared.observer.problems());
-    let board = shared.board.lock();
+    let (waiting_for, age) = (waiting_for(process, term), process.view.age());
+    let mut status = describe(&process.view.cluster(), &operations, process.now());
+    status.problems.extend(process.observer.problems());
+    let latest = process.latest.lock();
     GetStatusResponse {
-        identity: shared.settings.identity.clone(),
-        lease_holder: board.lease_holder.clone(),
+        identity: process.settings.identity.clone(),
+        lease_holder: latest.lease_holder.clone(),
         leading: term.is_some(),
-        dry_run: shared.settings.mode == Mode::DryRun,
+        dry_run: process.settings.mode == Mode::DryRun,
         paused,
         waiting_for: waiting_for.unwrap_or_default(),
         snapshot_age_ms: age.map(|age| age.as_millis() as i64),
-        outcomes: board.outcomes.iter().cloned().collect(),
+        outcomes: latest.outcomes.iter().cloned().collect(),
         ..status
     }
 }
 
 /// Why no new work starts, other than a pause.
-pub(crate) fn waiting_for(shared: &Shared, term: Option<&Term>) -> Option<String> {
-    let problem = |about| shared.observer.problem(about);
+pub(crate) fn waiting_for(process: &Process, term: Option<&Term>) -> Option<String> {
+    let problem = |about| process.observer.problem(about);
     let Some(term) = term else {
-        return shared
+        return process
             .view
             .staleness()
             .or_else(|| problem("takeover"))
@@ -109,7 +109,7 @@ pub(crate) fn waiting_for(shared: &Shared, term: Option<&Term>) -> Option<String
             .or(Some("this actuator is a standby".into()));
     };
     let halted =
-        || Some(shared.view.cluster().policy().halted.clone()).filter(|why| !why.is_empty());
+        || Some(process.view.cluster().policy().halted.clone()).filter(|why| !why.is_empty());
     term.not_current()
         .or_else(halted)
         .or_else(|| problem("engine"))

@@ -8,7 +8,7 @@ use serde_json::Value;
 use tokio::sync::broadcast::error::RecvError;
 use tokio::time::{Instant, sleep_until};
 
-use super::census::{Census, Scene};
+use super::census::{Census, ReportInput};
 use super::events::Narrator;
 use super::outbox::{Event, Outbox, Reference, Subject};
 use super::status_map;
@@ -39,8 +39,8 @@ struct Writer<'a> {
 }
 
 pub(crate) async fn keep_reporting(term: &Term) -> Infallible {
-    let (shared, start) = (&term.shared, Instant::now());
-    let (mut notices, settings) = (shared.observer.notices.subscribe(), &shared.settings);
+    let (process, start) = (&term.process, Instant::now());
+    let (mut notices, settings) = (process.observer.notices.subscribe(), &process.settings);
     let map = |name| Reference::new("ConfigMap", &format!("{}/{name}", settings.namespace), "");
     let mut writer = Writer {
         term,
@@ -76,7 +76,9 @@ impl Writer<'_> {
         if let Notice::Judged(decision) = notice {
             self.trace_id.clone_from(&decision.trace_id);
         }
-        let events = self.narrator.hear(notice, &self.term.shared.view.cluster());
+        let events = self
+            .narrator
+            .hear(notice, &self.term.process.view.cluster());
         self.queue(events);
         self.look_soon();
     }
@@ -90,7 +92,7 @@ impl Writer<'_> {
         for event in events {
             let has_subject = self.map.is_some() || event.subject != Subject::Autoscaler;
             if has_subject && !self.outbox.push(event) {
-                self.term.shared.observer.tally.event_lost();
+                self.term.process.observer.tally.event_lost();
             }
         }
     }
@@ -98,8 +100,8 @@ impl Writer<'_> {
     async fn look(&mut self) {
         (self.next_look, self.not_before) = (None, Instant::now() + LOOK_SPACING);
         let room = self.outbox.room_for_pods();
-        let (events, census) = Scene::look(self.term, |scene| {
-            (self.narrator.look(&scene, room), Census::of(&scene))
+        let (events, census) = ReportInput::look(self.term, |input| {
+            (self.narrator.look(&input, room), Census::of(&input))
         });
         if events.len() >= room {
             self.look_soon();
@@ -129,13 +131,13 @@ impl Writer<'_> {
 
     /// Why no new work starts. A snapshot that is only catching up with a write does not count.
     fn hindrance(&self) -> String {
-        let shared = &self.term.shared;
-        if self.term.book.lock().paused {
+        let process = &self.term.process;
+        if self.term.in_flight.lock().paused {
             return "an operator has paused it".into();
         }
-        let engine = shared.observer.problem("engine");
-        let halted = || shared.view.cluster().policy().halted.clone();
-        shared.view.staleness().or(engine).unwrap_or_else(halted)
+        let engine = process.observer.problem("engine");
+        let halted = || process.view.cluster().policy().halted.clone();
+        process.view.staleness().or(engine).unwrap_or_else(halted)
     }
 
     async fn send_event(&mut self) {
@@ -146,12 +148,15 @@ impl Writer<'_> {
             return;
         };
         self.sent += 1;
-        let (shared, serial) = (&self.term.shared, format!("{}-{}", self.term.id, self.sent));
-        let object = event.object(about, &serial, shared.now());
+        let (process, serial) = (
+            &self.term.process,
+            format!("{}-{}", self.term.id, self.sent),
+        );
+        let object = event.object(about, &serial, process.now());
         let events = self.term.api.events(object.metadata.namespace.as_deref());
         let sent = events.put(&object).await.map(drop);
         if sent.is_err() {
-            shared.observer.tally.event_lost();
+            process.observer.tally.event_lost();
         }
         self.note(sent);
     }

@@ -9,7 +9,7 @@ use prost::Message;
 use tokio::time::{Instant, sleep, timeout};
 use tonic::Status;
 
-use crate::admission::{Round, Source, admit, live_check, publish};
+use crate::admission::{DecisionTrace, PlanSource, admit, live_check, publish};
 use crate::guard::{self, Context};
 use crate::state::Term;
 use crate::state::journal_format::Applied;
@@ -44,7 +44,7 @@ pub(crate) async fn apply(
     let (verdicts, repeated) = {
         let _one_at_a_time = term.applying.lock().await;
         let earlier = term
-            .book
+            .in_flight
             .lock()
             .applied
             .iter()
@@ -82,9 +82,9 @@ pub(crate) async fn apply(
         wait_for(term, verdicts.iter().take(plan.resizes.len())),
     )
     .await;
-    let board = term.shared.board.lock();
+    let latest = term.process.latest.lock();
     let ours = |id: &str| verdicts.iter().any(|verdict| verdict.operation == id);
-    let outcomes = board
+    let outcomes = latest
         .outcomes
         .iter()
         .filter(|outcome| outcome.operation.as_ref().is_some_and(|x| ours(&x.id)));
@@ -97,11 +97,11 @@ pub(crate) async fn apply(
 
 async fn start(workers: &Workers, plan: Plan, mut record: Applied) -> Result<Vec<Verdict>, Status> {
     let term = &workers.term;
-    if term.book.lock().paused {
+    if term.in_flight.lock().paused {
         return Err(Status::failed_precondition("the actuator is paused"));
     }
-    let trace = Round::for_operator(&term.shared.observer);
-    let source = Source {
+    let trace = DecisionTrace::for_operator(&term.process.observer);
+    let source = PlanSource {
         name: "Apply",
         from_operator: true,
         demand_seen: None,
@@ -131,7 +131,7 @@ async fn start(workers: &Workers, plan: Plan, mut record: Applied) -> Result<Vec
     };
     record.steps = verdicts.iter().map(step).collect();
     {
-        let applied = &mut term.book.lock().applied;
+        let applied = &mut term.in_flight.lock().applied;
         applied.push(record);
         applied.drain(..applied.len().saturating_sub(KEPT_KEYS));
     }
@@ -147,9 +147,9 @@ async fn annotate_all(term: &Term, plan: &Plan) -> Result<Vec<Verdict>, Status> 
         ..Plan::default()
     };
     let (mut verdicts, targets): (_, Vec<_>) = {
-        let (book, cluster) = (term.book.lock(), term.shared.view.cluster());
+        let (in_flight, cluster) = (term.in_flight.lock(), term.process.view.cluster());
         let context = Context {
-            now: term.shared.now(),
+            now: term.process.now(),
             from_operator: true,
             ..Context::default()
         };
@@ -165,7 +165,7 @@ async fn annotate_all(term: &Term, plan: &Plan) -> Result<Vec<Verdict>, Status> 
             .map(|step| target(&step.machine))
             .collect();
         (
-            guard::review(&cluster, &book.operations, &steps, &context),
+            guard::review(&cluster, &in_flight.operations, &steps, &context),
             targets,
         )
     };
@@ -204,7 +204,7 @@ async fn wait_for<'a>(term: &Term, verdicts: impl Iterator<Item = &'a Verdict>) 
     let mut endings = term.endings.subscribe();
     for verdict in verdicts {
         while term
-            .book
+            .in_flight
             .lock()
             .operations
             .iter()

@@ -10,7 +10,7 @@ use tonic::{Request, Response, Status};
 
 use super::apply::apply;
 use crate::actuator::Actuator;
-use crate::report::explain::{Word, explain};
+use crate::report::explain::{LatestAnswers, explain};
 use crate::report::status::waiting_for;
 use crate::work::Workers;
 
@@ -19,7 +19,7 @@ type Reply<T> = Result<Response<T>, Status>;
 impl Actuator {
     fn leading(&self) -> Result<Workers, Status> {
         self.current.get().ok_or_else(|| {
-            let holder = self.shared.board.lock().lease_holder.clone();
+            let holder = self.process.latest.lock().lease_holder.clone();
             Status::unavailable(format!(
                 "this actuator is not leading; the Lease's holder is {holder:?}"
             ))
@@ -43,7 +43,7 @@ impl ActuatorService for Actuator {
 
     async fn set_paused(&self, request: Request<SetPausedRequest>) -> Reply<SetPausedResponse> {
         let (term, paused) = (self.writing()?.term, request.into_inner().paused);
-        let was_paused = std::mem::replace(&mut term.book.lock().paused, paused);
+        let was_paused = std::mem::replace(&mut term.in_flight.lock().paused, paused);
         tracing::info!(paused, "set by an operator");
         term.wake.notify_one();
         let unsaved = |fault| {
@@ -60,32 +60,36 @@ impl ActuatorService for Actuator {
     }
 
     async fn explain(&self, request: Request<ExplainRequest>) -> Reply<ExplainResponse> {
-        let (shared, term, request) = (&self.shared, self.leading()?.term, request.into_inner());
-        let waiting_for = waiting_for(shared, Some(&term));
-        let (book, cluster, board) = (term.book.lock(), shared.view.cluster(), shared.board.lock());
-        let word = Word {
-            reasons: board
+        let (process, term, request) = (&self.process, self.leading()?.term, request.into_inner());
+        let waiting_for = waiting_for(process, Some(&term));
+        let (in_flight, cluster, latest) = (
+            term.in_flight.lock(),
+            process.view.cluster(),
+            process.latest.lock(),
+        );
+        let answers = LatestAnswers {
+            reasons: latest
                 .scale_up
                 .reasons
                 .iter()
-                .chain(&board.scale_down.reasons)
+                .chain(&latest.scale_down.reasons)
                 .collect(),
-            verdicts: board
+            verdicts: latest
                 .scale_up
                 .verdicts
                 .iter()
-                .chain(&board.scale_down.verdicts)
+                .chain(&latest.scale_down.verdicts)
                 .collect(),
         };
         let answer = explain(
             &cluster,
-            &book.operations,
-            &word,
+            &in_flight.operations,
+            &answers,
             (request.kind(), &request.subject),
-            shared.now(),
+            process.now(),
         )?;
         let held = [
-            (book.paused, "an operator has paused it"),
+            (in_flight.paused, "an operator has paused it"),
             (term.is_dry(), "this is a dry run"),
         ];
         let held = held
@@ -101,7 +105,14 @@ impl ActuatorService for Actuator {
         &self,
         _: Request<ListDecisionsRequest>,
     ) -> Reply<ListDecisionsResponse> {
-        let decisions = self.shared.board.lock().decisions.iter().cloned().collect();
+        let decisions = self
+            .process
+            .latest
+            .lock()
+            .decisions
+            .iter()
+            .cloned()
+            .collect();
         Ok(Response::new(ListDecisionsResponse { decisions }))
     }
 }

@@ -9,7 +9,7 @@ use super::headcount::Headcounts;
 use super::journal_format::{Applied, Record};
 
 #[derive(Default)]
-pub(crate) struct Book {
+pub(crate) struct InFlight {
     pub operations: Vec<Operation>,
     /// By operation: the group's `resourceVersion` on which a replica write may be on the wire.
     pub preconditions: BTreeMap<String, String>,
@@ -36,7 +36,7 @@ enum Unseen {
     },
 }
 
-impl Book {
+impl InFlight {
     pub(crate) fn expect_generation(&mut self, group: &Group, generation: i64) {
         self.unseen.push(Unseen::Generation {
             group: group.id.clone(),

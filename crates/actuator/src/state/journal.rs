@@ -48,7 +48,7 @@ impl Journal {
                 return Err(Fault::new(Cause::Refused, newer.to_string()));
             }
             Some(Err(corrupt)) => {
-                api.observer.complain(LOST, corrupt);
+                api.observer.set_problem(LOST, corrupt);
                 Found::Corrupt
             }
         };
@@ -76,12 +76,12 @@ impl Journal {
                 Ok(()) => stored.confirmed = number,
                 Err(fault) => {
                     let retried = self.api.after(fault, &mut backoff).await;
-                    retried.inspect_err(|fault| self.api.observer.complain("journal", fault))?;
+                    retried.inspect_err(|fault| self.api.observer.set_problem("journal", fault))?;
                 }
             }
         }
-        self.api.observer.all_clear("journal");
-        self.api.observer.clear_after(LOST, LOSS_SHOWN_FOR);
+        self.api.observer.clear_problem("journal");
+        self.api.observer.clear_problem_after(LOST, LOSS_SHOWN_FOR);
         Ok(())
     }
 
@@ -111,12 +111,12 @@ impl Journal {
                     "another leader has written the journal",
                 ));
             }
-            Some(Err(corrupt)) => self.api.observer.complain(LOST, corrupt),
+            Some(Err(corrupt)) => self.api.observer.set_problem(LOST, corrupt),
             None if stored.version.is_none() => {}
             None => self
                 .api
                 .observer
-                .complain(LOST, "the journal was deleted, and is written anew"),
+                .set_problem(LOST, "the journal was deleted, and is written anew"),
         }
         stored.version = found.and_then(|object| object.metadata.resource_version);
         Err(Fault::new(Cause::Conflict, fault.to_string()))

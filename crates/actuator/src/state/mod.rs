@@ -10,8 +10,8 @@ mod stop;
 mod term;
 mod view;
 
-pub(crate) use in_flight::Book;
-pub(crate) use process::{Answer, Board, Shared, with_details};
+pub(crate) use in_flight::InFlight;
+pub(crate) use process::{Answer, Latest, Process, with_details};
 pub(crate) use request::Request;
 pub(crate) use stop::Stop;
 pub(crate) use term::{Task, Term};

@@ -12,7 +12,7 @@ use crate::api::Api;
 use crate::observe::{Call, Observer};
 use crate::settings::{Links, Settings};
 
-pub(crate) struct Shared {
+pub(crate) struct Process {
     pub settings: Settings,
     /// Its writes are bound by no Lease. A term has its own.
     pub api: Api,
@@ -20,12 +20,12 @@ pub(crate) struct Shared {
     pub engine: Channel,
     pub observer: Arc<Observer>,
     pub view: View,
-    pub board: Mutex<Board>,
+    pub latest: Mutex<Latest>,
 }
 
-/// The latest word on everything, for those who ask.
+/// The latest answers, decisions and outcomes, kept for the status and the reports.
 #[derive(Default)]
-pub(crate) struct Board {
+pub(crate) struct Latest {
     pub lease_holder: String,
     pub scale_up: Answer,
     pub scale_down: Answer,
@@ -42,7 +42,7 @@ pub(crate) struct Answer {
     pub verdicts: Vec<Verdict>,
 }
 
-impl Shared {
+impl Process {
     pub(crate) fn new(settings: Settings, links: Links) -> Self {
         let observer = Arc::new(Observer::new(&settings));
         let api = Api::new(&settings, &links, observer.clone());
@@ -53,7 +53,7 @@ impl Shared {
             collector: links.collector,
             engine: links.engine,
             observer,
-            board: Mutex::default(),
+            latest: Mutex::default(),
         }
     }
 
@@ -62,7 +62,7 @@ impl Shared {
     }
 }
 
-impl Board {
+impl Latest {
     pub(crate) fn answer(&mut self, call: Call) -> &mut Answer {
         match call {
             Call::ScaleUp => &mut self.scale_up,

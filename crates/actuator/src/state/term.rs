@@ -15,10 +15,10 @@ use tokio::sync::{Notify, OwnedMutexGuard, mpsc, watch};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use super::in_flight::Book;
+use super::in_flight::InFlight;
 use super::journal::Journal;
 use super::journal_format::{Contents, VERSION};
-use super::process::Shared;
+use super::process::Process;
 use super::stop::Stop;
 use crate::api::{Api, Fault, Members};
 use crate::observe::{Notice, keep_latest, trace};
@@ -28,7 +28,7 @@ const AFTER_FAILED_SAVE: Duration = Duration::from_secs(10);
 pub(crate) type Task = BoxFuture<'static, ()>;
 
 pub(crate) struct Term {
-    pub shared: Arc<Shared>,
+    pub process: Arc<Process>,
     pub api: Api,
     /// The epoch, and a random part.
     pub id: String,
@@ -36,7 +36,7 @@ pub(crate) struct Term {
     /// A dry run has none, and so can start nothing.
     journal: Option<Journal>,
     /// Take this before the view's lock, never after.
-    pub book: Mutex<Book>,
+    pub in_flight: Mutex<InFlight>,
     pub memory: watch::Sender<Vec<u8>>,
     /// Wakes the deciding loop.
     pub wake: Notify,
@@ -44,7 +44,7 @@ pub(crate) struct Term {
     pub endings: watch::Sender<()>,
     /// Cancelled when the process is asked to stop: drains are then undone.
     pub stopping: CancellationToken,
-    /// Cancelled once the takeover has told the book which generations the snapshot must show.
+    /// Cancelled once the takeover has noted which generations the snapshot must show.
     pub has_caught_up: CancellationToken,
     /// Held for the length of an `Apply`, so that a duplicate waits for the first.
     pub applying: tokio::sync::Mutex<()>,
@@ -58,7 +58,7 @@ pub(crate) struct Term {
 
 impl Term {
     pub(crate) fn new(
-        shared: Arc<Shared>,
+        process: Arc<Process>,
         api: Api,
         epoch: u64,
         journal: Option<Journal>,
@@ -66,11 +66,11 @@ impl Term {
     ) -> Self {
         Self {
             id: format!("{epoch}-{:08x}", api.random() as u32),
-            shared,
+            process,
             api,
             epoch,
             journal,
-            book: Mutex::default(),
+            in_flight: Mutex::default(),
 
             memory: watch::Sender::default(),
             wake: Notify::new(),
@@ -88,9 +88,9 @@ impl Term {
 
     /// Why nothing may be planned or judged now, if that is so.
     pub(crate) fn not_current(&self) -> Option<String> {
-        let view = &self.shared.view;
+        let view = &self.process.view;
         view.staleness().or_else(|| {
-            let shown = self.book.lock().is_shown_by(&view.cluster());
+            let shown = self.in_flight.lock().is_shown_by(&view.cluster());
             (!shown).then(|| "the snapshot lacks the latest writes".into())
         })
     }
@@ -100,7 +100,7 @@ impl Term {
             id: self.fresh_id(),
             group: group.into(),
             phase: phase.into(),
-            started_unix_ms: self.shared.now(),
+            started_unix_ms: self.process.now(),
             why: brief(why, 400),
             ..Operation::default()
         }
@@ -110,7 +110,7 @@ impl Term {
     /// Ready all the same.
     pub(crate) async fn members(&self, group: &Group) -> Result<Members, Fault> {
         let mut members = self.api.members(group).await?;
-        let cluster = self.shared.view.cluster();
+        let cluster = self.process.view.cluster();
         for live in members.machines.iter_mut().filter(|x| !x.node.is_empty()) {
             live.failed &= cluster.machines().get(&live.id).is_some_and(|x| x.failed);
         }
@@ -145,17 +145,17 @@ impl Term {
         self.group_lock(group).lock_owned().await
     }
 
-    /// Writes the book to the journal.
+    /// Writes what is in flight to the journal.
     pub(crate) async fn save(&self) -> Result<(), Fault> {
         let current = || {
-            let book = self.book.lock();
+            let in_flight = self.in_flight.lock();
             Contents {
                 version: VERSION,
                 epoch: self.epoch,
                 term: self.id.clone(),
-                paused: book.paused,
-                operations: book.records(),
-                applied: book.applied.clone(),
+                paused: in_flight.paused,
+                operations: in_flight.records(),
+                applied: in_flight.applied.clone(),
             }
         };
         let Some(journal) = &self.journal else {
@@ -165,7 +165,7 @@ impl Term {
         saved.inspect_err(|_| self.save_failed.notify_one())
     }
 
-    /// Repeats a failed save. Otherwise the journal, and the complaint, would wait for the next operation.
+    /// Repeats a failed save. Otherwise the journal, and its problem, would wait for the next operation.
     pub(crate) async fn keep_saved(&self) -> Infallible {
         loop {
             self.save_failed.notified().await;
@@ -182,7 +182,7 @@ impl Term {
         }
     }
 
-    /// Takes an operation out of the book, and tells how it ended.
+    /// Ends an operation, and tells how.
     pub(crate) async fn finish(&self, id: &str, result: Result<(), Stop>) {
         let (ending, obstacle, message) = match result {
             Ok(()) => (Ending::Done, Obstacle::Unspecified, String::new()),
@@ -195,8 +195,8 @@ impl Term {
         };
         let message = printable(&message);
         {
-            let mut book = self.book.lock();
-            let Some(operation) = book.take(id) else {
+            let mut in_flight = self.in_flight.lock();
+            let Some(operation) = in_flight.take(id) else {
                 return;
             };
             let (group, machine, from, to) = (
@@ -213,25 +213,25 @@ impl Term {
                 _ => tracing::info!(operation = id, group, machine, "abandoned: {message}"),
             }
             trace::ended(ending, &message);
-            self.shared
+            self.process
                 .observer
                 .tally
-                .ended(&operation, ending, &self.shared.view.cluster());
+                .ended(&operation, ending, &self.process.view.cluster());
             let outcome = Outcome {
                 operation: Some(operation),
                 ending: ending.into(),
-                ended_unix_ms: self.shared.now(),
+                ended_unix_ms: self.process.now(),
                 message,
                 obstacle: obstacle.into(),
             };
-            self.shared
+            self.process
                 .observer
                 .tell(Notice::Ended(Arc::new(outcome.clone())));
-            keep_latest(&mut self.shared.board.lock().outcomes, outcome);
+            keep_latest(&mut self.process.latest.lock().outcomes, outcome);
         }
         self.endings.send_replace(());
         self.wake.notify_one();
-        // A record that outlives its operation costs a successor one look, and no more.
+        // A failed save is harmless: the next leader finds the stale record, reads the group, and ends it.
         let _ = self.save().await;
     }
 }

@@ -112,7 +112,7 @@ impl View {
         loop {
             let Err(status) = self.read_stream(&mut client, observer).await;
             let why = format!("no snapshots from the collector: {}", status.message());
-            observer.complain("collector", &why);
+            observer.set_problem("collector", &why);
             self.state.write().stale = why;
             self.news.send_modify(|_| {});
             sleep(Duration::from_millis(500)).await;
@@ -155,7 +155,7 @@ impl View {
             }
             if !chunk.more {
                 synced = true;
-                observer.all_clear("collector");
+                observer.clear_problem("collector");
                 self.update(replacement.take(), std::mem::take(&mut deltas), chunk.stale);
             }
         }

@@ -45,9 +45,9 @@ pub(super) async fn confirm(
     machines: &[Machine],
 ) -> Confirmed {
     let sizes = {
-        let mut book = term.book.lock();
-        book.set_phase(ids, Phase::Confirming);
-        let mut ours = book.operations.iter().filter(|x| ids.contains(&x.id));
+        let mut in_flight = term.in_flight.lock();
+        in_flight.set_phase(ids, Phase::Confirming);
+        let mut ours = in_flight.operations.iter().filter(|x| ids.contains(&x.id));
         ours.find_map(|operation| operation.from.zip(operation.to))
     };
     let mut watch = Watch {
@@ -70,7 +70,7 @@ pub(super) async fn confirm(
                 group = group.id,
                 "a removal is not confirmed, so its marks stay: {why}"
             );
-            term.book.lock().set_phase(ids, Phase::Unsettled);
+            term.in_flight.lock().set_phase(ids, Phase::Unsettled);
             term.wake.notify_one();
             overdue = true;
         }
@@ -157,7 +157,7 @@ pub(super) async fn note_if_deleted(
         }
     };
     if is_deleted {
-        term.book.lock().expect_deletion(machine);
+        term.in_flight.lock().expect_deletion(machine);
     }
     Ok(is_deleted)
 }

@@ -104,7 +104,7 @@ async fn serve(term: &Term, planned: &Group, batch: &mut Vec<Ready>) -> Result<(
         .iter()
         .map(|victim| victim.operation.clone())
         .collect();
-    term.book.lock().set_phase(&ids, Phase::Marking);
+    term.in_flight.lock().set_phase(&ids, Phase::Marking);
     term.save().await.map_err(Stop::from)?;
 
     let to = (from - victims.len() as i32).max(group.bounds.map_or(from, |bounds| bounds.min));
@@ -186,9 +186,9 @@ async fn mark_and_write(
 
 /// Other machines may have gone during the drain, so the guard's word on the minimums is out of date.
 fn check_minimums(term: &Term, victims: &[Arc<Victim>]) -> Result<(), Stop> {
-    let mut others = term.book.lock().with_unseen_removals();
+    let mut others = term.in_flight.lock().with_unseen_removals();
     others.retain(|other| victims.iter().all(|victim| victim.operation != other.id));
-    let cluster = term.shared.view.cluster();
+    let cluster = term.process.view.cluster();
     let mut ledger = Ledger::new(&cluster, &others);
     for machine in victims
         .iter()
@@ -217,7 +217,7 @@ fn first_objection(
     let api = group.api.clone().unwrap_or_default();
     // Only the snapshot knows the rollout's strategy.
     let is_in_shrinking_set = |live: &Machine| {
-        let cluster = term.shared.view.cluster();
+        let cluster = term.process.view.cluster();
         (cluster.machines().get(&live.id)).is_some_and(|seen| seen.in_shrinking_set)
     };
     let staying = || {

@@ -91,7 +91,12 @@ impl Victim {
             return Ok(());
         }
         let close = |live: &Object| {
-            let patch = taints::close(live, &self.operation, self.policy.cordon, term.shared.now());
+            let patch = taints::close(
+                live,
+                &self.operation,
+                self.policy.cordon,
+                term.process.now(),
+            );
             patch.filter(|_| live.uid() == self.node_uid && !self.is_held_by_update(live))
         };
         self.check_node(api.edit(&api.nodes(), node, close).await?.as_ref())?;
@@ -102,7 +107,7 @@ impl Victim {
             return Ok(());
         }
         // A scheduler that has not seen the taint yet may still bind a pod here.
-        let waited = (self.closed_at).map_or(0, |at| term.shared.now().saturating_sub(at).max(0));
+        let waited = (self.closed_at).map_or(0, |at| term.process.now().saturating_sub(at).max(0));
         let delay = sleep(millis(
             self.policy.delay_after_taint_ms.saturating_sub(waited),
         ));
@@ -184,7 +189,7 @@ impl Victim {
             } else if is_daemon {
                 occupants.daemons.push(pod);
             } else if let Some(gone_by) = gone_by(&pod) {
-                if !self.dead && !self.node_uid.is_empty() && term.shared.now() < gone_by {
+                if !self.dead && !self.node_uid.is_empty() && term.process.now() < gone_by {
                     occupants.leaving = Some(pod.id());
                 }
             } else if allowed {
@@ -270,7 +275,7 @@ impl Victim {
 
     fn tell(&self, term: &Term, pod: &Object, succeeded: bool) {
         let node = self.machine.node.clone();
-        term.shared.observer.tell(Notice::Evicted {
+        term.process.observer.tell(Notice::Evicted {
             pod: pod.id(),
             uid: pod.uid().into(),
             node,

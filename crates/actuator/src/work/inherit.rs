@@ -24,7 +24,12 @@ pub(crate) async fn inherit(
 
     let mut replicas = None;
     for operation in operations.iter().filter(|operation| operation.to.is_some()) {
-        let precondition = term.book.lock().preconditions.get(&operation.id).cloned();
+        let precondition = term
+            .in_flight
+            .lock()
+            .preconditions
+            .get(&operation.id)
+            .cloned();
         let live = replicas::settle(term, &ids, &group, precondition.as_deref()).await;
         replicas = live.and_then(|live| live.replicas());
     }
@@ -63,7 +68,7 @@ pub(crate) async fn inherit(
     for (operation, gone) in removals.into_iter().zip(confirmed.gone) {
         if !gone && operation.to.is_none() {
             let id = std::slice::from_ref(&operation.id);
-            term.book.lock().set_phase(id, Phase::Draining);
+            term.in_flight.lock().set_phase(id, Phase::Draining);
             unwritten.push(operation.clone());
             continue;
         }

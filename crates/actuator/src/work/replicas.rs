@@ -45,7 +45,7 @@ pub(super) async fn current(term: &Term, planned: &Group) -> Result<Current, Sto
                 .iter()
                 .all(|x| live.annotation(&x.key) == x.value.as_deref())
     };
-    let view = &term.shared.view;
+    let view = &term.process.view;
     let caught_up = view.until(|cluster| cluster.groups().get(&planned.id).is_none_or(agrees));
     if timeout(SNAPSHOT_PATIENCE, caught_up).await.is_err() {
         return Err(Stop::Abandoned(format!(
@@ -90,18 +90,19 @@ where
         // The journal is written after the precondition is read. A deposed leader fails here, so it
         // can never have more than this one write on the wire, and its successor knows which.
         {
-            let mut book = term.book.lock();
-            book.update(ids, |operation| {
+            let mut in_flight = term.in_flight.lock();
+            in_flight.update(ids, |operation| {
                 (operation.from, operation.to) = (Some(from), Some(to))
             });
-            book.set_phase(ids, Phase::Resizing);
-            book.preconditions
+            in_flight.set_phase(ids, Phase::Resizing);
+            in_flight
+                .preconditions
                 .extend(ids.iter().map(|id| (id.clone(), live.version().to_owned())));
         }
         term.save().await.map_err(Stop::outage)?;
         let fault = match term.api.groups(planned).scale(&live, to).await {
             Ok(()) => {
-                term.book
+                term.in_flight
                     .lock()
                     .expect_generation(planned, live.generation().saturating_add(1));
                 return Ok(());
@@ -149,8 +150,8 @@ pub(super) async fn settle(
         }
         match fenced {
             Ok(live) => {
-                let mut book = term.book.lock();
-                book.expect_generation(group, live.as_ref().map_or(0, Live::generation));
+                let mut in_flight = term.in_flight.lock();
+                in_flight.expect_generation(group, live.as_ref().map_or(0, Live::generation));
                 return live;
             }
             Err(fault) if !overdue && backoff.elapsed() >= UNSETTLED_AFTER => {
@@ -158,7 +159,7 @@ pub(super) async fn settle(
                     group = group.id,
                     "a write's fate is unknown, so the group counts at its largest: {fault}"
                 );
-                term.book.lock().set_phase(ids, Phase::Unsettled);
+                term.in_flight.lock().set_phase(ids, Phase::Unsettled);
                 term.wake.notify_one();
                 overdue = true;
             }

@@ -35,7 +35,7 @@ pub(crate) async fn resize(
         ))),
     };
     if let (Ok(()), Some(seen)) = (&result, demand_seen) {
-        term.shared.observer.tell(Notice::Reacted(seen.elapsed()));
+        term.process.observer.tell(Notice::Reacted(seen.elapsed()));
     }
     if let Err(Stop::Hindered(Obstacle::ApiServer, _)) = result {
         sleep_until(started + LEAST_ATTEMPT).await;
@@ -57,9 +57,9 @@ async fn check(term: &Term, group: Group, (from, to): (i32, i32)) -> Result<(), 
             .then_some(())
             .ok_or(Stop::Abandoned(format!("{} has changed", group.name)));
     }
-    let mut others: Vec<Operation> = term.book.lock().operations.clone();
+    let mut others: Vec<Operation> = term.in_flight.lock().operations.clone();
     others.retain(|operation| operation.group != group.id);
-    let cluster = term.shared.view.cluster();
+    let cluster = term.process.view.cluster();
     let headroom = Ledger::new(&cluster, &others).headroom(&group);
     if headroom.nodes < to - from {
         return Err(Stop::Abandoned(headroom.bound_by.message));

@@ -121,7 +121,7 @@ pub(crate) fn soft_taints(cluster: &Cluster, unneeded: &BTreeSet<String>) -> Vec
 }
 
 pub(crate) async fn keep_swept(term: &Term, mut unneeded: watch::Receiver<Unneeded>) -> Infallible {
-    let (mut news, mut endings) = (term.shared.view.news(), term.endings.subscribe());
+    let (mut news, mut endings) = (term.process.view.news(), term.endings.subscribe());
     let (mut running, mut busy) = (FuturesUnordered::new(), BTreeSet::new());
     let mut next_look = Some(Instant::now());
     loop {
@@ -145,7 +145,7 @@ pub(crate) async fn keep_swept(term: &Term, mut unneeded: watch::Receiver<Unneed
 }
 
 fn due(term: &Term, unneeded: &Unneeded, busy: &BTreeSet<Chore>) -> Vec<Chore> {
-    let (book, cluster) = (term.book.lock(), term.shared.view.cluster());
+    let (in_flight, cluster) = (term.in_flight.lock(), term.process.view.cluster());
     let is_new = |chore: &Chore| !busy.contains(chore);
     let soft = unneeded
         .as_ref()
@@ -155,7 +155,7 @@ fn due(term: &Term, unneeded: &Unneeded, busy: &BTreeSet<Chore>) -> Vec<Chore> {
         Ok(bulk) if bulk > 0 => bulk,
         _ => MOST_AT_ONCE,
     };
-    let hard = leftovers(&cluster, &book.operations)
+    let hard = leftovers(&cluster, &in_flight.operations)
         .into_iter()
         .filter(is_new);
     hard.chain(soft.into_iter().filter(is_new).take(bulk))
@@ -167,7 +167,7 @@ async fn run(term: &Term, chore: Chore) -> Chore {
     let done = match &chore {
         Chore::Release { machine, node } => release(term, machine, node).await,
         Chore::SoftTaint { node, wanted } => {
-            let change = |live: &Object| taints::soft_taint(live, *wanted, term.shared.now());
+            let change = |live: &Object| taints::soft_taint(live, *wanted, term.process.now());
             term.api
                 .edit(&term.api.nodes(), node, change)
                 .await
@@ -175,8 +175,8 @@ async fn run(term: &Term, chore: Chore) -> Chore {
         }
     };
     match done {
-        Ok(()) => term.shared.observer.all_clear("sweep"),
-        Err(fault) => term.shared.observer.complain("sweep", fault),
+        Ok(()) => term.process.observer.clear_problem("sweep"),
+        Err(fault) => term.process.observer.set_problem("sweep", fault),
     }
     sleep(REST).await;
     chore
@@ -184,7 +184,7 @@ async fn run(term: &Term, chore: Chore) -> Chore {
 
 async fn release(term: &Term, machine: &str, node: &str) -> Result<(), Fault> {
     let found = {
-        let cluster = term.shared.view.cluster();
+        let cluster = term.process.view.cluster();
         cluster
             .machines()
             .get(machine)
@@ -221,7 +221,8 @@ async fn release(term: &Term, machine: &str, node: &str) -> Result<(), Fault> {
     }
     let was_closed = AtomicBool::new(false);
     let reopen = |live: &Object| {
-        let patch = taints::reopen(live).filter(|_| !term.book.lock().is_removing_node(node))?;
+        let patch =
+            taints::reopen(live).filter(|_| !term.in_flight.lock().is_removing_node(node))?;
         tracing::info!(node, "lifting a leftover taint");
         was_closed.store(true, Ordering::Relaxed);
         Some(patch)
@@ -229,7 +230,7 @@ async fn release(term: &Term, machine: &str, node: &str) -> Result<(), Fault> {
     let edited = term.api.edit(&term.api.nodes(), node, reopen).await;
     if was_closed.into_inner() {
         let node = node.into();
-        term.shared
+        term.process
             .observer
             .tell(match edited.as_ref().map_err(Fault::to_string) {
                 Ok(_) => Notice::Swept { node },

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use plimsoll_proto::Cluster;
 use plimsoll_proto::v1::{Operation, Reason, ReasonCode, SubjectKind};
 
-use super::census::Scene;
+use super::census::ReportInput;
 use super::outbox::{Event, MOST_WAITING, Reference, Subject};
 use crate::observe::{Notice, trace};
 use operations::{removal_ended, removal_started, resize_ended};
@@ -106,32 +106,32 @@ impl Narrator {
     }
 
     /// Events for the states that have begun since the last look, at most `room` of them for pods.
-    pub(crate) fn look(&mut self, scene: &Scene, room: usize) -> Vec<Event> {
+    pub(crate) fn look(&mut self, input: &ReportInput, room: usize) -> Vec<Event> {
         self.causes
-            .retain(|id, _| scene.operations.iter().any(|x| x.id == *id));
+            .retain(|id, _| input.operations.iter().any(|x| x.id == *id));
         self.unswept.retain(|name| {
-            scene
+            input
                 .cluster
                 .nodes()
                 .get(name)
                 .is_some_and(|x| x.is_closed())
         });
         let before = std::mem::take(&mut self.standing);
-        let uncovered = self.coverage.warnings(scene.cluster, &self.namespace);
+        let uncovered = self.coverage.warnings(input.cluster, &self.namespace);
         let mut events = Vec::new();
-        for (about, event) in warnings(scene).into_iter().chain(uncovered) {
+        for (about, event) in warnings(input).into_iter().chain(uncovered) {
             let key = (event.reason, about);
             events.extend((!before.contains(&key)).then_some(event));
             self.standing.insert(key);
         }
-        events.extend(self.newly_stuck(scene, room));
+        events.extend(self.newly_stuck(input, room));
         events
     }
 
-    fn newly_stuck(&mut self, scene: &Scene, room: usize) -> Vec<Event> {
+    fn newly_stuck(&mut self, input: &ReportInput, room: usize) -> Vec<Event> {
         let (mut before, mut events) = (std::mem::take(&mut self.waiting), Vec::new());
-        for reason in scene
-            .board
+        for reason in input
+            .latest
             .scale_up
             .reasons
             .iter()
@@ -146,7 +146,7 @@ impl Narrator {
             for pod in reason
                 .subjects
                 .iter()
-                .filter_map(|id| scene.cluster.pod(id))
+                .filter_map(|id| input.cluster.pod(id))
             {
                 let told = before.remove(&pod.uid).is_some_and(|told| told == codes);
                 if !told && events.len() >= room {
@@ -182,21 +182,21 @@ fn gets_no_node(reason: &Reason) -> bool {
 }
 
 /// Each with the id of what it is about.
-fn warnings(scene: &Scene) -> Vec<(String, Event)> {
+fn warnings(input: &ReportInput) -> Vec<(String, Event)> {
     let ours = [
         (ReasonCode::ClusterUnhealthy, "ClusterUnhealthy"),
         (ReasonCode::NodeLimit, "MaxNodesTotalReached"),
     ];
     let ours = ours.into_iter().filter_map(|(code, reason)| {
-        let said = scene.said(code).next()?;
+        let said = input.said(code).next()?;
         Some((
             String::new(),
             warning(Subject::Autoscaler, reason, said.message.clone()),
         ))
     });
-    let problems = scene.cluster.problems().values().filter_map(|problem| {
+    let problems = input.cluster.problems().values().filter_map(|problem| {
         let (kind, id) = problem.id.split_once('/')?;
-        let uid = scene
+        let uid = input
             .cluster
             .groups()
             .get(&problem.id)

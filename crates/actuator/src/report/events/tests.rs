@@ -3,7 +3,7 @@ use std::sync::Arc;
 use plimsoll_proto::v1::{Delta, Ending, Node, Outcome, Pod, RemovalCause, Snapshot};
 
 use super::*;
-use crate::state::Board;
+use crate::state::Latest;
 
 #[test]
 fn a_waiting_pod_is_told_once_for_each_reason_as_room_allows() {
@@ -26,15 +26,15 @@ fn a_waiting_pod_is_told_once_for_each_reason_as_room_allows() {
     let mut look = |code, words: &str, room| {
         let mut reason = Reason::new(ReasonCode::NoGroupFits, words).about(SubjectKind::Pod, ids);
         reason.details.push(Reason::new(code, words));
-        let mut board = Board::default();
-        board.scale_up.reasons.push(reason);
-        let scene = Scene {
+        let mut latest = Latest::default();
+        latest.scale_up.reasons.push(reason);
+        let input = ReportInput {
             cluster: &cluster,
             operations: &[],
-            board: &board,
+            latest: &latest,
             now: 0,
         };
-        let events = narrator.look(&scene, room);
+        let events = narrator.look(&input, room);
         events.iter().map(|event| event.reason).collect::<Vec<_>>()
     };
     let (pod, limit) = ("NotTriggerScaleUp", "MaxNodesTotalReached");
@@ -190,16 +190,16 @@ fn a_pod_is_told_how_its_eviction_went() {
 fn an_unhealthy_cluster_is_told_once_each_time_it_becomes_so() {
     let (cluster, mut narrator) = (Cluster::default(), Narrator::default());
     let counts = [true, true, false, true].map(|unhealthy| {
-        let mut board = Board::default();
+        let mut latest = Latest::default();
         let reason = Reason::new(ReasonCode::ClusterUnhealthy, "half is unready");
-        board.scale_up.reasons.extend(unhealthy.then_some(reason));
-        let scene = Scene {
+        latest.scale_up.reasons.extend(unhealthy.then_some(reason));
+        let input = ReportInput {
             cluster: &cluster,
             operations: &[],
-            board: &board,
+            latest: &latest,
             now: 0,
         };
-        let events = narrator.look(&scene, 9).into_iter();
+        let events = narrator.look(&input, 9).into_iter();
         events
             .filter(|x| x.warning && x.reason == "ClusterUnhealthy")
             .count()
