@@ -2,18 +2,18 @@
 
 use std::sync::Arc;
 
-use plimsoll_proto::Cluster;
-use plimsoll_proto::v1::{
-    DecisionSummary, Operation, Phase, Plan, Refusal, Removal, Resize, Verdict,
-};
+use futures::FutureExt;
+use plimsoll_proto::rules::Assumption;
+use plimsoll_proto::v1::{DecisionSummary, Operation, Plan, Refusal, Verdict};
 use plimsoll_proto::words::{brief, short_name};
+use plimsoll_proto::{Cluster, Step};
 use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::live_check;
 use crate::guard::{self, Context};
 use crate::observe::{Notice, keep_latest, trace};
-use crate::state::{InFlight, Term};
+use crate::state::{Hold, InFlight, Term};
 use crate::work::{Victim, Workers, remove, resize};
 
 /// Where a plan comes from.
@@ -25,112 +25,83 @@ pub(crate) struct PlanSource {
     pub trace: opentelemetry::Context,
 }
 
-/// Puts a plan to the guard, and starts the resizes and removals that pass. Gives `None` if the
-/// snapshot is not current. The state stays locked throughout, so two plans never share room.
-pub(crate) fn admit(workers: &Workers, plan: &Plan, source: &PlanSource) -> Option<Vec<Verdict>> {
-    let term = &workers.term;
-    let process = &term.process;
+pub(crate) enum Admission {
+    /// Each resize and removal that was accepted is in flight.
+    Started(Vec<Verdict>),
+    /// The plan was judged, and nothing started.
+    Held(Hold, Vec<Verdict>),
+    /// The snapshot is stale, or lacks the term's writes. The plan was not judged.
+    NotCurrent,
+}
+
+/// Puts a plan to the guard, and starts the resizes and removals that pass. The state stays locked
+/// throughout, so two plans never share room.
+pub(crate) fn admit(workers: &Workers, plan: &Plan, source: &PlanSource) -> Admission {
+    let (term, process) = (&workers.term, &workers.term.process);
     if process.view.staleness().is_some() {
-        return None;
+        return Admission::NotCurrent;
     }
-    let (mut in_flight, cluster, now) =
-        (term.in_flight.lock(), process.view.cluster(), process.now());
-    if !in_flight.is_shown_by(&cluster) {
-        return None;
-    }
-    let context = Context {
-        now,
-        from_operator: source.from_operator,
-        short_since: in_flight.shortfalls(&cluster, now),
-    };
-    let mut verdicts = review(&mut in_flight, &cluster, plan, &context);
-    if term.is_dry() || in_flight.paused || term.stopping.is_cancelled() {
-        return Some(verdicts);
-    }
-    for (index, verdict) in verdicts.iter_mut().enumerate() {
-        if verdict.refusal() != Refusal::Unspecified {
-            continue;
+    term.with_state(|in_flight, cluster| {
+        if !in_flight.is_shown_by(cluster) {
+            return Admission::NotCurrent;
         }
-        let started = match (
-            plan.resizes.get(index),
-            index.checked_sub(plan.resizes.len()),
-        ) {
-            (Some(step), _) => start_resize(term, &cluster, step, source),
-            (_, index) => index.and_then(|index| {
-                start_removal(workers, &cluster, plan.removals.get(index)?, source)
-            }),
-        };
-        if let Some(operation) = started {
-            verdict.operation.clone_from(&operation.id);
-            process
-                .observer
-                .tell(Notice::Started(Arc::new(operation.clone())));
-            in_flight.operations.push(operation);
+        let now = process.now();
+        let mut verdicts = review(in_flight, cluster, plan, source, now);
+        if let Some(hold) = term.hold(in_flight) {
+            return Admission::Held(hold, verdicts);
         }
-    }
-    Some(verdicts)
+        for (step, verdict) in plan.judged(&mut verdicts).filter(|(_, x)| x.is_accepted()) {
+            let operation = step.operation(term.fresh_id(), cluster.machines(), now);
+            if let Some(operation) = operation.and_then(|x| start(workers, cluster, x, source)) {
+                verdict.operation.clone_from(&operation.id);
+                process
+                    .observer
+                    .tell(Notice::Started(Arc::new(operation.clone())));
+                in_flight.operations.push(operation);
+            }
+        }
+        Admission::Started(verdicts)
+    })
 }
 
-fn start_resize(
-    term: &Arc<Term>,
-    cluster: &Cluster,
-    step: &Resize,
-    source: &PlanSource,
-) -> Option<Operation> {
-    let group = cluster.groups().get(&step.group)?.clone();
-    let operation = Operation {
-        from: Some(step.from),
-        to: Some(step.to),
-        traceparent: trace::traceparent(&source.trace),
-        ..term.operation(&group.id, Phase::Resizing, &step.why)
-    };
-    let span = tracing::warn_span!(
-        "resize",
-        trace_id = trace::id_of(&operation.traceparent),
-        operation = operation.id,
-        group = group.id,
-        step.from,
-        step.to
-    );
-    let work = resize(
-        term.clone(),
-        operation.id.clone(),
-        group,
-        (step.from, step.to),
-        source.demand_seen,
-    );
-    term.spawn(trace::carry_out(
-        &source.trace,
-        &operation,
-        work.instrument(span),
-    ));
-    Some(operation)
-}
-
-pub(super) fn start_removal(
+/// Starts the work of a resize or a removal. The caller puts the result in flight before it unlocks.
+pub(super) fn start(
     workers: &Workers,
     cluster: &Cluster,
-    step: &Removal,
+    mut operation: Operation,
     source: &PlanSource,
 ) -> Option<Operation> {
-    let term = &workers.term;
-    let machine = cluster.machines().get(&step.machine)?;
-    let operation = Operation {
-        machine: machine.id.clone(),
-        node: machine.node.clone(),
-        cause: step.cause().into(),
-        traceparent: trace::traceparent(&source.trace),
-        ..term.operation(&machine.group, Phase::Draining, &step.why)
+    operation.traceparent = trace::traceparent(&source.trace);
+    let (term, id) = (&workers.term, operation.id.clone());
+    let trace_id = trace::id_of(&operation.traceparent);
+    let work = if operation.is_removal() {
+        let machine = cluster.machines().get(&operation.machine)?;
+        let span = tracing::warn_span!(
+            "remove",
+            trace_id,
+            operation = id,
+            machine = machine.id,
+            node = machine.node
+        );
+        let victim = Victim::new(cluster, machine, id, term.process.now())?;
+        remove(workers.clone(), Arc::new(victim))
+            .instrument(span)
+            .boxed()
+    } else {
+        let group = cluster.groups().get(&operation.group)?.clone();
+        let (from, to) = operation.from.zip(operation.to)?;
+        let span = tracing::warn_span!(
+            "resize",
+            trace_id,
+            operation = id,
+            group = group.id,
+            step.from = from,
+            step.to = to
+        );
+        resize(term.clone(), id, group, (from, to), source.demand_seen)
+            .instrument(span)
+            .boxed()
     };
-    let victim = Victim::new(cluster, machine, operation.id.clone(), term.process.now())?;
-    let span = tracing::warn_span!(
-        "remove",
-        trace_id = trace::id_of(&operation.traceparent),
-        operation = operation.id,
-        machine = machine.id,
-        node = machine.node
-    );
-    let work = remove(workers.clone(), Arc::new(victim)).instrument(span);
     term.spawn(trace::carry_out(&source.trace, &operation, work));
     Some(operation)
 }
@@ -140,17 +111,8 @@ pub(crate) fn publish(term: &Term, source: &PlanSource, mut plan: Plan, verdicts
     const SHOWN: usize = 100;
     let traceparent = trace::traceparent(&source.trace);
     let trace_id = trace::id_of(&traceparent);
-    let whys = plan
-        .resizes
-        .iter()
-        .map(|step| &step.why)
-        .chain(plan.removals.iter().map(|step| &step.why));
-    for (verdict, why) in verdicts
-        .iter()
-        .zip(whys.chain(std::iter::repeat(&String::new())))
-        .take(SHOWN)
-    {
-        let (source, step, why) = (source.name, &verdict.step, brief(why, 400));
+    for (step, verdict) in plan.judged(verdicts).take(SHOWN) {
+        let (source, why, step) = (source.name, brief(step.why(), 400), &verdict.step);
         match verdict.refusal() {
             Refusal::Unspecified if verdict.operation.is_empty() => {
                 tracing::info!(source, trace_id, why, "would {step}")
@@ -192,33 +154,35 @@ fn review(
     in_flight: &mut InFlight,
     cluster: &Cluster,
     plan: &Plan,
-    context: &Context,
+    source: &PlanSource,
+    now: i64,
 ) -> Vec<Verdict> {
     // Every plan brings the headcounts up to date, so that our own next write raises no doubt.
-    let doubts = Some(in_flight.headcounts.doubts(cluster, context.now))
-        .filter(|_| live_check::could_pass_a_limit(cluster, plan))
-        .unwrap_or_default();
-    let operations = [&in_flight.operations[..], &doubts].concat();
-    let mut verdicts = guard::review(cluster, &operations, plan, context);
-    let departed = in_flight.headcounts.departed(context.now).pop();
-    if let Some(group) = departed.filter(|_| live_check::could_pass_a_limit(cluster, plan)) {
-        let steps = plan.resizes.iter().zip(&mut verdicts);
-        for (_, verdict) in
-            steps.filter(|(step, x)| step.to > step.from && x.refusal() == Refusal::Unspecified)
-        {
+    let mut doubts = in_flight.headcounts.doubts(cluster, now);
+    let mut departed = in_flight.headcounts.departed(now).pop();
+    if !live_check::could_pass_a_limit(cluster, plan) {
+        doubts.clear();
+        departed = None;
+    }
+    let doubted = doubts.keys().next().map(|id| short_name(id).to_owned());
+    let at_most = |(group, replicas)| Assumption::AtMost { group, replicas };
+    let context = Context {
+        now,
+        from_operator: source.from_operator,
+        short_since: in_flight.shortfalls(cluster, now),
+        assumptions: doubts.into_iter().map(at_most).collect(),
+    };
+    let mut verdicts = guard::review(cluster, &in_flight.operations, plan, &context);
+    for (step, verdict) in plan.judged(&mut verdicts) {
+        let grows = matches!(step, Step::Resize(step) if step.to > step.from);
+        if let Some(group) = departed.as_ref().filter(|_| grows && verdict.is_accepted()) {
             verdict.set_refusal(Refusal::Ceiling);
             verdict.message = format!(
                 "{} is gone, and may have left Machines that are not known yet",
                 group.name
             );
         }
-    }
-    if let Some(doubt) = doubts.first() {
-        let group = short_name(&doubt.group);
-        for verdict in verdicts
-            .iter_mut()
-            .filter(|x| x.refusal() == Refusal::Ceiling)
-        {
+        if let (Some(group), Refusal::Ceiling) = (&doubted, verdict.refusal()) {
             verdict.message +=
                 &format!("; {group} counts at its largest until its Machines are all known");
         }

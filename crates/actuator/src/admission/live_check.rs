@@ -40,17 +40,18 @@ async fn for_growth_by_others(term: &Term) {
     let Ok(groups) = live_groups(term).await else {
         return;
     };
-    let (mut in_flight, cluster) = (term.in_flight.lock(), term.process.view.cluster());
-    let operations = in_flight.operations.clone();
-    let ledger = Ledger::new(&cluster, &operations);
-    for (group, live) in groups {
-        if ledger
-            .account(&group.id)
-            .is_some_and(|account| live.replicas() > Some(account.most))
-        {
-            in_flight.expect_generation(&group, live.generation());
+    term.with_state(|in_flight, cluster| {
+        let operations = in_flight.operations.clone();
+        let ledger = Ledger::new(cluster, &operations);
+        for (group, live) in groups {
+            if ledger
+                .account(&group.id)
+                .is_some_and(|account| live.replicas() > Some(account.most))
+            {
+                in_flight.expect_generation(&group, live.generation());
+            }
         }
-    }
+    })
 }
 
 /// The count goes on when its caller stops waiting: in a large cluster, one that began anew with each
@@ -58,11 +59,7 @@ async fn for_growth_by_others(term: &Term) {
 async fn for_uncounted_machines(term: &Arc<Term>) {
     if let Ok(turn) = term.counting.clone().try_lock_owned() {
         let (counter, groups) = (term.clone(), groups_in_doubt(term));
-        let departed = term
-            .in_flight
-            .lock()
-            .headcounts
-            .departed(term.process.now());
+        let departed = term.with_in_flight(|x| x.headcounts.departed(term.process.now()));
         if groups.is_empty() && departed.is_empty() {
             return;
         }
@@ -80,36 +77,39 @@ async fn for_uncounted_machines(term: &Arc<Term>) {
 }
 
 fn groups_in_doubt(term: &Term) -> Vec<Group> {
-    let (mut in_flight, cluster) = (term.in_flight.lock(), term.process.view.cluster());
-    let doubts = in_flight
-        .headcounts
-        .doubts(&cluster, term.process.now())
-        .into_iter();
-    doubts
-        .filter_map(|doubt| cluster.groups().get(&doubt.group).cloned())
-        .collect()
+    term.with_state(|in_flight, cluster| {
+        let doubts = in_flight
+            .headcounts
+            .doubts(cluster, term.process.now())
+            .into_keys();
+        doubts
+            .filter_map(|id| cluster.groups().get(&id).cloned())
+            .collect()
+    })
 }
 
 /// A group whose list fails stays in doubt.
 async fn count(term: &Term, group: Group) {
     if let Ok(members) = term.members(&group).await {
-        let (mut in_flight, cluster) = (term.in_flight.lock(), term.process.view.cluster());
-        if in_flight
-            .headcounts
-            .compare(&cluster, &group, &members.machines)
-        {
-            term.wake.notify_one();
-        }
+        term.with_state(|in_flight, cluster| {
+            if in_flight
+                .headcounts
+                .compare(cluster, &group, &members.machines)
+            {
+                term.wake.notify_one();
+            }
+        })
     }
 }
 
 async fn count_departed(term: &Term, group: &Group) {
     if let Ok(listed) = term.api.selected_machines(group).await {
-        let (mut in_flight, cluster) = (term.in_flight.lock(), term.process.view.cluster());
-        if (listed.iter()).all(|live| cluster.machines().contains_key(&live.id())) {
-            in_flight.headcounts.forget_departed(&group.uid);
-            term.wake.notify_one();
-        }
+        term.with_state(|in_flight, cluster| {
+            if (listed.iter()).all(|live| cluster.machines().contains_key(&live.id())) {
+                in_flight.headcounts.forget_departed(&group.uid);
+                term.wake.notify_one();
+            }
+        })
     }
 }
 

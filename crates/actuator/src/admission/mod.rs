@@ -5,6 +5,6 @@ pub(crate) mod live_check;
 mod readmit;
 mod trace;
 
-pub(crate) use admit::{PlanSource, admit, publish};
+pub(crate) use admit::{Admission, PlanSource, admit, publish};
 pub(crate) use readmit::take_up;
 pub(crate) use trace::DecisionTrace;

@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
-use plimsoll_proto::Cluster;
 use plimsoll_proto::v1::{Operation, PodState, Removal};
+use plimsoll_proto::{Cluster, Step};
 use tokio::time::{sleep, timeout};
 
-use super::admit::{PlanSource, start_removal};
+use super::admit::{PlanSource, start};
 use crate::guard;
 use crate::observe::trace;
-use crate::settings::Mode;
-use crate::state::Stop;
+
+use crate::state::{InFlight, Stop};
 use crate::work::{Workers, reopen};
 
 /// How long an inherited removal waits for its group and the snapshot, before it is undone.
@@ -27,9 +27,7 @@ pub(crate) async fn take_up(workers: Workers, operation: Operation) {
         while term.not_current().is_some() {
             sleep(Duration::from_millis(50)).await;
         }
-        let now = term.process.now();
-        let is_due = is_still_due(&term.process.view.cluster(), &operation, now);
-        is_due && readmit(&workers, &operation)
+        term.with_state(|in_flight, cluster| readmit(&workers, in_flight, cluster, &operation))
     };
     if timeout(PATIENCE, restart).await != Ok(true) {
         reopen(term, &operation.node).await;
@@ -50,12 +48,14 @@ fn is_still_due(cluster: &Cluster, operation: &Operation, now: i64) -> bool {
 
 /// Puts an inherited removal to the guard, and carries it on if it passes. It gets a new id:
 /// writing that on the node fences whatever the earlier leader still has on the wire.
-fn readmit(workers: &Workers, inherited: &Operation) -> bool {
-    let term = &workers.term;
-    let process = &term.process;
-    let (mut in_flight, cluster, now) =
-        (term.in_flight.lock(), process.view.cluster(), process.now());
-    if process.settings.mode != Mode::Act || in_flight.paused || term.stopping.is_cancelled() {
+fn readmit(
+    workers: &Workers,
+    in_flight: &mut InFlight,
+    cluster: &Cluster,
+    inherited: &Operation,
+) -> bool {
+    let (term, now) = (&workers.term, workers.term.process.now());
+    if term.hold(in_flight).is_some() || !is_still_due(cluster, inherited, now) {
         return false;
     }
     let mut others = in_flight.operations.clone();
@@ -69,12 +69,17 @@ fn readmit(workers: &Workers, inherited: &Operation) -> bool {
         name: "takeover",
         from_operator: false,
         demand_seen: None,
-        trace: trace::resume(&process.observer, std::slice::from_ref(inherited)),
+        trace: trace::resume(&term.process.observer, std::slice::from_ref(inherited)),
     };
-    if !guard::may_go_on(&cluster, &others, &step, now) {
+    if !guard::may_go_on(cluster, &others, &step, now) {
         return false;
     }
-    let Some(operation) = start_removal(workers, &cluster, &step, &source) else {
+    let operation = Step::Removal(&step).operation(
+        term.fresh_id(),
+        cluster.machines(),
+        inherited.started_unix_ms,
+    );
+    let Some(operation) = operation.and_then(|x| start(workers, cluster, x, &source)) else {
         return false;
     };
     tracing::info!(
@@ -83,9 +88,6 @@ fn readmit(workers: &Workers, inherited: &Operation) -> bool {
         "going on with an inherited removal"
     );
     in_flight.take(&inherited.id);
-    in_flight.operations.push(Operation {
-        started_unix_ms: inherited.started_unix_ms,
-        ..operation
-    });
+    in_flight.operations.push(operation);
     true
 }

@@ -5,9 +5,10 @@ use std::time::{Duration, SystemTime};
 
 use opentelemetry::trace::{Span, SpanBuilder, SpanKind, Status, TraceContextExt};
 use opentelemetry::{Context, KeyValue};
+use plimsoll_proto::Cluster;
 use plimsoll_proto::rules::Ledger;
 use plimsoll_proto::trace::{TRACEPARENT, time_taken};
-use plimsoll_proto::v1::{Plan, Reason, ReasonCode, Refusal, SubjectKind, Verdict};
+use plimsoll_proto::v1::{Operation, Plan, Reason, ReasonCode, SubjectKind, Verdict};
 use plimsoll_proto::words::{brief, short_name};
 use tonic::{Request, Response};
 
@@ -191,28 +192,30 @@ fn describe_answer(span: &mut impl Span, plan: &Plan, reasons: &[Reason], at: Sy
 }
 
 fn describe_verdicts(span: &mut impl Span, term: &Term, verdicts: &[Verdict]) {
-    let (accepted, refused): (Vec<_>, Vec<_>) = verdicts
-        .iter()
-        .partition(|x| x.refusal() == Refusal::Unspecified);
-    let (in_flight, cluster) = (term.in_flight.lock(), term.process.view.cluster());
+    let (accepted, refused): (Vec<_>, Vec<_>) = verdicts.iter().partition(|x| x.is_accepted());
+
     span.update_name(match (accepted.len(), refused.len()) {
         (0, _) => "guard: refused",
         (_, 1..) => "guard: partly refused",
         _ if term.is_dry() => "guard: accepted, in a dry run",
-        _ if in_flight.paused => "guard: accepted, while paused",
+        _ if term.is_paused() => "guard: accepted, while paused",
         _ => "guard: accepted",
     });
     if let Some(first) = refused.first() {
         span.set_status(Status::error(brief(&first.message, 400)));
     }
     for verdict in refused.iter().chain(&accepted).take(SHOWN) {
-        let words = match verdict.refusal() {
-            Refusal::Unspecified => format!("accepted: {}", verdict.step),
-            _ => format!("refused to {}: {}", verdict.step, verdict.message),
+        let words = match verdict.is_accepted() {
+            true => format!("accepted: {}", verdict.step),
+            false => format!("refused to {}: {}", verdict.step, verdict.message),
         };
         span.add_event(brief(&words, 600), Vec::new());
     }
-    let ledger = Ledger::new(&cluster, &in_flight.operations);
+    term.with_state(|in_flight, cluster| describe_room(span, cluster, &in_flight.operations));
+}
+
+fn describe_room(span: &mut impl Span, cluster: &Cluster, operations: &[Operation]) {
+    let ledger = Ledger::new(cluster, operations);
     span.set_attribute(KeyValue::new("promised_nodes", ledger.promised().nodes));
     let autoscaled = cluster.groups().values().filter(|x| x.bounds.is_some());
     for group in autoscaled.take(SHOWN) {

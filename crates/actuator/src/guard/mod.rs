@@ -4,12 +4,14 @@ mod annotations;
 
 use std::collections::BTreeMap;
 
-use plimsoll_proto::Cluster;
-use plimsoll_proto::rules::{self, Budgets, Ledger, MachineState, Veto};
+use plimsoll_proto::rules::{
+    self, Assumption, Budgets, Disruptions, Fleet, Ledger, MachineState, Veto,
+};
 use plimsoll_proto::v1::{
     DeleteMark, Group, Machine, Operation, Plan, ReasonCode, Refusal, Removal, Resize, Verdict,
 };
-use plimsoll_proto::words::{brief, short_name};
+use plimsoll_proto::words::brief;
+use plimsoll_proto::{Cluster, Step};
 
 /// Most operations in flight, and most steps of a plan that are looked at. It keeps the journal
 /// under the 1 MiB that a ConfigMap holds.
@@ -23,6 +25,8 @@ pub struct Context {
     pub from_operator: bool,
     /// By group: since when it has had replicas without a Machine, in Unix milliseconds.
     pub short_since: BTreeMap<String, i64>,
+    /// What must be counted, though neither the snapshot nor an operation shows it.
+    pub assumptions: Vec<Assumption>,
 }
 
 type Refused = (Refusal, String);
@@ -36,41 +40,27 @@ pub fn review(
     context: &Context,
 ) -> Vec<Verdict> {
     let mut guard = Guard::new(cluster, operations, context);
-    let mut results = Vec::new();
-    results.extend(
-        plan.resizes
-            .iter()
-            .take(MAX_OPERATIONS)
-            .map(|step| guard.resize(step)),
-    );
-    let too_many = || {
-        Err((
-            Refusal::Busy,
-            format!("a plan has at most {MAX_OPERATIONS} steps of a kind"),
-        ))
+    let (mut resizes, mut removals) = (0, 0);
+    let count = |seen: &mut usize| {
+        *seen += 1;
+        require(*seen <= MAX_OPERATIONS, Refusal::Busy, || {
+            format!("a plan has at most {MAX_OPERATIONS} steps of a kind")
+        })
     };
-    results.resize_with(plan.resizes.len(), too_many);
-    results.extend(
-        plan.removals
-            .iter()
-            .take(MAX_OPERATIONS)
-            .map(|step| guard.removal(step, plan)),
-    );
-    results.resize_with(plan.resizes.len() + plan.removals.len(), too_many);
-    results.extend(
-        plan.annotations
-            .iter()
-            .map(|step| annotations::check(&guard, step)),
-    );
-
-    let mut verdicts = steps(plan);
-    for (verdict, result) in verdicts.iter_mut().zip(results) {
-        if let Err((refusal, message)) = result {
+    let judge = |step: Step| {
+        let checked = match step {
+            Step::Resize(step) => count(&mut resizes).and_then(|()| guard.resize(step)),
+            Step::Removal(step) => count(&mut removals).and_then(|()| guard.removal(step, plan)),
+            Step::Annotation(step) => annotations::check(&guard, step),
+        };
+        let mut verdict = step.accepted();
+        if let Err((refusal, message)) = checked {
             verdict.set_refusal(refusal);
             verdict.message = brief(&message, 400);
         }
-    }
-    verdicts
+        verdict
+    };
+    plan.steps().map(judge).collect()
 }
 
 /// Whether a removal whose node an earlier leader closed would be accepted now.
@@ -86,66 +76,26 @@ pub(crate) fn may_go_on(cluster: &Cluster, others: &[Operation], step: &Removal,
     guard.removal(step, &Plan::default()).is_ok()
 }
 
-/// The plan's steps in words, as verdicts that accept them.
-pub(crate) fn steps(plan: &Plan) -> Vec<Verdict> {
-    let verdict = |subject: &str, step: String| Verdict {
-        subject: brief(subject, 400),
-        step: brief(&step, 400),
-        ..Verdict::default()
-    };
-    let resizes = plan.resizes.iter().map(|step| {
-        verdict(
-            &step.group,
-            format!(
-                "resize {} from {} to {}",
-                short_name(&step.group),
-                step.from,
-                step.to
-            ),
-        )
-    });
-    let removals = plan.removals.iter().map(|step| {
-        verdict(
-            &step.machine,
-            format!("remove {}", short_name(&step.machine)),
-        )
-    });
-    let annotations = plan.annotations.iter().map(|step| {
-        let verb = if step.value.is_some() { "set" } else { "unset" };
-        verdict(
-            &step.machine,
-            format!("{verb} {} on {}", step.key, short_name(&step.machine)),
-        )
-    });
-    resizes.chain(removals).chain(annotations).collect()
-}
-
 struct Guard<'a> {
     cluster: &'a Cluster,
     context: &'a Context,
     ledger: Ledger<'a>,
     budgets: Budgets<'a>,
     in_flight: usize,
-    removals: usize,
-    drains: usize,
+    disruptions: Disruptions<'a>,
     expects_closed_nodes: bool,
 }
 
 impl<'a> Guard<'a> {
     fn new(cluster: &'a Cluster, operations: &'a [Operation], context: &'a Context) -> Self {
-        let removals = || operations.iter().filter(|x| !x.machine.is_empty());
-        let draining = |operation: &&Operation| {
-            rules::pods_to_evict(cluster, &operation.node, context.now)
-                .is_ok_and(|pods| !pods.is_empty())
-        };
         Self {
             cluster,
             context,
-            ledger: Ledger::new(cluster, operations).at(context.now),
+            ledger: Ledger::assuming(&Fleet::new(cluster), operations, &context.assumptions)
+                .at(context.now),
             budgets: Budgets::new(cluster, operations),
             in_flight: operations.len(),
-            removals: removals().count(),
-            drains: removals().filter(draining).count(),
+            disruptions: Disruptions::new(cluster, operations, context.now),
             expects_closed_nodes: false,
         }
     }
@@ -274,17 +224,8 @@ impl<'a> Guard<'a> {
         rules::rival_veto(&api, machine, rivals.filter(|other| !goes_too(other)))
             .map_err(refuse)?;
 
-        if !machine.failed && !machine.node.is_empty() {
-            let policy = cluster.scale_down_policy();
-            let below = |count: usize, most: i32| (count as i64) < i64::from(most);
-            let room = below(self.removals, policy.max_parallel_removals)
-                && (pods.is_empty() || below(self.drains, policy.max_parallel_drains));
-            require(room, Refusal::Busy, || {
-                "as many removals as allowed are in flight".into()
-            })?;
-            self.removals += 1;
-            self.drains += usize::from(!pods.is_empty());
-        }
+        self.disruptions.check(machine, &pods).map_err(refuse)?;
+        self.disruptions.add(machine, &pods);
         self.budgets.claim(pods);
         self.ledger.remove(machine);
         self.in_flight += 1;
@@ -342,6 +283,7 @@ fn refuse(veto: impl Into<Veto>) -> Refused {
         ReasonCode::GroupFrozen | ReasonCode::NotAutoscaled | ReasonCode::GroupCannotShrink => {
             Refusal::Frozen
         }
+        ReasonCode::Parallelism => Refusal::Busy,
         ReasonCode::RivalMachine => Refusal::WrongMachine,
         _ => Refusal::Protected,
     };

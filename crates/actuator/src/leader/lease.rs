@@ -9,6 +9,7 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use crate::api::live::Live;
 use crate::api::{Cause, Fault, Object, Objects, Tenure};
+use crate::observe::Trouble;
 use crate::settings::Election;
 use crate::state::Process;
 
@@ -94,7 +95,7 @@ impl<'a> Lease<'a> {
         let started = Instant::now();
         match self.try_hold().await {
             Ok(held) => {
-                self.process.observer.clear_problem("lease");
+                self.process.observer.clear_problem(Trouble::Lease);
                 if held {
                     tenure.extend_to(started + self.election.renew_deadline);
                 }
@@ -102,7 +103,7 @@ impl<'a> Lease<'a> {
             }
             Err(fault) if fault.cause == Cause::Conflict => None,
             Err(fault) => {
-                self.process.observer.set_problem("lease", fault);
+                self.process.observer.set_problem(Trouble::Lease, fault);
                 None
             }
         }

@@ -10,16 +10,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use plimsoll_proto::Cluster;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::api::Api;
+use crate::observe::Trouble;
 use crate::planner::{keep_deciding, memory};
 use crate::report::keep_reporting;
 use crate::settings::Mode;
-use crate::state::{Process, Task, Term};
+use crate::state::{InFlight, Process, Task, Term};
 use crate::work::{Workers, sweep};
 use lease::Lease;
 use takeover::take_over;
@@ -147,10 +149,10 @@ impl Leader<'_> {
         loop {
             match take_over(process, api, had_leader, tasks).await {
                 Ok(workers) => {
-                    process.observer.clear_problem("takeover");
+                    process.observer.clear_problem(Trouble::Takeover);
                     return workers;
                 }
-                Err(fault) => process.observer.set_problem("takeover", fault),
+                Err(fault) => process.observer.set_problem(Trouble::Takeover, fault),
             }
             sleep(Duration::from_secs(2)).await;
         }
@@ -173,17 +175,16 @@ impl Leader<'_> {
 }
 
 async fn until_clean(term: &Term) {
-    let is_clean = || {
-        let (in_flight, cluster) = (term.in_flight.lock(), term.process.view.cluster());
+    let is_clean = |in_flight: &mut InFlight, cluster: &Cluster| {
         in_flight.operations.is_empty()
-            && sweep::leftovers(&cluster, &[]).is_empty()
-            && sweep::soft_taints(&cluster, &BTreeSet::new()).is_empty()
+            && sweep::leftovers(cluster, &[]).is_empty()
+            && sweep::soft_taints(cluster, &BTreeSet::new()).is_empty()
     };
     // Twice, in case the snapshot was behind the earlier leader's last taint.
     let mut looks = 0;
     while looks < 2 {
         sleep(Duration::from_secs(1)).await;
-        looks = if term.not_current().is_none() && is_clean() {
+        looks = if term.not_current().is_none() && term.with_state(is_clean) {
             looks + 1
         } else {
             0
@@ -197,10 +198,7 @@ async fn wind_down(term: &Term) {
     if !term.is_dry() && !memory.is_empty() {
         let _ = memory::store(&term.api, memory).await;
     }
-    let mut endings = term.endings.subscribe();
-    while !term.in_flight.lock().operations.is_empty() {
-        let _ = endings.changed().await;
-    }
+    term.until_ended(|_| true).await;
 }
 
 /// Runs a term's background work. Dropping this aborts it all.

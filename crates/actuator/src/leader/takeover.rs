@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use opentelemetry::context::FutureExt;
-
+use plimsoll_proto::Cluster;
 use plimsoll_proto::v1::{Group, Operation, Phase};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{sleep, timeout};
@@ -16,11 +16,11 @@ use crate::admission::live_check::live_groups;
 use crate::admission::take_up;
 use crate::api::live::Live;
 use crate::api::{Api, Fault};
-use crate::observe::trace;
+use crate::observe::{Trouble, trace};
 use crate::planner::memory;
-use crate::state::journal::{Found, Journal, LOST};
+use crate::state::journal::{Found, Journal};
 use crate::state::journal_format::Contents;
-use crate::state::{Process, Task, Term};
+use crate::state::{InFlight, Process, Task, Term};
 use crate::work::{Workers, inherit};
 
 /// How long planning waits for inherited operations. One that takes longer blocks only its own group.
@@ -40,7 +40,7 @@ pub(crate) async fn take_over(
         // Earlier releases leave no sign on the Lease, but they store the engine's memory.
         Found::Missing if !memory::load(api).await.is_empty() => {
             let message = "the earlier leader's journal is missing, so a pause is forgotten";
-            process.observer.set_problem(LOST, message);
+            process.observer.set_problem(Trouble::LostJournal, message);
             (Contents::default(), true)
         }
         Found::Missing => (Contents::default(), had_leader),
@@ -54,13 +54,15 @@ pub(crate) async fn take_over(
         tasks.clone(),
     ));
     let term = &workers.term;
-    let inherited = adopt(term, contents, lost);
+    let inherited =
+        term.with_state(|in_flight, cluster| adopt(term, in_flight, cluster, contents, lost));
     term.save().await?;
     tracing::info!(term = term.id, inherited = inherited.len(), "leading");
 
-    let is_draining = |operation: &&Operation| operation.phase() == Phase::Draining;
-    for operation in term.in_flight.lock().operations.iter().filter(is_draining) {
-        term.spawn(take_up(workers.clone(), operation.clone()));
+    for operation in term.with_in_flight(|x| x.operations.clone()) {
+        if operation.phase() == Phase::Draining {
+            term.spawn(take_up(workers.clone(), operation));
+        }
     }
     let mut settling = Vec::new();
     for (group, operations) in inherited {
@@ -83,7 +85,7 @@ pub(crate) async fn take_over(
     // From here on the term has work in the background, so it must not be given up.
     let mut backoff = api.backoff();
     while let Err(fault) = catch_up(term).await {
-        api.observer.set_problem("takeover", fault);
+        api.observer.set_problem(Trouble::Takeover, fault);
         backoff.pause().await;
     }
     term.has_caught_up.cancel();
@@ -94,22 +96,27 @@ pub(crate) async fn take_over(
 /// The engine would buy a node in place of one whose removal is about to be undone.
 async fn until_taken_up(term: &Term) {
     let is_open = |x: &Operation| x.phase() == Phase::Draining && !x.id.starts_with(&term.id);
-    while term.in_flight.lock().operations.iter().any(is_open) {
+    while term.with_in_flight(|x| x.operations.iter().any(is_open)) {
         sleep(Duration::from_millis(20)).await;
     }
 }
 
 /// Puts the journal's operations in flight, and gives those that may have written to their group, by
 /// group. A removal that was still draining cannot have, and stays as it was.
-fn adopt(term: &Term, contents: Contents, lost: bool) -> Vec<(Group, Vec<Operation>)> {
-    let (mut in_flight, cluster) = (term.in_flight.lock(), term.process.view.cluster());
+fn adopt(
+    term: &Term,
+    in_flight: &mut InFlight,
+    cluster: &Cluster,
+    contents: Contents,
+    lost: bool,
+) -> Vec<(Group, Vec<Operation>)> {
     (in_flight.paused, in_flight.applied) = (contents.paused, contents.applied);
     let mut operations = Vec::new();
     for record in contents.operations {
         let operation = record.operation();
-        let may_have_written = match operation.machine.is_empty() {
-            true => record.precondition.is_some() || operation.phase() == Phase::Unsettled,
-            false => operation.phase() != Phase::Draining,
+        let may_have_written = match operation.is_removal() {
+            false => record.precondition.is_some() || operation.phase() == Phase::Unsettled,
+            true => operation.phase() != Phase::Draining,
         };
         if may_have_written && cluster.groups().contains_key(&operation.group) {
             in_flight
@@ -128,8 +135,12 @@ fn adopt(term: &Term, contents: Contents, lost: bool) -> Vec<(Group, Vec<Operati
         for group in cluster.groups().values() {
             let to = group.bounds.map(|bounds| bounds.max.max(group.replicas));
             operations.extend(to.map(|_| Operation {
+                id: term.fresh_id(),
+                group: group.id.clone(),
                 to,
-                ..term.operation(&group.id, Phase::Unsettled, why)
+                started_unix_ms: term.process.now(),
+                why: why.into(),
+                ..Operation::default()
             }));
         }
     }
@@ -150,10 +161,8 @@ fn adopt(term: &Term, contents: Contents, lost: bool) -> Vec<(Group, Vec<Operati
 
 /// Holds planning until the snapshot has every group as it is now.
 async fn catch_up(term: &Term) -> Result<(), Fault> {
-    let groups = live_groups(term).await?;
-    let mut in_flight = term.in_flight.lock();
-    for (group, live) in groups {
-        in_flight.expect_generation(&group, live.generation());
+    for (group, live) in live_groups(term).await? {
+        term.with_in_flight(|x| x.expect_generation(&group, live.generation()));
     }
     Ok(())
 }

@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 use tokio::sync::broadcast;
 
 pub use notice::{Call, Notice};
+pub(crate) use problems::Trouble;
 pub(crate) use sheet::Sheet;
 
 use crate::settings::{Clock, Settings, Tracers};

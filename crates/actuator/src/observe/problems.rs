@@ -8,8 +8,39 @@ use plimsoll_proto::words::printable;
 
 use super::Observer;
 
+/// What a problem concerns. Each has at most one at a time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Trouble {
+    Collector,
+    Engine,
+    Journal,
+    Lease,
+    LostJournal,
+    Memory,
+    Recording,
+    Sweep,
+    Takeover,
+}
+
+impl Trouble {
+    /// The status shows these, and people's scripts rely on them.
+    fn id(self) -> &'static str {
+        match self {
+            Self::Collector => "collector",
+            Self::Engine => "engine",
+            Self::Journal => "journal",
+            Self::Lease => "lease",
+            Self::LostJournal => "lost journal",
+            Self::Memory => "memory",
+            Self::Recording => "recording",
+            Self::Sweep => "sweep",
+            Self::Takeover => "takeover",
+        }
+    }
+}
+
 #[derive(Default)]
-pub(super) struct Problems(BTreeMap<&'static str, Standing>);
+pub(super) struct Problems(BTreeMap<Trouble, Standing>);
 
 struct Standing {
     message: String,
@@ -18,7 +49,7 @@ struct Standing {
 }
 
 impl Problems {
-    fn at(&mut self, now: i64) -> &mut BTreeMap<&'static str, Standing> {
+    fn at(&mut self, now: i64) -> &mut BTreeMap<Trouble, Standing> {
         (self.0).retain(|_, problem| problem.lapses.is_none_or(|end| now < end));
         &mut self.0
     }
@@ -26,7 +57,7 @@ impl Problems {
 
 impl Observer {
     /// Records a problem, and logs it unless it is the one already recorded.
-    pub(crate) fn set_problem(&self, about: &'static str, message: impl ToString) {
+    pub(crate) fn set_problem(&self, about: Trouble, message: impl ToString) {
         let message = printable(&message.to_string());
         let problem = Standing {
             message: message.clone(),
@@ -34,25 +65,25 @@ impl Observer {
         };
         let before = self.problems.lock().at(self.now()).insert(about, problem);
         if before.is_none_or(|before| before.message != message) {
-            tracing::warn!(about, "{message}");
+            tracing::warn!(about = about.id(), "{message}");
         }
     }
 
     /// For a problem that is mended at once, but that a person should still get to see.
-    pub(crate) fn clear_problem_after(&self, about: &'static str, time: Duration) {
+    pub(crate) fn clear_problem_after(&self, about: Trouble, time: Duration) {
         let end = self.now().saturating_add(time.as_millis() as i64);
         if let Some(problem) = self.problems.lock().0.get_mut(&about) {
             problem.lapses.get_or_insert(end);
         }
     }
 
-    pub(crate) fn clear_problem(&self, about: &'static str) {
+    pub(crate) fn clear_problem(&self, about: Trouble) {
         if self.problems.lock().0.remove(&about).is_some() {
-            tracing::info!(about, "working again");
+            tracing::info!(about = about.id(), "working again");
         }
     }
 
-    pub(crate) fn problem(&self, about: &'static str) -> Option<String> {
+    pub(crate) fn problem(&self, about: Trouble) -> Option<String> {
         Some(
             self.problems
                 .lock()
@@ -64,8 +95,8 @@ impl Observer {
     }
 
     pub(crate) fn problems(&self) -> Vec<Problem> {
-        let shown = |(about, problem): (&&'static str, &Standing)| Problem {
-            id: format!("actuator/{about}"),
+        let shown = |(about, problem): (&Trouble, &Standing)| Problem {
+            id: format!("actuator/{}", about.id()),
             message: problem.message.clone(),
             ..Problem::default()
         };

@@ -5,9 +5,9 @@ use std::fmt;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use plimsoll_proto::Cluster;
 use plimsoll_proto::keys::{ACCELERATOR_LABEL, GPU_RESOURCES};
 use plimsoll_proto::v1::{Ending, Operation, Reason, ReasonCode, Refusal, RemovalCause};
+use plimsoll_proto::{Cluster, OperationKind};
 use prometheus_client::metrics::MetricType;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -168,28 +168,28 @@ impl Tally {
     pub(crate) fn ended(&self, operation: &Operation, ending: Ending, cluster: &Cluster) {
         let gpu = &gpu_labels(cluster, &operation.group);
         self.endings.inc(format!("{ending:?}"));
-        let sizes = operation
-            .from
-            .zip(operation.to)
-            .filter(|_| operation.machine.is_empty());
-        let growth = sizes.map(|(from, to)| i64::from(to) - i64::from(from));
+        let (kind, change) = (
+            operation.kind(),
+            operation.from().abs_diff(operation.to()).into(),
+        );
         let failed_creations = |reason, machines| {
             self.failed_scale_ups.add(reason, gpu, 1);
             self.failed_creations.add(reason, &Vec::new(), machines);
         };
-        match (ending, growth) {
+        match (ending, kind) {
             (Ending::Failed, _) => {
                 self.errors.inc("apiCallError");
-                self.failed_scale_ups
-                    .add("apiCallError", gpu, u64::from(growth > Some(0)));
+                self.failed_scale_ups.add(
+                    "apiCallError",
+                    gpu,
+                    u64::from(kind == OperationKind::Grow),
+                );
             }
-            (Ending::Done, Some(more @ 0..)) => drop(
-                self.scaled_up
-                    .get_or_create(gpu)
-                    .inc_by(more.unsigned_abs()),
-            ),
-            (Ending::Done, Some(fewer)) => failed_creations("timeout", fewer.unsigned_abs()),
-            (Ending::Done, None) if !operation.machine.is_empty() => match operation.cause() {
+            (Ending::Done, OperationKind::Grow) => {
+                self.scaled_up.get_or_create(gpu).inc_by(change);
+            }
+            (Ending::Done, OperationKind::Lower) => failed_creations("timeout", change),
+            (Ending::Done, OperationKind::Removal) => match operation.cause() {
                 RemovalCause::NeverJoined => {
                     self.unregistered_removed.inc();
                     failed_creations("timeout", 1);

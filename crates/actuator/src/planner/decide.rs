@@ -5,13 +5,13 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use plimsoll_proto::v1::{Decision, Plan, Reason, Refusal, Verdict};
+use plimsoll_proto::v1::{Decision, Plan, Reason, Verdict};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::engine::EngineClient;
-use crate::admission::{DecisionTrace, PlanSource, admit, live_check, publish};
-use crate::observe::{Call, Notice};
+use crate::admission::{Admission, DecisionTrace, PlanSource, admit, live_check, publish};
+use crate::observe::{Call, Notice, Trouble};
 use crate::state::{Answer, News, Term};
 use crate::work::Workers;
 use crate::work::sweep::Unneeded;
@@ -144,7 +144,7 @@ impl Decider<'_> {
             Ok(None) => return on_change(),
             Err(status) => {
                 process.observer.set_problem(
-                    "engine",
+                    Trouble::Engine,
                     format!("the engine does not answer: {}", status.message()),
                 );
                 process.observer.tell(Notice::EngineFailed { call });
@@ -156,7 +156,7 @@ impl Decider<'_> {
             }
         };
         let took = started.elapsed();
-        process.observer.clear_problem("engine");
+        process.observer.clear_problem(Trouble::Engine);
         let wait = self.act_on(call, decision, &trace).await;
         process.observer.tell(Notice::Answered { call, took });
         let spacing = match wait {
@@ -192,7 +192,7 @@ impl Decider<'_> {
             .judge(call, plan.unwrap_or_default(), &reasons, trace)
             .await;
         if call == Call::ScaleDown {
-            let paused = self.term.in_flight.lock().paused;
+            let paused = self.term.is_paused();
             self.term
                 .process
                 .latest
@@ -205,7 +205,7 @@ impl Decider<'_> {
             None => Some(Duration::ZERO),
             Some(verdicts) => verdicts
                 .iter()
-                .any(|x| x.refusal() != Refusal::Unspecified)
+                .any(|x| !x.is_accepted())
                 .then_some(AFTER_REFUSAL),
         };
         let process = &self.term.process;
@@ -239,7 +239,10 @@ impl Decider<'_> {
             demand_seen,
             trace: trace.context.clone(),
         };
-        let verdicts = admit(self.workers, &plan, &source)?;
+        let verdicts = match admit(self.workers, &plan, &source) {
+            Admission::Started(verdicts) | Admission::Held(_, verdicts) => verdicts,
+            Admission::NotCurrent => return None,
+        };
         // A plan that is refused, or only shown, comes again in every round.
         if self.term.process.latest.lock().answer(call).verdicts != verdicts {
             trace.keep(self.term, &plan, reasons, &verdicts);

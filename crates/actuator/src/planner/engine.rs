@@ -12,8 +12,8 @@ use tonic_prost::ProstCodec;
 use super::reply::Reply;
 use crate::admission::DecisionTrace;
 use crate::history::recording::Recorder;
-use crate::observe::Call;
-use crate::state::{Request, Term};
+use crate::observe::{Call, Trouble};
+use crate::state::{InFlight, Request, Term};
 
 const SCALE_UP: &str = "/plimsoll.v1.EngineService/ScaleUp";
 const SCALE_DOWN: &str = "/plimsoll.v1.EngineService/ScaleDown";
@@ -40,9 +40,10 @@ impl EngineClient {
             .and_then(|recording| {
                 let set_problem = |error: &_| {
                     let folder = recording.folder.display();
-                    term.process
-                        .observer
-                        .set_problem("recording", format!("cannot record in {folder}: {error}"));
+                    term.process.observer.set_problem(
+                        Trouble::Recording,
+                        format!("cannot record in {folder}: {error}"),
+                    );
                 };
                 Recorder::open(&recording.folder, recording.max_bytes)
                     .inspect_err(set_problem)
@@ -71,7 +72,7 @@ impl EngineClient {
             {
                 self.held.clear();
             }
-            let Some(request) = self.request(term) else {
+            let Some(request) = term.with_in_flight(|x| self.request(term, x)) else {
                 return Ok(None);
             };
             let was_delta = request.snapshot.is_none();
@@ -85,8 +86,10 @@ impl EngineClient {
                     if let (Some(recorder), Some(situation)) = (&mut self.recorder, copy) {
                         recorder.record(call.name(), &situation, &decision);
                         match recorder.fault() {
-                            Some(fault) => term.process.observer.set_problem("recording", fault),
-                            None => term.process.observer.clear_problem("recording"),
+                            Some(fault) => {
+                                term.process.observer.set_problem(Trouble::Recording, fault)
+                            }
+                            None => term.process.observer.clear_problem(Trouble::Recording),
                         }
                     }
                     return Ok(Some(decision));
@@ -97,10 +100,9 @@ impl EngineClient {
         }
     }
 
-    fn request(&mut self, term: &Term) -> Option<Request> {
-        let process = &term.process;
-        // Under this lock, no operation can end between the snapshot and the list of them.
-        let (mut in_flight, now) = (term.in_flight.lock(), process.now());
+    /// While `in_flight` is held, no operation can end between the snapshot and the list of them.
+    fn request(&mut self, term: &Term, in_flight: &mut InFlight) -> Option<Request> {
+        let (process, now) = (&term.process, term.process.now());
         if !in_flight.is_shown_by(&process.view.cluster()) {
             return None;
         }

@@ -11,6 +11,7 @@ use tokio::sync::watch;
 
 use crate::api::live::Live;
 use crate::api::{Api, Cause, Fault, Object, config_map};
+use crate::observe::Trouble;
 
 const NAME: &str = "plimsoll-memory";
 /// The format of the ConfigMap. The bytes in it are the engine's own affair.
@@ -21,7 +22,7 @@ pub(crate) async fn load(api: &Api) -> Vec<u8> {
         .get(&api.config_maps(), NAME)
         .await
         .unwrap_or_else(|fault| {
-            api.observer.set_problem("memory", fault);
+            api.observer.set_problem(Trouble::Memory, fault);
             None
         });
     let stored = stored.filter(|object| !is_newer(object));
@@ -35,12 +36,12 @@ pub(crate) async fn keep_stored(api: &Api, mut memory: watch::Receiver<Vec<u8>>)
     while memory.changed().await.is_ok() {
         let latest = memory.borrow_and_update().clone();
         match store(api, latest).await {
-            Ok(()) => api.observer.clear_problem("memory"),
+            Ok(()) => api.observer.clear_problem(Trouble::Memory),
             Err(fault) => {
                 if fault.may_pass() {
                     memory.mark_changed();
                 }
-                api.observer.set_problem("memory", fault);
+                api.observer.set_problem(Trouble::Memory, fault);
             }
         }
         tokio::time::sleep(Duration::from_secs(1)).await;

@@ -19,17 +19,13 @@ pub(super) struct ReportInput<'a> {
 
 impl ReportInput<'_> {
     pub(crate) fn look<T>(term: &Term, look: impl FnOnce(ReportInput) -> T) -> T {
-        let process = &term.process;
-        let (in_flight, cluster, latest) = (
-            term.in_flight.lock(),
-            process.view.cluster(),
-            process.latest.lock(),
-        );
-        look(ReportInput {
-            cluster: &cluster,
-            operations: &in_flight.operations,
-            latest: &latest,
-            now: process.now(),
+        term.with_state(|in_flight, cluster| {
+            look(ReportInput {
+                cluster,
+                operations: &in_flight.operations,
+                latest: &term.process.latest.lock(),
+                now: term.process.now(),
+            })
         })
     }
 

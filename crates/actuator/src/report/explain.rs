@@ -3,7 +3,7 @@
 use plimsoll_proto::Cluster;
 use plimsoll_proto::rules::Ledger;
 use plimsoll_proto::v1::{
-    ExplainResponse, Group, Operation, Reason, ReasonCode, Refusal, SubjectKind, Verdict,
+    ExplainResponse, Group, Operation, Reason, ReasonCode, SubjectKind, Verdict,
 };
 use plimsoll_proto::words::brief;
 use tonic::Status;
@@ -105,7 +105,7 @@ pub fn explain(
     let refusals = answers
         .verdicts
         .iter()
-        .filter(|verdict| verdict.refusal() != Refusal::Unspecified && concerns(verdict));
+        .filter(|verdict| !verdict.is_accepted() && concerns(verdict));
     Ok(ExplainResponse {
         now_unix_ms: now,
         subject: id.into(),

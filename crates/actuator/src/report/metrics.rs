@@ -257,7 +257,7 @@ fn scaling(input: &ReportInput, census: &Census, sheet: &mut Sheet) -> fmt::Resu
         "1 while a delay holds a removal back.",
         flag(cooling),
     )?;
-    let removals = input.operations.iter().filter(|x| !x.machine.is_empty());
+    let removals = input.operations.iter().filter(|x| x.is_removal());
     sheet.gauge(
         "cluster_autoscaler_pending_node_deletions",
         "Removals in flight.",

@@ -4,6 +4,7 @@ use plimsoll_proto::Cluster;
 use plimsoll_proto::rules::{Ledger, MachineState, findings, machine_state};
 use plimsoll_proto::v1::{GetStatusResponse, Group, GroupStatus, LimitStatus, Operation, PodState};
 
+use crate::observe::Trouble;
 use crate::settings::Mode;
 use crate::state::{Process, Term};
 use crate::work::sweep::leftovers;
@@ -77,8 +78,7 @@ pub(super) fn group_status(
 
 pub(crate) fn status(process: &Process, term: Option<&Term>) -> GetStatusResponse {
     let (paused, operations) = term.map_or_else(Default::default, |term| {
-        let in_flight = term.in_flight.lock();
-        (in_flight.paused, in_flight.operations.clone())
+        term.with_in_flight(|x| (x.paused, x.operations.clone()))
     });
     let (waiting_for, age) = (waiting_for(process, term), process.view.age());
     let mut status = describe(&process.view.cluster(), &operations, process.now());
@@ -104,14 +104,14 @@ pub(crate) fn waiting_for(process: &Process, term: Option<&Term>) -> Option<Stri
         return process
             .view
             .staleness()
-            .or_else(|| problem("takeover"))
-            .or_else(|| problem("lease"))
+            .or_else(|| problem(Trouble::Takeover))
+            .or_else(|| problem(Trouble::Lease))
             .or(Some("this actuator is a standby".into()));
     };
     let halted =
         || Some(process.view.cluster().policy().halted.clone()).filter(|why| !why.is_empty());
     term.not_current()
         .or_else(halted)
-        .or_else(|| problem("engine"))
-        .or_else(|| problem("journal"))
+        .or_else(|| problem(Trouble::Engine))
+        .or_else(|| problem(Trouble::Journal))
 }

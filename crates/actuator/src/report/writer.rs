@@ -13,8 +13,8 @@ use super::events::Narrator;
 use super::outbox::{Event, Outbox, Reference, Subject};
 use super::status_map;
 use crate::api::Fault;
-use crate::observe::Notice;
-use crate::state::Term;
+use crate::observe::{Notice, Trouble};
+use crate::state::{Hold, Term};
 
 /// A look waits for the work that a change brings to get ahead.
 const LOOK_DELAY: Duration = Duration::from_secs(1);
@@ -132,10 +132,10 @@ impl Writer<'_> {
     /// Why no new work starts. A snapshot that is only catching up with a write does not count.
     fn hindrance(&self) -> String {
         let process = &self.term.process;
-        if self.term.in_flight.lock().paused {
-            return "an operator has paused it".into();
+        if self.term.is_paused() {
+            return Hold::Paused.to_string();
         }
-        let engine = process.observer.problem("engine");
+        let engine = process.observer.problem(Trouble::Engine);
         let halted = || process.view.cluster().policy().halted.clone();
         process.view.staleness().or(engine).unwrap_or_else(halted)
     }

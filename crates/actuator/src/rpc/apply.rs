@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use opentelemetry::context::FutureExt;
+use plimsoll_proto::Step;
 use plimsoll_proto::v1::{ApplyRequest, ApplyResponse, Plan, Refusal, Verdict};
 use plimsoll_proto::words::brief;
 use prost::Message;
 use tokio::time::{Instant, sleep, timeout};
 use tonic::Status;
 
-use crate::admission::{DecisionTrace, PlanSource, admit, live_check, publish};
+use crate::admission::{Admission, DecisionTrace, PlanSource, admit, live_check, publish};
 use crate::guard::{self, Context};
 use crate::state::Term;
 use crate::state::journal_format::Applied;
@@ -33,9 +34,7 @@ pub(crate) async fn apply(
             "idempotency_key: must have 1 to {MAX_KEY_BYTES} bytes"
         )));
     }
-    if !(1..=MAX_STEPS)
-        .contains(&(plan.resizes.len() + plan.removals.len() + plan.annotations.len()))
-    {
+    if !(1..=MAX_STEPS).contains(&plan.steps().count()) {
         return Err(Status::invalid_argument(format!(
             "plan: must have 1 to {MAX_STEPS} steps"
         )));
@@ -43,13 +42,7 @@ pub(crate) async fn apply(
     let digest = format!("{:x}", xxhash_rust::xxh3::xxh3_128(&plan.encode_to_vec()));
     let (verdicts, repeated) = {
         let _one_at_a_time = term.applying.lock().await;
-        let earlier = term
-            .in_flight
-            .lock()
-            .applied
-            .iter()
-            .find(|applied| applied.key == key)
-            .cloned();
+        let earlier = term.with_in_flight(|x| x.applied.iter().find(|x| x.key == key).cloned());
         match earlier {
             Some(earlier) if earlier.plan == digest => (recall(&plan, earlier), true),
             Some(_) => {
@@ -77,13 +70,14 @@ pub(crate) async fn apply(
             .await
             .map_err(|fault| Status::unavailable(fault.to_string()))?;
     }
+
+    let ours = |id: &str| verdicts.iter().any(|verdict| verdict.operation == id);
     let _ = timeout(
         PATIENCE,
-        wait_for(term, verdicts.iter().take(plan.resizes.len())),
+        term.until_ended(|x| !x.is_removal() && ours(&x.id)),
     )
     .await;
     let latest = term.process.latest.lock();
-    let ours = |id: &str| verdicts.iter().any(|verdict| verdict.operation == id);
     let outcomes = latest
         .outcomes
         .iter()
@@ -97,7 +91,7 @@ pub(crate) async fn apply(
 
 async fn start(workers: &Workers, plan: Plan, mut record: Applied) -> Result<Vec<Verdict>, Status> {
     let term = &workers.term;
-    if term.in_flight.lock().paused {
+    if term.is_paused() {
         return Err(Status::failed_precondition("the actuator is paused"));
     }
     let trace = DecisionTrace::for_operator(&term.process.observer);
@@ -119,9 +113,13 @@ async fn start(workers: &Workers, plan: Plan, mut record: Applied) -> Result<Vec
     let mut verdicts = loop {
         live_check::before_growth(term, &operations).await;
         match admit(workers, &operations, &source) {
-            Some(verdicts) => break verdicts,
-            None if Instant::now() < deadline => sleep(Duration::from_millis(50)).await,
-            None => return Err(Status::unavailable(term.not_current().unwrap_or_default())),
+            Admission::Started(verdicts) | Admission::Held(_, verdicts) => break verdicts,
+            Admission::NotCurrent if Instant::now() < deadline => {
+                sleep(Duration::from_millis(50)).await
+            }
+            Admission::NotCurrent => {
+                return Err(Status::unavailable(term.not_current().unwrap_or_default()));
+            }
         }
     };
     verdicts.extend(annotated);
@@ -130,11 +128,11 @@ async fn start(workers: &Workers, plan: Plan, mut record: Applied) -> Result<Vec
         _ => (verdict.refusal, brief(&verdict.message, KEPT_MESSAGE)),
     };
     record.steps = verdicts.iter().map(step).collect();
-    {
-        let applied = &mut term.in_flight.lock().applied;
+    term.with_in_flight(|in_flight| {
+        let applied = &mut in_flight.applied;
         applied.push(record);
         applied.drain(..applied.len().saturating_sub(KEPT_KEYS));
-    }
+    });
     trace.keep(term, &plan, &[], &verdicts);
     publish(term, &source, plan, &verdicts);
     term.wake.notify_one();
@@ -146,8 +144,7 @@ async fn annotate_all(term: &Term, plan: &Plan) -> Result<Vec<Verdict>, Status> 
         annotations: plan.annotations.clone(),
         ..Plan::default()
     };
-    let (mut verdicts, targets): (_, Vec<_>) = {
-        let (in_flight, cluster) = (term.in_flight.lock(), term.process.view.cluster());
+    let (mut verdicts, targets): (_, Vec<_>) = term.with_state(|in_flight, cluster| {
         let context = Context {
             now: term.process.now(),
             from_operator: true,
@@ -165,10 +162,10 @@ async fn annotate_all(term: &Term, plan: &Plan) -> Result<Vec<Verdict>, Status> 
             .map(|step| target(&step.machine))
             .collect();
         (
-            guard::review(&cluster, &in_flight.operations, &steps, &context),
+            guard::review(cluster, &in_flight.operations, &steps, &context),
             targets,
         )
-    };
+    });
     for ((step, target), verdict) in steps.annotations.iter().zip(targets).zip(&mut verdicts) {
         if let (Some((group, machine)), Refusal::Unspecified) = (target, verdict.refusal()) {
             let lock = timeout(PATIENCE, term.lock_group(&group.id)).await;
@@ -185,7 +182,7 @@ async fn annotate_all(term: &Term, plan: &Plan) -> Result<Vec<Verdict>, Status> 
 }
 
 fn recall(plan: &Plan, earlier: Applied) -> Vec<Verdict> {
-    let recalled = guard::steps(plan).into_iter().zip(earlier.steps);
+    let recalled = plan.steps().map(Step::accepted).zip(earlier.steps);
     let verdict = |(step, (refusal, text)): (Verdict, _)| match Refusal::try_from(refusal) {
         Ok(Refusal::Unspecified) => Verdict {
             operation: text,
@@ -198,19 +195,4 @@ fn recall(plan: &Plan, earlier: Applied) -> Vec<Verdict> {
         },
     };
     recalled.map(verdict).collect()
-}
-
-async fn wait_for<'a>(term: &Term, verdicts: impl Iterator<Item = &'a Verdict>) {
-    let mut endings = term.endings.subscribe();
-    for verdict in verdicts {
-        while term
-            .in_flight
-            .lock()
-            .operations
-            .iter()
-            .any(|operation| operation.id == verdict.operation)
-        {
-            let _ = endings.changed().await;
-        }
-    }
 }

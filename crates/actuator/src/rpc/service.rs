@@ -12,6 +12,7 @@ use super::apply::apply;
 use crate::actuator::Actuator;
 use crate::report::explain::{LatestAnswers, explain};
 use crate::report::status::waiting_for;
+use crate::state::Hold;
 use crate::work::Workers;
 
 type Reply<T> = Result<Response<T>, Status>;
@@ -29,7 +30,7 @@ impl Actuator {
     fn writing(&self) -> Result<Workers, Status> {
         Some(self.leading()?)
             .filter(|workers| !workers.term.is_dry())
-            .ok_or_else(|| Status::failed_precondition("this is a dry run"))
+            .ok_or_else(|| Status::failed_precondition(Hold::DryRun.to_string()))
     }
 }
 
@@ -43,7 +44,7 @@ impl ActuatorService for Actuator {
 
     async fn set_paused(&self, request: Request<SetPausedRequest>) -> Reply<SetPausedResponse> {
         let (term, paused) = (self.writing()?.term, request.into_inner().paused);
-        let was_paused = std::mem::replace(&mut term.in_flight.lock().paused, paused);
+        let was_paused = term.with_in_flight(|x| std::mem::replace(&mut x.paused, paused));
         tracing::info!(paused, "set by an operator");
         term.wake.notify_one();
         let unsaved = |fault| {
@@ -62,43 +63,27 @@ impl ActuatorService for Actuator {
     async fn explain(&self, request: Request<ExplainRequest>) -> Reply<ExplainResponse> {
         let (process, term, request) = (&self.process, self.leading()?.term, request.into_inner());
         let waiting_for = waiting_for(process, Some(&term));
-        let (in_flight, cluster, latest) = (
-            term.in_flight.lock(),
-            process.view.cluster(),
-            process.latest.lock(),
-        );
-        let answers = LatestAnswers {
-            reasons: latest
-                .scale_up
-                .reasons
-                .iter()
-                .chain(&latest.scale_down.reasons)
-                .collect(),
-            verdicts: latest
-                .scale_up
-                .verdicts
-                .iter()
-                .chain(&latest.scale_down.verdicts)
-                .collect(),
-        };
-        let answer = explain(
-            &cluster,
-            &in_flight.operations,
-            &answers,
-            (request.kind(), &request.subject),
-            process.now(),
-        )?;
-        let held = [
-            (in_flight.paused, "an operator has paused it"),
-            (term.is_dry(), "this is a dry run"),
-        ];
-        let held = held
-            .into_iter()
-            .find_map(|(holds, why)| holds.then(|| why.to_owned()));
-        Ok(Response::new(ExplainResponse {
-            waiting_for: held.or(waiting_for).unwrap_or_default(),
-            ..answer
-        }))
+        term.with_state(|in_flight, cluster| {
+            let latest = process.latest.lock();
+            let (up, down) = (&latest.scale_up, &latest.scale_down);
+            let answers = LatestAnswers {
+                reasons: up.reasons.iter().chain(&down.reasons).collect(),
+                verdicts: up.verdicts.iter().chain(&down.verdicts).collect(),
+            };
+            let subject = (request.kind(), request.subject.as_str());
+            let answer = explain(
+                cluster,
+                &in_flight.operations,
+                &answers,
+                subject,
+                process.now(),
+            )?;
+            let held = term.hold(in_flight).map(|hold| hold.to_string());
+            Ok(Response::new(ExplainResponse {
+                waiting_for: held.or(waiting_for).unwrap_or_default(),
+                ..answer
+            }))
+        })
     }
 
     async fn list_decisions(

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use plimsoll_proto::Cluster;
-use plimsoll_proto::v1::{Group, Machine, Operation};
+use plimsoll_proto::v1::{Group, Machine};
 
 /// No watch that is still trusted is later than this.
 const DEPARTURE_MS: i64 = 5 * 60_000;
@@ -80,10 +80,10 @@ fn largest(group: &Group) -> i32 {
 }
 
 impl Headcounts {
-    /// The groups in doubt, each as an operation that makes a ledger count it at its largest. The
-    /// snapshot must show our own last writes.
-    pub(crate) fn doubts(&mut self, cluster: &Cluster, now: i64) -> Vec<Operation> {
-        let (mut earlier, mut doubts) = (std::mem::take(&mut self.groups), Vec::new());
+    /// The groups in doubt, by id, each with the most Machines that it may have. The snapshot must
+    /// show our own last writes.
+    pub(crate) fn doubts(&mut self, cluster: &Cluster, now: i64) -> BTreeMap<String, i32> {
+        let (mut earlier, mut doubts) = (std::mem::take(&mut self.groups), BTreeMap::new());
         for group in cluster.groups().values() {
             let mut known = earlier.remove(&group.uid).unwrap_or_default();
             let address = known.address.take().unwrap_or_else(|| address(group));
@@ -91,11 +91,7 @@ impl Headcounts {
                 known = Headcount::of(cluster, group);
             } else {
                 known.largest = known.largest.max(largest(group));
-                doubts.push(Operation {
-                    group: group.id.clone(),
-                    from: Some(known.largest),
-                    ..Operation::default()
-                });
+                doubts.insert(group.id.clone(), known.largest);
             }
             known.address = Some(address);
             self.groups.insert(group.uid.clone(), known);
@@ -182,7 +178,7 @@ mod tests {
     }
 
     fn doubt(counts: &mut Headcounts, group: Group, shown: usize) -> Option<i32> {
-        counts.doubts(&cluster(group, shown), 0).pop()?.from
+        counts.doubts(&cluster(group, shown), 0).remove("a")
     }
 
     #[test]
@@ -212,7 +208,7 @@ mod tests {
     }
 
     #[test]
-    fn so_does_a_generation_that_was_never_seen() {
+    fn a_generation_that_was_never_seen_raises_a_doubt() {
         assert_eq!(doubt(&mut counted(), group(3, 1, 5), 1), Some(5));
     }
 

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use plimsoll_proto::Cluster;
+use plimsoll_proto::rules::Assumption;
 use plimsoll_proto::v1::{Group, Machine, Operation, Phase};
 
 use super::headcount::Headcounts;
@@ -71,16 +72,15 @@ impl InFlight {
         self.unseen.is_empty()
     }
 
-    /// The operations in flight, and the ended removals that the snapshot may not show yet.
-    pub(crate) fn with_unseen_removals(&self) -> Vec<Operation> {
-        let ended = self.unseen.iter().filter_map(|unseen| match unseen {
-            Unseen::Deletion { machine, .. } => Some(Operation {
+    /// The removals that have ended, and that the snapshot may not show yet.
+    pub(crate) fn unseen_removals(&self) -> Vec<Assumption> {
+        let leaving = |unseen: &Unseen| match unseen {
+            Unseen::Deletion { machine, .. } => Some(Assumption::Leaving {
                 machine: machine.clone(),
-                ..Operation::default()
             }),
             Unseen::Generation { .. } => None,
-        });
-        self.operations.iter().cloned().chain(ended).collect()
+        };
+        self.unseen.iter().filter_map(leaving).collect()
     }
 
     /// Since when each group has had replicas without a Machine, at its present size.
@@ -113,8 +113,13 @@ impl InFlight {
             .for_each(change);
     }
 
-    pub(crate) fn set_phase(&mut self, ids: &[String], phase: Phase) {
-        self.update(ids, |operation| operation.set_phase(phase));
+    /// Notes a replica write that is about to be sent on this `resourceVersion`.
+    pub(crate) fn begin_write(&mut self, ids: &[String], (from, to): (i32, i32), version: &str) {
+        self.update(ids, |operation| {
+            (operation.from, operation.to) = (Some(from), Some(to));
+            operation.set_phase(Phase::Resizing);
+        });
+        (self.preconditions).extend(ids.iter().map(|id| (id.clone(), version.to_owned())));
     }
 
     pub(crate) fn take(&mut self, id: &str) -> Option<Operation> {

@@ -10,11 +10,10 @@ use tokio_util::sync::CancellationToken;
 use super::journal_format::{Contents, Unreadable};
 use crate::api::live::Live;
 use crate::api::{Api, Cause, Fault, Object, config_map};
+use crate::observe::Trouble;
 
 const NAME: &str = "plimsoll-journal";
-/// The name of the problem that a lost journal is.
-pub(crate) const LOST: &str = "lost journal";
-/// How long that is shown after the journal is written anew: long enough for the alert to fire.
+/// How long a loss is shown after the journal is written anew: long enough for the alert to fire.
 const LOSS_SHOWN_FOR: Duration = Duration::from_secs(3600);
 
 pub(crate) struct Journal {
@@ -48,7 +47,7 @@ impl Journal {
                 return Err(Fault::new(Cause::Refused, newer.to_string()));
             }
             Some(Err(corrupt)) => {
-                api.observer.set_problem(LOST, corrupt);
+                api.observer.set_problem(Trouble::LostJournal, corrupt);
                 Found::Corrupt
             }
         };
@@ -76,12 +75,16 @@ impl Journal {
                 Ok(()) => stored.confirmed = number,
                 Err(fault) => {
                     let retried = self.api.after(fault, &mut backoff).await;
-                    retried.inspect_err(|fault| self.api.observer.set_problem("journal", fault))?;
+                    retried.inspect_err(|fault| {
+                        self.api.observer.set_problem(Trouble::Journal, fault)
+                    })?;
                 }
             }
         }
-        self.api.observer.clear_problem("journal");
-        self.api.observer.clear_problem_after(LOST, LOSS_SHOWN_FOR);
+        self.api.observer.clear_problem(Trouble::Journal);
+        self.api
+            .observer
+            .clear_problem_after(Trouble::LostJournal, LOSS_SHOWN_FOR);
         Ok(())
     }
 
@@ -111,12 +114,12 @@ impl Journal {
                     "another leader has written the journal",
                 ));
             }
-            Some(Err(corrupt)) => self.api.observer.set_problem(LOST, corrupt),
+            Some(Err(corrupt)) => self.api.observer.set_problem(Trouble::LostJournal, corrupt),
             None if stored.version.is_none() => {}
-            None => self
-                .api
-                .observer
-                .set_problem(LOST, "the journal was deleted, and is written anew"),
+            None => self.api.observer.set_problem(
+                Trouble::LostJournal,
+                "the journal was deleted, and is written anew",
+            ),
         }
         stored.version = found.and_then(|object| object.metadata.resource_version);
         Err(Fault::new(Cause::Conflict, fault.to_string()))

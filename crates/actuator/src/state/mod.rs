@@ -14,5 +14,5 @@ pub(crate) use in_flight::InFlight;
 pub(crate) use process::{Answer, Latest, Process, with_details};
 pub(crate) use request::Request;
 pub(crate) use stop::Stop;
-pub(crate) use term::{Task, Term};
+pub(crate) use term::{Hold, Task, Term};
 pub(crate) use view::News;

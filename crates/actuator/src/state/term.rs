@@ -9,8 +9,9 @@ use std::time::Duration;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
+use plimsoll_proto::Cluster;
 use plimsoll_proto::v1::{Ending, Group, Obstacle, Operation, Outcome, Phase};
-use plimsoll_proto::words::{brief, printable};
+use plimsoll_proto::words::printable;
 use tokio::sync::{Notify, OwnedMutexGuard, mpsc, watch};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
@@ -22,10 +23,24 @@ use super::process::Process;
 use super::stop::Stop;
 use crate::api::{Api, Fault, Members};
 use crate::observe::{Notice, keep_latest, trace};
+use crate::settings::Mode;
 
 const AFTER_FAILED_SAVE: Duration = Duration::from_secs(10);
 
 pub(crate) type Task = BoxFuture<'static, ()>;
+
+/// Why a term starts no operation, whatever the guard says.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Hold {
+    #[error("this is a dry run")]
+    DryRun,
+    #[error("an operator has paused it")]
+    Paused,
+    #[error("the actuator is stopping")]
+    Stopping,
+    #[error("the actuator is cleaning up")]
+    CleaningUp,
+}
 
 pub(crate) struct Term {
     pub process: Arc<Process>,
@@ -35,8 +50,7 @@ pub(crate) struct Term {
     epoch: u64,
     /// A dry run has none, and so can start nothing.
     journal: Option<Journal>,
-    /// Take this before the view's lock, never after.
-    pub in_flight: Mutex<InFlight>,
+    in_flight: Mutex<InFlight>,
     pub memory: watch::Sender<Vec<u8>>,
     /// Wakes the deciding loop.
     pub wake: Notify,
@@ -86,23 +100,51 @@ impl Term {
         }
     }
 
+    /// Locks what is in flight and then the snapshot. The other order would deadlock, so this must
+    /// not be called while the view is read, and `work` must not use the view.
+    pub(crate) fn with_state<T>(&self, work: impl FnOnce(&mut InFlight, &Cluster) -> T) -> T {
+        self.with_in_flight(|in_flight| work(in_flight, &self.process.view.cluster()))
+    }
+
+    /// As [`Self::with_state`], but it leaves the view free.
+    pub(crate) fn with_in_flight<T>(&self, work: impl FnOnce(&mut InFlight) -> T) -> T {
+        work(&mut self.in_flight.lock())
+    }
+
+    pub(crate) fn is_paused(&self) -> bool {
+        self.in_flight.lock().paused
+    }
+
+    pub(crate) fn set_phase(&self, ids: &[String], phase: Phase) {
+        self.in_flight
+            .lock()
+            .update(ids, |operation| operation.set_phase(phase));
+    }
+
+    /// Waits until no operation in flight passes the test.
+    pub(crate) async fn until_ended(&self, test: impl Fn(&Operation) -> bool) {
+        let mut endings = self.endings.subscribe();
+        while self.in_flight.lock().operations.iter().any(&test) {
+            // The sender is ours, so the channel is never closed.
+            let _ = endings.changed().await;
+        }
+    }
+
     /// Why nothing may be planned or judged now, if that is so.
     pub(crate) fn not_current(&self) -> Option<String> {
-        let view = &self.process.view;
-        view.staleness().or_else(|| {
-            let shown = self.in_flight.lock().is_shown_by(&view.cluster());
+        self.process.view.staleness().or_else(|| {
+            let shown = self.with_state(InFlight::is_shown_by);
             (!shown).then(|| "the snapshot lacks the latest writes".into())
         })
     }
 
-    pub(crate) fn operation(&self, group: &str, phase: Phase, why: &str) -> Operation {
-        Operation {
-            id: self.fresh_id(),
-            group: group.into(),
-            phase: phase.into(),
-            started_unix_ms: self.process.now(),
-            why: brief(why, 400),
-            ..Operation::default()
+    pub(crate) fn hold(&self, in_flight: &InFlight) -> Option<Hold> {
+        match self.process.settings.mode {
+            Mode::DryRun => Some(Hold::DryRun),
+            _ if in_flight.paused => Some(Hold::Paused),
+            _ if self.stopping.is_cancelled() => Some(Hold::Stopping),
+            Mode::CleanUp => Some(Hold::CleaningUp),
+            Mode::Act => None,
         }
     }
 

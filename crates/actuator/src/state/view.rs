@@ -13,7 +13,7 @@ use tonic::Status;
 use tonic::transport::Channel;
 
 use super::request::Request;
-use crate::observe::Observer;
+use crate::observe::{Observer, Trouble};
 
 /// Four missed heartbeats.
 const SILENCE: Duration = Duration::from_secs(20);
@@ -112,7 +112,7 @@ impl View {
         loop {
             let Err(status) = self.read_stream(&mut client, observer).await;
             let why = format!("no snapshots from the collector: {}", status.message());
-            observer.set_problem("collector", &why);
+            observer.set_problem(Trouble::Collector, &why);
             self.state.write().stale = why;
             self.news.send_modify(|_| {});
             sleep(Duration::from_millis(500)).await;
@@ -155,7 +155,7 @@ impl View {
             }
             if !chunk.more {
                 synced = true;
-                observer.clear_problem("collector");
+                observer.clear_problem(Trouble::Collector);
                 self.update(replacement.take(), std::mem::take(&mut deltas), chunk.stale);
             }
         }

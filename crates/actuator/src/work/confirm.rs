@@ -44,12 +44,11 @@ pub(super) async fn confirm(
     group: &Group,
     machines: &[Machine],
 ) -> Confirmed {
-    let sizes = {
-        let mut in_flight = term.in_flight.lock();
-        in_flight.set_phase(ids, Phase::Confirming);
+    term.set_phase(ids, Phase::Confirming);
+    let sizes = term.with_in_flight(|in_flight| {
         let mut ours = in_flight.operations.iter().filter(|x| ids.contains(&x.id));
         ours.find_map(|operation| operation.from.zip(operation.to))
-    };
+    });
     let mut watch = Watch {
         term,
         group,
@@ -70,7 +69,7 @@ pub(super) async fn confirm(
                 group = group.id,
                 "a removal is not confirmed, so its marks stay: {why}"
             );
-            term.in_flight.lock().set_phase(ids, Phase::Unsettled);
+            term.set_phase(ids, Phase::Unsettled);
             term.wake.notify_one();
             overdue = true;
         }
@@ -157,7 +156,7 @@ pub(super) async fn note_if_deleted(
         }
     };
     if is_deleted {
-        term.in_flight.lock().expect_deletion(machine);
+        term.with_in_flight(|x| x.expect_deletion(machine));
     }
     Ok(is_deleted)
 }

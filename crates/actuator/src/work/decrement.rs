@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
-use plimsoll_proto::rules::{Ledger, rival_veto};
+use plimsoll_proto::rules::{Fleet, Ledger, rival_veto};
 use plimsoll_proto::v1::{DeleteMark, Group, Machine, Obstacle, Phase, ReasonCode};
 use tokio::sync::oneshot;
 use tokio::time::sleep;
@@ -104,7 +104,7 @@ async fn serve(term: &Term, planned: &Group, batch: &mut Vec<Ready>) -> Result<(
         .iter()
         .map(|victim| victim.operation.clone())
         .collect();
-    term.in_flight.lock().set_phase(&ids, Phase::Marking);
+    term.set_phase(&ids, Phase::Marking);
     term.save().await.map_err(Stop::from)?;
 
     let to = (from - victims.len() as i32).max(group.bounds.map_or(from, |bounds| bounds.min));
@@ -186,10 +186,10 @@ async fn mark_and_write(
 
 /// Other machines may have gone during the drain, so the guard's word on the minimums is out of date.
 fn check_minimums(term: &Term, victims: &[Arc<Victim>]) -> Result<(), Stop> {
-    let mut others = term.in_flight.lock().with_unseen_removals();
+    let (mut others, unseen) = term.with_in_flight(|x| (x.operations.clone(), x.unseen_removals()));
     others.retain(|other| victims.iter().all(|victim| victim.operation != other.id));
     let cluster = term.process.view.cluster();
-    let mut ledger = Ledger::new(&cluster, &others);
+    let mut ledger = Ledger::assuming(&Fleet::new(&cluster), &others, &unseen);
     for machine in victims
         .iter()
         .filter_map(|victim| cluster.machines().get(&victim.machine.id))

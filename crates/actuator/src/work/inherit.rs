@@ -1,5 +1,6 @@
 //! Finishing or undoing what an earlier leader left in flight.
 
+use plimsoll_proto::OperationKind;
 use plimsoll_proto::v1::{Group, Machine, Operation, Phase};
 
 use super::confirm::confirm;
@@ -24,20 +25,15 @@ pub(crate) async fn inherit(
 
     let mut replicas = None;
     for operation in operations.iter().filter(|operation| operation.to.is_some()) {
-        let precondition = term
-            .in_flight
-            .lock()
-            .preconditions
-            .get(&operation.id)
-            .cloned();
+        let precondition = term.with_in_flight(|x| x.preconditions.get(&operation.id).cloned());
         let live = replicas::settle(term, &ids, &group, precondition.as_deref()).await;
         replicas = live.and_then(|live| live.replicas());
     }
-    let (resizes, removals): (Vec<_>, Vec<_>) = operations
+    let (removals, resizes): (Vec<_>, Vec<_>) = operations
         .iter()
-        .partition(|operation| operation.machine.is_empty());
+        .partition(|operation| operation.is_removal());
     for resize in resizes {
-        let landed = resize.from.is_some() && resize.to == replicas;
+        let landed = resize.kind() != OperationKind::Fence && resize.to == replicas;
         term.finish(&resize.id, if landed { Ok(()) } else { stopped() })
             .await;
     }
@@ -68,7 +64,7 @@ pub(crate) async fn inherit(
     for (operation, gone) in removals.into_iter().zip(confirmed.gone) {
         if !gone && operation.to.is_none() {
             let id = std::slice::from_ref(&operation.id);
-            term.in_flight.lock().set_phase(id, Phase::Draining);
+            term.set_phase(id, Phase::Draining);
             unwritten.push(operation.clone());
             continue;
         }

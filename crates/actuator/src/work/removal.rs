@@ -27,10 +27,7 @@ pub(crate) async fn remove(workers: Workers, victim: Arc<Victim>) {
         drained = drain => drained,
     };
     if result.is_ok() {
-        term.in_flight
-            .lock()
-            .emptied
-            .insert(victim.operation.clone());
+        term.with_in_flight(|x| x.emptied.insert(victim.operation.clone()));
         result = trace::step("mark and lower replicas", take_turns(&workers, &victim)).await;
     }
     if result.is_err() {
@@ -61,11 +58,12 @@ async fn take_turns(workers: &Workers, victim: &Arc<Victim>) -> Result<(), Stop>
 
 /// Machines that a person has marked are drained in turn, and wait to share a decrement.
 fn drains_marked_sibling(term: &Term, victim: &Victim) -> bool {
-    let (in_flight, cluster) = (term.in_flight.lock(), term.process.view.cluster());
-    let siblings = (in_flight.operations.iter())
-        .filter(|x| x.group == victim.group.id && !in_flight.emptied.contains(&x.id));
-    let mut machines = siblings.filter_map(|x| cluster.machines().get(&x.machine));
-    machines.any(|machine| machine.mark() == DeleteMark::Person)
+    term.with_state(|in_flight, cluster| {
+        let siblings = (in_flight.operations.iter())
+            .filter(|x| x.group == victim.group.id && !in_flight.emptied.contains(&x.id));
+        let mut machines = siblings.filter_map(|x| cluster.machines().get(&x.machine));
+        machines.any(|machine| machine.mark() == DeleteMark::Person)
+    })
 }
 
 pub(crate) async fn reopen(term: &Term, node: &str) {

@@ -89,22 +89,12 @@ where
         check(group).await?;
         // The journal is written after the precondition is read. A deposed leader fails here, so it
         // can never have more than this one write on the wire, and its successor knows which.
-        {
-            let mut in_flight = term.in_flight.lock();
-            in_flight.update(ids, |operation| {
-                (operation.from, operation.to) = (Some(from), Some(to))
-            });
-            in_flight.set_phase(ids, Phase::Resizing);
-            in_flight
-                .preconditions
-                .extend(ids.iter().map(|id| (id.clone(), live.version().to_owned())));
-        }
+        term.with_in_flight(|x| x.begin_write(ids, (from, to), live.version()));
         term.save().await.map_err(Stop::outage)?;
         let fault = match term.api.groups(planned).scale(&live, to).await {
             Ok(()) => {
-                term.in_flight
-                    .lock()
-                    .expect_generation(planned, live.generation().saturating_add(1));
+                let generation = live.generation().saturating_add(1);
+                term.with_in_flight(|x| x.expect_generation(planned, generation));
                 return Ok(());
             }
             Err(fault) => fault,
@@ -150,8 +140,8 @@ pub(super) async fn settle(
         }
         match fenced {
             Ok(live) => {
-                let mut in_flight = term.in_flight.lock();
-                in_flight.expect_generation(group, live.as_ref().map_or(0, Live::generation));
+                let generation = live.as_ref().map_or(0, Live::generation);
+                term.with_in_flight(|x| x.expect_generation(group, generation));
                 return live;
             }
             Err(fault) if !overdue && backoff.elapsed() >= UNSETTLED_AFTER => {
@@ -159,7 +149,7 @@ pub(super) async fn settle(
                     group = group.id,
                     "a write's fate is unknown, so the group counts at its largest: {fault}"
                 );
-                term.in_flight.lock().set_phase(ids, Phase::Unsettled);
+                term.set_phase(ids, Phase::Unsettled);
                 term.wake.notify_one();
                 overdue = true;
             }

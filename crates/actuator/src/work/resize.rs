@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use plimsoll_proto::rules::Ledger;
-use plimsoll_proto::v1::{Group, Obstacle, Operation};
+use plimsoll_proto::v1::{Group, Obstacle};
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::{marks, replicas};
@@ -57,7 +57,7 @@ async fn check(term: &Term, group: Group, (from, to): (i32, i32)) -> Result<(), 
             .then_some(())
             .ok_or(Stop::Abandoned(format!("{} has changed", group.name)));
     }
-    let mut others: Vec<Operation> = term.in_flight.lock().operations.clone();
+    let mut others = term.with_in_flight(|x| x.operations.clone());
     others.retain(|operation| operation.group != group.id);
     let cluster = term.process.view.cluster();
     let headroom = Ledger::new(&cluster, &others).headroom(&group);

@@ -18,7 +18,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::{marks, taints};
 use crate::api::live::Live;
 use crate::api::{Fault, Object};
-use crate::observe::Notice;
+use crate::observe::{Notice, Trouble};
 use crate::state::Term;
 
 const LOOK_PERIOD: Duration = Duration::from_millis(250);
@@ -129,7 +129,8 @@ pub(crate) async fn keep_swept(term: &Term, mut unneeded: watch::Receiver<Unneed
             biased;
             Some(chore) = running.next() => drop(busy.remove(&chore)),
             () = sleep_until(next_look.unwrap_or_else(Instant::now)), if next_look.is_some() => {
-                for chore in due(term, &unneeded.borrow_and_update(), &busy) {
+                let unneeded = unneeded.borrow_and_update();
+                for chore in term.with_state(|x, cluster| due(cluster, &x.operations, &unneeded, &busy)) {
                     busy.insert(chore.clone());
                     running.push(run(term, chore));
                 }
@@ -144,20 +145,22 @@ pub(crate) async fn keep_swept(term: &Term, mut unneeded: watch::Receiver<Unneed
     }
 }
 
-fn due(term: &Term, unneeded: &Unneeded, busy: &BTreeSet<Chore>) -> Vec<Chore> {
-    let (in_flight, cluster) = (term.in_flight.lock(), term.process.view.cluster());
+fn due(
+    cluster: &Cluster,
+    operations: &[Operation],
+    unneeded: &Unneeded,
+    busy: &BTreeSet<Chore>,
+) -> Vec<Chore> {
     let is_new = |chore: &Chore| !busy.contains(chore);
     let soft = unneeded
         .as_ref()
-        .map(|unneeded| soft_taints(&cluster, unneeded))
+        .map(|unneeded| soft_taints(cluster, unneeded))
         .unwrap_or_default();
     let bulk = match usize::try_from(cluster.scale_down_policy().max_bulk_soft_taints) {
         Ok(bulk) if bulk > 0 => bulk,
         _ => MOST_AT_ONCE,
     };
-    let hard = leftovers(&cluster, &in_flight.operations)
-        .into_iter()
-        .filter(is_new);
+    let hard = leftovers(cluster, operations).into_iter().filter(is_new);
     hard.chain(soft.into_iter().filter(is_new).take(bulk))
         .take(MOST_AT_ONCE.saturating_sub(busy.len()))
         .collect()
@@ -175,8 +178,8 @@ async fn run(term: &Term, chore: Chore) -> Chore {
         }
     };
     match done {
-        Ok(()) => term.process.observer.clear_problem("sweep"),
-        Err(fault) => term.process.observer.set_problem("sweep", fault),
+        Ok(()) => term.process.observer.clear_problem(Trouble::Sweep),
+        Err(fault) => term.process.observer.set_problem(Trouble::Sweep, fault),
     }
     sleep(REST).await;
     chore
@@ -222,7 +225,7 @@ async fn release(term: &Term, machine: &str, node: &str) -> Result<(), Fault> {
     let was_closed = AtomicBool::new(false);
     let reopen = |live: &Object| {
         let patch =
-            taints::reopen(live).filter(|_| !term.in_flight.lock().is_removing_node(node))?;
+            taints::reopen(live).filter(|_| !term.with_in_flight(|x| x.is_removing_node(node)))?;
         tracing::info!(node, "lifting a leftover taint");
         was_closed.store(true, Ordering::Relaxed);
         Some(patch)

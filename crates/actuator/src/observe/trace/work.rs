@@ -6,6 +6,7 @@ use std::fmt::Display;
 use opentelemetry::context::FutureExt;
 use opentelemetry::trace::{Link, SpanBuilder, SpanKind, Status, TraceContextExt, get_active_span};
 use opentelemetry::{Context, KeyValue};
+use plimsoll_proto::OperationKind;
 use plimsoll_proto::v1::{Ending, Operation};
 use plimsoll_proto::words::short_name;
 
@@ -24,10 +25,11 @@ fn child(parent: &Context, span: impl FnOnce() -> SpanBuilder) -> Context {
 }
 
 fn span_of(operation: &Operation, prefix: &str) -> SpanBuilder {
-    let verb = match operation.machine.is_empty() {
-        true if operation.to > operation.from => "grow",
-        true => "lower",
-        false => "remove a machine of",
+    let verb = match operation.kind() {
+        OperationKind::Grow => "grow",
+        OperationKind::Lower => "lower",
+        OperationKind::Fence => "fence",
+        OperationKind::Removal => "remove a machine of",
     };
     let texts = [
         ("operation", &operation.id),

@@ -5,8 +5,8 @@ mod priorities;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use plimsoll_proto::Cluster;
 use plimsoll_proto::v1::{Operation, Reason, ReasonCode, SubjectKind};
+use plimsoll_proto::{Cluster, OperationKind, Step};
 
 use super::census::ReportInput;
 use super::outbox::{Event, MOST_WAITING, Reference, Subject};
@@ -43,16 +43,18 @@ impl Narrator {
     pub(crate) fn hear(&mut self, notice: &Notice, cluster: &Cluster) -> Vec<Event> {
         match notice {
             Notice::Judged(decision) => {
-                let resizes = decision.plan.iter().flat_map(|plan| &plan.resizes);
-                for (resize, verdict) in resizes.zip(&decision.verdicts) {
-                    if !verdict.operation.is_empty() {
+                let plan = decision.plan.iter();
+                for (step, verdict) in plan.flat_map(|plan| plan.judged(&decision.verdicts)) {
+                    if let Step::Resize(resize) = step
+                        && !verdict.operation.is_empty()
+                    {
                         let pods = resize.pods.iter().take(MOST_WAITING).cloned().collect();
                         self.causes.insert(verdict.operation.clone(), pods);
                     }
                 }
                 Vec::new()
             }
-            Notice::Started(operation) if !operation.machine.is_empty() => {
+            Notice::Started(operation) if operation.is_removal() => {
                 traced(removal_started(operation, cluster), operation)
             }
             Notice::Ended(outcome) => {
@@ -60,9 +62,12 @@ impl Narrator {
                     return Vec::new();
                 };
                 let pods = self.causes.remove(&operation.id).unwrap_or_default();
-                let events = match operation.machine.is_empty() {
-                    true => resize_ended(operation, outcome, &pods, cluster),
-                    false => removal_ended(operation, outcome, cluster),
+                let events = match operation.kind() {
+                    OperationKind::Grow | OperationKind::Lower => {
+                        resize_ended(operation, outcome, &pods, cluster)
+                    }
+                    OperationKind::Removal => removal_ended(operation, outcome, cluster),
+                    OperationKind::Fence => Vec::new(),
                 };
                 traced(events, operation)
             }

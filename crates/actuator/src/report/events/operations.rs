@@ -12,10 +12,7 @@ pub(super) fn resize_ended(
     pods: &[String],
     cluster: &Cluster,
 ) -> Vec<Event> {
-    // A new leader's fence has no `from`, and changes no size.
-    let (Some(from), Some(to), group) = (operation.from, operation.to, &operation.group) else {
-        return Vec::new();
-    };
+    let (from, to, group) = (operation.from(), operation.to(), &operation.group);
     let (us, fault) = (Subject::Autoscaler, &outcome.message);
     let event = match (outcome.ending(), to > from) {
         (Ending::Done, true) => {
