@@ -7,7 +7,9 @@ use crate::scene::{ACCEPTED, NOW, Scene, node};
 #[test]
 fn steps_of_one_plan_share_the_ceiling_with_nodes_outside_groups() {
     let mut scene = Scene::new(&[("a", 1, 1, 3), ("b", 2, 1, 3), ("c", 2, 1, 3)]);
-    scene.snapshot.nodes.extend(["m0", "m1", "m2"].map(node));
+    for name in ["m0", "m1", "m2"] {
+        scene.snapshot.add_node(name, node(), 0);
+    }
     scene.limits().max_nodes = Some(10);
     assert_eq!(
         scene.resize(&[("b", 2, 3), ("a", 1, 3), ("c", 2, 3)]),
@@ -224,8 +226,8 @@ fn a_decrease_without_a_victim_takes_only_replicas_that_were_given_up() {
 fn only_an_operator_annotates_and_never_as_the_actuator() {
     let mut scene = Scene::new(&[("a", 1, 0, 5)]);
     let changes = [
-        ("example.com/delete", "true"),
-        ("example.com/delete", "plimsoll:1"),
+        ("machine.openshift.io/delete-machine", "true"),
+        ("machine.openshift.io/delete-machine", "plimsoll:1"),
         ("plimsoll.io/epoch", "1"),
         ("a b", ""),
     ];

@@ -1,6 +1,6 @@
 use plimsoll_actuator::guard::{Context, review};
+use plimsoll_proto::Cluster;
 use plimsoll_proto::v1::*;
-use plimsoll_proto::{Cluster, default_policy};
 
 pub const NOW: i64 = 100_000_000;
 pub const ACCEPTED: Refusal = Refusal::Unspecified;
@@ -14,32 +14,12 @@ pub struct Scene {
 
 impl Scene {
     pub fn new(groups: &[(&str, i32, i32, i32)]) -> Self {
-        let mut snapshot = Snapshot {
-            policy: Some(default_policy()),
-            ..Default::default()
-        };
+        let mut snapshot = Snapshot::with_default_policy();
         for &(name, replicas, min, max) in groups {
-            snapshot.groups.push(Group {
-                id: name.into(),
-                name: name.into(),
-                replicas,
-                bounds: Some(Bounds { min, max }),
-                api: Some(MachineApi {
-                    delete_mark_keys: vec!["example.com/delete".into()],
-                    broken_rivals_mark: true,
-                    ..Default::default()
-                }),
-                ..Default::default()
-            });
+            snapshot.add_group(name, replicas, min..=max);
             for id in (0..replicas).map(|index| format!("{name}{index}")) {
-                snapshot.nodes.push(node(&id));
-                snapshot.machines.push(Machine {
-                    uid: id.clone(),
-                    node: id.clone(),
-                    id,
-                    group: name.into(),
-                    ..Default::default()
-                });
+                snapshot.add_node(&id, node(), 0);
+                snapshot.add_machine(name, &id, 0).node.clone_from(&id);
             }
         }
         Self {
@@ -53,11 +33,11 @@ impl Scene {
     }
 
     pub fn policy(&mut self) -> &mut Policy {
-        self.snapshot.policy.as_mut().unwrap()
+        self.snapshot.policy_mut()
     }
 
     pub fn limits(&mut self) -> &mut Limits {
-        self.policy().limits.as_mut().unwrap()
+        self.snapshot.limits_mut()
     }
 
     pub fn machine(&mut self, id: &str) -> &mut Machine {
@@ -71,14 +51,8 @@ impl Scene {
     /// Adds a running, replicated pod, and gives its shape.
     pub fn pod(&mut self, node: &str) -> &mut Shape {
         let id = self.snapshot.pods.len() as u64;
-        self.snapshot.pods.push(Pod {
-            id: format!("default/p{id}"),
-            shape: id,
-            state: PodState::Running.into(),
-            node: node.into(),
-            ready: true,
-            ..Default::default()
-        });
+        self.snapshot
+            .add_pod(&format!("default/p{id}"), id, node, 0);
         let drain = Some(DrainFacts {
             owner: Owner::Replicated.into(),
             ..Default::default()
@@ -137,12 +111,6 @@ impl Scene {
     }
 }
 
-pub fn node(name: &str) -> Node {
-    let capacity = [("cpu".to_owned(), 4000), ("memory".to_owned(), 16 << 30)].into();
-    Node {
-        name: name.into(),
-        ready: true,
-        capacity,
-        ..Default::default()
-    }
+pub fn node() -> Node {
+    Node::of_size(4000, 16 << 30)
 }
