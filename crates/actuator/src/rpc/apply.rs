@@ -12,8 +12,8 @@ use tonic::Status;
 
 use crate::admission::{Admission, DecisionTrace, PlanSource, admit, live_check, publish};
 use crate::guard::{self, Context};
-use crate::state::Term;
 use crate::state::journal_format::Applied;
+use crate::state::{Hold, Term};
 use crate::work::{Workers, annotate};
 
 pub(crate) const MAX_KEY_BYTES: usize = 128;
@@ -91,8 +91,8 @@ pub(crate) async fn apply(
 
 async fn start(workers: &Workers, plan: Plan, mut record: Applied) -> Result<Vec<Verdict>, Status> {
     let term = &workers.term;
-    if term.is_paused() {
-        return Err(Status::failed_precondition("the actuator is paused"));
+    if let Some(hold) = term.with_in_flight(|x| term.hold(x)) {
+        return Err(held(hold));
     }
     let trace = DecisionTrace::for_operator(&term.process.observer);
     let source = PlanSource {
@@ -113,7 +113,8 @@ async fn start(workers: &Workers, plan: Plan, mut record: Applied) -> Result<Vec
     let mut verdicts = loop {
         live_check::before_growth(term, &operations).await;
         match admit(workers, &operations, &source) {
-            Admission::Started(verdicts) | Admission::Held(_, verdicts) => break verdicts,
+            Admission::Started(verdicts) => break verdicts,
+            Admission::Held(hold, _) => return Err(held(hold)),
             Admission::NotCurrent if Instant::now() < deadline => {
                 sleep(Duration::from_millis(50)).await
             }
@@ -137,6 +138,15 @@ async fn start(workers: &Workers, plan: Plan, mut record: Applied) -> Result<Vec
     publish(term, &source, plan, &verdicts);
     term.wake.notify_one();
     Ok(verdicts)
+}
+
+fn held(hold: Hold) -> Status {
+    match hold {
+        Hold::Paused => Status::failed_precondition("the actuator is paused"),
+        // The next leader will take the plan.
+        Hold::Stopping => Status::unavailable(hold.to_string()),
+        Hold::DryRun | Hold::CleaningUp => Status::failed_precondition(hold.to_string()),
+    }
 }
 
 async fn annotate_all(term: &Term, plan: &Plan) -> Result<Vec<Verdict>, Status> {
