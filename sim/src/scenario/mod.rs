@@ -251,18 +251,23 @@ impl Scenario {
 
     /// Takes each later step at its time, counted from this call, and tells `announce` of it first.
     pub async fn play(&self, stage: &Stage, mut announce: impl FnMut(&Step)) -> Result<(), Error> {
+        self.narrate(stage, |step, _| announce(step)).await
+    }
+
+    /// As [`Self::play`], and `tell` also gets what the step comes to, in words.
+    pub async fn narrate(
+        &self,
+        stage: &Stage,
+        mut tell: impl FnMut(&Step, String),
+    ) -> Result<(), Error> {
         let start = tokio::time::Instant::now();
         for step in self.steps.iter().filter(|step| !step.at.is_zero()) {
             tokio::time::sleep_until(start + step.at).await;
             if let Some(name) = self.absent_machine(stage, &step.action) {
-                let action = Action::DeleteAbsent(name.into());
-                announce(&Step {
-                    action,
-                    ..step.clone()
-                });
+                tell(step, format!("there is no Machine {name} to delete"));
                 continue;
             }
-            announce(step);
+            tell(step, step.action.to_string());
             self.take(stage, step).await?;
         }
         Ok(())

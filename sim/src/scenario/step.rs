@@ -23,8 +23,6 @@ pub enum Action {
     /// A JSON merge patch.
     Patch(Target, Value),
     Delete(Target),
-    /// What a `Delete` comes to when the autoscaler has removed the Machine, or never bought it.
-    DeleteAbsent(String),
     FailMachine(String),
     StopNode(String),
     StartNode(String),
@@ -58,7 +56,6 @@ impl fmt::Display for Action {
             ),
             Self::Patch(target, _) => write!(out, "{target} is edited"),
             Self::Delete(target) => write!(out, "{target} is deleted"),
-            Self::DeleteAbsent(name) => write!(out, "there is no Machine {name} to delete"),
             Self::FailMachine(name) => write!(out, "Machine {name} fails"),
             Self::StopNode(name) => write!(out, "Node {name} stops answering"),
             Self::StartNode(name) => write!(out, "Node {name} answers again"),
@@ -102,7 +99,6 @@ impl Scenario {
                     .delete_with(&path, &json!({"propagationPolicy": "Background"}))
                     .await
             }
-            Action::DeleteAbsent(_) => Ok(()),
             Action::FailMachine(name) => stage.fail_machine(name).await,
             Action::StopNode(name) | Action::StartNode(name)
                 if stage.look(|view| view.objects.node(name).is_none()) =>

@@ -161,8 +161,8 @@ impl Audience<'_> {
     }
 
     async fn watch(&self) -> anyhow::Result<Report> {
-        let steps = self.scenario.play(self.stage, |step| {
-            lock(&self.story).announce(step.at, step.action.to_string())
+        let steps = self.scenario.narrate(self.stage, |step, words| {
+            lock(&self.story).announce(step.at, words)
         });
         let until_rest = async {
             steps.await?;
