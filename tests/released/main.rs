@@ -1,3 +1,13 @@
-//! What the release offers, pinned: later builds may add to it, and take nothing away.
+//! What is released, pinned: a later build may add to it, and takes nothing away.
+//! docs/releasing.md says how the lists grow.
 
+mod flags;
+mod json;
+mod list;
+mod metrics;
 mod paths;
+mod scene;
+mod stored;
+mod values;
+
+const ROOT: &str = env!("CARGO_MANIFEST_DIR");

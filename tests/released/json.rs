@@ -1,0 +1,97 @@
+//! The keys of each object that `-o json` prints. Those of a contract's message are listed as far
+//! as these runs show them; `buf breaking` pins the rest.
+
+use plimsoll::serve::{Listener, Role, actuator_routes, engine_routes};
+use plimsoll_proto::v1::{
+    ScaleDownRequest, ScaleDownResponse, ScaleUpRequest, ScaleUpResponse,
+    engine_service_server::EngineService,
+};
+use serde_json::Value;
+use tokio::process::Command;
+use tokio::task::JoinSet;
+use tonic::{Request, Response};
+
+use crate::ROOT;
+use crate::list::List;
+use crate::scene::{RECORDING, Scene};
+
+/// Objects whose keys are data.
+const MAPS: [&str; 4] = ["names", "numbers", "replicas", "settings"];
+/// Lists of the contract's messages that a change of behaviour may leave empty.
+const PASSING: [&str; 4] = ["details", "operations", "outcomes", "problems"];
+
+#[tokio::test(start_paused = true)]
+async fn no_json_key_is_lost() {
+    let scene = Scene::start(Scene::cluster());
+    scene.resume().await;
+    // The commands are other processes, which live in real time.
+    tokio::time::resume();
+    let mut servers = JoinSet::new();
+    let mut serve = async |role, routes| {
+        let listener = Listener::local(role).await.unwrap();
+        let url = listener.url();
+        servers.spawn(listener.serve(routes));
+        url
+    };
+    let actuator = serve(Role::Actuator, actuator_routes(scene.actuator.clone())).await;
+    let engine = serve(Role::Engine, engine_routes(Mute)).await;
+
+    let mut list = List::default();
+    for line in [
+        &format!("status --actuator={actuator}"),
+        &format!("explain group/quota --actuator={actuator}"),
+        &format!("pause --actuator={actuator}"),
+        &format!("resume --actuator={actuator}"),
+        &format!("check-engine {engine}"),
+        &format!("replay {RECORDING} --max-nodes-total=1"),
+        "plan -f examples/dump.yaml",
+        "plan -f examples/above-max.yaml --chart-values",
+        "simulate examples/stale-mark.yaml",
+    ] {
+        let subcommand = line.split(' ').next().unwrap();
+        add(&mut list, &format!("{subcommand} "), &run(line).await);
+    }
+    list.require_pinned_in("json.txt");
+}
+
+async fn run(line: &str) -> Value {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_plimsoll"));
+    command.env_clear().current_dir(ROOT);
+    command.env("KUBECONFIG", "/nonexistent/kubeconfig");
+    command.args(line.split(' ')).arg("--output=json");
+    let output = command.output().await.unwrap();
+    serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{line}: {output:?}"))
+}
+
+fn add(list: &mut List, path: &str, value: &Value) {
+    if let Some(object) = value.as_object() {
+        list.add(path.trim_end(), object.keys());
+        let is_pinned = |key: &str| !MAPS.contains(&key) && !PASSING.contains(&key);
+        for (key, value) in object.iter().filter(|(key, _)| is_pinned(key)) {
+            add(list, &format!("{path}.{key}"), value);
+        }
+    }
+    for item in value.as_array().into_iter().flatten() {
+        add(list, &format!("{path}[]"), item);
+    }
+}
+
+/// An engine that never decides, so that `check-engine` has findings.
+struct Mute;
+
+#[tonic::async_trait]
+impl EngineService for Mute {
+    async fn scale_up(
+        &self,
+        _: Request<ScaleUpRequest>,
+    ) -> tonic::Result<Response<ScaleUpResponse>> {
+        Ok(Response::new(ScaleUpResponse::default()))
+    }
+
+    async fn scale_down(
+        &self,
+        _: Request<ScaleDownRequest>,
+    ) -> tonic::Result<Response<ScaleDownResponse>> {
+        Ok(Response::new(ScaleDownResponse::default()))
+    }
+}

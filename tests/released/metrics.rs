@@ -1,0 +1,33 @@
+//! The name of each series, with its labels.
+
+use prometheus_client::encoding::text::encode;
+
+use crate::list::List;
+use crate::scene::Scene;
+
+#[tokio::test(start_paused = true)]
+async fn no_metric_is_lost() {
+    let scene = Scene::start(Scene::cluster());
+    scene.resume().await;
+    let mut registry = plimsoll::telemetry::registry("run");
+    registry.register_collector(scene.actuator.metrics());
+    let mut text = String::new();
+    encode(&mut text, &registry).unwrap();
+
+    let mut list = List::default();
+    let samples = || text.lines().filter(|line| !line.starts_with('#'));
+    for sample in samples() {
+        let (series, _value) = sample.rsplit_once(' ').unwrap();
+        let (name, labels) = series.split_once('{').unwrap_or((series, ""));
+        let labels = labels.split("\",").filter_map(|pair| pair.split_once('='));
+        list.add(name, labels.map(|(label, _)| label));
+    }
+    list.require_pinned_in("metrics.txt");
+    for declared in text.lines().filter_map(|line| line.strip_prefix("# TYPE ")) {
+        let (name, _kind) = declared.split_once(' ').unwrap();
+        assert!(
+            samples().any(|sample| sample.starts_with(name)),
+            "{name} has no sample in this scene, so nothing pins it"
+        );
+    }
+}

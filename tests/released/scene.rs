@@ -1,0 +1,116 @@
+//! Today's services, on the cluster in which the release was killed. docs/releasing.md describes it.
+
+use std::fs;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use plimsoll::serve::{Assembly, collector_routes, engine_routes, in_memory};
+use plimsoll_actuator::recording::{Reader, Record};
+use plimsoll_actuator::{Actuator, Links};
+use plimsoll_collector::Collector;
+use plimsoll_engine::Engine;
+use plimsoll_proto::v1::{SetPausedRequest, actuator_service_server::ActuatorService};
+use plimsoll_sim::{Clock, Flavor, Role, Server};
+use serde_json::Value;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use crate::ROOT;
+
+pub const RECORDING: &str = "tests/released/0.1.0/decisions.rec";
+
+/// Those with which the release ran.
+const FLAGS: &[&str] = &[
+    "--namespace=openshift-machine-api",
+    "--cloud-provider=openshift",
+    "--leader-elect=false",
+    "--emit-per-nodegroup-metrics",
+    "--max-nodes-total=20",
+    "--scale-down-unneeded-time=1h",
+];
+
+/// No machine controller runs, so what was in flight stays so.
+pub struct Scene {
+    pub actuator: Actuator,
+    pub server: Server,
+    /// Each journal that today's actuator has written.
+    pub journals: Arc<Mutex<Vec<Value>>>,
+    _services: JoinSet<()>,
+}
+
+impl Scene {
+    /// The objects, the journal and the engine's memory among them.
+    pub fn cluster() -> Vec<Value> {
+        let text = fs::read_to_string(format!("{ROOT}/tests/released/0.1.0/cluster.jsonl"));
+        let text = text.unwrap();
+        let objects = text.lines().map(serde_json::from_str);
+        objects.collect::<Result<_, _>>().unwrap()
+    }
+
+    /// Starts at the time of the release's last decision.
+    pub fn start(objects: Vec<Value>) -> Self {
+        let last = records().pop().unwrap().situation.now_unix_ms;
+        let clock = Clock::starting_at(jiff::Timestamp::from_millisecond(last).unwrap());
+        let server = Server::new(clock, Flavor::MachineApi.kinds());
+        objects.into_iter().for_each(|object| server.load(object));
+        let journals = Arc::<Mutex<Vec<Value>>>::default();
+        let written = journals.clone();
+        server.observe(move |write, _| {
+            written.lock().unwrap().extend(journal_in(&write.object));
+        });
+
+        let mut settings = Assembly::from_flags(FLAGS).unwrap();
+        settings.actuator.clock = Arc::new(move || clock.now().as_millisecond());
+        settings.actuator.seed = 0;
+        let client = server.link("plimsoll", Role::Autoscaler, 0).client();
+        let collector = Collector::new(settings.collector, client.clone(), client.clone());
+        let (to_collector, collector_server) = in_memory(collector_routes(collector.clone()));
+        let (engine, engine_server) = in_memory(engine_routes(Engine::default()));
+        let links = Links {
+            workload: client.clone(),
+            management: client,
+            collector: to_collector,
+            engine,
+        };
+        let actuator = Actuator::new(settings.actuator, links);
+        let (mut services, acting) = (JoinSet::new(), actuator.clone());
+        services.spawn(async move {
+            let never = CancellationToken::new;
+            let (collecting, acting) = (collector.run(never()), acting.run(never()));
+            let _ = futures::join!(collecting, acting, collector_server, engine_server);
+        });
+        Self {
+            actuator,
+            server,
+            journals,
+            _services: services,
+        }
+    }
+
+    /// Waits out the takeover, or the decisions that follow a change.
+    pub async fn settle(&self) {
+        tokio::time::sleep(Duration::from_secs(15)).await;
+    }
+
+    /// Ends the pause that the journal holds.
+    pub async fn resume(&self) {
+        self.settle().await;
+        let request = tonic::Request::new(SetPausedRequest { paused: false });
+        self.actuator.set_paused(request).await.unwrap();
+        self.settle().await;
+    }
+}
+
+pub fn journal_in(object: &Value) -> Option<Value> {
+    Some(serde_json::from_str(object["data"]["journal"].as_str()?).unwrap())
+}
+
+pub fn recording() -> Vec<u8> {
+    fs::read(format!("{ROOT}/{RECORDING}")).unwrap()
+}
+
+pub fn records() -> Vec<Record> {
+    let bytes = recording();
+    let reader = Reader::new(bytes.as_slice()).unwrap();
+    reader.collect::<Result<_, _>>().unwrap()
+}
