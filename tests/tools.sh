@@ -55,6 +55,27 @@ need_python() {
   PATH=$venv/bin:$PATH
 }
 
+# Builds the released commit into the cache, once. It shares today's target folder, lock file and
+# features, so that only its own crates are compiled.
+build_release() {
+  [ ! -x "$released_binary" ] || return 0
+  git cat-file -e "$release^{commit}" 2>/dev/null ||
+    fail "the upgrade tests build commit ${release::7}, which this checkout lacks; try git fetch --unshallow"
+  echo "building commit ${release::7} into $released_binary" >&2
+  local source=$tools/release target=${CARGO_TARGET_DIR:-target}
+  mkdir "$source"
+  git archive "$release" | tar -x -C "$source"
+  cp Cargo.lock "$source"
+  # With the same version, its crates would overwrite today's.
+  git show "$release:Cargo.toml" | sed "s/^version = \"\(.*\)\"/version = \"\1+${release::7}\"/" >"$source/Cargo.toml"
+  # An example gets the features of dev-dependencies, as tests do.
+  cp "$source/src/main.rs" "$source/examples/released.rs"
+  CARGO_INCREMENTAL=0 "${CARGO:-cargo}" build --manifest-path "$source/Cargo.toml" --target-dir "$target" \
+    --workspace --example released --features "$features_since_release"
+  cp "$target/debug/examples/released" "$released_binary.$$"
+  mv "$released_binary.$$" "$released_binary"
+}
+
 # Prints why a kubelet cannot run here, or nothing if it can.
 why_no_kubelet() {
   if [ "$(uname -s)" != Linux ] || [ "$(id -u)" != 0 ]; then
@@ -65,7 +86,11 @@ why_no_kubelet() {
 }
 
 node_packages=(containerd runc containernetworking-plugins nftables iproute2 busybox-static buildah)
+release=57810695395fe98e13b777b431907ebcefb00bc6
+released_binary=$cache/plimsoll-${release::7}
+features_since_release=kube/http-proxy,kube/socks5
 mkdir -p "$cache"
+ln -s "$released_binary" "$tools/plimsoll-released"
 # The scheduler is the reference for placement, and 1.34 is the first with pod-level resources on.
 kubernetes='v1\.(3[4-9]|[4-9][0-9])\.'
 need etcd etcd=3.4.16 'etcd Version: 3\.(4\.(1[0-9]|[2-9][0-9])|[5-9]\.)' --version
@@ -74,6 +99,7 @@ for program in kube-apiserver kube-scheduler kube-controller-manager; do
 done
 need kubectl kubernetes-client=1.34.3 "$kubernetes" version --client
 need buf buf=1.66.0 '^1\.(3[2-9]|[4-9][0-9]|[1-9][0-9][0-9])\.' --version
+need cargo-deny cargo-deny=0.19.0 '^cargo-deny 0\.(19|[2-9][0-9])\.' --version
 need grpcurl grpcurl=1.9.3 grpcurl -version
 need helm kubernetes-helm=4.2.0 '^v4\.' version --short
 need helm3:helm kubernetes-helm=3.19.0 '^v3\.' version --short
