@@ -22,3 +22,4 @@ mod scenarios;
 mod scheduler;
 mod serving;
 mod tls;
+mod upgrade;
