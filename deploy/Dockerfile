@@ -5,6 +5,7 @@ COPY . .
 RUN cargo build --release --locked --bin plimsoll \
     && deploy/gather target/release/plimsoll /rootfs
 
+# deploy/release builds this stage alone, around a binary that is built outside a container.
 FROM scratch
 COPY --from=build /rootfs /
 USER 65532:65532

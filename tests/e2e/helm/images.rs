@@ -23,18 +23,23 @@ pub fn pause(lab: &Lab) {
     });
 }
 
-/// The last stage of deploy/Dockerfile. The binary under test stands in for the first stage's.
+/// The image that deploy/release ships, made of the binary under test.
 pub fn plimsoll(lab: &Lab) {
-    let name = format!("{REPOSITORY}:{}", env!("CARGO_PKG_VERSION"));
-    build(lab, &name, |rootfs| {
-        output(
-            Command::new(format!("{ROOT}/deploy/gather"))
-                .arg(env!("CARGO_BIN_EXE_plimsoll"))
-                .arg(rootfs),
-        );
-        let recipe = fs::read_to_string(format!("{ROOT}/deploy/Dockerfile")).unwrap();
-        recipe[recipe.rfind("FROM ").unwrap()..].into()
-    });
+    let folder = TempDir::new_in("/run").unwrap();
+    let sums = output(
+        Command::new(format!("{ROOT}/deploy/release"))
+            .env("TMPDIR", folder.path())
+            .arg(folder.path())
+            .arg(env!("CARGO_BIN_EXE_plimsoll")),
+    );
+    output(
+        program("sha256sum")
+            .current_dir(folder.path())
+            .args(["--check", "SHA256SUMS"]),
+    );
+    let mut files = sums.split_whitespace();
+    let image = files.find(|file| file.ends_with("-image.tar")).unwrap();
+    import(lab, &folder.path().join(image));
 }
 
 /// The example engine, on this machine's Python in place of a base image.
@@ -83,6 +88,9 @@ fn build(lab: &Lab, name: &str, fill: impl FnOnce(&Path) -> String) {
         "stage",
     ]);
     buildah(&["push", name, &format!("docker-archive:image.tar:{name}")]);
-    let archive = work.path().join("image.tar");
+    import(lab, &work.path().join("image.tar"));
+}
+
+fn import(lab: &Lab, archive: &Path) {
     output(lab.ctr().args(["images", "import"]).arg(archive));
 }
