@@ -1,5 +1,7 @@
 //! Measures `plimsoll run` on a large cluster: `cargo bench --bench scale -- NODES`. Linux only.
 
+#![allow(clippy::disallowed_methods, reason = "it measures real time")]
+
 mod cluster;
 #[allow(dead_code, unused_imports)]
 #[path = "../../tests/e2e/harness/mod.rs"]

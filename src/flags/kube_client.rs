@@ -1,5 +1,10 @@
 //! A client of one API server, which follows its credentials as they are rotated.
 
+#![allow(
+    clippy::disallowed_methods,
+    reason = "a real client never runs in virtual time"
+)]
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};

@@ -137,7 +137,10 @@ impl Link {
             async move {
                 let (parts, body) = request.into_parts();
                 let body = body.collect_bytes().await.map_err(io::Error::other)?;
-                // A request that is on the wire arrives whether or not its sender still waits.
+                #[allow(
+                    clippy::disallowed_methods,
+                    reason = "a request on the wire arrives even if its sender has gone"
+                )]
                 tokio::spawn(link.exchange(parts, body))
                     .await
                     .map_err(io::Error::other)?

@@ -1,5 +1,7 @@
 //! The snapshot's latest updates, one of which will be shown as the cause of a decision.
 
+#![allow(clippy::disallowed_methods, reason = "spans carry real times")]
+
 use std::time::{Duration, SystemTime};
 
 use opentelemetry::KeyValue;
