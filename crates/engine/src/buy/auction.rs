@@ -56,15 +56,15 @@ pub(crate) fn hold<'a>(
 ) {
     let (mut auction, mut bids) = Auction::open(market, scene, packer, suits, bidders);
     let mut steps_left = COMPARISON_STEPS;
-    while !auction.packer.is_done() && !auction.scene.world.work.is_exhausted() {
+    while !auction.packer.is_done() && !auction.scene.placement.work.is_exhausted() {
         if steps_left > 0 || bids.len() <= FEW_BIDDERS || bids.iter().all(|x| x.estimate.is_none())
         {
-            let before = auction.scene.world.work.spent();
+            let before = auction.scene.placement.work.spent();
             bids.iter_mut().for_each(|bid| auction.renew(bid));
-            steps_left = steps_left.saturating_sub(auction.scene.world.work.spent() - before);
+            steps_left = steps_left.saturating_sub(auction.scene.placement.work.spent() - before);
         }
         bids.retain(|bid| !bid.is_out);
-        auction.scene.world.work.charge(bids.len() * CHECK);
+        auction.scene.placement.work.charge(bids.len() * CHECK);
         let standing = || {
             bids.iter()
                 .filter_map(|bid| Some((bid.group, bid.estimate.as_ref()?)))
@@ -96,7 +96,7 @@ pub(crate) fn hold<'a>(
 }
 
 /// The unproven group that the expanders would choose if it had not failed, provided that it has
-/// nothing on trial and failed before these pods came.
+/// nothing on probation and failed before these pods came.
 pub(crate) fn worth_a_probe<'a>(
     market: &mut Market,
     scene: &mut Scene<'a>,
@@ -104,7 +104,7 @@ pub(crate) fn worth_a_probe<'a>(
     suits: &Suitability,
 ) -> Option<usize> {
     let (mut auction, mut bids) = Auction::open(market, scene, packer, suits, Bidders::All);
-    bids.retain(|bid| auction.market.offers[bid.group].view.on_trial() == 0);
+    bids.retain(|bid| auction.market.offers[bid.group].view.on_probation() == 0);
     bids.iter_mut().for_each(|bid| auction.renew(bid));
     let standing = || {
         bids.iter()
@@ -155,14 +155,14 @@ impl<'s, 'm, 'a> Auction<'s, 'm, 'a> {
 
     fn enter(&mut self, group: usize) -> Option<Bid> {
         let demands = self.packer.demands.len();
-        self.scene.world.work.charge(2 * demands);
+        self.scene.placement.work.charge(2 * demands);
         if !self.may_bid(group) || !(0..demands).any(|demand| self.is_wanted(group, demand)) {
             return None;
         }
-        let mark = self.scene.world.mark();
+        let checkpoint = self.scene.placement.checkpoint();
         let host = self.scene.open(Origin::Planned(group))?;
-        let mut queue = Queue::clone(&self.packer.queue(&mut self.scene.world, host));
-        self.scene.roll_back(mark);
+        let mut queue = Queue::clone(&self.packer.queue(&mut self.scene.placement, host));
+        self.scene.roll_back(checkpoint);
         queue.retain(|demand| self.is_wanted(group, demand));
         Some(Bid {
             group,
@@ -174,7 +174,7 @@ impl<'s, 'm, 'a> Auction<'s, 'm, 'a> {
     }
 
     fn headroom(&mut self, group: usize) -> i32 {
-        self.scene.world.work.charge(HEADROOM);
+        self.scene.placement.work.charge(HEADROOM);
         self.market.headroom(group).nodes
     }
 
@@ -184,7 +184,7 @@ impl<'s, 'm, 'a> Auction<'s, 'm, 'a> {
             return;
         }
         bid.estimate = None;
-        self.scene.world.work.charge(bid.queue.len());
+        self.scene.placement.work.charge(bid.queue.len());
         bid.queue.retain(|demand| self.is_wanted(bid.group, demand));
         let headroom = if bid.queue.len() > 0 {
             self.headroom(bid.group)
@@ -193,13 +193,13 @@ impl<'s, 'm, 'a> Auction<'s, 'm, 'a> {
         };
         bid.is_out |= headroom == 0;
 
-        let (mark, before) = (self.scene.world.mark(), self.packer.placed.len());
+        let (checkpoint, before) = (self.scene.placement.checkpoint(), self.packer.placed.len());
         let mut nodes = 0;
         while nodes < headroom.min(self.most_nodes)
             && let Some(host) = self.scene.open(Origin::Planned(bid.group))
             && self
                 .packer
-                .fill(&mut self.scene.world, host, &bid.queue, false)
+                .fill(&mut self.scene.placement, host, &bid.queue, false)
                 > 0
         {
             nodes += 1;
@@ -211,11 +211,11 @@ impl<'s, 'm, 'a> Auction<'s, 'm, 'a> {
             let kinds = placed
                 .iter()
                 .map(|demand| self.packer.demands[*demand].kind);
-            let requests = kinds.map(|kind| self.scene.world.kind(kind).basics);
+            let requests = kinds.map(|kind| self.scene.placement.kind(kind).basics);
             bid.estimate = Some(Estimate::new(template, nodes, requests, placed));
         }
         self.packer.take_back(before);
-        self.scene.roll_back(mark);
+        self.scene.roll_back(checkpoint);
     }
 
     /// Buys for the winner, node by node, each in the smallest of its similar groups. Returns
@@ -226,8 +226,11 @@ impl<'s, 'm, 'a> Auction<'s, 'm, 'a> {
             .as_ref()
             .map_or(&[][..], |estimate| &estimate.demands);
         let (policy, offers) = (self.market.cluster.scale_up_policy(), &self.market.offers);
-        let mut peers = balance::peers(policy, offers, bid.group, &mut self.scene.world.work);
-        self.scene.world.work.charge(peers.len() * demands.len());
+        let mut peers = balance::peers(policy, offers, bid.group, &mut self.scene.placement.work);
+        self.scene
+            .placement
+            .work
+            .charge(peers.len() * demands.len());
         peers.retain(|peer| {
             self.may_bid(*peer)
                 && demands
@@ -241,7 +244,7 @@ impl<'s, 'm, 'a> Auction<'s, 'm, 'a> {
 
         let before = self.packer.placed.len();
         while let Some(Reverse((_, _, group))) = turns.pop() {
-            if self.packer.is_done() || self.scene.world.work.is_exhausted() {
+            if self.packer.is_done() || self.scene.placement.work.is_exhausted() {
                 break;
             }
             let is_called_for =
@@ -254,21 +257,21 @@ impl<'s, 'm, 'a> Auction<'s, 'm, 'a> {
     }
 
     fn buy_one(&mut self, group: usize, bid: &Bid) -> bool {
-        let mark = self.scene.world.mark();
+        let checkpoint = self.scene.placement.checkpoint();
         let Some(host) = self.scene.open(Origin::Planned(group)) else {
             return false;
         };
-        let world = &mut self.scene.world;
+        let placement = &mut self.scene.placement;
         // A similar group's own pods come first there, as they will when the node is on its way.
-        let all = self.packer.queue(world, host);
+        let all = self.packer.queue(placement, host);
         let queue = if group == bid.group { &bid.queue } else { &all };
-        if self.packer.fill(world, host, queue, true) == 0 {
+        if self.packer.fill(placement, host, queue, true) == 0 {
             self.packer.forget(host);
-            self.scene.roll_back(mark);
+            self.scene.roll_back(checkpoint);
             return false;
         }
 
-        self.packer.settle(world);
+        self.packer.settle(placement);
         self.market.buy(group, 1);
         true
     }

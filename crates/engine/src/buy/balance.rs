@@ -1,4 +1,5 @@
-//! Which groups are similar enough to share growth.
+//! Which groups are similar enough to share growth. The comparison follows Cluster Autoscaler's
+//! `processors/nodegroupset/compare_nodegroups.go`.
 
 use std::collections::BTreeMap;
 

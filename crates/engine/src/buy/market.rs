@@ -24,7 +24,7 @@ pub(crate) struct Market<'a> {
     random: fastrand::Rng,
     /// An unproven group that gets one node for no pod, to learn whether it delivers again.
     pub probe: Option<usize>,
-    has_opened_trials: bool,
+    has_opened_probation: bool,
     ledger: Ledger<'a>,
     /// By group.
     orders: Vec<Order>,
@@ -61,7 +61,7 @@ impl<'a> Market<'a> {
             offers: survey.groups.iter().map(offer).collect(),
             random: fastrand::Rng::with_seed(round.seed),
             probe: None,
-            has_opened_trials: false,
+            has_opened_probation: false,
             ledger,
             orders: vec![Order::default(); survey.groups.len()],
             chosen: Vec::new(),
@@ -105,7 +105,7 @@ impl<'a> Market<'a> {
         self.ledger.grow(self.offers[group].view.group, nodes);
     }
 
-    /// This comes before the pods, so that they count on these nodes instead of buying others.
+    /// Runs before pods are placed, so that they count on these nodes instead of buying others.
     pub(crate) fn grow_to_minimums(&mut self, scene: &mut Scene, answer: &mut Answer) {
         for index in 0..self.offers.len() {
             let group = self.offers[index].view.group;
@@ -131,18 +131,18 @@ impl<'a> Market<'a> {
     }
 
     /// Adds the nodes that unproven groups have on their way, or are getting for their minimums.
-    pub(crate) fn open_trials(&mut self, scene: &mut Scene) {
-        if std::mem::replace(&mut self.has_opened_trials, true) {
+    pub(crate) fn open_probation(&mut self, scene: &mut Scene) {
+        if std::mem::replace(&mut self.has_opened_probation, true) {
             return;
         }
         let offers = self.offers.iter().enumerate();
         for (index, offer) in offers.filter(|(_, x)| x.view.unproven_since.is_some()) {
-            scene.add_empty(Origin::Arriving(index), offer.view.on_trial());
+            scene.add_empty(Origin::Arriving(index), offer.view.on_probation());
             scene.add_empty(Origin::Planned(index), self.orders[index].nodes as usize);
         }
     }
 
-    /// This comes after the pods, and leaves them the last node that a limit allows.
+    /// Runs after pods are placed. A probe never takes the last node that a cluster limit allows.
     pub(crate) fn buy_probe(&mut self) {
         let Some(group) = self.probe.filter(|group| self.orders[*group].nodes == 0) else {
             return;
@@ -160,24 +160,25 @@ impl<'a> Market<'a> {
         demands: &mut [Demand<'w>],
     ) -> Suitability {
         let row = |group: usize| {
-            let mark = scene.world.mark();
-            if self.offers[group].view.group.bounds.is_none() || scene.world.work.is_exhausted() {
+            let checkpoint = scene.placement.checkpoint();
+            if self.offers[group].view.group.bounds.is_none() || scene.placement.work.is_exhausted()
+            {
                 return Vec::new();
             }
             let Some(host) = scene.open(Origin::Planned(group)) else {
                 return Vec::new();
             };
-            let world = &mut scene.world;
-            world.work.charge(demands.len() + MATCH);
+            let placement = &mut scene.placement;
+            placement.work.charge(demands.len() + MATCH);
             let suits = |demand: &mut Demand<'w>| {
                 let (kind, pod) = (demand.kind, demand.next());
-                let suits = within(&world.kind(kind).basics, world.room(host))
-                    && pod.is_some_and(|pod| world.check_alone(kind, pod, host).is_ok());
+                let suits = within(&placement.kind(kind).basics, placement.room(host))
+                    && pod.is_some_and(|pod| placement.check_alone(kind, pod, host).is_ok());
                 demand.choices += usize::from(suits);
                 suits
             };
             let row = demands.iter_mut().map(suits).collect();
-            scene.roll_back(mark);
+            scene.roll_back(checkpoint);
             row
         };
         Suitability((0..self.offers.len()).map(row).collect())

@@ -33,9 +33,9 @@ pub(crate) fn for_leftovers<'a>(
         .or(auction::worth_a_probe(market, scene, packer, suits));
     auction::hold(market, scene, packer, suits, Bidders::Proven);
     let first = scene.origins.len();
-    market.open_trials(scene);
+    market.open_probation(scene);
     packer.fill_promised(
-        &mut scene.world,
+        &mut scene.placement,
         &Vec::from_iter(first..scene.origins.len()),
     );
     auction::hold(market, scene, packer, suits, Bidders::Unproven);

@@ -54,7 +54,7 @@ pub(crate) fn timer_key(member: &Member) -> u64 {
 
 impl Candidate<'_> {
     /// Whether it runs nothing and never will, or is not wanted to. No timer or delay holds it.
-    pub(crate) fn is_debris(&self) -> bool {
+    pub(crate) fn skips_timers(&self) -> bool {
         self.grounds <= Grounds::Surplus
     }
 

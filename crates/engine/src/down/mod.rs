@@ -56,7 +56,7 @@ fn decide(round: &mut Round) {
         operations: round.operations,
         now: round.now,
         ledger: &ledger,
-        world: &mut scene.world,
+        placement: &mut scene.placement,
         candidates: &candidates,
         hosts: &hosts,
         stayers: &stayers,
@@ -69,7 +69,7 @@ fn decide(round: &mut Round) {
         if !matches!(standing, Standing::Goes(_)) {
             continue;
         }
-        if !candidate.is_debris() {
+        if !candidate.skips_timers() {
             round
                 .memory
                 .unneeded_since
@@ -82,15 +82,15 @@ fn decide(round: &mut Round) {
         }
     }
     // What has been found unneeded must not be starved by what was not reached.
-    selector.world.work.allow(round.work_limit / 2);
+    selector.placement.work.allow(round.work_limit / 2);
     selector.choose_removals(&mut standings);
     for (candidate, standing) in candidates.iter().zip(standings) {
         conclude(&mut round.answer, round.cluster, candidate, standing);
     }
 }
 
-/// Timers are set anew in each decision. Those of closed nodes are put by, in case a leader stops
-/// in mid-removal.
+/// Timers are set anew in each decision. Those of closed nodes are shelved, so that a node does not
+/// wait all over again if a leader stops in mid-removal.
 fn shelve_timers(round: &mut Round, survey: &Survey) {
     let mut earlier = std::mem::take(&mut round.memory.unneeded_since);
     earlier.append(&mut round.memory.shelved_timers);
@@ -116,7 +116,7 @@ fn destinations(scene: &Scene, candidates: &[Option<HostId>]) -> (Vec<HostId>, V
     last_resorts.retain(|host| std::mem::take(&mut is_destination[*host]));
     stayers.retain(|host| is_destination[*host]);
     // In name order the zones would come one after another, and a spread pod would try them all.
-    stayers.sort_by_cached_key(|host| digest(&scene.world.site(*host).node.name));
+    stayers.sort_by_cached_key(|host| digest(&scene.placement.site(*host).node.name));
     (stayers, last_resorts)
 }
 
@@ -131,13 +131,13 @@ fn reserve_room<'a>(round: &Round<'a>, scene: &mut Scene<'a>, existing: &[HostId
     };
     let waiting = round.cluster.unbound_pods().filter(is_waiting);
     let pods = scene.displaced.iter().copied().chain(waiting);
-    let mut packer = Packer::new(Demand::gather(&scene.world, pods));
+    let mut packer = Packer::new(Demand::gather(&scene.placement, pods));
     let arriving = scene.open_hosts(false);
-    packer.fill_all(&mut scene.world, existing);
-    packer.fill_all(&mut scene.world, &arriving);
+    packer.fill_all(&mut scene.placement, existing);
+    packer.fill_all(&mut scene.placement, &arriving);
     // An evicted pod must not wait for a node to boot, or for a device to appear.
     for host in arriving {
-        scene.world.set_presence(host, Presence::Shut);
+        scene.placement.set_presence(host, Presence::Shut);
     }
 }
 
@@ -158,7 +158,7 @@ fn conclude(answer: &mut Answer, cluster: &Cluster, candidate: &Candidate, stand
     explain_member(answer, candidate.view, candidate.member, reason);
 }
 
-/// A machine without a node is told of under its group.
+/// A machine without a node is no subject, so its reason is given to its group.
 fn explain_member(answer: &mut Answer, view: &GroupView, member: &Member, mut reason: Reason) {
     if let Some(node) = member.node {
         return answer.explain(SubjectKind::Node, [&node.name], reason);

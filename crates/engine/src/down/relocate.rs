@@ -8,7 +8,7 @@ use plimsoll_proto::v1::{Pod, Reason, ReasonCode};
 use rustc_hash::FxHashMap;
 
 use crate::place::{
-    HostId, KindId, Presence, Resident, World, belongs_to_node, never_placed, within,
+    HostId, KindId, Placement, Presence, Resident, belongs_to_node, never_placed, within,
 };
 use crate::work::stopped_early;
 
@@ -36,20 +36,21 @@ impl Relocator {
     pub(crate) fn vacate(
         &mut self,
         cluster: &Cluster,
-        world: &mut World,
+        placement: &mut Placement,
         host: HostId,
     ) -> Result<(), Veto> {
-        let mark = world.mark();
-        let mut moving = world.lift(host, |pod| !belongs_to_node(cluster, pod));
-        moving
-            .retain(|resident| !resident.is_terminating() && !world.kind(resident.kind).expendable);
-        let size = world.size(host);
+        let checkpoint = placement.checkpoint();
+        let mut moving = placement.lift(host, |pod| !belongs_to_node(cluster, pod));
+        moving.retain(|resident| {
+            !resident.is_terminating() && !placement.kind(resident.kind).expendable
+        });
+        let size = placement.size(host);
         moving.sort_by_key(|resident| {
-            let [cpu, memory, _] = world.kind(resident.kind).basics;
+            let [cpu, memory, _] = placement.kind(resident.kind).basics;
             Reverse(((cpu as f64 / size[0]).max(memory as f64 / size[1]) * 1e6) as i64)
         });
         // The scheduler will see the node as a tainted domain for as long as the drain lasts.
-        world.set_presence(host, Presence::Closed);
+        placement.set_presence(host, Presence::Closed);
 
         let cursors = |x: &Resident| {
             (
@@ -60,9 +61,9 @@ impl Relocator {
         let saved: Vec<_> = moving.iter().map(cursors).collect();
         for (index, &resident) in moving.iter().enumerate() {
             let Some(pod) = resident.pod else { continue };
-            let is_known = never_placed(world.kind(resident.kind).shape).is_none();
-            if is_known && let Some(home) = self.find(world, resident.kind, pod) {
-                world.place(
+            let is_known = never_placed(placement.kind(resident.kind).shape).is_none();
+            if is_known && let Some(home) = self.find(placement, resident.kind, pod) {
+                placement.place(
                     home,
                     Resident {
                         guest: true,
@@ -71,28 +72,28 @@ impl Relocator {
                 );
                 continue;
             }
-            world.roll_back(mark);
+            placement.roll_back(checkpoint);
             // What was learned before the first move still holds, but for this host itself, which
             // is added to the stayers.
             if index > 0 {
                 self.cursors.extend(saved);
             }
-            return Err(homeless(world, resident.kind, pod).into());
+            return Err(homeless(placement, resident.kind, pod).into());
         }
         Ok(())
     }
 
-    fn find(&mut self, world: &mut World, kind: KindId, pod: &Pod) -> Option<HostId> {
-        let requests = world.kind(kind).basics;
+    fn find(&mut self, placement: &mut Placement, kind: KindId, pod: &Pod) -> Option<HostId> {
+        let requests = placement.kind(kind).basics;
         let cursors = self.cursors.entry(kind).or_default();
         for (list, cursor) in self.lists.iter().zip(cursors) {
             for (index, &host) in list.iter().enumerate().skip(*cursor) {
-                world.work.charge(1);
-                if within(&requests, world.room(host)) {
-                    if world.work.is_exhausted() {
+                placement.work.charge(1);
+                if within(&requests, placement.room(host)) {
+                    if placement.work.is_exhausted() {
                         return None;
                     }
-                    match world.check(kind, pod, host) {
+                    match placement.check(kind, pod, host) {
                         Ok(()) => return Some(host),
                         Err(misfit) if !misfit.is_local() => continue,
                         Err(_) => {}
@@ -107,12 +108,12 @@ impl Relocator {
     }
 }
 
-fn homeless(world: &World, kind: KindId, pod: &Pod) -> Reason {
-    let (id, unmodelled) = (&pod.id, &world.kind(kind).shape.unmodelled);
+fn homeless(placement: &Placement, kind: KindId, pod: &Pod) -> Reason {
+    let (id, unmodelled) = (&pod.id, &placement.kind(kind).shape.unmodelled);
     let reason = if !unmodelled.is_empty() {
         let message = format!("pod {id} needs something that is not modelled: {unmodelled}");
         Reason::new(ReasonCode::Unmodelled, message).with_remedy("Move the pod by hand.")
-    } else if world.work.is_exhausted() {
+    } else if placement.work.is_exhausted() {
         return stopped_early();
     } else {
         let message = format!("pod {id} fits on no other node that stays");

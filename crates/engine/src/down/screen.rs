@@ -56,7 +56,7 @@ pub(crate) fn candidates<'r: 'a, 'a>(
             }
         }
         if let Some(veto) = held {
-            // Scale-up tells of the others.
+            // Scale-up gives the group its other reasons, such as frozen or below its minimum.
             let is_news = match veto.code() {
                 ReasonCode::GroupAtMin => view
                     .group

@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::candidate::{Candidate, Grounds, is_rival};
 use super::relocate::Relocator;
-use crate::place::{HostId, Presence, World};
+use crate::place::{HostId, Placement, Presence};
 use crate::work::{MATCH, stopped_early};
 
 pub(crate) enum Standing {
@@ -24,7 +24,7 @@ pub(crate) struct Selector<'s, 'a> {
     pub operations: &'a [Operation],
     pub now: i64,
     pub ledger: &'s Ledger<'a>,
-    pub world: &'s mut World<'a>,
+    pub placement: &'s mut Placement<'a>,
     /// In the order in which they would go, each with its host.
     pub candidates: &'s [Candidate<'a>],
     pub hosts: &'s [Option<HostId>],
@@ -66,7 +66,7 @@ impl<'a> Selector<'_, 'a> {
         }
         for (host, standing) in self.hosts.iter().zip(&*standings) {
             if let (Some(host), Standing::Goes(_) | Standing::Waits(_)) = (host, standing) {
-                self.world.set_presence(*host, Presence::Shut);
+                self.placement.set_presence(*host, Presence::Shut);
             }
         }
         self.select(standings, true);
@@ -129,13 +129,13 @@ impl<'a> Selector<'_, 'a> {
         }
     }
 
-    /// A verdict on each candidate that may still go. The world is left as it was.
+    /// A verdict on each candidate that may still go. The placement is left as it was.
     fn walk(
         &mut self,
         walk: &mut Walk<'a>,
         standings: &[Standing],
     ) -> Vec<(usize, Result<RemovalCause, Veto>)> {
-        let mark = self.world.mark();
+        let checkpoint = self.placement.checkpoint();
         let mut verdicts = Vec::new();
         for (index, (candidate, standing)) in self.candidates.iter().zip(standings).enumerate() {
             let mut stays = matches!(standing, Standing::Stays(_));
@@ -162,16 +162,16 @@ impl<'a> Selector<'_, 'a> {
                 walk.relocator.add_stayer(host);
             }
         }
-        self.world.roll_back(mark);
+        self.placement.roll_back(checkpoint);
         verdicts
     }
 
     fn try_one(&mut self, walk: &mut Walk<'a>, index: usize) -> Result<RemovalCause, Veto> {
         let candidate = &self.candidates[index];
         let machine = candidate.member.machine;
-        let is_wreck = candidate.grounds <= Grounds::NeverJoined;
-        self.world.work.charge(25 * MATCH);
-        if self.world.work.is_exhausted() && !is_wreck {
+        let has_nothing_to_drain = candidate.grounds <= Grounds::NeverJoined;
+        self.placement.work.charge(25 * MATCH);
+        if self.placement.work.is_exhausted() && !has_nothing_to_drain {
             return Err(stopped_early().into());
         }
         match walk.ledger.check_removal(machine) {
@@ -181,22 +181,22 @@ impl<'a> Selector<'_, 'a> {
         }
         let cause = cause(&walk.ledger, candidate)?;
         self.check_rivals(walk, index)?;
-        let takes_turn = walk.is_for_now && !candidate.is_debris();
+        let takes_turn = walk.is_for_now && !candidate.skips_timers();
         if takes_turn {
             self.check_parallelism(walk, candidate)?;
         }
         if !self.cluster.budgets().is_empty() {
             let selectors = walk.budgets.effort(&candidate.pods);
             let steps = (3 * candidate.pods.len() + 2 * selectors) * MATCH;
-            self.world.work.charge(steps);
+            self.placement.work.charge(steps);
             walk.budgets.check(&candidate.pods)?;
         }
-        if let Some(host) = self.hosts[index].filter(|_| !is_wreck) {
-            if let Some(pod) = self.world.guest(host) {
+        if let Some(host) = self.hosts[index].filter(|_| !has_nothing_to_drain) {
+            if let Some(pod) = self.placement.guest(host) {
                 return Err(reserved(pod).into());
             }
             if candidate.grounds >= Grounds::Unready {
-                walk.relocator.vacate(self.cluster, self.world, host)?;
+                walk.relocator.vacate(self.cluster, self.placement, host)?;
             }
         }
         walk.ledger.remove(machine);
@@ -216,7 +216,7 @@ impl<'a> Selector<'_, 'a> {
             ..
         } = &self.candidates[index];
         let rivals = walk.rivals.get(group).map_or(&[][..], Vec::as_slice);
-        self.world.work.charge(rivals.len());
+        self.placement.work.charge(rivals.len());
         let plain = MachineApi::default();
         let api = view.group.api.as_ref().unwrap_or(&plain);
         // Marked machines are drained one after another, and then share a decrement.

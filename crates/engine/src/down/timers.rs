@@ -51,7 +51,7 @@ impl Delays {
     /// The timer that holds a candidate for longest, if one does.
     pub(crate) fn hold(&self, round: &Round, candidate: &Candidate) -> Option<Reason> {
         let mut timers = vec![rest(round, candidate), contested(round, candidate)];
-        if !candidate.is_debris() {
+        if !candidate.skips_timers() {
             timers.extend(self.delays(round, candidate));
             timers.push(unneeded(round, candidate));
         }
@@ -126,7 +126,7 @@ fn rest(round: &Round, candidate: &Candidate) -> Option<Reason> {
         .setbacks
         .get(&digest(&candidate.member.machine.id))?;
     let delay = round.cluster.scale_down_policy().delay_after_failure_ms;
-    let first = if candidate.is_debris() {
+    let first = if candidate.skips_timers() {
         LEAST_REST_MS
     } else {
         delay.saturating_mul(2).max(LEAST_REST_MS)
@@ -162,7 +162,7 @@ fn contested(round: &Round, candidate: &Candidate) -> Option<Reason> {
 fn resizing(round: &Round, candidate: &Candidate) -> Option<Reason> {
     let policy = round.cluster.scale_down_policy();
     let is_delayed =
-        !candidate.is_debris() && policy.delay_after_add_ms > 0 && !policy.delays_per_group;
+        !candidate.skips_timers() && policy.delay_after_add_ms > 0 && !policy.delays_per_group;
     let mut resizes = round.operations.iter().filter(|x| x.machine.is_empty());
     resizes.find(|x| x.group == candidate.view.group.id || is_delayed && is_increase(x))?;
     let reason = Reason::new(

@@ -1,4 +1,4 @@
-//! How much of a node its pods request.
+//! How much of a node its pods request, as in Cluster Autoscaler's `simulator/utilization/info.go`.
 
 use std::collections::BTreeMap;
 

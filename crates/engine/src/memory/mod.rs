@@ -70,7 +70,7 @@ pub(crate) struct GroupRecord {
     #[prost(message, repeated, tag = "11")]
     pub unbuilt: Vec<Unbuilt>,
     #[prost(message, optional, tag = "12")]
-    pub findings: Option<Findings>,
+    pub observed: Option<ObservedCapacity>,
     /// Our last change of its size.
     #[prost(message, optional, tag = "20")]
     pub written: Option<Written>,
@@ -99,8 +99,8 @@ pub(crate) struct Written {
 
 /// What a group's nodes have shown that no single sample tells.
 #[derive(Clone, PartialEq, Message)]
-pub(crate) struct Findings {
-    /// The group's declaration when they were made.
+pub(crate) struct ObservedCapacity {
+    /// The group's declaration when this was observed.
     #[prost(fixed64, tag = "1")]
     pub declaration: u64,
     /// The creation time of the newest node behind `deviceless` and `storage`.

@@ -4,9 +4,9 @@ use plimsoll_proto::v1::{Node, NodeSelector, Operator, Pod, Reason, ReasonCode, 
 use plimsoll_proto::v1::{Shape, Taint, TaintEffect};
 use plimsoll_proto::words;
 
-use super::{HostId, KindId, Misfit, World};
+use super::{HostId, KindId, Misfit, Placement};
 
-impl World<'_> {
+impl Placement<'_> {
     /// Why a pod does not fit a host, which the sentence calls `name`.
     pub(crate) fn explain(
         &self,

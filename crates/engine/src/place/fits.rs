@@ -4,55 +4,55 @@ use plimsoll_proto::Cluster;
 use plimsoll_proto::rules::Veto;
 use plimsoll_proto::v1::{Owner, Pod, PodState, Reason, ReasonCode, Shape};
 
-use super::{Presence, Site, World};
+use super::{Placement, Presence, Site};
 
 /// Whether the scheduler's filters would accept a pod on an existing node, without preemption.
 pub fn fits(cluster: &Cluster, pod: &Pod, node: &str) -> Result<(), Veto> {
-    let mut world = World::new(cluster, u64::MAX);
+    let mut placement = Placement::new(cluster, u64::MAX);
     let mut target = None;
     for other in cluster.nodes().values() {
-        let host = world.add_node(Site::of(other), Presence::Open);
+        let host = placement.add_node(Site::of(other), Presence::Open);
         if other.name == node {
             target = Some(host);
         }
         if other.name == pod.node {
-            world.lift(host, |bound| bound.id == pod.id);
+            placement.lift(host, |bound| bound.id == pod.id);
         }
     }
     let missing =
         |what: String| Reason::new(ReasonCode::NodeProblem, format!("{what} is not known"));
     let host = target.ok_or_else(|| missing(format!("node {node}")))?;
-    let kind = world.kind_of(pod);
+    let kind = placement.kind_of(pod);
     let kind = kind.ok_or_else(|| missing(format!("the shape of pod {}", pod.id)))?;
-    let shape = world.kind(kind).shape;
+    let shape = placement.kind(kind).shape;
     if let Some(reason) = never_placed(shape)
         && !(shape.unplaceable.is_empty() && shape.unmodelled.is_empty())
     {
         return Err(reason.into());
     }
-    world.kinds.all[kind].preempts = false;
+    placement.kinds.all[kind].preempts = false;
 
-    let check = |world: &mut World| {
-        let verdict = world.check(kind, pod, host);
+    let check = |placement: &mut Placement| {
+        let verdict = placement.check(kind, pod, host);
         verdict.map_err(|misfit| {
-            world
+            placement
                 .explain(kind, pod, host, misfit, &format!("node {node}"))
                 .into()
         })
     };
-    check(&mut world)?;
+    check(&mut placement)?;
     // The pod must also fit beside the nominated pods that it cannot push aside.
     for other in cluster.unbound_pods() {
         if other.state() == PodState::Nominated
             && other.node == node
             && other.id != pod.id
-            && let Some(resident) = world.resident(other, true)
-            && world.kind(resident.kind).shape.priority >= shape.priority
+            && let Some(resident) = placement.resident(other, true)
+            && placement.kind(resident.kind).shape.priority >= shape.priority
         {
-            world.place(host, resident);
+            placement.place(host, resident);
         }
     }
-    check(&mut world)
+    check(&mut placement)
 }
 
 /// Why pods of a shape neither cause growth nor are moved.

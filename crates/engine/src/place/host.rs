@@ -1,10 +1,11 @@
 //! One node's pods, and the filters that look at them alone: resources, ports and attach limits.
+//! They follow `noderesources/fit.go`, `nodeports/node_ports.go` and `nodevolumelimits/csi.go`.
 
 use std::collections::BTreeMap;
 
 use plimsoll_proto::v1::{HostPort, Pod, Shape};
 
-use super::kinds::{BASIC_NAMES, Basics, Kind, basics};
+use super::kinds::{BASIC_NAMES, Basics, PodKind, basics};
 use super::{KindId, Misfit, Site};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -105,7 +106,7 @@ impl<'a> Host<'a> {
         }
     }
 
-    pub(crate) fn add(&mut self, kind: &Kind<'a>, resident: Resident<'a>) {
+    pub(crate) fn add(&mut self, kind: &PodKind<'a>, resident: Resident<'a>) {
         self.residents.push(resident);
         self.ports.extend(&kind.shape.host_ports);
         if kind.is_daemon {
@@ -114,7 +115,7 @@ impl<'a> Host<'a> {
         self.account(kind, resident, 1);
     }
 
-    pub(crate) fn remove(&mut self, kind: &Kind<'a>, resident: Resident<'a>) {
+    pub(crate) fn remove(&mut self, kind: &PodKind<'a>, resident: Resident<'a>) {
         let address = |resident: &Resident| (resident.kind, resident.pod.map(std::ptr::from_ref));
         let found = self
             .residents
@@ -136,7 +137,7 @@ impl<'a> Host<'a> {
         self.account(kind, resident, -1);
     }
 
-    fn account(&mut self, kind: &Kind<'a>, resident: Resident<'a>, sign: i64) {
+    fn account(&mut self, kind: &PodKind<'a>, resident: Resident<'a>, sign: i64) {
         for view in 0..=usize::from(!kind.expendable) {
             for (free, request) in self.free[view].iter_mut().zip(kind.basics) {
                 *free = free.saturating_sub(request * sign);
@@ -161,7 +162,7 @@ impl<'a> Host<'a> {
         }
     }
 
-    pub(crate) fn check(&self, kind: &Kind<'a>, pod: &Pod) -> Result<(), Misfit> {
+    pub(crate) fn check(&self, kind: &PodKind<'a>, pod: &Pod) -> Result<(), Misfit> {
         if self.shortage(kind).is_some() {
             Err(Misfit::Resources)
         } else if self.taken_port(kind).is_some() {
@@ -174,7 +175,7 @@ impl<'a> Host<'a> {
     }
 
     /// A resource of which there is too little: its name, the request, and what is free.
-    pub(crate) fn shortage(&self, kind: &Kind<'a>) -> Option<(&'a str, i64, i64)> {
+    pub(crate) fn shortage(&self, kind: &PodKind<'a>) -> Option<(&'a str, i64, i64)> {
         let view = usize::from(kind.preempts);
         let short = |name: &'a str, request: i64, free: i64| {
             (request > free.max(0)
@@ -207,7 +208,7 @@ impl<'a> Host<'a> {
 
     /// What a pod may take from DaemonSets that it outranks. One with a negative priority is there
     /// to yield. Others are wanted on every node, and yield only to a pod that never fits beside them.
-    fn preempted(&self, kind: &Kind, resource: &str, request: i64) -> i64 {
+    fn preempted(&self, kind: &PodKind, resource: &str, request: i64) -> i64 {
         if !kind.preempts || self.yielding == [0; 3] {
             return 0;
         }
@@ -230,7 +231,7 @@ impl<'a> Host<'a> {
         }))
     }
 
-    pub(crate) fn taken_port(&self, kind: &Kind<'a>) -> Option<&'a HostPort> {
+    pub(crate) fn taken_port(&self, kind: &PodKind<'a>) -> Option<&'a HostPort> {
         kind.shape.host_ports.iter().find(|wanted| {
             self.ports.iter().any(|taken| {
                 (taken.port, &taken.protocol) == (wanted.port, &wanted.protocol)

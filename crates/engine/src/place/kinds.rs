@@ -23,7 +23,7 @@ pub(crate) fn within(requests: &Basics, room: &Basics) -> bool {
     (requests[0] <= room[0]) & (requests[1] <= room[1]) & (requests[2] <= room[2])
 }
 
-pub(crate) struct Kind<'a> {
+pub(crate) struct PodKind<'a> {
     pub shape: &'a Shape,
     pub basics: Basics,
     /// The other resources that it requests.
@@ -35,28 +35,28 @@ pub(crate) struct Kind<'a> {
     pub is_daemon: bool,
     /// Whether it is such a one, and some waiting pod could preempt it.
     pub is_outranked: bool,
-    /// Kinds of one class are admitted by the same sites. Set on first use.
+    /// PodKinds of one class are admitted by the same sites. Set on first use.
     class: Option<usize>,
 }
 
 /// The DaemonSets' shapes in their order, then the pods'.
-pub(crate) struct Kinds<'a> {
-    pub all: Vec<Kind<'a>>,
+pub(crate) struct PodKinds<'a> {
+    pub all: Vec<PodKind<'a>>,
     by_shape: FxHashMap<u64, KindId>,
     classes: FxHashMap<Vec<u8>, usize>,
 }
 
-impl<'a> Kinds<'a> {
+impl<'a> PodKinds<'a> {
     pub(crate) fn new(cluster: &'a Cluster) -> Self {
         let daemons = cluster
             .daemon_sets()
             .values()
             .filter_map(|x| x.pod.as_ref());
-        let mut all: Vec<Kind> = daemons.map(|shape| Kind::new(cluster, shape)).collect();
+        let mut all: Vec<PodKind> = daemons.map(|shape| PodKind::new(cluster, shape)).collect();
         let mut by_shape: FxHashMap<u64, KindId> = FxHashMap::default();
         for shape in cluster.shapes() {
             by_shape.insert(shape.id, all.len());
-            all.push(Kind::new(cluster, shape));
+            all.push(PodKind::new(cluster, shape));
         }
         if all.iter().any(|kind| kind.is_daemon) {
             let pods = cluster.unbound_pods();
@@ -79,7 +79,7 @@ impl<'a> Kinds<'a> {
     }
 
     pub(crate) fn class(&mut self, kind: KindId) -> usize {
-        let Kind { shape, class, .. } = &mut self.all[kind];
+        let PodKind { shape, class, .. } = &mut self.all[kind];
         *class.get_or_insert_with(|| {
             let needs = Shape {
                 node_selector: shape.node_selector.clone(),
@@ -95,7 +95,7 @@ impl<'a> Kinds<'a> {
     }
 }
 
-impl<'a> Kind<'a> {
+impl<'a> PodKind<'a> {
     fn new(cluster: &Cluster, shape: &'a Shape) -> Self {
         let [cpu, memory, _] = basics(&shape.requests);
         let requests = shape.requests.iter().map(|(name, x)| (name.as_str(), *x));

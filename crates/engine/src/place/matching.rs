@@ -8,7 +8,7 @@ use prost::Message;
 use rustc_hash::FxHashMap;
 
 use super::KindId;
-use super::kinds::Kind;
+use super::kinds::PodKind;
 use crate::work::{MATCH, Work};
 
 type ByLabel<'a> = FxHashMap<(&'a str, &'a str), Vec<usize>>;
@@ -29,7 +29,7 @@ fn listed(selector: &LabelSelector) -> impl Iterator<Item = &Requirement> {
 }
 
 impl<'a> Matcher<'a> {
-    pub(crate) fn new(cluster: &'a Cluster, kinds: &[Kind<'a>]) -> Self {
+    pub(crate) fn new(cluster: &'a Cluster, kinds: &[PodKind<'a>]) -> Self {
         let mut matcher = Self {
             cluster,
             kinds_by_label: OnceCell::new(),
@@ -95,7 +95,7 @@ impl<'a> Matcher<'a> {
     /// The kinds that pass a test, which none passes unless the selector matches it.
     pub(crate) fn select(
         &self,
-        kinds: &[Kind<'a>],
+        kinds: &[PodKind<'a>],
         selector: Option<&'a LabelSelector>,
         test: impl Fn(&Shape) -> bool,
         work: &mut Work,

@@ -1,6 +1,8 @@
 //! kube-scheduler's filters, on a cluster that can be changed and changed back.
 //!
-//! A [`World`] holds hosts: nodes that exist, or that would. Whatever depends only on a pod's shape
+//! Upstream paths are under `pkg/scheduler/framework/plugins/` of kubernetes/kubernetes.
+//!
+//! A [`Placement`] holds hosts: nodes that exist, or that would. Whatever depends only on a pod's shape
 //! is worked out once per shape, and only for the shapes and hosts that a decision comes to.
 
 mod counts;
@@ -10,22 +12,22 @@ mod host;
 mod kinds;
 mod matching;
 mod owner;
+mod placement;
 mod site;
 mod sketch;
 mod topology;
-mod world;
 
 pub use fits::fits;
 pub(crate) use fits::never_placed;
 pub(crate) use host::{Presence, Resident};
 pub(crate) use kinds::{Basics, within};
 pub(crate) use owner::{belongs_to_node, owner};
+pub(crate) use placement::{HostTemplate, Placement};
 pub(crate) use site::{OWN_NAME, Site, is_hard, tolerates_taint};
-pub(crate) use world::{Mold, World};
 
-/// A host's place in its world.
+/// A host's index in a [`Placement`].
 pub(crate) type HostId = usize;
-/// A shape's place in its world.
+/// A shape's index in a [`Placement`].
 pub(crate) type KindId = usize;
 
 /// The first filter that a pod fails on a host.

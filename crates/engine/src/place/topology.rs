@@ -1,4 +1,5 @@
 //! The filters that look at pods on other nodes: topology spread and inter-pod affinity.
+//! They follow `podtopologyspread/filtering.go` and `interpodaffinity/filtering.go`.
 
 use plimsoll_proto::Cluster;
 use plimsoll_proto::v1::{PodAffinityTerm, Shape, SpreadConstraint};
@@ -7,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::counts::Counts;
 use super::host::Host;
-use super::kinds::Kind;
+use super::kinds::PodKind;
 use super::matching::Matcher;
 use super::{HostId, KindId, Misfit};
 use crate::work::Work;
@@ -55,7 +56,7 @@ impl Rules {
 }
 
 impl<'a> Topology<'a> {
-    pub(crate) fn new(cluster: &'a Cluster, kinds: &[Kind<'a>]) -> Self {
+    pub(crate) fn new(cluster: &'a Cluster, kinds: &[PodKind<'a>]) -> Self {
         Self {
             counts: Counts::default(),
             matcher: Matcher::new(cluster, kinds),
@@ -75,7 +76,7 @@ impl<'a> Topology<'a> {
     pub(crate) fn compile(
         &mut self,
         shape: &'a Shape,
-        kinds: &[Kind<'a>],
+        kinds: &[PodKind<'a>],
         hosts: &[Host<'a>],
         work: &mut Work,
     ) -> Rules {
@@ -113,7 +114,7 @@ impl<'a> Topology<'a> {
         &mut self,
         shape: &'a Shape,
         constraint: &'a SpreadConstraint,
-        kinds: &[Kind<'a>],
+        kinds: &[PodKind<'a>],
         hosts: &[Host<'a>],
         work: &mut Work,
     ) -> Spread {
@@ -129,7 +130,7 @@ impl<'a> Topology<'a> {
             selector.map(Message::encode_to_vec),
         );
         let counter = *self.counter_ids.entry(counted).or_insert_with(|| {
-            // The scheduler counts no pod for an empty selector.
+            // The scheduler counts no pod for an empty selector (`podtopologyspread/common.go`).
             let selector = selector.filter(|selector| !selector.requirements.is_empty());
             let counted = self.matcher.select(kinds, selector, matches, work);
             self.counts.counter(key, Some(scope), &counted, work)
@@ -145,7 +146,7 @@ impl<'a> Topology<'a> {
         &mut self,
         key: usize,
         terms: &'a [PodAffinityTerm],
-        kinds: &[Kind<'a>],
+        kinds: &[PodKind<'a>],
         work: &mut Work,
     ) -> usize {
         let counted = Counted::Matching(key, terms.iter().map(Message::encode_to_vec).collect());

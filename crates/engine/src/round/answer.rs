@@ -15,7 +15,7 @@ pub(crate) struct Answer {
     pub unneeded_nodes: Vec<String>,
     now: i64,
     wake: Option<i64>,
-    /// Each reason without its subjects, then those.
+    /// Each distinct reason, paired with the ids that it applies to.
     reasons: Vec<(Reason, Vec<String>)>,
     latest_by_message: FxHashMap<u64, usize>,
 }

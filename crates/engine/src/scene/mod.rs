@@ -9,7 +9,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 pub(crate) use pack::{Demand, Packer, Queue};
 
-use crate::place::{HostId, Mold, Presence, Site, World, belongs_to_node, never_placed};
+use crate::place::{
+    HostId, HostTemplate, Placement, Presence, Site, belongs_to_node, never_placed,
+};
 use crate::round::Round;
 use crate::survey::{GroupView, Member, Survey};
 
@@ -22,11 +24,11 @@ pub(crate) enum Origin {
 }
 
 pub(crate) struct Scene<'a> {
-    pub world: World<'a>,
+    pub placement: Placement<'a>,
     /// By host.
     pub origins: Vec<Origin>,
     /// By group.
-    pub molds: Vec<Option<Mold<'a>>>,
+    pub templates: Vec<Option<HostTemplate<'a>>>,
     /// By group, then by member.
     pub member_hosts: Vec<Vec<Option<HostId>>>,
     /// Pods on nodes that are being removed. Each will be pending once it is evicted.
@@ -62,9 +64,9 @@ impl<'a> Scene<'a> {
     pub(crate) fn new(round: &Round<'a>, survey: &'a Survey<'a>) -> Self {
         let cluster = round.cluster;
         let mut scene = Self {
-            world: World::new(cluster, round.work_limit),
+            placement: Placement::new(cluster, round.work_limit),
             origins: Vec::new(),
-            molds: Vec::new(),
+            templates: Vec::new(),
             member_hosts: Vec::new(),
             displaced: Vec::new(),
             cluster,
@@ -90,9 +92,12 @@ impl<'a> Scene<'a> {
         }
         for (index, view) in survey.groups.iter().enumerate() {
             let template = view.template.as_ref();
-            let mold =
-                template.map(|x| scene.world.mold(Site::of(&x.node), &x.daemons, &x.reserved));
-            scene.molds.push(mold);
+            let planned = template.map(|x| {
+                scene
+                    .placement
+                    .template(Site::of(&x.node), &x.daemons, &x.reserved)
+            });
+            scene.templates.push(planned);
             let members = view.members.iter();
             let hosts = members
                 .map(|x| scene.add_member(index, view, x, round.now))
@@ -109,7 +114,7 @@ impl<'a> Scene<'a> {
     /// Adds nodes of a group that have no Machine yet.
     pub(crate) fn add_empty(&mut self, origin: Origin, nodes: usize) {
         for _ in 0..nodes.min(self.most_empty_hosts) {
-            if self.world.work.is_exhausted() || self.open(origin).is_none() {
+            if self.placement.work.is_exhausted() || self.open(origin).is_none() {
                 break;
             }
         }
@@ -120,14 +125,14 @@ impl<'a> Scene<'a> {
         let (Origin::Arriving(group) | Origin::Planned(group)) = origin else {
             return None;
         };
-        let host = self.world.open(self.molds[group]?);
+        let host = self.placement.open(self.templates[group]?);
         self.origins.push(origin);
         Some(host)
     }
 
-    pub(crate) fn roll_back(&mut self, mark: usize) {
-        self.world.roll_back(mark);
-        self.origins.truncate(self.world.host_count());
+    pub(crate) fn roll_back(&mut self, checkpoint: usize) {
+        self.placement.roll_back(checkpoint);
+        self.origins.truncate(self.placement.host_count());
     }
 
     /// The hosts that take pods, and either exist or do not.
@@ -135,7 +140,7 @@ impl<'a> Scene<'a> {
         let hosts = 0..self.origins.len();
         hosts
             .filter(|host| (self.origins[*host] == Origin::Existing) == existing)
-            .filter(|host| self.world.presence(*host) == Presence::Open)
+            .filter(|host| self.placement.presence(*host) == Presence::Open)
             .collect()
     }
 
@@ -147,7 +152,7 @@ impl<'a> Scene<'a> {
         now: i64,
     ) -> Option<HostId> {
         let Some(node) = member.node else {
-            let is_coming = member.is_coming() && !view.is_on_trial(member);
+            let is_coming = member.is_coming() && !view.is_on_probation(member);
             return is_coming
                 .then(|| self.open(Origin::Arriving(group)))
                 .flatten();
@@ -158,16 +163,16 @@ impl<'a> Scene<'a> {
         if let (Some(expected), Some(template)) = (&member.expected, &view.template)
             && !self.troubled.contains(node.name.as_str())
         {
-            let mold = self
-                .world
-                .mold(Site::of(expected), &template.daemons, &template.reserved);
-            let host = self.world.open(mold);
+            let finished =
+                self.placement
+                    .template(Site::of(expected), &template.daemons, &template.reserved);
+            let host = self.placement.open(finished);
             self.origins.push(Origin::Arriving(group));
             for pod in self.cluster.pods_on(&node.name) {
                 if !belongs_to_node(self.cluster, pod)
-                    && let Some(resident) = self.world.resident(pod, false)
+                    && let Some(resident) = self.placement.resident(pod, false)
                 {
-                    self.world.place(host, resident);
+                    self.placement.place(host, resident);
                 }
             }
             return Some(host);
@@ -187,23 +192,25 @@ impl<'a> Scene<'a> {
             Presence::Shut
         };
         self.origins.push(Origin::Existing);
-        self.world.add_node(site, presence)
+        self.placement.add_node(site, presence)
     }
 
     /// A pod that only an emptied node keeps from spreading needs no new node: that one is about
     /// to vanish. A drain may take hours, so a node with pods still counts as a domain.
     fn add_leaving(&mut self, node: &'a Node, now: i64) -> HostId {
         let cluster = self.cluster;
-        let host = self.world.add_node(Site::of(node), Presence::Closed);
+        let host = self.placement.add_node(Site::of(node), Presence::Closed);
         self.origins.push(Origin::Existing);
-        let lifted = self.world.lift(host, |pod| !belongs_to_node(cluster, pod));
+        let lifted = self
+            .placement
+            .lift(host, |pod| !belongs_to_node(cluster, pod));
         let pods = lifted.iter().filter_map(|resident| resident.pod);
         if pods
             .clone()
             .all(|pod| pod.gone_by_unix_ms.is_some_and(|gone| gone <= now))
         {
-            self.world.lift(host, |_| true);
-            self.world.set_presence(host, Presence::Gone);
+            self.placement.lift(host, |_| true);
+            self.placement.set_presence(host, Presence::Gone);
         }
         // The replacement of a terminating pod is in the snapshot already.
         let homeless = pods.filter(|pod| pod.gone_by_unix_ms.is_none());
@@ -214,7 +221,10 @@ impl<'a> Scene<'a> {
 
     /// Whether room must be kept for a pod that has no node, or is about to lose it.
     pub(crate) fn needs_room(&self, pod: &Pod) -> bool {
-        let kind = self.world.kind_of(pod).map(|kind| self.world.kind(kind));
+        let kind = self
+            .placement
+            .kind_of(pod)
+            .map(|kind| self.placement.kind(kind));
         kind.is_some_and(|kind| !kind.expendable && never_placed(kind.shape).is_none())
     }
 
@@ -226,17 +236,17 @@ impl<'a> Scene<'a> {
         if nominated.peek().is_none() {
             return;
         }
-        let hosts = 0..self.world.host_count();
+        let hosts = 0..self.placement.host_count();
         let by_name: FxHashMap<&str, HostId> = hosts
-            .map(|host| (self.world.site(host).node.name.as_str(), host))
+            .map(|host| (self.placement.site(host).node.name.as_str(), host))
             .collect();
         for pod in nominated.filter(|pod| !pod.node.is_empty()) {
             if let (Some(&host), Some(resident)) = (
                 by_name.get(pod.node.as_str()),
-                self.world.resident(pod, true),
+                self.placement.resident(pod, true),
             ) && self.needs_room(pod)
             {
-                self.world.place(host, resident);
+                self.placement.place(host, resident);
             }
         }
     }

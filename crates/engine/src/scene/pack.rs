@@ -11,7 +11,7 @@ use std::rc::Rc;
 use plimsoll_proto::v1::Pod;
 use rustc_hash::FxHashMap;
 
-use crate::place::{Basics, HostId, KindId, Misfit, Resident, World, within};
+use crate::place::{Basics, HostId, KindId, Misfit, Placement, Resident, within};
 use crate::work::CHECK;
 
 /// Pods that are placed alike.
@@ -26,17 +26,20 @@ pub(crate) struct Demand<'a> {
     pub choices: usize,
     /// Hosts that may take a pod once more pods are placed elsewhere.
     stalled_on: Vec<HostId>,
-    /// The lowest of the world's levels at which one of those hosts was tried.
+    /// The lowest of the placement's levels at which one of those hosts was tried.
     levels: Vec<i64>,
 }
 
 impl<'a> Demand<'a> {
     /// Sorts pods into demands: the highest priority first, then the oldest.
-    pub(crate) fn gather(world: &World<'a>, pods: impl IntoIterator<Item = &'a Pod>) -> Vec<Self> {
+    pub(crate) fn gather(
+        placement: &Placement<'a>,
+        pods: impl IntoIterator<Item = &'a Pod>,
+    ) -> Vec<Self> {
         let mut demands: Vec<Self> = Vec::new();
         let mut places = FxHashMap::default();
         for pod in pods {
-            let Some(kind) = world.kind_of(pod) else {
+            let Some(kind) = placement.kind_of(pod) else {
                 continue;
             };
             let place = *places
@@ -60,7 +63,7 @@ impl<'a> Demand<'a> {
         }
         demands.sort_by_key(|demand| {
             let oldest = demand.pods.first().map(|pod| pod.created_unix_ms);
-            (Reverse(world.kind(demand.kind).shape.priority), oldest)
+            (Reverse(placement.kind(demand.kind).shape.priority), oldest)
         });
         demands
     }
@@ -123,31 +126,37 @@ impl<'a> Packer<'a> {
     }
 
     /// Fills hosts in their order.
-    pub(crate) fn fill_all(&mut self, world: &mut World<'a>, hosts: &[HostId]) {
-        let classes = self.demands.iter().map(|x| (world.class(x.kind), x.kind));
+    pub(crate) fn fill_all(&mut self, placement: &mut Placement<'a>, hosts: &[HostId]) {
+        let classes = self
+            .demands
+            .iter()
+            .map(|x| (placement.class(x.kind), x.kind));
         let classes: BTreeMap<usize, KindId> = classes.collect();
         let classes: Vec<KindId> = classes.into_values().collect();
         for &host in hosts {
-            if self.is_done() || world.work.is_exhausted() {
+            if self.is_done() || placement.work.is_exhausted() {
                 return;
             }
             // A host's pods are read only if its labels and taints admit something.
-            if classes.iter().any(|kind| world.admits(*kind, host).is_ok()) {
-                let queue = self.queue(world, host);
-                self.fill(world, host, &queue, true);
+            if classes
+                .iter()
+                .any(|kind| placement.admits(*kind, host).is_ok())
+            {
+                let queue = self.queue(placement, host);
+                self.fill(placement, host, &queue, true);
             }
         }
-        self.settle(world);
+        self.settle(placement);
     }
 
     /// Fills hosts that were bought for these pods, perhaps over several decisions and in another
     /// order. Before more is bought, the pods that are left over get one try at going first.
-    pub(crate) fn fill_promised(&mut self, world: &mut World<'a>, hosts: &[HostId]) {
+    pub(crate) fn fill_promised(&mut self, placement: &mut Placement<'a>, hosts: &[HostId]) {
         if hosts.is_empty() {
             return;
         }
-        let (mark, start) = (world.mark(), self.clone());
-        self.fill_all(world, hosts);
+        let (checkpoint, start) = (placement.checkpoint(), self.clone());
+        self.fill_all(placement, hosts);
         let mut second = start.clone();
         let mut is_reordered = false;
         for (first, second) in self.demands.iter().zip(&mut second.demands) {
@@ -158,27 +167,27 @@ impl<'a> Packer<'a> {
         if !is_reordered || self.demands.len() == 1 {
             return;
         }
-        world.roll_back(mark);
+        placement.roll_back(checkpoint);
         second.queues.clear();
-        second.fill_all(world, hosts);
+        second.fill_all(placement, hosts);
         let mut pairs = self.demands.iter().zip(&second.demands);
         if pairs.all(|(first, second)| first.homes.len() <= second.homes.len())
             && second.placed.len() > self.placed.len()
         {
             *self = second;
         } else {
-            world.roll_back(mark);
+            placement.roll_back(checkpoint);
             *self = start;
-            self.fill_all(world, hosts);
+            self.fill_all(placement, hosts);
         }
     }
 
     /// All the demands, in the order that suits a host.
-    pub(crate) fn queue(&mut self, world: &mut World<'a>, host: HostId) -> Rc<Queue> {
-        let [cpu, memory] = world.size(host);
+    pub(crate) fn queue(&mut self, placement: &mut Placement<'a>, host: HostId) -> Rc<Queue> {
+        let [cpu, memory] = placement.size(host);
         let step = (2.0 * (memory / cpu).log2()).round() as i32;
         let queue = self.queues.entry(step).or_insert_with(|| {
-            world.work.charge(self.demands.len() * 4 * CHECK);
+            placement.work.charge(self.demands.len() * 4 * CHECK);
             let bytes_per_millicore = (f64::from(step) / 2.0).exp2();
             let sides = |x: &Entry| {
                 [
@@ -188,7 +197,7 @@ impl<'a> Packer<'a> {
             };
             let mut queue = Queue::default();
             for (index, demand) in self.demands.iter().enumerate() {
-                let kind = world.kind(demand.kind);
+                let kind = placement.kind(demand.kind);
                 let shape = kind.shape;
                 let is_easy = shape.anti_affinity.is_empty()
                     && shape.host_ports.is_empty()
@@ -217,17 +226,17 @@ impl<'a> Packer<'a> {
     /// `for_good` notes what may fit later; the others can be taken back.
     pub(crate) fn fill(
         &mut self,
-        world: &mut World<'a>,
+        placement: &mut Placement<'a>,
         host: HostId,
         queue: &Queue,
         for_good: bool,
     ) -> usize {
-        world.load(host);
-        let (before, size) = (self.placed.len(), world.size(host));
+        placement.load(host);
+        let (before, size) = (self.placed.len(), placement.size(host));
         let mut lists = [queue.0[0].as_slice(), queue.0[1].as_slice()];
-        world.work.charge(queue.len() + CHECK);
-        while !world.work.is_exhausted() {
-            let room = *world.room(host);
+        placement.work.charge(queue.len() + CHECK);
+        while !placement.work.is_exhausted() {
+            let room = *placement.room(host);
             for list in &mut lists {
                 let is_worth_trying = |x: &Entry| {
                     within(&x.requests, &room) && self.demands[x.demand].next().is_some()
@@ -242,9 +251,9 @@ impl<'a> Packer<'a> {
                 _ => usize::from(room[1] as f64 / size[1] > room[0] as f64 / size[0]),
             };
             let demand = lists[side][0].demand;
-            if let Err(misfit) = self.try_next(world, demand, host) {
+            if let Err(misfit) = self.try_next(placement, demand, host) {
                 if for_good && misfit.yields_to_more_pods() {
-                    self.stall(world, demand, host);
+                    self.stall(placement, demand, host);
                 }
                 lists[side] = &lists[side][1..];
             }
@@ -252,7 +261,7 @@ impl<'a> Packer<'a> {
         self.placed.len() - before
     }
 
-    /// Forgets all placements but the first `kept`. The world is rolled back apart.
+    /// Forgets all placements but the first `kept`. The placement is rolled back apart.
     pub(crate) fn take_back(&mut self, kept: usize) {
         for demand in self.placed.drain(kept..) {
             self.demands[demand].homes.pop();
@@ -267,14 +276,14 @@ impl<'a> Packer<'a> {
     }
 
     /// Places what spread and affinity now allow on hosts that were filled earlier.
-    pub(crate) fn settle(&mut self, world: &mut World<'a>) {
+    pub(crate) fn settle(&mut self, placement: &mut Placement<'a>) {
         loop {
             let before = self.placed.len();
             self.stalled
                 .retain(|demand| self.demands[*demand].next().is_some());
-            world.work.charge(self.stalled.len() * CHECK);
+            placement.work.charge(self.stalled.len() * CHECK);
             for index in 0..self.stalled.len() {
-                self.retry(world, self.stalled[index]);
+                self.retry(placement, self.stalled[index]);
             }
             if self.placed.len() == before {
                 return;
@@ -282,20 +291,20 @@ impl<'a> Packer<'a> {
         }
     }
 
-    fn retry(&mut self, world: &mut World<'a>, index: usize) {
+    fn retry(&mut self, placement: &mut Placement<'a>, index: usize) {
         let demand = &mut self.demands[index];
-        if !world
+        if !placement
             .levels(demand.kind)
             .zip(&demand.levels)
             .any(|(now, then)| now > *then)
         {
             return;
         }
-        demand.levels = world.levels(demand.kind).collect();
+        demand.levels = placement.levels(demand.kind).collect();
         let mut hosts = std::mem::take(&mut demand.stalled_on);
         hosts.retain(|&host| {
-            while !world.work.is_exhausted() {
-                if let Err(misfit) = self.try_next(world, index, host) {
+            while !placement.work.is_exhausted() {
+                if let Err(misfit) = self.try_next(placement, index, host) {
                     return misfit.yields_to_more_pods();
                 }
             }
@@ -304,33 +313,33 @@ impl<'a> Packer<'a> {
         self.demands[index].stalled_on = hosts;
     }
 
-    fn stall(&mut self, world: &mut World, index: usize, host: HostId) {
+    fn stall(&mut self, placement: &mut Placement, index: usize, host: HostId) {
         let demand = &mut self.demands[index];
         if demand.levels.is_empty() {
-            demand.levels = world.levels(demand.kind).collect();
+            demand.levels = placement.levels(demand.kind).collect();
             self.stalled.push(index);
         }
-        for (then, now) in demand.levels.iter_mut().zip(world.levels(demand.kind)) {
+        for (then, now) in demand.levels.iter_mut().zip(placement.levels(demand.kind)) {
             *then = now.min(*then);
         }
         if demand.stalled_on.last() != Some(&host) {
             demand.stalled_on.push(host);
         }
-        // This also bounds the memory that the lists take.
-        world.work.charge(2 * CHECK);
+        // Charging for each stall lets the work limit bound the memory of these lists too.
+        placement.work.charge(2 * CHECK);
     }
 
     fn try_next(
         &mut self,
-        world: &mut World<'a>,
+        placement: &mut Placement<'a>,
         index: usize,
         host: HostId,
     ) -> Result<(), Misfit> {
         let demand = &mut self.demands[index];
         let (kind, pod) = (demand.kind, demand.next().ok_or(Misfit::Shut)?);
-        world.check(kind, pod, host)?;
+        placement.check(kind, pod, host)?;
         let (pod, guest) = (Some(pod), true);
-        world.place(host, Resident { kind, pod, guest });
+        placement.place(host, Resident { kind, pod, guest });
         demand.homes.push(host);
         self.placed.push(index);
         Ok(())

@@ -2,13 +2,13 @@
 
 mod advice;
 mod declared;
-mod findings;
 mod health;
+mod observed;
 mod sample;
 mod siblings;
 mod template;
 
-use plimsoll_proto::rules::{Account, Fleet, Ledger, MachineState, Seat, state_with_node};
+use plimsoll_proto::rules::{self, Account, Fleet, Ledger, MachineState, state_with_node};
 use plimsoll_proto::rules::{provision_time_ms, startup_time_ms};
 use plimsoll_proto::v1::{Group, Machine, Node, Reason};
 use plimsoll_proto::{Cluster, words};
@@ -44,14 +44,14 @@ pub(crate) struct GroupView<'a> {
 
 impl GroupView<'_> {
     /// Whether the member is booting in an attempt that follows a failure.
-    pub(crate) fn is_on_trial(&self, member: &Member) -> bool {
+    pub(crate) fn is_on_probation(&self, member: &Member) -> bool {
         let is_later = |failed_at| member.machine.created_unix_ms > failed_at;
         member.is_coming() && self.unproven_since.is_some_and(is_later)
     }
 
     /// How many nodes are on their way that no pod should wait for, if another group can serve it.
-    pub(crate) fn on_trial(&self) -> usize {
-        let booting = self.members.iter().filter(|x| self.is_on_trial(x));
+    pub(crate) fn on_probation(&self) -> usize {
+        let booting = self.members.iter().filter(|x| self.is_on_probation(x));
         self.unproven_since
             .map_or(0, |_| booting.count() + self.coming as usize)
     }
@@ -90,11 +90,11 @@ impl<'a> Survey<'a> {
         let ledger = Ledger::of_fleet(&fleet, round.operations).at(round.now);
         let mut claimed = vec![false; fleet.nodes.len()];
         let hints = declared::Hints::new(cluster);
-        let demand = findings::Demand::new(cluster);
+        let requests = observed::SpecialRequests::new(cluster);
         let mut groups = Vec::with_capacity(cluster.groups().len());
         for group in cluster.groups().values() {
             let mut members = members(round, &fleet, &ledger, group, &mut claimed);
-            let template = template::learn(round, group, &mut members, &hints, &demand);
+            let template = template::learn(round, group, &mut members, &hints, &requests);
             health::watch(round, group, &members, template.as_ref());
             let (coming, overdue) = match ledger.account(&group.id) {
                 Some(account) => unbuilt(round, group, account, &members),
@@ -140,10 +140,8 @@ fn members<'a>(
 ) -> Vec<Member<'a>> {
     let cluster = round.cluster;
     let startup_time = startup_time_ms(cluster, Some(group));
-    let member = |&Seat {
-                      machine,
-                      node: place,
-                  }: &Seat<'a>| {
+    let member = |listed: &rules::Member<'a>| {
+        let (machine, place) = (listed.machine, listed.node);
         let mut node = place.map(|place| fleet.nodes[place].0);
         let mut state = state_with_node(cluster, machine, node, round.now);
         // Of two machines that name one node, only the first stands for it.

@@ -9,10 +9,10 @@ use plimsoll_proto::v1::{Group, Node, NodeTemplate, Taint};
 use prost::Message;
 
 use super::declared::Hints;
-use super::findings::{Demand, Witness};
+use super::observed::{SpecialRequests, Witness};
 use super::sample::{self, Resources, Sample, add_devices, lacks_device, lasting};
 use super::{Member, runs_workload};
-use crate::memory::Findings;
+use crate::memory::ObservedCapacity;
 use crate::place::{OWN_NAME, belongs_to_node, tolerates_taint};
 use crate::round::Round;
 
@@ -38,7 +38,7 @@ pub(crate) fn learn<'a>(
     group: &'a Group,
     members: &mut [Member],
     hints: &Hints<'a>,
-    demand: &Demand,
+    requests: &SpecialRequests,
 ) -> Option<Template> {
     let (cluster, now) = (round.cluster, round.now);
     let record = round.memory.group(group);
@@ -53,12 +53,12 @@ pub(crate) fn learn<'a>(
         let twin = || hints.siblings().twin(group).filter(|x| x.has_same_labels);
         last.or_else(|| Some(twin()?.node))
     };
-    let mut findings = Findings::recall(record, now);
+    let mut observed = ObservedCapacity::recall(record, now);
     let capacity = &mut judge.declared.capacity;
-    let refuted_devices = findings.correct_devices(capacity, &witnesses, model, demand);
-    let storage = findings.fresh_storage(&witnesses, demand);
+    let refuted_devices = observed.correct_devices(capacity, &witnesses, model, requests);
+    let storage = observed.fresh_storage(&witnesses, requests);
     if group.bounds.is_some() {
-        findings.store(record);
+        observed.store(record);
     }
 
     let sample_of = |member: &Member, node: &Node| {

@@ -37,12 +37,12 @@ impl Explainer {
             for (pod, host) in demand.pods.iter().zip(&demand.homes) {
                 let home = (
                     scene.origins[*host],
-                    scene.world.site(*host).node.name.as_str(),
+                    scene.placement.site(*host).node.name.as_str(),
                 );
                 placed.entry(home).or_default().push(&pod.id);
             }
             let Some(pod) = demand.next() else { continue };
-            let reason = if scene.world.work.is_exhausted() {
+            let reason = if scene.placement.work.is_exhausted() {
                 stopped_early()
             } else {
                 self.left_over(market, scene, demand.kind, pod, |group| {
@@ -70,7 +70,7 @@ impl Explainer {
             let is_scaled = |group: &Group| group.bounds.is_some() || !group.frozen.is_empty();
             (0..market.offers.len()).filter(move |x| is_scaled(market.offers[*x].view.group))
         };
-        scene.world.work.charge(3 * market.offers.len());
+        scene.placement.work.charge(3 * market.offers.len());
         let suited = groups().filter(|group| suits(*group));
         let heard = suited.chain(groups().filter(|group| !suits(*group)));
         let most = if self.details < MOST_DETAILS {
@@ -111,15 +111,18 @@ impl Explainer {
 
 /// Why one group adds no node for a pod.
 fn refusal(market: &Market, scene: &mut Scene, kind: KindId, pod: &Pod, index: usize) -> Reason {
-    let (group, mark) = (market.offers[index].view.group, scene.world.mark());
+    let (group, checkpoint) = (
+        market.offers[index].view.group,
+        scene.placement.checkpoint(),
+    );
     let reason = match scene.open(Origin::Planned(index)) {
         None if group.frozen.is_empty() => no_template(group),
         None => market.headroom(index).bound_by,
-        Some(host) => match scene.world.check(kind, pod, host) {
+        Some(host) => match scene.placement.check(kind, pod, host) {
             Ok(()) => market.headroom(index).bound_by,
             Err(misfit) => {
                 let name = format!("a new {} node", group.name);
-                let reason = scene.world.explain(kind, pod, host, misfit, &name);
+                let reason = scene.placement.explain(kind, pod, host, misfit, &name);
                 match &market.offers[index].view.template {
                     Some(template) => template.advise(group, reason),
                     None => reason,
@@ -127,7 +130,7 @@ fn refusal(market: &Market, scene: &mut Scene, kind: KindId, pod: &Pod, index: u
             }
         },
     };
-    scene.roll_back(mark);
+    scene.roll_back(checkpoint);
     reason
         .with_name("group", &group.id)
         .about(SubjectKind::Group, [&group.id])

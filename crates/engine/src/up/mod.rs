@@ -9,7 +9,7 @@ use plimsoll_proto::{Cluster, words};
 use rustc_hash::FxHashSet;
 
 use crate::buy::{self, Market};
-use crate::place::World;
+use crate::place::Placement;
 use crate::round::{Round, count};
 use crate::scene::{Demand, Packer, Scene};
 use crate::survey::{GroupView, Survey};
@@ -79,18 +79,18 @@ fn plan<'a>(round: &mut Round<'a>, waiting: &[&'a Pod], must_grow: bool) {
     }
     // Displaced pods get no claim on new nodes: that would make the waiting pods buy more.
     let existing = scene.open_hosts(true);
-    let displaced = Demand::gather(&scene.world, scene.displaced.iter().copied());
-    Packer::new(displaced).fill_all(&mut scene.world, &existing);
+    let displaced = Demand::gather(&scene.placement, scene.displaced.iter().copied());
+    Packer::new(displaced).fill_all(&mut scene.placement, &existing);
 
     let mut explainer = explain::Explainer::default();
-    let mut demands = Demand::gather(&scene.world, waiting.iter().copied());
-    while !demands.is_empty() && !scene.world.work.is_exhausted() {
-        let mut batch = next_batch(&mut scene.world, &mut demands);
+    let mut demands = Demand::gather(&scene.placement, waiting.iter().copied());
+    while !demands.is_empty() && !scene.placement.work.is_exhausted() {
+        let mut batch = next_batch(&mut scene.placement, &mut demands);
         let suits = market.suitability(&mut scene, &mut batch);
         let mut packer = Packer::new(batch);
-        packer.fill_all(&mut scene.world, &existing);
+        packer.fill_all(&mut scene.placement, &existing);
         let promised = scene.open_hosts(false);
-        packer.fill_promised(&mut scene.world, &promised);
+        packer.fill_promised(&mut scene.placement, &promised);
         buy::for_leftovers(&mut market, &mut scene, &mut packer, &suits);
         let bought_for = market.note_pods(&scene, &packer);
         round.memory.note_purchase(round.cluster, &bought_for);
@@ -107,10 +107,10 @@ fn plan<'a>(round: &mut Round<'a>, waiting: &[&'a Pod], must_grow: bool) {
     market.place_orders(&mut round.answer);
 }
 
-fn next_batch<'a>(world: &mut World, demands: &mut Vec<Demand<'a>>) -> Vec<Demand<'a>> {
+fn next_batch<'a>(placement: &mut Placement, demands: &mut Vec<Demand<'a>>) -> Vec<Demand<'a>> {
     let mut classes = FxHashSet::default();
     let joins = |demand: &&Demand| {
-        classes.insert(world.class(demand.kind));
+        classes.insert(placement.class(demand.kind));
         classes.len() <= BATCH_CLASSES
     };
     let size = demands.iter().take(BATCH_DEMANDS).take_while(joins).count();

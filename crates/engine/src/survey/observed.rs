@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 use super::Member;
 use super::sample::{Resources, devices, offers};
 use crate::digest::digest;
-use crate::memory::{Findings, GroupRecord};
+use crate::memory::{GroupRecord, ObservedCapacity};
 
 /// One node without its device may have a broken driver. This many tell of the group.
 const WITNESSES: usize = 2;
@@ -21,13 +21,13 @@ const WITNESSES: usize = 2;
 const SHORTFALL_MS: i64 = 12 * 3_600_000;
 
 /// What the cluster's pods ask for beyond the basics. Worked out on first use.
-pub(crate) struct Demand<'a> {
+pub(crate) struct SpecialRequests<'a> {
     cluster: &'a Cluster,
     device_users: OnceCell<FxHashMap<u64, &'a Shape>>,
     storage_classes: OnceCell<BTreeSet<&'a String>>,
 }
 
-impl<'a> Demand<'a> {
+impl<'a> SpecialRequests<'a> {
     pub(crate) fn new(cluster: &'a Cluster) -> Self {
         Self {
             cluster,
@@ -85,20 +85,20 @@ impl<'a> Witness<'a> {
     }
 }
 
-impl Findings {
-    /// Takes out of the record those that still hold.
+impl ObservedCapacity {
+    /// Takes out of the record the observations that still hold.
     pub(crate) fn recall(record: &mut GroupRecord, now: i64) -> Self {
         let declaration = record.declaration;
-        let kept = record.findings.take();
-        let mut findings = kept
+        let kept = record.observed.take();
+        let mut observed = kept
             .filter(|x| x.declaration == declaration)
             .unwrap_or_default();
-        if now.saturating_sub(findings.newest_witness) >= SHORTFALL_MS {
-            findings.newest_witness = 0;
-            findings.deviceless.clear();
-            findings.storage.clear();
+        if now.saturating_sub(observed.newest_witness) >= SHORTFALL_MS {
+            observed.newest_witness = 0;
+            observed.deviceless.clear();
+            observed.storage.clear();
         }
-        findings
+        observed
     }
 
     pub(crate) fn store(self, record: &mut GroupRecord) {
@@ -106,7 +106,7 @@ impl Findings {
             && self.storage.is_empty()
             && self.unlisted_devices.is_empty();
         let declaration = record.declaration;
-        record.findings = (!is_empty).then_some(Self {
+        record.observed = (!is_empty).then_some(Self {
             declaration,
             ..self
         });
@@ -119,10 +119,13 @@ impl Findings {
         capacity: &mut Resources,
         witnesses: &[Witness],
         model: impl FnOnce() -> Option<&'m Node>,
-        demand: &Demand,
+        requests: &SpecialRequests,
     ) -> Vec<String> {
         for witness in witnesses {
-            raise(&mut self.unlisted_devices, demand.unlisted_on(witness.node));
+            raise(
+                &mut self.unlisted_devices,
+                requests.unlisted_on(witness.node),
+            );
         }
         let is_seen = |name: &String| {
             self.unlisted_devices.contains_key(name)
@@ -160,19 +163,23 @@ impl Findings {
 
     /// The room on a new node, of the classes that waiting pods need. Until an unused node has
     /// shown otherwise, it is taken to be enough.
-    pub(crate) fn fresh_storage(&mut self, witnesses: &[Witness], demand: &Demand) -> Resources {
+    pub(crate) fn fresh_storage(
+        &mut self,
+        witnesses: &[Witness],
+        requests: &SpecialRequests,
+    ) -> Resources {
         let mut most = Resources::new();
         for witness in witnesses {
             raise(&mut most, witness.node.storage.clone());
         }
-        let wanted = || demand.storage_classes().iter().copied();
+        let wanted = || requests.storage_classes().iter().copied();
         let absent = wanted().filter(|class| !most.contains_key(*class));
         let absent: Resources = absent.map(|class| (class.clone(), 0)).collect();
         for Witness { node, young } in witnesses {
             // An older node may hold volumes whose pods have gone, but if no node reports the
             // class, its driver does not serve the group.
             let shown = if *young { &node.storage } else { &absent };
-            let mut pods = demand.cluster.pods_on(&node.name);
+            let mut pods = requests.cluster.pods_on(&node.name);
             if !shown.is_empty() && pods.all(|pod| pod.attachments.is_empty()) {
                 raise(&mut self.storage, shown.clone());
                 self.newest_witness = self.newest_witness.max(node.created_unix_ms);

@@ -6,16 +6,16 @@ use plimsoll_proto::Cluster;
 use plimsoll_proto::v1::Pod;
 
 use super::host::{Host, Presence, Resident};
-use super::kinds::{Basics, Kind, Kinds};
+use super::kinds::{Basics, PodKind, PodKinds};
 use super::sketch::Sketch;
 use super::topology::{Rules, Topology};
 use super::{HostId, KindId, Misfit, Site};
 use crate::work::{CHECK, MATCH, Work};
 
-pub(crate) struct World<'a> {
+pub(crate) struct Placement<'a> {
     pub work: Work,
     cluster: &'a Cluster,
-    pub(super) kinds: Kinds<'a>,
+    pub(super) kinds: PodKinds<'a>,
     pub(super) hosts: Vec<Host<'a>>,
     /// Each host's room with preemption, side by side for quick scans. Until a host is loaded it
     /// is too large.
@@ -32,7 +32,7 @@ pub(crate) struct World<'a> {
 
 /// A node that is not there yet, or not all there, and the pods that it will bring.
 #[derive(Clone, Copy)]
-pub(crate) struct Mold<'a> {
+pub(crate) struct HostTemplate<'a> {
     site: Site<'a>,
     site_id: usize,
     daemons: &'a [KindId],
@@ -53,9 +53,9 @@ enum Change<'a> {
     Was(HostId, Presence),
 }
 
-impl<'a> World<'a> {
+impl<'a> Placement<'a> {
     pub(crate) fn new(cluster: &'a Cluster, work_limit: u64) -> Self {
-        let kinds = Kinds::new(cluster);
+        let kinds = PodKinds::new(cluster);
         Self {
             work: Work::new(work_limit),
             cluster,
@@ -81,14 +81,14 @@ impl<'a> World<'a> {
     }
 
     /// `daemons` are places among the cluster's DaemonSets.
-    pub(crate) fn mold(
+    pub(crate) fn template(
         &mut self,
         site: Site<'a>,
         daemons: &'a [usize],
         reserved: &'a BTreeMap<String, i64>,
-    ) -> Mold<'a> {
+    ) -> HostTemplate<'a> {
         self.sites.push(None);
-        Mold {
+        HostTemplate {
             site,
             site_id: self.sites.len() - 1,
             daemons,
@@ -97,16 +97,16 @@ impl<'a> World<'a> {
     }
 
     /// Adds a host that has only its own pods.
-    pub(crate) fn open(&mut self, mold: Mold<'a>) -> HostId {
-        let mut host = Host::new(mold.site, mold.site_id, Presence::Open);
+    pub(crate) fn open(&mut self, template: HostTemplate<'a>) -> HostId {
+        let mut host = Host::new(template.site, template.site_id, Presence::Open);
         host.loaded = true;
-        for (resource, amount) in mold.reserved {
+        for (resource, amount) in template.reserved {
             host.reserve(resource, *amount);
         }
         self.work.charge(2 * MATCH);
         let id = self.push(host);
         self.log.push(Change::Opened);
-        for &kind in mold.daemons {
+        for &kind in template.daemons {
             let (pod, guest) = (None, false);
             self.place(id, Resident { kind, pod, guest });
         }
@@ -165,7 +165,7 @@ impl<'a> World<'a> {
         residents.find(|resident| resident.guest)?.pod
     }
 
-    pub(crate) fn kind(&self, kind: KindId) -> &Kind<'a> {
+    pub(crate) fn kind(&self, kind: KindId) -> &PodKind<'a> {
         &self.kinds.all[kind]
     }
 
@@ -173,7 +173,7 @@ impl<'a> World<'a> {
         self.kinds.of_shape(pod.shape)
     }
 
-    /// Kinds of one class are admitted by the same nodes.
+    /// PodKinds of one class are admitted by the same nodes.
     pub(crate) fn class(&mut self, kind: KindId) -> usize {
         self.kinds.class(kind)
     }
@@ -288,12 +288,12 @@ impl<'a> World<'a> {
     }
 
     /// A point to which [`Self::roll_back`] returns.
-    pub(crate) fn mark(&self) -> usize {
+    pub(crate) fn checkpoint(&self) -> usize {
         self.log.len()
     }
 
-    pub(crate) fn roll_back(&mut self, mark: usize) {
-        while self.log.len() > mark {
+    pub(crate) fn roll_back(&mut self, checkpoint: usize) {
+        while self.log.len() > checkpoint {
             match self.log.pop() {
                 Some(Change::Placed(host, resident)) => self.remove(host, resident),
                 Some(Change::Lifted(host, resident)) => self.add(host, resident),
