@@ -1,27 +1,52 @@
-//! A machine that could go, as far as it alone tells.
+//! A machine that could go, as far as it alone tells, and the method by which it would.
 
+use plimsoll_proto::Cluster;
+use plimsoll_proto::rules::{GroupPolicy, Ledger, Veto};
 use plimsoll_proto::v1::{DeleteMark, Machine, Pod, RemovalCause};
-use plimsoll_proto::{Cluster, rules, words};
 
 use super::usage::Usage;
 use crate::digest::digest;
-use crate::round::count;
+use crate::round::Round;
 use crate::survey::{GroupView, Member};
 
-/// On what grounds a machine could go, in the order in which they are served.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Grounds {
-    Failed,
-    NeverJoined,
-    /// It is still booting, and its group is above its maximum.
-    Surplus,
-    /// Its kubelet has been unready for the configured time, so its pods need no room.
-    Dead,
-    /// Its node has been deleted.
-    Lost,
-    /// Its node is unready, but its pods may be running.
-    Unready,
-    Idle,
+/// One ground for removing a machine. No field has a default, so a new method must settle each.
+pub(crate) struct Method {
+    /// Whether the member is one for this method. A veto keeps it from the later methods too.
+    pub applies: fn(&mut Round, &GroupView, &Member) -> Result<bool, Veto>,
+    /// Whether it also works while scale-down is off, or the cluster is unhealthy.
+    pub is_cleanup: bool,
+    /// Whether the node must be below its utilisation threshold.
+    pub needs_low_usage: bool,
+    /// Whether a node stays if drains of nodes like it were undone by purchases.
+    pub heeds_undone_drains: bool,
+    pub pods: Pods,
+    pub wait: Wait,
+    /// The cause that is reported, given whether the group is still above its maximum.
+    pub cause: fn(&Candidate, bool) -> Result<RemovalCause, Veto>,
+    /// The cause in words.
+    pub why: fn(&Cluster, &Candidate) -> String,
+}
+
+/// What a method does about a machine's pods.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Pods {
+    /// The machine runs none, so no drain rule or work limit holds it.
+    NothingToDrain,
+    /// The drain rules apply, but the pods serve nobody where they are.
+    NeedNoRoom,
+    /// The drain rules apply, and the pods must fit on nodes that stay.
+    NeedRoom,
+}
+
+/// What a machine waits for once it is found unneeded.
+#[derive(Clone, Copy)]
+pub(crate) enum Wait {
+    /// It goes at once, and is never reported as unneeded.
+    Nothing,
+    /// The delays after a scale-up, a removal and a failure.
+    Delays,
+    /// Those delays, and a timer of its own: its milliseconds, and the setting for them.
+    Timer(fn(&GroupPolicy) -> (i64, &'static str)),
 }
 
 pub(crate) struct Candidate<'a> {
@@ -30,7 +55,10 @@ pub(crate) struct Candidate<'a> {
     /// Its group's place in the survey, and its own in the group.
     pub group: usize,
     pub index: usize,
-    pub grounds: Grounds,
+    pub method: &'static Method,
+    /// Its method's place among all methods.
+    pub rank: usize,
+    /// Zero unless the method needs it to be low.
     pub usage: Usage,
     /// Whether it may go however busy it is, because an idle node of its group cannot.
     pub stands_in: bool,
@@ -53,9 +81,8 @@ pub(crate) fn timer_key(member: &Member) -> u64 {
 }
 
 impl Candidate<'_> {
-    /// Whether it runs nothing and never will, or is not wanted to. No timer or delay holds it.
     pub(crate) fn skips_timers(&self) -> bool {
-        self.grounds <= Grounds::Surplus
+        matches!(self.method.wait, Wait::Nothing)
     }
 
     pub(crate) fn is_rival(&self) -> bool {
@@ -69,60 +96,33 @@ impl Candidate<'_> {
         let first = (
             !is_marked,
             !self.is_rival(),
-            self.grounds,
+            self.rank,
             !self.pods.is_empty(),
         );
         (first, self.since.unwrap_or(i64::MAX), usage, self.key)
     }
 
-    pub(crate) fn why(&self, cluster: &Cluster, cause: RemovalCause) -> String {
-        let (machine, group) = (self.member.machine, self.view.group);
-        match (cause, self.grounds) {
-            (RemovalCause::AboveMax, _) => {
-                let max = group.bounds.map_or(0, |bounds| bounds.max);
-                format!("{} is above its maximum of {max}", group.name)
-            }
-            (_, Grounds::Failed) if machine.error.is_empty() => "the machine has failed".into(),
-            (_, Grounds::Failed) => format!(
-                "the machine has failed: {}",
-                words::brief(&machine.error, 160)
-            ),
-            (_, Grounds::NeverJoined) => "no node came within the provision time".into(),
-            (_, Grounds::Lost) => "its node was deleted, and did not come back".into(),
-            (_, Grounds::Dead | Grounds::Unready) => {
-                "its node has been unready for too long".into()
-            }
-            _ if self.stands_in && !self.usage.is_low() => format!(
-                "{} has an idle node that cannot go before this one, and there is room elsewhere for {}",
-                group.name,
-                count(self.pods.len(), "pod")
-            ),
-            _ if self.pods.is_empty() => "no pod needs its node".into(),
-            _ => format!(
-                "{}, and {}",
-                self.usage.in_words(),
-                self.fate_of_pods(cluster)
-            ),
-        }
+    /// Being above the maximum excuses a busy node only until enough others have gone.
+    pub(crate) fn cause(&self, ledger: &Ledger) -> Result<RemovalCause, Veto> {
+        let (bounds, account) = ledger.open_account(self.view.group)?;
+        let above_max = account.least > bounds.max;
+        self.check_usage(above_max)?;
+        (self.method.cause)(self, above_max)
     }
 
-    /// No room is sought for expendable pods, so none is claimed.
-    fn fate_of_pods(&self, cluster: &Cluster) -> String {
-        let shapes = self.pods.iter().filter_map(|pod| cluster.shape(pod.shape));
-        let expendable = shapes.filter(|x| rules::is_expendable(cluster, x)).count();
-        let homeless = format!(
-            "no room is kept for {}",
-            count(expendable, "expendable pod")
-        );
-        match self.pods.len() - expendable {
-            0 => homeless,
-            moved if expendable == 0 => {
-                format!("there is room elsewhere for {}", count(moved, "pod"))
-            }
-            moved => format!(
-                "there is room elsewhere for {}; {homeless}",
-                count(moved, "pod")
-            ),
+    pub(crate) fn check_usage(&self, above_max: bool) -> Result<(), Veto> {
+        if self.usage.is_low() || above_max || self.stands_in {
+            return Ok(());
         }
+        Err(self.usage.too_high().into())
+    }
+
+    pub(crate) fn why(&self, cluster: &Cluster, cause: RemovalCause) -> String {
+        if cause != RemovalCause::AboveMax {
+            return (self.method.why)(cluster, self);
+        }
+        let group = self.view.group;
+        let max = group.bounds.map_or(0, |bounds| bounds.max);
+        format!("{} is above its maximum of {max}", group.name)
     }
 }

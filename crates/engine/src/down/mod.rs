@@ -1,6 +1,7 @@
 //! Scale-down: which machines could go, which of those are unneeded together, and which go now.
 
 mod candidate;
+mod methods;
 mod relocate;
 mod screen;
 mod select;

@@ -1,12 +1,11 @@
 //! Judges the machines one by one, before any pod is moved.
 
 use plimsoll_proto::rules::{self, Ledger, MachineState, Veto};
-use plimsoll_proto::v1::{DeleteMark, Machine, Node, Reason, ReasonCode, SubjectKind};
-use plimsoll_proto::words;
+use plimsoll_proto::v1::{DeleteMark, Machine, Reason, ReasonCode, SubjectKind};
 
-use super::candidate::{Candidate, Grounds, timer_key};
-use super::explain_member;
+use super::candidate::{Candidate, Pods, timer_key};
 use super::usage::{Gauge, Usage};
+use super::{explain_member, methods};
 use crate::digest::digest;
 use crate::memory::Lessons;
 use crate::round::Round;
@@ -96,7 +95,7 @@ fn has_idle_newcomer(gauge: &mut Gauge, view: &GroupView) -> bool {
     let ready = |x: &&Member| x.state == MachineState::Ready && !x.leaving;
     let newer = (view.members.iter().filter(ready)).filter(|x| !x.machine.in_shrinking_set);
     !view.group.cannot_shrink.is_empty()
-        && (newer.filter_map(|x| x.node)).any(|node| gauge.read(view.group, node).0.is_low())
+        && (newer.filter_map(|x| x.node)).any(|node| gauge.read(&view.policy, node).0.is_low())
 }
 
 struct Screen<'s, 'r, 'a> {
@@ -110,19 +109,19 @@ struct Screen<'s, 'r, 'a> {
 }
 
 impl<'r: 'a, 'a> Screen<'_, 'r, 'a> {
-    fn view(&self) -> &'a GroupView<'a> {
-        &self.survey.groups[self.group]
-    }
-
     fn judge(&mut self, index: usize, member: &'a Member<'a>) -> Result<Candidate<'a>, Veto> {
-        let (cluster, now, view) = (self.round.cluster, self.round.now, self.view());
+        let (cluster, now, view) = (
+            self.round.cluster,
+            self.round.now,
+            &self.survey.groups[self.group],
+        );
         if member.machine.uid.is_empty() {
             let message = "it has no Machine by which it could be chosen";
             return Err(Reason::new(ReasonCode::GroupCannotShrink, message).into());
         }
         if let Some(node) = member.node {
             if node.updating && !node.ready {
-                let time = rules::unready_time_ms(cluster, Some(view.group));
+                let time = view.policy.unready_time_ms;
                 self.round
                     .answer
                     .wake_at(node.ready_changed_unix_ms.saturating_add(time));
@@ -136,113 +135,39 @@ impl<'r: 'a, 'a> Screen<'_, 'r, 'a> {
             let message = format!("another machine also names node {}", member.machine.node);
             return Err(Reason::new(ReasonCode::NodeProblem, message).into());
         }
-        let grounds = self.grounds(member)?;
-        let stands_in = self.has_idle_newcomer && member.machine.in_shrinking_set;
-        let mut usage = Usage::default();
-        if let Some(node) = member.node.filter(|_| grounds >= Grounds::Unready) {
-            let changes_at;
-            (usage, changes_at) = self.gauge.read(view.group, node);
-            self.round.answer.wake_at(changes_at.unwrap_or(now));
-            if !usage.is_low() && !self.above_max && !stands_in {
-                return Err(usage.too_high().into());
-            }
-        }
-        let pods = match grounds {
-            Grounds::Failed | Grounds::NeverJoined => Vec::new(),
-            _ => rules::pods_to_evict(cluster, &member.machine.node, now)?,
+        let (rank, method) = methods::choose(self.round, self.survey, view, member)?;
+        let mut candidate = Candidate {
+            view,
+            member,
+            group: self.group,
+            index,
+            method,
+            rank,
+            usage: Usage::default(),
+            stands_in: self.has_idle_newcomer && member.machine.in_shrinking_set,
+            pods: Vec::new(),
+            key: timer_key(member),
+            since: None,
         };
-        if grounds == Grounds::Idle && !pods.is_empty() && !self.above_max {
+        if let Some(node) = member.node.filter(|_| method.needs_low_usage) {
+            let changes_at;
+            (candidate.usage, changes_at) = self.gauge.read(&view.policy, node);
+            self.round.answer.wake_at(changes_at.unwrap_or(now));
+            candidate.check_usage(self.above_max)?;
+        }
+        if method.pods != Pods::NothingToDrain {
+            candidate.pods = rules::pods_to_evict(cluster, &member.machine.node, now)?;
+        }
+        if method.heeds_undone_drains && !candidate.pods.is_empty() && !self.above_max {
             self.lessons.veto(cluster, &member.machine.node)?;
         }
-        let (key, memory) = (timer_key(member), &self.round.memory);
+        let (key, memory) = (candidate.key, &self.round.memory);
         // A timer outlasts a removal only if that was undone because its leader stopped.
         let setback = memory.setbacks.get(&digest(&member.machine.id));
         let shelved = (memory.shelved_timers.get(&key))
             .filter(|since| setback.is_none_or(|x| x.at < **since));
         let since = memory.unneeded_since.get(&key).or(shelved);
-        let since = since.map(|since| now.min(*since));
-        let group = self.group;
-        Ok(Candidate {
-            view,
-            member,
-            group,
-            index,
-            grounds,
-            usage,
-            stands_in,
-            pods,
-            key,
-            since,
-        })
+        candidate.since = since.map(|since| now.min(*since));
+        Ok(candidate)
     }
-
-    fn grounds(&mut self, member: &Member) -> Result<Grounds, Veto> {
-        let policy = self.round.cluster.scale_down_policy();
-        match (member.state, member.node) {
-            (MachineState::Failed, _) => Ok(Grounds::Failed),
-            (MachineState::NeverJoined, _) => Ok(Grounds::NeverJoined),
-            _ if !policy.enabled => Err(turned_off(
-                "scale-down",
-                "scaleDown.enabled (--scale-down-enabled)",
-            )),
-            _ if let Some(reason) = &self.survey.unhealthy => Err(reason.clone().into()),
-            (MachineState::Ready, _) => Ok(Grounds::Idle),
-            (MachineState::Booting, _) if member.machine.node.is_empty() => Ok(Grounds::Surplus),
-            (MachineState::Booting, _) => {
-                Err(Reason::new(ReasonCode::NodeStarting, "it is joining").into())
-            }
-            (_, Some(node)) => self.unready_grounds(member, node),
-            (_, None) if policy.unready_enabled => Ok(Grounds::Lost),
-            (_, None) => Err(unready_turned_off()),
-        }
-    }
-
-    fn unready_grounds(&mut self, member: &Member, node: &Node) -> Result<Grounds, Veto> {
-        let (cluster, group) = (self.round.cluster, Some(self.view().group));
-        let is_enabled = cluster.scale_down_policy().unready_enabled;
-        if is_enabled && rules::is_dead(cluster, member.machine, self.round.now) {
-            return Ok(Grounds::Dead);
-        }
-        let unready_time = rules::unready_time_ms(cluster, group);
-        let dead_at = node.ready_changed_unix_ms.saturating_add(unready_time);
-        if !node.ready {
-            self.round.answer.wake_at(dead_at);
-        }
-        if member.expected.is_some() {
-            let startup_time = rules::startup_time_ms(cluster, group);
-            let reason = Reason::new(ReasonCode::NodeStarting, "it is still starting");
-            return Err(reason
-                .until(node.created_unix_ms.saturating_add(startup_time))
-                .into());
-        }
-        if !is_enabled {
-            return Err(unready_turned_off());
-        }
-        if node.ready {
-            return Ok(Grounds::Unready);
-        }
-        let message = format!(
-            "it has been unready for less than {}",
-            words::duration(unready_time)
-        );
-        let reason = Reason::new(ReasonCode::WaitingUnneeded, message)
-            .with_remedy("Shorten --scale-down-unready-time.")
-            .with_number("unready_time_ms", unready_time);
-        Err(reason.until(dead_at).into())
-    }
-}
-
-fn turned_off(what: &str, setting: &str) -> Veto {
-    let reason = Reason::new(
-        ReasonCode::ScaleDownDisabled,
-        format!("{what} is turned off"),
-    );
-    reason.with_remedy(format!("Set {setting}.")).into()
-}
-
-fn unready_turned_off() -> Veto {
-    turned_off(
-        "the removal of unready nodes",
-        "--scale-down-unready-enabled",
-    )
 }

@@ -1,13 +1,13 @@
 //! Checks removals together, so that no two count on the same room, budget or slack above a minimum.
 
 use plimsoll_proto::Cluster;
-use plimsoll_proto::rules::{Budgets, Ledger, Veto, pods_to_evict, rival_veto};
+use plimsoll_proto::rules::{Budgets, Disruptions, Ledger, Veto, rival_veto};
 use plimsoll_proto::v1::{
     DeleteMark, Machine, MachineApi, Operation, Pod, Reason, ReasonCode, RemovalCause,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::candidate::{Candidate, Grounds, is_rival};
+use super::candidate::{Candidate, Pods, is_rival};
 use super::relocate::Relocator;
 use crate::place::{HostId, Placement, Presence};
 use crate::work::{MATCH, stopped_early};
@@ -39,8 +39,7 @@ struct Walk<'a> {
     ledger: Ledger<'a>,
     budgets: Budgets<'a>,
     relocator: Relocator,
-    removals: i64,
-    drains: i64,
+    disruptions: Disruptions<'a>,
     /// By group: the machines that stay and that the controller might prefer.
     rivals: FxHashMap<usize, Vec<&'a Machine>>,
     /// Rivals with a person's mark that only wait for their turn to be drained.
@@ -99,10 +98,6 @@ impl<'a> Selector<'_, 'a> {
     }
 
     fn start(&self, standings: &[Standing], is_for_now: bool) -> Walk<'a> {
-        let removals = || self.operations.iter().filter(|x| !x.machine.is_empty());
-        let has_pods = |x: &&Operation| {
-            pods_to_evict(self.cluster, &x.node, self.now).is_ok_and(|x| !x.is_empty())
-        };
         let may_go: FxHashSet<&String> = (self.candidates.iter().zip(standings))
             .filter(|(x, standing)| x.is_rival() && matches!(standing, Standing::Goes(_)))
             .map(|(x, _)| &x.member.machine.id)
@@ -122,8 +117,7 @@ impl<'a> Selector<'_, 'a> {
             ledger: self.ledger.clone(),
             budgets: Budgets::new(self.cluster, if is_for_now { self.operations } else { &[] }),
             relocator: Relocator::new(self.stayers, self.last_resorts),
-            removals: removals().count() as i64,
-            drains: removals().filter(has_pods).count() as i64,
+            disruptions: Disruptions::new(self.cluster, self.operations, self.now),
             rivals,
             queued: FxHashSet::default(),
         }
@@ -169,7 +163,7 @@ impl<'a> Selector<'_, 'a> {
     fn try_one(&mut self, walk: &mut Walk<'a>, index: usize) -> Result<RemovalCause, Veto> {
         let candidate = &self.candidates[index];
         let machine = candidate.member.machine;
-        let has_nothing_to_drain = candidate.grounds <= Grounds::NeverJoined;
+        let has_nothing_to_drain = candidate.method.pods == Pods::NothingToDrain;
         self.placement.work.charge(25 * MATCH);
         if self.placement.work.is_exhausted() && !has_nothing_to_drain {
             return Err(stopped_early().into());
@@ -179,11 +173,10 @@ impl<'a> Selector<'_, 'a> {
             Err(veto) if veto.code() == ReasonCode::RivalMachine && !walk.is_for_now => {}
             verdict => verdict?,
         }
-        let cause = cause(&walk.ledger, candidate)?;
+        let cause = candidate.cause(&walk.ledger)?;
         self.check_rivals(walk, index)?;
-        let takes_turn = walk.is_for_now && !candidate.skips_timers();
-        if takes_turn {
-            self.check_parallelism(walk, candidate)?;
+        if walk.is_for_now {
+            walk.disruptions.check(machine, &candidate.pods)?;
         }
         if !self.cluster.budgets().is_empty() {
             let selectors = walk.budgets.effort(&candidate.pods);
@@ -195,15 +188,14 @@ impl<'a> Selector<'_, 'a> {
             if let Some(pod) = self.placement.guest(host) {
                 return Err(reserved(pod).into());
             }
-            if candidate.grounds >= Grounds::Unready {
+            if candidate.method.pods == Pods::NeedRoom {
                 walk.relocator.vacate(self.cluster, self.placement, host)?;
             }
         }
         walk.ledger.remove(machine);
-        if takes_turn {
+        if walk.is_for_now {
             walk.budgets.claim(candidate.pods.iter().copied());
-            walk.removals += 1;
-            walk.drains += i64::from(!candidate.pods.is_empty());
+            walk.disruptions.add(machine, &candidate.pods);
         }
         Ok(cause)
     }
@@ -226,48 +218,6 @@ impl<'a> Selector<'_, 'a> {
             .filter(|x| !(is_marked && walk.queued.contains(x.id.as_str())));
         rival_veto(api, member.machine, staying.copied())
     }
-
-    fn check_parallelism(&self, walk: &Walk, candidate: &Candidate) -> Result<(), Veto> {
-        let policy = self.cluster.scale_down_policy();
-        let (what, most, flag) = if walk.removals >= policy.max_parallel_removals.into() {
-            (
-                "removals",
-                policy.max_parallel_removals,
-                "--max-scale-down-parallelism",
-            )
-        } else if !candidate.pods.is_empty() && walk.drains >= policy.max_parallel_drains.into() {
-            (
-                "drains",
-                policy.max_parallel_drains,
-                "--max-drain-parallelism",
-            )
-        } else {
-            return Ok(());
-        };
-        let message = format!("it waits its turn: the limit on {what} in flight is {most}");
-        let reason = Reason::new(ReasonCode::Parallelism, message).with_number("max", most);
-        Err(reason.with_remedy(format!("Raise {flag}.")).into())
-    }
-}
-
-/// Being above the maximum is a cause only until enough others have gone.
-fn cause(ledger: &Ledger, candidate: &Candidate) -> Result<RemovalCause, Veto> {
-    let (bounds, account) = ledger.open_account(candidate.view.group)?;
-    let above_max = account.least > bounds.max;
-    Ok(match candidate.grounds {
-        Grounds::Failed => RemovalCause::Failed,
-        Grounds::NeverJoined => RemovalCause::NeverJoined,
-        Grounds::Surplus | Grounds::Idle if above_max => RemovalCause::AboveMax,
-        Grounds::Surplus => {
-            return Err(Reason::new(ReasonCode::NodeStarting, "it is still booting").into());
-        }
-        _ if !above_max && !candidate.stands_in && !candidate.usage.is_low() => {
-            return Err(candidate.usage.too_high().into());
-        }
-        Grounds::Dead | Grounds::Lost | Grounds::Unready => RemovalCause::Unready,
-        Grounds::Idle if candidate.pods.is_empty() => RemovalCause::Empty,
-        Grounds::Idle => RemovalCause::Underutilized,
-    })
 }
 
 fn reserved(pod: &Pod) -> Reason {

@@ -1,13 +1,12 @@
 //! What an unneeded machine waits for.
 
-use plimsoll_proto::rules::{provision_time_ms, unready_time_ms};
 use plimsoll_proto::v1::{Reason, ReasonCode};
 use plimsoll_proto::words::duration;
 
-use super::candidate::{Candidate, Grounds};
+use super::candidate::{Candidate, Wait};
 use crate::digest::digest;
 use crate::memory::GroupRecord;
-use crate::round::{Round, is_increase};
+use crate::round::{Round, may_grow};
 
 /// The shortest rest of a machine whose removal has failed.
 const LEAST_REST_MS: i64 = 10_000;
@@ -89,25 +88,10 @@ impl Delays {
 }
 
 fn unneeded(round: &Round, candidate: &Candidate) -> Option<Reason> {
-    let (cluster, group) = (round.cluster, candidate.view.group);
-    let unready = (
-        unready_time_ms(cluster, Some(group)),
-        "--scale-down-unready-time",
-    );
-    let (time, setting) = match candidate.grounds {
-        Grounds::Idle => {
-            let own = group.options.and_then(|options| options.unneeded_time_ms);
-            let time = own.unwrap_or(cluster.scale_down_policy().unneeded_time_ms);
-            (time, "unneededTime (--scale-down-unneeded-time)")
-        }
-        Grounds::Unready => unready,
-        // A kubelet whose Node was deleted may register again.
-        Grounds::Lost => unready.max((
-            provision_time_ms(cluster, Some(group)),
-            "--max-node-provision-time",
-        )),
-        _ => return None,
+    let Wait::Timer(timer) = candidate.method.wait else {
+        return None;
     };
+    let (time, setting) = timer(&candidate.view.policy);
     let until = candidate.since.unwrap_or(round.now).saturating_add(time);
     (round.now < until).then(|| {
         let message = format!("it has been unneeded for less than {}", duration(time));
@@ -163,8 +147,8 @@ fn resizing(round: &Round, candidate: &Candidate) -> Option<Reason> {
     let policy = round.cluster.scale_down_policy();
     let is_delayed =
         !candidate.skips_timers() && policy.delay_after_add_ms > 0 && !policy.delays_per_group;
-    let mut resizes = round.operations.iter().filter(|x| x.machine.is_empty());
-    resizes.find(|x| x.group == candidate.view.group.id || is_delayed && is_increase(x))?;
+    let mut resizes = round.operations.iter().filter(|x| !x.is_removal());
+    resizes.find(|x| x.group == candidate.view.group.id || is_delayed && may_grow(x))?;
     let reason = Reason::new(
         ReasonCode::CoolingDown,
         "it is unneeded, but a resize is in flight",

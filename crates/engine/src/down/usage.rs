@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use plimsoll_proto::Cluster;
 use plimsoll_proto::keys::ACCELERATOR_LABEL;
-use plimsoll_proto::rules::{gpu_shares, is_expendable};
-use plimsoll_proto::v1::{Group, Node, Owner, Reason, ReasonCode};
+use plimsoll_proto::rules::{GroupPolicy, gpu_shares, is_expendable};
+use plimsoll_proto::v1::{Node, Owner, Reason, ReasonCode};
 use rustc_hash::FxHashMap;
 
 const RESOURCES: [&str; 3] = ["cpu", "memory", "GPUs"];
@@ -44,7 +44,7 @@ impl<'a> Gauge<'a> {
     }
 
     /// The node's usage, and when a terminating pod next stops counting.
-    pub(crate) fn read(&mut self, group: &Group, node: &Node) -> (Usage, Option<i64>) {
+    pub(crate) fn read(&mut self, policy: &GroupPolicy, node: &Node) -> (Usage, Option<i64>) {
         let cluster = self.cluster;
         let (mut used, mut whole) = ([0.0; 3], amounts(&node.allocatable));
         let has_gpus = whole[GPUS] > 0.0 || node.labels.contains_key(ACCELERATOR_LABEL);
@@ -68,25 +68,15 @@ impl<'a> Gauge<'a> {
             }
         }
         let share = |index: usize| used[index] / whole[index].max(1.0);
-        let (policy, options) = (
-            cluster.scale_down_policy(),
-            group.options.unwrap_or_default(),
-        );
-        let (resource, own, common) = if has_gpus {
-            (
-                GPUS,
-                options.gpu_utilization_threshold,
-                policy.gpu_utilization_threshold,
-            )
+        let (resource, threshold) = if has_gpus {
+            (GPUS, policy.gpu_utilization_threshold)
         } else {
-            let fuller = usize::from(share(1) > share(0));
             (
-                fuller,
-                options.utilization_threshold,
+                usize::from(share(1) > share(0)),
                 policy.utilization_threshold,
             )
         };
-        let (fraction, threshold) = (share(resource), own.unwrap_or(common));
+        let fraction = share(resource);
         (
             Usage {
                 resource,

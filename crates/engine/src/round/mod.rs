@@ -6,7 +6,7 @@ use plimsoll_proto::rules::{MachineState, awaited_since, machine_state, provisio
 use plimsoll_proto::v1::{
     Decision, Ending, Group, Obstacle, Operation, Outcome, Reason, ReasonCode, Situation,
 };
-use plimsoll_proto::{Cluster, words};
+use plimsoll_proto::{Cluster, OperationKind, words};
 use prost::Message;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -75,7 +75,7 @@ impl<'a> Round<'a> {
         let alive = |id: &str| self.alive.get(id).copied().unwrap_or(0);
         let mut groups = self.cluster.groups().values();
         groups.any(|group| group.replicas > alive(&group.id))
-            || self.operations.iter().any(is_increase)
+            || self.operations.iter().any(may_grow)
     }
 
     pub(crate) fn backed_off(&self, group: &Group) -> Option<Reason> {
@@ -109,7 +109,7 @@ impl<'a> Round<'a> {
         let Some(record) = self.memory.groups.get_mut(&operation.group) else {
             return;
         };
-        let (at, is_removal) = (outcome.ended_unix_ms, !operation.machine.is_empty());
+        let (at, is_removal) = (outcome.ended_unix_ms, operation.is_removal());
         let policy = self.cluster.health_policy();
 
         let (ending, obstacle) = (outcome.ending(), outcome.obstacle());
@@ -118,7 +118,7 @@ impl<'a> Round<'a> {
         }
         match ending {
             Ending::Done if is_removal => record.shrank_at = record.shrank_at.max(Some(at)),
-            Ending::Done if is_increase(operation) => record.grew_at = record.grew_at.max(Some(at)),
+            Ending::Done if may_grow(operation) => record.grew_at = record.grew_at.max(Some(at)),
             Ending::Failed if is_removal => {
                 record.removal_failed_at = record.removal_failed_at.max(Some(at));
                 self.memory
@@ -171,8 +171,9 @@ impl<'a> Round<'a> {
     }
 }
 
-pub(crate) fn is_increase(operation: &Operation) -> bool {
-    operation.machine.is_empty() && operation.to > operation.from
+/// A fence counts, since the write of an earlier leader that it settles may have been an increase.
+pub(crate) fn may_grow(operation: &Operation) -> bool {
+    matches!(operation.kind(), OperationKind::Grow | OperationKind::Fence)
 }
 
 fn halted(cluster: &Cluster) -> Option<Reason> {

@@ -1,8 +1,6 @@
 //! The gates that stop scaling while too many nodes are unready.
 
-use plimsoll_proto::rules::{
-    MachineState, awaited_since, is_ready, provision_time_ms, startup_time_ms,
-};
+use plimsoll_proto::rules::{GroupPolicy, MachineState, awaited_since, is_ready, startup_time_ms};
 use plimsoll_proto::v1::{Group, HealthPolicy, Node, Reason, ReasonCode};
 use plimsoll_proto::{Cluster, words};
 
@@ -17,12 +15,12 @@ const REMEDY: &str = "Repair or delete the unready nodes, or raise --ok-total-un
 pub(crate) fn watch(
     round: &mut Round,
     group: &Group,
+    policy: &GroupPolicy,
     members: &[Member],
     template: Option<&Template>,
 ) {
     let cluster = round.cluster;
-    let startup_time = startup_time_ms(cluster, Some(group));
-    let provision_time = provision_time_ms(cluster, Some(group));
+    let (startup_time, provision_time) = (policy.startup_time_ms, policy.provision_time_ms);
     for member in members.iter().filter(|member| !member.leaving) {
         let Some(node) = member.node else {
             let since = awaited_since(member.machine);

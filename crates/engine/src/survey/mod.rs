@@ -8,8 +8,9 @@ mod sample;
 mod siblings;
 mod template;
 
-use plimsoll_proto::rules::{self, Account, Fleet, Ledger, MachineState, state_with_node};
-use plimsoll_proto::rules::{provision_time_ms, startup_time_ms};
+use plimsoll_proto::rules::{
+    self, Account, Fleet, GroupPolicy, Ledger, MachineState, state_with_node,
+};
 use plimsoll_proto::v1::{Group, Machine, Node, Reason};
 use plimsoll_proto::{Cluster, words};
 
@@ -30,6 +31,7 @@ pub(crate) struct Survey<'a> {
 
 pub(crate) struct GroupView<'a> {
     pub group: &'a Group,
+    pub policy: GroupPolicy,
     pub members: Vec<Member<'a>>,
     pub template: Option<Template>,
     /// Replicas that have no Machine yet, and are expected to get one.
@@ -93,23 +95,25 @@ impl<'a> Survey<'a> {
         let requests = observed::SpecialRequests::new(cluster);
         let mut groups = Vec::with_capacity(cluster.groups().len());
         for group in cluster.groups().values() {
-            let mut members = members(round, &fleet, &ledger, group, &mut claimed);
-            let template = template::learn(round, group, &mut members, &hints, &requests);
-            health::watch(round, group, &members, template.as_ref());
+            let policy = GroupPolicy::of(cluster, Some(group));
+            let mut members = members(round, &fleet, &ledger, group, &policy, &mut claimed);
+            let template = template::learn(round, group, &policy, &mut members, &hints, &requests);
+            health::watch(round, group, &policy, &members, template.as_ref());
             let (coming, overdue) = match ledger.account(&group.id) {
-                Some(account) => unbuilt(round, group, account, &members),
+                Some(account) => unbuilt(round, group, &policy, account, &members),
                 None => (0, 0),
             };
-            let (record, policy) = (round.memory.group(group), cluster.health_policy());
+            let (record, health) = (round.memory.group(group), cluster.health_policy());
             let ready = members.iter().filter(|x| x.state == MachineState::Ready);
-            let unproven_since = record.unproven_since(policy, ready.map(|x| x.machine), round.now);
+            let unproven_since = record.unproven_since(health, ready.map(|x| x.machine), round.now);
             if let Some(since) = unproven_since {
                 round
                     .answer
-                    .wake_at(since.saturating_add(policy.backoff_reset_ms));
+                    .wake_at(since.saturating_add(health.backoff_reset_ms));
             }
             groups.push(GroupView {
                 group,
+                policy,
                 unproven_since,
                 unhealthy: health::of_group(cluster, group, &members),
                 members,
@@ -136,10 +140,11 @@ fn members<'a>(
     fleet: &Fleet<'a>,
     ledger: &Ledger,
     group: &'a Group,
+    policy: &GroupPolicy,
     claimed: &mut [bool],
 ) -> Vec<Member<'a>> {
     let cluster = round.cluster;
-    let startup_time = startup_time_ms(cluster, Some(group));
+    let startup_time = policy.startup_time_ms;
     let member = |listed: &rules::Member<'a>| {
         let (machine, place) = (listed.machine, listed.node);
         let mut node = place.map(|place| fleet.nodes[place].0);
@@ -164,7 +169,13 @@ fn members<'a>(
 }
 
 /// The replicas without a Machine: those that are coming, and those that are overdue.
-fn unbuilt(round: &mut Round, group: &Group, account: &Account, members: &[Member]) -> (u32, u32) {
+fn unbuilt(
+    round: &mut Round,
+    group: &Group,
+    policy: &GroupPolicy,
+    account: &Account,
+    members: &[Member],
+) -> (u32, u32) {
     let increase = (i64::from(account.size) - i64::from(group.replicas)).max(0);
     let in_flight = |machine: &Machine| round.operations.iter().any(|x| x.machine == machine.id);
     let staying = members
@@ -176,7 +187,7 @@ fn unbuilt(round: &mut Round, group: &Group, account: &Account, members: &[Membe
         .ok()
         .filter(|_| group.frozen.is_empty());
 
-    let time = provision_time_ms(round.cluster, Some(group));
+    let time = policy.provision_time_ms;
     let record = round.memory.group(group);
     record.count_unbuilt(missing.unwrap_or(0), round.now);
     let (mut coming, mut overdue, mut newly_overdue) = (0, 0, 0);

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use plimsoll_proto::Cluster;
-use plimsoll_proto::rules::{MachineState, provision_time_ms, startup_time_ms};
+use plimsoll_proto::rules::{GroupPolicy, MachineState};
 use plimsoll_proto::v1::{Group, Node, NodeTemplate, Taint};
 use prost::Message;
 
@@ -36,6 +36,7 @@ pub(crate) struct Template {
 pub(crate) fn learn<'a>(
     round: &mut Round,
     group: &'a Group,
+    policy: &GroupPolicy,
     members: &mut [Member],
     hints: &Hints<'a>,
     requests: &SpecialRequests,
@@ -45,7 +46,7 @@ pub(crate) fn learn<'a>(
     let remembered = Sample::decode(record.sample.as_slice()).ok();
     let remembered = remembered.filter(|_| !record.sample.is_empty());
     let last = remembered.as_ref().map(|sample| &sample.node);
-    let mut judge = Judge::new(cluster, group, record.edited_at, now);
+    let mut judge = Judge::new(cluster, group, policy, record.edited_at, now);
 
     let current = members.iter().filter(|member| judge.is_current(member));
     let witnesses: Vec<Witness> = current.filter_map(Witness::of).collect();
@@ -169,7 +170,13 @@ struct Judge<'a> {
 }
 
 impl<'a> Judge<'a> {
-    fn new(cluster: &'a Cluster, group: &Group, edited_at: Option<i64>, now: i64) -> Self {
+    fn new(
+        cluster: &'a Cluster,
+        group: &Group,
+        policy: &GroupPolicy,
+        edited_at: Option<i64>,
+        now: i64,
+    ) -> Self {
         let mut declared = group.template.clone().unwrap_or_default();
         for taint in group.implied.iter().flat_map(|implied| &implied.taints) {
             if declared.taints.iter().all(|own| own.key != taint.key) {
@@ -177,8 +184,8 @@ impl<'a> Judge<'a> {
             }
         }
         let fresh_after = now
-            .saturating_sub(startup_time_ms(cluster, Some(group)))
-            .saturating_sub(provision_time_ms(cluster, Some(group)));
+            .saturating_sub(policy.startup_time_ms)
+            .saturating_sub(policy.provision_time_ms);
         Self {
             cluster,
             declared,

@@ -3,7 +3,7 @@
 mod explain;
 mod triage;
 
-use plimsoll_proto::rules::{Ledger, provision_time_ms};
+use plimsoll_proto::rules::Ledger;
 use plimsoll_proto::v1::{Decision, Group, Pod, Resize, Situation, SubjectKind};
 use plimsoll_proto::{Cluster, words};
 use rustc_hash::FxHashSet;
@@ -136,7 +136,7 @@ fn take_back(round: &mut Round, ledger: &Ledger, view: &GroupView) {
     let to = holding.max(bounds.min);
     if to < account.size {
         let replicas = count(account.size.abs_diff(to) as usize, "replica");
-        let time = words::duration(provision_time_ms(round.cluster, Some(group)));
+        let time = words::duration(view.policy.provision_time_ms);
         round.answer.plan.resizes.push(Resize {
             group: group.id.clone(),
             from: account.size,
