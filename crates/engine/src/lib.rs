@@ -13,7 +13,7 @@
 //! - `round`: brings the memory up to date, and collects the answer
 //! - `memory`: what is carried from one decision to the next
 //! - `place`: the scheduler's filters
-//! - `work`, `digest`: the limit on a decision's work, and hashing
+//! - `work`, `undo`, `digest`: the limit on a decision's work, trying changes, and hashing
 
 #![warn(unreachable_pub)]
 
@@ -27,6 +27,7 @@ mod round;
 mod scene;
 mod service;
 mod survey;
+mod undo;
 mod up;
 mod work;
 

@@ -8,6 +8,7 @@ use super::balance;
 use super::expander::Estimate;
 use super::market::{Market, Suitability};
 use crate::scene::{Origin, Packer, Queue, Scene};
+use crate::undo::Undo;
 use crate::work::{CHECK, MATCH};
 
 /// The steps that may go into comparing groups. Past them, a bid is renewed only when it wins.
@@ -117,7 +118,7 @@ pub(crate) fn worth_a_probe<'a>(
         .demands
         .iter()
         .filter_map(|x| packer.demands[*x].next());
-    pods.all(|pod| pod.created_unix_ms > failed_at)
+    pods.all(|pod| pod.created_unix_ms() > failed_at)
         .then_some(favourite)
 }
 
@@ -159,10 +160,10 @@ impl<'s, 'm, 'a> Auction<'s, 'm, 'a> {
         if !self.may_bid(group) || !(0..demands).any(|demand| self.is_wanted(group, demand)) {
             return None;
         }
-        let checkpoint = self.scene.placement.checkpoint();
-        let host = self.scene.open(Origin::Planned(group))?;
-        let mut queue = Queue::clone(&self.packer.queue(&mut self.scene.placement, host));
-        self.scene.roll_back(checkpoint);
+        let mut queue = self.scene.trial(|scene| {
+            let host = scene.open(Origin::Planned(group))?;
+            Some(Queue::clone(&self.packer.queue(&mut scene.placement, host)))
+        })?;
         queue.retain(|demand| self.is_wanted(group, demand));
         Some(Bid {
             group,
@@ -183,7 +184,6 @@ impl<'s, 'm, 'a> Auction<'s, 'm, 'a> {
         if std::mem::replace(&mut bid.is_fresh, true) {
             return;
         }
-        bid.estimate = None;
         self.scene.placement.work.charge(bid.queue.len());
         bid.queue.retain(|demand| self.is_wanted(bid.group, demand));
         let headroom = if bid.queue.len() > 0 {
@@ -193,29 +193,22 @@ impl<'s, 'm, 'a> Auction<'s, 'm, 'a> {
         };
         bid.is_out |= headroom == 0;
 
-        let (checkpoint, before) = (self.scene.placement.checkpoint(), self.packer.placed.len());
-        let mut nodes = 0;
-        while nodes < headroom.min(self.most_nodes)
-            && let Some(host) = self.scene.open(Origin::Planned(bid.group))
-            && self
-                .packer
-                .fill(&mut self.scene.placement, host, &bid.queue, false)
-                > 0
-        {
-            nodes += 1;
-        }
-        if nodes > 0
-            && let Some(template) = &self.market.offers[bid.group].view.template
-        {
-            let placed = &self.packer.placed[before..];
-            let kinds = placed
-                .iter()
-                .map(|demand| self.packer.demands[*demand].kind);
-            let requests = kinds.map(|kind| self.scene.placement.kind(kind).basics);
-            bid.estimate = Some(Estimate::new(template, nodes, requests, placed));
-        }
-        self.packer.take_back(before);
-        self.scene.roll_back(checkpoint);
+        let most = headroom.min(self.most_nodes);
+        let mut state = (&mut *self.market, &mut *self.scene, &mut *self.packer);
+        bid.estimate = state.trial(|(market, scene, packer)| {
+            let (before, mut nodes) = (packer.placed.len(), 0);
+            while nodes < most
+                && let Some(host) = scene.open(Origin::Planned(bid.group))
+                && packer.fill(&mut scene.placement, host, &bid.queue, false) > 0
+            {
+                nodes += 1;
+            }
+            let template = market.offers[bid.group].view.template.as_ref()?;
+            let placed = &packer.placed[before..];
+            let kinds = placed.iter().map(|demand| packer.demands[*demand].kind);
+            let requests = kinds.map(|kind| scene.placement.kind(kind).basics);
+            (nodes > 0).then(|| Estimate::new(template, nodes, requests, placed))
+        });
     }
 
     /// Buys for the winner, node by node, each in the smallest of its similar groups. Returns
@@ -257,22 +250,19 @@ impl<'s, 'm, 'a> Auction<'s, 'm, 'a> {
     }
 
     fn buy_one(&mut self, group: usize, bid: &Bid) -> bool {
-        let checkpoint = self.scene.placement.checkpoint();
-        let Some(host) = self.scene.open(Origin::Planned(group)) else {
-            return false;
-        };
-        let placement = &mut self.scene.placement;
-        // A similar group's own pods come first there, as they will when the node is on its way.
-        let all = self.packer.queue(placement, host);
-        let queue = if group == bid.group { &bid.queue } else { &all };
-        if self.packer.fill(placement, host, queue, true) == 0 {
-            self.packer.forget(host);
-            self.scene.roll_back(checkpoint);
-            return false;
+        let filled = (&mut *self.scene, &mut *self.packer).attempt(|(scene, packer)| {
+            let host = scene.open(Origin::Planned(group)).ok_or(())?;
+            // A similar group's own pods come first there, as they will once it is on its way.
+            let all = packer.queue(&mut scene.placement, host);
+            let queue = if group == bid.group { &bid.queue } else { &all };
+            let pods = packer.fill(&mut scene.placement, host, queue, true);
+            (pods > 0).then_some(()).ok_or(())
+        });
+        if filled.is_ok() {
+            self.packer.settle(&mut self.scene.placement);
+            // Inside the attempt, this would copy the ledger for every node.
+            self.market.buy(group, 1);
         }
-
-        self.packer.settle(placement);
-        self.market.buy(group, 1);
-        true
+        filled.is_ok()
     }
 }

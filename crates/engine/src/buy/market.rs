@@ -1,5 +1,7 @@
 //! What each group can still add, and what this decision has added to it.
 
+use std::rc::Rc;
+
 use plimsoll_proto::Cluster;
 use plimsoll_proto::rules::{Headroom, Ledger, Priorities};
 use plimsoll_proto::v1::{Pod, Reason, ReasonCode, Resize};
@@ -10,6 +12,7 @@ use crate::place::within;
 use crate::round::{Answer, Round, count};
 use crate::scene::{Demand, Origin, Packer, Scene};
 use crate::survey::Survey;
+use crate::undo::Undo;
 use crate::work::MATCH;
 
 /// How many pods a resize names.
@@ -21,15 +24,21 @@ const NAMED_RIVALS: usize = 5;
 pub(crate) struct Market<'a> {
     pub cluster: &'a Cluster,
     pub offers: Vec<Offer<'a>>,
-    random: fastrand::Rng,
-    /// An unproven group that gets one node for no pod, to learn whether it delivers again.
-    pub probe: Option<usize>,
-    has_opened_probation: bool,
+    basket: Rc<Basket<'a>>,
+}
+
+/// All of the market that buying changes, so that a roll-back misses nothing.
+#[derive(Clone)]
+pub(crate) struct Basket<'a> {
     ledger: Ledger<'a>,
     /// By group.
     orders: Vec<Order>,
     /// The groups that grow, in the order in which they were chosen.
     chosen: Vec<usize>,
+    /// An unproven group that gets one node for no pod, to learn whether it delivers again.
+    probe: Option<usize>,
+    has_opened_probation: bool,
+    random: fastrand::Rng,
 }
 
 /// What is bought from one group, and why.
@@ -59,21 +68,27 @@ impl<'a> Market<'a> {
         Self {
             cluster: round.cluster,
             offers: survey.groups.iter().map(offer).collect(),
-            random: fastrand::Rng::with_seed(round.seed),
-            probe: None,
-            has_opened_probation: false,
-            ledger,
-            orders: vec![Order::default(); survey.groups.len()],
-            chosen: Vec::new(),
+            basket: Rc::new(Basket {
+                ledger,
+                orders: vec![Order::default(); survey.groups.len()],
+                chosen: Vec::new(),
+                probe: None,
+                has_opened_probation: false,
+                random: fastrand::Rng::with_seed(round.seed),
+            }),
         }
+    }
+
+    fn basket_mut(&mut self) -> &mut Basket<'a> {
+        Rc::make_mut(&mut self.basket)
     }
 
     /// How many more nodes a group may add in this decision, and what stops the next one.
     pub(crate) fn headroom(&self, group: usize) -> Headroom {
         let offer = &self.offers[group];
-        let headroom = self.ledger.headroom(offer.view.group);
+        let headroom = self.basket.ledger.headroom(offer.view.group);
         let step = match self.cluster.scale_up_policy().max_nodes_per_scale_up {
-            most if most > 0 => most - self.orders[group].nodes,
+            most if most > 0 => most - self.basket.orders[group].nodes,
             _ => i32::MAX,
         };
         let (nodes, bound_by) = match &offer.barred {
@@ -87,22 +102,24 @@ impl<'a> Market<'a> {
 
     /// A group's replicas once the plan so far has been carried out.
     pub(crate) fn size(&self, group: usize) -> i32 {
-        (self.offers[group].from).saturating_add(self.orders[group].nodes)
+        (self.offers[group].from).saturating_add(self.basket.orders[group].nodes)
     }
 
     /// The group whose bid the expanders prefer.
     pub(crate) fn choose(&mut self, bids: Vec<(usize, &Estimate)>) -> Option<usize> {
         let policy = self.cluster.scale_up_policy();
-        expander::choose(policy, &self.offers, &mut self.random, bids)
+        let random = &mut Rc::make_mut(&mut self.basket).random;
+        expander::choose(policy, &self.offers, random, bids)
     }
 
     /// Adds nodes that [`Self::headroom`] allowed.
     pub(crate) fn buy(&mut self, group: usize, nodes: i32) {
-        if self.orders[group].nodes == 0 {
-            self.chosen.push(group);
+        let basket = Rc::make_mut(&mut self.basket);
+        if basket.orders[group].nodes == 0 {
+            basket.chosen.push(group);
         }
-        self.orders[group].nodes += nodes;
-        self.ledger.grow(self.offers[group].view.group, nodes);
+        basket.orders[group].nodes += nodes;
+        basket.ledger.grow(self.offers[group].view.group, nodes);
     }
 
     /// Runs before pods are placed, so that they count on these nodes instead of buying others.
@@ -117,7 +134,7 @@ impl<'a> Market<'a> {
             let Headroom { nodes, bound_by } = self.headroom(index);
             if nodes > 0 {
                 self.buy(index, nodes.min(missing));
-                self.orders[index].is_for_minimum = true;
+                self.basket_mut().orders[index].is_for_minimum = true;
                 if self.offers[index].view.unproven_since.is_none() {
                     scene.add_empty(Origin::Planned(index), nodes.min(missing) as usize);
                 }
@@ -132,19 +149,31 @@ impl<'a> Market<'a> {
 
     /// Adds the nodes that unproven groups have on their way, or are getting for their minimums.
     pub(crate) fn open_probation(&mut self, scene: &mut Scene) {
-        if std::mem::replace(&mut self.has_opened_probation, true) {
+        if std::mem::replace(&mut self.basket_mut().has_opened_probation, true) {
             return;
         }
         let offers = self.offers.iter().enumerate();
         for (index, offer) in offers.filter(|(_, x)| x.view.unproven_since.is_some()) {
             scene.add_empty(Origin::Arriving(index), offer.view.on_probation());
-            scene.add_empty(Origin::Planned(index), self.orders[index].nodes as usize);
+            scene.add_empty(
+                Origin::Planned(index),
+                self.basket.orders[index].nodes as usize,
+            );
         }
+    }
+
+    /// The first group that is found worth a probe gets it.
+    pub(crate) fn note_probe(&mut self, group: usize) {
+        self.basket_mut().probe.get_or_insert(group);
     }
 
     /// Runs after pods are placed. A probe never takes the last node that a cluster limit allows.
     pub(crate) fn buy_probe(&mut self) {
-        let Some(group) = self.probe.filter(|group| self.orders[*group].nodes == 0) else {
+        let Some(group) = self
+            .basket
+            .probe
+            .filter(|group| self.basket.orders[*group].nodes == 0)
+        else {
             return;
         };
         let Headroom { nodes, bound_by } = self.headroom(group);
@@ -160,26 +189,25 @@ impl<'a> Market<'a> {
         demands: &mut [Demand<'w>],
     ) -> Suitability {
         let row = |group: usize| {
-            let checkpoint = scene.placement.checkpoint();
             if self.offers[group].view.group.bounds.is_none() || scene.placement.work.is_exhausted()
             {
                 return Vec::new();
             }
-            let Some(host) = scene.open(Origin::Planned(group)) else {
-                return Vec::new();
-            };
-            let placement = &mut scene.placement;
-            placement.work.charge(demands.len() + MATCH);
-            let suits = |demand: &mut Demand<'w>| {
-                let (kind, pod) = (demand.kind, demand.next());
-                let suits = within(&placement.kind(kind).basics, placement.room(host))
-                    && pod.is_some_and(|pod| placement.check_alone(kind, pod, host).is_ok());
-                demand.choices += usize::from(suits);
-                suits
-            };
-            let row = demands.iter_mut().map(suits).collect();
-            scene.roll_back(checkpoint);
-            row
+            scene.trial(|scene| {
+                let Some(host) = scene.open(Origin::Planned(group)) else {
+                    return Vec::new();
+                };
+                let placement = &mut scene.placement;
+                placement.work.charge(demands.len() + MATCH);
+                let suits = |demand: &mut Demand<'w>| {
+                    let (kind, pod) = (demand.kind, demand.next());
+                    let suits = within(&placement.kind(kind).basics, placement.room(host))
+                        && pod.is_some_and(|pod| placement.check_alone(kind, pod, host).is_ok());
+                    demand.choices += usize::from(suits);
+                    suits
+                };
+                demands.iter_mut().map(suits).collect()
+            })
         };
         Suitability((0..self.offers.len()).map(row).collect())
     }
@@ -188,14 +216,14 @@ impl<'a> Market<'a> {
     pub(crate) fn note_pods<'p>(&mut self, scene: &Scene, packer: &Packer<'p>) -> Vec<&'p Pod> {
         let mut bought_for = Vec::new();
         for demand in &packer.demands {
-            for (pod, host) in demand.pods.iter().zip(&demand.homes) {
-                if let Origin::Planned(group) = scene.origins[*host] {
-                    let order = &mut self.orders[group];
+            for (pod, host) in demand.placed_pods() {
+                if let Origin::Planned(group) = scene.origins[host] {
+                    let order = &mut self.basket_mut().orders[group];
                     order.pods += 1;
                     if order.named_pods.len() < NAMED_PODS {
                         order.named_pods.push(pod.id.clone());
                     }
-                    bought_for.push(*pod);
+                    bought_for.push(pod);
                 }
             }
         }
@@ -203,14 +231,14 @@ impl<'a> Market<'a> {
     }
 
     pub(crate) fn note_rivals(&mut self, winner: usize, bidders: impl Iterator<Item = usize>) {
-        let rivals = &mut self.orders[winner].chosen_over;
+        let rivals = &mut self.basket_mut().orders[winner].chosen_over;
         if rivals.is_empty() {
             rivals.extend(bidders.filter(|group| *group != winner).take(NAMED_RIVALS));
         }
     }
 
     pub(crate) fn place_orders(&self, answer: &mut Answer) {
-        for &index in &self.chosen {
+        for &index in &self.basket.chosen {
             let (offer, to) = (&self.offers[index], self.size(index));
             let (group, why) = (offer.view.group, self.why(index));
             let message = format!("{} grows from {} to {to}, {why}", group.name, offer.from);
@@ -224,16 +252,16 @@ impl<'a> Market<'a> {
                 from: offer.from,
                 to,
                 why,
-                pods: self.orders[index].named_pods.clone(),
+                pods: self.basket.orders[index].named_pods.clone(),
             });
         }
     }
 
     fn why(&self, group: usize) -> String {
-        let (offer, order) = (&self.offers[group], &self.orders[group]);
+        let (offer, order) = (&self.offers[group], &self.basket.orders[group]);
         let pods = count(order.pods, "pending pod");
         let mut why = match (order.is_for_minimum, order.pods) {
-            (false, 0) if self.probe == Some(group) => {
+            (false, 0) if self.basket.probe == Some(group) => {
                 "to learn whether it delivers again; no pod waits for it".to_owned()
             }
             (false, _) => format!("for {pods}"),
@@ -245,7 +273,11 @@ impl<'a> Market<'a> {
             let names: Vec<&str> = order.chosen_over.iter().map(name).collect();
             why = format!("{why}; chosen over {}", names.join(", "));
         }
-        if let Some(probe) = self.probe.filter(|_| offer.view.unproven_since.is_none()) {
+        if let Some(probe) = self
+            .basket
+            .probe
+            .filter(|_| offer.view.unproven_since.is_none())
+        {
             let name = &self.offers[probe].view.group.name;
             why = format!("{why}; {name} has given no node since it failed");
         }
@@ -253,5 +285,17 @@ impl<'a> Market<'a> {
             Headroom { nodes: 0, bound_by } => format!("{why}; then {}", bound_by.message),
             _ => why,
         }
+    }
+}
+
+impl<'a> Undo for Market<'a> {
+    type Checkpoint = Rc<Basket<'a>>;
+
+    fn checkpoint(&self) -> Self::Checkpoint {
+        self.basket.checkpoint()
+    }
+
+    fn roll_back(&mut self, checkpoint: Self::Checkpoint) {
+        self.basket.roll_back(checkpoint);
     }
 }

@@ -132,7 +132,7 @@ fn reserve_room<'a>(round: &Round<'a>, scene: &mut Scene<'a>, existing: &[HostId
     };
     let waiting = round.cluster.unbound_pods().filter(is_waiting);
     let pods = scene.displaced.iter().copied().chain(waiting);
-    let mut packer = Packer::new(Demand::gather(&scene.placement, pods));
+    let mut packer = Packer::new(Demand::of_pods(&scene.placement, pods));
     let arriving = scene.open_hosts(false);
     packer.fill_all(&mut scene.placement, existing);
     packer.fill_all(&mut scene.placement, &arriving);

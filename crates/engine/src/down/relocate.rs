@@ -8,8 +8,9 @@ use plimsoll_proto::v1::{Pod, Reason, ReasonCode};
 use rustc_hash::FxHashMap;
 
 use crate::place::{
-    HostId, KindId, Placement, Presence, Resident, belongs_to_node, never_placed, within,
+    Claimant, HostId, KindId, Placement, Presence, Resident, belongs_to_node, never_placed, within,
 };
+use crate::undo::Undo;
 use crate::work::stopped_early;
 
 pub(crate) struct Relocator {
@@ -17,6 +18,16 @@ pub(crate) struct Relocator {
     lists: [Vec<HostId>; 2],
     /// By kind: how many hosts at the head of each list are known to have no room for it.
     cursors: FxHashMap<KindId, [usize; 2]>,
+    /// A kind's cursors before each change.
+    log: Vec<(KindId, [usize; 2])>,
+}
+
+/// A pod that found no new home.
+struct Stuck<'a> {
+    kind: KindId,
+    pod: &'a Pod,
+    /// Its kind's cursors, if no pod had been moved yet, so that they hold after the roll-back.
+    cursors: Option<[usize; 2]>,
 }
 
 impl Relocator {
@@ -24,6 +35,7 @@ impl Relocator {
         Self {
             lists: [stayers.to_vec(), last_resorts.to_vec()],
             cursors: FxHashMap::default(),
+            log: Vec::new(),
         }
     }
 
@@ -39,7 +51,25 @@ impl Relocator {
         placement: &mut Placement,
         host: HostId,
     ) -> Result<(), Veto> {
-        let checkpoint = placement.checkpoint();
+        // The undone moves free room, so the cursors go back with them. They skipped this host
+        // while it was closed; `add_stayer` offers it again.
+        let moved = (&mut *self, &mut *placement)
+            .attempt(|(relocator, placement)| relocator.move_pods(cluster, placement, host));
+        moved.map_err(|stuck| {
+            if let Some(cursors) = stuck.cursors {
+                let undone = self.cursors.insert(stuck.kind, cursors);
+                self.log.push((stuck.kind, undone.unwrap_or_default()));
+            }
+            homeless(placement, stuck.kind, stuck.pod).into()
+        })
+    }
+
+    fn move_pods<'a>(
+        &mut self,
+        cluster: &Cluster,
+        placement: &mut Placement<'a>,
+        host: HostId,
+    ) -> Result<(), Stuck<'a>> {
         let mut moving = placement.lift(host, |pod| !belongs_to_node(cluster, pod));
         moving.retain(|resident| {
             !resident.is_terminating() && !placement.kind(resident.kind).expendable
@@ -52,40 +82,23 @@ impl Relocator {
         // The scheduler will see the node as a tainted domain for as long as the drain lasts.
         placement.set_presence(host, Presence::Closed);
 
-        let cursors = |x: &Resident| {
-            (
-                x.kind,
-                self.cursors.get(&x.kind).copied().unwrap_or_default(),
-            )
-        };
-        let saved: Vec<_> = moving.iter().map(cursors).collect();
-        for (index, &resident) in moving.iter().enumerate() {
-            let Some(pod) = resident.pod else { continue };
-            let is_known = never_placed(placement.kind(resident.kind).shape).is_none();
-            if is_known && let Some(home) = self.find(placement, resident.kind, pod) {
-                placement.place(
-                    home,
-                    Resident {
-                        guest: true,
-                        ..resident
-                    },
-                );
-                continue;
-            }
-            placement.roll_back(checkpoint);
-            // What was learned before the first move still holds, but for this host itself, which
-            // is added to the stayers.
-            if index > 0 {
-                self.cursors.extend(saved);
-            }
-            return Err(homeless(placement, resident.kind, pod).into());
+        for (index, &Resident { kind, claimant, .. }) in moving.iter().enumerate() {
+            let Some(pod) = claimant.pod() else { continue };
+            let is_known = never_placed(placement.kind(kind).shape).is_none();
+            let home = is_known.then(|| self.find(placement, kind, claimant));
+            let Some(home) = home.flatten() else {
+                let cursors = self.cursors.get(&kind).copied().filter(|_| index == 0);
+                return Err(Stuck { kind, pod, cursors });
+            };
+            placement.place(home, Resident::guest(kind, claimant));
         }
         Ok(())
     }
 
-    fn find(&mut self, placement: &mut Placement, kind: KindId, pod: &Pod) -> Option<HostId> {
+    fn find(&mut self, placement: &mut Placement, kind: KindId, pod: Claimant) -> Option<HostId> {
         let requests = placement.kind(kind).basics;
         let cursors = self.cursors.entry(kind).or_default();
+        self.log.push((kind, *cursors));
         for (list, cursor) in self.lists.iter().zip(cursors) {
             for (index, &host) in list.iter().enumerate().skip(*cursor) {
                 placement.work.charge(1);
@@ -105,6 +118,19 @@ impl Relocator {
             }
         }
         None
+    }
+}
+
+impl Undo for Relocator {
+    type Checkpoint = (usize, usize);
+
+    fn checkpoint(&self) -> (usize, usize) {
+        (self.log.len(), self.lists[0].len())
+    }
+
+    fn roll_back(&mut self, (changes, stayers): (usize, usize)) {
+        self.cursors.extend(self.log.drain(changes..).rev());
+        self.lists[0].truncate(stayers);
     }
 }
 

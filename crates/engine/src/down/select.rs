@@ -3,13 +3,14 @@
 use plimsoll_proto::Cluster;
 use plimsoll_proto::rules::{Budgets, Disruptions, Ledger, Veto, rival_veto};
 use plimsoll_proto::v1::{
-    DeleteMark, Machine, MachineApi, Operation, Pod, Reason, ReasonCode, RemovalCause,
+    DeleteMark, Machine, MachineApi, Operation, Reason, ReasonCode, RemovalCause,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::candidate::{Candidate, Pods, is_rival};
 use super::relocate::Relocator;
-use crate::place::{HostId, Placement, Presence};
+use crate::place::{Claimant, HostId, Placement, Presence};
+use crate::undo::Undo;
 use crate::work::{MATCH, stopped_early};
 
 pub(crate) enum Standing {
@@ -81,7 +82,7 @@ impl<'a> Selector<'_, 'a> {
         };
         loop {
             let mut walk = self.start(standings, is_for_now);
-            let verdicts = self.walk(&mut walk, standings);
+            let verdicts = self.trial(|selector| selector.walk(&mut walk, standings));
             let mut is_settled = true;
             for (index, _) in verdicts.iter().filter(|(_, verdict)| verdict.is_ok()) {
                 if let Err(veto) = self.check_rivals(&walk, *index) {
@@ -123,13 +124,12 @@ impl<'a> Selector<'_, 'a> {
         }
     }
 
-    /// A verdict on each candidate that may still go. The placement is left as it was.
+    /// A verdict on each candidate that may still go.
     fn walk(
         &mut self,
         walk: &mut Walk<'a>,
         standings: &[Standing],
     ) -> Vec<(usize, Result<RemovalCause, Veto>)> {
-        let checkpoint = self.placement.checkpoint();
         let mut verdicts = Vec::new();
         for (index, (candidate, standing)) in self.candidates.iter().zip(standings).enumerate() {
             let mut stays = matches!(standing, Standing::Stays(_));
@@ -156,7 +156,6 @@ impl<'a> Selector<'_, 'a> {
                 walk.relocator.add_stayer(host);
             }
         }
-        self.placement.roll_back(checkpoint);
         verdicts
     }
 
@@ -185,8 +184,8 @@ impl<'a> Selector<'_, 'a> {
             walk.budgets.check(&candidate.pods)?;
         }
         if let Some(host) = self.hosts[index].filter(|_| !has_nothing_to_drain) {
-            if let Some(pod) = self.placement.guest(host) {
-                return Err(reserved(pod).into());
+            if let Some(guest) = self.placement.guest(host) {
+                return Err(reserved(guest).into());
             }
             if candidate.method.pods == Pods::NeedRoom {
                 walk.relocator.vacate(self.cluster, self.placement, host)?;
@@ -220,7 +219,25 @@ impl<'a> Selector<'_, 'a> {
     }
 }
 
-fn reserved(pod: &Pod) -> Reason {
+impl Undo for Selector<'_, '_> {
+    type Checkpoint = usize;
+
+    fn checkpoint(&self) -> usize {
+        self.placement.checkpoint()
+    }
+
+    fn roll_back(&mut self, checkpoint: usize) {
+        self.placement.roll_back(checkpoint);
+    }
+}
+
+fn reserved(guest: Claimant) -> Reason {
+    let Claimant::Pod(pod) = guest else {
+        return Reason::new(
+            ReasonCode::RoomReserved,
+            "room on it is kept for a pod that is to come",
+        );
+    };
     let message = if pod.is_bound() {
         format!(
             "pod {} needs room on it when node {} goes",

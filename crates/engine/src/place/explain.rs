@@ -1,17 +1,17 @@
 //! A failed filter, in words.
 
-use plimsoll_proto::v1::{Node, NodeSelector, Operator, Pod, Reason, ReasonCode, Requirement};
+use plimsoll_proto::v1::{Node, NodeSelector, Operator, Reason, ReasonCode, Requirement};
 use plimsoll_proto::v1::{Shape, Taint, TaintEffect};
 use plimsoll_proto::words;
 
-use super::{HostId, KindId, Misfit, Placement};
+use super::{Claimant, HostId, KindId, Misfit, Placement};
 
 impl Placement<'_> {
     /// Why a pod does not fit a host, which the sentence calls `name`.
     pub(crate) fn explain(
         &self,
         kind: KindId,
-        pod: &Pod,
+        pod: Claimant,
         host: HostId,
         misfit: Misfit,
         name: &str,

@@ -4,7 +4,7 @@ use plimsoll_proto::Cluster;
 use plimsoll_proto::rules::Veto;
 use plimsoll_proto::v1::{Owner, Pod, PodState, Reason, ReasonCode, Shape};
 
-use super::{Placement, Presence, Site};
+use super::{Claimant, Placement, Presence, Site};
 
 /// Whether the scheduler's filters would accept a pod on an existing node, without preemption.
 pub fn fits(cluster: &Cluster, pod: &Pod, node: &str) -> Result<(), Veto> {
@@ -33,10 +33,16 @@ pub fn fits(cluster: &Cluster, pod: &Pod, node: &str) -> Result<(), Veto> {
     placement.kinds.all[kind].preempts = false;
 
     let check = |placement: &mut Placement| {
-        let verdict = placement.check(kind, pod, host);
+        let verdict = placement.check(kind, Claimant::Pod(pod), host);
         verdict.map_err(|misfit| {
             placement
-                .explain(kind, pod, host, misfit, &format!("node {node}"))
+                .explain(
+                    kind,
+                    Claimant::Pod(pod),
+                    host,
+                    misfit,
+                    &format!("node {node}"),
+                )
                 .into()
         })
     };

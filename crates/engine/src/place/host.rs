@@ -3,10 +3,10 @@
 
 use std::collections::BTreeMap;
 
-use plimsoll_proto::v1::{HostPort, Pod, Shape};
+use plimsoll_proto::v1::{HostPort, Shape};
 
 use super::kinds::{BASIC_NAMES, Basics, PodKind, basics};
-use super::{KindId, Misfit, Site};
+use super::{Claimant, KindId, Misfit, Site};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Presence {
@@ -23,15 +23,22 @@ pub(crate) enum Presence {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Resident<'a> {
     pub kind: KindId,
-    /// `None` for a DaemonSet's pod that does not exist yet.
-    pub pod: Option<&'a Pod>,
+    pub claimant: Claimant<'a>,
     /// Whether it was placed here by this decision.
     pub guest: bool,
 }
 
-impl Resident<'_> {
+impl<'a> Resident<'a> {
+    pub(crate) fn guest(kind: KindId, claimant: Claimant<'a>) -> Self {
+        Self {
+            kind,
+            claimant,
+            guest: true,
+        }
+    }
+
     pub(crate) fn is_terminating(&self) -> bool {
-        self.pod.is_some_and(|pod| pod.gone_by_unix_ms.is_some())
+        (self.claimant.pod()).is_some_and(|pod| pod.gone_by_unix_ms.is_some())
     }
 }
 
@@ -116,7 +123,7 @@ impl<'a> Host<'a> {
     }
 
     pub(crate) fn remove(&mut self, kind: &PodKind<'a>, resident: Resident<'a>) {
-        let address = |resident: &Resident| (resident.kind, resident.pod.map(std::ptr::from_ref));
+        let address = |x: &Resident| (x.kind, x.claimant.pod().map(std::ptr::from_ref));
         let found = self
             .residents
             .iter()
@@ -152,7 +159,7 @@ impl<'a> Host<'a> {
                 *sum = sum.saturating_add(request * sign);
             }
         }
-        for attachment in resident.pod.iter().flat_map(|pod| &pod.attachments) {
+        for attachment in resident.claimant.attachments() {
             let volumes = self.volumes.entry(&attachment.driver).or_default();
             let users = volumes.entry(&attachment.volume).or_default();
             *users += sign;
@@ -162,7 +169,7 @@ impl<'a> Host<'a> {
         }
     }
 
-    pub(crate) fn check(&self, kind: &PodKind<'a>, pod: &Pod) -> Result<(), Misfit> {
+    pub(crate) fn check(&self, kind: &PodKind<'a>, pod: Claimant) -> Result<(), Misfit> {
         if self.shortage(kind).is_some() {
             Err(Misfit::Resources)
         } else if self.taken_port(kind).is_some() {
@@ -241,17 +248,16 @@ impl<'a> Host<'a> {
     }
 
     /// A driver whose limit the pod's volumes would pass, and that limit.
-    pub(crate) fn full_driver<'p>(&self, pod: &'p Pod) -> Option<(&'p str, i32)> {
-        pod.attachments.iter().find_map(|attachment| {
+    pub(crate) fn full_driver<'p>(&self, pod: Claimant<'p>) -> Option<(&'p str, i32)> {
+        let wanted = pod.attachments();
+        wanted.iter().find_map(|attachment| {
             let driver = attachment.driver.as_str();
             let limit = *self.site.node.volume_limits.get(driver)?;
             let attached = self.volumes.get(driver);
             let is_attached = |volume: &str| attached.is_some_and(|x| x.contains_key(volume));
-            let listed = pod.attachments.iter().enumerate();
+            let listed = wanted.iter().enumerate();
             let new = listed.filter(|&(index, x)| {
-                x.driver == driver
-                    && !is_attached(&x.volume)
-                    && !pod.attachments[..index].contains(x)
+                x.driver == driver && !is_attached(&x.volume) && !wanted[..index].contains(x)
             });
             let new = new.count();
             let total = new + attached.map_or(0, BTreeMap::len);

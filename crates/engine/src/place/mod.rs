@@ -2,9 +2,10 @@
 //!
 //! Upstream paths are under `pkg/scheduler/framework/plugins/` of kubernetes/kubernetes.
 //!
-//! A [`Placement`] holds hosts: nodes that exist, or that would. Whatever depends only on a pod's shape
-//! is worked out once per shape, and only for the shapes and hosts that a decision comes to.
+//! A [`Placement`] holds hosts: nodes that exist, or that would. Whatever depends only on a pod's
+//! shape is worked out once per shape, and only for the shapes and hosts that a decision comes to.
 
+mod claimant;
 mod counts;
 mod explain;
 mod fits;
@@ -17,6 +18,7 @@ mod site;
 mod sketch;
 mod topology;
 
+pub(crate) use claimant::Claimant;
 pub use fits::fits;
 pub(crate) use fits::never_placed;
 pub(crate) use host::{Presence, Resident};

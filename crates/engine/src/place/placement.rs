@@ -9,7 +9,8 @@ use super::host::{Host, Presence, Resident};
 use super::kinds::{Basics, PodKind, PodKinds};
 use super::sketch::Sketch;
 use super::topology::{Rules, Topology};
-use super::{HostId, KindId, Misfit, Site};
+use super::{Claimant, HostId, KindId, Misfit, Site};
+use crate::undo::Undo;
 use crate::work::{CHECK, MATCH, Work};
 
 pub(crate) struct Placement<'a> {
@@ -107,8 +108,15 @@ impl<'a> Placement<'a> {
         let id = self.push(host);
         self.log.push(Change::Opened);
         for &kind in template.daemons {
-            let (pod, guest) = (None, false);
-            self.place(id, Resident { kind, pod, guest });
+            let (claimant, guest) = (Claimant::Placeholder, false);
+            self.place(
+                id,
+                Resident {
+                    kind,
+                    claimant,
+                    guest,
+                },
+            );
         }
         id
     }
@@ -159,10 +167,10 @@ impl<'a> Placement<'a> {
         &self.rooms[host]
     }
 
-    /// The first pod that this decision has placed on a host.
-    pub(crate) fn guest(&self, host: HostId) -> Option<&'a Pod> {
+    /// The first claimant that this decision has placed on a host.
+    pub(crate) fn guest(&self, host: HostId) -> Option<Claimant<'a>> {
         let mut residents = self.hosts[host].residents.iter();
-        residents.find(|resident| resident.guest)?.pod
+        Some(residents.find(|resident| resident.guest)?.claimant)
     }
 
     pub(crate) fn kind(&self, kind: KindId) -> &PodKind<'a> {
@@ -179,8 +187,12 @@ impl<'a> Placement<'a> {
     }
 
     pub(crate) fn resident(&self, pod: &'a Pod, guest: bool) -> Option<Resident<'a>> {
-        let (kind, pod) = (self.kind_of(pod)?, Some(pod));
-        Some(Resident { kind, pod, guest })
+        let (kind, claimant) = (self.kind_of(pod)?, Claimant::Pod(pod));
+        Some(Resident {
+            kind,
+            claimant,
+            guest,
+        })
     }
 
     /// The filters on labels and taints.
@@ -214,7 +226,7 @@ impl<'a> Placement<'a> {
     pub(crate) fn check_alone(
         &mut self,
         kind: KindId,
-        pod: &Pod,
+        pod: Claimant,
         host: HostId,
     ) -> Result<(), Misfit> {
         if self.presence(host) != Presence::Open {
@@ -223,13 +235,19 @@ impl<'a> Placement<'a> {
         self.admits(kind, host)?;
         self.load(host);
         let kind = &self.kinds.all[kind];
-        let parts = kind.extras.len() + kind.shape.host_ports.len() + pod.attachments.len().pow(2);
+        let parts =
+            kind.extras.len() + kind.shape.host_ports.len() + pod.attachments().len().pow(2);
         self.work.charge(CHECK * (1 + parts));
         self.hosts[host].check(kind, pod)
     }
 
     /// All the filters.
-    pub(crate) fn check(&mut self, kind: KindId, pod: &Pod, host: HostId) -> Result<(), Misfit> {
+    pub(crate) fn check(
+        &mut self,
+        kind: KindId,
+        pod: Claimant,
+        host: HostId,
+    ) -> Result<(), Misfit> {
         self.check_alone(kind, pod, host)?;
         if self.rules[kind].is_none() {
             self.rules[kind] = Some(Box::new(self.compile(kind)));
@@ -273,7 +291,9 @@ impl<'a> Placement<'a> {
     pub(crate) fn lift(&mut self, host: HostId, test: impl Fn(&Pod) -> bool) -> Vec<Resident<'a>> {
         self.load(host);
         let residents = self.hosts[host].residents.iter().copied();
-        let lifted: Vec<Resident> = residents.filter(|x| x.pod.is_some_and(&test)).collect();
+        let lifted: Vec<Resident> = residents
+            .filter(|x| x.claimant.pod().is_some_and(&test))
+            .collect();
         self.work.charge(CHECK * lifted.len());
         for &resident in lifted.iter().rev() {
             self.remove(host, resident);
@@ -285,28 +305,6 @@ impl<'a> Placement<'a> {
     pub(crate) fn set_presence(&mut self, host: HostId, presence: Presence) {
         self.log.push(Change::Was(host, self.presence(host)));
         self.switch(host, presence);
-    }
-
-    /// A point to which [`Self::roll_back`] returns.
-    pub(crate) fn checkpoint(&self) -> usize {
-        self.log.len()
-    }
-
-    pub(crate) fn roll_back(&mut self, checkpoint: usize) {
-        while self.log.len() > checkpoint {
-            match self.log.pop() {
-                Some(Change::Placed(host, resident)) => self.remove(host, resident),
-                Some(Change::Lifted(host, resident)) => self.add(host, resident),
-                Some(Change::Was(host, presence)) => self.switch(host, presence),
-                Some(Change::Opened) => {
-                    self.switch(self.hosts.len() - 1, Presence::Gone);
-                    self.topology.counts.pop_host();
-                    self.hosts.pop();
-                    self.rooms.pop();
-                }
-                None => {}
-            }
-        }
     }
 
     fn add(&mut self, id: HostId, resident: Resident<'a>) {
@@ -338,5 +336,30 @@ impl<'a> Placement<'a> {
         }
         self.rooms[id] = host.room(true);
         self.work.charge(CHECK * updates);
+    }
+}
+
+impl Undo for Placement<'_> {
+    type Checkpoint = usize;
+
+    fn checkpoint(&self) -> usize {
+        self.log.len()
+    }
+
+    fn roll_back(&mut self, checkpoint: usize) {
+        while self.log.len() > checkpoint {
+            match self.log.pop() {
+                Some(Change::Placed(host, resident)) => self.remove(host, resident),
+                Some(Change::Lifted(host, resident)) => self.add(host, resident),
+                Some(Change::Was(host, presence)) => self.switch(host, presence),
+                Some(Change::Opened) => {
+                    self.switch(self.hosts.len() - 1, Presence::Gone);
+                    self.topology.counts.pop_host();
+                    self.hosts.pop();
+                    self.rooms.pop();
+                }
+                None => {}
+            }
+        }
     }
 }

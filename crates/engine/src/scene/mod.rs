@@ -1,5 +1,6 @@
 //! The cluster as it will be once what is in flight has happened.
 
+mod demand;
 mod pack;
 
 use plimsoll_proto::Cluster;
@@ -7,13 +8,15 @@ use plimsoll_proto::rules::{MachineState, is_ready};
 use plimsoll_proto::v1::{Node, Pod, PodState};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-pub(crate) use pack::{Demand, Packer, Queue};
+pub(crate) use demand::Demand;
+pub(crate) use pack::{Packer, Queue};
 
 use crate::place::{
     HostId, HostTemplate, Placement, Presence, Site, belongs_to_node, never_placed,
 };
 use crate::round::Round;
 use crate::survey::{GroupView, Member, Survey};
+use crate::undo::Undo;
 
 /// Where a host comes from. Groups are given by their place in the survey.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -130,11 +133,6 @@ impl<'a> Scene<'a> {
         Some(host)
     }
 
-    pub(crate) fn roll_back(&mut self, checkpoint: usize) {
-        self.placement.roll_back(checkpoint);
-        self.origins.truncate(self.placement.host_count());
-    }
-
     /// The hosts that take pods, and either exist or do not.
     pub(crate) fn open_hosts(&self, existing: bool) -> Vec<HostId> {
         let hosts = 0..self.origins.len();
@@ -204,7 +202,7 @@ impl<'a> Scene<'a> {
         let lifted = self
             .placement
             .lift(host, |pod| !belongs_to_node(cluster, pod));
-        let pods = lifted.iter().filter_map(|resident| resident.pod);
+        let pods = lifted.iter().filter_map(|resident| resident.claimant.pod());
         if pods
             .clone()
             .all(|pod| pod.gone_by_unix_ms.is_some_and(|gone| gone <= now))
@@ -249,5 +247,18 @@ impl<'a> Scene<'a> {
                 self.placement.place(host, resident);
             }
         }
+    }
+}
+
+impl Undo for Scene<'_> {
+    type Checkpoint = usize;
+
+    fn checkpoint(&self) -> usize {
+        self.placement.checkpoint()
+    }
+
+    fn roll_back(&mut self, checkpoint: usize) {
+        self.placement.roll_back(checkpoint);
+        self.origins.truncate(self.placement.host_count());
     }
 }

@@ -8,71 +8,10 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use plimsoll_proto::v1::Pod;
-use rustc_hash::FxHashMap;
-
+use super::Demand;
 use crate::place::{Basics, HostId, KindId, Misfit, Placement, Resident, within};
+use crate::undo::Undo;
 use crate::work::CHECK;
-
-/// Pods that are placed alike.
-#[derive(Clone)]
-pub(crate) struct Demand<'a> {
-    pub kind: KindId,
-    /// Oldest first.
-    pub pods: Vec<&'a Pod>,
-    /// The hosts of the first pods.
-    pub homes: Vec<HostId>,
-    /// How many groups could take the pods. Those with the least choice go first.
-    pub choices: usize,
-    /// Hosts that may take a pod once more pods are placed elsewhere.
-    stalled_on: Vec<HostId>,
-    /// The lowest of the placement's levels at which one of those hosts was tried.
-    levels: Vec<i64>,
-}
-
-impl<'a> Demand<'a> {
-    /// Sorts pods into demands: the highest priority first, then the oldest.
-    pub(crate) fn gather(
-        placement: &Placement<'a>,
-        pods: impl IntoIterator<Item = &'a Pod>,
-    ) -> Vec<Self> {
-        let mut demands: Vec<Self> = Vec::new();
-        let mut places = FxHashMap::default();
-        for pod in pods {
-            let Some(kind) = placement.kind_of(pod) else {
-                continue;
-            };
-            let place = *places
-                .entry((kind, pod.attachments.len()))
-                .or_insert(demands.len());
-            if place == demands.len() {
-                let (pods, homes, stalled_on, levels) = Default::default();
-                demands.push(Self {
-                    kind,
-                    pods,
-                    homes,
-                    choices: 0,
-                    stalled_on,
-                    levels,
-                });
-            }
-            demands[place].pods.push(pod);
-        }
-        for demand in &mut demands {
-            demand.pods.sort_by_key(|pod| pod.created_unix_ms);
-        }
-        demands.sort_by_key(|demand| {
-            let oldest = demand.pods.first().map(|pod| pod.created_unix_ms);
-            (Reverse(placement.kind(demand.kind).shape.priority), oldest)
-        });
-        demands
-    }
-
-    /// The first pod that has no host.
-    pub(crate) fn next(&self) -> Option<&'a Pod> {
-        self.pods.get(self.homes.len()).copied()
-    }
-}
 
 /// The order in which a host is offered the demands: the CPU-heavy ones, and the others.
 #[derive(Clone, Default)]
@@ -108,16 +47,19 @@ pub(crate) struct Packer<'a> {
     queues: BTreeMap<i32, Rc<Queue>>,
     /// Demands that are stalled on some host.
     stalled: Vec<usize>,
+    /// The demand of each stall, in order.
+    stalls: Vec<usize>,
 }
 
 impl<'a> Packer<'a> {
     pub(crate) fn new(demands: Vec<Demand<'a>>) -> Self {
         Self {
-            total: demands.iter().map(|demand| demand.pods.len()).sum(),
+            total: demands.iter().map(|demand| demand.claimants.len()).sum(),
             demands,
             placed: Vec::new(),
             queues: BTreeMap::new(),
             stalled: Vec::new(),
+            stalls: Vec::new(),
         }
     }
 
@@ -155,31 +97,38 @@ impl<'a> Packer<'a> {
         if hosts.is_empty() {
             return;
         }
-        let (checkpoint, start) = (placement.checkpoint(), self.clone());
-        self.fill_all(placement, hosts);
-        let mut second = start.clone();
-        let mut is_reordered = false;
-        for (first, second) in self.demands.iter().zip(&mut second.demands) {
-            if first.next().is_some() {
-                is_reordered |= std::mem::take(&mut second.choices) > 0;
-            }
-        }
-        if !is_reordered || self.demands.len() == 1 {
-            return;
-        }
-        placement.roll_back(checkpoint);
-        second.queues.clear();
-        second.fill_all(placement, hosts);
-        let mut pairs = self.demands.iter().zip(&second.demands);
-        if pairs.all(|(first, second)| first.homes.len() <= second.homes.len())
-            && second.placed.len() > self.placed.len()
-        {
-            *self = second;
+        let start = self.clone();
+        let first_fill = placement.attempt(|placement| {
+            self.fill_all(placement, hosts);
+            start.with_leftovers_first(self).map_or(Ok(()), Err)
+        });
+        let Err(mut second) = first_fill else { return };
+        let second_fill = placement.attempt(|placement| {
+            second.fill_all(placement, hosts);
+            let mut pairs = self.demands.iter().zip(&second.demands);
+            let is_better = pairs.all(|(first, second)| first.homes.len() <= second.homes.len())
+                && second.placed.len() > self.placed.len();
+            is_better.then_some(()).ok_or(())
+        });
+        if second_fill.is_ok() {
+            *self = *second;
         } else {
-            placement.roll_back(checkpoint);
             *self = start;
             self.fill_all(placement, hosts);
         }
+    }
+
+    /// A copy that puts first the demands which `filled` left over, if that is another order.
+    fn with_leftovers_first(&self, filled: &Self) -> Option<Box<Self>> {
+        let mut copy = Box::new(self.clone());
+        copy.queues.clear();
+        let mut is_reordered = false;
+        for (filled, demand) in filled.demands.iter().zip(&mut copy.demands) {
+            if filled.next().is_some() {
+                is_reordered |= std::mem::take(&mut demand.choices) > 0;
+            }
+        }
+        (is_reordered && self.demands.len() > 1).then_some(copy)
     }
 
     /// All the demands, in the order that suits a host.
@@ -223,7 +172,7 @@ impl<'a> Packer<'a> {
     }
 
     /// Puts on a host all that it takes, and returns how many pods that is. Only a fill that is
-    /// `for_good` notes what may fit later; the others can be taken back.
+    /// `for_good` notes what may fit later, which an estimate has no use for.
     pub(crate) fn fill(
         &mut self,
         placement: &mut Placement<'a>,
@@ -259,20 +208,6 @@ impl<'a> Packer<'a> {
             }
         }
         self.placed.len() - before
-    }
-
-    /// Forgets all placements but the first `kept`. The placement is rolled back apart.
-    pub(crate) fn take_back(&mut self, kept: usize) {
-        for demand in self.placed.drain(kept..) {
-            self.demands[demand].homes.pop();
-        }
-    }
-
-    /// Forgets a host that has been rolled back.
-    pub(crate) fn forget(&mut self, host: HostId) {
-        for &demand in &self.stalled {
-            self.demands[demand].stalled_on.pop_if(|last| *last == host);
-        }
     }
 
     /// Places what spread and affinity now allow on hosts that were filled earlier.
@@ -324,6 +259,7 @@ impl<'a> Packer<'a> {
         }
         if demand.stalled_on.last() != Some(&host) {
             demand.stalled_on.push(host);
+            self.stalls.push(index);
         }
         // Charging for each stall lets the work limit bound the memory of these lists too.
         placement.work.charge(2 * CHECK);
@@ -338,10 +274,28 @@ impl<'a> Packer<'a> {
         let demand = &mut self.demands[index];
         let (kind, pod) = (demand.kind, demand.next().ok_or(Misfit::Shut)?);
         placement.check(kind, pod, host)?;
-        let (pod, guest) = (Some(pod), true);
-        placement.place(host, Resident { kind, pod, guest });
+        placement.place(host, Resident::guest(kind, pod));
         demand.homes.push(host);
         self.placed.push(index);
         Ok(())
+    }
+}
+
+/// Goes with the roll-back of the hosts. Stalls that [`Packer::settle`] has struck off are not
+/// brought back: that can leave room on a host unused, and never puts a pod where it does not fit.
+impl Undo for Packer<'_> {
+    type Checkpoint = (usize, usize);
+
+    fn checkpoint(&self) -> (usize, usize) {
+        (self.placed.len(), self.stalls.len())
+    }
+
+    fn roll_back(&mut self, (placed, stalls): (usize, usize)) {
+        for demand in self.placed.drain(placed..) {
+            self.demands[demand].homes.pop();
+        }
+        for demand in self.stalls.drain(stalls..) {
+            self.demands[demand].stalled_on.pop();
+        }
     }
 }

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use plimsoll_proto::v1::{Group, Pod, Reason, ReasonCode, SubjectKind};
+use plimsoll_proto::v1::{Group, Reason, ReasonCode, SubjectKind};
 
 use crate::buy::{Market, Suitability};
-use crate::place::KindId;
+use crate::place::{Claimant, KindId};
 use crate::round::{Answer, Round, count};
 use crate::scene::{Origin, Packer, Scene};
 use crate::survey::no_template;
+use crate::undo::Undo;
 use crate::work::stopped_early;
 
 /// How many groups one reason hears, and how many of them its sentence quotes.
@@ -34,10 +35,10 @@ impl Explainer {
     ) {
         let mut placed: BTreeMap<(Origin, &str), Vec<&String>> = BTreeMap::new();
         for (index, demand) in packer.demands.iter().enumerate() {
-            for (pod, host) in demand.pods.iter().zip(&demand.homes) {
+            for (pod, host) in demand.placed_pods() {
                 let home = (
-                    scene.origins[*host],
-                    scene.placement.site(*host).node.name.as_str(),
+                    scene.origins[host],
+                    scene.placement.site(host).node.name.as_str(),
                 );
                 placed.entry(home).or_default().push(&pod.id);
             }
@@ -49,7 +50,7 @@ impl Explainer {
                     suits.holds(group, index)
                 })
             };
-            let left = demand.pods.iter().skip(demand.homes.len());
+            let left = demand.unplaced_pods();
             answer.explain(SubjectKind::Pod, left.map(|pod| &pod.id), reason);
         }
         for ((origin, node), pods) in placed {
@@ -63,7 +64,7 @@ impl Explainer {
         market: &Market,
         scene: &mut Scene,
         kind: KindId,
-        pod: &Pod,
+        pod: Claimant,
         suits: impl Fn(usize) -> bool,
     ) -> Reason {
         let groups = || {
@@ -110,12 +111,15 @@ impl Explainer {
 }
 
 /// Why one group adds no node for a pod.
-fn refusal(market: &Market, scene: &mut Scene, kind: KindId, pod: &Pod, index: usize) -> Reason {
-    let (group, checkpoint) = (
-        market.offers[index].view.group,
-        scene.placement.checkpoint(),
-    );
-    let reason = match scene.open(Origin::Planned(index)) {
+fn refusal(
+    market: &Market,
+    scene: &mut Scene,
+    kind: KindId,
+    pod: Claimant,
+    index: usize,
+) -> Reason {
+    let group = market.offers[index].view.group;
+    let reason = scene.trial(|scene| match scene.open(Origin::Planned(index)) {
         None if group.frozen.is_empty() => no_template(group),
         None => market.headroom(index).bound_by,
         Some(host) => match scene.placement.check(kind, pod, host) {
@@ -129,8 +133,7 @@ fn refusal(market: &Market, scene: &mut Scene, kind: KindId, pod: &Pod, index: u
                 }
             }
         },
-    };
-    scene.roll_back(checkpoint);
+    });
     reason
         .with_name("group", &group.id)
         .about(SubjectKind::Group, [&group.id])

@@ -79,11 +79,11 @@ fn plan<'a>(round: &mut Round<'a>, waiting: &[&'a Pod], must_grow: bool) {
     }
     // Displaced pods get no claim on new nodes: that would make the waiting pods buy more.
     let existing = scene.open_hosts(true);
-    let displaced = Demand::gather(&scene.placement, scene.displaced.iter().copied());
+    let displaced = Demand::of_pods(&scene.placement, scene.displaced.iter().copied());
     Packer::new(displaced).fill_all(&mut scene.placement, &existing);
 
     let mut explainer = explain::Explainer::default();
-    let mut demands = Demand::gather(&scene.placement, waiting.iter().copied());
+    let mut demands = Demand::of_pods(&scene.placement, waiting.iter().copied());
     while !demands.is_empty() && !scene.placement.work.is_exhausted() {
         let mut batch = next_batch(&mut scene.placement, &mut demands);
         let suits = market.suitability(&mut scene, &mut batch);
@@ -98,7 +98,7 @@ fn plan<'a>(round: &mut Round<'a>, waiting: &[&'a Pod], must_grow: bool) {
     }
     let unseen = demands
         .iter()
-        .flat_map(|demand| &demand.pods)
+        .flat_map(Demand::unplaced_pods)
         .map(|pod| &pod.id);
     round
         .answer

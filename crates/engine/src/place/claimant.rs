@@ -1,0 +1,29 @@
+//! What takes room on a host.
+
+use plimsoll_proto::v1::{Attachment, Pod};
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Claimant<'a> {
+    Pod(&'a Pod),
+    /// Room for a pod that does not exist, such as a DaemonSet's on a new node. It stays out of the
+    /// snapshot, where Events, metrics and other engines would take it for real.
+    Placeholder,
+}
+
+impl<'a> Claimant<'a> {
+    pub(crate) fn pod(self) -> Option<&'a Pod> {
+        match self {
+            Self::Pod(pod) => Some(pod),
+            Self::Placeholder => None,
+        }
+    }
+
+    pub(crate) fn attachments(self) -> &'a [Attachment] {
+        self.pod().map_or(&[], |pod| &pod.attachments)
+    }
+
+    /// A placeholder is younger than any pod, so pods that are like it go first.
+    pub(crate) fn created_unix_ms(self) -> i64 {
+        self.pod().map_or(i64::MAX, |pod| pod.created_unix_ms)
+    }
+}
