@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use plimsoll_engine::{fits, scale_down, scale_up};
+use plimsoll_proto::Cluster;
 use plimsoll_proto::v1::*;
-use plimsoll_proto::{Cluster, default_policy};
 use prost::Message;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::contract;
-use super::shapes::{Build, GI, HOST, pod};
+use super::shapes::{Build, GI, pod};
 
 pub const SECOND: i64 = 1000;
 pub const MINUTE: i64 = 60 * SECOND;
@@ -32,21 +32,13 @@ pub struct Lab {
 }
 
 pub fn resources((cpu, memory): Size) -> BTreeMap<String, i64> {
-    [
-        ("cpu".into(), cpu),
-        ("memory".into(), memory),
-        ("pods".into(), 110),
-    ]
-    .into()
+    Node::of_size(cpu, memory).capacity
 }
 
 impl Lab {
     pub fn new() -> Self {
         Self {
-            snapshot: Snapshot {
-                policy: Some(default_policy()),
-                ..Snapshot::default()
-            },
+            snapshot: Snapshot::with_default_policy(),
             situation: Situation {
                 now_unix_ms: 1_800_000_000_000,
                 ..Situation::default()
@@ -69,31 +61,12 @@ impl Lab {
         } else {
             BTreeMap::new()
         };
-        self.snapshot.groups.push(Group {
-            id: name.into(),
-            name: name.into(),
-            replicas,
-            bounds: Some(Bounds {
-                min: *bounds.start(),
-                max: *bounds.end(),
-            }),
-            template: Some(NodeTemplate {
-                capacity,
-                ..NodeTemplate::default()
-            }),
-            api: Some(MachineApi {
-                broken_rivals_mark: true,
-                ..MachineApi::default()
-            }),
-            ..Group::default()
+        self.snapshot.add_group(name, replicas, bounds).template = Some(NodeTemplate {
+            capacity,
+            ..NodeTemplate::default()
         });
-        let node = Node {
-            capacity: resources(size),
-            allocatable: resources(size),
-            ready: true,
-            ..Node::default()
-        };
-        self.truth.insert(name.into(), node);
+        self.truth
+            .insert(name.into(), Node::of_size(size.0, size.1));
         self.wait(-24 * HOUR);
         for _ in 0..replicas {
             let machine = self.boot(name);
@@ -141,11 +114,11 @@ impl Lab {
     }
 
     pub fn policy(&mut self) -> &mut Policy {
-        self.snapshot.policy.as_mut().unwrap()
+        self.snapshot.policy_mut()
     }
 
     pub fn limits(&mut self) -> &mut Limits {
-        self.policy().limits.as_mut().unwrap()
+        self.snapshot.limits_mut()
     }
 
     pub fn up_policy(&mut self) -> &mut ScaleUpPolicy {
@@ -193,29 +166,15 @@ impl Lab {
     /// Adds a Machine that has no node yet. The replicas stay as they are.
     pub fn boot(&mut self, group: &str) -> String {
         let id = self.serial(group);
-        self.snapshot.machines.push(Machine {
-            id: id.clone(),
-            uid: id.clone(),
-            group: group.into(),
-            created_unix_ms: self.now(),
-            ..Machine::default()
-        });
+        self.snapshot.add_machine(group, &id, self.now());
         id
     }
 
     pub fn join(&mut self, machine: &str) -> &mut Node {
         self.machine(machine).node = machine.into();
         let group = self.machine(machine).group.clone();
-        let mut node = Node {
-            name: machine.into(),
-            uid: machine.into(),
-            created_unix_ms: self.now(),
-            ready_changed_unix_ms: self.now(),
-            ..self.truth[&group].clone()
-        };
-        node.labels.insert(HOST.into(), machine.into());
-        self.snapshot.nodes.push(node);
-        self.node(machine)
+        let (model, now) = (self.truth[&group].clone(), self.now());
+        self.snapshot.add_node(machine, model, now)
     }
 
     pub fn fail(&mut self, machine: &str) {
@@ -237,23 +196,8 @@ impl Lab {
 
     /// Adds a pod `pod-N` of a registered shape. Without a node it is unschedulable.
     pub fn add_pod(&mut self, node: &str, shape: u64) -> &mut Pod {
-        let state = if node.is_empty() {
-            PodState::Unschedulable
-        } else {
-            PodState::Running
-        };
-        let id = self.serial("pod");
-        self.snapshot.pods.push(Pod {
-            uid: id.clone(),
-            id,
-            shape,
-            state: state.into(),
-            node: node.into(),
-            created_unix_ms: self.now(),
-            ready: !node.is_empty(),
-            ..Pod::default()
-        });
-        self.snapshot.pods.last_mut().unwrap()
+        let (id, now) = (self.serial("pod"), self.now());
+        self.snapshot.add_pod(&id, shape, node, now)
     }
 
     pub fn run(&mut self, node: &str, shape: &Shape) -> &mut Pod {
@@ -357,16 +301,7 @@ impl Lab {
         for step in plan.removals {
             let operation = self.removal(&step.machine);
             self.spec(&operation.group).replicas -= 1;
-            self.snapshot.machines.retain(|x| x.id != step.machine);
-            self.snapshot.nodes.retain(|x| x.name != step.machine);
-            for pod in self
-                .snapshot
-                .pods
-                .iter_mut()
-                .filter(|x| x.node == step.machine)
-            {
-                (pod.node, pod.state) = (String::new(), PodState::Unschedulable.into());
-            }
+            self.snapshot.remove_machine(&step.machine);
             self.end(operation, Ending::Done);
         }
     }
@@ -400,7 +335,8 @@ impl Lab {
                     .into_iter()
                     .find(|node| fits(&cluster, pod, node).is_ok())
                 {
-                    (pod.node, pod.state, goes_on) = (node.clone(), PodState::Running.into(), true);
+                    pod.move_to(node);
+                    goes_on = true;
                     let changed = Snapshot {
                         pods: vec![pod.clone()],
                         ..Snapshot::default()

@@ -56,6 +56,19 @@ fn no_room_is_claimed_for_expendable_pods() {
 }
 
 #[test]
+fn a_busy_node_that_stands_in_claims_no_room_for_expendable_pods() {
+    let mut lab = loaded(0, &[3000, 0]);
+    lab.spec("a").cannot_shrink = "it is rolling out".into();
+    lab.machine("a-0").in_shrinking_set = true;
+    lab.run("a-0", &pod(100).with(|x| x.priority = -100));
+    assert_eq!(
+        lab.down_later().plan.unwrap().removals[0].why,
+        "a has an idle node that cannot go before this one, and there is room elsewhere for 1 pod; \
+         no room is kept for 1 expendable pod"
+    );
+}
+
+#[test]
 fn removals_in_flight_count_against_the_minimum() {
     let mut lab = loaded(2, &[3000, 0, 0, 0, 0]);
     let decision = lab.down_later();
