@@ -95,7 +95,11 @@ impl ObservedCapacity {
             .unwrap_or_default();
         if now.saturating_sub(observed.newest_witness) >= SHORTFALL_MS {
             observed.newest_witness = 0;
-            observed.deviceless.clear();
+            // A lone witness refutes nothing, and is kept: an old node may be removed while the
+            // second one starts, and yet another would then be bought.
+            if observed.deviceless.len() >= WITNESSES {
+                observed.deviceless.clear();
+            }
             observed.storage.clear();
         }
         observed
