@@ -76,6 +76,7 @@ fn provoke(code: ReasonCode, lab: &mut Lab) -> Decision {
             small.with(|x| x.node_affinity = Some(nodes_with(ZONE, "y"))),
         ),
         UntoleratedTaint => up(lab, |lab| {
+            lab.declared("a").taints.push(taint("gpu"));
             lab.each_node("a", |node| node.taints.push(taint("gpu")))
         }),
         PortConflict => {
