@@ -1,6 +1,6 @@
 //! Measures `plimsoll run` on a large cluster: `cargo bench --bench scale -- NODES`. Linux only.
 
-#![allow(clippy::disallowed_methods, reason = "it measures real time")]
+#![expect(clippy::disallowed_methods, reason = "it measures real time")]
 
 mod cluster;
 #[allow(dead_code, unused_imports)]

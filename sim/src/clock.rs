@@ -19,7 +19,7 @@ impl Clock {
     }
 
     /// Agrees with the system's clock, as a real control plane does.
-    #[allow(clippy::disallowed_methods, reason = "it is for a real control plane")]
+    #[expect(clippy::disallowed_methods, reason = "it is for a real control plane")]
     pub fn system() -> Self {
         Self::starting_at(Timestamp::now())
     }

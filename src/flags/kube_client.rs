@@ -1,6 +1,6 @@
 //! A client of one API server, which follows its credentials as they are rotated.
 
-#![allow(
+#![expect(
     clippy::disallowed_methods,
     reason = "a real client never runs in virtual time"
 )]

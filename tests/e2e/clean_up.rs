@@ -41,7 +41,7 @@ async fn without_the_lease_it_succeeds_only_if_nothing_of_ours_is_left() {
     let at_the_timeout = clean_up("--timeout=15s").await;
     let renewing = async {
         loop {
-            #[allow(clippy::disallowed_methods, reason = "the control plane is real")]
+            #[expect(clippy::disallowed_methods, reason = "the control plane is real")]
             let patch = json!({"spec": {"renewTime": format!("{:.6}", jiff::Timestamp::now())}});
             plane.api.patch(&lease, &patch).await.unwrap();
             tokio::time::sleep(Duration::from_secs(2)).await;

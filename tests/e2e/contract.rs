@@ -111,7 +111,7 @@ async fn the_engine_decides_on(mut snapshot: Value, engine: &Port) {
         format!("MachineSet/{NAMESPACE}/a")
     );
     let ask = async |method: &str, snapshot: &Value| {
-        #[allow(clippy::disallowed_methods, reason = "the control plane is real")]
+        #[expect(clippy::disallowed_methods, reason = "the control plane is real")]
         let now = jiff::Timestamp::now().as_millisecond();
         let situation = json!({"nowUnixMs": now, "revision": method, "snapshot": snapshot});
         let method = format!("plimsoll.v1.EngineService/{method}");

@@ -38,7 +38,7 @@ impl Default for Settings {
             engine_timeout: Duration::from_secs(30),
             recording: None,
             reporting: Reporting::default(),
-            #[allow(clippy::disallowed_methods, reason = "a simulation sets another clock")]
+            #[expect(clippy::disallowed_methods, reason = "a simulation sets another clock")]
             clock: Arc::new(|| jiff::Timestamp::now().as_millisecond()),
             seed: fastrand::u64(..),
         }

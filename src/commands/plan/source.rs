@@ -54,7 +54,7 @@ impl Source {
         }
     }
 
-    #[allow(clippy::disallowed_methods, reason = "a live cluster is in real time")]
+    #[expect(clippy::disallowed_methods, reason = "a live cluster is in real time")]
     pub async fn read(self, settings: &Settings) -> anyhow::Result<View> {
         Ok(match self {
             Self::Live(clients) => View {

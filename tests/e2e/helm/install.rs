@@ -20,7 +20,7 @@ fn the_chart_installs_scales_upgrades_and_uninstalls_needs_root() {
     }
 }
 
-#[allow(clippy::disallowed_methods, reason = "the kubelet is real")]
+#[expect(clippy::disallowed_methods, reason = "the kubelet is real")]
 async fn life() {
     let start = Instant::now();
     let done = |step: &str| println!("{:>4} s  {step}", start.elapsed().as_secs());

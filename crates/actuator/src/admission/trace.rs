@@ -1,6 +1,6 @@
 //! The top of a trace: the snapshot, the engine's answer and the guard's verdict.
 
-#![allow(clippy::disallowed_methods, reason = "spans carry real times")]
+#![expect(clippy::disallowed_methods, reason = "spans carry real times")]
 
 use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime};

@@ -137,7 +137,7 @@ impl Link {
             async move {
                 let (parts, body) = request.into_parts();
                 let body = body.collect_bytes().await.map_err(io::Error::other)?;
-                #[allow(
+                #[expect(
                     clippy::disallowed_methods,
                     reason = "a request on the wire arrives even if its sender has gone"
                 )]

@@ -1,6 +1,6 @@
 //! The snapshot's latest updates, one of which will be shown as the cause of a decision.
 
-#![allow(clippy::disallowed_methods, reason = "spans carry real times")]
+#![expect(clippy::disallowed_methods, reason = "spans carry real times")]
 
 use std::time::{Duration, SystemTime};
 
