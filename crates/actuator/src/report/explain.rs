@@ -153,3 +153,31 @@ fn size_of(cluster: &Cluster, operations: &[Operation], group: &Group, now: i64)
         ),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use plimsoll_proto::v1::{Node, Snapshot};
+
+    use super::*;
+
+    /// The tests that require a reason for each pod and node rely on it.
+    #[test]
+    fn what_the_engine_has_said_nothing_of_gets_no_reason_code() {
+        let mut snapshot = Snapshot::with_default_policy();
+        snapshot.add_node("n", Node::default(), 0);
+        snapshot.add_pod("ns/p", 0, "", 0);
+        let cluster = Cluster::from(snapshot);
+        let other = Reason::new(ReasonCode::Gated, "a gate").about(SubjectKind::Pod, ["ns/other"]);
+        let answers = LatestAnswers {
+            reasons: vec![&other],
+            verdicts: Vec::new(),
+        };
+        for subject in [(SubjectKind::Node, "n"), (SubjectKind::Pod, "ns/p")] {
+            let reasons = explain(&cluster, &[], &answers, subject, 0)
+                .unwrap()
+                .reasons;
+            let codes: Vec<_> = reasons.iter().map(Reason::code).collect();
+            assert_eq!(codes, [ReasonCode::Unspecified]);
+        }
+    }
+}
