@@ -60,6 +60,8 @@ impl Observer {
             Notice::Answered { .. } => self.liveness.succeeded(),
             Notice::EngineFailed { .. } => self.liveness.failed(),
             Notice::Stalled => self.liveness.stalled(),
+            // These are only counted. In an outage they would crowd out the notices that make Events.
+            Notice::Retried | Notice::Reacted(_) => return,
             _ => {}
         }
         // It is no fault if nobody listens.

@@ -74,7 +74,7 @@ pub(crate) struct Tally {
     endings: Counted,
     unregistered_removed: Counter,
     retries: Counter,
-    events_lost: Counter,
+    pub events_lost: Counter,
     reaction: Histogram,
     durations: Family<[Pair; 1], Histogram, fn() -> Histogram>,
     /// By function.
@@ -205,10 +205,6 @@ impl Tally {
             },
             _ => {}
         }
-    }
-
-    pub(crate) fn event_lost(&self) {
-        self.events_lost.inc();
     }
 
     /// Counts each limit that holds scaling back now. `said` gives the engine's reasons with a code.

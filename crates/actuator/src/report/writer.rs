@@ -62,7 +62,10 @@ pub(crate) async fn keep_reporting(term: &Term) -> Infallible {
             biased;
             notice = notices.recv() => match notice {
                 Ok(notice) => writer.hear(&notice),
-                Err(RecvError::Lagged(_)) => writer.look_soon(),
+                Err(RecvError::Lagged(missed)) => {
+                    process.observer.tally.events_lost.inc_by(missed);
+                    writer.look_soon();
+                }
                 Err(RecvError::Closed) => return std::future::pending().await,
             },
             () = sleep_until(writer.next_look.unwrap_or(start)), if writer.next_look.is_some() => writer.look().await,
@@ -92,7 +95,7 @@ impl Writer<'_> {
         for event in events {
             let has_subject = self.map.is_some() || event.subject != Subject::Autoscaler;
             if has_subject && !self.outbox.push(event) {
-                self.term.process.observer.tally.event_lost();
+                self.term.process.observer.tally.events_lost.inc();
             }
         }
     }
@@ -156,7 +159,7 @@ impl Writer<'_> {
         let events = self.term.api.events(object.metadata.namespace.as_deref());
         let sent = events.put(&object).await.map(drop);
         if sent.is_err() {
-            process.observer.tally.event_lost();
+            process.observer.tally.events_lost.inc();
         }
         self.note(sent);
     }
@@ -167,5 +170,81 @@ impl Writer<'_> {
             tracing::warn!("a report is lost, and scaling goes on: {fault}");
         }
         self.failing = result.is_err();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+    use std::sync::atomic::{AtomicU64, Ordering};
+
+    use kube::client::Body;
+    use tokio::sync::mpsc;
+    use tokio::time::sleep;
+    use tonic::transport::Endpoint;
+
+    use super::*;
+    use crate::settings::{Links, Settings};
+    use crate::state::Process;
+
+    /// A term whose API server takes 5 s for each write, and counts the Events.
+    fn term(events: Arc<AtomicU64>) -> Term {
+        let server = tower::service_fn(move |request: http::Request<Body>| {
+            events.fetch_add(
+                request.uri().path().ends_with("/events").into(),
+                Ordering::Relaxed,
+            );
+            async {
+                sleep(Duration::from_secs(5)).await;
+                Ok::<_, Infallible>(http::Response::new(request.into_body()))
+            }
+        });
+        let client = kube::Client::new(server, "default");
+        let never_called = Endpoint::from_static("http://127.0.0.1:0").connect_lazy();
+        let links = Links {
+            workload: client.clone(),
+            management: client,
+            collector: never_called.clone(),
+            engine: never_called,
+        };
+        let mut settings = Settings::default();
+        settings.reporting.status_config_map = None;
+        let process = Arc::new(Process::new(settings, links));
+        let api = process.api.clone();
+        Term::new(process, api, 0, None, mpsc::unbounded_channel().0)
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn each_event_of_a_flood_during_a_slow_write_is_sent_or_counted_as_lost() {
+        let sent = Arc::<AtomicU64>::default();
+        let term = term(sent.clone());
+        let observer = &term.process.observer;
+        let evict = |number: u64| {
+            observer.tell(Notice::Evicted {
+                pod: format!("ns/{number}"),
+                uid: String::new(),
+                node: "n".into(),
+                succeeded: true,
+                trace_id: None,
+            })
+        };
+        let flood = async {
+            evict(0);
+            sleep(2 * LOOK_DELAY).await;
+            for number in 1..2000 {
+                evict(number);
+                observer.tell(Notice::Retried);
+            }
+            sleep(Duration::from_secs(3600)).await;
+        };
+        tokio::select! {
+            biased;
+            never = keep_reporting(&term) => match never {},
+            () = flood => {}
+        }
+        assert_eq!(
+            sent.load(Ordering::Relaxed) + observer.tally.events_lost.get(),
+            2000
+        );
     }
 }
