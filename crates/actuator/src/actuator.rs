@@ -2,17 +2,24 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use plimsoll_proto::v1::GetStatusResponse;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::DescriptorEncoder;
+use tokio::task::JoinSet;
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
+use crate::history::RecordingQueue;
 use crate::leader::{CurrentTerm, Error, Leader, clean_up};
 use crate::observe::Sheet;
 use crate::report::{metrics, status};
 use crate::settings::{Links, Settings};
 use crate::state::{Process, Term};
+
+/// How long a stop waits for the last decisions to be recorded.
+const LAST_RECORDS: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub struct Actuator {
@@ -32,16 +39,25 @@ impl Actuator {
     /// Dropping the future is as safe as a crash.
     pub async fn run(&self, stop: CancellationToken) -> Result<(), Error> {
         let process = &self.process;
+        let recording = process.settings.recording.as_ref();
+        let (recording, writer) = recording
+            .map(|x| RecordingQueue::new(x, process.observer.clone()))
+            .unzip();
+        let mut writer = JoinSet::from_iter(writer);
         let leader = Leader {
             process,
             current: &self.current,
             stop: &stop,
+            recording,
         };
         tokio::select! {
             biased;
             never = process.view.follow(process.collector.clone(), &process.observer) => match never {},
-            result = leader.lead() => result,
+            Some(Err(error) | Ok(Err(error))) = writer.join_next() => return Err(Error::Task(error)),
+            result = leader.lead() => result?,
         }
+        let _ = timeout(LAST_RECORDS, writer.join_next()).await;
+        Ok(())
     }
 
     /// The log level that the settings ask for, once there is a snapshot.

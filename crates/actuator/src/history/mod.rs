@@ -1,3 +1,6 @@
 //! What is kept of past decisions.
 
+mod queue;
 pub(crate) mod recording;
+
+pub(crate) use queue::RecordingQueue;

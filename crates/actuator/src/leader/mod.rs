@@ -17,6 +17,7 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::api::Api;
+use crate::history::RecordingQueue;
 use crate::observe::Trouble;
 use crate::planner::{keep_deciding, memory};
 use crate::report::keep_reporting;
@@ -69,10 +70,11 @@ pub(crate) struct Leader<'a> {
     pub process: &'a Arc<Process>,
     pub current: &'a CurrentTerm,
     pub stop: &'a CancellationToken,
+    pub recording: Option<RecordingQueue>,
 }
 
 impl Leader<'_> {
-    pub(crate) async fn lead(&self) -> Result<(), Error> {
+    pub(crate) async fn lead(self) -> Result<(), Error> {
         let (process, stop) = (self.process, self.stop);
         let election =
             (process.settings.election.clone()).filter(|_| process.settings.mode != Mode::DryRun);
@@ -165,7 +167,7 @@ impl Leader<'_> {
         tokio::select! {
             biased;
             () = until_clean(term), if mode == Mode::CleanUp => {}
-            never = keep_deciding(workers, &unneeded), if mode != Mode::CleanUp => match never {},
+            never = keep_deciding(workers, self.recording.as_ref(), &unneeded), if mode != Mode::CleanUp => match never {},
             never = sweep::keep_swept(term, to_sweep), if mode != Mode::DryRun => match never {},
             never = memory::keep_stored(&term.api, term.memory.subscribe()), if mode == Mode::Act => match never {},
             never = term.keep_saved() => match never {},

@@ -11,6 +11,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::engine::EngineClient;
 use crate::admission::{Admission, DecisionTrace, PlanSource, admit, live_check, publish};
+use crate::history::RecordingQueue;
 use crate::observe::{Call, Notice, Trouble};
 use crate::state::{Answer, News, Term};
 use crate::work::Workers;
@@ -55,7 +56,7 @@ impl Pace {
 struct Decider<'a> {
     term: &'a Arc<Term>,
     workers: &'a Workers,
-    engine: EngineClient,
+    engine: EngineClient<'a>,
     unneeded: &'a watch::Sender<Unneeded>,
     /// When the demand that has not led to a decision yet was first seen.
     demand_seen: Option<Instant>,
@@ -63,13 +64,14 @@ struct Decider<'a> {
 
 pub(crate) async fn keep_deciding(
     workers: &Workers,
+    recording: Option<&RecordingQueue>,
     unneeded: &watch::Sender<Unneeded>,
 ) -> Infallible {
     let term = &workers.term;
     let mut decider = Decider {
         term,
         workers,
-        engine: EngineClient::new(term),
+        engine: EngineClient::new(term, recording),
         unneeded,
         demand_seen: None,
     };

@@ -2,6 +2,7 @@
 
 use plimsoll_proto::MAX_MESSAGE_BYTES;
 use plimsoll_proto::v1::{Decision, Situation};
+use prost::Message;
 use tokio::time::timeout;
 use tonic::client::Grpc;
 use tonic::codegen::http::uri::PathAndQuery;
@@ -11,46 +12,29 @@ use tonic_prost::ProstCodec;
 
 use super::reply::Reply;
 use crate::admission::DecisionTrace;
-use crate::history::recording::Recorder;
-use crate::observe::{Call, Trouble};
+use crate::history::RecordingQueue;
+use crate::observe::Call;
 use crate::state::{InFlight, Request, Term};
 
 const SCALE_UP: &str = "/plimsoll.v1.EngineService/ScaleUp";
 const SCALE_DOWN: &str = "/plimsoll.v1.EngineService/ScaleDown";
 
-pub(crate) struct EngineClient {
+pub(crate) struct EngineClient<'a> {
     client: Grpc<Channel>,
     /// The revision that the engine last said it holds.
     held: String,
     /// One for the term, so that a random choice does not change from one round to the next.
     seed: u64,
-    recorder: Option<Recorder>,
+    recording: Option<&'a RecordingQueue>,
 }
 
-impl EngineClient {
-    pub(crate) fn new(term: &Term) -> Self {
+impl<'a> EngineClient<'a> {
+    pub(crate) fn new(term: &Term, recording: Option<&'a RecordingQueue>) -> Self {
         let client = Grpc::new(term.process.engine.clone())
             .max_decoding_message_size(MAX_MESSAGE_BYTES)
             .max_encoding_message_size(MAX_MESSAGE_BYTES);
-        let recorder = term
-            .process
-            .settings
-            .recording
-            .as_ref()
-            .and_then(|recording| {
-                let set_problem = |error: &_| {
-                    let folder = recording.folder.display();
-                    term.process.observer.set_problem(
-                        Trouble::Recording,
-                        format!("cannot record in {folder}: {error}"),
-                    );
-                };
-                Recorder::open(&recording.folder, recording.max_bytes)
-                    .inspect_err(set_problem)
-                    .ok()
-            });
         Self {
-            recorder,
+            recording,
             client,
             held: String::new(),
             seed: term.api.random(),
@@ -66,9 +50,8 @@ impl EngineClient {
     ) -> Result<Option<Decision>, Status> {
         loop {
             if self
-                .recorder
-                .as_ref()
-                .is_some_and(Recorder::wants_full_snapshot)
+                .recording
+                .is_some_and(RecordingQueue::take_wish_for_snapshot)
             {
                 self.held.clear();
             }
@@ -76,21 +59,12 @@ impl EngineClient {
                 return Ok(None);
             };
             let was_delta = request.snapshot.is_none();
-            let copy = self
-                .recorder
-                .as_ref()
-                .and_then(|_| request.whole_situation());
+            let copy = self.recording.map(|queue| (queue, request.encode_to_vec()));
             match self.send(term, call, request, trace).await {
                 Ok(decision) => {
                     self.held.clone_from(&decision.held_revision);
-                    if let (Some(recorder), Some(situation)) = (&mut self.recorder, copy) {
-                        recorder.record(call.name(), &situation, &decision);
-                        match recorder.fault() {
-                            Some(fault) => {
-                                term.process.observer.set_problem(Trouble::Recording, fault)
-                            }
-                            None => term.process.observer.clear_problem(Trouble::Recording),
-                        }
+                    if let Some((queue, request)) = copy {
+                        queue.push(call, request, decision.clone());
                     }
                     return Ok(Some(decision));
                 }

@@ -1,7 +1,7 @@
 //! A request to the engine, whose full snapshot is already encoded. A copy of the snapshot as
 //! messages would be three times the size, and the allocator would keep much of that memory.
 
-use plimsoll_proto::v1::{ScaleUpRequest, Situation};
+use plimsoll_proto::v1::Situation;
 use prost::bytes::{Buf, BufMut};
 use prost::encoding::{DecodeContext, WireType, encode_key, encode_varint, key_len, skip_field};
 use prost::{DecodeError, Message, length_delimiter_len};
@@ -19,12 +19,6 @@ pub(crate) struct Request {
 }
 
 impl Request {
-    /// The situation as the engine will read it.
-    pub(crate) fn whole_situation(&self) -> Option<Situation> {
-        let bytes = self.encode_to_vec();
-        ScaleUpRequest::decode(bytes.as_slice()).ok()?.situation
-    }
-
     fn snapshot_len(&self) -> Option<usize> {
         Some(self.snapshot.as_ref()?.iter().map(Vec::len).sum())
     }
@@ -116,7 +110,8 @@ mod tests {
             assert_eq!(bytes.len(), request.encoded_len());
             let down = ScaleDownRequest::decode(bytes.as_slice()).unwrap();
             assert_eq!(down.situation, expected);
-            assert_eq!(request.whole_situation(), expected);
+            let up = ScaleUpRequest::decode(bytes.as_slice()).unwrap();
+            assert_eq!(up.situation, expected);
         }
     }
 }

@@ -49,6 +49,12 @@ struct Segment {
     revision: String,
 }
 
+impl Segment {
+    fn is_full(&self) -> bool {
+        self.bytes >= self.full_at
+    }
+}
+
 impl Recorder {
     /// Makes the folder. Recordings that are there are kept, and count toward `max_bytes`.
     pub fn open(folder: impl Into<PathBuf>, max_bytes: u64) -> io::Result<Self> {
@@ -57,18 +63,23 @@ impl Recorder {
             let message = format!("cannot record to {}: {error}", folder.display());
             io::Error::new(error.kind(), message)
         })?;
-        Ok(Self {
+        Ok(Self::new(folder, max_bytes))
+    }
+
+    /// As [`Self::open`], but the folder is made at the first write.
+    pub(crate) fn new(folder: PathBuf, max_bytes: u64) -> Self {
+        Self {
             folder,
             max_bytes,
             current: None,
             resting_until: None,
             fault: None,
-        })
+        }
     }
 
-    /// Whether the next situation is recorded only if it has a full snapshot.
+    /// Whether a new file is due, which must start with a full snapshot.
     pub fn wants_full_snapshot(&self) -> bool {
-        self.current.is_none() && self.resting_until.is_none()
+        self.current.as_ref().is_none_or(Segment::is_full) && self.resting_until.is_none()
     }
 
     /// Why decisions are not being recorded, from a failed write until the next that succeeds.
@@ -94,9 +105,10 @@ impl Recorder {
 
     fn write(&mut self, call: &str, situation: &Situation, decision: &Decision) -> io::Result<()> {
         // The file stays closed after any failure, so a torn record is always its last.
-        let current = self.current.take();
-        let (is_full, last) = (situation.snapshot.is_some(), current.as_ref());
-        let appended = match last.map(|segment| &segment.revision) {
+        let is_full = situation.snapshot.is_some();
+        // A full file still takes the deltas that were on their way when it filled.
+        let current = self.current.take().filter(|x| !(is_full && x.is_full()));
+        let appended = match current.as_ref().map(|segment| &segment.revision) {
             Some(last) if is_full && !last.is_empty() && *last == situation.revision => {
                 Some(frame(call, &unchanged(situation), decision)?)
             }
@@ -120,7 +132,7 @@ impl Recorder {
         segment.file.write_all(&bytes)?;
         self.fault = None;
         segment.revision.clone_from(&situation.revision);
-        self.current = (segment.bytes < segment.full_at).then_some(segment);
+        self.current = Some(segment);
         Ok(())
     }
 

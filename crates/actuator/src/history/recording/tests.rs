@@ -173,6 +173,18 @@ fn a_delta_after_a_gap_asks_for_a_full_snapshot() {
 }
 
 #[test]
+fn deltas_that_are_on_their_way_when_a_file_fills_are_kept() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut recorder = Recorder::open(folder.path(), 4000).unwrap();
+    for number in 0..40 {
+        let situation = situation(number, number % 20 == 0);
+        recorder.record("ScaleUp", &situation, &Decision::default());
+    }
+    assert_eq!(files(folder.path()).unwrap().len(), 2);
+    assert_eq!(times(folder.path()), Vec::from_iter(0..40));
+}
+
+#[test]
 fn a_failed_write_rests_the_recorder_for_a_minute() {
     let folder = tempfile::tempdir().unwrap();
     let mut recorder = Recorder::open(folder.path(), 1 << 20).unwrap();
