@@ -7,6 +7,7 @@ mod hard_times;
 mod neighbours;
 mod new_nodes;
 mod openshift;
+mod operators;
 mod races;
 mod removals;
 mod reports;

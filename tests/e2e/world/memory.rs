@@ -33,6 +33,7 @@ pub struct Memory {
 struct Autoscaler {
     link: Link,
     actuator: Channel,
+    stop: CancellationToken,
     task: JoinSet<anyhow::Result<()>>,
 }
 
@@ -93,13 +94,9 @@ impl Memory {
         self.starts += 1;
         let name = format!("plimsoll-{}", self.starts);
         let link = self.server.link(&name, Role::Autoscaler, self.starts);
-        let (actuator, services) = stand_in.start(
-            &name,
-            self.starts,
-            link.client(),
-            engine,
-            CancellationToken::new(),
-        );
+        let stop = CancellationToken::new();
+        let (actuator, services) =
+            stand_in.start(&name, self.starts, link.client(), engine, stop.clone());
         let (mut task, watched) = (JoinSet::new(), link.clone());
         task.spawn(async move {
             tokio::select! {
@@ -111,6 +108,7 @@ impl Memory {
         self.autoscaler = Some(Autoscaler {
             link,
             actuator,
+            stop,
             task,
         });
     }
@@ -131,7 +129,12 @@ impl Memory {
         &self.controllers
     }
 
-    fn actuator(&self) -> ActuatorServiceClient<Channel> {
+    /// Asks the autoscaler to stop, as SIGTERM does.
+    pub fn stop(&self) {
+        self.autoscaler().stop.cancel();
+    }
+
+    pub fn actuator(&self) -> ActuatorServiceClient<Channel> {
         ActuatorServiceClient::new(self.autoscaler().actuator.clone())
     }
 

@@ -35,8 +35,14 @@ pub(crate) enum Admission {
 }
 
 /// Puts a plan to the guard, and starts the resizes and removals that pass. The state stays locked
-/// throughout, so two plans never share room.
-pub(crate) fn admit(workers: &Workers, plan: &Plan, source: &PlanSource) -> Admission {
+/// throughout, so two plans never share room, and what `note` adds to it reaches the journal together
+/// with the operations.
+pub(crate) fn admit(
+    workers: &Workers,
+    plan: &Plan,
+    source: &PlanSource,
+    note: impl FnOnce(&mut InFlight, &[Verdict]),
+) -> Admission {
     let (term, process) = (&workers.term, &workers.term.process);
     if process.view.staleness().is_some() {
         return Admission::NotCurrent;
@@ -51,8 +57,10 @@ pub(crate) fn admit(workers: &Workers, plan: &Plan, source: &PlanSource) -> Admi
             return Admission::Held(hold, verdicts);
         }
         for (step, verdict) in plan.judged(&mut verdicts).filter(|(_, x)| x.is_accepted()) {
-            let operation = step.operation(term.fresh_id(), cluster.machines(), now);
-            if let Some(operation) = operation.and_then(|x| start(workers, cluster, x, source)) {
+            let id = term.fresh_id();
+            let operation = step.operation(id.clone(), cluster.machines(), now);
+            if let Some(operation) = operation.and_then(|x| start(workers, cluster, x, id, source))
+            {
                 verdict.operation.clone_from(&operation.id);
                 process
                     .observer
@@ -60,15 +68,18 @@ pub(crate) fn admit(workers: &Workers, plan: &Plan, source: &PlanSource) -> Admi
                 in_flight.operations.push(operation);
             }
         }
+        note(in_flight, &verdicts);
         Admission::Started(verdicts)
     })
 }
 
 /// Starts the work of a resize or a removal. The caller puts the result in flight before it unlocks.
+/// A removal writes `stamp` on its node and its Machine.
 pub(super) fn start(
     workers: &Workers,
     cluster: &Cluster,
     mut operation: Operation,
+    stamp: String,
     source: &PlanSource,
 ) -> Option<Operation> {
     operation.traceparent = trace::traceparent(&source.trace);
@@ -83,7 +94,7 @@ pub(super) fn start(
             machine = machine.id,
             node = machine.node
         );
-        let victim = Victim::new(cluster, machine, id, term.process.now())?;
+        let victim = Victim::new(cluster, machine, id, stamp, term.process.now())?;
         remove(workers.clone(), Arc::new(victim))
             .instrument(span)
             .boxed()

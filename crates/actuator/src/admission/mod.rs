@@ -6,5 +6,5 @@ mod readmit;
 mod trace;
 
 pub(crate) use admit::{Admission, PlanSource, admit, publish};
-pub(crate) use readmit::take_up;
+pub(crate) use readmit::{give_up, take_up};
 pub(crate) use trace::DecisionTrace;

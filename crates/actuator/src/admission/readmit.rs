@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use opentelemetry::context::FutureExt;
 use plimsoll_proto::v1::{Operation, PodState, Removal};
 use plimsoll_proto::{Cluster, Step};
 use tokio::time::{sleep, timeout};
@@ -10,7 +11,7 @@ use super::admit::{PlanSource, start};
 use crate::guard;
 use crate::observe::trace;
 
-use crate::state::{InFlight, Stop};
+use crate::state::{InFlight, Stop, Term};
 use crate::work::{Workers, reopen};
 
 /// How long an inherited removal waits for its group and the snapshot, before it is undone.
@@ -31,9 +32,17 @@ pub(crate) async fn take_up(workers: Workers, operation: Operation) {
     };
     if timeout(PATIENCE, restart).await != Ok(true) {
         reopen(term, &operation.node).await;
-        let stopped = Stop::leader_stopped("its leader stopped");
-        term.finish(&operation.id, Err(stopped)).await;
+        give_up(term, &operation).await;
     }
+}
+
+/// Ends an inherited operation that has left nothing to undo.
+pub(crate) async fn give_up(term: &Term, operation: &Operation) {
+    let stopped = Err(Stop::leader_stopped("its leader stopped"));
+    let context = trace::given_up(&term.process.observer, operation);
+    term.finish(&operation.id, stopped)
+        .with_context(context)
+        .await;
 }
 
 /// What the guard does not ask: the node has stayed closed, and no new pod has found no room since.
@@ -46,8 +55,8 @@ fn is_still_due(cluster: &Cluster, operation: &Operation, now: i64) -> bool {
         && waiting.all(|pod| pod.created_unix_ms < began.saturating_sub(1000))
 }
 
-/// Puts an inherited removal to the guard, and carries it on if it passes. It gets a new id:
-/// writing that on the node fences whatever the earlier leader still has on the wire.
+/// Puts an inherited removal to the guard, and carries it on if it passes. It keeps its id, and
+/// gets a new stamp: writing that on the node fences whatever the earlier leader still has on the wire.
 fn readmit(
     workers: &Workers,
     in_flight: &mut InFlight,
@@ -75,11 +84,13 @@ fn readmit(
         return false;
     }
     let operation = Step::Removal(&step).operation(
-        term.fresh_id(),
+        inherited.id.clone(),
         cluster.machines(),
         inherited.started_unix_ms,
     );
-    let Some(operation) = operation.and_then(|x| start(workers, cluster, x, &source)) else {
+    let Some(operation) =
+        operation.and_then(|x| start(workers, cluster, x, term.fresh_id(), &source))
+    else {
         return false;
     };
     tracing::info!(

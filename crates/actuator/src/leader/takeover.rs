@@ -4,16 +4,16 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::join_all;
 use opentelemetry::context::FutureExt;
 use plimsoll_proto::Cluster;
 use plimsoll_proto::v1::{Group, Operation, Phase};
-use tokio::sync::{mpsc, oneshot};
-use tokio::time::{sleep, timeout};
+use tokio::sync::mpsc;
+use tokio::time::timeout;
+use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
 use crate::admission::live_check::live_groups;
-use crate::admission::take_up;
+use crate::admission::{give_up, take_up};
 use crate::api::live::Live;
 use crate::api::{Api, Fault};
 use crate::observe::{Trouble, trace};
@@ -57,30 +57,35 @@ pub(crate) async fn take_over(
     let inherited =
         term.with_state(|in_flight, cluster| adopt(term, in_flight, cluster, contents, lost));
     term.save().await?;
-    tracing::info!(term = term.id, inherited = inherited.len(), "leading");
+    tracing::info!(
+        term = term.id,
+        inherited = inherited.unsettled.len(),
+        "leading"
+    );
 
-    for operation in term.with_in_flight(|x| x.operations.clone()) {
-        if operation.phase() == Phase::Draining {
-            term.spawn(take_up(workers.clone(), operation));
-        }
+    let (settling, taking_up) = (TaskTracker::new(), TaskTracker::new());
+    for operation in inherited.draining {
+        term.spawn(taking_up.track_future(take_up(workers.clone(), operation)));
     }
-    let mut settling = Vec::new();
-    for (group, operations) in inherited {
-        let (settled, ended) = oneshot::channel::<()>();
+    for operation in inherited.void {
+        let owner = term.clone();
+        term.spawn(settling.track_future(async move { give_up(&owner, &operation).await }));
+    }
+    for (group, operations) in inherited.unsettled {
         let trace_id = operations.iter().find_map(|x| trace::id_of(&x.traceparent));
         let span = tracing::warn_span!("inherit", trace_id);
         let context = trace::resume(&process.observer, &operations);
-        let workers = workers.clone();
+        let (workers, taking_up) = (workers.clone(), taking_up.clone());
         let work = async move {
             for unwritten in inherit(&workers.term, group, operations).await {
-                workers.term.spawn(take_up(workers.clone(), unwritten));
+                workers
+                    .term
+                    .spawn(taking_up.track_future(take_up(workers.clone(), unwritten)));
             }
-            drop(settled);
         };
-        term.spawn(work.instrument(span).with_context(context));
-        settling.push(ended);
+        term.spawn(settling.track_future(work.instrument(span).with_context(context)));
     }
-    let _ = timeout(INHERITANCE_PATIENCE, join_all(settling)).await;
+    wait_briefly(&settling).await;
     term.memory.send_replace(memory::load(api).await);
     // From here on the term has work in the background, so it must not be given up.
     let mut backoff = api.backoff();
@@ -89,28 +94,37 @@ pub(crate) async fn take_over(
         backoff.pause().await;
     }
     term.has_caught_up.cancel();
-    let _ = timeout(INHERITANCE_PATIENCE, until_taken_up(term)).await;
+    // The engine would buy a node in place of one whose removal is about to be undone.
+    wait_briefly(&taking_up).await;
     Ok(workers)
 }
 
-/// The engine would buy a node in place of one whose removal is about to be undone.
-async fn until_taken_up(term: &Term) {
-    let is_open = |x: &Operation| x.phase() == Phase::Draining && !x.id.starts_with(&term.id);
-    while term.with_in_flight(|x| x.operations.iter().any(is_open)) {
-        sleep(Duration::from_millis(20)).await;
-    }
+async fn wait_briefly(tasks: &TaskTracker) {
+    tasks.close();
+    let _ = timeout(INHERITANCE_PATIENCE, tasks.wait()).await;
 }
 
-/// Puts the journal's operations in flight, and gives those that may have written to their group, by
-/// group. A removal that was still draining cannot have, and stays as it was.
+/// An earlier leader's operations, by what has to be done about them.
+#[derive(Default)]
+struct Inherited {
+    /// Those that may have written to their group, by group.
+    unsettled: Vec<(Group, Vec<Operation>)>,
+    /// Removals that had not come to their mark.
+    draining: Vec<Operation>,
+    /// Resizes that had not come to their write, and operations whose group is gone.
+    void: Vec<Operation>,
+}
+
+/// Puts all of the journal's operations in flight.
 fn adopt(
     term: &Term,
     in_flight: &mut InFlight,
     cluster: &Cluster,
     contents: Contents,
     lost: bool,
-) -> Vec<(Group, Vec<Operation>)> {
+) -> Inherited {
     (in_flight.paused, in_flight.applied) = (contents.paused, contents.applied);
+    let mut inherited = Inherited::default();
     let mut operations = Vec::new();
     for record in contents.operations {
         let operation = record.operation();
@@ -124,11 +138,12 @@ fn adopt(
                 .extend(record.precondition.map(|version| (record.id, version)));
             operations.push(operation);
         } else if operation.phase() == Phase::Draining {
-            in_flight.operations.push(operation);
+            inherited.draining.push(operation);
         } else {
-            trace::given_up(&term.process.observer, &operation);
+            inherited.void.push(operation);
         }
     }
+    in_flight.operations = [&inherited.draining[..], &inherited.void].concat();
     if lost {
         let why = "there is no journal of the earlier leader's writes, so every group is fenced";
         tracing::warn!("{why}");
@@ -153,10 +168,11 @@ fn adopt(
             .or_default()
             .push(operation);
     }
-    by_group
+    inherited.unsettled = by_group
         .into_iter()
         .filter_map(|(id, operations)| Some((cluster.groups().get(&id)?.clone(), operations)))
-        .collect()
+        .collect();
+    inherited
 }
 
 /// Holds planning until the snapshot has every group as it is now.

@@ -241,7 +241,7 @@ impl Decider<'_> {
             demand_seen,
             trace: trace.context.clone(),
         };
-        let verdicts = match admit(self.workers, &plan, &source) {
+        let verdicts = match admit(self.workers, &plan, &source, |_, _| ()) {
             Admission::Started(verdicts) | Admission::Held(_, verdicts) => verdicts,
             Admission::NotCurrent => return None,
         };

@@ -4,23 +4,20 @@ use std::time::Duration;
 
 use opentelemetry::context::FutureExt;
 use plimsoll_proto::Step;
-use plimsoll_proto::v1::{ApplyRequest, ApplyResponse, Plan, Refusal, Verdict};
-use plimsoll_proto::words::brief;
+use plimsoll_proto::v1::{
+    ApplyRequest, ApplyResponse, Operation, Outcome, Phase, Plan, Refusal, Verdict,
+};
+
 use prost::Message;
 use tokio::time::{Instant, sleep, timeout};
 use tonic::Status;
 
 use crate::admission::{Admission, DecisionTrace, PlanSource, admit, live_check, publish};
 use crate::guard::{self, Context};
-use crate::state::journal_format::Applied;
-use crate::state::{Hold, Term};
+use crate::state::journal_format::{Applied, MAX_KEY_BYTES, MAX_STEPS};
+use crate::state::{Hold, InFlight, Term};
 use crate::work::{Workers, annotate};
 
-pub(crate) const MAX_KEY_BYTES: usize = 128;
-pub(crate) const MAX_STEPS: usize = 32;
-pub(crate) const KEPT_KEYS: usize = 64;
-/// The characters of a refusal that the journal keeps.
-pub(crate) const KEPT_MESSAGE: usize = 120;
 const PATIENCE: Duration = Duration::from_secs(30);
 
 pub(crate) async fn apply(
@@ -42,54 +39,70 @@ pub(crate) async fn apply(
     let digest = format!("{:x}", xxhash_rust::xxh3::xxh3_128(&plan.encode_to_vec()));
     let (verdicts, repeated) = {
         let _one_at_a_time = term.applying.lock().await;
-        let earlier = term.with_in_flight(|x| x.applied.iter().find(|x| x.key == key).cloned());
-        match earlier {
+        match term.with_in_flight(|x| applied(x, &key).cloned()) {
             Some(earlier) if earlier.plan == digest => (recall(&plan, earlier), true),
             Some(_) => {
                 return Err(Status::already_exists(
                     "idempotency_key: it was used for another plan",
                 ));
             }
-            None => (
-                start(
-                    workers,
-                    plan.clone(),
-                    Applied {
-                        key,
-                        plan: digest,
-                        steps: Vec::new(),
-                    },
-                )
-                .await?,
-                false,
-            ),
+            None => (start(workers, &plan, &key, &digest).await?, false),
         }
     };
-    if !repeated {
-        term.save()
-            .await
-            .map_err(|fault| Status::unavailable(fault.to_string()))?;
-    }
-
-    let ours = |id: &str| verdicts.iter().any(|verdict| verdict.operation == id);
-    let _ = timeout(
-        PATIENCE,
-        term.until_ended(|x| !x.is_removal() && ours(&x.id)),
-    )
-    .await;
-    let latest = term.process.latest.lock();
-    let outcomes = latest
-        .outcomes
-        .iter()
-        .filter(|outcome| outcome.operation.as_ref().is_some_and(|x| ours(&x.id)));
+    // A repeat saves too: the first call may have failed here.
+    term.save()
+        .await
+        .map_err(|fault| Status::unavailable(fault.to_string()))?;
+    let is_awaited = |operation: &Operation| {
+        !operation.is_removal() && verdicts.iter().any(|x| x.operation == operation.id)
+    };
+    let _ = timeout(PATIENCE, term.until_ended(is_awaited)).await;
     Ok(ApplyResponse {
-        outcomes: outcomes.cloned().collect(),
+        outcomes: outcomes(term, &key, &plan, &verdicts),
         verdicts,
         repeated,
     })
 }
 
-async fn start(workers: &Workers, plan: Plan, mut record: Applied) -> Result<Vec<Verdict>, Status> {
+fn applied<'a>(in_flight: &'a InFlight, key: &str) -> Option<&'a Applied> {
+    in_flight.applied.iter().find(|applied| applied.key == key)
+}
+
+/// Each is whole if this process still has it. Otherwise it is made from the journal and the plan.
+fn outcomes(term: &Term, key: &str, plan: &Plan, verdicts: &[Verdict]) -> Vec<Outcome> {
+    term.with_state(|in_flight, cluster| {
+        let latest = term.process.latest.lock();
+        let outcome = |(place, (step, verdict)): (usize, (Step, &Verdict))| {
+            let id = Some(&verdict.operation).filter(|id| !in_flight.has(id))?;
+            let is_whole = |x: &&Outcome| x.operation.as_ref().is_some_and(|x| x.id == *id);
+            latest.outcomes.iter().find(is_whole).cloned().or_else(|| {
+                let stored = applied(in_flight, key)?.outcome(place)?;
+                let planned = step.operation(id.clone(), cluster.machines(), 0);
+                let mut operation = planned.unwrap_or_else(|| Operation {
+                    id: id.clone(),
+                    machine: step.subject().into(),
+                    ..Operation::default()
+                });
+                operation.set_phase(Phase::Unspecified);
+                Some(Outcome {
+                    operation: Some(operation),
+                    ..stored
+                })
+            })
+        };
+        plan.judged(verdicts)
+            .enumerate()
+            .filter_map(outcome)
+            .collect()
+    })
+}
+
+async fn start(
+    workers: &Workers,
+    plan: &Plan,
+    key: &str,
+    digest: &str,
+) -> Result<Vec<Verdict>, Status> {
     let term = &workers.term;
     if let Some(hold) = term.with_in_flight(|x| term.hold(x)) {
         return Err(held(hold));
@@ -102,17 +115,20 @@ async fn start(workers: &Workers, plan: Plan, mut record: Applied) -> Result<Vec
         trace: trace.context.clone(),
     };
     // Annotations are absolute, so they go first: if the key is not recorded after all, a repeat does no harm.
-    let annotated = annotate_all(term, &plan)
+    let annotated = annotate_all(term, plan)
         .with_context(trace.context.clone())
         .await?;
     let operations = Plan {
         annotations: Vec::new(),
         ..plan.clone()
     };
+    let keep_key = |in_flight: &mut InFlight, verdicts: &[Verdict]| {
+        in_flight.keep_key(Applied::new(key, digest, verdicts.iter().chain(&annotated)));
+    };
     let deadline = Instant::now() + PATIENCE;
     let mut verdicts = loop {
         live_check::before_growth(term, &operations).await;
-        match admit(workers, &operations, &source) {
+        match admit(workers, &operations, &source, keep_key) {
             Admission::Started(verdicts) => break verdicts,
             Admission::Held(hold, _) => return Err(held(hold)),
             Admission::NotCurrent if Instant::now() < deadline => {
@@ -124,18 +140,8 @@ async fn start(workers: &Workers, plan: Plan, mut record: Applied) -> Result<Vec
         }
     };
     verdicts.extend(annotated);
-    let step = |verdict: &Verdict| match verdict.refusal() {
-        Refusal::Unspecified => (verdict.refusal, verdict.operation.clone()),
-        _ => (verdict.refusal, brief(&verdict.message, KEPT_MESSAGE)),
-    };
-    record.steps = verdicts.iter().map(step).collect();
-    term.with_in_flight(|in_flight| {
-        let applied = &mut in_flight.applied;
-        applied.push(record);
-        applied.drain(..applied.len().saturating_sub(KEPT_KEYS));
-    });
-    trace.keep(term, &plan, &[], &verdicts);
-    publish(term, &source, plan, &verdicts);
+    trace.keep(term, plan, &[], &verdicts);
+    publish(term, &source, plan.clone(), &verdicts);
     term.wake.notify_one();
     Ok(verdicts)
 }

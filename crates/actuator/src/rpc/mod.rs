@@ -1,4 +1,4 @@
 //! The gRPC face of the actuator.
 
-pub(crate) mod apply;
+mod apply;
 mod service;

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use plimsoll_proto::Cluster;
 use plimsoll_proto::rules::Assumption;
-use plimsoll_proto::v1::{Group, Machine, Operation, Phase};
+use plimsoll_proto::v1::{Group, Machine, Operation, Outcome, Phase};
 
 use super::headcount::Headcounts;
-use super::journal_format::{Applied, Record};
+use super::journal_format::{Applied, KEPT_KEYS, Record};
 
 #[derive(Default)]
 pub(crate) struct InFlight {
@@ -18,6 +18,8 @@ pub(crate) struct InFlight {
     pub emptied: BTreeSet<String>,
     pub paused: bool,
     pub applied: Vec<Applied>,
+    /// The operations whose outcome is under their key, and waits for the journal before it is shown.
+    ending: BTreeSet<String>,
     pub headcounts: Headcounts,
     /// By group: its generation, and since when it has had replicas without a Machine.
     shortfalls: BTreeMap<String, (i64, i64)>,
@@ -125,11 +127,29 @@ impl InFlight {
     pub(crate) fn take(&mut self, id: &str) -> Option<Operation> {
         self.preconditions.remove(id);
         self.emptied.remove(id);
+        self.ending.remove(id);
         let index = self
             .operations
             .iter()
             .position(|operation| operation.id == id)?;
         Some(self.operations.remove(index))
+    }
+
+    pub(crate) fn has(&self, id: &str) -> bool {
+        self.operations.iter().any(|operation| operation.id == id)
+    }
+
+    pub(crate) fn keep_key(&mut self, applied: Applied) {
+        self.applied.push(applied);
+        self.applied
+            .drain(..self.applied.len().saturating_sub(KEPT_KEYS));
+    }
+
+    /// Puts the outcome under its operation's key, and tells whether there is one.
+    pub(crate) fn note_outcome(&mut self, id: &str, outcome: &Outcome) -> bool {
+        self.has(id)
+            && self.applied.iter_mut().any(|x| x.note(id, outcome))
+            && self.ending.insert(id.into())
     }
 
     pub(crate) fn is_removing_node(&self, node: &str) -> bool {
@@ -141,6 +161,10 @@ impl InFlight {
     pub(crate) fn records(&self) -> Vec<Record> {
         let record =
             |operation| Record::new(operation, self.preconditions.get(&operation.id).cloned());
-        self.operations.iter().map(record).collect()
+        let open = self
+            .operations
+            .iter()
+            .filter(|x| !self.ending.contains(&x.id));
+        open.map(record).collect()
     }
 }

@@ -1,9 +1,19 @@
 //! The journal as it is stored: JSON under the key `journal` of one ConfigMap.
 
-use plimsoll_proto::v1::{Operation, Phase};
+use std::collections::BTreeMap;
+
+use plimsoll_proto::v1::{Operation, Outcome, Phase, Verdict};
+use plimsoll_proto::words::brief;
 use serde::{Deserialize, Serialize};
 
 pub(crate) const VERSION: u64 = 1;
+pub(crate) const MAX_KEY_BYTES: usize = 128;
+pub(crate) const MAX_STEPS: usize = 32;
+pub(super) const KEPT_KEYS: usize = 64;
+/// The characters of a refusal that the journal keeps.
+const KEPT_MESSAGE: usize = 120;
+/// The characters of an outcome's message that it keeps.
+const KEPT_ENDING: usize = 80;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -47,7 +57,14 @@ pub(crate) struct Applied {
     pub plan: String,
     /// For each step: its refusal, and that refusal's message or else its operation's id.
     pub steps: Vec<(i32, String)>,
+    /// By the place of its step: how each operation has ended, if it has.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub ended: BTreeMap<usize, Ended>,
 }
+
+/// An outcome's ending, obstacle, time and message. It has no names, to keep the journal small.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Ended(i32, i32, i64, String);
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub(crate) enum Unreadable {
@@ -73,6 +90,53 @@ impl Contents {
             newer if newer > VERSION => Err(Unreadable::Newer(newer)),
             _ => serde_json::from_str(text).map_err(corrupt),
         }
+    }
+}
+
+impl Applied {
+    pub(crate) fn new<'a>(
+        key: &str,
+        plan: &str,
+        verdicts: impl Iterator<Item = &'a Verdict>,
+    ) -> Self {
+        let step = |verdict: &Verdict| match verdict.is_accepted() {
+            true => (verdict.refusal, verdict.operation.clone()),
+            false => (verdict.refusal, brief(&verdict.message, KEPT_MESSAGE)),
+        };
+        Self {
+            key: key.into(),
+            plan: plan.into(),
+            steps: verdicts.map(step).collect(),
+            ended: BTreeMap::new(),
+        }
+    }
+
+    /// Keeps the outcome if the operation is one of this plan's, and tells whether it is.
+    pub(crate) fn note(&mut self, id: &str, outcome: &Outcome) -> bool {
+        let Some(place) = self.steps.iter().position(|(_, text)| text == id) else {
+            return false;
+        };
+        let message = brief(&outcome.message, KEPT_ENDING);
+        let ended = Ended(
+            outcome.ending,
+            outcome.obstacle,
+            outcome.ended_unix_ms,
+            message,
+        );
+        self.ended.insert(place, ended);
+        true
+    }
+
+    /// The outcome of the step at this place, without its operation.
+    pub(crate) fn outcome(&self, place: usize) -> Option<Outcome> {
+        let Ended(ending, obstacle, ended_unix_ms, message) = self.ended.get(&place)?.clone();
+        Some(Outcome {
+            operation: None,
+            ending,
+            ended_unix_ms,
+            message,
+            obstacle,
+        })
     }
 }
 
@@ -116,7 +180,6 @@ impl Record {
 mod tests {
     use super::*;
     use crate::guard::MAX_OPERATIONS;
-    use crate::rpc::apply::{KEPT_KEYS, KEPT_MESSAGE, MAX_KEY_BYTES, MAX_STEPS};
 
     const FORMAT_1: &str = r#"{"version":1,"epoch":7,"term":"7-ab12","paused":true,"operations":[
         {"id":"7-ab12-3","group":"MachineSet/ns/a","machine":"ns/a-1","node":"a-1","phase":"PHASE_RESIZING",
@@ -155,18 +218,27 @@ mod tests {
             traceparent: "0".repeat(55),
             ..Operation::default()
         };
-        let applied = Applied {
-            key: "k".repeat(MAX_KEY_BYTES),
-            plan: "f".repeat(32),
-            steps: vec![(10, "m".repeat(KEPT_MESSAGE + 3)); MAX_STEPS],
-        };
-        let contents = Contents {
-            operations: vec![Record::new(&operation, Some("9".repeat(12))); MAX_OPERATIONS],
-            applied: vec![applied; KEPT_KEYS],
-            ..Contents::default()
-        };
-        let bytes = serde_json::to_vec(&contents).unwrap().len();
-        assert!(bytes < 1 << 20, "{bytes}");
+        let ended = Ended(3, 4, 2_000_000_000_000, "m".repeat(KEPT_ENDING + 3));
+        for (step, ended) in [
+            ((10, "m".repeat(KEPT_MESSAGE + 3)), None),
+            ((0, id.into()), Some(ended)),
+        ] {
+            let applied = Applied {
+                key: "k".repeat(MAX_KEY_BYTES),
+                plan: "f".repeat(32),
+                steps: vec![step; MAX_STEPS],
+                ended: (0..MAX_STEPS)
+                    .filter_map(|place| Some((place, ended.clone()?)))
+                    .collect(),
+            };
+            let contents = Contents {
+                operations: vec![Record::new(&operation, Some("9".repeat(12))); MAX_OPERATIONS],
+                applied: vec![applied; KEPT_KEYS],
+                ..Contents::default()
+            };
+            let bytes = serde_json::to_vec(&contents).unwrap().len();
+            assert!(bytes < 1 << 20, "{bytes}");
+        }
     }
 
     #[test]

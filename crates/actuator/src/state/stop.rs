@@ -1,4 +1,5 @@
-use plimsoll_proto::v1::Obstacle;
+use plimsoll_proto::v1::{Ending, Obstacle, Outcome};
+use plimsoll_proto::words::printable;
 
 use crate::api::Fault;
 
@@ -27,5 +28,25 @@ impl Stop {
 impl From<Fault> for Stop {
     fn from(fault: Fault) -> Self {
         Self::Failed(fault.to_string())
+    }
+}
+
+/// What came of an operation, without the operation.
+pub(super) fn outcome(result: Result<(), Stop>, now: i64) -> Outcome {
+    let (ending, obstacle, message) = match result {
+        Ok(()) => (Ending::Done, Obstacle::Unspecified, String::new()),
+        Err(Stop::Failed(why)) => (Ending::Failed, Obstacle::Unspecified, why),
+        Err(Stop::Abandoned(why)) => (Ending::Abandoned, Obstacle::Unspecified, why),
+        Err(Stop::Hindered(cause @ Obstacle::LeaderStopped, why)) => {
+            (Ending::Abandoned, cause, why)
+        }
+        Err(Stop::Hindered(obstacle, why)) => (Ending::Failed, obstacle, why),
+    };
+    Outcome {
+        operation: None,
+        ending: ending.into(),
+        ended_unix_ms: now,
+        message: printable(&message),
+        obstacle: obstacle.into(),
     }
 }

@@ -10,8 +10,8 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use plimsoll_proto::Cluster;
-use plimsoll_proto::v1::{Ending, Group, Obstacle, Operation, Outcome, Phase};
-use plimsoll_proto::words::printable;
+use plimsoll_proto::v1::{Ending, Group, Operation, Outcome, Phase};
+
 use tokio::sync::{Notify, OwnedMutexGuard, mpsc, watch};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
@@ -20,7 +20,7 @@ use super::in_flight::InFlight;
 use super::journal::Journal;
 use super::journal_format::{Contents, VERSION};
 use super::process::Process;
-use super::stop::Stop;
+use super::stop::{Stop, outcome};
 use crate::api::{Api, Fault, Members};
 use crate::observe::{Notice, keep_latest, trace};
 use crate::settings::Mode;
@@ -226,54 +226,46 @@ impl Term {
 
     /// Ends an operation, and tells how.
     pub(crate) async fn finish(&self, id: &str, result: Result<(), Stop>) {
-        let (ending, obstacle, message) = match result {
-            Ok(()) => (Ending::Done, Obstacle::Unspecified, String::new()),
-            Err(Stop::Failed(why)) => (Ending::Failed, Obstacle::Unspecified, why),
-            Err(Stop::Abandoned(why)) => (Ending::Abandoned, Obstacle::Unspecified, why),
-            Err(Stop::Hindered(cause @ Obstacle::LeaderStopped, why)) => {
-                (Ending::Abandoned, cause, why)
-            }
-            Err(Stop::Hindered(obstacle, why)) => (Ending::Failed, obstacle, why),
-        };
-        let message = printable(&message);
-        {
-            let mut in_flight = self.in_flight.lock();
-            let Some(operation) = in_flight.take(id) else {
-                return;
-            };
-            let (group, machine, from, to) = (
-                &operation.group,
-                &operation.machine,
-                operation.from,
-                operation.to,
-            );
-            match ending {
-                Ending::Done => tracing::info!(operation = id, group, machine, from, to, "done"),
-                Ending::Failed => {
-                    tracing::warn!(operation = id, group, machine, "failed: {message}")
-                }
-                _ => tracing::info!(operation = id, group, machine, "abandoned: {message}"),
-            }
-            trace::ended(ending, &message);
-            self.process
-                .observer
-                .tally
-                .ended(&operation, ending, &self.process.view.cluster());
-            let outcome = Outcome {
-                operation: Some(operation),
-                ending: ending.into(),
-                ended_unix_ms: self.process.now(),
-                message,
-                obstacle: obstacle.into(),
-            };
-            self.process
-                .observer
-                .tell(Notice::Ended(Arc::new(outcome.clone())));
-            keep_latest(&mut self.process.latest.lock().outcomes, outcome);
+        let outcome = outcome(result, self.process.now());
+        // An operator's outcome is saved before it is shown. Otherwise the next leader could find the
+        // operation in flight, and end it in another way.
+        let has_key = self.with_in_flight(|x| x.note_outcome(id, &outcome));
+        while has_key && self.save().await.is_err() {
+            sleep(AFTER_FAILED_SAVE).await;
         }
+        self.with_state(|in_flight, cluster| {
+            if let Some(operation) = in_flight.take(id) {
+                self.show(operation, outcome, cluster);
+            }
+        });
         self.endings.send_replace(());
         self.wake.notify_one();
-        // A failed save is harmless: the next leader finds the stale record, reads the group, and ends it.
-        let _ = self.save().await;
+        if !has_key {
+            // A failed save is harmless: the next leader finds the stale record, reads the group, and ends it.
+            let _ = self.save().await;
+        }
+    }
+
+    fn show(&self, operation: Operation, mut outcome: Outcome, cluster: &Cluster) {
+        let (ending, message, observer) =
+            (outcome.ending(), &outcome.message, &self.process.observer);
+        let Operation {
+            id,
+            group,
+            machine,
+            from,
+            to,
+            ..
+        } = &operation;
+        match ending {
+            Ending::Done => tracing::info!(operation = id, group, machine, from, to, "done"),
+            Ending::Failed => tracing::warn!(operation = id, group, machine, "failed: {message}"),
+            _ => tracing::info!(operation = id, group, machine, "abandoned: {message}"),
+        }
+        trace::ended(ending, message);
+        observer.tally.ended(&operation, ending, cluster);
+        outcome.operation = Some(operation);
+        observer.tell(Notice::Ended(Arc::new(outcome.clone())));
+        keep_latest(&mut self.process.latest.lock().outcomes, outcome);
     }
 }

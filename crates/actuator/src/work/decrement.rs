@@ -151,7 +151,7 @@ async fn mark_and_write(
 ) -> Result<(), Stop> {
     let marking = victims
         .iter()
-        .map(|victim| marks::mark(term, group, &victim.machine, &victim.operation));
+        .map(|victim| marks::mark(term, group, &victim.machine, &victim.stamp));
     join_all(marking)
         .await
         .into_iter()

@@ -25,6 +25,8 @@ const DELAY_DELETION_PREFIX: &str = "delay-deletion.cluster-autoscaler.kubernete
 /// A machine that is to go, as the guard saw it.
 pub(crate) struct Victim {
     pub operation: String,
+    /// What it writes on its node and in its delete mark. Each leader uses another.
+    pub stamp: String,
     pub group: Group,
     pub machine: Machine,
     /// Empty if the snapshot has no node for the machine.
@@ -54,6 +56,7 @@ impl Victim {
         cluster: &Cluster,
         machine: &Machine,
         operation: String,
+        stamp: String,
         now: i64,
     ) -> Option<Self> {
         let pods = cluster.pods_on(&machine.node).filter_map(|pod| {
@@ -66,6 +69,7 @@ impl Victim {
         let node = cluster.node_of(machine);
         Some(Self {
             operation,
+            stamp,
             group: cluster.group_of(machine)?.clone(),
             machine: machine.clone(),
             node_uid: node.map(|node| node.uid.clone()).unwrap_or_default(),
@@ -91,12 +95,7 @@ impl Victim {
             return Ok(());
         }
         let close = |live: &Object| {
-            let patch = taints::close(
-                live,
-                &self.operation,
-                self.policy.cordon,
-                term.process.now(),
-            );
+            let patch = taints::close(live, &self.stamp, self.policy.cordon, term.process.now());
             patch.filter(|_| live.uid() == self.node_uid && !self.is_held_by_update(live))
         };
         self.check_node(api.edit(&api.nodes(), node, close).await?.as_ref())?;
@@ -152,7 +151,7 @@ impl Victim {
             "has been protected by an annotation"
         } else if self.is_held_by_update(live) {
             "is being updated by the Machine Config Operator"
-        } else if live.annotation(REMOVAL_ANNOTATION) != Some(&self.operation)
+        } else if live.annotation(REMOVAL_ANNOTATION) != Some(&self.stamp)
             || !node.has_taint(REMOVAL_TAINT)
         {
             "has been reopened by someone else"

@@ -14,11 +14,11 @@ pub(super) async fn mark(
     term: &Term,
     group: &Group,
     machine: &Machine,
-    operation: &str,
+    stamp: &str,
 ) -> Result<(), Fault> {
     let (api, value) = (
         group.api.clone().unwrap_or_default(),
-        format!("{OWN_MARK_PREFIX}{operation}"),
+        format!("{OWN_MARK_PREFIX}{stamp}"),
     );
     let change = |live: &Object| {
         let is_persons = |key: &&String| {

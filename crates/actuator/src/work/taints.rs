@@ -29,9 +29,9 @@ pub(super) fn state(live: &Object) -> Node {
 
 /// The patch that taints and cordons a node. The same write says that both are ours, so they can
 /// be told from a person's without the journal.
-pub(super) fn close(live: &Object, operation: &str, cordon: bool, now: i64) -> Option<Value> {
+pub(super) fn close(live: &Object, stamp: &str, cordon: bool, now: i64) -> Option<Value> {
     let node = state(live);
-    if live.annotation(REMOVAL_ANNOTATION) == Some(operation) || node.scale_down_disabled {
+    if live.annotation(REMOVAL_ANNOTATION) == Some(stamp) || node.scale_down_disabled {
         return None;
     }
     let cordon_is_ours = if node.cordoned {
@@ -40,7 +40,7 @@ pub(super) fn close(live: &Object, operation: &str, cordon: bool, now: i64) -> O
         cordon
     };
     let mut patch = json!({
-        "metadata": {"annotations": {REMOVAL_ANNOTATION: operation, CORDON_ANNOTATION: cordon_is_ours.then_some("true")}},
+        "metadata": {"annotations": {REMOVAL_ANNOTATION: stamp, CORDON_ANNOTATION: cordon_is_ours.then_some("true")}},
         "spec": {},
     });
     // An inherited taint keeps its time.

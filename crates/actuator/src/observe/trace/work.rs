@@ -66,12 +66,12 @@ pub(crate) fn resume(observer: &Observer, operations: &[Operation]) -> Context {
 }
 
 /// Says in its trace why an earlier leader's operation goes no further.
-pub(crate) fn given_up(observer: &Observer, operation: &Operation) {
+pub(crate) fn given_up(observer: &Observer, operation: &Operation) -> Context {
     inherited(
         observer,
         std::slice::from_ref(operation),
         "a new leader gives up: ",
-    );
+    )
 }
 
 fn inherited(observer: &Observer, operations: &[Operation], prefix: &str) -> Context {
