@@ -30,7 +30,7 @@ pub use health::{
 };
 pub use ledger::{Account, Assumption, Headroom, Ledger};
 pub use priorities::Priorities;
-pub use rivals::rival_veto;
+pub use rivals::{reported_error, rival_veto};
 pub use rollout::{REVISION_ANNOTATIONS, SetFacts, shrinking_set};
 
 use crate::contract::v1::Reason;

@@ -1,8 +1,17 @@
 //! A delete mark is only a preference. These are the Machines that the controller might take first.
 
+use serde_json::Value;
+
 use super::Veto;
 use crate::contract::v1::{DeleteMark, Machine, MachineApi, Reason, ReasonCode};
 use crate::contract::words::short_name;
+
+/// What a Machine has at the first of its API's failure pointers. Anything but null makes it broken,
+/// even an empty text: see `pkg/controller/machineset/delete_policy.go` of machine-api-operator.
+pub fn reported_error<'a>(machine: &'a Value, pointers: &[impl AsRef<str>]) -> Option<&'a Value> {
+    let mut values = pointers.iter().filter_map(|x| machine.pointer(x.as_ref()));
+    values.find(|value| !value.is_null())
+}
 
 /// Checks that a decrement would take `victim`, given the group's Machines that are to stay.
 pub fn rival_veto<'a>(

@@ -3,7 +3,7 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::api::ListParams;
 use kube::core::{Selector, SelectorExt};
-use plimsoll_proto::rules::{REVISION_ANNOTATIONS, SetFacts, shrinking_set};
+use plimsoll_proto::rules::{REVISION_ANNOTATIONS, SetFacts, reported_error, shrinking_set};
 use plimsoll_proto::v1::{Group, Machine, MachineApi};
 use serde::Deserialize;
 
@@ -115,10 +115,7 @@ fn facts(set: &Object) -> SetFacts<'_> {
 
 fn machine(api: &MachineApi, object: &Object) -> Machine {
     let failed = object.text("/status/phase") == "Failed";
-    let has_error = api
-        .failure_pointers
-        .iter()
-        .any(|pointer| !object.text(pointer).is_empty());
+    let has_error = reported_error(&object.data, &api.failure_pointers).is_some();
     let unhealthy = api
         .health_conditions
         .iter()
@@ -132,5 +129,29 @@ fn machine(api: &MachineApi, object: &Object) -> Machine {
         broken: failed || has_error || unhealthy,
         mark: api.mark(|key| object.annotation(key)).into(),
         ..Machine::default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn any_error_but_null_makes_a_machine_broken() {
+        let api = MachineApi {
+            failure_pointers: vec!["/status/errorMessage".into()],
+            ..MachineApi::default()
+        };
+        for (status, broken) in [
+            (json!({}), false),
+            (json!({"errorMessage": null}), false),
+            (json!({"errorMessage": ""}), true),
+            (json!({"errorMessage": "no quota"}), true),
+        ] {
+            let object = serde_json::from_value(json!({"metadata": {}, "status": status})).unwrap();
+            assert_eq!(machine(&api, &object).broken, broken, "{status}");
+        }
     }
 }

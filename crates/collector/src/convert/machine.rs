@@ -1,6 +1,6 @@
 //! Machines of every API.
 
-use plimsoll_proto::{Labels, v1::Machine, words::brief};
+use plimsoll_proto::{Labels, rules::reported_error, v1::Machine, words::brief};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -61,12 +61,7 @@ pub fn machine(raw: Raw, api: &Api) -> Result<MachineRecord, String> {
     let status = Raw::Value(&whole)
         .decode::<Object<MachineSpec, MachineStatus>>()?
         .status;
-    let mut failures = api
-        .dialect
-        .failure_pointers
-        .iter()
-        .filter_map(|pointer| whole.pointer(pointer));
-    let failure = failures.find(|value| !value.is_null());
+    let failure = reported_error(&whole, api.dialect.failure_pointers);
     let is_unhealthy = api
         .dialect
         .health_conditions
