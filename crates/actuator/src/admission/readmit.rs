@@ -10,7 +10,6 @@ use tokio::time::{sleep, timeout};
 use super::admit::{PlanSource, start};
 use crate::guard;
 use crate::observe::trace;
-
 use crate::state::{InFlight, Stop, Term};
 use crate::work::{Workers, reopen};
 

@@ -1,6 +1,6 @@
 //! Where every layer notes what happens. Nothing here changes a decision, or waits.
 
-mod health;
+mod liveness;
 mod notice;
 mod problems;
 mod sheet;
@@ -17,7 +17,7 @@ pub(crate) use problems::Trouble;
 pub(crate) use sheet::Sheet;
 
 use crate::settings::{Clock, Settings, Tracers};
-use health::Liveness;
+use liveness::Liveness;
 use problems::Problems;
 use tally::Tally;
 use trace::Updates;

@@ -7,7 +7,6 @@ use plimsoll_proto::Step;
 use plimsoll_proto::v1::{
     ApplyRequest, ApplyResponse, Operation, Outcome, Phase, Plan, Refusal, Verdict,
 };
-
 use prost::Message;
 use tokio::time::{Instant, sleep, timeout};
 use tonic::Status;

@@ -11,7 +11,6 @@ use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use plimsoll_proto::Cluster;
 use plimsoll_proto::v1::{Ending, Group, Operation, Outcome, Phase};
-
 use tokio::sync::{Notify, OwnedMutexGuard, mpsc, watch};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;

@@ -11,7 +11,6 @@ use opentelemetry::Context;
 use opentelemetry::propagation::TextMapPropagator;
 use opentelemetry::trace::TraceContextExt;
 use opentelemetry_sdk::propagation::TraceContextPropagator;
-
 use plimsoll_proto::trace::TRACEPARENT;
 
 pub(crate) use updates::{Update, Updates};
