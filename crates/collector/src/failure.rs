@@ -6,7 +6,7 @@ use std::time::Duration;
 use plimsoll_proto::words::brief;
 use tokio::time::sleep;
 
-use crate::kinds::feeds::Side;
+use crate::kinds::spec::Side;
 
 /// A longer `Retry-After` is cut to this.
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(60);

@@ -9,7 +9,8 @@ use serde_json::Value;
 
 use crate::decode::{Raw, api_group, key};
 use crate::kinds::apis::Api;
-use crate::kinds::feeds::{Feed, PRIORITY_CONFIG_MAP, Resource, Served, Source, feeds};
+use crate::kinds::feeds::{Feed, PRIORITY_CONFIG_MAP, Resource, Served, feeds};
+use crate::kinds::spec::{Scope, Source};
 use crate::model::Model;
 use crate::settings::Settings;
 
@@ -28,7 +29,7 @@ pub fn snapshot_of(objects: impl IntoIterator<Item = Value>, settings: &Settings
     let first = feeds(settings, &served, &BTreeSet::new());
     for feed in &first {
         if let Source::Controllers(kind) = feed.source
-            && !objects.iter().any(|(resource, _)| is_of(feed, resource))
+            && !objects.iter().any(|(resource, _)| feed.reads(resource))
         {
             model.assume_controllers(kind);
         }
@@ -86,9 +87,12 @@ fn served<'a>(resources: impl Iterator<Item = &'a Resource>, settings: &Settings
             .iter()
             .any(|x| x.group == *api.group && x.version == api.dialect.version)
         {
-            let groups = api.dialect.group_kinds.iter().map(|kind| kind.name());
-            for kind in groups.chain(["Machine", "Cluster"]) {
-                served.add(Resource::new(&api.group, api.dialect.version, kind));
+            for source in Source::of_api(&api) {
+                served.add(Resource::new(
+                    &api.group,
+                    api.dialect.version,
+                    source.spec().kind,
+                ));
             }
         }
     }
@@ -98,10 +102,6 @@ fn served<'a>(resources: impl Iterator<Item = &'a Resource>, settings: &Settings
     served
 }
 
-fn is_of(feed: &Feed, resource: &Resource) -> bool {
-    feed.resource.kind == resource.kind && feed.resource.group == resource.group
-}
-
 /// The feed that takes the object, and the namespace that it has there.
 fn reader_of<'a>(
     feeds: &'a [Feed],
@@ -109,11 +109,11 @@ fn reader_of<'a>(
     object: &Value,
 ) -> Option<(&'a Feed, String)> {
     let name = metadata(object, "name");
-    let mut of_its_kind = feeds.iter().filter(|feed| is_of(feed, resource));
+    let mut of_its_kind = feeds.iter().filter(|feed| feed.reads(resource));
     of_its_kind.find_map(|feed| {
         // As the API server would, give a namespace to what needs one and to nothing else.
         let namespace = match (metadata(object, "namespace"), feed.namespace.as_str()) {
-            _ if !is_namespaced(&feed.source) => "",
+            _ if feed.source.spec().scope == Scope::Global => "",
             ("", "") => "default",
             ("", given) | (given, _) => given,
         };
@@ -137,21 +137,4 @@ fn put(model: &mut Model, feeds: &[Feed], resource: &Resource, object: &mut Valu
     }
     model.put(feed, Raw::Value(object));
     true
-}
-
-fn is_namespaced(source: &Source) -> bool {
-    use Source::*;
-    !matches!(
-        source,
-        Nodes
-            | Namespaces
-            | Volumes
-            | StorageClasses
-            | CsiNodes
-            | CsiDrivers
-            | PriorityClasses
-            | ClusterAutoscalers
-            | Infrastructures
-            | Unheeded("CapacityQuota")
-    )
 }

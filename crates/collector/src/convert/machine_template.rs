@@ -6,7 +6,7 @@ use serde::Deserialize;
 use super::node::Taint;
 use super::provider::{Provider, ProviderSpec};
 use crate::decode::api_group;
-use crate::kinds::feeds::Kind;
+use crate::kinds::spec::Kind;
 
 #[derive(Default, PartialEq, Deserialize)]
 #[serde(default)]

@@ -11,7 +11,7 @@ use super::pod_spec::{PodSpec, PodStatus, Volume};
 use super::requests;
 use crate::decode::duration::parse_millis;
 use crate::decode::{Meta, Object, api_group, key};
-use crate::kinds::feeds::ControllerKind;
+use crate::kinds::spec::ControllerKind;
 
 const EXEMPT_VOLUMES: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
 const SCALE_UP_DELAY: &str = "cluster-autoscaler.kubernetes.io/pod-scale-up-delay";

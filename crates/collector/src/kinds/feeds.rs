@@ -4,65 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use super::apis::{Api, Family, GroupKind, MACHINE_API_NAMESPACE, MIRROR_NAMESPACE};
+use super::spec::{Kind, Need, Origin, Reads, Side, Source};
 use crate::settings::Settings;
 
-pub const AUTOSCALING_GROUP: &str = "autoscaling.openshift.io";
-pub const CONFIG_GROUP: &str = "config.openshift.io";
 pub const PRIORITY_CONFIG_MAP: &str = "cluster-autoscaler-priority-expander";
-/// Cluster Autoscaler's own kinds. They are read only to tell that they have no effect.
-pub const UNHEEDED_GROUP: &str = "autoscaling.x-k8s.io";
-const UNHEEDED_KINDS: [&str; 3] = ["CapacityBuffer", "CapacityQuota", "ProvisioningRequest"];
-
-/// An API group and a kind in it.
-pub type Kind = (String, String);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Side {
-    Workload,
-    Management,
-}
-
-/// The kinds of controller whose existence is checked.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum ControllerKind {
-    ReplicaSet,
-    ReplicationController,
-    StatefulSet,
-    Job,
-    DaemonSet,
-}
-
-/// What the objects of a feed mean to the model.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Source {
-    Nodes,
-    Pods,
-    Namespaces,
-    Budgets,
-    Controllers(ControllerKind),
-    Claims,
-    Volumes,
-    StorageClasses,
-    CsiNodes,
-    CsiDrivers,
-    StoragePools,
-    PriorityClasses,
-    Priorities,
-    ClusterAutoscalers,
-    Infrastructures,
-    MachineAutoscalers,
-    Machines(Api),
-    Groups(Api, GroupKind),
-    Clusters(Api),
-    Templates(Kind),
-    Unheeded(&'static str),
-}
 
 /// One collection to list and watch.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Feed {
     pub source: Source,
-    pub side: Side,
     pub resource: Resource,
     /// Empty for all namespaces, or none.
     pub namespace: String,
@@ -95,6 +45,11 @@ impl Resource {
             plural,
         }
     }
+
+    /// What all its versions have in common.
+    pub fn name(&self) -> Kind {
+        (self.group.clone(), self.kind.clone())
+    }
 }
 
 /// The custom resources that are served, each kind in the server's order of versions.
@@ -103,34 +58,29 @@ pub struct Served(pub BTreeMap<Kind, Vec<Resource>>);
 
 impl Served {
     pub fn add(&mut self, resource: Resource) {
-        let versions = self
-            .0
-            .entry((resource.group.clone(), resource.kind.clone()))
-            .or_default();
+        let versions = self.0.entry(resource.name()).or_default();
         if !versions.contains(&resource) {
             versions.push(resource);
         }
     }
 
-    fn versions(&self, group: &str, kind: &str) -> &[Resource] {
-        self.0
-            .get(&(group.into(), kind.into()))
-            .map_or(&[], Vec::as_slice)
-    }
-
-    fn of_api(&self, api: &Api, kind: &str) -> Option<&Resource> {
-        self.versions(&api.group, kind)
-            .iter()
-            .find(|x| x.version == api.dialect.version)
+    /// The resource to read: the machine API's own version, or else the preferred one.
+    fn find(&self, source: &Source, api: Option<&Api>) -> Option<Resource> {
+        let spec = source.spec();
+        if spec.origin == Origin::BuiltIn {
+            return Some(Resource::new(spec.group, "v1", spec.kind));
+        }
+        let versions = self.0.get(&(spec.group.into(), spec.kind.into()))?;
+        let fits = |x: &&Resource| api.is_none_or(|api| x.version == api.dialect.version);
+        versions.iter().find(fits).cloned()
     }
 
     /// The best version of each machine API that has both Machines and MachineSets.
     pub fn machine_apis(&self, settings: &Settings) -> Vec<Api> {
         let mut apis = Api::all(settings);
         apis.retain(|api| {
-            ["Machine", "MachineSet"]
-                .iter()
-                .all(|kind| self.of_api(api, kind).is_some())
+            let mut needed = Source::of_api(api).filter(Source::upholds_api);
+            needed.all(|source| self.find(&source, Some(api)).is_some())
         });
         apis.dedup_by_key(|api| api.family());
         apis
@@ -138,33 +88,34 @@ impl Served {
 }
 
 impl Feed {
-    fn new(source: Source, side: Side, resource: &Resource) -> Self {
+    /// In all namespaces, and as the table of kinds has it.
+    fn new(source: Source, resource: Resource, settings: &Settings) -> Self {
+        let (spec, drain) = (source.spec(), settings.policy.drain);
         Self {
-            source,
-            side,
-            resource: resource.clone(),
+            resource,
             namespace: String::new(),
             field_selector: String::new(),
-            optional: false,
-            metadata_only: false,
+            optional: spec.need == Need::Optional,
+            metadata_only: match spec.reads {
+                Reads::Whole => false,
+                Reads::Metadata => true,
+                Reads::Replicas => drain.is_none_or(|drain| drain.min_replica_count <= 0),
+            },
+            source,
         }
     }
 
-    fn within(self, namespaces: &BTreeSet<&str>) -> Vec<Self> {
-        let copy = |namespace: &&str| Self {
-            namespace: (*namespace).into(),
-            ..self.clone()
-        };
-        namespaces.iter().map(copy).collect()
+    pub fn side(&self) -> Side {
+        self.source.spec().side
     }
 
-    /// Whether its kind comes from a CRD, and so may go away.
     pub fn is_custom(&self) -> bool {
-        self.side == Side::Management
-            || matches!(
-                self.source,
-                Source::ClusterAutoscalers | Source::Infrastructures | Source::Unheeded(_)
-            )
+        self.source.spec().origin == Origin::Custom
+    }
+
+    /// Whether it reads this kind, in whatever version.
+    pub fn reads(&self, resource: &Resource) -> bool {
+        self.resource.kind == resource.kind && self.resource.group == resource.group
     }
 
     /// The id of the problem that it cannot be read. It has no slash, since it names no object.
@@ -198,71 +149,39 @@ impl fmt::Display for Feed {
 }
 
 /// The custom kinds to look for on one side, besides infrastructure templates.
-pub fn sought(settings: &Settings, side: Side) -> BTreeSet<Kind> {
-    let kind = |group: &str, name: &str| (group.to_owned(), name.to_owned());
-    if side == Side::Workload {
-        return [
-            kind(AUTOSCALING_GROUP, "ClusterAutoscaler"),
-            kind(CONFIG_GROUP, "Infrastructure"),
-        ]
+pub fn sought(settings: &Settings, side: Side) -> BTreeMap<Kind, Need> {
+    let apis = Api::all(settings);
+    let sources = Source::FIXED
         .into_iter()
-        .chain(UNHEEDED_KINDS.map(|name| kind(UNHEEDED_GROUP, name)))
-        .collect();
-    }
-    let mut kinds = BTreeSet::from([kind(AUTOSCALING_GROUP, "MachineAutoscaler")]);
-    for api in Api::all(settings) {
-        let groups = api.dialect.group_kinds.iter().map(|group| group.name());
-        let cluster = api.pause_key().map(|_| "Cluster");
-        kinds.extend(
-            groups
-                .chain(["Machine"])
-                .chain(cluster)
-                .map(|name| kind(&api.group, name)),
-        );
-    }
-    kinds
+        .chain(apis.iter().flat_map(Source::of_api));
+    let entry = |source: Source| {
+        let spec = source.spec();
+        (spec.origin == Origin::Custom && spec.side == side)
+            .then(|| ((spec.group.into(), spec.kind.into()), spec.need))
+    };
+    sources.filter_map(entry).collect()
 }
 
 pub fn feeds(settings: &Settings, served: &Served, templates: &BTreeSet<Kind>) -> Vec<Feed> {
-    let mut feeds = built_in(settings);
-    if let Some(resource) = served
-        .versions(AUTOSCALING_GROUP, "ClusterAutoscaler")
-        .first()
-    {
-        feeds.push(Feed::new(
-            Source::ClusterAutoscalers,
-            Side::Workload,
-            resource,
-        ));
-    }
-    if let Some(resource) = served.versions(CONFIG_GROUP, "Infrastructure").first() {
-        feeds.push(Feed {
-            optional: true,
-            ..Feed::new(Source::Infrastructures, Side::Workload, resource)
-        });
-    }
-    for kind in UNHEEDED_KINDS {
-        feeds.extend(
-            served
-                .versions(UNHEEDED_GROUP, kind)
-                .first()
-                .map(|resource| Feed {
-                    optional: true,
-                    metadata_only: true,
-                    ..Feed::new(Source::Unheeded(kind), Side::Workload, resource)
-                }),
-        );
-    }
     let apis = served.machine_apis(settings);
     let has = |family| apis.iter().any(|api| api.family() == family);
-    if let Some(resource) = served
-        .versions(AUTOSCALING_GROUP, "MachineAutoscaler")
-        .first()
-    {
-        let mut feed = Feed::new(Source::MachineAutoscalers, Side::Management, resource);
-        feed.optional = !has(Family::MachineApi) && !has(Family::Legacy);
-        if has(Family::MachineApi) && !has(Family::Legacy) {
-            feed.namespace = MACHINE_API_NAMESPACE.into();
+    let mut feeds = Vec::new();
+    for source in Source::FIXED {
+        let Some(resource) = served.find(&source, None) else {
+            continue;
+        };
+        let mut feed = Feed::new(source, resource, settings);
+        if feed.source == Source::Pods {
+            feed.field_selector = "status.phase!=Succeeded,status.phase!=Failed".into();
+        } else if feed.source == Source::Priorities {
+            feed.namespace.clone_from(&settings.namespace);
+            feed.field_selector = format!("metadata.name={PRIORITY_CONFIG_MAP}");
+        } else if feed.source == Source::MachineAutoscalers && !has(Family::Legacy) {
+            if has(Family::MachineApi) {
+                feed.namespace = MACHINE_API_NAMESPACE.into();
+            } else {
+                feed.optional = true;
+            }
         }
         feeds.push(feed);
     }
@@ -292,107 +211,27 @@ fn of_machine_api(
         None if is_mirror => [MIRROR_NAMESPACE].into(),
         None => [""].into(),
     };
-    let mut feeds = Vec::new();
-    let mut add = |source, resource: Option<&Resource>, optional| {
-        if let Some(resource) = resource {
-            feeds.extend(
-                Feed {
-                    optional,
-                    ..Feed::new(source, Side::Management, resource)
-                }
-                .within(&namespaces),
-            );
-        }
-    };
-    let unasked = is_mirror && settings.auto_discovery.is_empty();
-    add(
-        Source::Machines(api.clone()),
-        served.of_api(api, "Machine"),
-        unasked,
-    );
-    for kind in api
-        .dialect
-        .group_kinds
+    let has_no_mirror =
+        |x: &Source| matches!(x, Source::Groups(_, kind) if *kind != GroupKind::Set);
+    let own = Source::of_api(api)
+        .filter(|source| !(is_mirror && has_no_mirror(source)))
+        .map(|source| (source, Some(api)));
+    let templates = (templates
         .iter()
-        .filter(|kind| !is_mirror || **kind == GroupKind::Set)
-    {
-        add(
-            Source::Groups(api.clone(), *kind),
-            served.of_api(api, kind.name()),
-            unasked,
-        );
-    }
-    if api.family() == Family::ClusterApi {
-        add(
-            Source::Clusters(api.clone()),
-            served.of_api(api, "Cluster"),
-            true,
-        );
-        for kind in templates {
-            add(
-                Source::Templates(kind.clone()),
-                served.versions(&kind.0, &kind.1).first(),
-                true,
-            );
-        }
+        .filter(|_| api.family() == Family::ClusterApi))
+    .map(|kind| (Source::Templates(kind.clone()), None));
+    let is_unasked = is_mirror && settings.auto_discovery.is_empty();
+    let mut feeds = Vec::new();
+    for (source, api) in own.chain(templates) {
+        let Some(resource) = served.find(&source, api) else {
+            continue;
+        };
+        let feed = Feed::new(source, resource, settings);
+        feeds.extend(namespaces.iter().map(|namespace| Feed {
+            namespace: (*namespace).into(),
+            optional: feed.optional || is_unasked,
+            ..feed.clone()
+        }));
     }
     feeds
-}
-
-fn built_in(settings: &Settings) -> Vec<Feed> {
-    let feed =
-        |source, group, kind| Feed::new(source, Side::Workload, &Resource::new(group, "v1", kind));
-    let controllers = |of, group, kind, metadata_only| Feed {
-        metadata_only,
-        ..feed(Source::Controllers(of), group, kind)
-    };
-    let optional = |source, group, kind| Feed {
-        optional: true,
-        ..feed(source, group, kind)
-    };
-    let ignores_replicas = settings
-        .policy
-        .drain
-        .is_none_or(|drain| drain.min_replica_count <= 0);
-    vec![
-        feed(Source::Nodes, "", "Node"),
-        feed(Source::Namespaces, "", "Namespace"),
-        feed(Source::Budgets, "policy", "PodDisruptionBudget"),
-        controllers(
-            ControllerKind::ReplicaSet,
-            "apps",
-            "ReplicaSet",
-            ignores_replicas,
-        ),
-        controllers(
-            ControllerKind::ReplicationController,
-            "",
-            "ReplicationController",
-            ignores_replicas,
-        ),
-        controllers(ControllerKind::StatefulSet, "apps", "StatefulSet", true),
-        controllers(ControllerKind::Job, "batch", "Job", true),
-        controllers(ControllerKind::DaemonSet, "apps", "DaemonSet", false),
-        feed(Source::Claims, "", "PersistentVolumeClaim"),
-        feed(Source::Volumes, "", "PersistentVolume"),
-        feed(Source::StorageClasses, "storage.k8s.io", "StorageClass"),
-        feed(Source::CsiNodes, "storage.k8s.io", "CSINode"),
-        optional(Source::CsiDrivers, "storage.k8s.io", "CSIDriver"),
-        optional(Source::StoragePools, "storage.k8s.io", "CSIStorageCapacity"),
-        optional(
-            Source::PriorityClasses,
-            "scheduling.k8s.io",
-            "PriorityClass",
-        ),
-        Feed {
-            namespace: settings.namespace.clone(),
-            field_selector: format!("metadata.name={PRIORITY_CONFIG_MAP}"),
-            optional: true,
-            ..feed(Source::Priorities, "", "ConfigMap")
-        },
-        Feed {
-            field_selector: "status.phase!=Succeeded,status.phase!=Failed".into(),
-            ..feed(Source::Pods, "", "Pod")
-        },
-    ]
 }

@@ -2,3 +2,4 @@
 
 pub mod apis;
 pub mod feeds;
+pub mod spec;

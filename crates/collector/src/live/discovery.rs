@@ -7,7 +7,8 @@ use serde::{Deserialize, de::DeserializeOwned};
 use super::request::{Clients, Endpoint, SHORT_DEADLINE};
 use crate::decode::Raw;
 use crate::failure::Failure;
-use crate::kinds::feeds::{CONFIG_GROUP, Kind, Resource, Served, Side, UNHEEDED_GROUP, sought};
+use crate::kinds::feeds::{Resource, Served, sought};
+use crate::kinds::spec::{Kind, Need, Side};
 use crate::settings::Settings;
 
 #[derive(Deserialize)]
@@ -52,11 +53,11 @@ pub async fn discover(
     // Half an answer could pass for the absence of a version, so it is not kept.
     let mut found = Vec::new();
     for side in [Side::Workload, Side::Management] {
-        let mut missing = sought(settings, side);
+        let sought = sought(settings, side);
         let is_vital = |group: &str| {
-            ![CONFIG_GROUP, UNHEEDED_GROUP].contains(&group)
-                && sought(settings, side).iter().any(|kind| kind.0 == group)
+            (sought.iter()).any(|(kind, need)| kind.0 == group && *need == Need::Required)
         };
+        let mut missing: BTreeSet<Kind> = sought.keys().cloned().collect();
         if side == Side::Management {
             missing.extend(templates.iter().cloned());
         }

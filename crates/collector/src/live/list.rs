@@ -8,7 +8,8 @@ use super::request::{Endpoint, LIST_DEADLINE};
 use crate::decode::protobuf::{self, Fields};
 use crate::decode::{Raw, pod_fields};
 use crate::failure::Failure;
-use crate::kinds::feeds::{Feed, Source};
+use crate::kinds::feeds::Feed;
+use crate::kinds::spec::Source;
 use crate::state::Shared;
 
 const PAGE: &str = "500";

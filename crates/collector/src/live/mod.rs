@@ -69,7 +69,7 @@ pub async fn supervise(settings: &Settings, clients: &Clients, shared: &Arc<Shar
                 .filter(|feed| running.insert(feed.to_string()))
             {
                 state.fall_behind(&feed.to_string(), format!("{feed} are being listed"));
-                let endpoint = Endpoint::new(clients, feed.side, &feed);
+                let endpoint = Endpoint::new(clients, feed.side(), &feed);
                 watchers.spawn(Watcher::new(feed, endpoint, shared.clone()).run());
             }
             note_machine_apis(settings, &served, &mut state.model);
@@ -145,7 +145,7 @@ pub async fn read_snapshot(
         wanted.retain(|feed| done.insert(feed.to_string()));
         let endpoints: Vec<_> = wanted
             .iter()
-            .map(|feed| Endpoint::new(&clients, feed.side, feed))
+            .map(|feed| Endpoint::new(&clients, feed.side(), feed))
             .collect();
         let lists = wanted
             .iter()

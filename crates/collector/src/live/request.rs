@@ -11,7 +11,7 @@ use tokio::time::timeout;
 
 use crate::decode::{protobuf, salvage};
 use crate::failure::Failure;
-use crate::kinds::feeds::Side;
+use crate::kinds::spec::Side;
 
 /// The largest reply in JSON that is read: one page of a list, or one watch event.
 pub const MAX_REPLY_BYTES: u64 = 512 << 20;

@@ -13,7 +13,8 @@ use super::list::{Age, list};
 use super::request::{Body, Endpoint, MAX_REPLY_BYTES, SHORT_DEADLINE};
 use crate::decode::{Raw, salvage};
 use crate::failure::Failure;
-use crate::kinds::feeds::{Feed, Source};
+use crate::kinds::feeds::Feed;
+use crate::kinds::spec::Source;
 use crate::state::Shared;
 
 /// The server ends each watch after this, which is how a dead connection is noticed.
@@ -55,9 +56,10 @@ pub struct Watcher {
 impl Watcher {
     pub fn new(feed: Feed, endpoint: Endpoint, shared: Arc<Shared>) -> Self {
         // Pods are most of a start's time. No ceiling rests on them, and a drain lists them live.
-        let next_list = match feed.source {
-            Source::Pods => Age::Cached,
-            _ => Age::Current,
+        let next_list = if feed.source == Source::Pods {
+            Age::Cached
+        } else {
+            Age::Current
         };
         Self {
             next_list,

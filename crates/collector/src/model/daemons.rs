@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::index::replace;
 use super::{pods::Pods, store::Store};
 use crate::convert::pod::seal;
-use crate::kinds::feeds::ControllerKind;
+use crate::kinds::spec::ControllerKind;
 
 /// That of `system-cluster-critical`. A pod whose priority is unknown is not counted on to yield.
 const UNKNOWN_PRIORITY: i32 = 2_000_000_000;

@@ -8,23 +8,25 @@ mod pods;
 mod policy;
 mod pools;
 mod store;
+mod unreadable;
 mod vacancies;
 mod volumes;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
 
-use plimsoll_proto::v1::{Namespace, Node, Problem};
+use plimsoll_proto::v1::{Namespace, Node};
 use serde::Deserialize;
 
-use crate::convert::autoscalers::{ClusterAutoscalerSpec, machine_autoscaler};
+use crate::convert::autoscalers::machine_autoscaler;
 use crate::convert::node::{NodeSpec, NodeStatus};
 use crate::convert::{
     budget, group, machine, node, pod, priorities, storage, storage_pool, template,
 };
 use crate::decode::{Object, Raw, salvage};
 use crate::kinds::apis::Api;
-use crate::kinds::feeds::{ControllerKind, Feed, Kind, Source};
+use crate::kinds::feeds::Feed;
+use crate::kinds::spec::{ControllerKind, Kind, Source};
 use crate::settings::Settings;
 use index::replace;
 use store::Store;
@@ -42,8 +44,8 @@ pub struct Model {
     policy: policy::PolicySources,
     policy_dirty: bool,
     volume_limits: BTreeMap<String, BTreeMap<String, i32>>,
-    /// The keys of the objects that stand in the snapshot as problems.
-    unreadable: BTreeMap<Source, BTreeSet<String>>,
+    /// The kind and key of each object that stands in the snapshot as a problem.
+    unreadable: BTreeSet<(Kind, String)>,
 }
 
 #[derive(Default, Deserialize)]
@@ -53,6 +55,8 @@ struct SmallSpec {
     paused: bool,
 }
 
+// A new kind must be given a place in each match.
+#[deny(clippy::wildcard_enum_match_arm)]
 impl Model {
     pub fn new(settings: Settings) -> Self {
         Self {
@@ -65,7 +69,7 @@ impl Model {
             policy: Default::default(),
             policy_dirty: true,
             volume_limits: BTreeMap::new(),
-            unreadable: BTreeMap::new(),
+            unreadable: BTreeSet::new(),
         }
     }
 
@@ -86,18 +90,18 @@ impl Model {
         {
             let key = object.metadata.key();
             self.pods.set(&key, pod::pod(object), &mut self.store);
-            return self.clear_problem(feed, &key);
+            return self.clear_unreadable(feed, &key);
         }
         let key = raw.head().key();
         match self.set(&feed.source, &key, Some(raw)) {
-            Ok(()) => self.clear_problem(feed, &key),
-            Err(why) => self.put_unreadable(feed, key, raw, why),
+            Ok(()) => self.clear_unreadable(feed, &key),
+            Err(why) => self.put_unreadable(feed, &key, raw, why),
         }
     }
 
     pub fn remove(&mut self, feed: &Feed, key: &str) {
         self.forget(&feed.source, key);
-        self.clear_problem(feed, key);
+        self.clear_unreadable(feed, key);
     }
 
     /// Removes the feed's objects that a new list does not have.
@@ -147,12 +151,6 @@ impl Model {
 
     /// `None` removes the object.
     fn set(&mut self, source: &Source, key: &str, raw: Option<Raw>) -> Result<(), String> {
-        fn read<T: serde::de::DeserializeOwned, U>(
-            raw: Option<Raw>,
-            convert: impl FnOnce(T) -> U,
-        ) -> Result<Option<U>, String> {
-            Ok(raw.map(Raw::decode).transpose()?.map(convert))
-        }
         let (store, volumes) = (&mut self.store, &mut self.pods.volumes);
         match source {
             Source::Pods => self.pods.set(key, read(raw, pod::pod)?.flatten(), store),
@@ -191,8 +189,8 @@ impl Model {
                 self.policy_dirty |= replace(&mut self.policy.platforms, key, platform).is_some();
             }
             Source::ClusterAutoscalers => {
-                let spec = read(raw, |x: Object<ClusterAutoscalerSpec>| x.spec).transpose();
-                self.policy.set_autoscaler(key, spec, &self.settings, store);
+                self.policy
+                    .set_autoscaler(key, raw, &self.settings, store)?;
                 self.policy_dirty = true;
             }
             Source::MachineAutoscalers => {
@@ -221,8 +219,9 @@ impl Model {
                 self.fleet
                     .set_template(kind, key, raw.map(template::infrastructure).transpose()?)
             }
-            Source::Unheeded(_) if raw.is_some() => return Err(UNHEEDED.into()),
-            Source::Unheeded(_) => {}
+            Source::Buffers | Source::Quotas | Source::ProvisioningRequests => {
+                return raw.map_or(Ok(()), |_| Err(UNHEEDED.into()));
+            }
         }
         Ok(())
     }
@@ -234,24 +233,14 @@ impl Model {
         raw: Option<Raw>,
     ) -> Result<(), String> {
         let mut too_few = None;
-        match (kind, raw) {
-            (ControllerKind::DaemonSet, _) => self
-                .daemons
-                .set(key, raw.map(Raw::decode).transpose()?.map(pod::daemon_set)),
-            (ControllerKind::ReplicaSet | ControllerKind::ReplicationController, Some(raw)) => {
-                let replicas = raw
-                    .decode::<Object<SmallSpec>>()?
-                    .spec
-                    .replicas
-                    .unwrap_or(1);
-                too_few = self
-                    .settings
-                    .policy
-                    .drain
-                    .filter(|drain| replicas < drain.min_replica_count)
-                    .map(|_| replicas);
+        match kind {
+            ControllerKind::DaemonSet => self.daemons.set(key, read(raw, pod::daemon_set)?),
+            ControllerKind::ReplicaSet | ControllerKind::ReplicationController => {
+                let replicas = read(raw, |x: Object<SmallSpec>| x.spec.replicas.unwrap_or(1))?;
+                let least = self.settings.policy.drain.map(|x| x.min_replica_count);
+                too_few = replicas.filter(|replicas| least.is_some_and(|least| *replicas < least));
             }
-            _ => {}
+            ControllerKind::StatefulSet | ControllerKind::Job => {}
         }
         self.pods
             .set_controller((kind, key.into()), raw.map(|_| too_few));
@@ -274,47 +263,6 @@ impl Model {
                 ..node
             }),
         );
-    }
-
-    /// Keeps what must still be counted, and freezes what the object touches.
-    fn put_unreadable(&mut self, feed: &Feed, key: String, raw: Raw, message: String) {
-        let object = raw.value();
-        match &feed.source {
-            Source::Nodes => self.set_node(&key, Some(node::salvaged(&object))),
-            Source::Machines(api) => {
-                self.fleet
-                    .set_machine(api, &key, Some(machine::salvaged(&object, api)))
-            }
-            source => self.forget(source, &key),
-        }
-        let mut problem = Problem {
-            id: format!("{}/{key}", feed.resource.kind),
-            message,
-            ..Problem::default()
-        };
-        match feed.source {
-            Source::Pods => problem.node = salvage(&object, "/spec/nodeName"),
-            Source::Nodes | Source::CsiNodes => problem.node.clone_from(&key),
-            Source::Budgets => problem.namespace = salvage(&object, "/metadata/namespace"),
-            Source::Namespaces => problem.namespace.clone_from(&key),
-            _ => {}
-        }
-        self.store.add_problem(problem);
-        self.unreadable
-            .entry(feed.source.clone())
-            .or_default()
-            .insert(key);
-    }
-
-    fn clear_problem(&mut self, feed: &Feed, key: &str) {
-        if self
-            .unreadable
-            .get_mut(&feed.source)
-            .is_some_and(|keys| keys.remove(key))
-        {
-            self.store
-                .set_problem(&format!("{}/{key}", feed.resource.kind), None);
-        }
     }
 
     fn keys(&self, feed: &Feed, is_wanted: impl Fn(&str) -> bool) -> BTreeSet<String> {
@@ -360,18 +308,23 @@ impl Model {
                 Box::new(groups.filter_map(|(id, _)| Some(id.split_once('/')?.1)))
             }
             Source::Clusters(_) => of(&fleet.clusters),
-            Source::Unheeded(_) => Box::new(std::iter::empty()),
+            Source::Buffers | Source::Quotas | Source::ProvisioningRequests => {
+                Box::new(std::iter::empty())
+            }
             Source::Templates(kind) => Box::new(fleet.templates.get(kind).into_iter().flat_map(of)),
         };
-        let unreadable = self
-            .unreadable
-            .get(&feed.source)
-            .into_iter()
-            .flatten()
-            .map(String::as_str);
-        held.chain(unreadable)
+        let name = feed.resource.name();
+        let unreadable = self.unreadable.iter().filter(|(kind, _)| *kind == name);
+        held.chain(unreadable.map(|(_, key)| key.as_str()))
             .filter(|key| feed.covers(key) && is_wanted(key))
             .map(Into::into)
             .collect()
     }
+}
+
+fn read<T: serde::de::DeserializeOwned, U>(
+    raw: Option<Raw>,
+    convert: impl FnOnce(T) -> U,
+) -> Result<Option<U>, String> {
+    Ok(raw.map(Raw::decode).transpose()?.map(convert))
 }

@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{store::Store, volumes::Volumes};
 use crate::convert::pod::{Controller, Draft, seal};
-use crate::kinds::feeds::ControllerKind;
+use crate::kinds::spec::ControllerKind;
 
 #[derive(Default)]
 pub struct Pods {

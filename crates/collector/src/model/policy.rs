@@ -8,12 +8,19 @@ use plimsoll_proto::{UNLIMITED_CORES, UNLIMITED_GIB};
 
 use super::store::Store;
 use crate::convert::autoscalers::ClusterAutoscalerSpec;
+use crate::decode::{Object, Raw};
 use crate::kinds::feeds::PRIORITY_CONFIG_MAP;
 use crate::settings::Settings;
 
+/// Ends the message of a problem that halts scaling.
+pub const HALTED: &str = ", so scaling is halted";
+
 #[derive(Default)]
 pub struct PolicySources {
-    pub autoscalers: BTreeMap<String, Result<ClusterAutoscalerSpec, String>>,
+    /// Only the one that is honoured is read, and has a spec.
+    pub autoscalers: BTreeMap<String, Option<ClusterAutoscalerSpec>>,
+    /// The objects that halt scaling because they cannot be read: each problem's id, and why.
+    pub unreadable: BTreeMap<String, String>,
     pub priorities: BTreeMap<String, Vec<PriorityRule>>,
     /// The platform that each Infrastructure names.
     pub platforms: BTreeMap<String, String>,
@@ -23,37 +30,44 @@ impl PolicySources {
     pub fn set_autoscaler(
         &mut self,
         name: &str,
-        spec: Option<Result<ClusterAutoscalerSpec, String>>,
+        raw: Option<Raw>,
         settings: &Settings,
         store: &mut Store,
-    ) {
+    ) -> Result<(), String> {
         let honoured = &settings.cluster_autoscaler_name;
         if name != honoured {
-            let note = spec.as_ref().map(|_| {
+            let note = raw.map(|_| {
                 format!("metadata.name: only {honoured} is honoured, so this one is ignored")
             });
             store.set_problem(&format!("ClusterAutoscaler/{name}"), note);
         }
-        match spec {
-            Some(spec) => self.autoscalers.insert(name.into(), spec),
+        match raw {
+            Some(raw) if name == honoured => {
+                let object: Object<ClusterAutoscalerSpec> = raw.decode()?;
+                self.autoscalers.insert(name.into(), Some(object.spec))
+            }
+            Some(_) => self.autoscalers.insert(name.into(), None),
             None => self.autoscalers.remove(name),
         };
+        Ok(())
     }
 
     pub fn settle(&self, settings: &Settings, store: &mut Store) {
         let mut policy = settings.policy.clone();
         let id = format!("ClusterAutoscaler/{}", settings.cluster_autoscaler_name);
         let fault = match self.autoscalers.get(&settings.cluster_autoscaler_name) {
-            Some(Ok(spec)) => spec.apply(&mut policy).err(),
-            Some(Err(why)) => Some(why.clone()),
-            None => settings
+            Some(Some(spec)) => spec.apply(&mut policy).err(),
+            _ => settings
                 .require_cluster_autoscaler
                 .then(|| "it is required, and does not exist".into()),
         };
-        if let Some(why) = &fault {
+        let unreadable = self.unreadable.first_key_value();
+        if let Some((id, why)) = unreadable.or(fault.as_ref().map(|why| (&id, why))) {
             policy.halted = format!("{id}: {why}");
         }
-        store.set_problem(&id, fault.map(|why| format!("{why}, so scaling is halted")));
+        if !self.unreadable.contains_key(&id) {
+            store.set_problem(&id, fault.map(|why| why + HALTED));
+        }
         drop_default_maximums(policy.limits.get_or_insert_default());
 
         let up = policy.scale_up.get_or_insert_default();

@@ -1,9 +1,8 @@
 //! Why a saved object is not read, where a person would expect it to be.
 
 use crate::kinds::apis::{Api, Family, GroupKind};
-use crate::kinds::feeds::{
-    AUTOSCALING_GROUP, Feed, PRIORITY_CONFIG_MAP, Resource, Source, UNHEEDED_GROUP,
-};
+use crate::kinds::feeds::{Feed, PRIORITY_CONFIG_MAP, Resource};
+use crate::kinds::spec::{AUTOSCALING_GROUP, Source, UNHEEDED_GROUP};
 use crate::model::UNHEEDED;
 use crate::settings::Settings;
 
@@ -50,7 +49,7 @@ fn of_machinery(resource: &Resource, feeds: &[Feed], settings: &Settings) -> Opt
     let Resource { group, version, .. } = resource;
     let apis = Api::all(settings);
     let versions: Vec<_> = apis.iter().filter(|api| *api.group == **group).collect();
-    let feed = feeds.iter().find(|feed| super::is_of(feed, resource));
+    let feed = feeds.iter().find(|feed| feed.reads(resource));
     Some(match (versions.first(), feed) {
         (None, _) => format!("apiVersion: {group} is not a machine API that these settings read"),
         (Some(api), Some(feed)) => {

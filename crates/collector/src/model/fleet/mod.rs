@@ -19,7 +19,7 @@ use crate::convert::machine::MachineRecord;
 use crate::convert::node::Origin;
 use crate::convert::template::Infrastructure;
 use crate::kinds::apis::{Api, GroupKind};
-use crate::kinds::feeds::Kind;
+use crate::kinds::spec::Kind;
 use crate::settings::Settings;
 
 /// The most kinds of infrastructure template that are watched.

@@ -1,0 +1,195 @@
+//! The one table of how each kind is treated. A new kind does not compile until it has a row.
+
+use super::apis::{Api, GroupKind};
+
+pub const AUTOSCALING_GROUP: &str = "autoscaling.openshift.io";
+/// Cluster Autoscaler's own kinds. They are read only to tell that they have no effect.
+pub const UNHEEDED_GROUP: &str = "autoscaling.x-k8s.io";
+
+/// An API group and a kind in it.
+pub type Kind = (String, String);
+
+/// What the objects of a kind mean to the model.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Source {
+    Nodes,
+    Pods,
+    Namespaces,
+    Budgets,
+    Controllers(ControllerKind),
+    Claims,
+    Volumes,
+    StorageClasses,
+    CsiNodes,
+    CsiDrivers,
+    StoragePools,
+    PriorityClasses,
+    Priorities,
+    ClusterAutoscalers,
+    Infrastructures,
+    Buffers,
+    Quotas,
+    ProvisioningRequests,
+    MachineAutoscalers,
+    Machines(Api),
+    Groups(Api, GroupKind),
+    Clusters(Api),
+    Templates(Kind),
+}
+
+/// The kinds of controller whose existence is checked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ControllerKind {
+    ReplicaSet,
+    ReplicationController,
+    StatefulSet,
+    Job,
+    DaemonSet,
+}
+
+pub struct KindSpec<'a> {
+    pub group: &'a str,
+    pub kind: &'a str,
+    pub side: Side,
+    pub scope: Scope,
+    pub origin: Origin,
+    pub need: Need,
+    pub reads: Reads,
+    pub freezes: Freezes,
+}
+
+/// Which API server holds the kind.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    Workload,
+    Management,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Scope {
+    Global,
+    Namespaced,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Origin {
+    /// Always served, as `v1`.
+    BuiltIn,
+    /// It comes from a CRD, so it must be discovered, and may go away.
+    Custom,
+}
+
+/// Whether decisions wait while the kind cannot be listed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Need {
+    Required,
+    Optional,
+}
+
+/// How much of each object is asked for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reads {
+    Whole,
+    Metadata,
+    /// Only the metadata, unless `--min-replica-count` needs the replicas.
+    Replicas,
+}
+
+/// What an object that cannot be read freezes. It is a problem in the snapshot in every case.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Freezes {
+    /// No new work starts.
+    Scaling,
+    /// The node that it names at this JSON pointer is neither removed nor counted on for room.
+    Node(&'static str),
+    /// No pod is evicted in the namespace that it names at this JSON pointer.
+    Namespace(&'static str),
+    /// Its group. The fleet keeps a record of the object, marked unreadable.
+    Group,
+    /// The pods that refer to it: it is taken to be missing, so they keep their nodes.
+    Pods,
+    /// It is ignored. That is wrong for a kind that sets a limit.
+    Nothing,
+}
+
+impl Source {
+    /// The kinds whose names do not depend on a machine API.
+    pub const FIXED: [Self; 23] = [
+        Self::Nodes,
+        Self::Namespaces,
+        Self::Budgets,
+        Self::Controllers(ControllerKind::ReplicaSet),
+        Self::Controllers(ControllerKind::ReplicationController),
+        Self::Controllers(ControllerKind::StatefulSet),
+        Self::Controllers(ControllerKind::Job),
+        Self::Controllers(ControllerKind::DaemonSet),
+        Self::Claims,
+        Self::Volumes,
+        Self::StorageClasses,
+        Self::CsiNodes,
+        Self::CsiDrivers,
+        Self::StoragePools,
+        Self::PriorityClasses,
+        Self::Priorities,
+        Self::Pods,
+        Self::ClusterAutoscalers,
+        Self::Infrastructures,
+        Self::Buffers,
+        Self::Quotas,
+        Self::ProvisioningRequests,
+        Self::MachineAutoscalers,
+    ];
+
+    /// The kinds of one machine API, besides infrastructure templates.
+    pub fn of_api(api: &Api) -> impl Iterator<Item = Self> {
+        let groups = (api.dialect.group_kinds.iter()).map(|kind| Self::Groups(api.clone(), *kind));
+        let clusters = api.pause_key().map(|_| Self::Clusters(api.clone()));
+        std::iter::once(Self::Machines(api.clone()))
+            .chain(groups)
+            .chain(clusters)
+    }
+
+    /// Whether a machine API counts as served only while this kind is.
+    pub fn upholds_api(&self) -> bool {
+        matches!(self, Self::Machines(_) | Self::Groups(_, GroupKind::Set))
+    }
+
+    #[rustfmt::skip]
+    pub fn spec(&self) -> KindSpec<'_> {
+        use {ControllerKind::*, Freezes as F, Need::*, Origin::*, Reads::*, Scope::*, Side::*};
+        const STORAGE: &str = "storage.k8s.io";
+        const NAME: &str = "/metadata/name";
+
+        let (group, kind, side, scope, origin, need, reads, freezes) = match self {
+            Self::Nodes                    => ("",                    "Node",                  Workload,   Global,     BuiltIn, Required, Whole,    F::Node(NAME)),
+            Self::Pods                     => ("",                    "Pod",                   Workload,   Namespaced, BuiltIn, Required, Whole,    F::Node("/spec/nodeName")),
+            Self::Namespaces               => ("",                    "Namespace",             Workload,   Global,     BuiltIn, Required, Whole,    F::Namespace(NAME)),
+            Self::Budgets                  => ("policy",              "PodDisruptionBudget",   Workload,   Namespaced, BuiltIn, Required, Whole,    F::Namespace("/metadata/namespace")),
+            Self::Controllers(ReplicaSet)  => ("apps",                "ReplicaSet",            Workload,   Namespaced, BuiltIn, Required, Replicas, F::Pods),
+            Self::Controllers(ReplicationController)
+                                           => ("",                    "ReplicationController", Workload,   Namespaced, BuiltIn, Required, Replicas, F::Pods),
+            Self::Controllers(StatefulSet) => ("apps",                "StatefulSet",           Workload,   Namespaced, BuiltIn, Required, Metadata, F::Pods),
+            Self::Controllers(Job)         => ("batch",               "Job",                   Workload,   Namespaced, BuiltIn, Required, Metadata, F::Pods),
+            Self::Controllers(DaemonSet)   => ("apps",                "DaemonSet",             Workload,   Namespaced, BuiltIn, Required, Whole,    F::Pods),
+            Self::Claims                   => ("",                    "PersistentVolumeClaim", Workload,   Namespaced, BuiltIn, Required, Whole,    F::Pods),
+            Self::Volumes                  => ("",                    "PersistentVolume",      Workload,   Global,     BuiltIn, Required, Whole,    F::Pods),
+            Self::StorageClasses           => (STORAGE,               "StorageClass",          Workload,   Global,     BuiltIn, Required, Whole,    F::Pods),
+            Self::CsiNodes                 => (STORAGE,               "CSINode",               Workload,   Global,     BuiltIn, Required, Whole,    F::Node(NAME)),
+            Self::CsiDrivers               => (STORAGE,               "CSIDriver",             Workload,   Global,     BuiltIn, Optional, Whole,    F::Nothing),
+            Self::StoragePools             => (STORAGE,               "CSIStorageCapacity",    Workload,   Namespaced, BuiltIn, Optional, Whole,    F::Nothing),
+            Self::PriorityClasses          => ("scheduling.k8s.io",   "PriorityClass",         Workload,   Global,     BuiltIn, Optional, Whole,    F::Nothing),
+            Self::Priorities               => ("",                    "ConfigMap",             Workload,   Namespaced, BuiltIn, Optional, Whole,    F::Nothing),
+            Self::ClusterAutoscalers       => (AUTOSCALING_GROUP,     "ClusterAutoscaler",     Workload,   Global,     Custom,  Required, Whole,    F::Scaling),
+            Self::Infrastructures          => ("config.openshift.io", "Infrastructure",        Workload,   Global,     Custom,  Optional, Whole,    F::Nothing),
+            Self::Buffers                  => (UNHEEDED_GROUP,        "CapacityBuffer",        Workload,   Namespaced, Custom,  Optional, Metadata, F::Nothing),
+            Self::Quotas                   => (UNHEEDED_GROUP,        "CapacityQuota",         Workload,   Global,     Custom,  Optional, Metadata, F::Nothing),
+            Self::ProvisioningRequests     => (UNHEEDED_GROUP,        "ProvisioningRequest",   Workload,   Namespaced, Custom,  Optional, Metadata, F::Nothing),
+            Self::MachineAutoscalers       => (AUTOSCALING_GROUP,     "MachineAutoscaler",     Management, Namespaced, Custom,  Required, Whole,    F::Group),
+            Self::Machines(api)            => (&*api.group,           "Machine",               Management, Namespaced, Custom,  Required, Whole,    F::Group),
+            Self::Groups(api, kind)        => (&*api.group,           kind.name(),             Management, Namespaced, Custom,  Required, Whole,    F::Group),
+            Self::Clusters(api)            => (&*api.group,           "Cluster",               Management, Namespaced, Custom,  Optional, Whole,    F::Nothing),
+            Self::Templates((group, kind)) => (group.as_str(),        kind.as_str(),           Management, Namespaced, Custom,  Optional, Whole,    F::Nothing),
+        };
+        KindSpec { group, kind, side, scope, origin, need, reads, freezes }
+    }
+}
