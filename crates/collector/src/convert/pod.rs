@@ -20,6 +20,36 @@ const EVICT_DAEMON: &str = "cluster-autoscaler.kubernetes.io/enable-ds-eviction"
 /// A controller's kind and `<namespace>/<name>`.
 pub type Controller = (ControllerKind, String);
 
+/// Something that a pod needs and the engine cannot check.
+#[derive(Clone)]
+pub enum Unmodelled {
+    ResourceClaim,
+    /// With the volume's name.
+    InlineDisk(String),
+    /// With the claim's key.
+    HandMadeVolume(String),
+}
+
+impl Unmodelled {
+    fn of(spec: &PodSpec) -> Option<Self> {
+        if !spec.resource_claims.is_empty() {
+            return Some(Self::ResourceClaim);
+        }
+        let disk = spec.volumes.iter().find(|x| x.inline_disk.is_some())?;
+        Some(Self::InlineDisk(disk.name.clone()))
+    }
+
+    /// As `Shape.unmodelled` has it.
+    pub fn describe(need: Option<&Self>) -> String {
+        match need {
+            None => String::new(),
+            Some(Self::ResourceClaim) => "a DRA resource claim".into(),
+            Some(Self::InlineDisk(name)) => format!("the inline disk {name}"),
+            Some(Self::HandMadeVolume(key)) => format!("a pre-provisioned volume for claim {key}"),
+        }
+    }
+}
+
 /// A pod before it is joined with its controller and its volumes.
 pub struct Draft {
     pub pod: Pod,
@@ -27,6 +57,8 @@ pub struct Draft {
     pub controller: Option<Controller>,
     /// The `<namespace>/<name>` of each of its claims.
     pub claims: Vec<String>,
+    /// From its own spec. The shape gets it once the claims are known.
+    pub unmodelled: Option<Unmodelled>,
 }
 
 /// `None` for a pod that has finished, or that will be gone without ever running.
@@ -87,6 +119,7 @@ pub fn pod(
         && metadata
             .controller()
             .is_some_and(|owner| owner.kind == "DaemonSet");
+    let unmodelled = Unmodelled::of(&spec);
     let mut shape = shape(metadata, spec, &status, owner);
     if is_pinned {
         shape.node_affinity = shape.node_affinity.and_then(unpinned);
@@ -96,6 +129,7 @@ pub fn pod(
         shape,
         controller,
         claims,
+        unmodelled,
     })
 }
 
@@ -162,15 +196,6 @@ fn shape(metadata: Meta, spec: PodSpec, status: &PodStatus, owner: Owner) -> Sha
             .annotation(EVICT_DAEMON)
             .map(|value| value == "true"),
     };
-    let unmodelled = match spec
-        .volumes
-        .iter()
-        .find(|volume| volume.inline_disk.is_some())
-    {
-        _ if !spec.resource_claims.is_empty() => "a DRA resource claim".into(),
-        Some(volume) => format!("the inline disk {}", volume.name),
-        None => String::new(),
-    };
     let terms = |terms: Vec<AffinityTerm>| {
         terms
             .into_iter()
@@ -203,7 +228,7 @@ fn shape(metadata: Meta, spec: PodSpec, status: &PodStatus, owner: Owner) -> Sha
             .annotation(SCALE_UP_DELAY)
             .and_then(|text| parse_millis(text).ok())
             .unwrap_or(0),
-        unmodelled,
+        unmodelled: String::new(),
         unplaceable: String::new(),
         drain: Some(drain),
         namespace: metadata.namespace,
@@ -232,7 +257,9 @@ pub fn daemon_set(object: Object<DaemonSetSpec>) -> (DaemonSet, String) {
     } = object.spec.template;
     metadata.namespace.clone_from(&object.metadata.namespace);
     let (host_network, class) = (spec.host_network, spec.priority_class_name.clone());
+    let unmodelled = Unmodelled::describe(Unmodelled::of(&spec).as_ref());
     let mut pod = shape(metadata, spec, &PodStatus::default(), Owner::DaemonSet);
+    pod.unmodelled = unmodelled;
     add_daemon_tolerations(&mut pod.tolerations, host_network);
     seal(&mut pod, "");
     let (id, pod) = (object.metadata.key(), Some(pod));

@@ -8,7 +8,7 @@ use plimsoll_proto::v1::{Owner, Pod, Shape};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{store::Store, volumes::Volumes};
-use crate::convert::pod::{Controller, Draft, seal};
+use crate::convert::pod::{Controller, Draft, Unmodelled, seal};
 use crate::kinds::spec::ControllerKind;
 
 #[derive(Default)]
@@ -34,6 +34,8 @@ struct Lineage {
     controller: Option<Controller>,
     /// The owner while the controller exists.
     owner: Owner,
+    /// From the pod's own spec. It is told in place of what a claim needs.
+    unmodelled: Option<Unmodelled>,
 }
 
 impl Pods {
@@ -45,13 +47,19 @@ impl Pods {
                 pod,
                 shape,
                 controller,
+                unmodelled,
                 ..
             }) => {
                 let owner = shape
                     .drain
                     .as_ref()
                     .map_or(Owner::Unspecified, |facts| facts.owner());
-                self.resolve(pod, shape, Lineage { controller, owner }, store);
+                let lineage = Lineage {
+                    controller,
+                    owner,
+                    unmodelled,
+                };
+                self.resolve(pod, shape, lineage, store);
             }
             None => self.replace(id, None, store),
         }
@@ -105,7 +113,8 @@ impl Pods {
     }
 
     fn resolve(&mut self, mut pod: Pod, mut shape: Shape, lineage: Lineage, store: &mut Store) {
-        self.volumes.resolve(&mut pod, &mut shape, store.cluster());
+        let of_claims = self.volumes.resolve(&mut pod, &mut shape, store.cluster());
+        shape.unmodelled = Unmodelled::describe(lineage.unmodelled.as_ref().or(of_claims.as_ref()));
         let mut salt = String::new();
         if let (Some(controller), Some(facts)) = (&lineage.controller, &mut shape.drain) {
             let state = self.controllers.get(controller);

@@ -8,11 +8,9 @@ use plimsoll_proto::v1::{Attachment, Pod, Shape};
 
 use super::index::{Index, replace};
 use super::pools::Pools;
+use crate::convert::pod::Unmodelled;
 use crate::convert::storage::{Claim, Class, Volume};
 use crate::convert::storage_pool::Pool;
-
-/// Starts what is said of a claim that waits for a volume made by hand.
-const HAND_MADE: &str = "a pre-provisioned volume for claim";
 
 #[derive(Default)]
 pub struct Volumes {
@@ -105,21 +103,26 @@ impl Volumes {
         }
     }
 
-    /// Sets everything in a pod and its shape that follows from its claims.
-    pub fn resolve(&self, pod: &mut Pod, shape: &mut Shape, cluster: &Cluster) {
+    /// Sets everything in a pod and its shape that follows from its claims, and returns the first
+    /// thing that they need and that is not modelled.
+    pub fn resolve(
+        &self,
+        pod: &mut Pod,
+        shape: &mut Shape,
+        cluster: &Cluster,
+    ) -> Option<Unmodelled> {
         pod.attachments.clear();
         shape.volume_affinity.clear();
         shape.storage.clear();
         shape.unplaceable.clear();
-        if shape.unmodelled.starts_with(HAND_MADE) {
-            shape.unmodelled.clear();
-        }
+        let mut unmodelled = None;
         for key in self.claims_by_pod.get(&pod.id) {
-            if let Err(why) = self.resolve_claim(key, pod, shape, cluster) {
+            if let Err(why) = self.resolve_claim(key, pod, shape, &mut unmodelled, cluster) {
                 shape.unplaceable = format!("claim {key} {why}");
             }
         }
         shape.volume_affinity.dedup();
+        unmodelled
     }
 
     fn need_room(
@@ -150,6 +153,7 @@ impl Volumes {
         key: &str,
         pod: &mut Pod,
         shape: &mut Shape,
+        unmodelled: &mut Option<Unmodelled>,
         cluster: &Cluster,
     ) -> Result<(), &'static str> {
         let claim = self.claims.get(key).ok_or("does not exist")?;
@@ -179,8 +183,8 @@ impl Volumes {
                     driver: driver.clone(),
                     volume: key.into(),
                 }),
-                None if shape.unmodelled.is_empty() => {
-                    shape.unmodelled = format!("{HAND_MADE} {key}")
+                None if unmodelled.is_none() => {
+                    *unmodelled = Some(Unmodelled::HandMadeVolume(key.into()))
                 }
                 None => {}
             }
