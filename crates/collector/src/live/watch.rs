@@ -1,4 +1,7 @@
 //! Keeps one feed current: list, watch, and again when that breaks.
+//!
+//! It is written by hand because kube's watcher does not tell when it is behind, and no decision may
+//! rest on a stale snapshot.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -76,7 +79,7 @@ impl Watcher {
     }
 
     /// Ends only when the kind is no longer served. The feed is then left marked as behind.
-    pub async fn run(mut self) -> Feed {
+    pub async fn run(mut self) {
         loop {
             let Err(failure) = self.follow().await else {
                 continue;
@@ -86,9 +89,7 @@ impl Watcher {
                 self.version = None;
             }
             if self.is_gone(&failure) {
-                self.set_problem(None);
-                self.report(|what| format!("{what} are no longer served"));
-                return self.feed;
+                return self.report(|what| format!("{what} are no longer served"));
             }
             self.note(&failure);
             let is_denied = self.is_excused && failure.code == Some(403);
@@ -117,7 +118,9 @@ impl Watcher {
             return false;
         }
         let since = self.missing_since.get_or_insert_with(Instant::now);
-        since.elapsed() >= PATIENCE || self.shared.lock().model.is_empty(&self.feed)
+        // An empty feed has nothing to lose, unless the other feeds of its API would stop with it.
+        since.elapsed() >= PATIENCE
+            || (!self.feed.source.upholds_api() && self.shared.lock().model.is_empty(&self.feed))
     }
 
     fn note(&mut self, failure: &Failure) {

@@ -1,6 +1,7 @@
 //! A running collector on the stand-in API server, in paused time.
 
 mod busy;
+mod feeds;
 mod history;
 
 use std::sync::{Arc, Mutex};
