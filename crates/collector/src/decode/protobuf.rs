@@ -1,4 +1,7 @@
 //! Kubernetes' protobuf encoding, read into the JSON of the fields that a table names.
+//!
+//! It is written by hand because kube speaks only JSON, in which a list of every pod costs the API
+//! server far more. Generated types would also build the many fields that are never read.
 
 use std::borrow::Cow;
 
@@ -182,3 +185,6 @@ impl<'a> Wire<'a> {
         Ok(String::from_utf8_lossy(self.bytes()?))
     }
 }
+
+#[cfg(test)]
+mod tests;

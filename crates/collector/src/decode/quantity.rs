@@ -1,4 +1,7 @@
-//! Kubernetes quantities, read exactly: no floating point is involved.
+//! Kubernetes quantities, read exactly.
+//!
+//! The parser is written by hand because k8s-openapi keeps a quantity as text, and one that went
+//! through floating point could round a request so that a pod seems to fit where it does not.
 
 use std::{fmt, str::FromStr};
 
