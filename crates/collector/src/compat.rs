@@ -2,7 +2,7 @@
 
 pub use crate::decode::duration::{DurationError, parse_duration};
 pub use crate::live::read_snapshot;
-pub use crate::offline::{ignored_objects, snapshot_of};
+pub use crate::offline::{coerce_scalars, ignored_objects, snapshot_of};
 
 pub mod quantity {
     pub use crate::decode::quantity::{MAX_LENGTH, Quantity, QuantityError};

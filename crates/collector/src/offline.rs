@@ -1,11 +1,14 @@
 //! A snapshot from saved objects, by the same conversion as a live one.
 
 mod ignored;
+mod scalars;
 
 use std::collections::BTreeSet;
 
 use plimsoll_proto::v1::{Problem, Snapshot};
 use serde_json::Value;
+
+pub use scalars::coerce_scalars;
 
 use crate::decode::{Raw, api_group, key};
 use crate::kinds::apis::Api;
@@ -19,7 +22,10 @@ use crate::settings::Settings;
 pub fn snapshot_of(objects: impl IntoIterator<Item = Value>, settings: &Settings) -> Snapshot {
     let mut objects: Vec<(Resource, Value)> = objects
         .into_iter()
-        .map(|object| (resource_of(&object), object))
+        .map(|mut object| {
+            coerce_scalars(&mut object);
+            (resource_of(&object), object)
+        })
         .collect();
     let served = served(objects.iter().map(|(resource, _)| resource), settings);
     let mut model = Model::new(settings.clone());

@@ -7,7 +7,7 @@ use plimsoll_proto::words::brief;
 use serde::Deserialize;
 
 use crate::decode::duration::parse_millis;
-use crate::decode::{Meta, Object, Raw, api_group, key, salvage};
+use crate::decode::{Meta, Object, Raw, api_group, key, required, salvage};
 use crate::kinds::apis::GroupKind;
 
 #[derive(Default, Deserialize)]
@@ -41,21 +41,26 @@ struct ResourceLimits {
 
 #[derive(Deserialize)]
 struct MinMax {
+    #[serde(deserialize_with = "required")]
     min: i32,
+    #[serde(deserialize_with = "required")]
     max: i32,
 }
 
 #[derive(Deserialize)]
 struct GpuLimit {
-    #[serde(rename = "type")]
+    #[serde(rename = "type", deserialize_with = "required")]
     kind: String,
+    #[serde(deserialize_with = "required")]
     min: i32,
+    #[serde(deserialize_with = "required")]
     max: i32,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct ScaleDown {
+    #[serde(deserialize_with = "required")]
     enabled: bool,
     delay_after_add: Option<String>,
     delay_after_delete: Option<String>,

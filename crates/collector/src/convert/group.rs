@@ -104,6 +104,8 @@ pub fn group(raw: Raw, api: &Api, kind: GroupKind) -> GroupRecord {
         spec,
         status,
     } = object;
+    // These change when nothing that is kept does.
+    metadata.resource_version = String::new();
     metadata
         .annotations
         .remove("kubectl.kubernetes.io/last-applied-configuration");

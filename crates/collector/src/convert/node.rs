@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Resources, amounts};
-use crate::decode::{Condition, Conditions, Meta, Object, key, salvage};
+use crate::decode::{Condition, Conditions, Meta, Object, key, required, salvage};
 use crate::kinds::apis::Api;
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize)]
@@ -31,9 +31,11 @@ impl Effect {
 
 #[derive(Clone, PartialEq, Deserialize)]
 pub struct Taint {
+    #[serde(deserialize_with = "required")]
     pub key: String,
     #[serde(default)]
     pub value: String,
+    #[serde(deserialize_with = "required")]
     pub effect: Effect,
 }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 use crate::decode::quantity::Quantity;
-use crate::decode::salvage;
+use crate::decode::{at, salvage};
 
 const SPOT_LABEL: &str = "machine.openshift.io/interruptible-instance";
 
@@ -44,7 +44,7 @@ pub struct Provider {
 impl Provider {
     pub fn read(spec: &Value) -> Self {
         let text = |pointers: &[&str]| {
-            let mut found = pointers.iter().filter_map(|x| spec.pointer(x)?.as_str());
+            let mut found = pointers.iter().filter_map(|x| at(spec, x)?.as_str());
             found.find(|text| !text.is_empty()).map(str::to_owned)
         };
         let region = text(&REGION).map(|name| name.to_lowercase().replace(' ', ""));
@@ -81,7 +81,7 @@ impl Provider {
 }
 
 fn number(spec: &Value, pointer: &str) -> Option<i64> {
-    spec.pointer(pointer)?.as_i64().filter(|number| *number > 0)
+    at(spec, pointer)?.as_i64().filter(|number| *number > 0)
 }
 
 fn disk_gib(spec: &Value) -> Option<i64> {

@@ -15,8 +15,12 @@ impl Container {
 
     /// A limit without a request is the request. The API server fills that in, but not in a template.
     fn declared(&self) -> Resources {
-        let mut requests = self.resources.limits.clone();
-        requests.extend(self.resources.requests.clone());
+        let mut requests = self.resources.requests.clone();
+        for (name, limit) in &self.resources.limits {
+            if !requests.contains_key(name) {
+                requests.insert(name.clone(), *limit);
+            }
+        }
         requests
     }
 

@@ -3,6 +3,8 @@
 use plimsoll_proto::{Labels, v1};
 use serde::Deserialize;
 
+use crate::decode::required;
+
 #[derive(Clone, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct LabelSelector {
@@ -12,7 +14,9 @@ pub struct LabelSelector {
 
 #[derive(Clone, PartialEq, Deserialize)]
 struct Requirement {
+    #[serde(deserialize_with = "required")]
     key: String,
+    #[serde(deserialize_with = "required")]
     operator: Operator,
     #[serde(default)]
     values: Vec<String>,

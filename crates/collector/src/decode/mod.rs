@@ -1,10 +1,10 @@
 //! Reading an object into a struct that has only the fields we keep.
 
 pub mod duration;
-mod loose;
 pub mod pod_fields;
 pub mod protobuf;
 pub mod quantity;
+mod reader;
 
 use std::borrow::Cow;
 
@@ -12,6 +12,9 @@ use jiff::Timestamp;
 use plimsoll_proto::Labels;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
+
+use reader::read;
+pub use reader::required;
 
 /// An object as it arrives: from the API server, or from a file.
 #[derive(Clone, Copy)]
@@ -24,11 +27,8 @@ impl<'a> Raw<'a> {
     /// The error names the field and the cause.
     pub fn decode<T: DeserializeOwned>(self) -> Result<T, String> {
         match self {
-            Self::Value(value) => loose::from_value(value),
-            // The strict reader is the fast one. The loose one allows nulls, and knows the field.
-            Self::Text(text) => serde_json::from_str(text).or_else(|_| {
-                loose::from_value(&serde_json::from_str(text).map_err(|error| error.to_string())?)
-            }),
+            Self::Value(value) => read(value),
+            Self::Text(text) => read(&mut serde_json::Deserializer::from_str(text)),
         }
     }
 
@@ -43,33 +43,40 @@ impl<'a> Raw<'a> {
     /// The object's identity, which can be read even if the rest cannot.
     pub fn head(self) -> Head {
         #[derive(Default, Deserialize)]
-        struct Headed {
-            metadata: Head,
+        #[serde(default, rename_all = "camelCase")]
+        struct Names {
+            name: String,
+            namespace: String,
+            resource_version: String,
         }
-        self.decode::<Headed>().unwrap_or_default().metadata
+        #[derive(Default, Deserialize)]
+        struct Named {
+            metadata: Names,
+        }
+        let names = self.decode::<Named>().unwrap_or_default().metadata;
+        Head {
+            key: key(&names.namespace, &names.name),
+            resource_version: names.resource_version,
+        }
     }
+}
+
+/// As `Value::pointer`, which allocates at each step. Our pointers have no escapes and no indices.
+pub fn at<'a>(object: &'a Value, pointer: &str) -> Option<&'a Value> {
+    let mut steps = pointer.split('/').skip(1);
+    steps.try_fold(object, |value, step| value.get(step))
 }
 
 /// One field of an object that cannot be read as a whole, or its default.
 pub fn salvage<T: DeserializeOwned + Default>(object: &Value, pointer: &str) -> T {
-    object
-        .pointer(pointer)
-        .and_then(|value| loose::from_value(value).ok())
+    at(object, pointer)
+        .and_then(|value| Raw::Value(value).decode().ok())
         .unwrap_or_default()
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
 pub struct Head {
-    pub name: String,
-    pub namespace: String,
+    pub key: String,
     pub resource_version: String,
-}
-
-impl Head {
-    pub fn key(&self) -> String {
-        key(&self.namespace, &self.name)
-    }
 }
 
 /// `<namespace>/<name>`, or the name alone if there is no namespace.
@@ -98,6 +105,7 @@ pub struct Meta {
     pub name: String,
     pub namespace: String,
     pub uid: String,
+    pub resource_version: String,
     pub generation: i64,
     pub creation_timestamp: Option<Timestamp>,
     pub deletion_timestamp: Option<Timestamp>,
@@ -123,6 +131,7 @@ impl Meta {
             name: salvage(object, "/metadata/name"),
             namespace: salvage(object, "/metadata/namespace"),
             uid: salvage(object, "/metadata/uid"),
+            resource_version: String::new(),
             generation: salvage(object, "/metadata/generation"),
             creation_timestamp: salvage(object, "/metadata/creationTimestamp"),
             deletion_timestamp: salvage(object, "/metadata/deletionTimestamp"),
@@ -135,6 +144,13 @@ impl Meta {
 
     pub fn key(&self) -> String {
         key(&self.namespace, &self.name)
+    }
+
+    pub fn take_head(&mut self) -> Head {
+        Head {
+            key: self.key(),
+            resource_version: std::mem::take(&mut self.resource_version),
+        }
     }
 
     pub fn annotation(&self, key: &str) -> Option<&str> {

@@ -74,7 +74,7 @@ impl Json {
                 self.members(last.bytes()?, fields)?;
                 continue;
             }
-            self.key(name)?;
+            self.name(name);
             match kind {
                 Type::List(item) => {
                     self.within(b"[]", |json| all.try_for_each(|x| json.value(x, *item)))?
@@ -90,7 +90,8 @@ impl Json {
 
     fn entry(&mut self, entry: Wire, kind: Type) -> Result<(), Malformed> {
         let half = |number| Ok(part(entry.bytes()?, number)?.unwrap_or(Wire::Bytes(&[])));
-        self.key(&half(1)?.text()?)?;
+        self.scalar(half(1)?.text()?)?;
+        self.0.push(b':');
         self.value(half(2)?, kind)
     }
 
@@ -131,10 +132,12 @@ impl Json {
         Ok(())
     }
 
-    fn key(&mut self, name: &str) -> Result<(), Malformed> {
-        self.scalar(name)?;
-        self.0.push(b':');
-        Ok(())
+    /// A table's names need no escaping.
+    fn name(&mut self, name: &str) {
+        self.separate();
+        for part in ["\"", name, "\":"] {
+            self.0.extend_from_slice(part.as_bytes());
+        }
     }
 
     fn scalar(&mut self, value: impl Serialize) -> Result<(), Malformed> {
@@ -182,7 +185,9 @@ impl<'a> Wire<'a> {
     }
 
     fn text(self) -> Result<Cow<'a, str>, Malformed> {
-        Ok(String::from_utf8_lossy(self.bytes()?))
+        let bytes = self.bytes()?;
+        // The lossy conversion is slow even on valid text.
+        Ok(str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::from))
     }
 }
 

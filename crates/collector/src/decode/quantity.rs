@@ -74,12 +74,9 @@ fn parse(text: &str) -> Option<Quantity> {
     let (fraction, suffix) = rest.strip_prefix('.').map_or(("", rest), split_digits);
     let (power_of_1024, power_of_10) = scale(suffix)?;
     // Least significant first.
-    let mut digits: Vec<u32> = whole
-        .bytes()
-        .chain(fraction.bytes())
-        .rev()
-        .map(|c| u32::from(c - b'0'))
-        .collect();
+    let mut digits = Vec::with_capacity(text.len() + 4 * power_of_1024);
+    let written = whole.bytes().chain(fraction.bytes());
+    digits.extend(written.rev().map(|c| u32::from(c - b'0')));
     for _ in 0..power_of_1024 {
         multiply(&mut digits, 1024);
     }

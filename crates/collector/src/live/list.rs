@@ -76,11 +76,12 @@ pub async fn list(
     let is_relist = !shared.lock().model.is_empty(feed);
     let mut listed = FxHashSet::default();
     let mut store = |objects: &[Raw]| {
-        if is_relist {
-            let keys = objects.iter().map(|raw| raw.head().key());
-            listed.extend(keys.map(|key| xxh3_64(key.as_bytes())));
-        }
-        shared.update(|state| objects.iter().for_each(|raw| state.model.put(feed, *raw)));
+        shared.update(|state| {
+            for raw in objects {
+                let key = state.model.put(feed, *raw).key;
+                listed.extend(is_relist.then(|| xxh3_64(key.as_bytes())));
+            }
+        });
     };
     let version = if age == Age::Cached { "0" } else { "" };
     let mut url = feed.url(&[("limit", PAGE), ("resourceVersion", version)]);

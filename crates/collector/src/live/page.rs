@@ -158,7 +158,7 @@ mod tests {
 
     async fn names(reply: &[u8]) -> io::Result<(PageMeta, Vec<String>)> {
         let (body, mut names) = (Box::pin(Cursor::new(reply.to_vec())), Vec::new());
-        let store = |batch: &[Raw]| names.extend(batch.iter().map(|raw| raw.head().name));
+        let store = |batch: &[Raw]| names.extend(batch.iter().map(|raw| raw.head().key));
         Ok((read(body, Some(POD), store).await?, names))
     }
 

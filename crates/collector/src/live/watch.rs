@@ -255,13 +255,14 @@ impl Watcher {
         let event: Event =
             serde_json::from_str(line).map_err(|error| self.endpoint.garbled(error))?;
         let raw = Raw::Text(event.object.get());
-        let head = raw.head();
-        match event.kind {
+        let head = match event.kind {
             "ADDED" | "MODIFIED" => self.shared.update(|state| state.model.put(&self.feed, raw)),
-            "DELETED" => self
-                .shared
-                .update(|state| state.model.remove(&self.feed, &head.key())),
-            "BOOKMARK" => {}
+            "DELETED" => {
+                let head = raw.head();
+                (self.shared).update(|state| state.model.remove(&self.feed, &head.key));
+                head
+            }
+            "BOOKMARK" => raw.head(),
             _ => {
                 let status = raw.value();
                 let failure = self.endpoint.failure(
@@ -271,7 +272,7 @@ impl Watcher {
                 let seconds = salvage(&status, "/details/retryAfterSeconds");
                 return Err(failure.with_retry_after(seconds));
             }
-        }
+        };
         self.version = Some(head.resource_version)
             .filter(|version| !version.is_empty())
             .or(self.version.take());

@@ -23,7 +23,7 @@ use crate::convert::node::{NodeSpec, NodeStatus};
 use crate::convert::{
     budget, group, machine, node, pod, priorities, storage, storage_pool, template,
 };
-use crate::decode::{Object, Raw, salvage};
+use crate::decode::{Head, Object, Raw, salvage};
 use crate::kinds::apis::Api;
 use crate::kinds::feeds::Feed;
 use crate::kinds::spec::{ControllerKind, Kind, Source};
@@ -82,21 +82,31 @@ impl Model {
         &self.fleet.template_kinds
     }
 
-    /// Adds or replaces an object.
-    pub fn put(&mut self, feed: &Feed, raw: Raw) {
-        // Pods are most of the input, so each is read only once.
-        if feed.source == Source::Pods
-            && let Ok(object) = raw.decode::<Object<_, _>>()
+    /// Adds or replaces an object. The head spares the caller a second reading.
+    pub fn put(&mut self, feed: &Feed, raw: Raw) -> Head {
+        // Pods and nodes are most of the input, so each is read only once.
+        let head = if feed.source == Source::Pods
+            && let Ok(mut object) = raw.decode::<Object<_, _>>()
         {
-            let key = object.metadata.key();
-            self.pods.set(&key, pod::pod(object), &mut self.store);
-            return self.clear_unreadable(feed, &key);
-        }
-        let key = raw.head().key();
-        match self.set(&feed.source, &key, Some(raw)) {
-            Ok(()) => self.clear_unreadable(feed, &key),
-            Err(why) => self.put_unreadable(feed, &key, raw, why),
-        }
+            let head = object.metadata.take_head();
+            self.pods.set(&head.key, pod::pod(object), &mut self.store);
+            head
+        } else if feed.source == Source::Nodes
+            && let Ok(mut object) = raw.decode::<Object<_, _>>()
+        {
+            let head = object.metadata.take_head();
+            self.set_node(&head.key, Some(object));
+            head
+        } else {
+            let head = raw.head();
+            if let Err(why) = self.set(&feed.source, &head.key, Some(raw)) {
+                self.put_unreadable(feed, &head.key, raw, why);
+                return head;
+            }
+            head
+        };
+        self.clear_unreadable(feed, &head.key);
+        head
     }
 
     pub fn remove(&mut self, feed: &Feed, key: &str) {

@@ -3,6 +3,7 @@
 mod busy;
 mod feeds;
 mod history;
+mod types;
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;

@@ -7,6 +7,7 @@ mod pods;
 mod policy;
 mod properties;
 mod providers;
+mod scalars;
 mod templates;
 mod volumes;
 
