@@ -24,7 +24,7 @@ pub enum Error {
 
 /// A request to an API server that failed.
 #[derive(Clone, Debug)]
-pub struct Failure {
+pub(crate) struct Failure {
     side: Side,
     /// What was being read.
     what: String,
@@ -38,7 +38,7 @@ pub struct Failure {
 }
 
 impl Failure {
-    pub fn new(side: Side, what: &str, code: Option<u16>, detail: impl Display) -> Self {
+    pub(crate) fn new(side: Side, what: &str, code: Option<u16>, detail: impl Display) -> Self {
         Self {
             side,
             what: what.into(),
@@ -49,7 +49,7 @@ impl Failure {
         }
     }
 
-    pub fn undelivered(self) -> Self {
+    pub(crate) fn undelivered(self) -> Self {
         Self {
             is_undelivered: true,
             ..self
@@ -57,11 +57,11 @@ impl Failure {
     }
 
     /// Whether the request was not even tried, so that nothing speaks against repeating it as it is.
-    pub fn is_turned_away(&self) -> bool {
+    pub(crate) fn is_turned_away(&self) -> bool {
         self.is_undelivered || matches!(self.code, Some(401 | 429 | 502 | 503))
     }
 
-    pub fn with_retry_after(self, seconds: u64) -> Self {
+    pub(crate) fn with_retry_after(self, seconds: u64) -> Self {
         Self {
             retry_after: Duration::from_secs(seconds).min(MAX_RETRY_AFTER),
             ..self
@@ -69,13 +69,13 @@ impl Failure {
     }
 
     /// The wait after this many failures in a row: 0.1 s, doubling up to 3 s, or the server's wish.
-    pub fn pause(&self, failures: u32) -> Duration {
+    pub(crate) fn pause(&self, failures: u32) -> Duration {
         let backoff = Duration::from_millis(50 << failures.min(6)).min(Duration::from_secs(3));
         backoff.max(self.retry_after)
     }
 
     /// Pauses before a request that met a 429 is repeated, or gives the failure back.
-    pub async fn wait_if_busy(self, repeats: &mut u32) -> Result<(), Self> {
+    pub(crate) async fn wait_if_busy(self, repeats: &mut u32) -> Result<(), Self> {
         if self.code != Some(429) || *repeats >= MOST_REPEATS {
             return Err(self);
         }
@@ -85,7 +85,7 @@ impl Failure {
     }
 
     /// The same for all failures that one message can explain.
-    pub fn cause(&self) -> String {
+    pub(crate) fn cause(&self) -> String {
         match self.code {
             Some(403 | 404) => self.what.clone(),
             code => format!("{:?}", code.map(|code| code == 401)),

@@ -12,6 +12,8 @@
 //! - `kinds`: which kinds are read, and how each is treated
 //! - `decode`, `settings`: from JSON or protobuf to structs; what the command line says
 
+#![warn(unreachable_pub)]
+
 mod compat;
 mod convert;
 mod decode;

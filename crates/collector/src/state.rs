@@ -10,7 +10,7 @@ use crate::failure::Failure;
 use crate::model::Model;
 use crate::settings::Settings;
 
-pub struct Shared {
+pub(crate) struct Shared {
     state: Mutex<State>,
     /// Signals that there is something to tell readers.
     pub news: watch::Sender<()>,
@@ -18,7 +18,7 @@ pub struct Shared {
     pub new_template_kind: Notify,
 }
 
-pub struct State {
+pub(crate) struct State {
     pub model: Model,
     /// Whether every watch has been in step at one time.
     pub is_synced: bool,
@@ -35,10 +35,10 @@ pub struct State {
 }
 
 /// The name under which discovery is behind.
-pub const DISCOVERY: &str = "API discovery";
+pub(crate) const DISCOVERY: &str = "API discovery";
 
 impl Shared {
-    pub fn new(settings: Settings) -> Self {
+    pub(crate) fn new(settings: Settings) -> Self {
         let state = State {
             model: Model::new(settings),
             is_synced: false,
@@ -60,12 +60,12 @@ impl Shared {
         }
     }
 
-    pub fn lock(&self) -> MutexGuard<'_, State> {
+    pub(crate) fn lock(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Makes a change, leaves the snapshot whole, and wakes the readers if it concerns them.
-    pub fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+    pub(crate) fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
         let mut state = self.lock();
         let outward = |state: &State| {
             (
@@ -99,24 +99,24 @@ impl Shared {
 
 impl State {
     /// Why the snapshot may be out of date.
-    pub fn stale(&self) -> Option<String> {
+    pub(crate) fn stale(&self) -> Option<String> {
         self.behind.values().next().cloned()
     }
 
     /// An earlier reason stands, because it is the cause.
-    pub fn fall_behind(&mut self, what: &str, why: String) {
+    pub(crate) fn fall_behind(&mut self, what: &str, why: String) {
         self.behind.entry(what.into()).or_insert(why);
     }
 
     /// Logs each cause once, however many watches meet it and however often they retry.
-    pub fn fail(&mut self, what: &str, failure: &Failure) {
+    pub(crate) fn fail(&mut self, what: &str, failure: &Failure) {
         if self.logged.insert(failure.cause()) {
             tracing::error!("{failure}; no decision is made until that is mended");
         }
         self.behind.insert(what.into(), failure.to_string());
     }
 
-    pub fn catch_up(&mut self, what: &str) {
+    pub(crate) fn catch_up(&mut self, what: &str) {
         self.behind.remove(what);
     }
 }

@@ -12,7 +12,7 @@ use crate::kinds::apis::GroupKind;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct ClusterAutoscalerSpec {
+pub(crate) struct ClusterAutoscalerSpec {
     resource_limits: ResourceLimits,
     scale_down: Option<ScaleDown>,
     scale_up: ScaleUp,
@@ -125,7 +125,7 @@ fn range(field: &str, min: i32, max: i32, unit: i64) -> Result<Range, String> {
 
 impl ClusterAutoscalerSpec {
     /// Overrides the fields that are given, up to the first that is invalid.
-    pub fn apply(&self, policy: &mut Policy) -> Result<(), String> {
+    pub(crate) fn apply(&self, policy: &mut Policy) -> Result<(), String> {
         self.resource_limits
             .apply(policy.limits.get_or_insert_default())?;
         if let Some(scale_down) = &self.scale_down {
@@ -282,7 +282,7 @@ struct MachineAutoscalerSpec {
 }
 
 #[derive(PartialEq)]
-pub struct MachineAutoscaler {
+pub(crate) struct MachineAutoscaler {
     pub created_ms: i64,
     /// The id of its group. `None` if the reference is to no kind of group.
     pub target: Option<String>,
@@ -291,7 +291,7 @@ pub struct MachineAutoscaler {
     pub bounds: Result<Bounds, String>,
 }
 
-pub fn machine_autoscaler(raw: Raw) -> MachineAutoscaler {
+pub(crate) fn machine_autoscaler(raw: Raw) -> MachineAutoscaler {
     let whole = raw.value();
     let metadata = Meta::salvaged(&whole);
     let target = |field: &str| salvage::<String>(&whole, &format!("/spec/scaleTargetRef/{field}"));

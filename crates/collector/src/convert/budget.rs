@@ -8,21 +8,21 @@ use crate::decode::Object;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct BudgetSpec {
+pub(crate) struct BudgetSpec {
     selector: Option<LabelSelector>,
     unhealthy_pod_eviction_policy: String,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct BudgetStatus {
+pub(crate) struct BudgetStatus {
     observed_generation: i64,
     disruptions_allowed: i32,
     current_healthy: i32,
     desired_healthy: i32,
 }
 
-pub fn budget(
+pub(crate) fn budget(
     Object {
         metadata,
         spec,

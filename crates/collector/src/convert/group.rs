@@ -39,13 +39,13 @@ struct GroupStatus {
 
 /// The group object that owns a Machine or a MachineSet.
 #[derive(Clone, PartialEq)]
-pub struct Parent {
+pub(crate) struct Parent {
     pub id: String,
     pub uid: String,
 }
 
 impl Parent {
-    pub fn of(metadata: &Meta, kind: GroupKind) -> Option<Self> {
+    pub(crate) fn of(metadata: &Meta, kind: GroupKind) -> Option<Self> {
         let owner = metadata
             .owner_references
             .iter()
@@ -57,13 +57,13 @@ impl Parent {
     }
 
     /// Whether the reference means this object, and not an earlier one of the same name.
-    pub fn is(&self, group: &GroupRecord) -> bool {
+    pub(crate) fn is(&self, group: &GroupRecord) -> bool {
         self.uid.is_empty() || group.metadata.uid.is_empty() || self.uid == group.metadata.uid
     }
 }
 
 #[derive(PartialEq)]
-pub struct GroupRecord {
+pub(crate) struct GroupRecord {
     pub api: Api,
     pub kind: GroupKind,
     pub metadata: Meta,
@@ -90,7 +90,7 @@ pub struct GroupRecord {
 }
 
 /// A group that cannot be read is kept all the same, because its replicas count toward the limits.
-pub fn group(raw: Raw, api: &Api, kind: GroupKind) -> GroupRecord {
+pub(crate) fn group(raw: Raw, api: &Api, kind: GroupKind) -> GroupRecord {
     let whole = raw.value();
     let (object, unreadable) = match Raw::Value(&whole).decode::<Object<GroupSpec, GroupStatus>>() {
         Ok(object) if object.spec.replicas.is_some_and(|replicas| replicas < 0) => {
@@ -152,7 +152,7 @@ fn salvaged(object: &Value) -> Object<GroupSpec, GroupStatus> {
     }
 }
 
-pub fn template_hash(object: &Value) -> u64 {
+pub(crate) fn template_hash(object: &Value) -> u64 {
     let mut template = object
         .pointer("/spec/template")
         .cloned()
@@ -161,7 +161,7 @@ pub fn template_hash(object: &Value) -> u64 {
     xxh3_64(template.to_string().as_bytes())
 }
 
-pub fn cluster_name(metadata: &Meta, in_spec: String, api: &Api) -> String {
+pub(crate) fn cluster_name(metadata: &Meta, in_spec: String, api: &Api) -> String {
     match metadata.labels.get(&api.key("G/cluster-name")) {
         Some(label) if in_spec.is_empty() => label.clone(),
         _ => in_spec,
@@ -169,12 +169,12 @@ pub fn cluster_name(metadata: &Meta, in_spec: String, api: &Api) -> String {
 }
 
 impl GroupRecord {
-    pub fn id(&self) -> String {
+    pub(crate) fn id(&self) -> String {
         self.kind.id(&self.metadata.key())
     }
 
     /// Its name as Cluster API writes it in a label: hashed with FNV-1a, if it is too long for one.
-    pub fn name_in_labels(&self) -> String {
+    pub(crate) fn name_in_labels(&self) -> String {
         let name = &self.metadata.name;
         if name.len() <= 63 {
             return name.clone();
@@ -185,19 +185,19 @@ impl GroupRecord {
     }
 
     /// The id under which Machines that name it only in a label are filed.
-    pub fn id_in_labels(&self) -> String {
+    pub(crate) fn id_in_labels(&self) -> String {
         self.kind
             .id(&key(&self.metadata.namespace, &self.name_in_labels()))
     }
 
     /// The pause annotation's key, if the object has it.
-    pub fn pause(&self) -> Option<String> {
+    pub(crate) fn pause(&self) -> Option<String> {
         self.api
             .pause_key()
             .filter(|key| self.metadata.annotations.contains_key(key))
     }
 
-    pub fn revision(&self) -> Option<i64> {
+    pub(crate) fn revision(&self) -> Option<i64> {
         REVISION_ANNOTATIONS
             .iter()
             .find_map(|key| self.metadata.annotation(key))?
@@ -206,7 +206,7 @@ impl GroupRecord {
     }
 
     /// The bounds in the annotations. `None` if they do not make it an autoscaled group.
-    pub fn annotated_bounds(&self) -> Result<Option<Bounds>, String> {
+    pub(crate) fn annotated_bounds(&self) -> Result<Option<Bounds>, String> {
         let is_used = |keys: &[String; 2]| {
             keys.iter()
                 .any(|key| self.metadata.annotations.contains_key(key))
@@ -234,7 +234,7 @@ impl GroupRecord {
     }
 
     /// An option that cannot be read is left out, and added to `faults`.
-    pub fn options(&self, faults: &mut Vec<String>) -> GroupOptions {
+    pub(crate) fn options(&self, faults: &mut Vec<String>) -> GroupOptions {
         let fraction = |text: &str| {
             let number = text
                 .parse()

@@ -36,7 +36,7 @@ struct NodeRef {
 }
 
 #[derive(PartialEq)]
-pub struct MachineRecord {
+pub(crate) struct MachineRecord {
     pub api: Api,
     /// Without its group, and with a node only if `nodeRef` names one.
     pub machine: Machine,
@@ -50,7 +50,7 @@ pub struct MachineRecord {
     pub is_unreadable: bool,
 }
 
-pub fn machine(raw: Raw, api: &Api) -> Result<MachineRecord, String> {
+pub(crate) fn machine(raw: Raw, api: &Api) -> Result<MachineRecord, String> {
     // Where a failure is reported differs between APIs, so the status is first read whole.
     let Object {
         metadata,
@@ -76,7 +76,7 @@ pub fn machine(raw: Raw, api: &Api) -> Result<MachineRecord, String> {
 }
 
 /// What can be read of a broken Machine, which must still count toward the limits.
-pub fn salvaged(object: &Value, api: &Api) -> MachineRecord {
+pub(crate) fn salvaged(object: &Value, api: &Api) -> MachineRecord {
     let spec = MachineSpec {
         provider_id: salvage(object, "/spec/providerID"),
         cluster_name: salvage(object, "/spec/clusterName"),

@@ -10,20 +10,20 @@ use crate::kinds::spec::Kind;
 
 #[derive(Default, PartialEq, Deserialize)]
 #[serde(default)]
-pub struct MachineTemplate {
+pub(crate) struct MachineTemplate {
     pub metadata: Labelled,
     pub spec: TemplateSpec,
 }
 
 #[derive(Default, PartialEq, Deserialize)]
 #[serde(default)]
-pub struct Labelled {
+pub(crate) struct Labelled {
     pub labels: Labels,
 }
 
 #[derive(Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct TemplateSpec {
+pub(crate) struct TemplateSpec {
     pub metadata: Labelled,
     pub taints: Vec<Taint>,
     pub infrastructure_ref: Option<InfrastructureRef>,
@@ -40,7 +40,7 @@ struct Bootstrap {
 
 #[derive(Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct InfrastructureRef {
+pub(crate) struct InfrastructureRef {
     api_version: String,
     api_group: Option<String>,
     kind: String,
@@ -49,7 +49,7 @@ pub struct InfrastructureRef {
 
 impl MachineTemplate {
     /// The kind and the name of the infrastructure template.
-    pub fn infrastructure(&self) -> Option<(Kind, &str)> {
+    pub(crate) fn infrastructure(&self) -> Option<(Kind, &str)> {
         let reference = self.spec.infrastructure_ref.as_ref()?;
         let group = reference
             .api_group
@@ -58,13 +58,13 @@ impl MachineTemplate {
         Some(((group.into(), reference.kind.clone()), &reference.name))
     }
 
-    pub fn provider(&self) -> &Provider {
+    pub(crate) fn provider(&self) -> &Provider {
         &self.spec.provider_spec.0
     }
 
     /// The parts whose edit makes Cluster API build different machines: the names of the
     /// infrastructure and bootstrap templates, and the failure domain.
-    pub fn recipe(&self) -> [Option<&str>; 3] {
+    pub(crate) fn recipe(&self) -> [Option<&str>; 3] {
         let spec = &self.spec;
         let [infrastructure, bootstrap] = [&spec.infrastructure_ref, &spec.bootstrap.config_ref]
             .map(|reference| reference.as_ref().map(|x| x.name.as_str()));

@@ -1,27 +1,27 @@
 //! From one API object to what is kept of it. Nothing here looks at a second object.
 
-pub mod autoscalers;
-pub mod budget;
-pub mod group;
-pub mod machine;
+pub(crate) mod autoscalers;
+pub(crate) mod budget;
+pub(crate) mod group;
+pub(crate) mod machine;
 mod machine_template;
-pub mod node;
+pub(crate) mod node;
 mod placement;
-pub mod pod;
+pub(crate) mod pod;
 mod pod_spec;
-pub mod priorities;
-pub mod provider;
+pub(crate) mod priorities;
+pub(crate) mod provider;
 mod requests;
-pub mod selectors;
-pub mod storage;
-pub mod storage_pool;
-pub mod template;
+pub(crate) mod selectors;
+pub(crate) mod storage;
+pub(crate) mod storage_pool;
+pub(crate) mod template;
 
 use std::collections::BTreeMap;
 
 use crate::decode::quantity::Quantity;
 
-pub type Resources = BTreeMap<String, Quantity>;
+pub(crate) type Resources = BTreeMap<String, Quantity>;
 
 /// In the snapshot's units.
 fn amounts(resources: Resources) -> BTreeMap<String, i64> {

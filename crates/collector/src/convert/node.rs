@@ -9,7 +9,7 @@ use crate::decode::{Condition, Conditions, Meta, Object, key, required, salvage}
 use crate::kinds::apis::Api;
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize)]
-pub enum Effect {
+pub(crate) enum Effect {
     NoSchedule,
     PreferNoSchedule,
     NoExecute,
@@ -19,7 +19,7 @@ pub enum Effect {
 }
 
 impl Effect {
-    pub fn number(self) -> i32 {
+    pub(crate) fn number(self) -> i32 {
         i32::from(match self {
             Self::NoSchedule => v1::TaintEffect::NoSchedule,
             Self::PreferNoSchedule => v1::TaintEffect::PreferNoSchedule,
@@ -30,7 +30,7 @@ impl Effect {
 }
 
 #[derive(Clone, PartialEq, Deserialize)]
-pub struct Taint {
+pub(crate) struct Taint {
     #[serde(deserialize_with = "required")]
     pub key: String,
     #[serde(default)]
@@ -51,7 +51,7 @@ impl From<Taint> for v1::Taint {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct NodeSpec {
+pub(crate) struct NodeSpec {
     #[serde(rename = "providerID")]
     provider_id: String,
     taints: Vec<Taint>,
@@ -60,7 +60,7 @@ pub struct NodeSpec {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct NodeStatus {
+pub(crate) struct NodeStatus {
     capacity: Resources,
     allocatable: Option<Resources>,
     conditions: Conditions,
@@ -68,7 +68,7 @@ pub struct NodeStatus {
 
 /// What a Node says about where it came from.
 #[derive(Clone, Default, PartialEq)]
-pub struct Origin {
+pub(crate) struct Origin {
     pub created_ms: i64,
     /// In the form of [`instance`].
     pub instance: String,
@@ -81,7 +81,7 @@ pub struct Origin {
 }
 
 /// The part of a provider ID that Machines and Nodes spell alike.
-pub fn instance(provider_id: &str) -> String {
+pub(crate) fn instance(provider_id: &str) -> String {
     let is_scale_set =
         provider_id.starts_with("azure://") && provider_id.contains("virtualMachineScaleSets");
     match provider_id.rsplit_once('/') {
@@ -90,7 +90,7 @@ pub fn instance(provider_id: &str) -> String {
     }
 }
 
-pub fn node(
+pub(crate) fn node(
     Object {
         metadata,
         spec,
@@ -162,7 +162,7 @@ fn readiness(conditions: &Conditions) -> (bool, Option<i64>) {
 }
 
 /// What can be read of a broken Node, which must still count toward the limits.
-pub fn salvaged(object: &Value) -> Object<NodeSpec, NodeStatus> {
+pub(crate) fn salvaged(object: &Value) -> Object<NodeSpec, NodeStatus> {
     let listed = object
         .pointer("/status/capacity")
         .and_then(Value::as_object);

@@ -8,7 +8,7 @@ use super::selectors::{LabelSelector, NodeSelector, requirement};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Affinity {
+pub(crate) struct Affinity {
     pub node_affinity: Required<Option<NodeSelector>>,
     pub pod_affinity: Required<Vec<AffinityTerm>>,
     pub pod_anti_affinity: Required<Vec<AffinityTerm>>,
@@ -16,14 +16,14 @@ pub struct Affinity {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Required<T: Default> {
+pub(crate) struct Required<T: Default> {
     #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
     pub required: T,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct AffinityTerm {
+pub(crate) struct AffinityTerm {
     label_selector: Option<LabelSelector>,
     namespaces: Vec<String>,
     namespace_selector: Option<LabelSelector>,
@@ -33,7 +33,7 @@ pub struct AffinityTerm {
 }
 
 impl AffinityTerm {
-    pub fn convert(mut self, namespace: &str, labels: &Labels) -> v1::PodAffinityTerm {
+    pub(crate) fn convert(mut self, namespace: &str, labels: &Labels) -> v1::PodAffinityTerm {
         let mut selector = self.label_selector.map(Into::into);
         merge_keys(
             &mut selector,
@@ -82,7 +82,7 @@ fn merge_keys(
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Spread {
+pub(crate) struct Spread {
     max_skew: i32,
     topology_key: String,
     when_unsatisfiable: String,
@@ -95,7 +95,7 @@ pub struct Spread {
 
 impl Spread {
     /// `None` if it is only a preference.
-    pub fn convert(self, labels: &Labels) -> Option<v1::SpreadConstraint> {
+    pub(crate) fn convert(self, labels: &Labels) -> Option<v1::SpreadConstraint> {
         let mut selector = self.label_selector.map(Into::into);
         merge_keys(
             &mut selector,
@@ -116,7 +116,7 @@ impl Spread {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Toleration {
+pub(crate) struct Toleration {
     key: String,
     operator: String,
     value: String,
@@ -125,7 +125,7 @@ pub struct Toleration {
 
 impl Toleration {
     /// `None` for an operator that is not modelled: such a toleration is not counted on.
-    pub fn convert(self) -> Option<v1::Toleration> {
+    pub(crate) fn convert(self) -> Option<v1::Toleration> {
         let value = match self.operator.as_str() {
             "" | "Equal" => Some(self.value),
             "Exists" => None,
@@ -140,7 +140,7 @@ impl Toleration {
 }
 
 /// Adds the tolerations that the DaemonSet controller gives every pod.
-pub fn add_daemon_tolerations(tolerations: &mut Vec<v1::Toleration>, host_network: bool) {
+pub(crate) fn add_daemon_tolerations(tolerations: &mut Vec<v1::Toleration>, host_network: bool) {
     let always = [
         ("not-ready", Effect::NoExecute),
         ("unreachable", Effect::NoExecute),
@@ -163,7 +163,7 @@ pub fn add_daemon_tolerations(tolerations: &mut Vec<v1::Toleration>, host_networ
 }
 
 /// Takes out the pin to one node that the DaemonSet controller adds to each pod.
-pub fn unpinned(mut affinity: v1::NodeSelector) -> Option<v1::NodeSelector> {
+pub(crate) fn unpinned(mut affinity: v1::NodeSelector) -> Option<v1::NodeSelector> {
     affinity
         .terms
         .iter_mut()

@@ -18,11 +18,11 @@ const SCALE_UP_DELAY: &str = "cluster-autoscaler.kubernetes.io/pod-scale-up-dela
 const EVICT_DAEMON: &str = "cluster-autoscaler.kubernetes.io/enable-ds-eviction";
 
 /// A controller's kind and `<namespace>/<name>`.
-pub type Controller = (ControllerKind, String);
+pub(crate) type Controller = (ControllerKind, String);
 
 /// Something that a pod needs and the engine cannot check.
 #[derive(Clone)]
-pub enum Unmodelled {
+pub(crate) enum Unmodelled {
     ResourceClaim,
     /// With the volume's name.
     InlineDisk(String),
@@ -40,7 +40,7 @@ impl Unmodelled {
     }
 
     /// As `Shape.unmodelled` has it.
-    pub fn describe(need: Option<&Self>) -> String {
+    pub(crate) fn describe(need: Option<&Self>) -> String {
         match need {
             None => String::new(),
             Some(Self::ResourceClaim) => "a DRA resource claim".into(),
@@ -51,7 +51,7 @@ impl Unmodelled {
 }
 
 /// A pod before it is joined with its controller and its volumes.
-pub struct Draft {
+pub(crate) struct Draft {
     pub pod: Pod,
     pub shape: Shape,
     pub controller: Option<Controller>,
@@ -62,7 +62,7 @@ pub struct Draft {
 }
 
 /// `None` for a pod that has finished, or that will be gone without ever running.
-pub fn pod(
+pub(crate) fn pod(
     Object {
         metadata,
         spec,
@@ -237,7 +237,7 @@ fn shape(metadata: Meta, spec: PodSpec, status: &PodStatus, owner: Owner) -> Sha
 }
 
 /// Sets the id from the content, and from `salt`.
-pub fn seal(shape: &mut Shape, salt: &str) {
+pub(crate) fn seal(shape: &mut Shape, salt: &str) {
     shape.id = 0;
     let mut bytes = shape.encode_to_vec();
     bytes.extend(salt.bytes());
@@ -246,12 +246,12 @@ pub fn seal(shape: &mut Shape, salt: &str) {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct DaemonSetSpec {
+pub(crate) struct DaemonSetSpec {
     template: Object<PodSpec>,
 }
 
 /// The DaemonSet, and the name of its priority class.
-pub fn daemon_set(object: Object<DaemonSetSpec>) -> (DaemonSet, String) {
+pub(crate) fn daemon_set(object: Object<DaemonSetSpec>) -> (DaemonSet, String) {
     let Object {
         mut metadata, spec, ..
     } = object.spec.template;

@@ -9,7 +9,7 @@ use crate::decode::{Conditions, Unread};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct PodSpec {
+pub(crate) struct PodSpec {
     pub containers: Vec<Container>,
     pub init_containers: Vec<Container>,
     pub resources: Requirements,
@@ -32,7 +32,7 @@ pub struct PodSpec {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct PodStatus {
+pub(crate) struct PodStatus {
     pub conditions: Conditions,
     pub container_statuses: Vec<ContainerStatus>,
     pub init_container_statuses: Vec<ContainerStatus>,
@@ -44,7 +44,7 @@ pub struct PodStatus {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Volume {
+pub(crate) struct Volume {
     pub name: String,
     pub host_path: Option<Unread>,
     pub empty_dir: Option<VolumeSource>,
@@ -68,14 +68,14 @@ pub struct Volume {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct VolumeSource {
+pub(crate) struct VolumeSource {
     pub medium: String,
     pub claim_name: String,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Container {
+pub(crate) struct Container {
     pub name: String,
     pub resources: Requirements,
     pub restart_policy: String,
@@ -84,14 +84,14 @@ pub struct Container {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Requirements {
+pub(crate) struct Requirements {
     pub requests: Resources,
     pub limits: Resources,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Port {
+pub(crate) struct Port {
     pub container_port: i32,
     pub host_port: i32,
     pub protocol: Option<String>,
@@ -101,7 +101,7 @@ pub struct Port {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct ContainerStatus {
+pub(crate) struct ContainerStatus {
     pub name: String,
     pub resources: Option<Requirements>,
     pub allocated_resources: Resources,

@@ -9,12 +9,12 @@ const MAX_BYTES: usize = 64 << 10;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct ConfigMap {
+pub(crate) struct ConfigMap {
     data: Labels,
 }
 
 /// The rules, highest first.
-pub fn priorities(map: ConfigMap) -> Result<Vec<PriorityRule>, String> {
+pub(crate) fn priorities(map: ConfigMap) -> Result<Vec<PriorityRule>, String> {
     let wrong = |why: &str| {
         format!(
             "data.priorities: {}",

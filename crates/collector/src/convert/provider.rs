@@ -34,7 +34,7 @@ const DISK_GIB: [&str; 6] = [
 /// Zero stands for an amount that is not stated. A field of another form than is known here is
 /// passed over, since it is the provider's to define.
 #[derive(Clone, Default, PartialEq)]
-pub struct Provider {
+pub(crate) struct Provider {
     pub labels: Labels,
     pub cpu_millis: i64,
     pub memory_bytes: i64,
@@ -42,7 +42,7 @@ pub struct Provider {
 }
 
 impl Provider {
-    pub fn read(spec: &Value) -> Self {
+    pub(crate) fn read(spec: &Value) -> Self {
         let text = |pointers: &[&str]| {
             let mut found = pointers.iter().filter_map(|x| at(spec, x)?.as_str());
             found.find(|text| !text.is_empty()).map(str::to_owned)
@@ -71,7 +71,7 @@ impl Provider {
     }
 
     /// Whether the two state something, and differently.
-    pub fn contradicts(&self, other: &Self) -> bool {
+    pub(crate) fn contradicts(&self, other: &Self) -> bool {
         let amounts = |x: &Self| [x.cpu_millis, x.memory_bytes, x.disk_bytes];
         let mut pairs = amounts(self).into_iter().zip(amounts(other));
         let mut labels = self.labels.iter();
@@ -97,7 +97,7 @@ fn disk_gib(spec: &Value) -> Option<i64> {
 
 /// A `providerSpec`, of which only the facts are kept.
 #[derive(Clone, Default, PartialEq)]
-pub struct ProviderSpec(pub Provider);
+pub(crate) struct ProviderSpec(pub Provider);
 
 impl<'de> Deserialize<'de> for ProviderSpec {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {

@@ -56,7 +56,7 @@ fn held(
     wanted
 }
 
-pub fn effective(spec: &PodSpec, status: &PodStatus) -> BTreeMap<String, i64> {
+pub(crate) fn effective(spec: &PodSpec, status: &PodStatus) -> BTreeMap<String, i64> {
     let (mut total, mut sidecars, mut init_peak) =
         (Resources::new(), Resources::new(), Resources::new());
     for container in &spec.containers {
@@ -110,7 +110,7 @@ fn raise(most: &mut Resources, other: &Resources) {
     }
 }
 
-pub fn host_ports(spec: &PodSpec) -> Vec<HostPort> {
+pub(crate) fn host_ports(spec: &PodSpec) -> Vec<HostPort> {
     let sidecars = spec
         .init_containers
         .iter()

@@ -7,7 +7,7 @@ use crate::decode::required;
 
 #[derive(Clone, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct LabelSelector {
+pub(crate) struct LabelSelector {
     match_labels: Labels,
     match_expressions: Vec<Requirement>,
 }
@@ -34,7 +34,7 @@ enum Operator {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct NodeSelector {
+pub(crate) struct NodeSelector {
     node_selector_terms: Vec<NodeSelectorTerm>,
 }
 
@@ -45,7 +45,11 @@ struct NodeSelectorTerm {
     match_fields: Vec<Requirement>,
 }
 
-pub fn requirement(key: &str, operator: v1::Operator, values: Vec<String>) -> v1::Requirement {
+pub(crate) fn requirement(
+    key: &str,
+    operator: v1::Operator,
+    values: Vec<String>,
+) -> v1::Requirement {
     v1::Requirement {
         key: key.into(),
         operator: operator.into(),
@@ -97,7 +101,7 @@ impl From<NodeSelector> for v1::NodeSelector {
 
 impl LabelSelector {
     /// In the syntax of a `labelSelector` query.
-    pub fn query(&self) -> String {
+    pub(crate) fn query(&self) -> String {
         let equal = self
             .match_labels
             .iter()

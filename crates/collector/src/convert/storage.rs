@@ -39,7 +39,7 @@ const ZONE_LABELS: [(&str, &str); 4] = [
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct ClaimSpec {
+pub(crate) struct ClaimSpec {
     volume_name: String,
     storage_class_name: String,
     access_modes: Vec<String>,
@@ -54,12 +54,12 @@ struct ClaimResources {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct ClaimStatus {
+pub(crate) struct ClaimStatus {
     phase: String,
 }
 
 #[derive(PartialEq)]
-pub struct Claim {
+pub(crate) struct Claim {
     pub volume: String,
     pub class: String,
     pub bytes: i64,
@@ -71,7 +71,7 @@ pub struct Claim {
     pub chosen_node: Option<v1::NodeSelector>,
 }
 
-pub fn claim(
+pub(crate) fn claim(
     Object {
         metadata,
         spec,
@@ -115,7 +115,7 @@ pub fn claim(
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct VolumeSpec {
+pub(crate) struct VolumeSpec {
     node_affinity: VolumeAffinity,
     csi: Option<Csi>,
     aws_elastic_block_store: Option<Unread>,
@@ -140,12 +140,12 @@ struct Csi {
 }
 
 #[derive(PartialEq)]
-pub struct Volume {
+pub(crate) struct Volume {
     pub affinity: Vec<v1::NodeSelector>,
     pub attachment: Option<Attachment>,
 }
 
-pub fn volume(Object { metadata, spec, .. }: Object<VolumeSpec>) -> Volume {
+pub(crate) fn volume(Object { metadata, spec, .. }: Object<VolumeSpec>) -> Volume {
     let in_tree = [
         spec.aws_elastic_block_store,
         spec.gce_persistent_disk,
@@ -214,7 +214,7 @@ fn any_of(terms: Vec<Vec<v1::Requirement>>) -> v1::NodeSelector {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct ClassObject {
+pub(crate) struct ClassObject {
     provisioner: String,
     volume_binding_mode: String,
     allowed_topologies: Vec<Topology>,
@@ -234,14 +234,14 @@ struct TopologyLabel {
 }
 
 #[derive(PartialEq)]
-pub struct Class {
+pub(crate) struct Class {
     /// `None` if the class makes no volumes.
     pub driver: Option<String>,
     pub waits_for_pod: bool,
     pub topology: Option<v1::NodeSelector>,
 }
 
-pub fn class(object: ClassObject) -> Class {
+pub(crate) fn class(object: ClassObject) -> Class {
     let driver = match MIGRATED
         .iter()
         .find(|(plugin, _)| *plugin == object.provisioner)
@@ -272,7 +272,7 @@ pub fn class(object: ClassObject) -> Class {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct CsiNodeSpec {
+pub(crate) struct CsiNodeSpec {
     drivers: Option<Vec<Driver>>,
 }
 
@@ -289,7 +289,7 @@ struct Slots {
     count: Option<i32>,
 }
 
-pub fn volume_limits(object: Object<CsiNodeSpec>) -> BTreeMap<String, i32> {
+pub(crate) fn volume_limits(object: Object<CsiNodeSpec>) -> BTreeMap<String, i32> {
     let drivers = object.spec.drivers.into_iter().flatten();
     drivers
         .filter_map(|driver| Some((driver.name, driver.allocatable.count?)))

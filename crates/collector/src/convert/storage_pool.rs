@@ -9,17 +9,17 @@ use crate::decode::quantity::Quantity;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct DriverSpec {
+pub(crate) struct DriverSpec {
     storage_capacity: bool,
 }
 
-pub fn reports_capacity(driver: Object<DriverSpec>) -> bool {
+pub(crate) fn reports_capacity(driver: Object<DriverSpec>) -> bool {
     driver.spec.storage_capacity
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct CapacityObject {
+pub(crate) struct CapacityObject {
     storage_class_name: String,
     node_topology: Option<LabelSelector>,
     capacity: Option<Quantity>,
@@ -28,7 +28,7 @@ pub struct CapacityObject {
 
 /// Storage of one class that some nodes can reach.
 #[derive(PartialEq)]
-pub struct Pool {
+pub(crate) struct Pool {
     pub class: String,
     /// `None` if no node can.
     pub nodes: Option<v1::LabelSelector>,
@@ -36,7 +36,7 @@ pub struct Pool {
     pub room: i64,
 }
 
-pub fn pool(object: CapacityObject) -> Pool {
+pub(crate) fn pool(object: CapacityObject) -> Pool {
     let room = object.maximum_volume_size.or(object.capacity);
     Pool {
         class: object.storage_class_name,

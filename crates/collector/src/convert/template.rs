@@ -39,14 +39,14 @@ struct NodeInfo {
 }
 
 #[derive(Clone, Default, PartialEq)]
-pub struct Infrastructure {
+pub(crate) struct Infrastructure {
     capacity: BTreeMap<String, i64>,
     labels: Labels,
     provider: Provider,
     pub hash: u64,
 }
 
-pub fn infrastructure(raw: Raw) -> Result<Infrastructure, String> {
+pub(crate) fn infrastructure(raw: Raw) -> Result<Infrastructure, String> {
     let status = raw.decode::<Object<Unread, InfrastructureStatus>>()?.status;
     let labels = [
         (ARCH_LABEL, status.node_info.architecture),
@@ -74,7 +74,10 @@ fn provider<'a>(group: &'a GroupRecord, infrastructure: &'a Infrastructure) -> &
 }
 
 /// `None` if nothing is implied.
-pub fn implied_node(group: &GroupRecord, infrastructure: &Infrastructure) -> Option<ImpliedNode> {
+pub(crate) fn implied_node(
+    group: &GroupRecord,
+    infrastructure: &Infrastructure,
+) -> Option<ImpliedNode> {
     let (template, provider) = (&group.template, provider(group, infrastructure));
     let mut node = ImpliedNode {
         labels: provider.labels.clone(),
@@ -109,7 +112,7 @@ pub fn implied_node(group: &GroupRecord, infrastructure: &Infrastructure) -> Opt
 }
 
 /// What cannot be read is added to `faults`.
-pub fn node_template(
+pub(crate) fn node_template(
     group: &GroupRecord,
     infrastructure: Infrastructure,
     default_arch: &str,

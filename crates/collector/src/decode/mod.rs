@@ -1,9 +1,9 @@
 //! Reading an object into a struct that has only the fields we keep.
 
-pub mod duration;
-pub mod pod_fields;
-pub mod protobuf;
-pub mod quantity;
+pub(crate) mod duration;
+pub(crate) mod pod_fields;
+pub(crate) mod protobuf;
+pub(crate) mod quantity;
 mod reader;
 
 use std::borrow::Cow;
@@ -14,18 +14,18 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use reader::read;
-pub use reader::required;
+pub(crate) use reader::required;
 
 /// An object as it arrives: from the API server, or from a file.
 #[derive(Clone, Copy)]
-pub enum Raw<'a> {
+pub(crate) enum Raw<'a> {
     Text(&'a str),
     Value(&'a Value),
 }
 
 impl<'a> Raw<'a> {
     /// The error names the field and the cause.
-    pub fn decode<T: DeserializeOwned>(self) -> Result<T, String> {
+    pub(crate) fn decode<T: DeserializeOwned>(self) -> Result<T, String> {
         match self {
             Self::Value(value) => read(value),
             Self::Text(text) => read(&mut serde_json::Deserializer::from_str(text)),
@@ -33,7 +33,7 @@ impl<'a> Raw<'a> {
     }
 
     /// The whole object, from which to salvage what can be read.
-    pub fn value(self) -> Cow<'a, Value> {
+    pub(crate) fn value(self) -> Cow<'a, Value> {
         match self {
             Self::Value(value) => Cow::Borrowed(value),
             Self::Text(text) => Cow::Owned(serde_json::from_str(text).unwrap_or_default()),
@@ -41,7 +41,7 @@ impl<'a> Raw<'a> {
     }
 
     /// The object's identity, which can be read even if the rest cannot.
-    pub fn head(self) -> Head {
+    pub(crate) fn head(self) -> Head {
         #[derive(Default, Deserialize)]
         #[serde(default, rename_all = "camelCase")]
         struct Names {
@@ -62,25 +62,25 @@ impl<'a> Raw<'a> {
 }
 
 /// As `Value::pointer`, which allocates at each step. Our pointers have no escapes and no indices.
-pub fn at<'a>(object: &'a Value, pointer: &str) -> Option<&'a Value> {
+pub(crate) fn at<'a>(object: &'a Value, pointer: &str) -> Option<&'a Value> {
     let mut steps = pointer.split('/').skip(1);
     steps.try_fold(object, |value, step| value.get(step))
 }
 
 /// One field of an object that cannot be read as a whole, or its default.
-pub fn salvage<T: DeserializeOwned + Default>(object: &Value, pointer: &str) -> T {
+pub(crate) fn salvage<T: DeserializeOwned + Default>(object: &Value, pointer: &str) -> T {
     at(object, pointer)
         .and_then(|value| Raw::Value(value).decode().ok())
         .unwrap_or_default()
 }
 
-pub struct Head {
+pub(crate) struct Head {
     pub key: String,
     pub resource_version: String,
 }
 
 /// `<namespace>/<name>`, or the name alone if there is no namespace.
-pub fn key(namespace: &str, name: &str) -> String {
+pub(crate) fn key(namespace: &str, name: &str) -> String {
     if namespace.is_empty() {
         name.into()
     } else {
@@ -91,17 +91,17 @@ pub fn key(namespace: &str, name: &str) -> String {
 /// The usual three parts of an object.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Object<Spec: Default = Unread, Status: Default = Unread> {
+pub(crate) struct Object<Spec: Default = Unread, Status: Default = Unread> {
     pub metadata: Meta,
     pub spec: Spec,
     pub status: Status,
 }
 
-pub type Unread = serde::de::IgnoredAny;
+pub(crate) type Unread = serde::de::IgnoredAny;
 
 #[derive(Clone, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Meta {
+pub(crate) struct Meta {
     pub name: String,
     pub namespace: String,
     pub uid: String,
@@ -117,7 +117,7 @@ pub struct Meta {
 
 #[derive(Clone, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct OwnerRef {
+pub(crate) struct OwnerRef {
     pub api_version: String,
     pub kind: String,
     pub name: String,
@@ -126,7 +126,7 @@ pub struct OwnerRef {
 }
 
 impl Meta {
-    pub fn salvaged(object: &Value) -> Self {
+    pub(crate) fn salvaged(object: &Value) -> Self {
         Self {
             name: salvage(object, "/metadata/name"),
             namespace: salvage(object, "/metadata/namespace"),
@@ -142,42 +142,42 @@ impl Meta {
         }
     }
 
-    pub fn key(&self) -> String {
+    pub(crate) fn key(&self) -> String {
         key(&self.namespace, &self.name)
     }
 
-    pub fn take_head(&mut self) -> Head {
+    pub(crate) fn take_head(&mut self) -> Head {
         Head {
             key: self.key(),
             resource_version: std::mem::take(&mut self.resource_version),
         }
     }
 
-    pub fn annotation(&self, key: &str) -> Option<&str> {
+    pub(crate) fn annotation(&self, key: &str) -> Option<&str> {
         self.annotations.get(key).map(String::as_str)
     }
 
-    pub fn created_ms(&self) -> i64 {
+    pub(crate) fn created_ms(&self) -> i64 {
         self.creation_timestamp.map_or(0, Timestamp::as_millisecond)
     }
 
-    pub fn is_deleting(&self) -> bool {
+    pub(crate) fn is_deleting(&self) -> bool {
         self.deletion_timestamp.is_some()
     }
 
-    pub fn controller(&self) -> Option<&OwnerRef> {
+    pub(crate) fn controller(&self) -> Option<&OwnerRef> {
         self.owner_references.iter().find(|owner| owner.controller)
     }
 }
 
 /// The group in an `apiVersion`. It is empty for the core API.
-pub fn api_group(api_version: &str) -> &str {
+pub(crate) fn api_group(api_version: &str) -> &str {
     api_version.split_once('/').map_or("", |(group, _)| group)
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Condition {
+pub(crate) struct Condition {
     #[serde(rename = "type")]
     pub kind: String,
     pub status: String,
@@ -187,19 +187,19 @@ pub struct Condition {
 
 #[derive(Default, Deserialize)]
 #[serde(transparent)]
-pub struct Conditions(Vec<Condition>);
+pub(crate) struct Conditions(Vec<Condition>);
 
 impl Conditions {
-    pub fn get(&self, kind: &str) -> Option<&Condition> {
+    pub(crate) fn get(&self, kind: &str) -> Option<&Condition> {
         self.0.iter().find(|condition| condition.kind == kind)
     }
 
-    pub fn is(&self, kind: &str, status: &str) -> bool {
+    pub(crate) fn is(&self, kind: &str, status: &str) -> bool {
         self.get(kind)
             .is_some_and(|condition| condition.status == status)
     }
 
-    pub fn has_reason(&self, kind: &str, reason: &str) -> bool {
+    pub(crate) fn has_reason(&self, kind: &str, reason: &str) -> bool {
         self.get(kind)
             .is_some_and(|condition| condition.reason == reason)
     }

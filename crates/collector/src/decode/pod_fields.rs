@@ -4,7 +4,7 @@
 use super::protobuf::Fields;
 use super::protobuf::Type::{self, Flag, Inline, List, Map, Message, Number, Quantity, Text, Time};
 
-pub const POD: Fields = &[
+pub(crate) const POD: Fields = &[
     (1, "metadata", Message(METADATA)),
     (2, "spec", Message(SPEC)),
     (3, "status", Message(STATUS)),

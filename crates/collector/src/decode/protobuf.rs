@@ -9,18 +9,18 @@ use jiff::Timestamp;
 use prost::encoding::decode_varint;
 use serde::Serialize;
 
-pub const MEDIA_TYPE: &str = "application/vnd.kubernetes.protobuf";
+pub(crate) const MEDIA_TYPE: &str = "application/vnd.kubernetes.protobuf";
 /// What comes before the envelope of each reply.
-pub const MAGIC: &[u8] = b"k8s\0";
+pub(crate) const MAGIC: &[u8] = b"k8s\0";
 /// The envelope's field that holds the object.
-pub const PAYLOAD: u64 = 2;
+pub(crate) const PAYLOAD: u64 = 2;
 
 /// A message's fields: number, JSON name and type. A table never leads back to itself, so the
 /// depth of reading does not depend on the input.
-pub type Fields = &'static [(u64, &'static str, Type)];
+pub(crate) type Fields = &'static [(u64, &'static str, Type)];
 
 #[derive(Clone, Copy)]
-pub enum Type {
+pub(crate) enum Type {
     Text,
     Number,
     Flag,
@@ -35,7 +35,7 @@ pub enum Type {
 
 #[derive(Debug, thiserror::Error)]
 #[error("it is not valid protobuf")]
-pub struct Malformed;
+pub(crate) struct Malformed;
 
 #[derive(Clone, Copy)]
 enum Wire<'a> {
@@ -43,14 +43,14 @@ enum Wire<'a> {
     Bytes(&'a [u8]),
 }
 
-pub fn to_json(message: &[u8], fields: Fields) -> Result<String, Malformed> {
+pub(crate) fn to_json(message: &[u8], fields: Fields) -> Result<String, Malformed> {
     let mut json = Json(Vec::with_capacity(1024));
     json.value(Wire::Bytes(message), Type::Message(fields))?;
     String::from_utf8(json.0).map_err(|_| Malformed)
 }
 
 /// The message of a whole reply that is a Status.
-pub fn status_message(reply: &[u8]) -> Option<String> {
+pub(crate) fn status_message(reply: &[u8]) -> Option<String> {
     let status = part(reply.strip_prefix(MAGIC)?, PAYLOAD).ok()??;
     let message = part(status.bytes().ok()?, 3).ok()??;
     Some(message.text().ok()?.into())

@@ -23,14 +23,16 @@ use serde::de::{
 use serde_json::Value;
 
 /// The error names the field and the cause.
-pub fn read<'de, T: Deserialize<'de>>(
+pub(crate) fn read<'de, T: Deserialize<'de>>(
     from: impl Deserializer<'de, Error = serde_json::Error>,
 ) -> Result<T, String> {
     let path = Path::default();
     T::deserialize(Reader(from, &path)).map_err(|error| path.describe(&error))
 }
 
-pub fn required<'de, T: Deserialize<'de>, D: Deserializer<'de>>(from: D) -> Result<T, D::Error> {
+pub(crate) fn required<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
+    from: D,
+) -> Result<T, D::Error> {
     Option::deserialize(from)?.ok_or_else(|| Error::custom("is missing"))
 }
 

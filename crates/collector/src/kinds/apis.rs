@@ -7,28 +7,28 @@ use plimsoll_proto::v1::MachineApi;
 use crate::settings::{CloudProvider, Settings};
 
 /// Where OpenShift's machine controllers look for Machine API objects.
-pub const MACHINE_API_NAMESPACE: &str = "openshift-machine-api";
+pub(crate) const MACHINE_API_NAMESPACE: &str = "openshift-machine-api";
 /// Where OpenShift keeps their Cluster API mirrors.
-pub const MIRROR_NAMESPACE: &str = "openshift-cluster-api";
+pub(crate) const MIRROR_NAMESPACE: &str = "openshift-cluster-api";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Family {
+pub(crate) enum Family {
     MachineApi,
     ClusterApi,
     Legacy,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum GroupKind {
+pub(crate) enum GroupKind {
     Set,
     Deployment,
     Pool,
 }
 
 impl GroupKind {
-    pub const ALL: [Self; 3] = [Self::Set, Self::Deployment, Self::Pool];
+    pub(crate) const ALL: [Self; 3] = [Self::Set, Self::Deployment, Self::Pool];
 
-    pub fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Set => "MachineSet",
             Self::Deployment => "MachineDeployment",
@@ -36,19 +36,19 @@ impl GroupKind {
         }
     }
 
-    pub fn named(name: &str) -> Option<Self> {
+    pub(crate) fn named(name: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|kind| kind.name() == name)
     }
 
     /// The id of the group with this `<namespace>/<name>`.
-    pub fn id(self, key: &str) -> String {
+    pub(crate) fn id(self, key: &str) -> String {
         format!("{}/{key}", self.name())
     }
 }
 
 /// One version of one API. In keys, `G` stands for the API group.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Dialect {
+pub(crate) struct Dialect {
     pub family: Family,
     group: &'static str,
     pub version: &'static str,
@@ -138,14 +138,14 @@ static DIALECTS: [Dialect; 4] = [
 
 /// A row of the table, under the API group that the settings give it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Api {
+pub(crate) struct Api {
     pub dialect: &'static Dialect,
     pub group: Arc<str>,
 }
 
 impl Api {
     /// Every API that the settings allow.
-    pub fn all(settings: &Settings) -> Vec<Self> {
+    pub(crate) fn all(settings: &Settings) -> Vec<Self> {
         let renamed = settings.cluster_api_group.as_deref();
         // Older OpenShift releases name Machine API this way.
         let means_machine_api = renamed == Some(MACHINE_API.group);
@@ -170,12 +170,12 @@ impl Api {
         DIALECTS.iter().filter(allowed).map(api).collect()
     }
 
-    pub fn family(&self) -> Family {
+    pub(crate) fn family(&self) -> Family {
         self.dialect.family
     }
 
     /// Spells out a key that may start with `G`.
-    pub fn key(&self, pattern: &str) -> String {
+    pub(crate) fn key(&self, pattern: &str) -> String {
         match pattern.strip_prefix('G') {
             Some(rest) => format!("{}{rest}", self.group),
             None => pattern.into(),
@@ -183,7 +183,7 @@ impl Api {
     }
 
     /// The annotations for the minimum and the maximum, in each spelling.
-    pub fn bounds_keys(&self) -> impl Iterator<Item = [String; 2]> {
+    pub(crate) fn bounds_keys(&self) -> impl Iterator<Item = [String; 2]> {
         self.dialect.bounds_prefixes.iter().map(|prefix| {
             ["min", "max"].map(|end| {
                 self.key(&format!(
@@ -193,12 +193,12 @@ impl Api {
         })
     }
 
-    pub fn pause_key(&self) -> Option<String> {
+    pub(crate) fn pause_key(&self) -> Option<String> {
         self.dialect.pause_key.map(|key| self.key(key))
     }
 
     /// The row as the other services see it.
-    pub fn describe(&self, kind: GroupKind) -> MachineApi {
+    pub(crate) fn describe(&self, kind: GroupKind) -> MachineApi {
         let row = self.dialect;
         let owned = |texts: &[&str]| texts.iter().map(|text| (*text).to_owned()).collect();
         MachineApi {

@@ -7,11 +7,11 @@ use super::apis::{Api, Family, GroupKind, MACHINE_API_NAMESPACE, MIRROR_NAMESPAC
 use super::spec::{Kind, Need, Origin, Reads, Side, Source};
 use crate::settings::Settings;
 
-pub const PRIORITY_CONFIG_MAP: &str = "cluster-autoscaler-priority-expander";
+pub(crate) const PRIORITY_CONFIG_MAP: &str = "cluster-autoscaler-priority-expander";
 
 /// One collection to list and watch.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Feed {
+pub(crate) struct Feed {
     pub source: Source,
     pub resource: Resource,
     /// Empty for all namespaces, or none.
@@ -23,7 +23,7 @@ pub struct Feed {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Resource {
+pub(crate) struct Resource {
     pub group: String,
     pub version: String,
     pub kind: String,
@@ -31,7 +31,7 @@ pub struct Resource {
 }
 
 impl Resource {
-    pub fn new(group: &str, version: &str, kind: &str) -> Self {
+    pub(crate) fn new(group: &str, version: &str, kind: &str) -> Self {
         let name = kind.to_lowercase();
         let plural = match name.strip_suffix("ty") {
             Some(stem) => format!("{stem}ties"),
@@ -47,17 +47,17 @@ impl Resource {
     }
 
     /// What all its versions have in common.
-    pub fn name(&self) -> Kind {
+    pub(crate) fn name(&self) -> Kind {
         (self.group.clone(), self.kind.clone())
     }
 }
 
 /// The custom resources that are served, each kind in the server's order of versions.
 #[derive(Clone, Debug, Default)]
-pub struct Served(pub BTreeMap<Kind, Vec<Resource>>);
+pub(crate) struct Served(pub BTreeMap<Kind, Vec<Resource>>);
 
 impl Served {
-    pub fn add(&mut self, resource: Resource) {
+    pub(crate) fn add(&mut self, resource: Resource) {
         let versions = self.0.entry(resource.name()).or_default();
         if !versions.contains(&resource) {
             versions.push(resource);
@@ -76,7 +76,7 @@ impl Served {
     }
 
     /// The best version of each machine API that has both Machines and MachineSets.
-    pub fn machine_apis(&self, settings: &Settings) -> Vec<Api> {
+    pub(crate) fn machine_apis(&self, settings: &Settings) -> Vec<Api> {
         let mut apis = Api::all(settings);
         apis.retain(|api| {
             let mut needed = Source::of_api(api).filter(Source::upholds_api);
@@ -105,21 +105,21 @@ impl Feed {
         }
     }
 
-    pub fn side(&self) -> Side {
+    pub(crate) fn side(&self) -> Side {
         self.source.spec().side
     }
 
-    pub fn is_custom(&self) -> bool {
+    pub(crate) fn is_custom(&self) -> bool {
         self.source.spec().origin == Origin::Custom
     }
 
     /// Whether it reads this kind, in whatever version.
-    pub fn reads(&self, resource: &Resource) -> bool {
+    pub(crate) fn reads(&self, resource: &Resource) -> bool {
         self.resource.kind == resource.kind && self.resource.group == resource.group
     }
 
     /// The id of the problem that it cannot be read. It has no slash, since it names no object.
-    pub fn problem_id(&self) -> String {
+    pub(crate) fn problem_id(&self) -> String {
         match self.namespace.as_str() {
             "" => self.resource.kind.clone(),
             namespace => format!("{} in {namespace}", self.resource.kind),
@@ -127,7 +127,7 @@ impl Feed {
     }
 
     /// Whether the object with this `<namespace>/<name>` is in the feed's namespace.
-    pub fn covers(&self, key: &str) -> bool {
+    pub(crate) fn covers(&self, key: &str) -> bool {
         self.namespace.is_empty()
             || key
                 .split_once('/')
@@ -149,7 +149,7 @@ impl fmt::Display for Feed {
 }
 
 /// The custom kinds to look for on one side, besides infrastructure templates.
-pub fn sought(settings: &Settings, side: Side) -> BTreeMap<Kind, Need> {
+pub(crate) fn sought(settings: &Settings, side: Side) -> BTreeMap<Kind, Need> {
     let apis = Api::all(settings);
     let sources = Source::FIXED
         .into_iter()
@@ -162,7 +162,7 @@ pub fn sought(settings: &Settings, side: Side) -> BTreeMap<Kind, Need> {
     sources.filter_map(entry).collect()
 }
 
-pub fn feeds(settings: &Settings, served: &Served, templates: &BTreeSet<Kind>) -> Vec<Feed> {
+pub(crate) fn feeds(settings: &Settings, served: &Served, templates: &BTreeSet<Kind>) -> Vec<Feed> {
     let apis = served.machine_apis(settings);
     let has = |family| apis.iter().any(|api| api.family() == family);
     let mut feeds = Vec::new();

@@ -1,5 +1,5 @@
 //! Which kinds are read, and how each is treated.
 
-pub mod apis;
-pub mod feeds;
-pub mod spec;
+pub(crate) mod apis;
+pub(crate) mod feeds;
+pub(crate) mod spec;

@@ -2,16 +2,16 @@
 
 use super::apis::{Api, GroupKind};
 
-pub const AUTOSCALING_GROUP: &str = "autoscaling.openshift.io";
+pub(crate) const AUTOSCALING_GROUP: &str = "autoscaling.openshift.io";
 /// Cluster Autoscaler's own kinds. They are read only to tell that they have no effect.
-pub const UNHEEDED_GROUP: &str = "autoscaling.x-k8s.io";
+pub(crate) const UNHEEDED_GROUP: &str = "autoscaling.x-k8s.io";
 
 /// An API group and a kind in it.
-pub type Kind = (String, String);
+pub(crate) type Kind = (String, String);
 
 /// What the objects of a kind mean to the model.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Source {
+pub(crate) enum Source {
     Nodes,
     Pods,
     Namespaces,
@@ -39,7 +39,7 @@ pub enum Source {
 
 /// The kinds of controller whose existence is checked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum ControllerKind {
+pub(crate) enum ControllerKind {
     ReplicaSet,
     ReplicationController,
     StatefulSet,
@@ -47,7 +47,7 @@ pub enum ControllerKind {
     DaemonSet,
 }
 
-pub struct KindSpec<'a> {
+pub(crate) struct KindSpec<'a> {
     pub group: &'a str,
     pub kind: &'a str,
     pub side: Side,
@@ -60,19 +60,19 @@ pub struct KindSpec<'a> {
 
 /// Which API server holds the kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Side {
+pub(crate) enum Side {
     Workload,
     Management,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Scope {
+pub(crate) enum Scope {
     Global,
     Namespaced,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Origin {
+pub(crate) enum Origin {
     /// Always served, as `v1`.
     BuiltIn,
     /// It comes from a CRD, so it must be discovered, and may go away.
@@ -81,14 +81,14 @@ pub enum Origin {
 
 /// Whether decisions wait while the kind cannot be listed.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Need {
+pub(crate) enum Need {
     Required,
     Optional,
 }
 
 /// How much of each object is asked for.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Reads {
+pub(crate) enum Reads {
     Whole,
     Metadata,
     /// Only the metadata, unless `--min-replica-count` needs the replicas.
@@ -97,7 +97,7 @@ pub enum Reads {
 
 /// What an object that cannot be read freezes. It is a problem in the snapshot in every case.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Freezes {
+pub(crate) enum Freezes {
     /// No new work starts.
     Scaling,
     /// The node that it names at this JSON pointer is neither removed nor counted on for room.
@@ -114,7 +114,7 @@ pub enum Freezes {
 
 impl Source {
     /// The kinds whose names do not depend on a machine API.
-    pub const FIXED: [Self; 23] = [
+    pub(crate) const FIXED: [Self; 23] = [
         Self::Nodes,
         Self::Namespaces,
         Self::Budgets,
@@ -141,7 +141,7 @@ impl Source {
     ];
 
     /// The kinds of one machine API, besides infrastructure templates.
-    pub fn of_api(api: &Api) -> impl Iterator<Item = Self> {
+    pub(crate) fn of_api(api: &Api) -> impl Iterator<Item = Self> {
         let groups = (api.dialect.group_kinds.iter()).map(|kind| Self::Groups(api.clone(), *kind));
         let clusters = api.pause_key().map(|_| Self::Clusters(api.clone()));
         std::iter::once(Self::Machines(api.clone()))
@@ -150,12 +150,12 @@ impl Source {
     }
 
     /// Whether a machine API counts as served only while this kind is.
-    pub fn upholds_api(&self) -> bool {
+    pub(crate) fn upholds_api(&self) -> bool {
         matches!(self, Self::Machines(_) | Self::Groups(_, GroupKind::Set))
     }
 
     #[rustfmt::skip]
-    pub fn spec(&self) -> KindSpec<'_> {
+    pub(crate) fn spec(&self) -> KindSpec<'_> {
         use {ControllerKind::*, Freezes as F, Need::*, Origin::*, Reads::*, Scope::*, Side::*};
         const STORAGE: &str = "storage.k8s.io";
         const NAME: &str = "/metadata/name";

@@ -44,7 +44,7 @@ struct ApiResource {
 }
 
 /// Adds to `served` the kinds that it lacks and that are served now.
-pub async fn discover(
+pub(crate) async fn discover(
     settings: &Settings,
     clients: &Clients,
     templates: &BTreeSet<Kind>,

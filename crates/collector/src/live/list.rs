@@ -16,7 +16,7 @@ const PAGE: &str = "500";
 
 /// How new a list must be.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Age {
+pub(crate) enum Age {
     Current,
     /// As new as the API server's cache, from which watches are served too. That spares etcd, and
     /// comes in one reply.
@@ -63,7 +63,7 @@ impl Feed {
 
 /// Brings the model up to the feed's content, and returns the version to watch from.
 /// What has gone is removed only after the last page, so nothing looks deleted meanwhile.
-pub async fn list(
+pub(crate) async fn list(
     feed: &Feed,
     endpoint: &Endpoint,
     shared: &Shared,

@@ -12,8 +12,8 @@ use std::collections::BTreeSet;
 use futures::future::join_all;
 use plimsoll_proto::v1::Snapshot;
 
-pub use request::Clients;
-pub use supervise::supervise;
+pub(crate) use request::Clients;
+pub(crate) use supervise::supervise;
 
 use crate::failure::{Error, Failure};
 use crate::kinds::feeds::{Served, feeds};

@@ -21,7 +21,7 @@ const LIST_METADATA: Fields = &[
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct PageMeta {
+pub(crate) struct PageMeta {
     pub resource_version: String,
     #[serde(rename = "continue")]
     pub next: Option<String>,
@@ -36,7 +36,7 @@ struct JsonPage<'a> {
 
 /// Hands over each object. `fields` is the table of the protobuf that was asked for, if any was;
 /// the server may answer in JSON all the same.
-pub async fn read(
+pub(crate) async fn read(
     mut body: Body,
     fields: Option<Fields>,
     store: impl FnMut(&[Raw]),

@@ -14,29 +14,29 @@ use crate::failure::Failure;
 use crate::kinds::spec::Side;
 
 /// The largest reply in JSON that is read: one page of a list, or one watch event.
-pub const MAX_REPLY_BYTES: u64 = 512 << 20;
+pub(crate) const MAX_REPLY_BYTES: u64 = 512 << 20;
 const MAX_REFUSAL_BYTES: u64 = 1 << 20;
 /// The API server itself gives up on a request after 60 s.
-pub const LIST_DEADLINE: Duration = Duration::from_secs(70);
-pub const SHORT_DEADLINE: Duration = Duration::from_secs(15);
+pub(crate) const LIST_DEADLINE: Duration = Duration::from_secs(70);
+pub(crate) const SHORT_DEADLINE: Duration = Duration::from_secs(15);
 
 #[derive(Clone)]
-pub struct Clients {
+pub(crate) struct Clients {
     pub workload: kube::Client,
     pub management: kube::Client,
 }
 
 /// A way to read one thing from one API server.
-pub struct Endpoint {
+pub(crate) struct Endpoint {
     client: kube::Client,
     side: Side,
     pub what: String,
 }
 
-pub type Body = Pin<Box<dyn AsyncBufRead + Send>>;
+pub(crate) type Body = Pin<Box<dyn AsyncBufRead + Send>>;
 
 impl Endpoint {
-    pub fn new(clients: &Clients, side: Side, what: impl Display) -> Self {
+    pub(crate) fn new(clients: &Clients, side: Side, what: impl Display) -> Self {
         let client = if side == Side::Workload {
             &clients.workload
         } else {
@@ -49,24 +49,24 @@ impl Endpoint {
         }
     }
 
-    pub fn failure(&self, code: Option<u16>, detail: impl Display) -> Failure {
+    pub(crate) fn failure(&self, code: Option<u16>, detail: impl Display) -> Failure {
         Failure::new(self.side, &self.what, code, detail)
     }
 
     /// A reply that is not what was asked for.
-    pub fn garbled(&self, error: impl Display) -> Failure {
+    pub(crate) fn garbled(&self, error: impl Display) -> Failure {
         self.failure(Some(200), format!("the reply cannot be read: {error}"))
     }
 
     /// A reply that could not be read to its end.
-    pub fn broken(&self, error: &io::Error) -> Failure {
+    pub(crate) fn broken(&self, error: &io::Error) -> Failure {
         match error.kind() {
             io::ErrorKind::InvalidData => self.garbled(error),
             _ => self.failure(None, root_cause(error)),
         }
     }
 
-    pub async fn within<T>(
+    pub(crate) async fn within<T>(
         &self,
         deadline: Duration,
         work: impl Future<Output = Result<T, Failure>>,
@@ -76,7 +76,7 @@ impl Endpoint {
         timeout(deadline, work).await.unwrap_or_else(late)
     }
 
-    pub async fn open(&self, path: &str, accept: &str) -> Result<Body, Failure> {
+    pub(crate) async fn open(&self, path: &str, accept: &str) -> Result<Body, Failure> {
         let request = http::Request::get(path)
             .header(http::header::ACCEPT, accept)
             .body(kube::client::Body::empty());
@@ -100,7 +100,7 @@ impl Endpoint {
         Err(failure.with_retry_after(retry_after.unwrap_or(0)))
     }
 
-    pub async fn read(&self, path: &str, accept: &str) -> Result<String, Failure> {
+    pub(crate) async fn read(&self, path: &str, accept: &str) -> Result<String, Failure> {
         self.within(LIST_DEADLINE, async {
             let mut text = String::new();
             let mut body = self.open(path, accept).await?.take(MAX_REPLY_BYTES);

@@ -25,7 +25,11 @@ const DISCOVERY_PERIOD: Duration = Duration::from_secs(10);
 type Running = BTreeMap<Feed, AbortOnDropHandle<()>>;
 
 /// It returns only if a watcher crashes.
-pub async fn supervise(settings: &Settings, clients: &Clients, shared: &Arc<Shared>) -> Error {
+pub(crate) async fn supervise(
+    settings: &Settings,
+    clients: &Clients,
+    shared: &Arc<Shared>,
+) -> Error {
     let (mut found, mut running, mut ended) = (Served::default(), Running::new(), Vec::new());
     let (mut failures, mut announced) = (0_u32, None);
     loop {
@@ -114,7 +118,7 @@ fn announce(apis: Vec<Api>, announced: &mut Option<Vec<Api>>) {
     *announced = Some(apis);
 }
 
-pub fn note_machine_apis(settings: &Settings, served: &Served, model: &mut Model) {
+pub(crate) fn note_machine_apis(settings: &Settings, served: &Served, model: &mut Model) {
     let problem = served.machine_apis(settings).is_empty().then(|| {
         let sought = names(&Api::all(settings));
         format!("no machine API is served (looked for {sought})")

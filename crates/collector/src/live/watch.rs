@@ -40,7 +40,7 @@ struct Event<'a> {
     object: &'a RawValue,
 }
 
-pub struct Watcher {
+pub(crate) struct Watcher {
     feed: Feed,
     endpoint: Endpoint,
     shared: Arc<Shared>,
@@ -57,7 +57,7 @@ pub struct Watcher {
 }
 
 impl Watcher {
-    pub fn new(feed: Feed, endpoint: Endpoint, shared: Arc<Shared>) -> Self {
+    pub(crate) fn new(feed: Feed, endpoint: Endpoint, shared: Arc<Shared>) -> Self {
         // Pods are most of a start's time. No ceiling rests on them, and a drain lists them live.
         let next_list = if feed.source == Source::Pods {
             Age::Cached
@@ -79,7 +79,7 @@ impl Watcher {
     }
 
     /// Ends only when the kind is no longer served. The feed is then left marked as behind.
-    pub async fn run(mut self) {
+    pub(crate) async fn run(mut self) {
         loop {
             let Err(failure) = self.follow().await else {
                 continue;

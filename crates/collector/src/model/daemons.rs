@@ -16,13 +16,13 @@ const UNKNOWN_PRIORITY: i32 = 2_000_000_000;
 
 #[derive(Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct PriorityClass {
+pub(crate) struct PriorityClass {
     value: i32,
     global_default: bool,
 }
 
 #[derive(Default)]
-pub struct Daemons {
+pub(crate) struct Daemons {
     pub classes: BTreeMap<String, PriorityClass>,
     /// Each DaemonSet as it is written, with the name of its class.
     sets: BTreeMap<String, (DaemonSet, String)>,
@@ -31,19 +31,19 @@ pub struct Daemons {
 }
 
 impl Daemons {
-    pub fn set(&mut self, id: &str, set: Option<(DaemonSet, String)>) {
+    pub(crate) fn set(&mut self, id: &str, set: Option<(DaemonSet, String)>) {
         if replace(&mut self.sets, id, set).is_some() {
             self.open.insert(id.into());
         }
     }
 
-    pub fn set_class(&mut self, name: &str, class: Option<PriorityClass>) {
+    pub(crate) fn set_class(&mut self, name: &str, class: Option<PriorityClass>) {
         if replace(&mut self.classes, name, class).is_some() {
             self.open.extend(self.sets.keys().cloned());
         }
     }
 
-    pub fn settle(&mut self, pods: &Pods, store: &mut Store) {
+    pub(crate) fn settle(&mut self, pods: &Pods, store: &mut Store) {
         for id in take(&mut self.open) {
             let Some((set, class)) = self.sets.get(&id) else {
                 store.set_daemon_set(&id, None);

@@ -7,7 +7,7 @@ use plimsoll_proto::v1::{Group, Machine, Node};
 use super::store::Store;
 
 impl Store {
-    pub fn set_group(&mut self, id: &str, group: Option<Group>) {
+    pub(crate) fn set_group(&mut self, id: &str, group: Option<Group>) {
         let group = group.map(|group| {
             let known = (self.cluster().groups().get(id)).filter(|known| known.uid == group.uid);
             Group {
@@ -19,7 +19,7 @@ impl Store {
         self.replace_group(id, group);
     }
 
-    pub fn set_machine(&mut self, id: &str, machine: Option<Machine>) {
+    pub(crate) fn set_machine(&mut self, id: &str, machine: Option<Machine>) {
         if machine.is_none()
             && let Some(gone) = self.cluster().machines().get(id)
         {
@@ -29,7 +29,7 @@ impl Store {
         self.replace_machine(id, machine);
     }
 
-    pub fn set_node(&mut self, name: &str, node: Option<Node>) {
+    pub(crate) fn set_node(&mut self, name: &str, node: Option<Node>) {
         if node.is_none() {
             self.note_departure(name);
         }

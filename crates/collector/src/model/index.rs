@@ -4,20 +4,20 @@ use std::collections::{BTreeMap, BTreeSet};
 
 /// Values by key, many to many. Empty keys are not kept.
 #[derive(Default)]
-pub struct Index(BTreeSet<(String, String)>);
+pub(crate) struct Index(BTreeSet<(String, String)>);
 
 impl Index {
-    pub fn insert(&mut self, key: &str, value: &str) {
+    pub(crate) fn insert(&mut self, key: &str, value: &str) {
         if !key.is_empty() {
             self.0.insert((key.into(), value.into()));
         }
     }
 
-    pub fn remove(&mut self, key: &str, value: &str) {
+    pub(crate) fn remove(&mut self, key: &str, value: &str) {
         self.0.remove(&(key.into(), value.into()));
     }
 
-    pub fn get<'a>(&'a self, key: &str) -> impl Iterator<Item = &'a String> + use<'a> {
+    pub(crate) fn get<'a>(&'a self, key: &str) -> impl Iterator<Item = &'a String> + use<'a> {
         let range = (!self.0.is_empty()).then(|| {
             self.0
                 .range((key.into(), String::new())..(format!("{key}\0"), String::new()))
@@ -25,15 +25,15 @@ impl Index {
         range.into_iter().flatten().map(|(_, value)| value)
     }
 
-    pub fn has(&self, key: &str) -> bool {
+    pub(crate) fn has(&self, key: &str) -> bool {
         self.get(key).next().is_some()
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    pub fn take(&mut self, key: &str) -> Vec<String> {
+    pub(crate) fn take(&mut self, key: &str) -> Vec<String> {
         let values: Vec<String> = self.get(key).cloned().collect();
         values.iter().for_each(|value| self.remove(key, value));
         values
@@ -41,7 +41,7 @@ impl Index {
 }
 
 /// Sets or removes an entry. `None` if that changes nothing, else what was there before.
-pub fn replace<T: PartialEq>(
+pub(crate) fn replace<T: PartialEq>(
     map: &mut BTreeMap<String, T>,
     key: &str,
     value: Option<T>,

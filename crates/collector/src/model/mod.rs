@@ -32,9 +32,9 @@ use index::replace;
 use store::Store;
 
 /// What is said of an object that sets up another node autoscaler, or a feature that we lack.
-pub const UNHEEDED: &str = "kind: Plimsoll does not act on this kind, so it is ignored";
+pub(crate) const UNHEEDED: &str = "kind: Plimsoll does not act on this kind, so it is ignored";
 
-pub struct Model {
+pub(crate) struct Model {
     pub store: Store,
     settings: Settings,
     apis: Vec<Api>,
@@ -58,7 +58,7 @@ struct SmallSpec {
 // A new kind must be given a place in each match.
 #[deny(clippy::wildcard_enum_match_arm)]
 impl Model {
-    pub fn new(settings: Settings) -> Self {
+    pub(crate) fn new(settings: Settings) -> Self {
         Self {
             store: Store::default(),
             apis: Api::all(&settings),
@@ -74,16 +74,16 @@ impl Model {
     }
 
     /// Takes every controller of this kind to exist.
-    pub fn assume_controllers(&mut self, kind: ControllerKind) {
+    pub(crate) fn assume_controllers(&mut self, kind: ControllerKind) {
         self.pods.unlisted.insert(kind);
     }
 
-    pub fn template_kinds(&self) -> &BTreeSet<Kind> {
+    pub(crate) fn template_kinds(&self) -> &BTreeSet<Kind> {
         &self.fleet.template_kinds
     }
 
     /// Adds or replaces an object. The head spares the caller a second reading.
-    pub fn put(&mut self, feed: &Feed, raw: Raw) -> Head {
+    pub(crate) fn put(&mut self, feed: &Feed, raw: Raw) -> Head {
         // Pods and nodes are most of the input, so each is read only once.
         let head = if feed.source == Source::Pods
             && let Ok(mut object) = raw.decode::<Object<_, _>>()
@@ -109,24 +109,24 @@ impl Model {
         head
     }
 
-    pub fn remove(&mut self, feed: &Feed, key: &str) {
+    pub(crate) fn remove(&mut self, feed: &Feed, key: &str) {
         self.forget(&feed.source, key);
         self.clear_unreadable(feed, key);
     }
 
     /// Removes the feed's objects that a new list does not have.
-    pub fn retain(&mut self, feed: &Feed, is_listed: impl Fn(&str) -> bool) {
+    pub(crate) fn retain(&mut self, feed: &Feed, is_listed: impl Fn(&str) -> bool) {
         for key in self.keys(feed, |key| !is_listed(key)) {
             self.remove(feed, &key);
         }
     }
 
-    pub fn is_empty(&self, feed: &Feed) -> bool {
+    pub(crate) fn is_empty(&self, feed: &Feed) -> bool {
         self.keys(feed, |_| true).is_empty()
     }
 
     /// Works out what follows from the objects that were put and removed. Only then is the snapshot whole.
-    pub fn settle(&mut self) {
+    pub(crate) fn settle(&mut self) {
         if take(&mut self.policy_dirty) {
             self.policy.settle(&self.settings, &mut self.store);
         }

@@ -12,7 +12,7 @@ use crate::convert::pod::{Controller, Draft, Unmodelled, seal};
 use crate::kinds::spec::ControllerKind;
 
 #[derive(Default)]
-pub struct Pods {
+pub(crate) struct Pods {
     pub volumes: Volumes,
     /// The controllers that exist, each with its replicas if those are too few.
     pub controllers: BTreeMap<Controller, Option<i32>>,
@@ -39,7 +39,7 @@ struct Lineage {
 }
 
 impl Pods {
-    pub fn set(&mut self, id: &str, draft: Option<Draft>, store: &mut Store) {
+    pub(crate) fn set(&mut self, id: &str, draft: Option<Draft>, store: &mut Store) {
         self.volumes
             .set_user(id, draft.as_ref().map_or(&[], |draft| &draft.claims));
         match draft {
@@ -65,7 +65,7 @@ impl Pods {
         }
     }
 
-    pub fn set_controller(&mut self, controller: Controller, state: Option<Option<i32>>) {
+    pub(crate) fn set_controller(&mut self, controller: Controller, state: Option<Option<i32>>) {
         if self.controllers.get(&controller) == state.as_ref() {
             return;
         }
@@ -80,13 +80,13 @@ impl Pods {
     }
 
     /// The priority of one of a controller's pods, if it has any.
-    pub fn priority_under(&self, controller: Controller, store: &Store) -> Option<i32> {
+    pub(crate) fn priority_under(&self, controller: Controller, store: &Store) -> Option<i32> {
         let range = (controller.clone(), 0)..=(controller, u64::MAX);
         let (_, shape) = self.shapes_by_controller.range(range).next()?;
         Some(store.cluster().shape(*shape)?.priority)
     }
 
-    pub fn settle(&mut self, store: &mut Store) {
+    pub(crate) fn settle(&mut self, store: &mut Store) {
         let mut dirty = self.volumes.take_dirty();
         if !self.dirty_shapes.is_empty() {
             // A controller seldom comes or goes while it has pods, so a scan is cheaper than an index.

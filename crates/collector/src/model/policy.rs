@@ -13,10 +13,10 @@ use crate::kinds::feeds::PRIORITY_CONFIG_MAP;
 use crate::settings::Settings;
 
 /// Ends the message of a problem that halts scaling.
-pub const HALTED: &str = ", so scaling is halted";
+pub(crate) const HALTED: &str = ", so scaling is halted";
 
 #[derive(Default)]
-pub struct PolicySources {
+pub(crate) struct PolicySources {
     /// Only the one that is honoured is read, and has a spec.
     pub autoscalers: BTreeMap<String, Option<ClusterAutoscalerSpec>>,
     /// The objects that halt scaling because they cannot be read: each problem's id, and why.
@@ -27,7 +27,7 @@ pub struct PolicySources {
 }
 
 impl PolicySources {
-    pub fn set_autoscaler(
+    pub(crate) fn set_autoscaler(
         &mut self,
         name: &str,
         raw: Option<Raw>,
@@ -52,7 +52,7 @@ impl PolicySources {
         Ok(())
     }
 
-    pub fn settle(&self, settings: &Settings, store: &mut Store) {
+    pub(crate) fn settle(&self, settings: &Settings, store: &mut Store) {
         let mut policy = settings.policy.clone();
         let id = format!("ClusterAutoscaler/{}", settings.cluster_autoscaler_name);
         let fault = match self.autoscalers.get(&settings.cluster_autoscaler_name) {

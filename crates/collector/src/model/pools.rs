@@ -11,7 +11,7 @@ use crate::convert::selectors::requirement;
 use crate::convert::storage_pool::Pool;
 
 #[derive(Default)]
-pub struct Pools {
+pub(crate) struct Pools {
     pub all: BTreeMap<String, Pool>,
     /// Whether each CSI driver reports its capacity.
     pub drivers: BTreeMap<String, bool>,
@@ -37,7 +37,7 @@ fn is_per_node(key: &str) -> bool {
 
 impl Pools {
     /// Returns the classes whose room has changed.
-    pub fn set(&mut self, id: &str, pool: Option<Pool>) -> Vec<String> {
+    pub(crate) fn set(&mut self, id: &str, pool: Option<Pool>) -> Vec<String> {
         let Some(old) = replace(&mut self.all, id, pool) else {
             return Vec::new();
         };
@@ -59,7 +59,7 @@ impl Pools {
     }
 
     /// The room on a node's own disks, by class.
-    pub fn own_room(&self, node: &Node) -> BTreeMap<String, i64> {
+    pub(crate) fn own_room(&self, node: &Node) -> BTreeMap<String, i64> {
         let mut rooms = BTreeMap::new();
         if self.all.is_empty() {
             return rooms;
@@ -78,7 +78,12 @@ impl Pools {
 
     /// The nodes that reach enough shared storage. `None` if the class is on the nodes' own disks,
     /// or may be, because it has no pool yet.
-    pub fn shared_room(&self, class: &str, bytes: i64, cluster: &Cluster) -> Option<NodeSelector> {
+    pub(crate) fn shared_room(
+        &self,
+        class: &str,
+        bytes: i64,
+        cluster: &Cluster,
+    ) -> Option<NodeSelector> {
         let pools = || self.by_class.get(class).filter_map(|id| self.all.get(id));
         let mut labels = pools().flat_map(named);
         if !self.by_class.has(class)

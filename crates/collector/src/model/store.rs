@@ -12,7 +12,7 @@ use plimsoll_proto::{Changes, Cluster, words::printable};
 const MAX_BACKLOG: usize = 200_000;
 
 #[derive(Default)]
-pub struct Store {
+pub(crate) struct Store {
     cluster: Cluster,
     revision: u64,
     /// By group: since when each replica has waited whose Machine was deleted before it gave a node.
@@ -24,7 +24,7 @@ pub struct Store {
 /// Methods that set or remove one entry, and do nothing if it is already so.
 macro_rules! setters {
     ($($method:ident: $type:ty, in $kind:ident, by $find:expr;)*) => {$(
-        pub fn $method(&mut self, key: &str, entry: Option<$type>) {
+        pub(crate) fn $method(&mut self, key: &str, entry: Option<$type>) {
             let find: for<'a> fn(&'a Cluster, &str) -> Option<&'a $type> = $find;
             if find(&self.cluster, key) == entry.as_ref() {
                 return;
@@ -38,12 +38,12 @@ macro_rules! setters {
 }
 
 impl Store {
-    pub fn cluster(&self) -> &Cluster {
+    pub(crate) fn cluster(&self) -> &Cluster {
         &self.cluster
     }
 
     /// Rises with every change.
-    pub fn revision(&self) -> u64 {
+    pub(crate) fn revision(&self) -> u64 {
         self.revision
     }
 
@@ -58,7 +58,7 @@ impl Store {
         replace_problem: Problem, in problems, by |cluster, key| cluster.problems().get(key);
     }
 
-    pub fn set_policy(&mut self, policy: Policy) {
+    pub(crate) fn set_policy(&mut self, policy: Policy) {
         if *self.cluster.policy() != policy {
             self.change(Snapshot {
                 policy: Some(policy),
@@ -67,14 +67,14 @@ impl Store {
         }
     }
 
-    pub fn add_shape(&mut self, shape: Shape) {
+    pub(crate) fn add_shape(&mut self, shape: Shape) {
         self.change(Snapshot {
             shapes: vec![shape],
             ..Snapshot::default()
         });
     }
 
-    pub fn remove_shape(&mut self, id: u64) {
+    pub(crate) fn remove_shape(&mut self, id: u64) {
         self.remove(Removed {
             shapes: vec![id],
             ..Removed::default()
@@ -82,7 +82,7 @@ impl Store {
     }
 
     /// Logs the problem if it is new.
-    pub fn add_problem(&mut self, mut problem: Problem) {
+    pub(crate) fn add_problem(&mut self, mut problem: Problem) {
         problem.message = printable(&problem.message);
         if self.cluster.problems().get(&problem.id) != Some(&problem) {
             tracing::warn!("{}: {}", printable(&problem.id), problem.message);
@@ -91,7 +91,7 @@ impl Store {
     }
 
     /// Sets or clears a problem that freezes no node and no namespace.
-    pub fn set_problem(&mut self, id: &str, message: Option<String>) {
+    pub(crate) fn set_problem(&mut self, id: &str, message: Option<String>) {
         match message {
             Some(message) => self.add_problem(Problem {
                 id: id.into(),

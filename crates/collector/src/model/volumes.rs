@@ -13,7 +13,7 @@ use crate::convert::storage::{Claim, Class, Volume};
 use crate::convert::storage_pool::Pool;
 
 #[derive(Default)]
-pub struct Volumes {
+pub(crate) struct Volumes {
     pub claims: BTreeMap<String, Claim>,
     pub volumes: BTreeMap<String, Volume>,
     pub classes: BTreeMap<String, Class>,
@@ -28,7 +28,7 @@ pub struct Volumes {
 }
 
 impl Volumes {
-    pub fn set_claim(&mut self, key: &str, claim: Option<Claim>) {
+    pub(crate) fn set_claim(&mut self, key: &str, claim: Option<Claim>) {
         let Some(old) = replace(&mut self.claims, key, claim) else {
             return;
         };
@@ -45,7 +45,7 @@ impl Volumes {
         self.dirty.extend(self.pods_by_claim.get(key).cloned());
     }
 
-    pub fn set_volume(&mut self, name: &str, volume: Option<Volume>) {
+    pub(crate) fn set_volume(&mut self, name: &str, volume: Option<Volume>) {
         if replace(&mut self.volumes, name, volume).is_some() {
             let claims = self.claims_by_volume.get(name);
             self.dirty.extend(
@@ -56,24 +56,24 @@ impl Volumes {
         }
     }
 
-    pub fn set_class(&mut self, name: &str, class: Option<Class>) {
+    pub(crate) fn set_class(&mut self, name: &str, class: Option<Class>) {
         if replace(&mut self.classes, name, class).is_some() {
             self.dirty_classes.insert(name.into());
         }
     }
 
-    pub fn set_pool(&mut self, key: &str, pool: Option<Pool>) {
+    pub(crate) fn set_pool(&mut self, key: &str, pool: Option<Pool>) {
         self.dirty_classes.extend(self.pools.set(key, pool));
     }
 
-    pub fn set_driver(&mut self, name: &str, reports_capacity: Option<bool>) {
+    pub(crate) fn set_driver(&mut self, name: &str, reports_capacity: Option<bool>) {
         if replace(&mut self.pools.drivers, name, reports_capacity).is_some() {
             self.dirty_classes.extend(self.classes.keys().cloned());
         }
     }
 
     /// The pods whose claims have changed since the last call.
-    pub fn take_dirty(&mut self) -> BTreeSet<String> {
+    pub(crate) fn take_dirty(&mut self) -> BTreeSet<String> {
         for class in take(&mut self.dirty_classes) {
             let claims = self.unbound_by_class.get(&class);
             let pods = claims.flat_map(|claim| self.pods_by_claim.get(claim));
@@ -83,7 +83,7 @@ impl Volumes {
     }
 
     /// Records the claims of a pod that has come, changed or gone.
-    pub fn set_user(&mut self, pod: &str, claims: &[String]) {
+    pub(crate) fn set_user(&mut self, pod: &str, claims: &[String]) {
         let old = self.claims_by_pod.take(pod);
         for claim in &old {
             self.pods_by_claim.remove(claim, pod);
@@ -105,7 +105,7 @@ impl Volumes {
 
     /// Sets everything in a pod and its shape that follows from its claims, and returns the first
     /// thing that they need and that is not modelled.
-    pub fn resolve(
+    pub(crate) fn resolve(
         &self,
         pod: &mut Pod,
         shape: &mut Shape,

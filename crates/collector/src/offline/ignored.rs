@@ -16,7 +16,12 @@ const NODE_AUTOSCALING: [&str; 5] = [
 ];
 
 /// Of an object that no feed takes. `None` if it is none of our business, or was left out on purpose.
-pub fn why(resource: &Resource, name: &str, feeds: &[Feed], settings: &Settings) -> Option<String> {
+pub(crate) fn why(
+    resource: &Resource,
+    name: &str,
+    feeds: &[Feed],
+    settings: &Settings,
+) -> Option<String> {
     let Resource { group, kind, .. } = resource;
     let namesake = feeds.iter().find(|feed| feed.resource.kind == *kind);
     let cause = match namesake {

@@ -16,7 +16,7 @@ const HEARTBEAT: Duration = Duration::from_secs(4);
 /// Entries in one chunk, give or take the pods of one node.
 const CHUNK: usize = 500;
 
-pub struct Reader {
+pub(crate) struct Reader {
     shared: Arc<Shared>,
     news: watch::Receiver<()>,
     cursor: Cursor,
@@ -43,7 +43,7 @@ struct Walk {
 }
 
 impl Reader {
-    pub fn new(shared: Arc<Shared>) -> Self {
+    pub(crate) fn new(shared: Arc<Shared>) -> Self {
         let mut state = shared.lock();
         state.next_reader += 1;
         let cursor = Cursor {
@@ -60,7 +60,7 @@ impl Reader {
     }
 
     /// `None` once the collector has stopped.
-    pub async fn next(&mut self) -> Option<WatchSnapshotsResponse> {
+    pub(crate) async fn next(&mut self) -> Option<WatchSnapshotsResponse> {
         loop {
             self.news.mark_unchanged();
             let is_due = Instant::now() >= self.heartbeat_at;

@@ -26,7 +26,7 @@ use crate::settings::Settings;
 const MAX_TEMPLATE_KINDS: usize = 64;
 
 #[derive(Default)]
-pub struct Fleet {
+pub(crate) struct Fleet {
     /// By group id. MachineSets that belong to a MachineDeployment are here too.
     pub groups: BTreeMap<String, GroupRecord>,
     pub machines: BTreeMap<String, MachineRecord>,
@@ -60,14 +60,14 @@ pub struct Fleet {
 
 impl Fleet {
     /// The first settling looks at everything, since even an empty fleet can be a problem.
-    pub fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self {
             all_dirty: true,
             ..Self::default()
         }
     }
 
-    pub fn set_group(&mut self, api: &Api, id: &str, record: Option<GroupRecord>) {
+    pub(crate) fn set_group(&mut self, api: &Api, id: &str, record: Option<GroupRecord>) {
         if self
             .groups
             .get(id)
@@ -111,7 +111,7 @@ impl Fleet {
         self.dirty_groups.insert(id.into());
     }
 
-    pub fn set_machine(&mut self, api: &Api, id: &str, record: Option<MachineRecord>) {
+    pub(crate) fn set_machine(&mut self, api: &Api, id: &str, record: Option<MachineRecord>) {
         if self
             .machines
             .get(id)
@@ -150,7 +150,7 @@ impl Fleet {
             .extend([id.to_owned()].into_iter().chain(scope::mirror_of(id)));
     }
 
-    pub fn set_origin(&mut self, node: &str, origin: Option<Origin>) {
+    pub(crate) fn set_origin(&mut self, node: &str, origin: Option<Origin>) {
         let is_first = origin
             .as_ref()
             .is_some_and(|new| !new.cluster.is_empty() && !self.nodes_by_cluster.has(&new.cluster));
@@ -175,7 +175,7 @@ impl Fleet {
         self.links_dirty = true;
     }
 
-    pub fn set_autoscaler(&mut self, key: &str, autoscaler: Option<MachineAutoscaler>) {
+    pub(crate) fn set_autoscaler(&mut self, key: &str, autoscaler: Option<MachineAutoscaler>) {
         let Some(old) = replace(&mut self.autoscalers, key, autoscaler) else {
             return;
         };
@@ -193,11 +193,16 @@ impl Fleet {
         self.all_dirty = true;
     }
 
-    pub fn set_cluster(&mut self, key: &str, paused: Option<bool>) {
+    pub(crate) fn set_cluster(&mut self, key: &str, paused: Option<bool>) {
         self.all_dirty |= replace(&mut self.clusters, key, paused).is_some();
     }
 
-    pub fn set_template(&mut self, kind: &Kind, key: &str, template: Option<Infrastructure>) {
+    pub(crate) fn set_template(
+        &mut self,
+        kind: &Kind,
+        key: &str,
+        template: Option<Infrastructure>,
+    ) {
         self.all_dirty |= replace(
             self.templates.entry(kind.clone()).or_default(),
             key,
@@ -212,7 +217,7 @@ impl Fleet {
         records.take_while(|record| record.kind == GroupKind::Pool)
     }
 
-    pub fn settle(&mut self, settings: &Settings, store: &mut Store) {
+    pub(crate) fn settle(&mut self, settings: &Settings, store: &mut Store) {
         if take(&mut self.all_dirty) {
             self.selected_clusters = self.select_clusters(settings);
             store.set_problem("--node-group-auto-discovery", self.void_discovery(settings));

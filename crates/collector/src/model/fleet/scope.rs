@@ -9,13 +9,13 @@ use crate::kinds::apis::{Api, Family, GroupKind, MACHINE_API_NAMESPACE, MIRROR_N
 use crate::settings::{AutoDiscovery, Settings};
 
 /// The id of a Machine API Machine's Cluster API mirror.
-pub fn mirror_of(machine: &str) -> Option<String> {
+pub(crate) fn mirror_of(machine: &str) -> Option<String> {
     let (namespace, name) = machine.split_once('/')?;
     (namespace == MACHINE_API_NAMESPACE).then(|| key(MIRROR_NAMESPACE, name))
 }
 
 /// Whether auto-discovery lets the group be autoscaled.
-pub fn is_selected(group: &GroupRecord, settings: &Settings) -> bool {
+pub(crate) fn is_selected(group: &GroupRecord, settings: &Settings) -> bool {
     let (metadata, flags) = (&group.metadata, &settings.auto_discovery);
     group.api.family() == Family::MachineApi
         || flags.is_empty()
