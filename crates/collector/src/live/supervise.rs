@@ -5,9 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::stream::{FuturesUnordered, StreamExt};
-use tokio::task::JoinError;
+use tokio::task::{JoinError, JoinSet};
 use tokio::time::sleep;
-use tokio_util::task::AbortOnDropHandle;
 
 use super::discovery::discover;
 use super::request::{Clients, Endpoint};
@@ -22,7 +21,8 @@ use crate::state::{DISCOVERY, Shared, State};
 /// How often to look for APIs that were absent.
 const DISCOVERY_PERIOD: Duration = Duration::from_secs(10);
 
-type Running = BTreeMap<Feed, AbortOnDropHandle<()>>;
+/// Each set holds one watcher, so that it can be stopped and awaited alone.
+type Running = BTreeMap<Feed, JoinSet<()>>;
 
 /// It returns only if a watcher crashes.
 pub(crate) async fn supervise(
@@ -51,13 +51,11 @@ pub(crate) async fn supervise(
         }
         announce(served.machine_apis(settings), &mut announced);
         let wanted = feeds(settings, &served, &templates);
-        for (feed, watcher) in Vec::from_iter(running.extract_if(.., |x, _| !wanted.contains(x))) {
+        let unwanted = Vec::from_iter(running.extract_if(.., |feed, _| !wanted.contains(feed)));
+        for (feed, mut watcher) in unwanted {
             // Awaited, or its last write could follow the clearing up, or speak for its successor.
-            watcher.abort();
-            match watcher.await {
-                Err(error) if error.is_panic() => return error.into(),
-                _ => ended.push(feed),
-            }
+            watcher.shutdown().await;
+            ended.push(feed);
         }
         // In one step, so that no reader sees a fresh snapshot between a feed and its successor.
         shared.update(|state| {
@@ -69,7 +67,7 @@ pub(crate) async fn supervise(
                     state.fall_behind(&feed.to_string(), format!("{feed} are being listed"));
                     let endpoint = Endpoint::new(clients, feed.side(), feed);
                     let watcher = Watcher::new(feed.clone(), endpoint, shared.clone());
-                    AbortOnDropHandle::new(tokio::spawn(watcher.run()))
+                    JoinSet::from_iter([watcher.run()])
                 });
             }
             note_machine_apis(settings, &served, &mut state.model);
@@ -95,8 +93,10 @@ pub(crate) async fn supervise(
 
 /// Waits for a watcher to find that its kind is gone, and takes it out.
 async fn next_to_end(running: &mut Running) -> Option<Result<Feed, JoinError>> {
-    let ends = (running.iter_mut()).map(|(feed, task)| async { task.await.map(|()| feed.clone()) });
-    let ended = FuturesUnordered::from_iter(ends).next().await?;
+    let ends = running
+        .iter_mut()
+        .map(|(feed, watcher)| async { Some(watcher.join_next().await?.map(|()| feed.clone())) });
+    let ended = FuturesUnordered::from_iter(ends).next().await??;
     Some(ended.inspect(|feed| drop(running.remove(feed))))
 }
 
