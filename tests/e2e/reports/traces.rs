@@ -72,9 +72,14 @@ async fn a_decision_is_one_trace_in_jaeger() {
     })
     .await;
     actuator.kill();
-    // As if one of the three had come as far as its mark.
+    // As if one of the three had come as far as its mark, and all had begun too long ago to go on.
     let stored = stage.api.get(&journal).await.unwrap();
-    let further = text(&stored["data"]["journal"]).replacen("PHASE_DRAINING", "PHASE_MARKING", 1);
+    let mut further: Value = serde_json::from_str(text(&stored["data"]["journal"])).unwrap();
+    further["operations"][0]["phase"] = json!("PHASE_MARKING");
+    for operation in further["operations"].as_array_mut().unwrap() {
+        operation["startedUnixMs"] = json!(0);
+    }
+    let further = further.to_string();
     stage
         .api
         .patch(&journal, &json!({"data": {"journal": further}}))
