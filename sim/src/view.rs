@@ -75,7 +75,7 @@ impl<'a> View<'a> {
         self.all_machines().filter(in_group).collect()
     }
 
-    fn is_counted(self, machine: &Object) -> bool {
+    pub(crate) fn is_counted(self, machine: &Object) -> bool {
         self.set_of(machine)
             .is_some_and(|set| machine.is_counted_by(set))
     }

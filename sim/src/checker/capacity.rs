@@ -83,7 +83,9 @@ impl Judge {
     /// The most that Machines with neither a group nor a node may yet bring.
     fn strays(&self) -> Totals {
         let view = self.view();
-        let is_stray = |x: &&Object| view.group_of(x).is_none() && view.node_of(x).is_none();
+        let is_stray = |x: &&Object| {
+            !(view.group_of(x).is_some() && view.is_counted(x)) && view.node_of(x).is_none()
+        };
         let (mut largest, mut totals) = (Amounts::new(), Totals::new());
         for (name, amount) in self.rules.shapes.values().flat_map(|shape| &shape.capacity) {
             let most = largest.entry(name.clone()).or_default();
