@@ -17,6 +17,8 @@ pub(crate) struct Store {
     revision: u64,
     /// By group: since when each replica has waited whose Machine was deleted before it gave a node.
     pub(super) vacancies: BTreeMap<String, Vec<i64>>,
+    /// By group: the deletions that its last lowering has yet to bring.
+    pub(super) surpluses: BTreeMap<String, i64>,
     /// A reader that is absent needs a full snapshot.
     pub backlogs: BTreeMap<u64, Changes>,
 }

@@ -32,6 +32,11 @@ impl Store {
     }
 
     fn vacate(&mut self, machine: &Machine) {
+        // The size may have been put back before the controller got to this deletion.
+        if let Some(surplus) = self.surpluses.get_mut(&machine.group).filter(|x| **x > 0) {
+            *surplus -= 1;
+            return;
+        }
         let cluster = self.cluster();
         let never_served = match cluster.node_of(machine) {
             Some(node) => {
@@ -42,7 +47,8 @@ impl Store {
             }
             None => machine.node.is_empty(),
         };
-        if !never_served || machine.mark().is_an_autoscalers() {
+        let marks = [machine.mark(), machine.outweighed_mark()];
+        if !never_served || marks.iter().any(|mark| mark.is_an_autoscalers()) {
             return;
         }
         let Some(group) = cluster.group_of(machine) else {
@@ -75,6 +81,11 @@ impl Store {
             .is_some_and(goes_on)
         {
             self.vacancies.remove(id);
+            let alive = self.cluster().members(id).filter(|x| !x.deleting).count() as i64;
+            match new.map(|group| alive - i64::from(group.replicas)) {
+                Some(surplus @ 1..) => self.surpluses.insert(id.into(), surplus),
+                _ => self.surpluses.remove(id),
+            };
         }
     }
 }
