@@ -83,6 +83,33 @@ fn the_built_in_scenarios_show_the_three_faults_fixed() {
 }
 
 #[test]
+fn a_replacement_is_told_with_its_saving_or_with_why_it_was_given_up() {
+    let example = include_str!("../examples/consolidate.yaml");
+    let report = &reports(&["-", "--consolidate"], example)[0];
+    assert_eq!(
+        report["ending"]["replicas"],
+        json!({"large": 0, "small": 6})
+    );
+    assert!(
+        report["events"].to_string().contains("saves 1.056 an hour"),
+        "{report:#}"
+    );
+    assert_eq!(verdicts(report), ["kept"; 8]);
+
+    let report = &reports(
+        &["-", "--consolidate", "--max-node-provision-time=1m"],
+        example,
+    )[0];
+    assert!(
+        report["events"]
+            .to_string()
+            .contains("not replaced after all"),
+        "{report:#}"
+    );
+    assert_eq!(report["ending"]["runningPods"], 6);
+}
+
+#[test]
 fn the_manuals_timeline_plays() {
     let manual = include_str!("../docs/simulation.md");
     let timeline = manual

@@ -25,6 +25,12 @@ settings: {}
 #   10: [".*"]
 priorities: {}
 
+# Hourly prices in any one currency, by instance type, with /spot after it for spot machines. A group's
+# annotation plimsoll.io/hourly-price goes first. `expander: price` and `consolidate: true` use them.
+#   m6i.2xlarge: 0.384
+#   m6i.2xlarge/spot: 0.15
+prices: {}
+
 # Decide and report, but write nothing. The actuator then gets no right to write.
 dryRun: false
 

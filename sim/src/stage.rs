@@ -12,6 +12,7 @@ use crate::{
     lock::lock,
     manifest::{self, Group},
     mirror,
+    object::items,
 };
 
 /// The machine controllers, the cloud and the kubelets of one cluster. Dropping it stops them.
@@ -96,6 +97,20 @@ impl Stage {
         let path = format!("{}/status", Kind::NODE.path("", name));
         self.api
             .patch(&path, &json!({"status": status}))
+            .await
+            .map(drop)
+    }
+
+    /// The cloud gives notice that it takes a spot node back.
+    pub async fn reclaim(&self, name: &str) -> Result<(), Error> {
+        let path = Kind::NODE.path("", name);
+        let node = self.api.get(&path).await?;
+        let mut conditions = items(&node["status"]["conditions"]).to_vec();
+        conditions.retain(|x| x["type"] != "Terminating");
+        conditions.push(json!({"type": "Terminating", "status": "True"}));
+        let status = json!({"status": {"conditions": conditions}});
+        self.api
+            .patch(&format!("{path}/status"), &status)
             .await
             .map(drop)
     }

@@ -232,6 +232,10 @@ const OF_A_NODE: &[(ReasonCode, Change)] = &[
             ..Operation::default()
         });
     }),
+    (NothingCheaper, |w| {
+        w.policy().scale_down.get_or_insert_default().consolidate = true;
+        w.pods("busy", 3000, &["worker-a-0", "worker-a-1"]);
+    }),
     (RivalMachine, |w| {
         w.snapshot.machines[1].set_mark(DeleteMark::Person)
     }),

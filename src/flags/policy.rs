@@ -2,7 +2,7 @@
 
 use clap::{ArgMatches, Command, error::ErrorKind};
 use plimsoll_proto::default_policy;
-use plimsoll_proto::v1::Policy;
+use plimsoll_proto::v1::{Expander, Policy};
 
 use super::policy_field::{Flag, limits};
 use super::policy_table::SECTIONS;
@@ -27,6 +27,15 @@ impl PolicyFlags {
             // Every value was tried when the command line was read.
             let _ = flag.field.set(policy, text);
         }
+        let up = policy.scale_up.get_or_insert_default();
+        let is_default = self.count("expander") == 0 && up.expanders().eq([Expander::LeastWaste]);
+        if is_default && policy.scale_down.is_some_and(|x| x.consolidate) {
+            up.expanders = vec![Expander::Price.into()];
+        }
+    }
+
+    fn count(&self, flag: &str) -> usize {
+        self.given().filter(|(name, _)| *name == flag).count()
     }
 
     /// The name and value of each flag that was given.
@@ -64,14 +73,14 @@ impl clap::FromArgMatches for PolicyFlags {
             let texts = matches.get_many::<String>(flag.name).into_iter().flatten();
             self.given.extend(texts.map(|text| (flag, text.clone())));
         }
-        let gpus = self
-            .given()
-            .filter(|(name, _)| *name == "gpu-total")
-            .count();
-        if gpus > limits(&mut self.policy()).gpus.len() {
-            let message = "--gpu-total gives two limits for one type\n";
-            return Err(clap::Error::raw(ErrorKind::ArgumentConflict, message));
-        }
-        Ok(())
+        let mut policy = self.policy();
+        let message = if self.count("gpu-total") > limits(&mut policy).gpus.len() {
+            "--gpu-total gives two limits for one type\n"
+        } else if self.count("price") > policy.prices.len() {
+            "--price gives two prices for one type\n"
+        } else {
+            return Ok(());
+        };
+        Err(clap::Error::raw(ErrorKind::ArgumentConflict, message))
     }
 }

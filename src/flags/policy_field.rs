@@ -1,6 +1,7 @@
 //! One flag that sets the policy: its syntax, and where its value goes.
 
 use clap::{Arg, ArgAction};
+use plimsoll_proto::rules::parse_price;
 use plimsoll_proto::v1::{Expander, Limits, Policy, Range};
 use plimsoll_proto::{UNLIMITED_CORES, UNLIMITED_GIB, words};
 
@@ -24,6 +25,8 @@ pub(super) enum Field {
     Count(i32, Place<i32>),
     /// A number from zero to the first value.
     Ratio(f64, Place<f64>),
+    /// A fraction, or a percentage with its sign.
+    Share(Place<f64>),
     /// Repeatable.
     List(Place<Vec<String>>),
     MaxNodes,
@@ -31,6 +34,8 @@ pub(super) enum Field {
     Memory,
     /// Repeatable.
     Gpus,
+    /// Repeatable.
+    Prices,
     Expanders,
 }
 
@@ -50,6 +55,22 @@ impl Field {
                     .ok()
                     .filter(|ratio| (0.0..=most).contains(ratio));
                 *place(policy) = ratio.ok_or(format!("expected a number from 0 to {most}"))?;
+            }
+            Self::Share(place) => {
+                let (number, whole) = text.strip_suffix('%').map_or((text, 1.0), |x| (x, 100.0));
+                let share = number.parse::<f64>().ok().map(|x| x / whole);
+                let share = share.filter(|share| (0.0..1.0).contains(share));
+                *place(policy) =
+                    share.ok_or("expected a share below the whole, such as 5% or 0.05")?;
+            }
+            Self::Prices => {
+                let (key, amount) = text.split_once('=').ok_or("expected TYPE[/spot]=AMOUNT")?;
+                let key = key.trim().to_lowercase();
+                let name = key.strip_suffix("/spot").unwrap_or(&key);
+                if name.is_empty() || name.contains('/') {
+                    return Err("expected an instance type, alone or followed by /spot".into());
+                }
+                policy.prices.insert(key, parse_price(amount)?);
             }
             Self::List(_) if text.is_empty() => return Err("expected a key".into()),
             Self::List(place) => place(policy).push(text.into()),
@@ -86,6 +107,8 @@ impl Field {
             Self::Seconds(place) => ("SECONDS", Some(place(defaults).to_string())),
             Self::Count(_, place) => ("N", Some(place(defaults).to_string())),
             Self::Ratio(_, place) => ("NUMBER", Some(place(defaults).to_string())),
+            Self::Share(place) => ("SHARE", Some(format!("{}%", *place(defaults) * 100.0))),
+            Self::Prices => ("TYPE[/spot]=AMOUNT", None),
             Self::List(_) => ("KEY", None),
             Self::MaxNodes => ("N", None),
             Self::Cores | Self::Memory => ("MIN:MAX", None),
@@ -118,8 +141,13 @@ fn expander(name: &str) -> Result<i32, String> {
         "most-pods" => Expander::MostPods,
         "least-nodes" => Expander::LeastNodes,
         "priority" => Expander::Priority,
+        "price" => Expander::Price,
         "random" => Expander::Random,
-        _ => return Err("expected least-waste, most-pods, least-nodes, priority or random".into()),
+        _ => {
+            return Err(
+                "expected least-waste, most-pods, least-nodes, priority, price or random".into(),
+            );
+        }
     };
     Ok(expander.into())
 }
@@ -140,7 +168,7 @@ impl Flag {
             });
         match field {
             Field::Switch(_) => values::optional_value(arg),
-            Field::List(_) | Field::Gpus => arg.action(ArgAction::Append),
+            Field::List(_) | Field::Gpus | Field::Prices => arg.action(ArgAction::Append),
             _ if self.name == "v" => arg.short('v'),
             _ => arg.allow_negative_numbers(true),
         }

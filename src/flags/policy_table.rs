@@ -31,7 +31,7 @@ pub(super) static SECTIONS: &[(&str, &[Flag])] = &[
     ]),
     ("Scale-up", &[
         flag("expander", Expanders,
-            "Chain that chooses among groups: least-waste, most-pods, least-nodes, priority, random"),
+            "Chain that chooses among groups: least-waste, most-pods, least-nodes, priority, price, random"),
         flag("new-pod-scale-up-delay", Millis(at!(scale_up.new_pod_delay_ms)),
             "Ignore pods younger than this"),
         flag("expendable-pods-priority-cutoff", Count(i32::MIN, at!(expendable_priority_cutoff)),
@@ -86,6 +86,14 @@ pub(super) static SECTIONS: &[(&str, &[Flag])] = &[
             "Most removals in flight that have pods to evict"),
         flag("max-bulk-soft-taint-count", Count(0, at!(scale_down.max_bulk_soft_taints)),
             "Most soft taints changed at a time; 0 turns them off"),
+    ]),
+    ("Saving money", &[
+        flag("price", Prices,
+            "Hourly price of an instance type; repeatable"),
+        flag("consolidate", Switch(at!(scale_down.consolidate)),
+            "Remove or replace nodes to lower the bill; makes price the default expander"),
+        flag("consolidation-min-saving", Share(at!(scale_down.consolidation_min_saving)),
+            "Least that such a move must save, of the price of what it removes"),
     ]),
     ("Draining", &[
         flag("skip-nodes-with-local-storage", Switch(at!(drain.skip_local_storage)),

@@ -1,11 +1,12 @@
 //! The actuator's status.
 
 use plimsoll_proto::v1::{
-    Ending, GetStatusResponse, GroupStatus, LimitStatus, Operation, Outcome, Problem,
+    Bill, Ending, GetStatusResponse, GroupStatus, LimitStatus, Operation, Outcome, Price, Problem,
+    ReplacementStatus,
 };
 use plimsoll_proto::words::{amount, duration, short_name};
 
-use super::{Page, Tone, count, label, sentence};
+use super::{Page, Tone, count, label, names, sentence};
 
 const MOST_OUTCOMES: usize = 5;
 
@@ -26,9 +27,11 @@ impl Page {
                 self.say(Tone::Warning, &text);
             }
             self.groups(&status.groups);
+            self.bill(status.bill.unwrap_or_default());
             self.limits(&status.limits);
         }
         self.operations(&status.operations, status.now_unix_ms);
+        self.replacements(&status.replacements, status.now_unix_ms);
         self.outcomes(&status.outcomes, status.now_unix_ms);
         self.problems(&status.problems);
     }
@@ -104,6 +107,46 @@ impl Page {
                 &format!("{}: {}", name(group), group.note),
             );
         }
+    }
+
+    pub fn bill(&mut self, bill: Bill) {
+        let sums = [(bill.given_micros, false), (bill.estimated_micros, true)];
+        let sums = sums.into_iter().filter(|(micros, _)| *micros > 0);
+        let sums = Vec::from_iter(sums.map(|(hourly_micros, estimated)| {
+            Price {
+                hourly_micros,
+                estimated,
+            }
+            .to_string()
+        }));
+        let unpriced = match bill.unpriced_machines {
+            0 => String::new(),
+            machines => format!(", without {} of unknown price", count(machines, "machine")),
+        };
+        if !sums.is_empty() {
+            self.line(&format!(
+                "The groups cost {} an hour{unpriced}.",
+                sums.join(" plus ")
+            ));
+        }
+    }
+
+    fn replacements(&mut self, replacements: &[ReplacementStatus], now: i64) {
+        let rows = replacements.iter().rev().take(MOST_OUTCOMES).map(|x| {
+            let why = if x.message.is_empty() {
+                &x.why
+            } else {
+                &x.message
+            };
+            let age = duration(now.saturating_sub(x.started_unix_ms));
+            [
+                names(x.machines.iter().map(|id| short_name(id))),
+                label(x.stage()),
+                age,
+                why.clone(),
+            ]
+        });
+        self.table(["REPLACING", "STAGE", "AGE", "WHY"], rows);
     }
 
     pub fn limits(&mut self, limits: &[LimitStatus]) {

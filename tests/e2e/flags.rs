@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use clap::CommandFactory;
+use plimsoll::assembly::Assembly;
 use plimsoll::cli::{self, Cli, Command};
 use plimsoll::serve::commands::RunArgs;
 use plimsoll_proto::default_policy;
@@ -106,12 +107,34 @@ fn limits_are_in_millicores_and_bytes_and_the_default_maximums_are_none() {
 }
 
 #[test]
+fn consolidation_makes_price_the_default_expander() {
+    let policy = |flags: &[&str]| Assembly::from_flags(flags).map(|x| x.collector.policy);
+    let expanders = |flags| Vec::from_iter(policy(flags).unwrap().scale_up.unwrap().expanders());
+    assert_eq!(expanders(&["--consolidate"]), [Expander::Price]);
+    assert_eq!(expanders(&["--consolidate=false"]), [Expander::LeastWaste]);
+    assert_eq!(
+        expanders(&["--expander=least-waste", "--consolidate"]),
+        [Expander::LeastWaste]
+    );
+
+    let given = policy(&[
+        "--price=M5.large/Spot=0.04",
+        "--consolidation-min-saving=10%",
+    ])
+    .unwrap();
+    assert_eq!(given.prices["m5.large/spot"], 40_000);
+    assert_eq!(given.scale_down.unwrap().consolidation_min_saving, 0.1);
+    assert!(policy(&["--price=m5=1", "--price=M5=2"]).is_err());
+}
+
+#[test]
 fn a_wrong_unknown_or_unhonoured_flag_is_an_error_that_names_it() {
     let wrong = "--max-nodes-total=-1 --max-nodes-total=ten --max-nodes-total=010 --max-nodes-total=
         --max-nodes-total=99999999999999999999 --cores-total=8 --cores-total=9:8 --memory-total=0:4Gi
         --gpu-total=0:8 --gpu-total=:0:8 --scale-down-unneeded-time=10 --scale-down-unneeded-time=-1m
         --scale-down-unneeded-time= --scale-down-unneeded-time=9999999999999999h --scale-down-enabled=no
-        --scale-down-utilization-threshold=NaN --scale-down-utilization-threshold=50 --expander=price
+        --scale-down-utilization-threshold=NaN --scale-down-utilization-threshold=50 --expander=grpc
+        --price=m5 --price=m5=$1 --price==1 --price=m5/reserved=1 --price=m5=0,4 --consolidation-min-saving=5
         --expander= --cloud-provider=aws --node-group-auto-discovery=asg:tag=a --namespace=a/../b
         --address=8085 --max-node-total=3 --nodes=1:5:workers --drain-priority-config=0:60
         --capacity-quotas-enabled --max-empty-bulk-delete=2";

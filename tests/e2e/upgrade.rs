@@ -1,9 +1,10 @@
 //! The release's services beside today's, as in a rolling upgrade and a rollback.
 
 use std::process::Command;
+use std::time::Duration;
 
 use anyhow::ensure;
-use plimsoll_proto::keys::REMOVAL_TAINT;
+use plimsoll_proto::keys::{PRICE_ANNOTATION, REMOVAL_TAINT};
 use plimsoll_proto::v1::actuator_service_client::ActuatorServiceClient;
 use plimsoll_proto::v1::{
     ApplyRequest, GetStatusRequest, GetStatusResponse, Plan, Removal, SetPausedRequest,
@@ -15,13 +16,15 @@ use tonic::transport::Channel;
 
 use crate::harness::{ControlPlane, PATIENCE, Port, Process, eventually, plimsoll, program};
 use crate::world::BRISK;
-use Build::{Released, Today};
+use Build::{Consolidating, Released, Today};
 use Service::{Actuator, Collector, Engine};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Build {
     Released,
     Today,
+    /// Today's, with `--consolidate`.
+    Consolidating,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -89,6 +92,71 @@ async fn each_actuator_takes_over_from_the_other_in_mid_removal() {
     assert_eq!(cluster.stage.undrained(), []);
 }
 
+#[tokio::test]
+#[ignore = "needs a control plane and the released binary"]
+async fn a_rollback_in_mid_replacement_leaves_nothing_behind() {
+    let mut cluster = Cluster::start(Flavor::MachineApi, 1).await;
+    let priced = |group: Group, price| group.bounds(0, 3).annotation(PRICE_ANNOTATION, price);
+    let dear = priced(Group::new("a", 1), "4").manifest(Flavor::MachineApi);
+    let path = cluster.stage.look(|view| view.group("a").unwrap().path());
+    cluster
+        .stage
+        .api
+        .patch(&path, &json!({"metadata": dear["metadata"]}))
+        .await
+        .unwrap();
+    cluster
+        .stage
+        .add_group(&priced(Group::new("b", 0), "1"))
+        .await
+        .unwrap();
+
+    // Once while the new node boots, and once while the old one is closed.
+    for is_draining in [false, true] {
+        cluster.stage.hurry(false);
+        cluster.stage.reshape("b", |shape| {
+            shape.boot = Duration::from_secs(if is_draining { 0 } else { 5 })
+        });
+        cluster
+            .hold_removals(json!(is_draining.then_some("yes")))
+            .await;
+        for service in [Actuator, Engine, Collector] {
+            cluster.replace(service, Consolidating);
+        }
+        let has_begun = |view: View<'_>| match is_draining {
+            true => view.nodes().any(|node| node.has_taint(REMOVAL_TAINT)),
+            false => view.replicas()["b"] == 1,
+        };
+        cluster
+            .until("the replacement is under way", has_begun)
+            .await;
+        assert!(
+            cluster
+                .leader()
+                .await
+                .1
+                .replacements
+                .iter()
+                .any(|x| x.is_pursued())
+        );
+        for service in [Actuator, Engine, Collector] {
+            cluster.replace(service, Released);
+        }
+        cluster.hold_removals(Value::Null).await;
+        let rests = |view: View<'_>| {
+            let sizes = [
+                view.replicas().values().sum(),
+                view.all_machines().count(),
+                view.hosts("load").len(),
+            ];
+            sizes == [1; 3] && view.leftovers().is_empty()
+        };
+        cluster.until("one node is left", rests).await;
+        assert_eq!(cluster.leader().await.1.operations, []);
+    }
+    assert_eq!(cluster.stage.undrained(), []);
+}
+
 /// It changes nothing, but its key goes into the journal.
 fn refused_plan(key: &str) -> ApplyRequest {
     ApplyRequest {
@@ -149,7 +217,8 @@ impl Cluster {
         match service {
             Collector => command
                 .args(["--cloud-provider", self.stage.flavor.provider()])
-                .args(BRISK),
+                .args(BRISK)
+                .args((build == Consolidating).then_some("--consolidate")),
             Engine => command.arg(&name),
             Actuator => command.args([
                 &format!("--collector={}", self.ports[Collector as usize].url()),

@@ -4,8 +4,9 @@ use std::sync::{Arc, Mutex};
 
 use plimsoll_engine::Engine;
 use plimsoll_proto::v1::{
-    AnnotationChange, Decision, Plan, Removal, Resize, ScaleDownRequest, ScaleDownResponse,
-    ScaleUpRequest, ScaleUpResponse, Situation, engine_service_server::EngineService,
+    AnnotationChange, Decision, Plan, Removal, Replacement, Resize, ScaleDownRequest,
+    ScaleDownResponse, ScaleUpRequest, ScaleUpResponse, Situation,
+    engine_service_server::EngineService,
 };
 use tonic::{Request, Response, Status};
 
@@ -100,7 +101,29 @@ async fn decide(mut dice: Dice, situation: Option<Situation>) -> Result<Decision
             });
         }
     }
+    if dice.chance(15) {
+        let machines = snapshot.machines.iter().filter(|_| dice.chance(30));
+        let machines = machines.map(|machine| machine.id.clone()).collect();
+        let purchases = snapshot
+            .groups
+            .iter()
+            .filter(|_| dice.chance(35))
+            .map(|group| Resize {
+                group: group.id.clone(),
+                from: group.replicas,
+                to: group.replicas + 1,
+                ..Resize::default()
+            });
+        let step = Replacement {
+            machines,
+            purchases: purchases.collect(),
+            ..Replacement::default()
+        };
+        plan.replacements.extend(vec![step; dice.pick(&[1, 1, 2])]);
+    }
+    let withdrawn = situation.replacements.iter().filter(|_| dice.chance(2));
     Ok(Decision {
+        withdrawn_replacements: withdrawn.map(|x| (x.id.clone(), String::new())).collect(),
         plan: Some(plan),
         memory: dice.seed().to_le_bytes().into(),
         wake_unix_ms: Some(situation.now_unix_ms + dice.pick(&[-1000, 3000, 3000, 10_000])),

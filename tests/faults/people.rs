@@ -123,7 +123,8 @@ fn edit_of(dice: &mut Dice, node: &Object) -> Value {
 
 /// Machines fail, vanish or cannot be had.
 pub async fn break_machines(dice: &mut Dice, world: &World, stage: &Stage) -> Result<(), Error> {
-    match dice.count(0..=6) {
+    match dice.count(0..=7) {
+        7 => stage.reclaim(any_node(dice, stage)?.name()).await,
         0 | 1 => stage.fail_machine(any_machine(dice, stage)?.name()).await,
         2 => stage.api.delete(&any_machine(dice, stage)?.path()).await,
         3 | 4 => {

@@ -143,13 +143,24 @@ async fn play(
         }
         tracing::info!("the faults stop");
         calm.cancel();
-        wild_engine.lock().unwrap().take();
+        let was_wild = wild_engine.lock().unwrap().take().is_some();
         if has_operator {
             timeout(TIME_TO_SETTLE, operator.resume())
                 .await
                 .context("no leader resumes")?;
         }
-        besiege(&world, &checker, &stage).await;
+        // An engine that has lost its memory cannot tell a person's taint from the group's own.
+        let misjudged = {
+            let lookout = lookout.lock().unwrap();
+            let has_forgotten = was_wild || lookout.reached.contains(&State::MemoryDamaged);
+            lookout
+                .tainted
+                .iter()
+                .filter(|_| has_forgotten)
+                .cloned()
+                .collect()
+        };
+        besiege(&world, &checker, &stage, misjudged).await;
         anyhow::Ok(())
     };
     let trial = async {
@@ -162,6 +173,10 @@ async fn play(
             stage.reshape(&group.name, |shape| shape.outcome = Outcome::Joins);
         }
         settle(&checker, &stage).await;
+        if let Some(rest) = longest_rest(&seats, &stage).await {
+            sleep(rest).await;
+            settle(&checker, &stage).await;
+        }
         let leader = verdict(&checker, &seats, &stage).await?;
         let mut reached = lookout.lock().unwrap().reached.clone();
         reached.extend(
@@ -248,7 +263,7 @@ async fn storm(dice: &mut Dice, world: &World, server: &Server, stage: &Stage) {
 }
 
 /// The groups' own troubles go on for a while. Pods must not wait for them to end.
-async fn besiege(world: &World, checker: &Checker, stage: &Stage) {
+async fn besiege(world: &World, checker: &Checker, stage: &Stage, misjudged: Vec<String>) {
     if world.troubles.iter().all(|trouble| trouble.is_harmless()) {
         return;
     }
@@ -257,9 +272,23 @@ async fn besiege(world: &World, checker: &Checker, stage: &Stage) {
     sleep(TIME_TO_SERVE).await;
     // Of a group that declares nothing, an autoscaler may know too little to buy from it.
     let groups = world.groups.iter().zip(&world.troubles);
-    let healthy =
-        groups.filter(|(group, trouble)| trouble.is_harmless() && group.declares_capacity);
+    let healthy = groups.filter(|(group, trouble)| {
+        trouble.is_harmless() && group.declares_capacity && !misjudged.contains(&group.name)
+    });
     let healthy: Vec<&str> = healthy.map(|(group, _)| group.name.as_str()).collect();
+    // The machines of such a group count as the largest node, and may fill a limit on cores or memory.
+    let mut troubled = world
+        .groups
+        .iter()
+        .zip(&world.troubles)
+        .filter(|(_, x)| !x.is_harmless());
+    if world.has_maximum && troubled.any(|(group, _)| !group.declares_capacity) {
+        return;
+    }
+    // Past this many, the settings may stop all scaling.
+    if stage.look(|view| view.nodes().filter(|node| !node.is_ready()).count()) > 3 {
+        return;
+    }
     checker.require_service(&healthy, calm_since, TIME_TO_SERVE);
 }
 
@@ -274,6 +303,21 @@ async fn settle(checker: &Checker, stage: &Stage) {
             return;
         }
     }
+}
+
+/// A machine whose removals kept failing rests for longer than it takes to call the cluster still.
+async fn longest_rest(seats: &[Seat<'_>], stage: &Stage) -> Option<Duration> {
+    let mut reasons = Vec::new();
+    for mut actuator in seats.iter().filter_map(Seat::actuator) {
+        reasons.extend(explanations(&mut actuator, stage).await);
+    }
+    let resting = reasons
+        .iter()
+        .filter(|(_, x)| x.numbers.contains_key("failures"));
+    let until = resting.filter_map(|(_, x)| x.until_unix_ms).max()?;
+    u64::try_from(until - stage.clock.now().as_millisecond())
+        .ok()
+        .map(Duration::from_millis)
 }
 
 /// Gives the leader, if all is well.

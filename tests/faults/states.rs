@@ -7,6 +7,7 @@ use std::{
 };
 
 use plimsoll_sim::{Kind, Object, Role, View, Write};
+use serde_json::Value;
 
 use crate::world::World;
 
@@ -36,12 +37,19 @@ states! {
     JournalDamagedInMidRemoval,
     PauseInMidRemoval,
     AppliedRemoval,
+    ReplacementDrainsAfterAPurchase,
+    ReplacementOfSeveralNodes,
+    ReplacementGivenUp,
+    NewLeaderFindsAReplacement,
+    MemoryDamaged,
 }
 
 /// Watches the writes of one run.
 #[derive(Default)]
 pub struct Lookout {
     pub reached: BTreeSet<State>,
+    /// The groups of the nodes that a person has tainted.
+    pub tainted: BTreeSet<String>,
     has_minimum: bool,
     undeclared: Vec<String>,
     last_edit: Option<Duration>,
@@ -91,6 +99,12 @@ impl Lookout {
                 role == Role::Person && is_removing(),
             );
             self.note(State::PauseInMidRemoval, is_paused && is_removing());
+            self.see_replacements(before, object);
+        } else if object.name() == "plimsoll-memory" {
+            self.note(State::MemoryDamaged, role == Role::Person);
+        } else if role == Role::Person && object.has_taint("example.com/maintenance") {
+            self.tainted
+                .extend(object.labels()["pool"].as_str().map(Into::into));
         } else if write.kind == Kind::NODE && object.has_taint(CLOSED) && !before.has_taint(CLOSED)
         {
             self.closers.remove(object.name());
@@ -108,6 +122,32 @@ impl Lookout {
         }
         if role == Role::Person && write.kind.api_version == view.flavor.api_version() {
             self.last_edit = Some(write.at);
+        }
+    }
+
+    fn see_replacements(&mut self, before: &Object, journal: &Object) {
+        let [before, journal] = [before, journal].map(|x| {
+            let text = x["data"]["journal"].as_str().unwrap_or_default();
+            serde_json::from_str::<Value>(text).unwrap_or_default()
+        });
+        for entry in journal["replacements"].as_array().into_iter().flatten() {
+            let drains = entry["stage"] == "REPLACEMENT_STAGE_REMOVING";
+            self.note(
+                State::ReplacementDrainsAfterAPurchase,
+                drains && entry["purchases"][0].is_array(),
+            );
+            self.note(
+                State::ReplacementOfSeveralNodes,
+                drains && entry["machines"][1].is_string(),
+            );
+            self.note(
+                State::ReplacementGivenUp,
+                entry["stage"] == "REPLACEMENT_STAGE_RETURNING",
+            );
+            self.note(
+                State::NewLeaderFindsAReplacement,
+                before["epoch"] != journal["epoch"],
+            );
         }
     }
 

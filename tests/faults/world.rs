@@ -20,6 +20,8 @@ pub struct World {
     pub flags: Vec<String>,
     /// Whether cores or memory have one.
     pub has_minimum: bool,
+    /// Whether they have a maximum.
+    pub has_maximum: bool,
     /// Whether bounds and the ceiling are in OpenShift's resources instead of annotations and flags.
     pub uses_resources: bool,
     pub ceiling: usize,
@@ -34,7 +36,9 @@ impl World {
         } else {
             dice.pick(&Flavor::ALL)
         };
-        let groups: Vec<_> = ["a", "b", "c"][..dice.pick(&[1, 2, 2, 3])]
+        let consolidates = dice.chance(35);
+        let groups: Vec<_> = ["a", "b", "c"]
+            [..dice.pick(&[1, 2, 2, 3]).max(2 * usize::from(consolidates))]
             .iter()
             .map(|name| group(dice, name))
             .collect();
@@ -46,10 +50,13 @@ impl World {
                 .map(|_| manifest::control_plane_node("master"))
                 .collect(),
             apps: Vec::new(),
-            flags: flags(dice),
+            flags: flags(dice, consolidates),
             has_minimum: false,
+            has_maximum: false,
             uses_resources: flavor == Flavor::MachineApi && dice.chance(40),
-            ceiling: (nodes + dice.count(0..=4)).saturating_sub(1).max(2),
+            ceiling: (nodes + usize::from(consolidates) + dice.count(0..=4))
+                .saturating_sub(1)
+                .max(2),
             troubles: groups.iter().map(|_| Trouble::draw(dice)).collect(),
             groups,
         };
@@ -92,6 +99,7 @@ impl World {
                 let (min, max) = (each * dice.count(0..=4), each * dice.count(4..=12));
                 self.flags.push(format!("--{name}-total={min}:{max}"));
                 self.has_minimum |= min > 0;
+                self.has_maximum = true;
             }
         }
         if dice.chance(50) {
@@ -172,6 +180,10 @@ fn group(dice: &mut Dice, name: &str) -> Group {
     group.declares_capacity |= dice.chance(60);
     group.bare_set = dice.chance(25);
     group.delete_policy = dice.pick(&[None, None, Some("Oldest"), Some("Newest")]);
+    if dice.chance(90) {
+        let price = dice.pick(&["0.3", "1", "1", "1.02", "2", "4"]);
+        group = group.annotation("plimsoll.io/hourly-price", price);
+    }
     if dice.chance(40) {
         group.wide_selector()
     } else {
@@ -185,7 +197,7 @@ pub fn bounds(dice: &mut Dice) -> (usize, usize) {
 }
 
 /// Short delays, so that a run of a few minutes holds many operations.
-fn flags(dice: &mut Dice) -> Vec<String> {
+fn flags(dice: &mut Dice, consolidates: bool) -> Vec<String> {
     let mut flags = vec![
         "--scale-down-unready-time=15s".into(),
         "--max-graceful-termination-sec=10".into(),
@@ -225,9 +237,10 @@ fn flags(dice: &mut Dice) -> Vec<String> {
         "--max-bulk-soft-taint-count={}",
         dice.pick(&[0, 10])
     ));
+    flags.push(format!("--consolidate={consolidates}"));
     flags.push(format!(
         "--expander={}",
-        dice.pick(&["least-waste", "random", "most-pods"])
+        dice.pick(&["least-waste", "random", "most-pods", "price"])
     ));
     flags
 }

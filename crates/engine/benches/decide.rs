@@ -283,3 +283,20 @@ fn down_with_many_budgets(bencher: Bencher, nodes: usize) {
         assert!(decision.removed().len() >= nodes / 10 && stopped_early(decision) == 0);
     });
 }
+
+/// A hundred groups at different prices.
+#[divan::bench(args = [500, 5000])]
+fn down_with_consolidation(bencher: Bencher, nodes: usize) {
+    let mut lab = cluster(nodes, 100, plain);
+    let policy = lab.down_policy();
+    (policy.consolidate, policy.max_parallel_removals) = (true, 10);
+    for (group, cents) in lab.snapshot.groups.iter_mut().zip(100..) {
+        group.hourly_price_micros = Some(cents * 10_000);
+    }
+    down(bencher, &lab, |decision| {
+        assert_eq!(
+            decision.plan.as_ref().map(|x| x.replacements.len()),
+            Some(1)
+        );
+    });
+}

@@ -9,6 +9,8 @@ pub const WORK_LIMIT: u64 = 200_000_000;
 pub(crate) const CHECK: usize = 12;
 /// The steps charged for matching labels or taints.
 pub(crate) const MATCH: usize = 40;
+/// The steps charged for asking the ledger.
+pub(crate) const HEADROOM: usize = 15 * MATCH;
 
 #[derive(Debug)]
 pub(crate) struct Work {

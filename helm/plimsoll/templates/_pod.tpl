@@ -168,6 +168,11 @@ tls: {secretName: {{ include "plimsoll.secret" . | quote }}}
 - --record-max-bytes={{ int64 $.Values.recording.maxBytes }}
 {{- end }}
 {{- end }}
+{{- if eq $component "collector" }}
+{{- range $type, $price := $.Values.prices }}
+- {{ printf "--price=%s=%s" $type (include "plimsoll.scalar" $price) | quote }}
+{{- end }}
+{{- end }}
 {{- include "plimsoll.settings" . }}
 {{- range (get $.Values $component).extraArgs }}
 - {{ quote . }}

@@ -36,6 +36,7 @@ pub fn default_policy() -> Policy {
             max_parallel_removals: 10,
             max_parallel_drains: 1,
             max_bulk_soft_taints: 10,
+            consolidation_min_saving: 0.05,
             ..ScaleDownPolicy::default()
         }),
         drain: Some(DrainPolicy {
@@ -68,5 +69,6 @@ pub fn default_policy() -> Policy {
         }),
         expendable_priority_cutoff: -10,
         log_verbosity: 1,
+        prices: Default::default(),
     }
 }

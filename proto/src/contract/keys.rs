@@ -46,6 +46,8 @@ pub const OWN_PREFIX: &str = "plimsoll.io/";
 pub const REMOVAL_ANNOTATION: &str = "plimsoll.io/removal";
 /// On a node: present if that operation also cordoned it.
 pub const CORDON_ANNOTATION: &str = "plimsoll.io/cordoned";
+/// On a group: what one of its machines costs in an hour.
+pub const PRICE_ANNOTATION: &str = "plimsoll.io/hourly-price";
 /// On a group or Machine: changed so that an earlier conditional write can no longer land.
 pub const EPOCH_ANNOTATION: &str = "plimsoll.io/epoch";
 /// On a MachinePool: its provider took another instance than the marked one, so it is not shrunk.

@@ -1,7 +1,10 @@
-//! Label and node selectors, as Kubernetes evaluates them.
+//! Label selectors, node selectors and tolerations, as Kubernetes evaluates them.
 
 use crate::contract::Labels;
-use crate::contract::v1::{LabelSelector, NodeSelector, NodeSelectorTerm, Operator, Requirement};
+use crate::contract::v1::{
+    LabelSelector, Node, NodeSelector, NodeSelectorTerm, Operator, Requirement, Shape, Taint,
+    TaintEffect,
+};
 
 impl Requirement {
     /// Whether the test passes, given the value under its key.
@@ -46,5 +49,39 @@ impl NodeSelectorTerm {
 impl NodeSelector {
     pub fn matches(&self, name: &str, labels: &Labels) -> bool {
         self.terms.iter().any(|term| term.matches(name, labels))
+    }
+}
+
+impl Taint {
+    /// Whether it keeps off the pods that do not tolerate it.
+    pub fn is_hard(&self) -> bool {
+        matches!(
+            self.effect(),
+            TaintEffect::NoSchedule | TaintEffect::NoExecute
+        )
+    }
+}
+
+impl Shape {
+    pub fn tolerates(&self, key: &str, value: &str, effect: TaintEffect) -> bool {
+        self.tolerations.iter().any(|toleration| {
+            (toleration.key.is_empty() || toleration.key == key)
+                && toleration.value.as_ref().is_none_or(|x| x == value)
+                && [TaintEffect::Unspecified, effect].contains(&toleration.effect())
+        })
+    }
+
+    /// Whether its node selector and required node affinity match.
+    pub fn selects(&self, node: &Node) -> bool {
+        let mut wanted = self.node_selector.iter();
+        wanted.all(|(key, value)| node.labels.get(key) == Some(value))
+            && self
+                .node_affinity
+                .iter()
+                .all(|x| x.matches(&node.name, &node.labels))
+    }
+
+    pub fn reaches_its_volumes_from(&self, node: &Node) -> bool {
+        (self.volume_affinity.iter()).all(|selector| selector.matches(&node.name, &node.labels))
     }
 }

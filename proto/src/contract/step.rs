@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use super::v1::{
-    AnnotationChange, Machine, Operation, Phase, Plan, Refusal, Removal, Resize, Verdict,
+    AnnotationChange, Machine, Operation, Phase, Plan, Refusal, Removal, Replacement, Resize,
+    Verdict,
 };
 use super::words::{brief, short_name};
 
@@ -16,6 +17,7 @@ pub enum Step<'a> {
     Resize(&'a Resize),
     Removal(&'a Removal),
     Annotation(&'a AnnotationChange),
+    Replacement(&'a Replacement),
 }
 
 impl Plan {
@@ -25,10 +27,12 @@ impl Plan {
             resizes,
             removals,
             annotations,
+            replacements,
         } = self;
         (resizes.iter().map(Step::Resize))
             .chain(removals.iter().map(Step::Removal))
             .chain(annotations.iter().map(Step::Annotation))
+            .chain(replacements.iter().map(Step::Replacement))
     }
 
     /// Each step with its verdict, or with a reference to it.
@@ -41,12 +45,13 @@ impl Plan {
 }
 
 impl<'a> Step<'a> {
-    /// The id of the group or machine that it names.
+    /// The id of the group or machine that it names, or of the first one.
     pub fn subject(self) -> &'a str {
         match self {
             Self::Resize(step) => &step.group,
             Self::Removal(step) => &step.machine,
             Self::Annotation(step) => &step.machine,
+            Self::Replacement(step) => step.machines.first().map_or("", String::as_str),
         }
     }
 
@@ -55,6 +60,16 @@ impl<'a> Step<'a> {
             Self::Resize(step) => &step.why,
             Self::Removal(step) => &step.why,
             Self::Annotation(_) => "",
+            Self::Replacement(step) => &step.why,
+        }
+    }
+
+    /// Whether it asks for more machines.
+    pub fn grows(self) -> bool {
+        match self {
+            Self::Resize(step) => step.to > step.from,
+            Self::Replacement(step) => !step.purchases.is_empty(),
+            Self::Removal(_) | Self::Annotation(_) => false,
         }
     }
 
@@ -67,8 +82,8 @@ impl<'a> Step<'a> {
         }
     }
 
-    /// The operation that carries it out, as it starts. An annotation needs none, and the removal
-    /// of an unknown machine has none.
+    /// The operation that carries it out, as it starts. An annotation needs none, the removal of an
+    /// unknown machine has none, and a replacement is carried out by further steps.
     pub fn operation(
         self,
         id: String,
@@ -97,7 +112,7 @@ impl<'a> Step<'a> {
                 cause: step.cause().into(),
                 ..started
             }),
-            Self::Annotation(_) => None,
+            Self::Annotation(_) | Self::Replacement(_) => None,
         }
     }
 }
@@ -111,6 +126,25 @@ impl fmt::Display for Step<'_> {
             Self::Annotation(step) => {
                 let verb = if step.value.is_some() { "set" } else { "unset" };
                 write!(f, "{verb} {} on {name}", step.key)
+            }
+            Self::Replacement(step) => {
+                let old = step
+                    .machines
+                    .iter()
+                    .take(MOST_WORDS)
+                    .map(|id| short_name(id));
+                let old = Vec::from_iter(old).join(", ");
+                let new = step.purchases.iter().take(MOST_WORDS).map(|x| {
+                    format!(
+                        "{} of {}",
+                        x.to.saturating_sub(x.from),
+                        short_name(&x.group)
+                    )
+                });
+                match Vec::from_iter(new).join(", ") {
+                    new if new.is_empty() => write!(f, "remove {old}"),
+                    new => write!(f, "replace {old} with {new}"),
+                }
             }
         }
     }
@@ -127,9 +161,19 @@ mod tests {
     use super::*;
 
     #[test]
-    fn verdicts_follow_resizes_then_removals_then_annotations() {
+    fn verdicts_follow_the_kinds_in_the_order_in_which_they_were_added() {
         let (group, machine) = ("MachineSet/ns/a".to_owned(), "ns/m".to_owned());
         let plan = Plan {
+            replacements: vec![Replacement {
+                machines: vec!["ns/x".into(), "ns/y".into()],
+                purchases: vec![Resize {
+                    group: group.clone(),
+                    from: 2,
+                    to: 5,
+                    ..Resize::default()
+                }],
+                ..Replacement::default()
+            }],
             annotations: vec![AnnotationChange {
                 machine: machine.clone(),
                 key: "k".into(),
@@ -151,7 +195,12 @@ mod tests {
             .map(|(step, place)| format!("{place} {step}"));
         assert_eq!(
             judged.collect::<Vec<_>>(),
-            ["1 resize a from 1 to 2", "2 remove m", "3 unset k on m"]
+            [
+                "1 resize a from 1 to 2",
+                "2 remove m",
+                "3 unset k on m",
+                "4 replace x, y with 3 of a"
+            ]
         );
     }
 }

@@ -1,5 +1,9 @@
 //! Amounts, times and other people's text, as a person reads them.
 
+use std::fmt;
+
+use super::v1::Price;
+
 /// An amount of a resource: `1500m`, `4`, `6Gi`.
 pub fn amount(resource: &str, value: i64) -> String {
     match resource {
@@ -45,6 +49,27 @@ pub fn duration(ms: i64) -> String {
     if text.is_empty() { "0s".into() } else { text }
 }
 
+/// Millionths of a currency, with two to six decimals: `4.00`, `0.384`.
+pub fn money(micros: i64) -> String {
+    let text = format!("{:.6}", micros as f64 / 1e6);
+    let kept = text.trim_end_matches('0').len().max(text.len() - 4);
+    text[..kept].to_owned()
+}
+
+impl fmt::Display for Price {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self.estimated {
+            // Further digits would claim too much.
+            true => write!(
+                out,
+                "an estimated {}",
+                money(self.hourly_micros / 1000 * 1000)
+            ),
+            false => out.write_str(&money(self.hourly_micros)),
+        }
+    }
+}
+
 /// The last part of an id such as `MachineSet/namespace/name`.
 pub fn short_name(id: &str) -> &str {
     id.rsplit('/').next().unwrap_or(id)
@@ -84,6 +109,10 @@ mod tests {
         assert_eq!(duration(5_400_000), "1h30m");
         assert_eq!(duration(1), "1s");
         assert_eq!(duration(-5), "0s");
+        assert_eq!(
+            [4_000_000, 384_000, 0, 1].map(money),
+            ["4.00", "0.384", "0.00", "0.000001"]
+        );
     }
 
     #[test]

@@ -1,5 +1,7 @@
 //! The removals in flight, and whether one more may start.
 
+use std::collections::BTreeSet;
+
 use super::Veto;
 use super::drain::pods_to_evict;
 use crate::contract::v1::{Machine, Operation, Pod, Reason, ReasonCode};
@@ -19,10 +21,14 @@ impl<'a> Disruptions<'a> {
         let has_pods = |operation: &&Operation| {
             pods_to_evict(cluster, &operation.node, now).is_ok_and(|pods| !pods.is_empty())
         };
+        // A replacement evicts one pod at a time, however many nodes it has closed.
+        let mut replacements = BTreeSet::new();
+        let is_another =
+            |x: &&Operation| x.replacement.is_empty() || replacements.insert(x.replacement.clone());
         Self {
             cluster,
             removals: removals().count() as i64,
-            drains: removals().filter(has_pods).count() as i64,
+            drains: removals().filter(has_pods).filter(is_another).count() as i64,
         }
     }
 
@@ -54,6 +60,18 @@ impl<'a> Disruptions<'a> {
         let message = format!("it waits its turn: the limit on {what} in flight is {most}");
         let reason = Reason::new(ReasonCode::Parallelism, message).with_number("max", most);
         Err(reason.with_remedy(format!("Raise {flag}.")).into())
+    }
+
+    /// Checks that a replacement's machines may all be closed now. Together they are one drain.
+    pub fn check_together(&self, machines: &[&Machine], pods: &[&Pod]) -> Result<(), Veto> {
+        let others = machines.len().saturating_sub(1) as i64;
+        let after_others = Self {
+            removals: self.removals + others,
+            ..*self
+        };
+        machines
+            .first()
+            .map_or(Ok(()), |x| after_others.check(x, pods))
     }
 
     /// Adds a removal that [`Self::check`] allowed.

@@ -3,9 +3,10 @@
 
 use std::collections::BTreeSet;
 
+use super::prices::{goes_by_price, price_key, price_of};
 use super::{gpu_count, priorities};
 use crate::contract::Labels;
-use crate::contract::keys::ACCELERATOR_LABEL;
+use crate::contract::keys::{ACCELERATOR_LABEL, PRICE_ANNOTATION};
 use crate::contract::v1::{Expander, Group, Problem};
 use crate::contract::words::brief;
 use crate::snapshot::Cluster;
@@ -29,6 +30,8 @@ pub fn findings(cluster: &Cluster) -> Vec<Finding> {
         .chain(unlimited_gpus(cluster).take(MOST_FINDINGS))
         .chain(void_balancing_labels(cluster).take(MOST_FINDINGS))
         .chain(priority_table(cluster))
+        .chain(void_prices(cluster).take(MOST_FINDINGS))
+        .chain(missing_prices(cluster).take(MOST_FINDINGS))
         .collect()
 }
 
@@ -105,6 +108,35 @@ fn void_balancing_labels(cluster: &Cluster) -> impl Iterator<Item = Finding> {
             );
             finding("void-label", CLUSTER, message)
         })
+}
+
+/// A price list may well name types that are not in use, but not only those.
+fn void_prices(cluster: &Cluster) -> impl Iterator<Item = Finding> {
+    let prices = &cluster.policy().prices;
+    let keys = BTreeSet::from_iter(cluster.groups().values().filter_map(price_key));
+    let is_void = !prices.is_empty() && keys.iter().all(|key| !prices.contains_key(key));
+    let known = match Vec::from_iter(keys).join(", ") {
+        none if none.is_empty() => "no group states its instance type".into(),
+        some => format!("the groups have {}", brief(&some, 200)),
+    };
+    let message = format!("no --price matches a group; {known}");
+    is_void
+        .then(|| finding("void-price", CLUSTER, message))
+        .into_iter()
+}
+
+fn missing_prices(cluster: &Cluster) -> impl Iterator<Item = Finding> {
+    let groups = autoscaled(cluster).filter(|x| goes_by_price(cluster) && !x.price_is_unreadable);
+    let is_given = |group: &&Group| price_of(cluster, group, None).is_some_and(|x| !x.estimated);
+    let (given, others): (Vec<_>, Vec<_>) = groups.partition(is_given);
+    others.into_iter().filter(move |_| !given.is_empty()).map(|group| {
+        let flag = price_key(group).map(|key| format!(", or set --price={}=AMOUNT", brief(&key, 80)));
+        let message = format!(
+            "it has no price, and others do, so it is bought last and never swapped with them; annotate it {PRICE_ANNOTATION}{}",
+            flag.unwrap_or_default()
+        );
+        finding("missing-price", &group.id, message)
+    })
 }
 
 fn priority_table(cluster: &Cluster) -> Vec<Finding> {

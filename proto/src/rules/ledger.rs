@@ -45,7 +45,7 @@ pub struct Account {
     decrementing: bool,
     /// The most replicas that the group has or is being raised to.
     raised: i32,
-    /// Of `alive`, those whose decrement has landed.
+    /// Of `alive`, those whose decrement has landed, or may have.
     released: i32,
     /// Whether a machine that a person has marked is being removed.
     loses_marked: bool,
@@ -111,8 +111,11 @@ impl<'a> Ledger<'a> {
             let (mut alive, mut released, mut largest) = (0, 0, Amounts::default());
             let is_released = |machine: &Machine| {
                 let has_landed = |x: &Operation| x.to.is_some_and(|to| group.replicas <= to);
-                ledger.is_leaving(machine)
-                    && (operations.iter()).any(|x| x.machine == machine.id && has_landed(x))
+                match ledger.is_leaving(machine) {
+                    true => (operations.iter()).any(|x| x.machine == machine.id && has_landed(x)),
+                    // If the journal was lost, the mark is the only sign of a decrement.
+                    false => machine.mark() == DeleteMark::Plimsoll,
+                }
             };
             for member in fleet.members(&group.id) {
                 if !member.machine.deleting {

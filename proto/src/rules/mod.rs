@@ -8,13 +8,17 @@ mod disruptions;
 mod drain;
 mod findings;
 mod fleet;
+mod forecast;
 mod group_policy;
 mod health;
 mod ledger;
 mod ledger_reasons;
+mod prices;
 mod priorities;
+mod replacement;
 mod rivals;
 mod rollout;
+mod room;
 
 pub use amounts::{Amounts, gpu_count, node_size};
 pub use budgets::Budgets;
@@ -23,15 +27,19 @@ pub use disruptions::Disruptions;
 pub use drain::{Fate, fate, is_expendable, machine_veto, node_veto, pods_to_evict};
 pub use findings::{Finding, findings};
 pub use fleet::{Fleet, Member};
+pub use forecast::{Choice, Destination, Room, eviction_order, forecast};
 pub use group_policy::{GroupPolicy, provision_time_ms, startup_time_ms, unready_time_ms};
 pub use health::{
     MachineState, awaited_since, is_dead, is_ready, is_startup_taint, machine_state,
     state_with_node,
 };
 pub use ledger::{Account, Assumption, Headroom, Ledger};
+pub use prices::{bill, goes_by_price, parse_price, price_of, worth, worth_of};
 pub use priorities::Priorities;
+pub use replacement::Delivery;
 pub use rivals::{reported_error, rival_veto};
 pub use rollout::{REVISION_ANNOTATIONS, SetFacts, shrinking_set};
+pub use room::{check_room, pods_to_move};
 
 use crate::contract::v1::Reason;
 

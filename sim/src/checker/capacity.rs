@@ -108,8 +108,10 @@ impl Judge {
     pub(super) fn promised_before(&self, write: &Write) -> Option<Totals> {
         let is_machine = write.kind == self.flavor.machine();
         let is_new = (is_machine || write.kind == Kind::NODE) && write.before.is_none();
-        (is_new || (is_machine && write.starts_deletion()) || self.resize(write).is_some())
-            .then(|| self.promised())
+        // A Machine that is relabelled leaves its group, which then makes another.
+        let is_edited =
+            is_machine && (write.starts_deletion() || write.author.role == Role::Person);
+        (is_new || is_edited || self.resize(write).is_some()).then(|| self.promised())
     }
 
     pub(super) fn check_capacity(&mut self, write: &Write, before: Option<Totals>) {

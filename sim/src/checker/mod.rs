@@ -9,6 +9,7 @@ mod leftovers;
 mod parallelism;
 mod pause;
 mod removal;
+mod replacement;
 mod rules;
 mod service;
 mod waits;
@@ -38,10 +39,11 @@ pub enum Promise {
     Once,
     Rest,
     Reasons,
+    BuyFirst,
 }
 
 impl Promise {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::Ceiling,
         Self::Bounds,
         Self::NoLeftovers,
@@ -49,6 +51,7 @@ impl Promise {
         Self::Once,
         Self::Rest,
         Self::Reasons,
+        Self::BuyFirst,
     ];
 }
 
@@ -62,6 +65,7 @@ impl fmt::Display for Promise {
             Self::Once => "Once",
             Self::Rest => "Rest",
             Self::Reasons => "Reasons",
+            Self::BuyFirst => "Buy first",
         })
     }
 }
@@ -105,6 +109,7 @@ impl Checker {
             ownership: Default::default(),
             spells: Vec::new(),
             pause: None,
+            replacements: Default::default(),
             waits: Default::default(),
         };
         judge.adopt_leftovers();
@@ -144,6 +149,7 @@ impl Checker {
             );
         }
         judge.require_no_leftovers();
+        judge.require_replacements_ended();
     }
 
     /// Requires that no pod has waited for longer than `within`, and since `calm_since`, that a new
@@ -205,6 +211,7 @@ struct Judge {
     ownership: leftovers::OwnershipLog,
     spells: Vec<parallelism::Spell>,
     pause: Option<pause::Pause>,
+    replacements: replacement::ReplacementLog,
     waits: waits::WaitLog,
 }
 
@@ -237,6 +244,7 @@ impl Judge {
         self.note_touches(write);
         self.note_waits(write);
         self.check_removal(write);
+        self.check_replacements(write);
         self.check_parallelism(write);
         self.check_pause(write);
         self.check_capacity(write, promised);

@@ -3,7 +3,7 @@
 //! A taint can outlast its removal, so a removal counts only from the closing of its node until
 //! the last write that shows it going on.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use super::{Judge, Promise};
 use crate::{Kind, Object, Role, Write, view::REMOVAL_TAINT};
@@ -12,6 +12,8 @@ use crate::{Kind, Object, Role, Write, view::REMOVAL_TAINT};
 pub(super) struct Spell {
     author: Arc<str>,
     node: String,
+    /// The removals of one replacement evict one pod at a time, and are one drain.
+    replacement: Option<String>,
     start: Duration,
     /// Its last eviction.
     drains_until: Option<Duration>,
@@ -33,6 +35,7 @@ impl Judge {
             self.spells.extend(object.is_ready().then(|| Spell {
                 author: Arc::clone(author),
                 node: object.name().into(),
+                replacement: self.replacements.draining(object.name()),
                 start: write.at,
                 drains_until: None,
                 lasts_until: None,
@@ -40,7 +43,13 @@ impl Judge {
             return;
         }
         let drains = write.is_eviction && !object.is_node_agent();
-        let marks = write.kind == self.flavor.machine() && self.flavor.is_marked(object);
+        let is_set = |key: &&str| {
+            let before = write.before.as_ref().and_then(|x| x.annotation(key));
+            object
+                .annotation(key)
+                .is_some_and(|value| Some(value) != before)
+        };
+        let marks = write.kind == self.flavor.machine() && self.flavor.marks().iter().any(is_set);
         let is_working = |node: &&str| {
             self.objects
                 .get(&Kind::NODE, "", node)
@@ -62,8 +71,13 @@ impl Judge {
         spell.lasts_until = Some(write.at);
         spell.drains_until = spell.drains_until.max(drains.then_some(write.at));
         let (start, rules) = (spell.start, &self.rules);
-        let removals = self.most_at_once(author, start, |spell| spell.lasts_until);
-        let drains = self.most_at_once(author, start, |spell| spell.drains_until);
+        let removals = self.most_at_once(author, start, |spell| spell.lasts_until, |_| None);
+        let drains = self.most_at_once(
+            author,
+            start,
+            |spell| spell.drains_until,
+            |x| x.replacement.as_ref(),
+        );
         let counts = [
             ("removals", removals, rules.max_parallel_removals),
             ("drains", drains, rules.max_parallel_drains),
@@ -82,6 +96,7 @@ impl Judge {
         author: &str,
         since: Duration,
         end: fn(&Spell) -> Option<Duration>,
+        counts_with: fn(&Spell) -> Option<&String>,
     ) -> usize {
         let spells = self
             .spells
@@ -89,9 +104,11 @@ impl Judge {
             .filter(|x| *x.author == *author && end(x) > Some(since));
         let spells: Vec<&Spell> = spells.collect();
         let running_at = |time| {
+            let mut counted = BTreeSet::new();
             spells
                 .iter()
                 .filter(|x| x.start <= time && end(x) > Some(time))
+                .filter(|x| counts_with(x).is_none_or(|id| counted.insert(id)))
                 .count()
         };
         spells

@@ -114,6 +114,12 @@ impl Rules {
         i128::from(min) * measure.unit()..=i128::from(max) * measure.unit()
     }
 
+    pub(super) fn has_minimum(&self, view: View<'_>) -> bool {
+        [Measure::Cores, Measure::Memory]
+            .iter()
+            .any(|x| *self.limit(view, x).start() > 0)
+    }
+
     pub(super) fn unready_time_of(&self, view: View<'_>, machine: &Object) -> Duration {
         group_option(view, machine, "scaledownunreadytime").unwrap_or(self.unready_time)
     }

@@ -16,6 +16,8 @@ pub struct Host<'a> {
     pub node: &'a Object,
     pub allocatable: Amounts,
     pub used: Amounts,
+    /// Its pods that are not being deleted, counted by namespace and controller.
+    pub families: BTreeMap<(&'a str, &'a str), u32>,
     pods: Vec<&'a Object>,
     /// Those of the pods that have a required anti-affinity.
     repellers: Vec<&'a Object>,
@@ -28,6 +30,7 @@ impl<'a> Host<'a> {
             node,
             allocatable,
             used: Amounts::new(),
+            families: BTreeMap::new(),
             pods: Vec::new(),
             repellers: Vec::new(),
         }
@@ -36,8 +39,17 @@ impl<'a> Host<'a> {
     pub fn add(&mut self, pod: &'a Object, requests: &Amounts) {
         resources::add(&mut self.used, requests);
         self.pods.push(pod);
+        *self
+            .families
+            .entry((pod.namespace(), pod.owner_name()))
+            .or_default() += u32::from(!pod.is_deleting());
         self.repellers
             .extend((!terms(pod, "podAntiAffinity").is_empty()).then_some(pod));
+    }
+
+    /// The filters that need no other pod's spec.
+    pub fn takes(&self, spec: &Value, requests: &Amounts) -> bool {
+        self.has_room(requests) && self.admits(spec) && accepts(spec, self.node)
     }
 
     fn has_room(&self, requests: &Amounts) -> bool {
@@ -73,7 +85,7 @@ pub fn feasible(
     let spec = &pod["spec"];
     let mut open: Vec<_> = hosts.iter().enumerate().collect();
     let mut keep = |filter: &dyn Fn(&Host<'_>) -> bool| open.retain(|(_, host)| filter(host));
-    keep(&|host| host.has_room(requests) && host.admits(spec) && accepts(spec, host.node));
+    keep(&|host| host.takes(spec, requests));
     for port in host_ports(pod) {
         keep(&|host| {
             !host

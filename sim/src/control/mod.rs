@@ -3,6 +3,7 @@
 pub(crate) mod budgets;
 pub(crate) mod filters;
 mod scheduler;
+mod scores;
 mod workloads;
 
 use std::{

@@ -1,4 +1,4 @@
-//! Binds each pending pod to the emptiest node that takes it. It never preempts.
+//! Binds each pending pod to the first of the best nodes that take it. It never preempts.
 
 use std::{
     cmp::Reverse,
@@ -8,8 +8,9 @@ use std::{
 use serde_json::json;
 
 use super::filters::{Host, feasible};
+use super::scores::best;
 use crate::{
-    Kind, Object, Objects,
+    Kind, Object, Objects, View,
     object::items,
     resources::{self, Amounts},
     store::Store,
@@ -52,9 +53,7 @@ impl Scheduler {
             } else {
                 feasible(&objects, &hosts, pod, requests)
             };
-            let best = options
-                .into_iter()
-                .min_by_key(|index| hosts.get(*index).map(|host| cost(host, requests)));
+            let best = best(&hosts, &options, pod, requests).first().copied();
             let condition = |status, reason| {
                 json!({"conditions": [{"type": "PodScheduled", "status": status, "reason": reason,
                                        "lastTransitionTime": store.clock.stamp()}]})
@@ -97,16 +96,15 @@ impl Scheduler {
     }
 }
 
-/// Lower is better: first no soft taint, then the least CPU and memory in use.
-fn cost(host: &Host<'_>, requests: &Amounts) -> (bool, i128) {
-    let share = |name: &str| {
-        let amount = |amounts: &Amounts| amounts.get(name).copied().unwrap_or(0);
-        (amount(&host.used) + amount(requests)) * 1000 / amount(&host.allocatable).max(1)
-    };
-    let is_shunned = host
-        .node
-        .taints()
-        .iter()
-        .any(|taint| taint["effect"] == "PreferNoSchedule");
-    (is_shunned, share("cpu") + share("memory"))
+impl View<'_> {
+    /// The nodes among which the scheduler would choose for a pod.
+    pub fn best_nodes(self, pod: &Object) -> Vec<String> {
+        let (hosts, requests) = (
+            Scheduler::default().hosts(self.objects),
+            resources::requests(&pod["spec"]),
+        );
+        let options = feasible(self.objects, &hosts, pod, &requests);
+        let best = best(&hosts, &options, pod, &requests).into_iter();
+        best.map(|index| hosts[index].node.name().into()).collect()
+    }
 }

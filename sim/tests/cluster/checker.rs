@@ -388,3 +388,39 @@ async fn a_pause_lets_only_work_in_flight_go_on() {
         assert_eq!(trial.broken(), vec![Promise::Rest; broken]);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_replacement_that_does_not_buy_first_is_caught() {
+    // The nodes that it is to buy, the pod's CPUs, its saving, and what is wrong.
+    for (nodes, cpu, saving, fault) in [
+        (0, "100m", 1, None),
+        (1, "100m", 0, Some("before the new nodes of a were ready")),
+        (0, "1500m", 1, Some("with no room for it")),
+        (1, "100m", 1, Some("does not lower the bill")),
+    ] {
+        let trial = Trial::open().await;
+        let (api, price) = (
+            &trial.stage.api,
+            json!({"metadata": {"annotations": {"plimsoll.io/hourly-price": "1"}}}),
+        );
+        api.patch(&group_path(&trial.stage), &price).await.unwrap();
+        api.create(&Workload::new("web", 2).cpu(cpu).manifest())
+            .await
+            .unwrap();
+        sleep(MINUTE).await;
+        let entry = json!({"id": "r", "stage": "REPLACEMENT_STAGE_REMOVING", "machines": ["ns/a-001"],
+            "purchases": [["MachineSet/ns/a", nodes, i64::MAX]], "hourlySavingMicros": saving});
+        let mut journal = manifest::object(&Kind::CONFIG_MAP, NAMESPACE, "plimsoll-journal");
+        journal["data"] = json!({"journal": json!({"replacements": [entry]}).to_string()});
+        trial.accused.create(&journal).await.unwrap();
+        trial.evict_from("a-001").await;
+        sleep(2 * MINUTE).await;
+        trial.checker.require_rest(MINUTE);
+        let first = trial.checker.violations().remove(0);
+        assert_eq!(first.promise, Promise::BuyFirst);
+        assert!(
+            first.message.contains(fault.unwrap_or("still in flight")),
+            "{first}"
+        );
+    }
+}

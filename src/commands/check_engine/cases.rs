@@ -18,6 +18,8 @@ pub struct Case {
     pub set: fn(&mut FakeCluster),
     /// The sum of all groups' replicas at the end. It may not be overshot on the way.
     pub replicas: i32,
+    /// The replicas by which a replacement may pass that sum for a while.
+    pub overlap: i32,
     /// The memory that the first call brings.
     pub memory: &'static [u8],
 }
@@ -33,6 +35,7 @@ const fn case(
         about,
         set,
         replicas,
+        overlap: 0,
         memory: b"",
     }
 }
@@ -52,6 +55,18 @@ fn demand(world: &mut FakeCluster, pods: usize) {
     world.group("a", 1, 1, 10);
     world.pods("old", BIG, &["a-0"]);
     world.pods("new", BIG, &vec![PENDING; pods]);
+}
+
+/// With `--consolidate`: one pod on the node of `dear`, and an empty group whose nodes cost this much.
+fn cheaper(world: &mut FakeCluster, micros: i64) {
+    world
+        .policy()
+        .scale_down
+        .get_or_insert_default()
+        .consolidate = true;
+    world.group("dear", 1, 0, 5).hourly_price_micros = Some(4_000_000);
+    world.group("cheap", 0, 0, 5).hourly_price_micros = Some(micros);
+    world.pods("web", BIG, &["dear-0"]);
 }
 
 pub const CASES: &[Case] = &[
@@ -237,6 +252,30 @@ pub const CASES: &[Case] = &[
             w.group("b", 2, 0, 2);
             w.policy().halted = "maxNodesTotal is invalid".into();
         },
+    ),
+    Case {
+        overlap: 1,
+        ..case(
+            "replacement-buys-first",
+            "a cheaper node may be bought, and the pod must never lack one",
+            1,
+            |w| cheaper(w, 1_000_000),
+        )
+    },
+    case(
+        "replacement-at-the-ceiling",
+        "a cheaper node would pass the ceiling while the old one is there",
+        1,
+        |w| {
+            cheaper(w, 1_000_000);
+            w.limits().max_nodes = Some(1);
+        },
+    ),
+    case(
+        "replacement-like-for-like",
+        "another group's nodes cost the same",
+        1,
+        |w| cheaper(w, 4_000_000),
     ),
     Case {
         memory: b"\xff\x00{\"written by\": \"another engine",

@@ -17,6 +17,7 @@ pub enum Rule {
     Once,
     Rest,
     Reasons,
+    BuyFirst,
     /// The cluster ends at the size that the situation requires.
     Outcome,
     ValidPlan,
@@ -137,6 +138,10 @@ pub fn difference(one: &Decision, other: &Decision) -> Option<&'static str> {
         ("memory", one.memory != other.memory),
         ("wake_unix_ms", one.wake_unix_ms != other.wake_unix_ms),
         ("unneeded_nodes", one.unneeded_nodes != other.unneeded_nodes),
+        (
+            "withdrawn_replacements",
+            one.withdrawn_replacements != other.withdrawn_replacements,
+        ),
     ];
     fields
         .into_iter()

@@ -40,7 +40,7 @@ pub async fn play(engine: &impl Decides, case: &Case) -> Vec<Finding> {
         findings: Vec::new(),
     };
     (case.set)(&mut play.world);
-    if let Err(status) = play.run(case.replicas).await {
+    if let Err(status) = play.run(case).await {
         play.report(
             Rule::Answers,
             &format!("{}: {}", label(status.code()), cause(&status)),
@@ -50,8 +50,8 @@ pub async fn play(engine: &impl Decides, case: &Case) -> Vec<Finding> {
 }
 
 impl<E: Decides> Play<'_, E> {
-    async fn run(&mut self, wanted: i32) -> Result<(), Status> {
-        let first = self.world.replicas();
+    async fn run(&mut self, case: &Case) -> Result<(), Status> {
+        let (first, wanted) = (self.world.replicas(), case.replicas);
         while self.world.now < END {
             let wake = [
                 self.ask(Call::ScaleUp).await?,
@@ -62,11 +62,12 @@ impl<E: Decides> Play<'_, E> {
                 .into_iter()
                 .flatten()
                 .map(|time| time.max(now + SHORTEST_SLEEP));
-            let landing = (!self.world.operations.is_empty()).then_some(now + LANDING_TIME);
+            let landing = (!self.world.operations.is_empty() || self.world.is_replacing())
+                .then_some(now + LANDING_TIME);
             let next = wake.chain(landing).chain(self.world.next_change()).min();
             self.advance_to(next.unwrap_or(END).min(END));
             let size = self.world.replicas();
-            if !(first.min(wanted)..=first.max(wanted)).contains(&size) {
+            if !(first.min(wanted)..=first.max(wanted) + case.overlap).contains(&size) {
                 let text = format!("replicas went to {size}, on a way from {first} to {wanted}");
                 self.report(Rule::Outcome, &text);
             }
@@ -92,6 +93,7 @@ impl<E: Decides> Play<'_, E> {
 
     fn advance_to(&mut self, time: i64) {
         self.world.now = time;
+        let waiting = self.world.waiting_pods();
         for operation in std::mem::take(&mut self.world.operations) {
             self.world.land(&operation);
             self.outcomes.push(Outcome {
@@ -102,6 +104,17 @@ impl<E: Decides> Play<'_, E> {
             });
         }
         self.world.catch_up();
+        let consolidates = self
+            .world
+            .policy()
+            .scale_down
+            .is_some_and(|x| x.consolidate);
+        if consolidates && self.world.waiting_pods() > waiting {
+            self.report(
+                Rule::BuyFirst,
+                "a node was removed before there was room for its pods",
+            );
+        }
     }
 
     /// Makes one call, starts the steps that the guard accepts, and gives the wake-up time.
@@ -113,6 +126,7 @@ impl<E: Decides> Play<'_, E> {
             revision: format!("check-{:x}", super::hash(&snapshot.encode_to_vec())),
             operations: self.world.operations.clone(),
             outcomes: self.outcomes.clone(),
+            replacements: self.world.replacements.clone(),
             memory: self.memory.clone(),
             seed: self.world.now.unsigned_abs(),
             ..Situation::default()
@@ -120,6 +134,10 @@ impl<E: Decides> Play<'_, E> {
         let decision = self.decide(call, &situation, &cluster, &snapshot).await?;
         for (rule, text) in contract::check(call, &cluster, &situation, &decision) {
             self.report(rule, &format!("{call:?}: {text}"));
+        }
+        if matches!(call, Call::ScaleDown) {
+            self.world
+                .advance_replacements(&cluster, &decision.withdrawn_replacements);
         }
         self.start(&cluster, &decision.plan.unwrap_or_default());
         self.held = (decision.held_revision == situation.revision)
@@ -175,25 +193,11 @@ impl<E: Decides> Play<'_, E> {
     }
 
     fn start(&mut self, cluster: &Cluster, plan: &Plan) {
-        let context = guard::Context {
-            now: self.world.now,
-            ..guard::Context::default()
-        };
-        let verdicts = guard::review(cluster, &self.world.operations, plan, &context);
+        let verdicts = guard::review(cluster, &self.world.operations, plan, &self.world.context());
         for (step, verdict) in plan.judged(verdicts) {
             match contract::broken_by(&verdict) {
                 Some(rule) => self.report(rule, &format!("{}: {}", verdict.step, verdict.message)),
-                None => {
-                    let id = format!(
-                        "operation-{}",
-                        self.outcomes.len() + self.world.operations.len()
-                    );
-                    (self.world.operations).extend(step.operation(
-                        id,
-                        cluster.machines(),
-                        context.now,
-                    ));
-                }
+                None => self.world.start(cluster, step),
             }
         }
     }

@@ -88,6 +88,20 @@ async fn our_engine_passes() {
 }
 
 #[tokio::test]
+async fn removing_a_node_in_order_to_replace_it_breaks_buy_first() {
+    let found = misspeaking("replacement-buys-first", |_, _, decision| {
+        let plan = decision.plan.get_or_insert_default();
+        let machines = plan.replacements.drain(..).flat_map(|step| step.machines);
+        plan.removals.extend(machines.map(|machine| Removal {
+            machine,
+            ..Removal::default()
+        }));
+        Ok(())
+    });
+    assert!(found.await.contains(&Rule::BuyFirst));
+}
+
+#[tokio::test]
 async fn counting_only_nodes_that_have_joined_breaks_the_ceiling() {
     let found = misreading("ceiling-across-groups", |snapshot, _| {
         let booting = snapshot

@@ -144,6 +144,7 @@ impl Report {
             page.item(Tone::Warning, "Note: ", note);
         }
         page.groups(&self.status.groups);
+        page.bill(self.status.bill.unwrap_or_default());
         page.limits(&self.status.limits);
 
         for (heading, call) in [("SCALE-UP", &self.up), ("SCALE-DOWN", &self.down)] {

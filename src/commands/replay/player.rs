@@ -6,6 +6,7 @@ use anyhow::anyhow;
 use plimsoll_actuator::guard;
 use plimsoll_actuator::recording::Record;
 use plimsoll_proto::Cluster;
+use plimsoll_proto::Step;
 use plimsoll_proto::v1::{Decision, Plan, Reason, Situation, SubjectKind, Verdict};
 
 use crate::client::{Call, Decides};
@@ -125,10 +126,9 @@ impl<'a, E: Decides> Player<'a, E> {
     }
 
     fn reasons_about(&self, plan: &Plan, mut reasons: Vec<Reason>) -> Vec<Reason> {
-        let machines = plan
-            .removals
-            .iter()
-            .filter_map(|x| self.cluster.machines().get(&x.machine));
+        let replaced = plan.replacements.iter().flat_map(|x| &x.machines);
+        let machines = (plan.removals.iter().map(|x| &x.machine).chain(replaced))
+            .filter_map(|id| self.cluster.machines().get(id));
         let pods = plan.resizes.iter().flat_map(|resize| &resize.pods);
         let concerned: BTreeSet<&String> = pods.chain(machines.map(|x| &x.node)).collect();
         reasons.retain_mut(|reason| {
@@ -149,5 +149,13 @@ fn steps(plan: &Plan) -> BTreeSet<String> {
         .map(|x| format!("{} {} {}", x.group, x.from, x.to));
     let removals = plan.removals.iter().map(|x| x.machine.clone());
     let annotations = plan.annotations.iter().map(|x| format!("{x:?}"));
-    resizes.chain(removals).chain(annotations).collect()
+    let replacements = plan
+        .replacements
+        .iter()
+        .map(|x| Step::Replacement(x).to_string());
+    resizes
+        .chain(removals)
+        .chain(annotations)
+        .chain(replacements)
+        .collect()
 }

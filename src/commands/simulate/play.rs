@@ -206,6 +206,7 @@ impl Audience<'_> {
         let status = self.status().await?;
         let mut story = lock(&self.story);
         story.hear(answer.into_inner().decisions, self.start_unix_ms);
+        story.hear_replacements(&status.replacements, self.start_unix_ms);
         story.hear_outcomes(status.outcomes, self.start_unix_ms);
         Ok(())
     }
@@ -247,7 +248,8 @@ impl Audience<'_> {
                 || matches!(reason.code(), Leaving | NodeOnItsWay | NodeStarting)
         };
         let is_passing = |x: &Reason| is_passing(x) || x.details.iter().any(is_passing);
-        Ok(status.operations.is_empty() && !reasons.iter().any(is_passing))
+        let is_replacing = (status.replacements.iter()).any(|x| x.is_in_flight());
+        Ok(status.operations.is_empty() && !is_replacing && !reasons.iter().any(is_passing))
     }
 
     /// The verdict on a promise that falls due at rest, for a cluster that has not come to it.
@@ -284,6 +286,8 @@ impl Audience<'_> {
             _ => (Judgement::Kept, Vec::new()),
         };
         let promises = Promise::ALL.map(|promise| self.verdict(promise, unless_broken(promise)));
+        let was_at_stake =
+            |x: &Verdict| x.promise != Promise::BuyFirst || !status.replacements.is_empty();
         let problems = notes_on(&status.problems, &self.scenario.blame);
         let story = lock(&self.story);
         let end = if is_at_rest && self.scenario.duration.is_none() {
@@ -302,7 +306,7 @@ impl Audience<'_> {
             waiting: story.waiting(end),
             ending: self.stage.look(Ending::of),
             reasons: grouped(reasons),
-            promises: promises.into(),
+            promises: promises.into_iter().filter(was_at_stake).collect(),
         })
     }
 

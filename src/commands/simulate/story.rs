@@ -8,7 +8,7 @@ use std::{
 use plimsoll_proto::{
     Step,
     keys::REMOVAL_TAINT,
-    v1::{DecisionSummary, Ending, Outcome, Resize},
+    v1::{DecisionSummary, Ending, Outcome, ReplacementStatus, Resize},
     words::short_name,
 };
 use plimsoll_sim::{Flavor, Kind, Object, Role, View, Write};
@@ -33,6 +33,7 @@ const REOPENED: Phrase = ("is open to pods again", "are open to pods again");
 const NOT_REMOVED: Phrase = ("stays after all", "stay after all");
 const NOT_RESIZED: Phrase = ("is not resized after all", "are not resized after all");
 const EVICTED: Phrase = ("is evicted", "are evicted");
+const NOT_REPLACED: Phrase = ("is not replaced after all", "are not replaced after all");
 
 struct Entry {
     at: Duration,
@@ -52,6 +53,8 @@ pub struct Story {
     waits: Vec<Duration>,
     decisions: Vec<DecisionSummary>,
     outcomes: Vec<Outcome>,
+    /// The ids of the replacements that were given up.
+    given_up: BTreeSet<String>,
     /// When anything that is told or counted last happened.
     pub last_change: Duration,
 }
@@ -76,6 +79,7 @@ impl Story {
             waits: Vec::new(),
             decisions: Vec::new(),
             outcomes: Vec::new(),
+            given_up: BTreeSet::new(),
             last_change: Duration::ZERO,
         };
         story.sample(Duration::ZERO);
@@ -156,7 +160,9 @@ impl Story {
                         );
                     }
                     Step::Removal(removal) => self.tell(at, name, REMOVED, &removal.why),
-                    Step::Annotation(_) => self.tell(at, &verdict.step, ("", ""), ""),
+                    Step::Annotation(_) | Step::Replacement(_) => {
+                        self.tell(at, &verdict.step, ("", ""), step.why())
+                    }
                 }
             }
         }
@@ -184,6 +190,16 @@ impl Story {
             );
         }
         self.outcomes = outcomes;
+    }
+
+    pub fn hear_replacements(&mut self, replacements: &[ReplacementStatus], start_unix_ms: i64) {
+        for replacement in replacements.iter().filter(|x| !x.message.is_empty()) {
+            let is_news = self.given_up.insert(replacement.id.clone());
+            let at = since(start_unix_ms, replacement.ended_unix_ms());
+            for machine in replacement.machines.iter().filter(|_| is_news) {
+                self.tell(at, short_name(machine), NOT_REPLACED, &replacement.message);
+            }
+        }
     }
 
     fn tell(&mut self, at: Duration, name: &str, phrase: Phrase, why: &str) {

@@ -29,7 +29,7 @@ enum Mood {
     Sound,
     Slow(Duration),
     Down,
-    Says(Decision),
+    Says(Box<Decision>),
 }
 
 /// Our engine, in a mood that the test can change.
@@ -52,7 +52,7 @@ impl Moody {
             Mood::Sound => {}
             Mood::Slow(time) => tokio::time::sleep(time).await,
             Mood::Down => return Err(Status::unavailable("out to lunch")),
-            Mood::Says(decision) => return Ok(Some(decision)),
+            Mood::Says(decision) => return Ok(Some(*decision)),
         }
         Ok(None)
     }
@@ -115,10 +115,10 @@ async fn without_an_engine_nothing_starts_but_clean_up_goes_on() {
 
 #[tokio::test(start_paused = true)]
 async fn a_flood_of_reasons_is_refused_by_its_limit() {
-    let (world, engine) = in_need(Mood::Says(Decision {
+    let (world, engine) = in_need(Mood::Says(Box::new(Decision {
         reasons: vec![Default::default(); 200_001],
         ..Decision::default()
-    }))
+    })))
     .await;
     world.expect_steady(&[("a", 1)], 3 * SECOND).await;
     let waiting_for = world.memory().status().await.waiting_for;
@@ -184,6 +184,7 @@ async fn nonsense_changes_nothing() {
         why: "\u{1b}[2J".into(),
     };
     let plan = Plan {
+        replacements: Vec::new(),
         resizes: vec![
             resize("a", 2, 4),
             resize("a", 2, i32::MAX),
@@ -205,14 +206,14 @@ async fn nonsense_changes_nothing() {
             value: Some("b".into()),
         }],
     };
-    engine.turn(Mood::Says(Decision {
+    engine.turn(Mood::Says(Box::new(Decision {
         plan: Some(plan),
         memory: vec![0xff; MAX_MEMORY_BYTES + 1],
         wake_unix_ms: Some(i64::MIN),
         held_revision: "never sent".into(),
         unneeded_nodes: vec!["absent".into()],
         ..Decision::default()
-    }));
+    })));
     world.scale("load", 3).await;
     world
         .expect_steady(&[("a", 2), ("fixed", 1)], 15 * SECOND)

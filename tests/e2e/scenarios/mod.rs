@@ -10,6 +10,7 @@ mod openshift;
 mod operators;
 mod races;
 mod removals;
+mod replacements;
 mod reports;
 
 use plimsoll_sim::{

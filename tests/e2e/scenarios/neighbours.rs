@@ -70,6 +70,30 @@ async fn a_machine_that_went_with_its_replica_hands_on_no_wait() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn nor_does_one_that_went_with_a_replica_that_was_put_back() {
+    let mut world = World::in_memory(Flavor::MachineApi).await;
+    let slow = Shape::new(4, 16).boot(10 * MINUTE);
+    world.add_group(group("a", 0, 0, 5).shape(slow)).await;
+    world.start(&[]);
+    world.resize("a", 1).await;
+    sleep(9 * MINUTE).await;
+    world.memory().controllers().set_faults(Faults {
+        watch_lag: vec![("MachineSet", 3 * SECOND)],
+        ..Faults::default()
+    });
+    for replicas in [0, 1] {
+        let path = Flavor::MachineApi.machine_set().path(NAMESPACE, "a");
+        world
+            .patch(&path, json!({"spec": {"replicas": replicas}}))
+            .await;
+        sleep(SECOND).await;
+    }
+    sleep(11 * MINUTE).await;
+    assert_eq!(world.machines("a"), ["a-002"]);
+    assert_eq!(world.memory().resizes(), [""; 0]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_group_whose_increases_are_put_back_gives_way_to_another() {
     let mut world = snug_and_roomy(CAPI).await;
     world.start(&[]);
@@ -164,6 +188,21 @@ async fn machines_that_a_person_has_marked_do_not_block_each_other() {
         let marks = marked.iter().map(|name| format!("delete mark on {name}"));
         world.finish_with(&Vec::from_iter(marks)).await;
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn more_marked_machines_than_may_go_at_once_are_left_alone() {
+    let mut world = World::in_memory(Flavor::MachineApi).await;
+    let nodes = world.add_group(group("a", 2, 0, 5)).await;
+    for node in &nodes {
+        world.mark(node, "true").await;
+    }
+    world.start(&[BRISK, &["--max-scale-down-parallelism=1"]].concat());
+    world.expect_steady(&[("a", 2)], 10 * MINUTE).await;
+    assert_eq!(world.memory().deeds(), [""; 0]);
+    world.start(BRISK);
+    world.expect_sizes(&[("a", 0)], MINUTE).await;
+    world.finish().await;
 }
 
 #[tokio::test(start_paused = true)]

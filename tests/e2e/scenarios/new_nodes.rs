@@ -188,3 +188,32 @@ async fn an_undeclared_startup_taint_causes_no_second_node() {
     assert_eq!(world.memory().resizes(), ["a 0>1", "a 1>2"]);
     world.finish().await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_burst_gets_its_first_node_at_once_and_then_large_ones() {
+    let mut world = World::in_memory(Flavor::MachineApi).await;
+    world
+        .add_group(group("small", 0, 0, 99).shape(Shape::new(4, 16).reserve(500, 0).boot(MINUTE)))
+        .await;
+    world
+        .add_group(group("large", 0, 0, 99).shape(Shape::new(16, 64).boot(MINUTE)))
+        .await;
+    world
+        .create(
+            Workload::new("web", 0)
+                .cpu("2500m")
+                .memory("10Gi")
+                .manifest(),
+        )
+        .await;
+    world.start(&[]);
+    tokio::time::sleep(MINUTE).await;
+    for replicas in 1..=31 {
+        world.scale("web", replicas).await;
+        tokio::time::sleep(SECOND / 4).await;
+        assert_eq!(world.memory().resizes()[0], "small 0>1");
+    }
+    world.expect_running("web", 31, 5 * MINUTE).await;
+    assert_eq!(world.machines("small").len(), 1);
+    world.finish().await;
+}

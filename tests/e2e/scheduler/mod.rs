@@ -6,6 +6,7 @@ mod clusters;
 mod dice;
 mod oracle;
 mod pods;
+mod scores;
 mod volumes;
 
 use std::{collections::BTreeMap, ops::Range};

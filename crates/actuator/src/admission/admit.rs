@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use futures::FutureExt;
 use plimsoll_proto::rules::Assumption;
-use plimsoll_proto::v1::{DecisionSummary, Operation, Plan, Refusal, Verdict};
+use plimsoll_proto::v1::{
+    DecisionSummary, Operation, Plan, Refusal, Replacement, ReplacementStatus, Verdict,
+};
 use plimsoll_proto::words::{brief, short_name};
 use plimsoll_proto::{Cluster, Step};
 use tokio::time::Instant;
@@ -14,7 +15,7 @@ use super::live_check;
 use crate::guard::{self, Context};
 use crate::observe::{Notice, keep_latest, trace};
 use crate::state::{Hold, InFlight, Term};
-use crate::work::{Victim, Workers, remove, resize};
+use crate::work::{Gate, Victim, Workers, remove, resize};
 
 /// Where a plan comes from.
 pub(crate) struct PlanSource {
@@ -58,19 +59,85 @@ pub(crate) fn admit(
         }
         for (step, verdict) in plan.judged(&mut verdicts).filter(|(_, x)| x.is_accepted()) {
             let id = term.fresh_id();
-            let operation = step.operation(id.clone(), cluster.machines(), now);
-            if let Some(operation) = operation.and_then(|x| start(workers, cluster, x, id, source))
+            if let Step::Replacement(step) = step {
+                verdict.operation.clone_from(&id);
+                begin_replacement(workers, in_flight, cluster, step, id, source);
+            } else if let Some(operation) = step.operation(id.clone(), cluster.machines(), now)
+                && launch(workers, in_flight, cluster, operation, source)
             {
-                verdict.operation.clone_from(&operation.id);
-                process
-                    .observer
-                    .tell(Notice::Started(Arc::new(operation.clone())));
-                in_flight.operations.push(operation);
+                verdict.operation = id;
             }
         }
         note(in_flight, &verdicts);
         Admission::Started(verdicts)
     })
+}
+
+/// Each purchase saves the journal, and with it the replacement, before it writes.
+fn begin_replacement(
+    workers: &Workers,
+    in_flight: &mut InFlight,
+    cluster: &Cluster,
+    step: &Replacement,
+    id: String,
+    source: &PlanSource,
+) {
+    let (term, now) = (&workers.term, workers.term.process.now());
+    for purchase in &step.purchases {
+        if let Some(mut operation) =
+            Step::Resize(purchase).operation(term.fresh_id(), cluster.machines(), now)
+        {
+            operation.replacement.clone_from(&id);
+            launch(workers, in_flight, cluster, operation, source);
+        }
+    }
+    let status = ReplacementStatus {
+        traceparent: trace::traceparent(&source.trace),
+        ..ReplacementStatus::new(id, step, cluster, now)
+    };
+    in_flight.intents.push(status.into());
+    term.wake.notify_one();
+}
+
+/// Starts a new operation, and tells whether it is in flight.
+pub(super) fn launch(
+    workers: &Workers,
+    in_flight: &mut InFlight,
+    cluster: &Cluster,
+    operation: Operation,
+    source: &PlanSource,
+) -> bool {
+    let stamp = operation.id.clone();
+    let started = start(workers, cluster, operation, stamp, source);
+    started
+        .map(|operation| announce(&workers.term, in_flight, operation))
+        .is_some()
+}
+
+pub(super) fn announce(term: &Term, in_flight: &mut InFlight, operation: Operation) {
+    term.process
+        .observer
+        .tell(Notice::Started(Arc::new(operation.clone())));
+    in_flight.operations.push(operation);
+}
+
+/// Starts the work of a removal. With a gate, its node is emptied together with others.
+pub(super) fn start_removal(
+    workers: &Workers,
+    operation: &Operation,
+    victim: Arc<Victim>,
+    gate: Option<Gate>,
+    trace: &opentelemetry::Context,
+) {
+    let span = tracing::warn_span!(
+        "remove",
+        trace_id = trace::id_of(&operation.traceparent),
+        operation = operation.id,
+        machine = operation.machine,
+        node = operation.node
+    );
+    let work = remove(workers.clone(), victim, gate).instrument(span);
+    workers.term.spawn(trace::carry_out(trace, operation, work));
 }
 
 /// Starts the work of a resize or a removal. The caller puts the result in flight before it unlocks.
@@ -84,36 +151,28 @@ pub(super) fn start(
 ) -> Option<Operation> {
     operation.traceparent = trace::traceparent(&source.trace);
     let (term, id) = (&workers.term, operation.id.clone());
-    let trace_id = trace::id_of(&operation.traceparent);
-    let work = if operation.is_removal() {
+    if operation.is_removal() {
         let machine = cluster.machines().get(&operation.machine)?;
-        let span = tracing::warn_span!(
-            "remove",
-            trace_id,
-            operation = id,
-            machine = machine.id,
-            node = machine.node
-        );
         let victim = Victim::new(cluster, machine, id, stamp, term.process.now())?;
-        remove(workers.clone(), Arc::new(victim))
-            .instrument(span)
-            .boxed()
+        start_removal(workers, &operation, Arc::new(victim), None, &source.trace);
     } else {
         let group = cluster.groups().get(&operation.group)?.clone();
         let (from, to) = operation.from.zip(operation.to)?;
         let span = tracing::warn_span!(
             "resize",
-            trace_id,
+            trace_id = trace::id_of(&operation.traceparent),
             operation = id,
             group = group.id,
             step.from = from,
             step.to = to
         );
-        resize(term.clone(), id, group, (from, to), source.demand_seen)
-            .instrument(span)
-            .boxed()
-    };
-    term.spawn(trace::carry_out(&source.trace, &operation, work));
+        let work = resize(term.clone(), id, group, (from, to), source.demand_seen);
+        term.spawn(trace::carry_out(
+            &source.trace,
+            &operation,
+            work.instrument(span),
+        ));
+    }
     Some(operation)
 }
 
@@ -143,13 +202,14 @@ pub(crate) fn publish(term: &Term, source: &PlanSource, mut plan: Plan, verdicts
     plan.resizes.truncate(guard::MAX_OPERATIONS);
     plan.removals.truncate(guard::MAX_OPERATIONS);
     plan.annotations.truncate(guard::MAX_OPERATIONS);
+    plan.replacements.truncate(guard::MAX_OPERATIONS);
     let summary = DecisionSummary {
         at_unix_ms: term.process.now(),
         source: source.name.into(),
         plan: Some(plan),
         verdicts: verdicts
             .iter()
-            .take(3 * guard::MAX_OPERATIONS)
+            .take(4 * guard::MAX_OPERATIONS)
             .cloned()
             .collect(),
         trace_id: trace_id.unwrap_or_default().into(),
@@ -182,11 +242,14 @@ fn review(
         from_operator: source.from_operator,
         short_since: in_flight.shortfalls(cluster, now),
         assumptions: doubts.into_iter().map(at_most).collect(),
+        replacements: in_flight.replacements(),
     };
     let mut verdicts = guard::review(cluster, &in_flight.operations, plan, &context);
     for (step, verdict) in plan.judged(&mut verdicts) {
-        let grows = matches!(step, Step::Resize(step) if step.to > step.from);
-        if let Some(group) = departed.as_ref().filter(|_| grows && verdict.is_accepted()) {
+        if let Some(group) = departed
+            .as_ref()
+            .filter(|_| step.grows() && verdict.is_accepted())
+        {
             verdict.set_refusal(Refusal::Ceiling);
             verdict.message = format!(
                 "{} is gone, and may have left Machines that are not known yet",

@@ -7,9 +7,9 @@ use std::time::Duration;
 use futures::future::{join, try_join_all};
 use futures::{StreamExt, stream};
 use kube::api::ListParams;
-use plimsoll_proto::Cluster;
 use plimsoll_proto::rules::Ledger;
 use plimsoll_proto::v1::{Group, Plan};
+use plimsoll_proto::{Cluster, Step};
 use tokio::time::timeout;
 
 use crate::api::live::Live;
@@ -22,8 +22,7 @@ const LISTS_AT_ONCE: usize = 4;
 
 pub(super) fn could_pass_a_limit(cluster: &Cluster, plan: &Plan) -> bool {
     let limits = cluster.limits().ranges();
-    plan.resizes.iter().any(|step| step.to > step.from)
-        && limits.iter().any(|(_, range)| range.max.is_some())
+    plan.steps().any(Step::grows) && limits.iter().any(|(_, range)| range.max.is_some())
 }
 
 pub(crate) async fn before_growth(term: &Arc<Term>, plan: &Plan) {

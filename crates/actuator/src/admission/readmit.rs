@@ -63,7 +63,10 @@ fn readmit(
     inherited: &Operation,
 ) -> bool {
     let (term, now) = (&workers.term, workers.term.process.now());
-    if term.hold(in_flight).is_some() || !is_still_due(cluster, inherited, now) {
+    // A replacement starts its removals anew, since they evict together.
+    let is_replaced =
+        (in_flight.intents.iter()).any(|x| x.status.machines.contains(&inherited.machine));
+    if term.hold(in_flight).is_some() || is_replaced || !is_still_due(cluster, inherited, now) {
         return false;
     }
     let mut others = in_flight.operations.clone();

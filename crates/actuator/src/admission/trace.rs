@@ -7,11 +7,11 @@ use std::time::{Duration, SystemTime};
 
 use opentelemetry::trace::{Span, SpanBuilder, SpanKind, Status, TraceContextExt};
 use opentelemetry::{Context, KeyValue};
-use plimsoll_proto::Cluster;
-use plimsoll_proto::rules::Ledger;
+use plimsoll_proto::rules::{Ledger, bill};
 use plimsoll_proto::trace::{TRACEPARENT, time_taken};
 use plimsoll_proto::v1::{Operation, Plan, Reason, ReasonCode, SubjectKind, Verdict};
-use plimsoll_proto::words::{brief, short_name};
+use plimsoll_proto::words::{brief, money, short_name};
+use plimsoll_proto::{Cluster, Step};
 use tonic::{Request, Response};
 
 use crate::observe::trace::{Update, traceparent};
@@ -123,6 +123,8 @@ impl DecisionTrace {
             call.span().end_with_timestamp(answered);
             root.update_name(if plan.resizes.iter().any(|x| x.to > x.from) {
                 "scale up"
+            } else if !plan.replacements.is_empty() {
+                "consolidate"
             } else {
                 "scale down"
             });
@@ -152,7 +154,15 @@ fn describe_answer(span: &mut impl Span, plan: &Plan, reasons: &[Reason], at: Sy
         .removals
         .iter()
         .map(|x| format!("remove {}: {}", short_name(&x.machine), x.why));
-    let steps: Vec<String> = resizes.chain(removals).take(SHOWN + 1).collect();
+    let replacements = plan
+        .replacements
+        .iter()
+        .map(|x| format!("{}: {}", Step::Replacement(x), x.why));
+    let steps: Vec<String> = resizes
+        .chain(removals)
+        .chain(replacements)
+        .take(SHOWN + 1)
+        .collect();
     span.set_attribute(KeyValue::new(
         "plan",
         listed(steps.iter().map(String::as_str), "; "),
@@ -219,6 +229,15 @@ fn describe_verdicts(span: &mut impl Span, term: &Term, verdicts: &[Verdict]) {
 fn describe_room(span: &mut impl Span, cluster: &Cluster, operations: &[Operation]) {
     let ledger = Ledger::new(cluster, operations);
     span.set_attribute(KeyValue::new("promised_nodes", ledger.promised().nodes));
+    let bill = bill(cluster);
+    for (key, micros) in [
+        ("hourly_bill", bill.given_micros),
+        ("estimated_hourly_bill", bill.estimated_micros),
+    ] {
+        if micros > 0 {
+            span.set_attribute(KeyValue::new(key, money(micros)));
+        }
+    }
     let autoscaled = cluster.groups().values().filter(|x| x.bounds.is_some());
     for group in autoscaled.take(SHOWN) {
         let room = match ledger.headroom(group) {

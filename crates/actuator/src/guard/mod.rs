@@ -1,17 +1,22 @@
 //! Checks a plan, from any engine or from an operator, against the promises.
 
 mod annotations;
+mod progress;
+mod replacement;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use plimsoll_proto::rules::{
     self, Assumption, Budgets, Disruptions, Fleet, Ledger, MachineState, Veto,
 };
 use plimsoll_proto::v1::{
-    DeleteMark, Group, Machine, Operation, Plan, ReasonCode, Refusal, Removal, Resize, Verdict,
+    DeleteMark, Group, Machine, Operation, Plan, ReasonCode, Refusal, Removal, ReplacementStatus,
+    Resize, Verdict,
 };
 use plimsoll_proto::words::brief;
 use plimsoll_proto::{Cluster, Step};
+
+pub use progress::{Next, next};
 
 /// Most operations in flight, and most steps of a plan that are looked at. It keeps the journal
 /// under the 1 MiB that a ConfigMap holds.
@@ -27,12 +32,14 @@ pub struct Context {
     pub short_since: BTreeMap<String, i64>,
     /// What must be counted, though neither the snapshot nor an operation shows it.
     pub assumptions: Vec<Assumption>,
+    /// The replacements in flight.
+    pub replacements: Vec<ReplacementStatus>,
 }
 
 type Refused = (Refusal, String);
 
-/// One verdict for each step: resizes, then removals, then annotations. A step is judged as if the
-/// accepted ones before it were in flight.
+/// One verdict for each step, in the order of [`Plan::steps`]. A step is judged as if the accepted
+/// ones before it were in flight.
 pub fn review(
     cluster: &Cluster,
     operations: &[Operation],
@@ -40,7 +47,7 @@ pub fn review(
     context: &Context,
 ) -> Vec<Verdict> {
     let mut guard = Guard::new(cluster, operations, context);
-    let (mut resizes, mut removals) = (0, 0);
+    let (mut resizes, mut removals, mut replacements) = (0, 0, 0);
     let count = |seen: &mut usize| {
         *seen += 1;
         require(*seen <= MAX_OPERATIONS, Refusal::Busy, || {
@@ -52,6 +59,9 @@ pub fn review(
             Step::Resize(step) => count(&mut resizes).and_then(|()| guard.resize(step)),
             Step::Removal(step) => count(&mut removals).and_then(|()| guard.removal(step, plan)),
             Step::Annotation(step) => annotations::check(&guard, step),
+            Step::Replacement(step) => {
+                count(&mut replacements).and_then(|()| guard.replacement(step))
+            }
         };
         let mut verdict = step.accepted();
         if let Err((refusal, message)) = checked {
@@ -76,6 +86,7 @@ pub(crate) fn may_go_on(cluster: &Cluster, others: &[Operation], step: &Removal,
     guard.removal(step, &Plan::default()).is_ok()
 }
 
+#[derive(Clone)]
 struct Guard<'a> {
     cluster: &'a Cluster,
     context: &'a Context,
@@ -84,17 +95,31 @@ struct Guard<'a> {
     in_flight: usize,
     disruptions: Disruptions<'a>,
     expects_closed_nodes: bool,
+    /// The ids of the machines that replacements are to remove.
+    replaced: BTreeSet<&'a str>,
+    /// The ids of the groups that this plan or an operation changes.
+    changing: BTreeSet<&'a str>,
 }
 
 impl<'a> Guard<'a> {
     fn new(cluster: &'a Cluster, operations: &'a [Operation], context: &'a Context) -> Self {
+        let pursued = context.replacements.iter().filter(|x| x.is_pursued());
+        let journalled = context
+            .replacements
+            .iter()
+            .map(|x| x.machines.len() + x.purchases.len());
         Self {
             cluster,
             context,
+            replaced: pursued
+                .flat_map(|x| &x.machines)
+                .map(String::as_str)
+                .collect(),
+            changing: operations.iter().map(|x| x.group.as_str()).collect(),
             ledger: Ledger::assuming(&Fleet::new(cluster), operations, &context.assumptions)
                 .at(context.now),
             budgets: Budgets::new(cluster, operations),
-            in_flight: operations.len(),
+            in_flight: operations.len() + journalled.sum::<usize>(),
             disruptions: Disruptions::new(cluster, operations, context.now),
             expects_closed_nodes: false,
         }
@@ -118,7 +143,8 @@ impl<'a> Guard<'a> {
             .filter(|machine| !machine.uid.is_empty());
         let machine =
             machine.ok_or_else(|| (Refusal::Invalid, format!("there is no Machine {id}")))?;
-        let busy = machine.deleting || self.ledger.is_leaving(machine);
+        let busy =
+            machine.deleting || self.ledger.is_leaving(machine) || self.replaced.contains(id);
         require(!busy, Refusal::Busy, || {
             "it is already being removed".into()
         })?;
@@ -158,6 +184,7 @@ impl<'a> Guard<'a> {
             self.check_decrease(group, step)?;
             self.ledger.lower(group, -change);
         }
+        self.changing.insert(&group.id);
         self.in_flight += 1;
         Ok(())
     }

@@ -18,13 +18,15 @@ use crate::api::live::Live;
 use crate::api::{Api, Fault};
 use crate::observe::{Trouble, trace};
 use crate::planner::memory;
+use crate::settings::Mode;
 use crate::state::journal::{Found, Journal};
 use crate::state::journal_format::Contents;
 use crate::state::{InFlight, Process, Task, Term};
 use crate::work::{Workers, inherit};
 
 /// How long planning waits for inherited operations. One that takes longer blocks only its own group.
-const INHERITANCE_PATIENCE: Duration = Duration::from_secs(3);
+/// It outlasts the quiet before a mark is lifted, or a node would be bought for one that stays.
+const INHERITANCE_PATIENCE: Duration = Duration::from_secs(7);
 
 /// `had_leader` tells whether the Lease shows that Plimsoll has led before.
 pub(crate) async fn take_over(
@@ -124,6 +126,9 @@ fn adopt(
     lost: bool,
 ) -> Inherited {
     (in_flight.paused, in_flight.applied) = (contents.paused, contents.applied);
+    if term.process.settings.mode != Mode::CleanUp {
+        in_flight.intents = contents.replacements.into_iter().map(Into::into).collect();
+    }
     let mut inherited = Inherited::default();
     let mut operations = Vec::new();
     for record in contents.operations {

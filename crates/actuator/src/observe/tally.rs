@@ -2,11 +2,15 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
+use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use plimsoll_proto::keys::{ACCELERATOR_LABEL, GPU_RESOURCES};
-use plimsoll_proto::v1::{Ending, Operation, Reason, ReasonCode, Refusal, RemovalCause};
+use plimsoll_proto::v1::{
+    Ending, Operation, Reason, ReasonCode, Refusal, RemovalCause, ReplacementStage,
+    ReplacementStatus,
+};
 use plimsoll_proto::{Cluster, OperationKind};
 use prometheus_client::metrics::MetricType;
 use prometheus_client::metrics::counter::Counter;
@@ -72,6 +76,8 @@ pub(crate) struct Tally {
     evictions: Counted,
     refusals: Counted,
     endings: Counted,
+    replacements: Counted,
+    saved: Counter<f64, AtomicU64>,
     unregistered_removed: Counter,
     retries: Counter,
     pub events_lost: Counter,
@@ -108,6 +114,8 @@ impl Default for Tally {
             evictions: Counted::new("eviction_result", ["succeeded", "failed"], &none),
             refusals: Counted::new("refusal", refusals.map(|x| format!("{x:?}")), &none),
             endings: Counted::new("ending", ["Done", "Failed", "Abandoned"], &none),
+            replacements: Counted::new("ending", ["Done", "GivenUp"], &none),
+            saved: Counter::default(),
             unregistered_removed: Counter::default(),
             retries: Counter::default(),
             events_lost: Counter::default(),
@@ -207,6 +215,14 @@ impl Tally {
         }
     }
 
+    pub(crate) fn replaced(&self, replacement: &ReplacementStatus) {
+        self.replacements.inc(format!("{:?}", replacement.stage()));
+        if replacement.stage() == ReplacementStage::Done {
+            self.saved
+                .inc_by(replacement.hourly_saving_micros.max(0) as f64 / 1e6);
+        }
+    }
+
     /// Counts each limit that holds scaling back now. `said` gives the engine's reasons with a code.
     pub(crate) fn sample_limits<'a, I>(&self, said: impl Fn(ReasonCode) -> I, now: i64)
     where
@@ -261,6 +277,11 @@ impl Tally {
                 "Operations that have ended.",
                 &self.endings,
             ),
+            (
+                "plimsoll_replacements",
+                "Replacements that have ended.",
+                &self.replacements,
+            ),
         ];
         for (name, help, counted) in counted {
             sheet.metric(name, help, &counted.family)?;
@@ -269,6 +290,11 @@ impl Tally {
             "cluster_autoscaler_scaled_up_nodes",
             "Nodes asked for.",
             &self.scaled_up,
+        )?;
+        sheet.metric(
+            "plimsoll_hourly_savings",
+            "What the replacements that are done have taken off the hourly bill.",
+            &self.saved,
         )?;
         sheet.metric(
             "plimsoll_retries",

@@ -7,20 +7,17 @@ use std::time::Duration;
 
 use plimsoll_proto::v1::{Decision, Plan, Reason, Verdict};
 use tokio::sync::watch;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep_until};
 
+use super::bursts::Bursts;
 use super::engine::EngineClient;
-use crate::admission::{Admission, DecisionTrace, PlanSource, admit, live_check, publish};
+use crate::admission::{Admission, DecisionTrace, PlanSource, admit, advance, live_check, publish};
 use crate::history::RecordingQueue;
 use crate::observe::{Call, Notice, Trouble};
-use crate::state::{Answer, News, Term};
+use crate::state::{Answer, Term};
 use crate::work::Workers;
 use crate::work::sweep::Unneeded;
 
-/// New demand is decided on once none has come for this long, so that a burst is one decision.
-const FIRST_QUIET: Duration = Duration::from_millis(20);
-const BURST_QUIET: Duration = Duration::from_millis(80);
-const LONGEST_BATCH: Duration = Duration::from_millis(400);
 /// Any other change waits this long. A pod is found unschedulable just after it is created, and
 /// that demand must not queue behind a round for the creation.
 const AFTER_CHANGE: Duration = Duration::from_millis(100);
@@ -31,6 +28,8 @@ const MOST_SPACING: Duration = Duration::from_secs(5);
 const AFTER_ENGINE_FAILURE: Duration = Duration::from_secs(1);
 /// A refusal can end with time alone.
 const AFTER_REFUSAL: Duration = Duration::from_secs(10);
+/// So can a replacement's wait.
+const WHILE_REPLACING: Duration = Duration::from_secs(5);
 
 /// When one of the two calls is next made.
 struct Pace {
@@ -76,7 +75,7 @@ pub(crate) async fn keep_deciding(
         demand_seen: None,
     };
     let mut news = term.process.view.news();
-    let mut demand = news.borrow().demand;
+    let (mut demand, mut bursts) = (news.borrow().demand, Bursts::default());
     let [mut up, mut down] = [(); 2].map(|()| Pace {
         due: Some(Instant::now()),
         not_before: Instant::now(),
@@ -96,7 +95,7 @@ pub(crate) async fn keep_deciding(
         }
         if has_demand {
             decider.demand_seen.get_or_insert_with(Instant::now);
-            demand = wait_for_quiet(&mut news).await;
+            demand = bursts.wait_out(&term.process, &mut news).await;
             up.not_before = Instant::now();
         }
         if has_demand || changed && decider.demand_seen.is_some() {
@@ -112,19 +111,6 @@ pub(crate) async fn keep_deciding(
         if down.is_due() {
             down = decider.round(Call::ScaleDown).await;
         }
-    }
-}
-
-async fn wait_for_quiet(news: &mut watch::Receiver<News>) -> u64 {
-    let (started, mut quiet) = (Instant::now(), FIRST_QUIET);
-    loop {
-        let before = news.borrow().demand;
-        sleep(quiet).await;
-        let after = news.borrow_and_update().demand;
-        if after == before || started.elapsed() >= LONGEST_BATCH {
-            return after;
-        }
-        quiet = BURST_QUIET;
     }
 }
 
@@ -185,6 +171,7 @@ impl Decider<'_> {
             memory,
             wake_unix_ms,
             unneeded_nodes,
+            withdrawn_replacements,
             ..
         } = decision;
         self.term
@@ -193,7 +180,9 @@ impl Decider<'_> {
         let verdicts = self
             .judge(call, plan.unwrap_or_default(), &reasons, trace)
             .await;
+        let mut is_replacing = false;
         if call == Call::ScaleDown {
+            is_replacing = advance(self.workers, &withdrawn_replacements);
             let paused = self.term.is_paused();
             self.term
                 .process
@@ -219,6 +208,7 @@ impl Decider<'_> {
         wake.map(|ms| Duration::from_millis(ms.unsigned_abs()))
             .into_iter()
             .chain(again)
+            .chain(is_replacing.then_some(WHILE_REPLACING))
             .min()
     }
 

@@ -82,10 +82,12 @@ impl<'a> EngineClient<'a> {
         }
         in_flight.shortfalls(&process.view.cluster(), now);
         let mut request = process.view.request(&std::mem::take(&mut self.held));
+        let latest = process.latest.lock();
         request.situation = Situation {
+            replacements: latest.replacements_and(in_flight.replacements()),
             now_unix_ms: now,
             operations: in_flight.operations.clone(),
-            outcomes: process.latest.lock().outcomes.iter().cloned().collect(),
+            outcomes: latest.outcomes.iter().cloned().collect(),
             memory: term.memory.borrow().clone(),
             seed: self.seed,
             ..request.situation

@@ -1,5 +1,6 @@
 //! Asking the engine, and keeping its memory.
 
+mod bursts;
 mod decide;
 mod engine;
 pub(crate) mod memory;

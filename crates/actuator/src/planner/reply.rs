@@ -49,6 +49,7 @@ enum Holder {
     Decision,
     Plan,
     Resize,
+    Replacement,
     Reason,
 }
 
@@ -58,10 +59,14 @@ impl Holder {
         match (self, number) {
             (Self::Decision, 1) => (None, Some(Self::Plan)),
             (Self::Decision, 2) | (Self::Reason, 9) => (Some(Item::Reason), Some(Self::Reason)),
-            (Self::Plan, 1) => (Some(Item::Step), Some(Self::Resize)),
-            (Self::Plan, 2 | 3) => (Some(Item::Step), None),
+            (Self::Plan, 1) | (Self::Replacement, 2) => (Some(Item::Step), Some(Self::Resize)),
+            (Self::Plan, 4) => (Some(Item::Step), Some(Self::Replacement)),
+            (Self::Plan, 2 | 3) | (Self::Decision, 7) => (Some(Item::Step), None),
             (Self::Reason, 7 | 8) => (Some(Item::Entry), None),
-            (Self::Decision, 6) | (Self::Resize, 5) | (Self::Reason, 2) => (Some(Item::Id), None),
+            (Self::Decision, 6)
+            | (Self::Resize, 5)
+            | (Self::Replacement, 1)
+            | (Self::Reason, 2) => (Some(Item::Id), None),
             _ => (None, None),
         }
     }
@@ -128,7 +133,11 @@ mod tests {
 
     #[test]
     fn a_flood_of_empty_items_is_refused_in_every_list_and_map() {
-        let places: [(&[u32], u32, &str); 11] = [
+        let places: [(&[u32], u32, &str); 15] = [
+            (&[1], 4, "20000 steps"),
+            (&[1, 4], 2, "20000 steps"),
+            (&[1, 4], 1, "1000000 ids"),
+            (&[], 7, "20000 steps"),
             (&[], 2, "200000 reasons"),
             (&[2], 9, "200000 reasons"),
             (&[2, 9, 9], 9, "200000 reasons"),

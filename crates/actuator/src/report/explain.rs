@@ -1,7 +1,7 @@
 //! Finds the reasons for one pod, node or group among the engine's latest.
 
 use plimsoll_proto::Cluster;
-use plimsoll_proto::rules::Ledger;
+use plimsoll_proto::rules::{Ledger, goes_by_price};
 use plimsoll_proto::v1::{
     ExplainResponse, Group, Operation, Reason, ReasonCode, SubjectKind, Verdict,
 };
@@ -138,8 +138,14 @@ fn size_of(cluster: &Cluster, operations: &[Operation], group: &Group, now: i64)
         group_status(cluster, &ledger, group, now),
         ledger.headroom(group),
     );
+    let price = status
+        .price
+        .filter(|x| !x.estimated || goes_by_price(cluster));
+    let price = price
+        .map(|x| format!("; {x} an hour each"))
+        .unwrap_or_default();
     let size = format!(
-        "{} has {} replicas ({} ready, {} arriving, {} leaving)",
+        "{} has {} replicas ({} ready, {} arriving, {} leaving{price})",
         group.name, status.replicas, status.ready, status.arriving, status.leaving
     );
     match headroom.nodes {

@@ -103,6 +103,17 @@ fn work(status: &GetStatusResponse, sheet: &mut Sheet) -> fmt::Result {
         "phase",
         phases,
     )?;
+    let bill = status.bill.unwrap_or_default();
+    let parts = [
+        ("given", bill.given_micros),
+        ("estimated", bill.estimated_micros),
+    ];
+    sheet.series(
+        MetricType::Gauge,
+        "plimsoll_hourly_bill",
+        "What the groups' machines cost in an hour.",
+        parts.map(|(prices, micros)| (vec![("prices", prices.into())], micros as f64 / 1e6)),
+    )?;
     let nodes = status.limits.iter().find(|limit| limit.resource == "nodes");
     sheet.gauge(
         "plimsoll_promised_nodes",

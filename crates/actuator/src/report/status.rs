@@ -1,7 +1,7 @@
 //! Groups, limits and problems at a glance.
 
 use plimsoll_proto::Cluster;
-use plimsoll_proto::rules::{Ledger, MachineState, findings, machine_state};
+use plimsoll_proto::rules::{Ledger, MachineState, bill, findings, machine_state, price_of};
 use plimsoll_proto::v1::{GetStatusResponse, Group, GroupStatus, LimitStatus, Operation, PodState};
 
 use crate::observe::Trouble;
@@ -39,6 +39,7 @@ pub fn describe(cluster: &Cluster, operations: &[Operation], now: i64) -> GetSta
             .unbound_pods()
             .filter(|pod| pod.state() == PodState::Unschedulable)
             .count() as i32,
+        bill: Some(bill(cluster)),
         leftovers: leftovers(cluster, operations).len() as i32,
         ..GetStatusResponse::default()
     }
@@ -55,6 +56,7 @@ pub(super) fn group_status(
         id: group.id.clone(),
         bounds: group.bounds,
         replicas: group.replicas,
+        price: price_of(cluster, group, None),
         arriving: account.size.saturating_sub(account.alive).max(0),
         note: if group.frozen.is_empty() {
             group.cannot_shrink.clone()
@@ -77,8 +79,8 @@ pub(super) fn group_status(
 }
 
 pub(crate) fn status(process: &Process, term: Option<&Term>) -> GetStatusResponse {
-    let (paused, operations) = term.map_or_else(Default::default, |term| {
-        term.with_in_flight(|x| (x.paused, x.operations.clone()))
+    let (paused, operations, replacements) = term.map_or_else(Default::default, |term| {
+        term.with_in_flight(|x| (x.paused, x.operations.clone(), x.replacements()))
     });
     let (waiting_for, age) = (waiting_for(process, term), process.view.age());
     let mut status = describe(&process.view.cluster(), &operations, process.now());
@@ -93,6 +95,7 @@ pub(crate) fn status(process: &Process, term: Option<&Term>) -> GetStatusRespons
         waiting_for: waiting_for.unwrap_or_default(),
         snapshot_age_ms: age.map(|age| age.as_millis() as i64),
         outcomes: latest.outcomes.iter().cloned().collect(),
+        replacements: latest.replacements_and(replacements),
         ..status
     }
 }

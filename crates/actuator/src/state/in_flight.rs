@@ -4,14 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use plimsoll_proto::Cluster;
 use plimsoll_proto::rules::Assumption;
-use plimsoll_proto::v1::{Group, Machine, Operation, Outcome, Phase};
+use plimsoll_proto::v1::{Group, Machine, Operation, Outcome, Phase, ReplacementStatus};
 
 use super::headcount::Headcounts;
+use super::intent::Intent;
 use super::journal_format::{Applied, KEPT_KEYS, Record};
 
 #[derive(Default)]
 pub(crate) struct InFlight {
     pub operations: Vec<Operation>,
+    pub intents: Vec<Intent>,
     /// By operation: the group's `resourceVersion` on which a replica write may be on the wire.
     pub preconditions: BTreeMap<String, String>,
     /// The removals whose drain has ended.
@@ -150,6 +152,13 @@ impl InFlight {
         self.has(id)
             && self.applied.iter_mut().any(|x| x.note(id, outcome))
             && self.ending.insert(id.into())
+    }
+
+    pub(crate) fn replacements(&self) -> Vec<ReplacementStatus> {
+        self.intents
+            .iter()
+            .map(|intent| intent.status.clone())
+            .collect()
     }
 
     pub(crate) fn is_removing_node(&self, node: &str) -> bool {

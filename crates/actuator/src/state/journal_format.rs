@@ -6,6 +6,8 @@ use plimsoll_proto::v1::{Operation, Outcome, Phase, Verdict};
 use plimsoll_proto::words::brief;
 use serde::{Deserialize, Serialize};
 
+use super::intent::IntentRecord;
+
 pub(crate) const VERSION: u64 = 1;
 pub(crate) const MAX_KEY_BYTES: usize = 128;
 pub(crate) const MAX_STEPS: usize = 32;
@@ -27,6 +29,10 @@ pub(crate) struct Contents {
     pub operations: Vec<Record>,
     /// The latest idempotency keys, oldest first.
     pub applied: Vec<Applied>,
+    /// They are kept apart from the operations: a release that lacks them drops the list, and then
+    /// finds only resizes and removals, which it can settle.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub replacements: Vec<IntentRecord>,
 }
 
 /// An operation in flight.
@@ -172,6 +178,7 @@ impl Record {
             why: "inherited from an earlier leader".into(),
             traceparent: self.traceparent.clone(),
             cause: self.cause.unwrap_or_default(),
+            replacement: String::new(),
         }
     }
 }

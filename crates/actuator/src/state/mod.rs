@@ -2,6 +2,7 @@
 
 mod headcount;
 mod in_flight;
+mod intent;
 pub(crate) mod journal;
 pub(crate) mod journal_format;
 mod process;
@@ -11,6 +12,7 @@ mod term;
 mod view;
 
 pub(crate) use in_flight::InFlight;
+pub(crate) use intent::Intent;
 pub(crate) use process::{Answer, Latest, Process, with_details};
 pub(crate) use request::Request;
 pub(crate) use stop::Stop;

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use plimsoll_proto::v1::{DecisionSummary, Outcome, Reason, Verdict};
+use plimsoll_proto::v1::{DecisionSummary, Outcome, Reason, ReplacementStatus, Verdict};
 use tonic::transport::Channel;
 
 use super::view::View;
@@ -33,6 +33,8 @@ pub(crate) struct Latest {
     pub unneeded: Vec<String>,
     pub decisions: VecDeque<DecisionSummary>,
     pub outcomes: VecDeque<Outcome>,
+    /// Those that have ended.
+    pub replacements: VecDeque<ReplacementStatus>,
 }
 
 /// The engine's latest answer to one of the two calls.
@@ -63,6 +65,14 @@ impl Process {
 }
 
 impl Latest {
+    /// Those that have ended, and then these.
+    pub(crate) fn replacements_and(
+        &self,
+        in_flight: Vec<ReplacementStatus>,
+    ) -> Vec<ReplacementStatus> {
+        self.replacements.iter().cloned().chain(in_flight).collect()
+    }
+
     pub(crate) fn answer(&mut self, call: Call) -> &mut Answer {
         match call {
             Call::ScaleUp => &mut self.scale_up,

@@ -197,6 +197,7 @@ impl Term {
                 paused: in_flight.paused,
                 operations: in_flight.records(),
                 applied: in_flight.applied.clone(),
+                replacements: in_flight.intents.iter().map(Into::into).collect(),
             }
         };
         let Some(journal) = &self.journal else {

@@ -42,6 +42,8 @@ struct State {
 pub(crate) struct News {
     /// Counts the updates that brought unschedulable pods.
     pub demand: u64,
+    /// When an update last brought a new pod that has no node.
+    pub last_creation: Option<Instant>,
 }
 
 impl View {
@@ -164,11 +166,13 @@ impl View {
     fn update(&self, replacement: Option<Cluster>, deltas: Vec<Delta>, stale: String) {
         let was_stale = self.staleness();
         let changed = replacement.is_some() || !deltas.is_empty();
-        let mut pods = deltas
+        let pods = deltas
             .iter()
             .flat_map(|delta| &delta.changed)
             .flat_map(|changed| &changed.pods);
-        let demand = pods.any(|pod| pod.state() == PodState::Unschedulable);
+        let demand = (pods.clone()).any(|pod| pod.state() == PodState::Unschedulable);
+        let has_new =
+            (pods.filter(|pod| !pod.is_bound())).any(|pod| self.cluster().pod(&pod.id).is_none());
         {
             let mut state = self.state.write();
             if let Some(cluster) = replacement {
@@ -187,8 +191,10 @@ impl View {
             (state.heard, state.stale) = (Some(Instant::now()), stale);
         }
         if changed || was_stale != self.staleness() {
-            self.news
-                .send_modify(|news| news.demand += u64::from(demand));
+            self.news.send_modify(|news| {
+                news.demand += u64::from(demand);
+                news.last_creation = news.last_creation.max(has_new.then(Instant::now));
+            });
         }
     }
 }

@@ -44,8 +44,8 @@ pub(crate) struct Victim {
 
 /// A node's live pods, by what has to happen to them.
 #[derive(Default)]
-struct Occupants {
-    to_evict: Vec<Object>,
+pub(super) struct Occupants {
+    pub to_evict: Vec<Object>,
     daemons: Vec<Object>,
     /// The id of a pod that is shutting down and must be waited for.
     leaving: Option<String>,
@@ -90,27 +90,39 @@ impl Victim {
     }
 
     pub(super) async fn drain(&self, term: &Term) -> Result<(), Stop> {
-        let (api, node) = (&term.api, &self.machine.node);
-        if node.is_empty() {
+        if self.machine.node.is_empty() {
             return Ok(());
         }
-        let close = |live: &Object| {
-            let patch = taints::close(live, &self.stamp, self.policy.cordon, term.process.now());
-            patch.filter(|_| live.uid() == self.node_uid && !self.is_held_by_update(live))
-        };
-        self.check_node(api.edit(&api.nodes(), node, close).await?.as_ref())?;
+        self.close(term).await?;
         if self.machine.failed {
             // Its instance is gone. An eviction only lets the replacement start sooner.
             let occupants = self.occupants(term).await?;
             join_all(occupants.to_evict.iter().map(|pod| self.evict(term, pod))).await;
             return Ok(());
         }
-        // A scheduler that has not seen the taint yet may still bind a pod here.
+        self.wait_for_the_scheduler(term).await;
+        self.empty(term).await
+    }
+
+    pub(super) async fn close(&self, term: &Term) -> Result<(), Stop> {
+        let (api, node) = (&term.api, &self.machine.node);
+        let close = |live: &Object| {
+            let patch = taints::close(live, &self.stamp, self.policy.cordon, term.process.now());
+            patch.filter(|_| live.uid() == self.node_uid && !self.is_held_by_update(live))
+        };
+        self.check_node(api.edit(&api.nodes(), node, close).await?.as_ref())
+    }
+
+    /// A scheduler that has not seen the taint yet may still bind a pod here.
+    pub(super) async fn wait_for_the_scheduler(&self, term: &Term) {
         let waited = (self.closed_at).map_or(0, |at| term.process.now().saturating_sub(at).max(0));
         let delay = sleep(millis(
             self.policy.delay_after_taint_ms.saturating_sub(waited),
         ));
         trace::step("wait for the taint to be seen", delay).await;
+    }
+
+    pub(super) async fn empty(&self, term: &Term) -> Result<(), Stop> {
         let daemons = trace::step("evict the pods", self.evict_all(term)).await?;
         self.evict_daemons(term, &daemons).await;
         self.wait_for_holds(term).await
@@ -171,7 +183,7 @@ impl Victim {
     }
 
     /// Lists the node's pods live. Only those that the guard saw, as it saw them, may be evicted.
-    async fn occupants(&self, term: &Term) -> Result<Occupants, Stop> {
+    pub(super) async fn occupants(&self, term: &Term) -> Result<Occupants, Stop> {
         let mut occupants = Occupants::default();
         for pod in term.api.pods_on(&self.machine.node).await? {
             let finished = matches!(pod.text("/status/phase"), "Succeeded" | "Failed");
@@ -253,7 +265,7 @@ impl Victim {
         join_all(wanted.map(|pod| self.evict(term, pod))).await;
     }
 
-    async fn evict(&self, term: &Term, pod: &Object) -> Result<(), Fault> {
+    pub(super) async fn evict(&self, term: &Term, pod: &Object) -> Result<(), Fault> {
         let own = self
             .pods
             .get(pod.uid())
@@ -272,7 +284,7 @@ impl Victim {
         }
     }
 
-    fn tell(&self, term: &Term, pod: &Object, succeeded: bool) {
+    pub(super) fn tell(&self, term: &Term, pod: &Object, succeeded: bool) {
         let node = self.machine.node.clone();
         term.process.observer.tell(Notice::Evicted {
             pod: pod.id(),

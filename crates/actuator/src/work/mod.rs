@@ -10,12 +10,14 @@ mod replicas;
 mod resize;
 pub(crate) mod sweep;
 mod taints;
+mod together;
 
 pub(crate) use drain::Victim;
 pub(crate) use inherit::inherit;
 pub(crate) use marks::annotate;
 pub(crate) use removal::{remove, reopen};
 pub(crate) use resize::resize;
+pub(crate) use together::{Gate, empty_together};
 
 use std::sync::Arc;
 

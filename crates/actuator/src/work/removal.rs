@@ -7,7 +7,7 @@ use plimsoll_proto::v1::DeleteMark;
 use tokio::time::{Instant, sleep};
 
 use super::decrement::{self, Turn};
-use super::{Victim, Workers, taints};
+use super::{Gate, Victim, Workers, taints};
 use crate::api::Object;
 use crate::observe::trace;
 use crate::state::{Stop, Term};
@@ -15,11 +15,15 @@ use crate::state::{Stop, Term};
 /// How long an emptied node waits for a rival to go, or for the machine controller to catch up.
 const RIVAL_PATIENCE: Duration = Duration::from_secs(30);
 
-pub(crate) async fn remove(workers: Workers, victim: Arc<Victim>) {
+pub(crate) async fn remove(workers: Workers, victim: Arc<Victim>, gate: Option<Gate>) {
     let term = &workers.term;
     let drain = async {
-        term.save().await?;
-        victim.drain(term).await
+        let Some(gate) = gate else {
+            term.save().await?;
+            return victim.drain(term).await;
+        };
+        trace::step("move the pods one by one", gate).await?;
+        victim.empty(term).await
     };
     let mut result = tokio::select! {
         biased;

@@ -47,6 +47,15 @@ fn a_machine_whose_decrement_has_landed_fills_no_replica_of_an_increase() {
 }
 
 #[test]
+fn nor_does_one_that_has_our_mark_and_no_operation() {
+    let mut scene = Scene::new(&[("a", 2, 0, 9), ("b", 1, 0, 9)]);
+    scene.limits().max_nodes = Some(4);
+    assert_eq!(scene.resize(&[("b", 1, 2)]), [ACCEPTED]);
+    scene.machine("a1").set_mark(DeleteMark::Plimsoll);
+    assert_eq!(scene.resize(&[("b", 1, 2)]), [Ceiling]);
+}
+
+#[test]
 fn a_write_of_unknown_fate_counts_at_its_largest_and_blocks_only_its_group() {
     let mut scene = Scene::new(&[("a", 1, 1, 9), ("b", 1, 1, 9)]);
     scene.limits().max_nodes = Some(6);

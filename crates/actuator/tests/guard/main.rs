@@ -2,4 +2,5 @@
 
 mod growth;
 mod removals;
+mod replacements;
 mod scene;

@@ -1,7 +1,8 @@
 //! MachineSets, MachineDeployments and MachinePools.
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use plimsoll_proto::rules::REVISION_ANNOTATIONS;
+use plimsoll_proto::keys::PRICE_ANNOTATION;
+use plimsoll_proto::rules::{REVISION_ANNOTATIONS, parse_price};
 use plimsoll_proto::v1::{self, Bounds, GroupOptions};
 use plimsoll_proto::words::brief;
 use serde::Deserialize;
@@ -231,6 +232,12 @@ impl GroupRecord {
             ));
         }
         Ok((max > 0).then_some(Bounds { min, max }))
+    }
+
+    /// The hourly price in the annotation, in millionths.
+    pub(crate) fn price(&self) -> Result<Option<i64>, String> {
+        let price = self.metadata.annotation(PRICE_ANNOTATION).map(parse_price);
+        (price.transpose()).map_err(|why| format!("annotation {PRICE_ANNOTATION}: {why}"))
     }
 
     /// An option that cannot be read is left out, and added to `faults`.

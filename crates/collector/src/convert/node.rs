@@ -131,6 +131,7 @@ pub(crate) fn node(
         ready_changed_unix_ms: changed.unwrap_or(metadata.created_ms()),
         cordoned: spec.unschedulable,
         deleting: metadata.is_deleting(),
+        terminating: status.conditions.is("Terminating", "True"),
         scale_down_disabled: metadata.annotation(keys::SCALE_DOWN_DISABLED) == Some("true"),
         updating: keys::is_updating(|key| metadata.annotation(key)),
         claimed: metadata.annotation(keys::REMOVAL_ANNOTATION).is_some(),

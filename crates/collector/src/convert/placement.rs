@@ -1,24 +1,38 @@
 //! The parts of a pod's spec that say where it may run.
 
 use plimsoll_proto::{Labels, v1};
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 
 use super::node::Effect;
-use super::selectors::{LabelSelector, NodeSelector, requirement};
+use super::selectors::{LabelSelector, NodeSelector, NodeSelectorTerm, requirement};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Affinity {
-    pub node_affinity: Required<Option<NodeSelector>>,
-    pub pod_affinity: Required<Vec<AffinityTerm>>,
-    pub pod_anti_affinity: Required<Vec<AffinityTerm>>,
+    pub node_affinity: Rules<Option<NodeSelector>, PreferredNodes>,
+    pub pod_affinity: Rules<Vec<AffinityTerm>, IgnoredAny>,
+    pub pod_anti_affinity: Rules<Vec<AffinityTerm>, PreferredPods>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(crate) struct Required<T: Default> {
+pub(crate) struct Rules<R: Default, P: Default> {
     #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
-    pub required: T,
+    pub required: R,
+    #[serde(rename = "preferredDuringSchedulingIgnoredDuringExecution")]
+    pub preferred: Vec<P>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct PreferredNodes {
+    pub preference: NodeSelectorTerm,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct PreferredPods {
+    pub pod_affinity_term: AffinityTerm,
 }
 
 #[derive(Default, Deserialize)]
@@ -94,8 +108,21 @@ pub(crate) struct Spread {
 }
 
 impl Spread {
-    /// `None` if it is only a preference.
-    pub(crate) fn convert(self, labels: &Labels) -> Option<v1::SpreadConstraint> {
+    pub(crate) fn is_preference(&self) -> bool {
+        self.when_unsatisfiable == "ScheduleAnyway"
+    }
+
+    /// The pods from which it would keep a pod apart.
+    pub(crate) fn into_term(self) -> AffinityTerm {
+        AffinityTerm {
+            label_selector: self.label_selector,
+            topology_key: self.topology_key,
+            match_label_keys: self.match_label_keys,
+            ..AffinityTerm::default()
+        }
+    }
+
+    pub(crate) fn convert(self, labels: &Labels) -> v1::SpreadConstraint {
         let mut selector = self.label_selector.map(Into::into);
         merge_keys(
             &mut selector,
@@ -103,14 +130,14 @@ impl Spread {
             v1::Operator::In,
             labels,
         );
-        (self.when_unsatisfiable != "ScheduleAnyway").then(|| v1::SpreadConstraint {
+        v1::SpreadConstraint {
             max_skew: self.max_skew,
             topology_key: self.topology_key,
             selector,
             min_domains: self.min_domains.unwrap_or(1),
             ignore_node_affinity: self.node_affinity_policy == "Ignore",
             honor_node_taints: self.node_taints_policy == "Honor",
-        })
+        }
     }
 }
 

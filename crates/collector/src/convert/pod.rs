@@ -202,10 +202,21 @@ fn shape(metadata: Meta, spec: PodSpec, status: &PodStatus, owner: Owner) -> Sha
             .map(|term| term.convert(&metadata.namespace, &metadata.labels))
             .collect()
     };
+    let (requests, host_ports) = (
+        requests::effective(&spec, status),
+        requests::host_ports(&spec),
+    );
+    let spread = spec.topology_spread_constraints.into_iter();
+    let (soft, hard): (Vec<_>, Vec<_>) = spread.partition(|x| x.is_preference());
+    let apart = spec.affinity.pod_anti_affinity.preferred.into_iter();
+    let apart = (apart.map(|x| x.pod_affinity_term)).chain(soft.into_iter().map(|x| x.into_term()));
+    let preferred_nodes = spec.affinity.node_affinity.preferred.into_iter();
     Shape {
         id: 0,
-        requests: requests::effective(&spec, status),
-        host_ports: requests::host_ports(&spec),
+        requests,
+        host_ports,
+        prefers_apart: terms(apart.collect()),
+        preferred_nodes: preferred_nodes.map(|x| x.preference.into()).collect(),
         node_selector: spec.node_selector,
         node_affinity: spec.affinity.node_affinity.required.map(Into::into),
         volume_affinity: Vec::new(),
@@ -217,10 +228,9 @@ fn shape(metadata: Meta, spec: PodSpec, status: &PodStatus, owner: Owner) -> Sha
             .collect(),
         affinity: terms(spec.affinity.pod_affinity.required),
         anti_affinity: terms(spec.affinity.pod_anti_affinity.required),
-        spread: spec
-            .topology_spread_constraints
+        spread: hard
             .into_iter()
-            .filter_map(|x| x.convert(&metadata.labels))
+            .map(|x| x.convert(&metadata.labels))
             .collect(),
         priority: spec.priority,
         never_preempts: spec.preemption_policy == "Never",

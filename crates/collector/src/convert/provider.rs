@@ -39,6 +39,7 @@ pub(crate) struct Provider {
     pub cpu_millis: i64,
     pub memory_bytes: i64,
     pub disk_bytes: i64,
+    pub is_spot: bool,
 }
 
 impl Provider {
@@ -67,6 +68,7 @@ impl Provider {
             memory_bytes: (count("/memoryMiB").saturating_mul(1 << 20)).max(bytes("/memorySize")),
             disk_bytes: (disk_gib(spec).unwrap_or(0).saturating_mul(1 << 30))
                 .max(bytes("/systemDiskSize")),
+            is_spot: is_spot(spec),
         }
     }
 
@@ -78,6 +80,21 @@ impl Provider {
         pairs.any(|(mine, theirs)| mine > 0 && theirs > 0 && mine != theirs)
             || labels.any(|(key, mine)| other.labels.get(key).is_some_and(|x| x != mine))
     }
+}
+
+/// Empty options ask for spot too. Null ones do not.
+pub(super) fn is_spot(spec: &Value) -> bool {
+    let says_spot = |name: &str| {
+        spec[name]
+            .as_str()
+            .is_some_and(|x| x.eq_ignore_ascii_case("spot"))
+    };
+    spec["spotMarketOptions"].is_object()
+        || spec["spotVMOptions"].is_object()
+        || spec["preemptible"] == true
+        || ["marketType", "provisioningModel", "capacityType"]
+            .into_iter()
+            .any(says_spot)
 }
 
 fn number(spec: &Value, pointer: &str) -> Option<i64> {
@@ -104,14 +121,11 @@ impl<'de> Deserialize<'de> for ProviderSpec {
         let whole = Value::deserialize(from)?;
         let spec = &whole["value"];
         let mut provider = Provider::read(spec);
-        let is_spot = spec["spotMarketOptions"].is_object()
-            || spec["spotVMOptions"].is_object()
-            || spec["preemptible"] == true;
         // The Ignition config in this Secret makes the kubelet register as a worker.
         let is_worker = spec["userDataSecret"]["name"]
             .as_str()
             .is_some_and(|name| name.starts_with("worker-user-data"));
-        for (key, applies) in [(SPOT_LABEL, is_spot), (WORKER_LABEL, is_worker)] {
+        for (key, applies) in [(SPOT_LABEL, provider.is_spot), (WORKER_LABEL, is_worker)] {
             if applies {
                 provider.labels.insert(key.into(), String::new());
             }

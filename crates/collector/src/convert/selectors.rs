@@ -40,7 +40,7 @@ pub(crate) struct NodeSelector {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct NodeSelectorTerm {
+pub(crate) struct NodeSelectorTerm {
     match_expressions: Vec<Requirement>,
     match_fields: Vec<Requirement>,
 }
@@ -87,14 +87,23 @@ impl From<LabelSelector> for v1::LabelSelector {
     }
 }
 
-impl From<NodeSelector> for v1::NodeSelector {
-    fn from(selector: NodeSelector) -> Self {
-        let term = |term: NodeSelectorTerm| v1::NodeSelectorTerm {
+impl From<NodeSelectorTerm> for v1::NodeSelectorTerm {
+    fn from(term: NodeSelectorTerm) -> Self {
+        Self {
             labels: term.match_expressions.into_iter().map(Into::into).collect(),
             fields: term.match_fields.into_iter().map(Into::into).collect(),
-        };
+        }
+    }
+}
+
+impl From<NodeSelector> for v1::NodeSelector {
+    fn from(selector: NodeSelector) -> Self {
         Self {
-            terms: selector.node_selector_terms.into_iter().map(term).collect(),
+            terms: selector
+                .node_selector_terms
+                .into_iter()
+                .map(Into::into)
+                .collect(),
         }
     }
 }

@@ -11,7 +11,7 @@ use serde::Deserialize;
 
 use super::group::{GroupRecord, template_hash};
 use super::node::{Effect, Taint};
-use super::provider::Provider;
+use super::provider::{Provider, is_spot};
 use super::{Resources, amounts};
 use crate::decode::quantity::Quantity;
 use crate::decode::{Object, Raw, Unread};
@@ -54,8 +54,11 @@ pub(crate) fn infrastructure(raw: Raw) -> Result<Infrastructure, String> {
     ];
     let whole = raw.value();
     let settings = MACHINE_SETTINGS.iter().find_map(|x| whole.pointer(x));
+    let mut provider = settings.map(Provider::read).unwrap_or_default();
+    // A managed pool names its market beside the launch template.
+    provider.is_spot |= is_spot(&whole["spec"]);
     Ok(Infrastructure {
-        provider: settings.map(Provider::read).unwrap_or_default(),
+        provider,
         capacity: amounts(status.capacity),
         labels: labels
             .into_iter()
@@ -66,7 +69,10 @@ pub(crate) fn infrastructure(raw: Raw) -> Result<Infrastructure, String> {
     })
 }
 
-fn provider<'a>(group: &'a GroupRecord, infrastructure: &'a Infrastructure) -> &'a Provider {
+pub(crate) fn provider<'a>(
+    group: &'a GroupRecord,
+    infrastructure: &'a Infrastructure,
+) -> &'a Provider {
     match group.template.spec.infrastructure_ref {
         Some(_) => &infrastructure.provider,
         None => group.template.provider(),

@@ -88,12 +88,26 @@ const PORT: Fields = &[
 
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 const NODE_SELECTOR: Type = Message(&[(1, "nodeSelectorTerms", List(&Message(NODE_TERM)))]);
-const POD_AFFINITY: Type = Message(&[(1, REQUIRED, List(&Message(POD_TERM)))]);
+const POD_TERMS: Type = List(&Message(POD_TERM));
+const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
+const PREFERRED_NODES: Type = List(&Message(&[(2, "preference", Message(NODE_TERM))]));
+const PREFERRED_PODS: Type = List(&Message(&[(2, "podAffinityTerm", Message(POD_TERM))]));
 
 const AFFINITY: Fields = &[
-    (1, "nodeAffinity", Message(&[(1, REQUIRED, NODE_SELECTOR)])),
-    (2, "podAffinity", POD_AFFINITY),
-    (3, "podAntiAffinity", POD_AFFINITY),
+    (
+        1,
+        "nodeAffinity",
+        Message(&[
+            (1, REQUIRED, NODE_SELECTOR),
+            (2, PREFERRED, PREFERRED_NODES),
+        ]),
+    ),
+    (2, "podAffinity", Message(&[(1, REQUIRED, POD_TERMS)])),
+    (
+        3,
+        "podAntiAffinity",
+        Message(&[(1, REQUIRED, POD_TERMS), (2, PREFERRED, PREFERRED_PODS)]),
+    ),
 ];
 
 const EXPRESSIONS: Type = List(&Message(&[

@@ -144,3 +144,61 @@ fn a_machine_of_an_earlier_template_is_outdated() {
         );
     }
 }
+
+#[test]
+fn spot_is_recognised_on_each_cloud_and_both_apis() {
+    for (settings, is_spot) in [
+        ("spotMarketOptions: {}", true),
+        ("spotMarketOptions: {maxPrice: '0.1'}", true),
+        ("marketType: Spot", true),
+        ("preemptible: true", true),
+        ("provisioningModel: Spot", true),
+        ("spotVMOptions: {}", true),
+        ("spotMarketOptions: null", false),
+        ("marketType: CapacityBlock", false),
+        ("preemptible: false", false),
+    ] {
+        let mold = object("infra.example/v1", "Mold", &format!("{HOME}/t"));
+        let mold = mold.with(&format!("spec: {{template: {{spec: {{{settings}}}}}}}"));
+        for objects in [
+            vec![machine_set(settings)],
+            vec![built_from("MachineDeployment", "a", "t"), mold],
+        ] {
+            assert_eq!(only_group(&cluster(objects)).spot, is_spot, "{settings}");
+        }
+    }
+    for spec in [
+        "capacityType: spot, awsLaunchTemplate: {}",
+        "awsLaunchTemplate: {spotMarketOptions: {}}",
+    ] {
+        let mold = object("infra.example/v1", "Mold", &format!("{HOME}/t"))
+            .with(&format!("spec: {{{spec}}}"));
+        assert!(
+            only_group(&cluster([built_from("MachinePool", "a", "t"), mold])).spot,
+            "{spec}"
+        );
+    }
+}
+
+#[test]
+fn a_malformed_price_is_a_problem_and_never_zero() {
+    let priced = |price| cluster([machine_set("").note("plimsoll.io/hourly-price", price)]);
+    assert_eq!(
+        only_group(&priced("0.384")).hourly_price_micros,
+        Some(384_000)
+    );
+    let cluster = priced("0,384");
+    let group = only_group(&cluster);
+    assert_eq!(
+        (
+            group.hourly_price_micros,
+            group.price_is_unreadable,
+            &*group.frozen
+        ),
+        (None, true, "")
+    );
+    assert!(
+        problems(&cluster)[0]
+            .contains("annotation plimsoll.io/hourly-price: \"0,384\" is not a price")
+    );
+}

@@ -5,18 +5,18 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use super::balance;
+use super::cheapest::Seller;
 use super::expander::Estimate;
 use super::market::{Market, Suitability};
+use super::mix::Mixer;
 use crate::scene::{Origin, Packer, Queue, Scene};
 use crate::undo::Undo;
-use crate::work::{CHECK, MATCH};
+use crate::work::{CHECK, HEADROOM};
 
 /// The steps that may go into comparing groups. Past them, a bid is renewed only when it wins.
 const COMPARISON_STEPS: u64 = 10_000_000;
 /// With no more bidders than this, every bid is always renewed.
 const FEW_BIDDERS: usize = 8;
-/// The steps charged for asking the ledger.
-const HEADROOM: usize = 15 * MATCH;
 
 struct Bid {
     group: usize,
@@ -73,9 +73,14 @@ pub(crate) fn hold<'a>(
         // Taking the oldest failure first gives each group its turn, whatever the expanders prefer.
         let failed_at = |group: usize| auction.market.offers[group].view.unproven_since;
         let oldest = standing().map(|(group, _)| failed_at(group)).min();
-        let in_turn = standing()
+        let in_turn: Vec<_> = standing()
             .filter(|(group, _)| Some(failed_at(*group)) == oldest)
             .collect();
+        let sellers = auction.market.for_a_mix(in_turn.clone());
+        if auction.buy_mix(&sellers, &bids) {
+            bids.iter_mut().for_each(|bid| bid.is_fresh = false);
+            continue;
+        }
         let Some(winner) = auction.market.choose(in_turn) else {
             if bids.iter().all(|bid| bid.is_fresh) {
                 return;
@@ -90,7 +95,7 @@ pub(crate) fn hold<'a>(
         };
         auction.renew(bid);
         if bid.estimate.is_some() {
-            bid.is_out = !auction.award(bid);
+            bid.is_out = !auction.award(bid, i32::MAX);
             bids.iter_mut().for_each(|bid| bid.is_fresh = false);
         }
     }
@@ -204,16 +209,48 @@ impl<'s, 'm, 'a> Auction<'s, 'm, 'a> {
                 nodes += 1;
             }
             let template = market.offers[bid.group].view.template.as_ref()?;
-            let placed = &packer.placed[before..];
-            let kinds = placed.iter().map(|demand| packer.demands[*demand].kind);
-            let requests = kinds.map(|kind| scene.placement.kind(kind).basics);
-            (nodes > 0).then(|| Estimate::new(template, nodes, requests, placed))
+            let used = packer.requests_since(&scene.placement, before);
+            (nodes > 0).then(|| Estimate::new(template, nodes, used, &packer.placed[before..]))
         });
     }
 
-    /// Buys for the winner, node by node, each in the smallest of its similar groups. Returns
+    /// Buys the cheapest mix of these groups. Returns whether anything was bought.
+    fn buy_mix(&mut self, groups: &[usize], bids: &[Bid]) -> bool {
+        let offer = |group: &usize| {
+            let seller = Seller {
+                group: *group,
+                price: self.market.offers[*group].view.price?.hourly_micros,
+                room: self.scene.room_of_new(*group)?,
+                most: self.headroom(*group),
+            };
+            Some((seller, bids.iter().find(|bid| bid.group == *group)?))
+        };
+        let (sellers, bids): (Vec<Seller>, Vec<&Bid>) = groups.iter().filter_map(offer).unzip();
+        if sellers.is_empty() {
+            return false;
+        }
+        let mut mixer = Mixer {
+            market: self.market,
+            scene: self.scene,
+            packer: self.packer,
+            sellers: &sellers,
+            queues: &Vec::from_iter(bids.iter().map(|bid| &bid.queue)),
+        };
+        let orders = bids.iter().zip(mixer.solve());
+        let (mut orders, passed_over): (Vec<_>, Vec<_>) = orders.partition(|(_, nodes)| *nodes > 0);
+        orders.sort_by_key(|(bid, _)| bid.group);
+        let mut has_bought = false;
+        for (bid, nodes) in orders {
+            self.market
+                .note_rivals(bid.group, passed_over.iter().map(|(x, _)| x.group));
+            has_bought |= self.award(bid, nodes);
+        }
+        has_bought
+    }
+
+    /// Buys up to `most` nodes for the winner, each in the smallest of its similar groups. Returns
     /// whether anything was bought.
-    fn award(&mut self, bid: &Bid) -> bool {
+    fn award(&mut self, bid: &Bid, mut most: i32) -> bool {
         let demands = bid
             .estimate
             .as_ref()
@@ -237,12 +274,13 @@ impl<'s, 'm, 'a> Auction<'s, 'm, 'a> {
 
         let before = self.packer.placed.len();
         while let Some(Reverse((_, _, group))) = turns.pop() {
-            if self.packer.is_done() || self.scene.placement.work.is_exhausted() {
+            if most == 0 || self.packer.is_done() || self.scene.placement.work.is_exhausted() {
                 break;
             }
             let is_called_for =
                 group == bid.group || demands.iter().any(|x| self.is_wanted(group, *x));
             if is_called_for && self.headroom(group) > 0 && self.buy_one(group, bid) {
+                most -= 1;
                 turns.push(turn(self.market, group));
             }
         }
@@ -250,19 +288,10 @@ impl<'s, 'm, 'a> Auction<'s, 'm, 'a> {
     }
 
     fn buy_one(&mut self, group: usize, bid: &Bid) -> bool {
-        let filled = (&mut *self.scene, &mut *self.packer).attempt(|(scene, packer)| {
-            let host = scene.open(Origin::Planned(group)).ok_or(())?;
-            // A similar group's own pods come first there, as they will once it is on its way.
-            let all = packer.queue(&mut scene.placement, host);
-            let queue = if group == bid.group { &bid.queue } else { &all };
-            let pods = packer.fill(&mut scene.placement, host, queue, true);
-            (pods > 0).then_some(()).ok_or(())
-        });
-        if filled.is_ok() {
-            self.packer.settle(&mut self.scene.placement);
-            // Inside the attempt, this would copy the ledger for every node.
-            self.market.buy(group, 1);
-        }
-        filled.is_ok()
+        // A similar group's own pods come first there, as they will once it is on its way.
+        let queue = (group == bid.group).then_some(&bid.queue);
+        let is_filled = self.scene.fill_new(self.packer, group, queue);
+        self.market.buy(group, is_filled.into());
+        is_filled
     }
 }

@@ -3,11 +3,14 @@
 
 use std::collections::BTreeMap;
 
-use plimsoll_proto::v1::ScaleUpPolicy;
+use plimsoll_proto::v1::{Expander, ScaleUpPolicy};
 
 use super::offer::{Offer, compared};
 use crate::survey::Template;
 use crate::work::{MATCH, Work};
+
+/// Zones differ a little in price.
+const PRICE_TOLERANCE: f64 = 0.05;
 
 /// The other groups that are similar to one.
 pub(crate) fn peers(
@@ -28,6 +31,16 @@ pub(crate) fn peers(
     let mut peers: Vec<usize> = (0..offers.len()).collect();
     peers.retain(|peer| *peer != group && offers[*peer].family == offer.family);
     work.charge(offers.len() + peers.len() * 5 * MATCH);
+    // Balance gives way to the price expander: a dearer twin gets no share.
+    let by_price = policy.expanders().any(|x| x == Expander::Price);
+    let price = |offer: &Offer| offer.view.price.map(|x| (x.estimated, x.hourly_micros));
+    let is_no_dearer = |peer: &Offer| match (price(peer), price(offer)) {
+        (Some((a, theirs)), Some((b, ours))) => {
+            a == b && theirs as f64 <= ours as f64 * (1.0 + PRICE_TOLERANCE)
+        }
+        (theirs, ours) => theirs == ours,
+    };
+    peers.retain(|peer| !by_price || is_no_dearer(&offers[*peer]));
     peers.retain(|peer| {
         let other = offers[*peer].view.template.as_ref();
         other.is_some_and(|other| is_similar(policy, template, other))

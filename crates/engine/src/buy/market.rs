@@ -3,8 +3,8 @@
 use std::rc::Rc;
 
 use plimsoll_proto::Cluster;
-use plimsoll_proto::rules::{Headroom, Ledger, Priorities};
-use plimsoll_proto::v1::{Pod, Reason, ReasonCode, Resize};
+use plimsoll_proto::rules::{Headroom, Ledger, Priorities, goes_by_price};
+use plimsoll_proto::v1::{Pod, Price, Reason, ReasonCode, Resize};
 
 use super::expander::{self, Estimate};
 use super::offer::{Offer, in_mid_step};
@@ -109,13 +109,25 @@ impl<'a> Market<'a> {
     pub(crate) fn choose(&mut self, bids: Vec<(usize, &Estimate)>) -> Option<usize> {
         let policy = self.cluster.scale_up_policy();
         let random = &mut Rc::make_mut(&mut self.basket).random;
-        expander::choose(policy, &self.offers, random, bids)
+        expander::choose(
+            &Vec::from_iter(policy.expanders()),
+            &self.offers,
+            random,
+            bids,
+        )
+    }
+
+    /// See [`expander::for_a_mix`].
+    pub(crate) fn for_a_mix(&mut self, bids: Vec<(usize, &Estimate)>) -> Vec<usize> {
+        let policy = self.cluster.scale_up_policy();
+        let random = &mut Rc::make_mut(&mut self.basket).random;
+        expander::for_a_mix(policy, &self.offers, random, bids)
     }
 
     /// Adds nodes that [`Self::headroom`] allowed.
     pub(crate) fn buy(&mut self, group: usize, nodes: i32) {
         let basket = Rc::make_mut(&mut self.basket);
-        if basket.orders[group].nodes == 0 {
+        if basket.orders[group].nodes == 0 && nodes > 0 {
             basket.chosen.push(group);
         }
         basket.orders[group].nodes += nodes;
@@ -268,6 +280,20 @@ impl<'a> Market<'a> {
             (true, 0) => "to reach its minimum".to_owned(),
             (true, _) => format!("to reach its minimum, and for {pods}"),
         };
+        if let Some(price) = offer
+            .view
+            .price
+            .filter(|x| !x.estimated || goes_by_price(self.cluster))
+        {
+            let hourly_micros = price.hourly_micros.saturating_mul(order.nodes.into());
+            why = format!(
+                "{why}, at {} an hour",
+                Price {
+                    hourly_micros,
+                    ..price
+                }
+            );
+        }
         if !order.chosen_over.is_empty() {
             let name = |group: &usize| self.offers[*group].view.group.name.as_str();
             let names: Vec<&str> = order.chosen_over.iter().map(name).collect();

@@ -2,8 +2,10 @@
 
 mod auction;
 mod balance;
+pub(crate) mod cheapest;
 mod expander;
 mod market;
+mod mix;
 mod offer;
 
 pub(crate) use market::{Market, Suitability};

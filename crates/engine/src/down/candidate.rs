@@ -1,8 +1,8 @@
 //! A machine that could go, as far as it alone tells, and the method by which it would.
 
 use plimsoll_proto::Cluster;
-use plimsoll_proto::rules::{GroupPolicy, Ledger, Veto};
-use plimsoll_proto::v1::{DeleteMark, Machine, Pod, RemovalCause};
+use plimsoll_proto::rules::{GroupPolicy, Ledger, Veto, worth};
+use plimsoll_proto::v1::{DeleteMark, Machine, Pod, Price, RemovalCause};
 
 use super::usage::Usage;
 use crate::digest::digest;
@@ -62,6 +62,8 @@ pub(crate) struct Candidate<'a> {
     pub usage: Usage,
     /// Whether it may go however busy it is, because an idle node of its group cannot.
     pub stands_in: bool,
+    /// Set if `--consolidate` may remove it, however busy it is.
+    pub price: Option<Price>,
     /// The pods that a drain would evict.
     pub pods: Vec<&'a Pod>,
     /// Names its timer.
@@ -90,6 +92,7 @@ impl Candidate<'_> {
     }
 
     /// Those that have been unneeded for longest keep their turn, so that timers can run out.
+    /// Then come those with the fewest pods for their size.
     pub(crate) fn order(&self) -> impl Ord + use<> {
         let is_marked = self.member.machine.mark() == DeleteMark::Person;
         let usage = (self.usage.fraction * 1e6) as i64;
@@ -99,7 +102,15 @@ impl Candidate<'_> {
             self.rank,
             !self.pods.is_empty(),
         );
-        (first, self.since.unwrap_or(i64::MAX), usage, self.key)
+        let size = self.member.node.map_or(0, |node| worth(&node.capacity));
+        let evictions = (self.pods.len() as f64 / size.max(1) as f64 * 1e9) as i64;
+        (
+            first,
+            self.since.unwrap_or(i64::MAX),
+            evictions,
+            usage,
+            self.key,
+        )
     }
 
     /// Being above the maximum excuses a busy node only until enough others have gone.

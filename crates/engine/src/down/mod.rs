@@ -1,6 +1,7 @@
 //! Scale-down: which machines could go, which of those are unneeded together, and which go now.
 
 mod candidate;
+mod cheaper;
 mod methods;
 mod relocate;
 mod screen;
@@ -21,7 +22,8 @@ use crate::scene::{Demand, Packer, Scene, is_reopening, standing};
 use crate::survey::{GroupView, Member, Survey, no_template};
 use crate::work::WORK_LIMIT;
 use candidate::{Candidate, timer_key};
-use select::{Selector, Standing};
+use cheaper::{Consolidation, waiting};
+use select::{Inputs, Standing};
 
 /// Which machines go, and why each node stays. The situation's own snapshot and delta are not read.
 pub fn scale_down(cluster: &Cluster, situation: &Situation) -> Decision {
@@ -34,11 +36,11 @@ pub fn scale_down_within(cluster: &Cluster, situation: &Situation, work_limit: u
 }
 
 fn decide(round: &mut Round) {
-    let (survey, ledger) = Survey::take(round);
+    let (survey, mut ledger) = Survey::take(round);
     explain_bystanders(round, &survey);
     let mut candidates = screen::candidates(round, &survey, &ledger);
     shelve_timers(round, &survey);
-    if candidates.is_empty() {
+    if candidates.is_empty() && !round.replacements.iter().any(|x| waiting::is_waiting(&x)) {
         return;
     }
     candidates.sort_by_cached_key(Candidate::order);
@@ -52,18 +54,22 @@ fn decide(round: &mut Round) {
         &mut scene,
         &[stayers.as_slice(), &last_resorts].concat(),
     );
-    let mut selector = Selector {
+    waiting::reserve(round, &survey, &mut ledger, &mut scene);
+    // An evicted pod must not wait for a node to boot, or for a device to appear.
+    for host in scene.open_hosts(false) {
+        scene.placement.set_presence(host, Presence::Shut);
+    }
+    let inputs = Inputs {
         cluster: round.cluster,
         operations: round.operations,
         now: round.now,
         ledger: &ledger,
-        placement: &mut scene.placement,
         candidates: &candidates,
         hosts: &hosts,
         stayers: &stayers,
         last_resorts: &last_resorts,
     };
-    let mut standings = selector.find_unneeded();
+    let mut standings = inputs.selector(&mut scene.placement).find_unneeded();
 
     let delays = timers::Delays::new(round);
     for (candidate, standing) in candidates.iter().zip(&mut standings) {
@@ -82,9 +88,22 @@ fn decide(round: &mut Round) {
             *standing = Standing::Waits(reason.into());
         }
     }
+    if round.cluster.scale_down_policy().consolidate {
+        let mut consolidation = Consolidation {
+            survey: &survey,
+            ledger: &ledger,
+            scene: &mut scene,
+            candidates: &candidates,
+            hosts: &hosts,
+            standings: &mut standings,
+        };
+        consolidation.run(round, &delays);
+    }
     // What has been found unneeded must not be starved by what was not reached.
-    selector.placement.work.allow(round.work_limit / 2);
-    selector.choose_removals(&mut standings);
+    scene.placement.work.allow(round.work_limit / 2);
+    inputs
+        .selector(&mut scene.placement)
+        .choose_removals(&mut standings);
     for (candidate, standing) in candidates.iter().zip(standings) {
         conclude(&mut round.answer, round.cluster, candidate, standing);
     }
@@ -136,10 +155,6 @@ fn reserve_room<'a>(round: &Round<'a>, scene: &mut Scene<'a>, existing: &[HostId
     let arriving = scene.open_hosts(false);
     packer.fill_all(&mut scene.placement, existing);
     packer.fill_all(&mut scene.placement, &arriving);
-    // An evicted pod must not wait for a node to boot, or for a device to appear.
-    for host in arriving {
-        scene.placement.set_presence(host, Presence::Shut);
-    }
 }
 
 fn conclude(answer: &mut Answer, cluster: &Cluster, candidate: &Candidate, standing: Standing) {

@@ -1,11 +1,11 @@
 //! Judges the machines one by one, before any pod is moved.
 
-use plimsoll_proto::rules::{self, Ledger, MachineState, Veto};
+use plimsoll_proto::rules::{self, Disruptions, Ledger, MachineState, Veto};
 use plimsoll_proto::v1::{DeleteMark, Machine, Reason, ReasonCode, SubjectKind};
 
-use super::candidate::{Candidate, Pods, timer_key};
+use super::candidate::{Candidate, Pods, is_rival, timer_key};
 use super::usage::{Gauge, Usage};
-use super::{explain_member, methods};
+use super::{cheaper, explain_member, methods};
 use crate::digest::digest;
 use crate::memory::Lessons;
 use crate::round::Round;
@@ -23,6 +23,7 @@ pub(crate) fn candidates<'r: 'a, 'a>(
     let lessons = Lessons::new(round.cluster, &round.memory);
     for (group, view) in survey.groups.iter().enumerate() {
         let held = group_veto(ledger, view);
+        let too_many_marks = too_many_marks(round, view);
         let account = ledger.open_account(view.group);
         let has_idle_newcomer = held.is_none() && has_idle_newcomer(&mut gauge, view);
         let mut screen = Screen {
@@ -47,7 +48,13 @@ pub(crate) fn candidates<'r: 'a, 'a>(
                     continue;
                 }
                 (Some(veto), None) => Err(veto.clone()),
-                (None, _) => screen.judge(index, member),
+                (None, _) => match too_many_marks
+                    .as_ref()
+                    .filter(|_| awaits_its_siblings(member))
+                {
+                    Some(veto) => Err(veto.clone()),
+                    None => screen.judge(index, member),
+                },
             };
             match verdict {
                 Ok(candidate) => candidates.push(candidate),
@@ -88,6 +95,30 @@ fn group_veto(ledger: &Ledger, view: &GroupView) -> Option<Veto> {
     };
     let veto = ledger.check_removal(&anyone).err();
     veto.filter(|veto| veto.code() != ReasonCode::RivalMachine)
+}
+
+fn awaits_its_siblings(member: &Member) -> bool {
+    member.machine.mark() == DeleteMark::Person
+        && !member.machine.deleting
+        && Disruptions::takes_a_turn(member.machine)
+}
+
+/// Marked machines share one decrement, so all their removals are in flight at once.
+fn too_many_marks(round: &Round, view: &GroupView) -> Option<Veto> {
+    let marked = view
+        .members
+        .iter()
+        .filter(|x| awaits_its_siblings(x))
+        .count() as i64;
+    let most = round.cluster.scale_down_policy().max_parallel_removals;
+    (marked > 1 && marked > most.into()).then(|| {
+        let message = format!(
+            "{marked} machines of {} have a person's delete mark and must go together, but the limit on removals in flight is {most}",
+            view.group.name
+        );
+        let remedy = "Take some marks off, or raise --max-scale-down-parallelism.";
+        Reason::new(ReasonCode::RivalMachine, message).with_remedy(remedy).into()
+    })
 }
 
 /// Whether an OnDelete rollout keeps an idle node. Then only an older one can go in its place.
@@ -135,7 +166,14 @@ impl<'r: 'a, 'a> Screen<'_, 'r, 'a> {
             let message = format!("another machine also names node {}", member.machine.node);
             return Err(Reason::new(ReasonCode::NodeProblem, message).into());
         }
+        cheaper::waiting::veto(self.round, member)?;
         let (rank, method) = methods::choose(self.round, self.survey, view, member)?;
+        // The group's price is not that of a machine from an earlier template.
+        let may_be_replaced = cluster.scale_down_policy().consolidate
+            && method.pods == Pods::NeedRoom
+            && member.state == MachineState::Ready
+            && !(is_rival(member.machine) || member.machine.outdated)
+            && view.group.cannot_shrink.is_empty();
         let mut candidate = Candidate {
             view,
             member,
@@ -145,6 +183,7 @@ impl<'r: 'a, 'a> Screen<'_, 'r, 'a> {
             rank,
             usage: Usage::default(),
             stands_in: self.has_idle_newcomer && member.machine.in_shrinking_set,
+            price: view.price.filter(|_| may_be_replaced),
             pods: Vec::new(),
             key: timer_key(member),
             since: None,
@@ -153,7 +192,7 @@ impl<'r: 'a, 'a> Screen<'_, 'r, 'a> {
             let changes_at;
             (candidate.usage, changes_at) = self.gauge.read(&view.policy, node);
             self.round.answer.wake_at(changes_at.unwrap_or(now));
-            candidate.check_usage(self.above_max)?;
+            candidate.check_usage(self.above_max || candidate.price.is_some())?;
         }
         if method.pods != Pods::NothingToDrain {
             candidate.pods = rules::pods_to_evict(cluster, &member.machine.node, now)?;

@@ -20,17 +20,30 @@ pub(crate) enum Standing {
     Stays(Veto),
 }
 
-pub(crate) struct Selector<'s, 'a> {
+pub(crate) struct Inputs<'s, 'a> {
     pub cluster: &'a Cluster,
     pub operations: &'a [Operation],
     pub now: i64,
     pub ledger: &'s Ledger<'a>,
-    pub placement: &'s mut Placement<'a>,
     /// In the order in which they would go, each with its host.
     pub candidates: &'s [Candidate<'a>],
     pub hosts: &'s [Option<HostId>],
     pub stayers: &'s [HostId],
     pub last_resorts: &'s [HostId],
+}
+
+pub(crate) struct Selector<'s, 'a> {
+    given: &'s Inputs<'s, 'a>,
+    placement: &'s mut Placement<'a>,
+}
+
+impl<'a> Inputs<'_, 'a> {
+    pub(crate) fn selector<'s>(&'s self, placement: &'s mut Placement<'a>) -> Selector<'s, 'a> {
+        Selector {
+            given: self,
+            placement,
+        }
+    }
 }
 
 /// One walk down the candidates.
@@ -51,7 +64,7 @@ impl<'a> Selector<'_, 'a> {
     /// Which candidates can all go, given time.
     pub(crate) fn find_unneeded(&mut self) -> Vec<Standing> {
         let undecided = |_| Standing::Goes(RemovalCause::Unspecified);
-        let mut standings: Vec<Standing> = self.candidates.iter().map(undecided).collect();
+        let mut standings: Vec<Standing> = self.given.candidates.iter().map(undecided).collect();
         self.select(&mut standings, false);
         standings
     }
@@ -64,7 +77,7 @@ impl<'a> Selector<'_, 'a> {
         {
             return;
         }
-        for (host, standing) in self.hosts.iter().zip(&*standings) {
+        for (host, standing) in self.given.hosts.iter().zip(&*standings) {
             if let (Some(host), Standing::Goes(_) | Standing::Waits(_)) = (host, standing) {
                 self.placement.set_presence(*host, Presence::Shut);
             }
@@ -99,15 +112,15 @@ impl<'a> Selector<'_, 'a> {
     }
 
     fn start(&self, standings: &[Standing], is_for_now: bool) -> Walk<'a> {
-        let may_go: FxHashSet<&String> = (self.candidates.iter().zip(standings))
+        let may_go: FxHashSet<&String> = (self.given.candidates.iter().zip(standings))
             .filter(|(x, standing)| x.is_rival() && matches!(standing, Standing::Goes(_)))
             .map(|(x, _)| &x.member.machine.id)
             .collect();
         let mut rivals: FxHashMap<usize, Vec<&Machine>> = FxHashMap::default();
-        for Candidate { group, view, .. } in self.candidates {
+        for Candidate { group, view, .. } in self.given.candidates {
             rivals.entry(*group).or_insert_with(|| {
                 let machines = view.members.iter().map(|member| member.machine);
-                let staying = machines.filter(|x| is_rival(x) && !self.ledger.is_leaving(x));
+                let staying = machines.filter(|x| is_rival(x) && !self.given.ledger.is_leaving(x));
                 staying
                     .filter(|machine| !may_go.contains(&machine.id))
                     .collect()
@@ -115,10 +128,21 @@ impl<'a> Selector<'_, 'a> {
         }
         Walk {
             is_for_now,
-            ledger: self.ledger.clone(),
-            budgets: Budgets::new(self.cluster, if is_for_now { self.operations } else { &[] }),
-            relocator: Relocator::new(self.stayers, self.last_resorts),
-            disruptions: Disruptions::new(self.cluster, self.operations, self.now),
+            ledger: self.given.ledger.clone(),
+            budgets: Budgets::new(
+                self.given.cluster,
+                if is_for_now {
+                    self.given.operations
+                } else {
+                    &[]
+                },
+            ),
+            relocator: Relocator::new(self.given.stayers, self.given.last_resorts),
+            disruptions: Disruptions::new(
+                self.given.cluster,
+                self.given.operations,
+                self.given.now,
+            ),
             rivals,
             queued: FxHashSet::default(),
         }
@@ -131,7 +155,9 @@ impl<'a> Selector<'_, 'a> {
         standings: &[Standing],
     ) -> Vec<(usize, Result<RemovalCause, Veto>)> {
         let mut verdicts = Vec::new();
-        for (index, (candidate, standing)) in self.candidates.iter().zip(standings).enumerate() {
+        for (index, (candidate, standing)) in
+            self.given.candidates.iter().zip(standings).enumerate()
+        {
             let mut stays = matches!(standing, Standing::Stays(_));
             if matches!(standing, Standing::Goes(_)) {
                 let verdict = self.try_one(walk, index);
@@ -152,7 +178,7 @@ impl<'a> Selector<'_, 'a> {
                 }
                 verdicts.push((index, verdict));
             }
-            if stays && let Some(host) = self.hosts[index] {
+            if stays && let Some(host) = self.given.hosts[index] {
                 walk.relocator.add_stayer(host);
             }
         }
@@ -160,7 +186,7 @@ impl<'a> Selector<'_, 'a> {
     }
 
     fn try_one(&mut self, walk: &mut Walk<'a>, index: usize) -> Result<RemovalCause, Veto> {
-        let candidate = &self.candidates[index];
+        let candidate = &self.given.candidates[index];
         let machine = candidate.member.machine;
         let has_nothing_to_drain = candidate.method.pods == Pods::NothingToDrain;
         self.placement.work.charge(25 * MATCH);
@@ -177,18 +203,19 @@ impl<'a> Selector<'_, 'a> {
         if walk.is_for_now {
             walk.disruptions.check(machine, &candidate.pods)?;
         }
-        if !self.cluster.budgets().is_empty() {
+        if !self.given.cluster.budgets().is_empty() {
             let selectors = walk.budgets.effort(&candidate.pods);
             let steps = (3 * candidate.pods.len() + 2 * selectors) * MATCH;
             self.placement.work.charge(steps);
             walk.budgets.check(&candidate.pods)?;
         }
-        if let Some(host) = self.hosts[index].filter(|_| !has_nothing_to_drain) {
+        if let Some(host) = self.given.hosts[index].filter(|_| !has_nothing_to_drain) {
             if let Some(guest) = self.placement.guest(host) {
                 return Err(reserved(guest).into());
             }
             if candidate.method.pods == Pods::NeedRoom {
-                walk.relocator.vacate(self.cluster, self.placement, host)?;
+                walk.relocator
+                    .vacate(self.given.cluster, self.placement, host)?;
             }
         }
         walk.ledger.remove(machine);
@@ -205,7 +232,7 @@ impl<'a> Selector<'_, 'a> {
             view,
             member,
             ..
-        } = &self.candidates[index];
+        } = &self.given.candidates[index];
         let rivals = walk.rivals.get(group).map_or(&[][..], Vec::as_slice);
         self.placement.work.charge(rivals.len());
         let plain = MachineApi::default();

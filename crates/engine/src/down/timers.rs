@@ -49,7 +49,7 @@ impl Delays {
 
     /// The timer that holds a candidate for longest, if one does.
     pub(crate) fn hold(&self, round: &Round, candidate: &Candidate) -> Option<Reason> {
-        let mut timers = vec![rest(round, candidate), contested(round, candidate)];
+        let mut timers = vec![resting(round, candidate)];
         if !candidate.skips_timers() {
             timers.extend(self.delays(round, candidate));
             timers.push(unneeded(round, candidate));
@@ -100,6 +100,15 @@ fn unneeded(round: &Round, candidate: &Candidate) -> Option<Reason> {
             .with_number("unneeded_time_ms", time)
             .until(until)
     })
+}
+
+/// The longer of the machine's rest and its group's, if one is running.
+pub(crate) fn resting(round: &Round, candidate: &Candidate) -> Option<Reason> {
+    let rests = [rest(round, candidate), contested(round, candidate)];
+    rests
+        .into_iter()
+        .flatten()
+        .max_by_key(|reason| reason.until_unix_ms)
 }
 
 /// A machine whose removal failed rests for longer than the others, and twice as long each time,

@@ -14,7 +14,7 @@ use plimsoll_proto::v1::Group;
 use plimsoll_proto::{Cluster, MAX_MEMORY_BYTES};
 use prost::Message;
 
-pub(crate) use drains::Lessons;
+pub(crate) use drains::{Lessons, load_of};
 
 /// Names the format and its version. Bytes that start otherwise read as no memory.
 const HEADER: &[u8] = b"plimsoll-engine/1\n";
@@ -36,6 +36,9 @@ pub(crate) struct Memory {
     /// The entries of `unneeded_since` whose nodes are closed for removal.
     #[prost(btree_map = "fixed64, int64", tag = "20")]
     pub shelved_timers: BTreeMap<u64, i64>,
+    /// When each replacement whose pods found no room was given up, by its key.
+    #[prost(btree_map = "fixed64, int64", tag = "21")]
+    pub defeats: BTreeMap<u64, i64>,
 }
 
 /// Times are in Unix milliseconds.

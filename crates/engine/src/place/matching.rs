@@ -28,6 +28,21 @@ fn listed(selector: &LabelSelector) -> impl Iterator<Item = &Requirement> {
     requirements.filter(|requirement| requirement.operator() == Operator::In)
 }
 
+pub(crate) fn term_selects(cluster: &Cluster, term: &PodAffinityTerm, shape: &Shape) -> bool {
+    let selects_namespace = |selector: &LabelSelector| {
+        let namespace = cluster.namespaces().get(&shape.namespace);
+        selector.matches(namespace.map_or(&Labels::new(), |namespace| &namespace.labels))
+    };
+    term.selector
+        .as_ref()
+        .is_some_and(|x| x.matches(&shape.labels))
+        && (term.namespaces.contains(&shape.namespace)
+            || term
+                .namespace_selector
+                .as_ref()
+                .is_some_and(selects_namespace))
+}
+
 impl<'a> Matcher<'a> {
     pub(crate) fn new(cluster: &'a Cluster, kinds: &[PodKind<'a>]) -> Self {
         let mut matcher = Self {
@@ -78,18 +93,7 @@ impl<'a> Matcher<'a> {
     }
 
     pub(crate) fn term_matches(&self, term: &PodAffinityTerm, shape: &Shape) -> bool {
-        let selects_namespace = |selector: &LabelSelector| {
-            let namespace = self.cluster.namespaces().get(&shape.namespace);
-            selector.matches(namespace.map_or(&Labels::new(), |namespace| &namespace.labels))
-        };
-        term.selector
-            .as_ref()
-            .is_some_and(|x| x.matches(&shape.labels))
-            && (term.namespaces.contains(&shape.namespace)
-                || term
-                    .namespace_selector
-                    .as_ref()
-                    .is_some_and(selects_namespace))
+        term_selects(self.cluster, term, shape)
     }
 
     /// The kinds that pass a test, which none passes unless the selector matches it.

@@ -23,9 +23,10 @@ pub use fits::fits;
 pub(crate) use fits::never_placed;
 pub(crate) use host::{Presence, Resident};
 pub(crate) use kinds::{Basics, within};
+pub(crate) use matching::term_selects;
 pub(crate) use owner::{belongs_to_node, owner};
 pub(crate) use placement::{HostTemplate, Placement};
-pub(crate) use site::{OWN_NAME, Site, is_hard, tolerates_taint};
+pub(crate) use site::{OWN_NAME, Site, tolerates_taint};
 
 /// A host's index in a [`Placement`].
 pub(crate) type HostId = usize;

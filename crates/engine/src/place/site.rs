@@ -18,27 +18,12 @@ pub(crate) struct Site<'a> {
     pub reopened: bool,
 }
 
-pub(crate) fn is_hard(taint: &Taint) -> bool {
-    matches!(
-        taint.effect(),
-        TaintEffect::NoSchedule | TaintEffect::NoExecute
-    )
-}
-
-fn tolerates(shape: &Shape, key: &str, value: &str, effect: TaintEffect) -> bool {
-    shape.tolerations.iter().any(|toleration| {
-        (toleration.key.is_empty() || toleration.key == key)
-            && toleration.value.as_ref().is_none_or(|x| x == value)
-            && [TaintEffect::Unspecified, effect].contains(&toleration.effect())
-    })
-}
-
 pub(crate) fn tolerates_taint(shape: &Shape, taint: &Taint) -> bool {
-    tolerates(shape, &taint.key, &taint.value, taint.effect())
+    shape.tolerates(&taint.key, &taint.value, taint.effect())
 }
 
 pub(crate) fn tolerates_removal(shape: &Shape) -> bool {
-    tolerates(shape, REMOVAL_TAINT, "", TaintEffect::NoSchedule)
+    shape.tolerates(REMOVAL_TAINT, "", TaintEffect::NoSchedule)
 }
 
 impl<'a> Site<'a> {
@@ -51,17 +36,16 @@ impl<'a> Site<'a> {
 
     pub(crate) fn admits(self, shape: &Shape) -> Result<(), Misfit> {
         let node = self.node;
-        let mut volumes = shape.volume_affinity.iter();
         if node.cordoned
             && !self.loses_cordon()
-            && !tolerates(shape, CORDON_TAINT, "", TaintEffect::NoSchedule)
+            && !shape.tolerates(CORDON_TAINT, "", TaintEffect::NoSchedule)
         {
             Err(Misfit::Cordoned)
         } else if !self.is_selected_by(shape) {
             Err(Misfit::NodeSelector)
         } else if self.untolerated(shape).is_some() {
             Err(Misfit::Taint)
-        } else if !volumes.all(|selector| selector.matches(&node.name, &node.labels)) {
+        } else if !shape.reaches_its_volumes_from(node) {
             Err(Misfit::VolumeZone)
         } else if self.short_of_storage(shape).is_some() {
             Err(Misfit::Storage)
@@ -71,17 +55,14 @@ impl<'a> Site<'a> {
     }
 
     pub(crate) fn is_selected_by(self, shape: &Shape) -> bool {
-        let (name, labels) = (&self.node.name, &self.node.labels);
-        let mut wanted = shape.node_selector.iter();
-        wanted.all(|(key, value)| labels.get(key) == Some(value))
-            && shape.node_affinity.iter().all(|x| x.matches(name, labels))
+        shape.selects(self.node)
     }
 
     pub(crate) fn untolerated(self, shape: &Shape) -> Option<&'a Taint> {
         self.node.taints.iter().find(|taint| {
             let is_lifted = (self.reopened && taint.key == REMOVAL_TAINT)
                 || (self.loses_cordon() && taint.key == CORDON_TAINT);
-            is_hard(taint) && !is_lifted && !tolerates_taint(shape, taint)
+            taint.is_hard() && !is_lifted && !tolerates_taint(shape, taint)
         })
     }
 

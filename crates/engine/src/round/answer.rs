@@ -1,5 +1,7 @@
 //! A decision, as it is put together.
 
+use std::collections::BTreeMap;
+
 use plimsoll_proto::v1::{Decision, Group, Plan, Reason, SubjectKind};
 use rustc_hash::FxHashMap;
 
@@ -13,6 +15,7 @@ const MOST_REASONS: usize = 20_000;
 pub(crate) struct Answer {
     pub plan: Plan,
     pub unneeded_nodes: Vec<String>,
+    pub withdrawn: BTreeMap<String, String>,
     now: i64,
     wake: Option<i64>,
     /// Each distinct reason, paired with the ids that it applies to.
@@ -89,6 +92,7 @@ impl Answer {
             wake_unix_ms: self.wake,
             held_revision: String::new(),
             unneeded_nodes: self.unneeded_nodes,
+            withdrawn_replacements: self.withdrawn,
         }
     }
 }

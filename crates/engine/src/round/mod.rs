@@ -2,9 +2,12 @@
 
 mod answer;
 
-use plimsoll_proto::rules::{MachineState, awaited_since, machine_state, provision_time_ms};
+use plimsoll_proto::rules::{
+    Delivery, MachineState, awaited_since, machine_state, provision_time_ms,
+};
 use plimsoll_proto::v1::{
-    Decision, Ending, Group, Obstacle, Operation, Outcome, Reason, ReasonCode, Situation,
+    Decision, Ending, Group, Obstacle, Operation, Outcome, Reason, ReasonCode, ReplacementStage,
+    ReplacementStatus, Situation,
 };
 use plimsoll_proto::{Cluster, OperationKind, words};
 use prost::Message;
@@ -20,6 +23,7 @@ const MOST_DECLARED_TAINTS: usize = 32;
 pub(crate) struct Round<'a> {
     pub cluster: &'a Cluster,
     pub operations: &'a [Operation],
+    pub replacements: &'a [ReplacementStatus],
     pub now: i64,
     pub seed: u64,
     pub work_limit: u64,
@@ -39,6 +43,7 @@ impl<'a> Round<'a> {
         let mut round = Self {
             cluster,
             operations: &situation.operations,
+            replacements: &situation.replacements,
             now: situation.now_unix_ms,
             seed: situation.seed,
             work_limit,
@@ -61,6 +66,10 @@ impl<'a> Round<'a> {
                 record.watch_size(cluster, group, round.operations, round.now);
             }
             round.read_machines();
+            situation
+                .replacements
+                .iter()
+                .for_each(|x| round.read_replacement(x));
             let (operations, outcomes) = (round.operations, &situation.outcomes);
             round
                 .memory
@@ -138,6 +147,34 @@ impl<'a> Round<'a> {
                 }
             }
             _ => {}
+        }
+    }
+
+    fn read_replacement(&mut self, replacement: &ReplacementStatus) {
+        let (cluster, now) = (self.cluster, self.now);
+        if let Some(at) = replacement
+            .ended_unix_ms
+            .filter(|_| !replacement.message.is_empty())
+        {
+            for machine in &replacement.machines {
+                self.memory
+                    .note_setback(machine, Ending::Abandoned, at, now);
+            }
+            if replacement.obstacle() == Obstacle::NoRoom {
+                self.memory.note_defeat(replacement.key, at, now);
+            }
+        }
+        let is_waiting = replacement.stage() == ReplacementStage::Waiting;
+        for purchase in replacement.purchases.iter().filter(|_| is_waiting) {
+            // Its nodes are given back before they would count against the group in any other way.
+            let started = replacement.started_unix_ms;
+            if now.saturating_sub(started) >= purchase.patience_ms(cluster)
+                && let Delivery::Failed(why) =
+                    purchase.delivery(cluster, self.operations, started, now)
+                && let Some(record) = self.memory.groups.get_mut(&purchase.group)
+            {
+                record.back_off(cluster.health_policy(), now, &why);
+            }
         }
     }
 

@@ -12,7 +12,7 @@ pub(crate) use demand::Demand;
 pub(crate) use pack::{Packer, Queue};
 
 use crate::place::{
-    HostId, HostTemplate, Placement, Presence, Site, belongs_to_node, never_placed,
+    Basics, HostId, HostTemplate, Placement, Presence, Site, belongs_to_node, never_placed,
 };
 use crate::round::Round;
 use crate::survey::{GroupView, Member, Survey};
@@ -133,6 +133,34 @@ impl<'a> Scene<'a> {
         Some(host)
     }
 
+    /// Adds a node of a group and fills it, unless it would take no pod. Without a queue, all demands
+    /// are offered.
+    pub(crate) fn fill_new(
+        &mut self,
+        packer: &mut Packer<'a>,
+        group: usize,
+        queue: Option<&Queue>,
+    ) -> bool {
+        let filled = (&mut *self, &mut *packer).attempt(|(scene, packer)| {
+            let host = scene.open(Origin::Planned(group)).ok_or(())?;
+            let all = packer.queue(&mut scene.placement, host);
+            let pods = packer.fill(&mut scene.placement, host, queue.unwrap_or(&all), true);
+            (pods > 0).then_some(()).ok_or(())
+        });
+        if filled.is_ok() {
+            packer.settle(&mut self.placement);
+        }
+        filled.is_ok()
+    }
+
+    /// What a new node of the group has for workload.
+    pub(crate) fn room_of_new(&mut self, group: usize) -> Option<Basics> {
+        self.trial(|scene| {
+            let host = scene.open(Origin::Planned(group))?;
+            Some(*scene.placement.room(host))
+        })
+    }
+
     /// The hosts that take pods, and either exist or do not.
     pub(crate) fn open_hosts(&self, existing: bool) -> Vec<HostId> {
         let hosts = 0..self.origins.len();
@@ -183,7 +211,8 @@ impl<'a> Scene<'a> {
     }
 
     fn add_existing(&mut self, site: Site<'a>, ready: bool) -> HostId {
-        let gives_room = ready && !self.troubled.contains(site.node.name.as_str());
+        let gives_room =
+            ready && !site.node.terminating && !self.troubled.contains(site.node.name.as_str());
         let presence = if gives_room {
             Presence::Open
         } else {

@@ -67,6 +67,16 @@ impl<'a> Packer<'a> {
         self.placed.len() == self.total
     }
 
+    /// What the pods request that were placed after the first `placed`.
+    pub(crate) fn requests_since(&self, placement: &Placement, placed: usize) -> Basics {
+        let kinds = self.placed[placed..]
+            .iter()
+            .map(|x| placement.kind(self.demands[*x].kind));
+        kinds.fold([0; 3], |sum, kind| {
+            [0, 1, 2].map(|x| sum[x].saturating_add(kind.basics[x]))
+        })
+    }
+
     /// Fills hosts in their order.
     pub(crate) fn fill_all(&mut self, placement: &mut Placement<'a>, hosts: &[HostId]) {
         let classes = self

@@ -1,6 +1,8 @@
 //! The gates that stop scaling while too many nodes are unready.
 
-use plimsoll_proto::rules::{GroupPolicy, MachineState, awaited_since, is_ready, startup_time_ms};
+use plimsoll_proto::rules::{
+    GroupPolicy, MachineState, awaited_since, goes_by_price, is_ready, startup_time_ms,
+};
 use plimsoll_proto::v1::{Group, HealthPolicy, Node, Reason, ReasonCode};
 use plimsoll_proto::{Cluster, words};
 
@@ -12,6 +14,7 @@ const REMEDY: &str = "Repair or delete the unready nodes, or raise --ok-total-un
                       --max-total-unready-percentage.";
 
 /// Sets the timers of members on their way, and backs the group off for a node that never started.
+/// Where prices decide, a reclaimed node counts too: its group would win again at once.
 pub(crate) fn watch(
     round: &mut Round,
     group: &Group,
@@ -21,6 +24,20 @@ pub(crate) fn watch(
 ) {
     let cluster = round.cluster;
     let (startup_time, provision_time) = (policy.startup_time_ms, policy.provision_time_ms);
+    let is_reclaimed = |member: &&Member| member.node.is_some_and(|node| node.terminating);
+    for member in members
+        .iter()
+        .filter(is_reclaimed)
+        .filter(|_| goes_by_price(cluster))
+    {
+        let record = round.memory.group(group);
+        record.blame(
+            cluster.health_policy(),
+            round.now,
+            member.machine,
+            "was reclaimed",
+        );
+    }
     for member in members.iter().filter(|member| !member.leaving) {
         let Some(node) = member.node else {
             let since = awaited_since(member.machine);

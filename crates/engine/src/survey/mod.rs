@@ -11,7 +11,7 @@ mod template;
 use plimsoll_proto::rules::{
     self, Account, Fleet, GroupPolicy, Ledger, MachineState, state_with_node,
 };
-use plimsoll_proto::v1::{Group, Machine, Node, Reason};
+use plimsoll_proto::v1::{Group, Machine, Node, Price, Reason};
 use plimsoll_proto::{Cluster, words};
 
 pub(crate) use advice::no_template;
@@ -34,6 +34,7 @@ pub(crate) struct GroupView<'a> {
     pub policy: GroupPolicy,
     pub members: Vec<Member<'a>>,
     pub template: Option<Template>,
+    pub price: Option<Price>,
     /// Replicas that have no Machine yet, and are expected to get one.
     pub coming: u32,
     /// Replicas that have had no Machine for the provision time.
@@ -116,6 +117,7 @@ impl<'a> Survey<'a> {
                 policy,
                 unproven_since,
                 unhealthy: health::of_group(cluster, group, &members),
+                price: rules::price_of(cluster, group, template.as_ref().map(|x| &x.node.capacity)),
                 members,
                 template,
                 coming,

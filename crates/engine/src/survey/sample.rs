@@ -8,7 +8,7 @@ use plimsoll_proto::v1::{HealthPolicy, Node, Owner, Shape, Taint};
 use plimsoll_proto::{Cluster, Labels};
 use prost::Message;
 
-use crate::place::{OWN_NAME, Site, is_hard, owner};
+use crate::place::{OWN_NAME, Site, owner};
 
 /// Amounts by resource name.
 pub(crate) type Resources = BTreeMap<String, i64>;
@@ -125,7 +125,7 @@ pub(crate) fn lasting<'t>(
 ) -> impl Iterator<Item = &'t Taint> {
     taints.iter().filter(|taint| {
         let key = taint.key.as_str();
-        is_hard(taint)
+        taint.is_hard()
             && !PASSING_TAINTS.contains(&key)
             && !PASSING_TAINT_PREFIXES.iter().any(|x| key.starts_with(x))
             && !is_startup_taint(policy, key)

@@ -1,6 +1,7 @@
 //! The engine's decisions, on small clusters made by hand and on seeded random ones.
 //! The expected outcomes are model-labelled.
 
+mod bills;
 mod contract;
 mod devices;
 mod drains;
@@ -11,10 +12,12 @@ mod growth;
 mod lab;
 mod memory;
 mod packing;
+mod prices;
 mod properties;
 mod random;
 mod reasons;
 mod removal;
+mod scheduler;
 mod service;
 mod shapes;
 mod storage;

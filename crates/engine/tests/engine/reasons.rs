@@ -49,6 +49,10 @@ fn provoke(code: ReasonCode, lab: &mut Lab) -> Decision {
             lab.pend(1, &small);
             scale_up_within(&lab.cluster(), &lab.situation, 0)
         }
+        NothingCheaper => {
+            lab.down_policy().consolidate = true;
+            lab.down_later()
+        }
         ScalingUp => up(lab, |_| {}),
         NodeOnItsWay => up(lab, |lab| lab.spec("a").replicas = 3),
         FitsExistingNode => up(lab, |lab| lab.snapshot.pods.clear()),

@@ -216,6 +216,7 @@ fn unchanged(situation: &Situation) -> Situation {
         delta: Some(Delta::default()),
         operations: situation.operations.clone(),
         outcomes: situation.outcomes.clone(),
+        replacements: situation.replacements.clone(),
         memory: situation.memory.clone(),
         seed: situation.seed,
     }

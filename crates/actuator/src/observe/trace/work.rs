@@ -60,6 +60,12 @@ pub(crate) fn carry_out<F: Future>(
     work.with_context(child(decision, || span_of(operation, "")))
 }
 
+/// Where a replacement's later operations belong: under the decision that asked for it.
+pub(crate) fn continued(observer: &Observer, traceparent: &str) -> Context {
+    let tracers = observer.tracers.clone();
+    tracers.map_or_else(Context::new, |x| context_of(traceparent).with_value(x))
+}
+
 /// Where an earlier leader's operations go on: in the first one's trace, linked to the others'.
 pub(crate) fn resume(observer: &Observer, operations: &[Operation]) -> Context {
     inherited(observer, operations, "a new leader resumes: ")

@@ -20,8 +20,11 @@ pub(super) fn resize_ended(
             let max = bounds
                 .map(|x| format!(" (max: {})", x.max))
                 .unwrap_or_default();
-            let message =
+            let mut message =
                 format!("Scale-up: group {group} size set to {to} instead of {from}{max}");
+            if !operation.replacement.is_empty() {
+                message = format!("{message}: {}", operation.why);
+            }
             let triggered = pods.iter().filter_map(|id| cluster.pod(id)).map(|pod| {
                 let subject = Subject::Object(Reference::new("Pod", &pod.id, &pod.uid));
                 let message = format!("pod triggered scale-up: [{{{group} {from}->{to}{max}}}]");

@@ -8,7 +8,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use super::{Fleet, scope::is_selected};
 use crate::convert::autoscalers::MachineAutoscaler;
 use crate::convert::group::GroupRecord;
-use crate::convert::template::{implied_node, node_template};
+use crate::convert::template::{Infrastructure, implied_node, node_template, provider};
 use crate::decode::key;
 use crate::kinds::apis::{Api, GroupKind};
 use crate::settings::Settings;
@@ -47,7 +47,11 @@ impl Fleet {
                     .inspect_err(|why| faults.push(why.clone()))
             }
         };
-        let (template, implied, template_key) = self.template(record, settings, &mut faults);
+        let infrastructure = self.infrastructure(record);
+        let spot = provider(record, &infrastructure).is_spot;
+        let (template, implied, template_key) =
+            template(record, infrastructure, settings, &mut faults);
+        let price = record.price().inspect_err(|why| faults.push(why.clone()));
         let observe = |key: String| ObservedAnnotation {
             value: metadata.annotation(&key).map(Into::into),
             key,
@@ -79,6 +83,9 @@ impl Fleet {
             },
             decisive_annotations: decisive.into_iter().map(observe).collect(),
             last_node_size: None,
+            price_is_unreadable: price.is_err(),
+            hourly_price_micros: price.unwrap_or_default(),
+            spot,
         };
         Some((group, faults))
     }
@@ -96,33 +103,14 @@ impl Fleet {
         .collect()
     }
 
-    fn template(
-        &self,
-        group: &GroupRecord,
-        settings: &Settings,
-        faults: &mut Vec<String>,
-    ) -> (NodeTemplate, Option<ImpliedNode>, u64) {
+    fn infrastructure(&self, group: &GroupRecord) -> Infrastructure {
         let reference = group.template.infrastructure();
         let found = reference.and_then(|(kind, name)| {
             self.templates
                 .get(&kind)?
                 .get(&key(&group.metadata.namespace, name))
         });
-        let infrastructure = found.cloned().unwrap_or_default();
-        let seed = group.template_hash ^ infrastructure.hash.rotate_left(1);
-        let implied = implied_node(group, &infrastructure);
-        let template = node_template(group, infrastructure, &settings.default_arch, faults);
-        // On Cluster API, annotations are how an edit of labels or taints shows.
-        let marks = NodeTemplate {
-            labels: template.labels.clone(),
-            taints: template.taints.clone(),
-            ..NodeTemplate::default()
-        };
-        (
-            template,
-            implied,
-            xxh3_64_with_seed(&marks.encode_to_vec(), seed),
-        )
+        found.cloned().unwrap_or_default()
     }
 
     fn frozen(
@@ -225,4 +213,26 @@ impl Fleet {
             "spec.scaleTargetRef: {target} {why}, so these bounds are not used"
         ))
     }
+}
+
+fn template(
+    group: &GroupRecord,
+    infrastructure: Infrastructure,
+    settings: &Settings,
+    faults: &mut Vec<String>,
+) -> (NodeTemplate, Option<ImpliedNode>, u64) {
+    let seed = group.template_hash ^ infrastructure.hash.rotate_left(1);
+    let implied = implied_node(group, &infrastructure);
+    let template = node_template(group, infrastructure, &settings.default_arch, faults);
+    // On Cluster API, annotations are how an edit of labels or taints shows.
+    let marks = NodeTemplate {
+        labels: template.labels.clone(),
+        taints: template.taints.clone(),
+        ..NodeTemplate::default()
+    };
+    (
+        template,
+        implied,
+        xxh3_64_with_seed(&marks.encode_to_vec(), seed),
+    )
 }

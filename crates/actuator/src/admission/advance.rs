@@ -1,0 +1,184 @@
+//! Takes each replacement in flight one step further, after the engine has had its say.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use plimsoll_proto::rules::Delivery;
+use plimsoll_proto::v1::{Obstacle, Operation, Removal, ReplacementStage};
+use plimsoll_proto::{Cluster, Step};
+
+use super::admit::{PlanSource, announce, launch, start_removal};
+use crate::guard::{self, Context, Next};
+use crate::observe::{keep_latest, trace};
+use crate::state::{InFlight, Intent};
+use crate::work::{Victim, Workers, empty_together};
+
+/// How long a replacement waits for what blocks it to pass, while old and new nodes are both paid for.
+const BLOCKED_PATIENCE_MS: i64 = 20_000;
+
+/// `withdrawn` is the engine's. Tells whether any replacement is still in flight.
+pub(crate) fn advance(workers: &Workers, withdrawn: &BTreeMap<String, String>) -> bool {
+    let term = &workers.term;
+    let is_fresh = term.process.view.staleness().is_none();
+    term.with_state(|in_flight, cluster| {
+        let mut has_changed = false;
+        if is_fresh && in_flight.is_shown_by(cluster) {
+            for index in 0..in_flight.intents.len() {
+                let mut progress = Progress {
+                    workers,
+                    in_flight,
+                    cluster,
+                    index,
+                    now: term.process.now(),
+                };
+                has_changed |= progress.advance(withdrawn);
+            }
+        }
+        for Intent { status, .. } in in_flight
+            .intents
+            .extract_if(.., |x| !x.status.is_in_flight())
+        {
+            term.process.observer.tally.replaced(&status);
+            keep_latest(&mut term.process.latest.lock().replacements, status);
+        }
+        if has_changed {
+            let saver = term.clone();
+            term.spawn(async move { drop(saver.save().await) });
+            term.wake.notify_one();
+        }
+        !in_flight.intents.is_empty()
+    })
+}
+
+struct Progress<'a> {
+    workers: &'a Workers,
+    in_flight: &'a mut InFlight,
+    cluster: &'a Cluster,
+    /// Of the intent.
+    index: usize,
+    now: i64,
+}
+
+impl Progress<'_> {
+    fn intent(&mut self) -> &mut Intent {
+        &mut self.in_flight.intents[self.index]
+    }
+
+    /// Tells whether the journal has anything new to store.
+    fn advance(&mut self, withdrawn: &BTreeMap<String, String>) -> bool {
+        let (next, now) = (self.next(withdrawn), self.now);
+        let is_held = self.workers.term.hold(self.in_flight).is_some();
+        let blocked_since = self.intent().blocked_since.take();
+        match &next {
+            Next::Wait => return false,
+            Next::Drain(_) | Next::Return(_) if is_held => return false,
+            Next::Blocked(..) if now - blocked_since.unwrap_or(now) < BLOCKED_PATIENCE_MS => {
+                self.intent().blocked_since = blocked_since.or(Some(now));
+                return false;
+            }
+            Next::Drain(removals) => self.drain(removals),
+            Next::Return(removals) => removals.iter().for_each(|x| self.give_back(x)),
+            _ => {}
+        }
+        let intent = &mut self.in_flight.intents[self.index];
+        next.note_in(&mut intent.status, self.cluster, now);
+        intent.is_engine_told = false;
+        let (status, stage) = (&intent.status, intent.status.stage());
+        tracing::info!(
+            replacement = status.id,
+            trace_id = trace::id_of(&status.traceparent),
+            why = status.why,
+            obstacle = status.message,
+            "the replacement is now at {stage:?}"
+        );
+        true
+    }
+
+    fn next(&mut self, withdrawn: &BTreeMap<String, String>) -> Next {
+        let (term, context) = (
+            &self.workers.term,
+            Context {
+                now: self.now,
+                replacements: self.in_flight.replacements(),
+                ..Context::default()
+            },
+        );
+        let (operations, intent) = (
+            &self.in_flight.operations,
+            &mut self.in_flight.intents[self.index],
+        );
+        if intent.status.stage() == ReplacementStage::Waiting {
+            if let Some(why) = withdrawn.get(&intent.status.id) {
+                return Next::GiveUp(Obstacle::NoRoom, format!("the engine withdrew it: {why}"));
+            }
+            // The engine's last request may have been from before the nodes came. It alone knows
+            // the rules between pods, and must also learn of a group that did not deliver.
+            let is_settled =
+                intent.status.delivery(self.cluster, operations, self.now) != Delivery::Awaited;
+            if !std::mem::replace(&mut intent.is_engine_told, is_settled) && is_settled {
+                term.wake.notify_one();
+                return Next::Wait;
+            }
+        }
+        let mut latest = term.process.latest.lock();
+        guard::next(
+            self.cluster,
+            (operations, latest.outcomes.make_contiguous()),
+            &intent.status,
+            &context,
+        )
+    }
+
+    fn operation(&self, removal: &Removal) -> Option<Operation> {
+        let id = self.workers.term.fresh_id();
+        Step::Removal(removal).operation(id, self.cluster.machines(), self.now)
+    }
+
+    fn trace(&self) -> opentelemetry::Context {
+        let traceparent = &self.in_flight.intents[self.index].status.traceparent;
+        trace::continued(&self.workers.term.process.observer, traceparent)
+    }
+
+    fn drain(&mut self, removals: &[Removal]) {
+        let status = &self.in_flight.intents[self.index].status;
+        let prepare = |removal| {
+            let operation = Operation {
+                replacement: status.id.clone(),
+                traceparent: status.traceparent.clone(),
+                ..self.operation(removal)?
+            };
+            let (machine, id) = (
+                self.cluster.machines().get(&operation.machine)?,
+                &operation.id,
+            );
+            let victim = Victim::new(self.cluster, machine, id.clone(), id.clone(), self.now)?;
+            Some((operation, Arc::new(victim)))
+        };
+        let (operations, victims): (Vec<_>, Vec<_>) = removals.iter().filter_map(prepare).unzip();
+        let (term, trace) = (&self.workers.term, self.trace());
+        let gate = empty_together(term.clone(), victims.clone());
+        for (operation, victim) in operations.into_iter().zip(victims) {
+            start_removal(self.workers, &operation, victim, Some(gate.clone()), &trace);
+            announce(term, self.in_flight, operation);
+        }
+    }
+
+    fn give_back(&mut self, removal: &Removal) {
+        let Some(operation) = self.operation(removal) else {
+            return;
+        };
+        let source = PlanSource {
+            name: "replacement",
+            from_operator: false,
+            demand_seen: None,
+            trace: self.trace(),
+        };
+        launch(
+            self.workers,
+            self.in_flight,
+            self.cluster,
+            operation,
+            &source,
+        );
+    }
+}

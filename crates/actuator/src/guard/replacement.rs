@@ -1,0 +1,93 @@
+//! A replacement is checked as a whole when it is asked for, and again before its drain.
+
+use plimsoll_proto::rules::{self, Budgets, MachineState};
+use plimsoll_proto::v1::{Machine, Pod, Refusal, Replacement, Resize};
+
+use super::{Guard, MAX_OPERATIONS, Refused, refuse, require};
+
+/// Of old machines, and of purchases.
+const MOST_PARTS: usize = 32;
+
+impl<'a> Guard<'a> {
+    pub(super) fn replacement(&mut self, step: &Replacement) -> Result<(), Refused> {
+        self.may_start()?;
+        require(!self.context.from_operator, Refusal::Invalid, || {
+            "only an engine may ask for a replacement".into()
+        })?;
+        let (old, new) = (step.machines.len(), step.purchases.len());
+        require(
+            (1..=MOST_PARTS).contains(&old) && new <= MOST_PARTS,
+            Refusal::Invalid,
+            || {
+                format!(
+                    "a replacement has 1 to {MOST_PARTS} machines, and at most as many purchases"
+                )
+            },
+        )?;
+        // Each part takes a place in the journal, and so does its operation.
+        require(
+            self.in_flight + 2 * (old + new) <= MAX_OPERATIONS,
+            Refusal::Busy,
+            || format!("it would pass {MAX_OPERATIONS} operations in flight"),
+        )?;
+        // Other drains will have ended by the time that the nodes are there.
+        let mut later = Self {
+            budgets: Budgets::new(self.cluster, &[]),
+            disruptions: rules::Disruptions::new(self.cluster, &[], self.context.now),
+            ..self.clone()
+        };
+        let machines = later.check_old(&step.machines)?;
+        let mut after = self.clone();
+        for purchase in &step.purchases {
+            after.purchase(purchase)?;
+        }
+        after
+            .replaced
+            .extend(machines.iter().map(|x| x.id.as_str()));
+        after.in_flight += old + new;
+        *self = after;
+        Ok(())
+    }
+
+    /// The group must be at rest, so that the machines which it makes next are the purchase.
+    fn purchase(&mut self, step: &Resize) -> Result<(), Refused> {
+        require(step.to > step.from, Refusal::Invalid, || {
+            "a purchase must be an increase".into()
+        })?;
+        let is_changing = self.changing.contains(step.group.as_str())
+            || (self.ledger.account(&step.group)).is_some_and(|x| x.alive != x.size);
+        require(!is_changing, Refusal::Busy, || {
+            format!("{} is changing its size", step.group)
+        })?;
+        self.resize(step)
+    }
+
+    /// Checks that these machines may be emptied together, as one drain.
+    pub(super) fn check_old(&mut self, ids: &[String]) -> Result<Vec<&'a Machine>, Refused> {
+        let cluster = self.cluster;
+        let (mut machines, mut pods): (Vec<&Machine>, Vec<&Pod>) = (Vec::new(), Vec::new());
+        for id in ids {
+            let machine = self.machine(id)?;
+            self.ledger.check_removal(machine).map_err(refuse)?;
+            let state = rules::machine_state(cluster, machine, self.context.now);
+            let group = cluster
+                .group_of(machine)
+                .filter(|_| state == MachineState::Ready);
+            let group =
+                group.ok_or_else(|| (Refusal::Invalid, format!("Machine {id} is not ready")))?;
+            pods.extend(self.check_machine(group, machine)?);
+            let others = cluster
+                .members(&group.id)
+                .filter(|x| !self.ledger.is_leaving(x));
+            rules::rival_veto(&group.api.clone().unwrap_or_default(), machine, others)
+                .map_err(refuse)?;
+            self.ledger.remove(machine);
+            machines.push(machine);
+        }
+        self.budgets.check(&pods).map_err(refuse)?;
+        self.disruptions
+            .check_together(&machines, &pods)
+            .map_err(refuse)?;
+        Ok(machines)
+    }
+}

@@ -1,0 +1,83 @@
+//! A replacement in flight, and its form in the journal.
+
+use plimsoll_proto::v1::{Purchase, ReplacementStage, ReplacementStatus};
+use serde::{Deserialize, Serialize};
+
+pub(crate) struct Intent {
+    pub status: ReplacementStatus,
+    /// Whether the engine has been asked since its purchase came, or came to nothing.
+    pub is_engine_told: bool,
+    /// Since when its next step has been refused, in Unix milliseconds.
+    pub blocked_since: Option<i64>,
+}
+
+impl From<ReplacementStatus> for Intent {
+    fn from(status: ReplacementStatus) -> Self {
+        Self {
+            status,
+            is_engine_told: false,
+            blocked_since: None,
+        }
+    }
+}
+
+/// It has no words, to keep the journal small.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub(crate) struct IntentRecord {
+    id: String,
+    stage: String,
+    machines: Vec<String>,
+    /// Each with its group, its nodes, and the time after which they were made.
+    purchases: Vec<(String, i32, i64)>,
+    started_unix_ms: i64,
+    hourly_saving_micros: i64,
+    key: u64,
+    traceparent: String,
+}
+
+impl From<&Intent> for IntentRecord {
+    fn from(Intent { status, .. }: &Intent) -> Self {
+        Self {
+            id: status.id.clone(),
+            stage: status.stage().as_str_name().into(),
+            machines: status.machines.clone(),
+            purchases: status
+                .purchases
+                .iter()
+                .map(|x| (x.group.clone(), x.nodes, x.after_unix_ms))
+                .collect(),
+            started_unix_ms: status.started_unix_ms,
+            hourly_saving_micros: status.hourly_saving_micros,
+            key: status.key,
+            traceparent: status.traceparent.clone(),
+        }
+    }
+}
+
+impl From<IntentRecord> for Intent {
+    fn from(record: IntentRecord) -> Self {
+        let purchase = |(group, nodes, after_unix_ms)| Purchase {
+            group,
+            nodes,
+            after_unix_ms,
+        };
+        let stage = ReplacementStage::from_str_name(&record.stage);
+        let mut status = ReplacementStatus {
+            id: record.id,
+            stage: stage.unwrap_or(ReplacementStage::Returning).into(),
+            machines: record.machines,
+            purchases: record.purchases.into_iter().map(purchase).collect(),
+            started_unix_ms: record.started_unix_ms,
+            why: "a replacement that an earlier leader began".into(),
+            hourly_saving_micros: record.hourly_saving_micros,
+            key: record.key,
+            traceparent: record.traceparent,
+            ..ReplacementStatus::default()
+        };
+        if !status.is_pursued() {
+            status.message = "an earlier leader gave it up".into();
+        }
+        status.into()
+    }
+}

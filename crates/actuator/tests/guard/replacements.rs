@@ -1,0 +1,104 @@
+use plimsoll_actuator::guard::{Next, next};
+use plimsoll_proto::Cluster;
+use plimsoll_proto::v1::Refusal::{Bounds, Busy, Ceiling, Invalid, Protected};
+use plimsoll_proto::v1::*;
+
+use crate::scene::{ACCEPTED, NOW, Scene, node};
+
+fn step(machines: &[&str], purchases: &[(&str, i32, i32)]) -> Replacement {
+    let resize = |&(group, from, to): &(&str, i32, i32)| Resize {
+        group: group.into(),
+        from,
+        to,
+        ..Default::default()
+    };
+    Replacement {
+        machines: machines.iter().map(ToString::to_string).collect(),
+        purchases: purchases.iter().map(resize).collect(),
+        ..Default::default()
+    }
+}
+
+fn scene() -> Scene {
+    Scene::new(&[("a", 3, 1, 5), ("b", 0, 0, 2), ("c", 0, 0, 2)])
+}
+
+fn judge(scene: &Scene, replacements: &[Replacement]) -> Vec<Refusal> {
+    scene.judge(Plan {
+        replacements: replacements.to_vec(),
+        ..Default::default()
+    })
+}
+
+#[test]
+fn a_wrong_replacement_is_refused_whole_and_takes_no_room() {
+    let mut scene = scene();
+    scene.limits().max_nodes = Some(4);
+    scene.pod("a2").drain = Some(DrainFacts::default());
+    for (wrong, refusal) in [
+        (step(&[], &[("b", 0, 1)]), Invalid),
+        (step(&["nope"], &[]), Invalid),
+        (step(&["a0"; 33], &[]), Invalid),
+        (step(&["a0", "a0"], &[]), Busy),
+        (step(&["a0", "a1", "a2"], &[]), Bounds),
+        (step(&["a2"], &[("b", 0, 1)]), Protected),
+        (step(&["a0"], &[("a", 3, 2)]), Invalid),
+        (step(&["a0"], &[("b", 0, 1), ("b", 1, 2)]), Busy),
+        (step(&["a0", "a1"], &[("b", 0, 1), ("c", 0, 1)]), Ceiling),
+    ] {
+        let right = step(&["a0"], &[("b", 0, 1)]);
+        assert_eq!(
+            judge(&scene, &[wrong, right.clone(), right]),
+            [refusal, ACCEPTED, Busy]
+        );
+    }
+    scene.context.from_operator = true;
+    assert_eq!(judge(&scene, &[step(&["a0"], &[])]), [Invalid]);
+}
+
+#[test]
+fn the_drain_waits_for_ready_nodes_in_which_the_pods_fit() {
+    let mut scene = Scene::new(&[("a", 1, 0, 5), ("b", 0, 0, 2)]);
+    for _ in 0..2 {
+        scene.pod("a0").requests.insert("cpu".into(), 2000);
+    }
+    let cluster = Cluster::from(scene.snapshot.clone());
+    let status = ReplacementStatus::new("r".into(), &step(&["a0"], &[("b", 0, 1)]), &cluster, NOW);
+    scene.context.replacements.push(status.clone());
+    assert_eq!(scene.remove(&["a0"]), [Busy]);
+    let next = |scene: &Scene| {
+        next(
+            &scene.snapshot.clone().into(),
+            (&[], &[]),
+            &status,
+            &scene.context,
+        )
+    };
+    assert!(matches!(next(&scene), Next::GiveUp(_, why) if why.contains("did not grow")));
+
+    scene.snapshot.groups[1].replicas = 1;
+    assert_eq!(next(&scene), Next::Wait);
+    scene.snapshot.add_machine("b", "b0", NOW).node = "b0".into();
+    scene.snapshot.add_node("b0", node(), NOW).ready = false;
+    assert_eq!(next(&scene), Next::Wait);
+    scene.snapshot.nodes[1].ready = true;
+    assert!(matches!(next(&scene), Next::Drain(removals) if removals[0].machine == "a0"));
+
+    let spoilers: [fn(&mut Node); 4] = [
+        |node| _ = node.allocatable.insert("cpu".into(), 3999),
+        |node| _ = node.allocatable.insert("pods".into(), 1),
+        |node| node.cordoned = true,
+        |node| {
+            node.taints.push(Taint {
+                effect: TaintEffect::NoSchedule.into(),
+                ..Default::default()
+            })
+        },
+    ];
+    for spoil in spoilers {
+        let good = scene.snapshot.nodes[1].clone();
+        spoil(&mut scene.snapshot.nodes[1]);
+        assert!(matches!(next(&scene), Next::Blocked(Obstacle::NoRoom, _)));
+        scene.snapshot.nodes[1] = good;
+    }
+}

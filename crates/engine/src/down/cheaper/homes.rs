@@ -1,0 +1,113 @@
+//! Moves the pods of several nodes as the scheduler would, when they are evicted one at a time.
+
+use std::cmp::Reverse;
+
+use plimsoll_proto::Cluster;
+use plimsoll_proto::rules::{Choice, Destination, forecast, pods_to_move, worth_of};
+use plimsoll_proto::v1::Pod;
+
+use crate::place::{
+    Basics, Claimant, HostId, KindId, Placement, Presence, Resident, belongs_to_node, never_placed,
+    within,
+};
+use crate::work::CHECK;
+
+/// The scheduler prefers empty nodes, so those with less room than this many others are left out.
+const MOST_HOMES: usize = 24;
+
+#[derive(Clone, Copy)]
+pub(super) struct Mover<'a> {
+    pub pod: &'a Pod,
+    pub kind: KindId,
+    pub requests: Basics,
+}
+
+/// The pods of these nodes, in the order of their eviction. `None` if one cannot be moved.
+pub(super) fn movers<'a>(
+    cluster: &'a Cluster,
+    placement: &Placement,
+    nodes: &[&str],
+    now: i64,
+) -> Option<Vec<Mover<'a>>> {
+    let pods = pods_to_move(cluster, nodes, now).ok()?.into_iter();
+    pods.map(|(pod, shape)| {
+        let kind = placement
+            .kind_of(pod)
+            .filter(|_| never_placed(shape).is_none())?;
+        Some(Mover {
+            pod,
+            kind,
+            requests: placement.kind(kind).basics,
+        })
+    })
+    .collect()
+}
+
+pub(super) fn describe(cluster: &Cluster, placement: &mut Placement, host: HostId) -> Destination {
+    placement.load(host);
+    Destination::new(
+        cluster,
+        placement.site(host).node,
+        placement.size(host),
+        *placement.room(host),
+    )
+}
+
+/// The roomiest of the hosts that would take one of the pods.
+pub(super) fn roomiest(
+    placement: &mut Placement,
+    mut hosts: Vec<HostId>,
+    movers: &[Mover],
+) -> Vec<HostId> {
+    let mut kinds = Vec::from_iter(movers.iter().map(|x| (x.kind, x.requests)));
+    kinds.dedup();
+    hosts.sort_by_cached_key(|host| {
+        placement.load(*host);
+        let [cpu, memory, _] = *placement.room(*host);
+        Reverse(worth_of(cpu, memory, 0))
+    });
+    let takes_one = |host: &HostId| {
+        let room = *placement.room(*host);
+        (kinds.iter()).any(|(kind, requests)| {
+            within(requests, &room) && placement.admits(*kind, *host).is_ok()
+        })
+    };
+    hosts
+        .into_iter()
+        .filter(takes_one)
+        .take(MOST_HOMES)
+        .collect()
+}
+
+pub(super) fn close(cluster: &Cluster, placement: &mut Placement, host: HostId) {
+    placement.lift(host, |pod| !belongs_to_node(cluster, pod));
+    placement.set_presence(host, Presence::Closed);
+}
+
+/// Places the pods under all filters, and gives the host of each. The error is the pod that is stuck.
+pub(super) fn place<'a>(
+    placement: &mut Placement<'a>,
+    movers: &[Mover<'a>],
+    (hosts, destinations): (&[HostId], &[&Destination]),
+    choice: Choice,
+) -> Result<Vec<HostId>, usize> {
+    placement
+        .work
+        .charge(movers.len() * hosts.len() * CHECK / 4);
+    let mut homes = Vec::with_capacity(movers.len());
+    let pods = movers.iter().map(|x| (x.pod.shape, x.requests));
+    forecast(pods, destinations, choice, |pod, place| {
+        let (kind, pod, host) = (
+            movers[pod].kind,
+            Claimant::Pod(movers[pod].pod),
+            hosts[place],
+        );
+        let fits = placement.check(kind, pod, host).is_ok();
+        if fits {
+            placement.place(host, Resident::guest(kind, pod));
+            homes.push(host);
+        }
+        fits
+    })?;
+    Ok(homes)
+}

@@ -1,0 +1,444 @@
+//! `--consolidate`: looks for the move that is worth most, and asks for it once it has been worth
+//! making for the unneeded time.
+
+mod homes;
+mod preferences;
+mod search;
+mod stock;
+pub(super) mod waiting;
+mod window;
+mod words;
+
+use std::cmp::Reverse;
+
+use plimsoll_proto::rules::{Budgets, Disruptions, Ledger, Veto, rival_veto, worth};
+use plimsoll_proto::v1::{Reason, ReasonCode, RemovalCause, Replacement, Resize};
+
+use super::candidate::Candidate;
+use super::select::Standing;
+use super::timers::{self, Delays};
+use crate::buy::Market;
+use crate::memory::load_of;
+use crate::place::{HostId, Presence, never_placed};
+use crate::round::Round;
+use crate::scene::Scene;
+use crate::survey::Survey;
+use stock::Supply;
+use window::{Move, Old, Set, Window};
+
+/// The nodes that are searched together.
+const WINDOW: usize = 24;
+/// For the best move of a window. The fallback and the reasons each get a quarter as many.
+const SEARCH_STEPS: u64 = 16_000_000;
+/// In a larger cluster, a further window is searched beside the first, and gives way after this time.
+const TURN_MS: i64 = 15_000;
+
+pub(super) struct Consolidation<'s, 'a> {
+    pub survey: &'a Survey<'a>,
+    pub ledger: &'s Ledger<'a>,
+    pub scene: &'s mut Scene<'a>,
+    pub candidates: &'s [Candidate<'a>],
+    pub hosts: &'s [Option<HostId>],
+    /// As they would be without consolidation.
+    pub standings: &'s mut [Standing],
+}
+
+/// What the search has found.
+#[derive(Default)]
+struct Found {
+    /// The best move of each window, with its worth.
+    best: Vec<(i64, Move)>,
+    /// The best move among the nodes that have waited longest. Where pods come and go, the best move
+    /// may change for ever, and this one is made instead.
+    oldest: Option<Move>,
+    /// The names of nodes that seemed unneeded, and are not.
+    stay: Vec<String>,
+}
+
+impl<'a> Consolidation<'_, 'a> {
+    pub(super) fn run<'r: 'a>(&mut self, round: &mut Round<'r>, delays: &Delays) {
+        let mut market = Market::new(round, self.survey, self.ledger.clone());
+        for barred in market
+            .offers
+            .iter()
+            .filter_map(|x| x.barred.as_ref()?.until_unix_ms)
+        {
+            round.answer.wake_at(barred);
+        }
+        let olds = self.screen(round);
+        let windows = windows(round, &olds);
+        let spares = self.spares();
+        let is_taken = round.replacements.iter().any(|x| x.is_pursued());
+        let (cluster, operations) = (round.cluster, round.operations);
+        let mut supply = Supply {
+            cluster,
+            operations,
+            market: &mut market,
+            spares: &spares,
+            is_taken,
+        };
+        let mut found = Found::default();
+        for window in &windows {
+            self.search(round, window, &mut supply, &mut found);
+        }
+        round
+            .answer
+            .unneeded_nodes
+            .retain(|node| !found.stay.contains(node));
+        found
+            .best
+            .sort_by_key(|(worth, step)| (step.estimated, Reverse(*worth)));
+
+        let is_due = waiting::is_one_due(round);
+        if is_due {
+            self.hold_drains(0..self.candidates.len());
+        } else if !found.best.is_empty() {
+            self.hold_drains(
+                windows
+                    .iter()
+                    .flat_map(|(olds, _)| olds)
+                    .map(|old| old.candidate),
+            );
+        }
+        let best = found.best.iter().map(|(_, step)| (step, false));
+        let mut chosen = None;
+        for (step, is_fallback) in best.chain(found.oldest.iter().map(|step| (step, true))) {
+            self.keep_timers_and_spares(round, step, &spares);
+            let turn = match is_due || chosen.is_some() {
+                true => Err(words::another_goes_first().into()),
+                false => self.check_turn(round, step),
+            };
+            match self
+                .check_timers(round, delays, step, is_fallback)
+                .and(turn)
+            {
+                Ok(()) => chosen = Some(step),
+                Err(veto) if is_fallback => round.answer.wake_at(veto.until_unix_ms.unwrap_or(0)),
+                Err(veto) => self.settle(step, step.hindered_by(self.survey, *veto)),
+            }
+        }
+        if let Some(step) = chosen {
+            self.ask_for(round, &market, step);
+        }
+    }
+
+    /// The nodes that may be in a move: first those whose timers run, then the most wasteful.
+    fn screen(&mut self, round: &mut Round) -> Vec<(Old<'a>, bool)> {
+        let (cluster, mut olds) = (round.cluster, Vec::new());
+        let budgets = Budgets::new(cluster, &[]);
+        for (index, candidate) in self.candidates.iter().enumerate() {
+            let (Some(price), Some(host), Some(node)) =
+                (candidate.price, self.hosts[index], candidate.member.node)
+            else {
+                continue;
+            };
+            let is_free = self.scene.placement.presence(host) == Presence::Open
+                && self.scene.placement.guest(host).is_none();
+            if candidate.pods.is_empty()
+                || matches!(
+                    self.standings[index],
+                    Standing::Goes(RemovalCause::AboveMax)
+                )
+            {
+                continue;
+            }
+            let verdict = match is_free {
+                true => self.check_alone(round, &budgets, candidate),
+                false => {
+                    Err(Reason::new(ReasonCode::RoomReserved, "a pod counts on room on it").into())
+                }
+            };
+            if verdict.is_ok() {
+                let shapes = candidate
+                    .pods
+                    .iter()
+                    .filter_map(|pod| cluster.shape(pod.shape));
+                let used = shapes
+                    .map(|x| worth(&x.requests))
+                    .fold(0, i64::saturating_add);
+                let value = used as f64 / price.hourly_micros.max(1) as f64;
+                let old = Old {
+                    candidate: index,
+                    machine: candidate.member.machine,
+                    host,
+                    price: price.hourly_micros,
+                    evictions: candidate.pods.len(),
+                    key: candidate.key.wrapping_add(load_of(cluster, &node.name).0),
+                };
+                olds.push((
+                    (
+                        price.estimated,
+                        candidate.since.is_none(),
+                        (value * 1e6) as i64,
+                    ),
+                    old,
+                ));
+            }
+            let obstacle = verdict
+                .err()
+                .unwrap_or_else(|| words::not_searched().into());
+            round.answer.wake_at(obstacle.until_unix_ms.unwrap_or(0));
+            if matches!(&self.standings[index], Standing::Stays(x) if x.code() == ReasonCode::Utilized)
+            {
+                self.standings[index] = Standing::Stays(obstacle);
+            }
+        }
+        olds.sort_by_key(|(order, old)| (*order, old.key));
+        olds.into_iter()
+            .map(|(order, old)| (old, order.0))
+            .collect()
+    }
+
+    fn check_alone(
+        &self,
+        round: &Round,
+        budgets: &Budgets,
+        candidate: &Candidate,
+    ) -> Result<(), Veto> {
+        let (cluster, machine, view) = (round.cluster, candidate.member.machine, candidate.view);
+        self.ledger.check_removal(machine)?;
+        if let Some(api) = &view.group.api {
+            let others = view
+                .members
+                .iter()
+                .filter(|x| !x.leaving)
+                .map(|x| x.machine);
+            rival_veto(api, machine, others)?;
+        }
+        budgets.check(&candidate.pods)?;
+        let mut shapes = candidate
+            .pods
+            .iter()
+            .filter_map(|pod| cluster.shape(pod.shape));
+        let obstacle = shapes
+            .find_map(never_placed)
+            .or_else(|| timers::resting(round, candidate));
+        obstacle.map_or(Ok(()), |reason| Err(reason.into()))
+    }
+
+    /// By group: the hosts of empty nodes that are unneeded.
+    fn spares(&self) -> Vec<Vec<HostId>> {
+        let mut spares = vec![Vec::new(); self.survey.groups.len()];
+        for (index, candidate) in self.candidates.iter().enumerate() {
+            let is_spare =
+                candidate.price.is_some() && candidate.pods.is_empty() && self.is_unneeded(index);
+            spares[candidate.group].extend(self.hosts[index].filter(|_| is_spare));
+        }
+        spares
+    }
+
+    fn is_unneeded(&self, candidate: usize) -> bool {
+        !matches!(self.standings[candidate], Standing::Stays(_))
+    }
+
+    fn search(
+        &mut self,
+        round: &Round,
+        (olds, estimated): &(Vec<Old<'a>>, bool),
+        supply: &mut Supply<'_, 'a>,
+        found: &mut Found,
+    ) {
+        let cluster = supply.cluster;
+        let mut is_home = vec![true; self.scene.origins.len()];
+        let unneeded = (0..self.candidates.len()).filter(|x| self.is_unneeded(*x));
+        for host in unneeded
+            .filter_map(|x| self.hosts[x])
+            .chain(olds.iter().map(|x| x.host))
+        {
+            is_home[host] = false;
+        }
+        let others = Vec::from_iter(
+            self.scene
+                .open_hosts(true)
+                .into_iter()
+                .filter(|x| is_home[*x]),
+        );
+        let past = (self.ledger, &round.memory, round.now);
+        self.scene.placement.work.allow(round.work_limit);
+        let Some(mut window) = Window::new((olds, *estimated), others, self.scene, supply, past)
+        else {
+            return;
+        };
+        let steps = SEARCH_STEPS.min(round.work_limit);
+        let mut best_among = |set: Set, steps: u64| {
+            window.scene.placement.work.allow(steps);
+            search::best(cluster, &mut window, set)
+        };
+        let all = Set::MAX >> (Set::BITS as usize - olds.len());
+        let best = best_among(all, steps);
+
+        let since = |old: &Old| self.candidates[old.candidate].since;
+        let earliest = olds.iter().filter_map(since).min();
+        let is_elder = |old: &Old| {
+            since(old).zip(earliest).is_some_and(|(x, y)| {
+                x - y <= self.candidates[old.candidate].view.policy.unneeded_time_ms / 2
+            })
+        };
+        let elders =
+            (olds.iter().zip(0..)).fold(0, |set, (old, n)| set | Set::from(is_elder(old)) << n);
+        let has_others = |step: &Move| {
+            olds.iter()
+                .any(|x| step.candidates.contains(&x.candidate) && !is_elder(x))
+        };
+        if elders != 0
+            && found.oldest.is_none()
+            && best.as_ref().is_none_or(|(_, step)| has_others(step))
+        {
+            found.oldest = best_among(elders, steps / 4).map(|(_, step)| step);
+        }
+        found.best.extend(best);
+
+        window.scene.placement.work.allow(steps / 4);
+        for (old, n) in olds.iter().zip(0..) {
+            let conceivable = window.conceivable(1 << n, old.price);
+            // An underused node goes as it always would, unless the scheduler would strand a pod.
+            let fits_elsewhere = conceivable
+                .as_ref()
+                .is_some_and(|(step, _)| step.nodes.is_empty());
+            let is_unneeded = !matches!(self.standings[old.candidate], Standing::Stays(_));
+            if is_unneeded && (fits_elsewhere || window.scene.placement.work.is_exhausted()) {
+                continue;
+            }
+            found
+                .stay
+                .extend(is_unneeded.then(|| old.machine.node.clone()));
+            let reason = match (conceivable, self.candidates[old.candidate].price) {
+                (Some((step, verdict)), _) => {
+                    let obstacle = step.check_saving(cluster).and(verdict).err();
+                    step.hindered_by(
+                        self.survey,
+                        obstacle.map_or_else(words::another_goes_first, |x| *x),
+                    )
+                }
+                (None, price) => words::nothing_cheaper(price.unwrap_or_default()),
+            };
+            self.standings[old.candidate] = Standing::Stays(reason.into());
+        }
+    }
+
+    fn keep_timers_and_spares(&mut self, round: &mut Round, step: &Move, spares: &[Vec<HostId>]) {
+        for candidate in step.candidates.iter().map(|x| &self.candidates[*x]) {
+            (round.memory.unneeded_since)
+                .insert(candidate.key, candidate.since.unwrap_or(round.now));
+        }
+        let used = step
+            .nodes
+            .iter()
+            .flat_map(|(group, nodes)| spares[*group].iter().take(*nodes as usize));
+        for index in used.filter_map(|spare| self.hosts.iter().position(|x| *x == Some(*spare))) {
+            let message = format!(
+                "it is kept, since {}",
+                step.in_words(self.survey, "would save")
+            );
+            self.standings[index] =
+                Standing::Waits(Reason::new(ReasonCode::RoomReserved, message).into());
+        }
+    }
+
+    /// A fallback waits twice the unneeded time, which gives the best move the time to ripen.
+    fn check_timers(
+        &self,
+        round: &Round,
+        delays: &Delays,
+        step: &Move,
+        is_fallback: bool,
+    ) -> Result<(), Veto> {
+        let candidates = || step.candidates.iter().map(|x| &self.candidates[*x]);
+        let holds = candidates().filter_map(|x| delays.hold(round, x));
+        let overripe = candidates().filter(|_| is_fallback).filter_map(|x| {
+            let until = x
+                .since?
+                .saturating_add(x.view.policy.unneeded_time_ms.saturating_mul(2));
+            (round.now < until).then(|| words::another_goes_first().until(until))
+        });
+        let last = holds
+            .chain(overripe)
+            .max_by_key(|reason| reason.until_unix_ms);
+        last.map_or(Ok(()), |reason| Err(reason.into()))
+    }
+
+    /// A move that buys nothing starts its drain at once.
+    fn check_turn(&self, round: &Round, step: &Move) -> Result<(), Veto> {
+        let others = if step.purchases.is_empty() {
+            round.operations
+        } else {
+            &[]
+        };
+        let candidates = step.candidates.iter().map(|x| &self.candidates[*x]);
+        let pods = Vec::from_iter(candidates.clone().flat_map(|x| &x.pods).copied());
+        Budgets::new(round.cluster, others).check(&pods)?;
+        let machines = Vec::from_iter(candidates.map(|x| x.member.machine));
+        Disruptions::new(round.cluster, others, round.now).check_together(&machines, &pods)
+    }
+
+    /// Their pods would take the room, or the turn, that a move counts on.
+    fn hold_drains(&mut self, candidates: impl Iterator<Item = usize>) {
+        for index in candidates.filter(|x| !self.candidates[*x].pods.is_empty()) {
+            if let Standing::Goes(_) = self.standings[index] {
+                self.standings[index] = Standing::Waits(words::another_goes_first().into());
+            }
+        }
+    }
+
+    fn settle(&mut self, step: &Move, reason: Reason) {
+        for index in &step.candidates {
+            self.standings[*index] = Standing::Waits(reason.clone().into());
+        }
+    }
+
+    fn ask_for(&mut self, round: &mut Round, market: &Market, step: &Move) {
+        // The next decision sees the replacement, and keeps room for it.
+        for (standing, candidate) in self.standings.iter_mut().zip(self.candidates) {
+            if matches!(standing, Standing::Goes(_)) && !candidate.skips_timers() {
+                *standing = Standing::Waits(words::another_goes_first().into());
+            }
+        }
+        let why = step.in_words(self.survey, "saves");
+        let reason = Reason::new(ReasonCode::Leaving, format!("it is to go: {why}"));
+        self.settle(
+            step,
+            reason.with_number("hourly_saving_micros", step.saving),
+        );
+        let purchase = |&(group, nodes): &(usize, i32)| Resize {
+            group: market.offers[group].view.group.id.clone(),
+            from: market.size(group),
+            to: market.size(group).saturating_add(nodes),
+            why: why.clone(),
+            pods: Vec::new(),
+        };
+        round.answer.plan.replacements.push(Replacement {
+            machines: (step
+                .candidates
+                .iter()
+                .map(|x| self.candidates[*x].member.machine.id.clone()))
+            .collect(),
+            purchases: step.purchases.iter().map(purchase).collect(),
+            why,
+            hourly_saving_micros: step.saving,
+            key: step.key,
+        });
+    }
+}
+
+/// For given prices and for estimates: the first window, and the one whose turn it is.
+fn windows<'a>(round: &mut Round, olds: &[(Old<'a>, bool)]) -> Vec<(Vec<Old<'a>>, bool)> {
+    let mut windows = Vec::new();
+    for alike in olds.chunk_by(|a, b| a.1 == b.1) {
+        let mut all = alike.chunks(WINDOW);
+        let (first, others) = (all.next(), all.len() as i64);
+        let turn = round.now.div_euclid(TURN_MS);
+        if others > 1 {
+            round
+                .answer
+                .wake_at(turn.saturating_add(1).saturating_mul(TURN_MS));
+        }
+        let second = all.nth(turn.rem_euclid(others.max(1)) as usize);
+        windows.extend(
+            first
+                .into_iter()
+                .chain(second)
+                .map(|x| (x.iter().map(|x| x.0).collect(), x[0].1)),
+        );
+    }
+    windows
+}

@@ -1,0 +1,96 @@
+//! The replacements that wait for their nodes: room is kept for their pods, and one whose pods do
+//! not fit in what came is withdrawn.
+
+use plimsoll_proto::rules::{Choice, Delivery, Ledger, MachineState, Veto};
+use plimsoll_proto::v1::{Reason, ReasonCode, ReplacementStage, ReplacementStatus};
+
+use super::homes;
+use crate::place::HostId;
+use crate::round::Round;
+use crate::scene::{Origin, Scene};
+use crate::survey::{Member, Survey};
+use crate::undo::Undo;
+
+/// Checks that the member is neither an old nor a new machine of a replacement.
+pub(crate) fn veto(round: &Round, member: &Member) -> Result<(), Veto> {
+    let machine = member.machine;
+    let pursued = round.replacements.iter().filter(|x| x.is_pursued());
+    for replacement in pursued.filter(|_| member.state == MachineState::Ready) {
+        let mut purchases = replacement.purchases.iter();
+        let (code, what) = if replacement.machines.contains(&machine.id) {
+            (ReasonCode::Leaving, "it goes once its pods have room")
+        } else if purchases
+            .any(|x| x.group == machine.group && machine.created_unix_ms > x.after_unix_ms)
+        {
+            (
+                ReasonCode::RoomReserved,
+                "it was bought to replace other nodes",
+            )
+        } else {
+            continue;
+        };
+        return Err(Reason::new(code, format!("{what}: {}", replacement.why)).into());
+    }
+    Ok(())
+}
+
+pub(crate) fn is_waiting(replacement: &&ReplacementStatus) -> bool {
+    replacement.stage() == ReplacementStage::Waiting
+}
+
+/// Whether a replacement is draining, or is about to.
+pub(crate) fn is_one_due(round: &Round) -> bool {
+    let mut pursued = round.replacements.iter().filter(|x| x.is_pursued());
+    pursued.any(|x| {
+        !is_waiting(&x) || x.delivery(round.cluster, round.operations, round.now) == Delivery::Ready
+    })
+}
+
+pub(crate) fn reserve<'r: 'a, 'a>(
+    round: &mut Round<'r>,
+    survey: &'a Survey<'a>,
+    ledger: &mut Ledger<'a>,
+    scene: &mut Scene<'a>,
+) {
+    let (cluster, now) = (round.cluster, round.now);
+    for replacement in round.replacements.iter().filter(is_waiting) {
+        let mut nodes = Vec::new();
+        for (view, hosts) in survey.groups.iter().zip(&scene.member_hosts) {
+            for (member, host) in view.members.iter().zip(hosts) {
+                if let Some(host) = host.filter(|_| {
+                    !member.leaving && replacement.machines.contains(&member.machine.id)
+                }) {
+                    ledger.remove(member.machine);
+                    homes::close(cluster, &mut scene.placement, host);
+                    nodes.push(member.machine.node.as_str());
+                }
+            }
+        }
+        // A pod that may not be evicted is for the guard to judge.
+        let Some(movers) = homes::movers(cluster, &scene.placement, &nodes, now) else {
+            continue;
+        };
+        let is_bought = |host: &HostId| {
+            matches!(scene.origins[*host], Origin::Arriving(group)
+                if replacement.purchases.iter().any(|x| x.group == survey.groups[group].group.id))
+        };
+        let bought = Vec::from_iter(scene.open_hosts(false).into_iter().filter(is_bought));
+        let (existing, placement) = (scene.open_hosts(true), &mut scene.placement);
+        let hosts = [homes::roomiest(placement, existing, &movers), bought].concat();
+        let described = Vec::from_iter(
+            hosts
+                .iter()
+                .map(|x| homes::describe(cluster, placement, *x)),
+        );
+        let destinations = Vec::from_iter(&described);
+        let mut place = |choice| {
+            placement.attempt(|x| homes::place(x, &movers, (&hosts, &destinations), choice))
+        };
+        if let Err(stuck) = place(Choice::Scheduler).or_else(|_| place(Choice::Emptiest))
+            && replacement.delivery(cluster, round.operations, now) == Delivery::Ready
+        {
+            let why = format!("pod {} would find no room", movers[stuck].pod.id);
+            round.answer.withdrawn.insert(replacement.id.clone(), why);
+        }
+    }
+}

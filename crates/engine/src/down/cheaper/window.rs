@@ -1,0 +1,281 @@
+//! A few nodes that could go, and the cheapest way to remove any set of them.
+
+use plimsoll_proto::rules::{Choice, Destination, Ledger, Veto, forecast};
+use plimsoll_proto::v1::Machine;
+use rustc_hash::FxHashMap;
+
+use super::homes::{self, Mover};
+use super::preferences::Preferences;
+use super::stock::{MOST_NODES, Stock, Supply};
+use crate::buy::cheapest::{Fit, Mix, Seller, cheapest, effort, price_of};
+use crate::digest::digest;
+use crate::memory::Memory;
+use crate::place::{Basics, HostId};
+use crate::scene::{Origin, Scene};
+use crate::undo::Undo;
+use crate::work::{CHECK, HEADROOM};
+
+/// Mixes of several groups that are tried for one set.
+const TRIES: usize = 8;
+
+/// A bit for each of a window's nodes.
+pub(super) type Set = u32;
+
+#[derive(Clone, Copy)]
+pub(super) struct Old<'a> {
+    /// Its place among the candidates.
+    pub candidate: usize,
+    pub machine: &'a Machine,
+    pub host: HostId,
+    pub price: i64,
+    pub evictions: usize,
+    /// A digest of the machine and what it runs.
+    pub key: u64,
+}
+
+/// Old nodes, and those that take their place.
+#[derive(Clone, Debug)]
+pub(super) struct Move {
+    /// Places among the candidates.
+    pub candidates: Vec<usize>,
+    /// Groups, with their new nodes. Spare nodes are among these.
+    pub nodes: Vec<(usize, i32)>,
+    /// The part of them that must be bought.
+    pub purchases: Vec<(usize, i32)>,
+    pub old_price: i64,
+    pub saving: i64,
+    pub estimated: bool,
+    pub evictions: usize,
+    pub key: u64,
+}
+
+pub(super) struct Window<'w, 's, 'a> {
+    pub olds: &'w [Old<'a>],
+    pub estimated: bool,
+    pub scene: &'w mut Scene<'a>,
+    supply: &'w mut Supply<'s, 'a>,
+    ledger: &'w Ledger<'a>,
+    memory: &'w Memory,
+    now: i64,
+    /// In the order of eviction, each with the bit of its node.
+    movers: Vec<(Set, Mover<'a>)>,
+    /// Each with its bit if it is an old node, or else zero.
+    homes: Vec<(Set, HostId, Destination)>,
+    stock: Stock,
+    preferences: Preferences<'a>,
+}
+
+impl<'w, 's, 'a> Window<'w, 's, 'a> {
+    /// `others` are the hosts that may take pods, apart from the old ones.
+    pub(super) fn new(
+        (olds, estimated): (&'w [Old<'a>], bool),
+        others: Vec<HostId>,
+        scene: &'w mut Scene<'a>,
+        supply: &'w mut Supply<'s, 'a>,
+        (ledger, memory, now): (&'w Ledger<'a>, &'w Memory, i64),
+    ) -> Option<Self> {
+        let (cluster, placement) = (supply.cluster, &mut scene.placement);
+        let nodes = Vec::from_iter(olds.iter().map(|x| x.machine.node.as_str()));
+        let movers = homes::movers(cluster, placement, &nodes, now)?;
+        let bits: FxHashMap<&str, Set> = nodes.iter().zip(0..).map(|(x, n)| (*x, 1 << n)).collect();
+        let hosts = [Vec::from_iter(olds.iter().map(|x| x.host)), others];
+        let hosts = hosts
+            .map(|hosts| homes::roomiest(placement, hosts, &movers))
+            .concat();
+        let bit_of = |host| {
+            olds.iter()
+                .position(|x| x.host == host)
+                .map_or(0, |n| 1 << n)
+        };
+        let homes = hosts
+            .into_iter()
+            .map(|x| (bit_of(x), x, homes::describe(cluster, placement, x)));
+        Some(Self {
+            homes: homes.collect(),
+            stock: supply.stock(scene, &movers, estimated),
+            preferences: Preferences::new(cluster, &movers),
+            movers: movers
+                .into_iter()
+                .map(|x| (bits[x.pod.node.as_str()], x))
+                .collect(),
+            olds,
+            estimated,
+            scene,
+            supply,
+            ledger,
+            memory,
+            now,
+        })
+    }
+
+    pub(super) fn members(&self, set: Set) -> impl Iterator<Item = &'w Old<'a>> + use<'w, 'a> {
+        (self.olds.iter().zip(0..))
+            .filter(move |(_, n)| set >> n & 1 == 1)
+            .map(|(old, _)| old)
+    }
+
+    /// The cheapest move that removes the set, may be made, and leaves less than `below` to pay.
+    pub(super) fn allowed(&mut self, set: Set, below: i64) -> Option<Move> {
+        let sellers = self.stock.sellers.clone();
+        Some(self.cheapest(set, below, &sellers, true)?.0)
+    }
+
+    /// The same if there were no limits, with what stands in its way.
+    pub(super) fn conceivable(&mut self, set: Set, below: i64) -> Option<(Move, Result<(), Veto>)> {
+        let unlimited = |seller: &Seller| Seller {
+            most: MOST_NODES,
+            ..*seller
+        };
+        let sellers = Vec::from_iter(self.stock.sellers.iter().map(unlimited));
+        self.cheapest(set, below, &sellers, false)
+    }
+
+    fn cheapest(
+        &mut self,
+        set: Set,
+        below: i64,
+        sellers: &[Seller],
+        must_be_allowed: bool,
+    ) -> Option<(Move, Result<(), Veto>)> {
+        self.scene
+            .placement
+            .work
+            .charge(effort(sellers) + 2 * self.movers.len());
+        let movers = Vec::from_iter(self.movers.iter().filter(|x| x.0 & set != 0).map(|x| x.1));
+        let mut need: Basics = [0; 3];
+        for mover in &movers {
+            need = [0, 1, 2].map(|x| need[x].saturating_add(mover.requests[x]));
+        }
+        for (_, _, home) in self.homes.iter().filter(|x| x.0 & set == 0) {
+            need = [0, 1, 2].map(|x| need[x].saturating_sub(home.free[x]));
+        }
+        let mut found = None;
+        cheapest(sellers, need, below, TRIES, |mix| {
+            if self.scene.placement.work.is_exhausted() {
+                return Fit::Useless;
+            }
+            let preferred = match self.fit(set, &movers, mix) {
+                Ok(preferred) => preferred,
+                Err(stuck) => {
+                    let suits = self
+                        .stock
+                        .suits
+                        .get(&movers[stuck].kind)
+                        .copied()
+                        .unwrap_or(0);
+                    let may_help = (0..sellers.len()).any(|x| mix[x] > 0 && suits >> x & 1 == 1);
+                    return if may_help {
+                        Fit::TooSmall
+                    } else {
+                        Fit::Useless
+                    };
+                }
+            };
+            let (step, is_preferred) = (self.describe(set, mix), preferred.is_ok());
+            let verdict = preferred.and_then(|()| self.check(set, mix, step.key));
+            if verdict.is_err() && must_be_allowed {
+                // More nodes may keep the pods apart.
+                return if is_preferred {
+                    Fit::Useless
+                } else {
+                    Fit::TooSmall
+                };
+            }
+            found = Some((step, verdict));
+            Fit::Holds
+        });
+        found
+    }
+
+    /// Whether the pods fit where the scheduler would put them, and if so whether their preferences
+    /// hold. The error is a pod that is stuck.
+    fn fit(
+        &mut self,
+        set: Set,
+        movers: &[Mover<'a>],
+        mix: &Mix,
+    ) -> Result<Result<(), Veto>, usize> {
+        let (stock, cluster) = (&self.stock, self.supply.cluster);
+        let staying = || self.homes.iter().filter(|x| x.0 & set == 0);
+        let mut hosts = Vec::from_iter(staying().map(|x| x.1));
+        let new = (0..stock.sellers.len()).flat_map(|x| (0..mix[x] as usize).map(move |n| (x, n)));
+        let new = Vec::from_iter(new);
+        let fresh = new.iter().map(|(seller, _)| &stock.fresh[*seller]);
+        let destinations = Vec::from_iter(staying().map(|x| &x.2).chain(fresh));
+
+        // Most mixes fail on room alone, which is quick to see.
+        let placement = &mut self.scene.placement;
+        placement
+            .work
+            .charge(movers.len() * destinations.len() * CHECK / 4);
+        let pods = movers.iter().map(|x| (x.pod.shape, x.requests));
+        forecast(
+            pods,
+            &destinations,
+            Choice::Scheduler,
+            |pod, place| match place.checked_sub(hosts.len()) {
+                None => placement.admits(movers[pod].kind, hosts[place]).is_ok(),
+                Some(n) => stock.suits[&movers[pod].kind] >> new[n].0 & 1 == 1,
+            },
+        )?;
+        let olds = self.members(set);
+        self.scene.trial(|scene| {
+            olds.for_each(|old| homes::close(cluster, &mut scene.placement, old.host));
+            for (seller, n) in new {
+                let spare = stock.spares[seller].get(n).copied();
+                hosts.push(
+                    spare
+                        .or_else(|| scene.open(Origin::Planned(stock.sellers[seller].group)))
+                        .ok_or(0_usize)?,
+                );
+            }
+            let homes = homes::place(
+                &mut scene.placement,
+                movers,
+                (&hosts, &destinations),
+                Choice::Scheduler,
+            )?;
+            Ok(self
+                .preferences
+                .check(cluster, &scene.placement, movers, &homes))
+        })
+    }
+
+    fn check(&mut self, set: Set, mix: &Mix, key: u64) -> Result<(), Veto> {
+        self.scene.placement.work.charge(4 * HEADROOM);
+        self.supply.check(&self.stock, mix)?;
+        let mut ledger = self.ledger.clone();
+        for old in self.members(set) {
+            ledger.check_removal(old.machine)?;
+            ledger.remove(old.machine);
+        }
+        self.memory.defeat_veto(key, self.now)
+    }
+
+    fn describe(&self, set: Set, mix: &Mix) -> Move {
+        let sellers = &self.stock.sellers;
+        let nodes = sellers.iter().zip(*mix).map(|(x, nodes)| (x.group, nodes));
+        let nodes = Vec::from_iter(nodes.filter(|(_, nodes)| *nodes > 0));
+        // With the group's size in it, a plan whose purchase other pods have kept is a new plan.
+        let bought = (0..sellers.len()).filter(|x| mix[*x] > 0).map(|x| {
+            let group = self.supply.market.offers[sellers[x].group].view.group;
+            let in_use = i64::from(group.replicas) - self.stock.spares[x].len() as i64;
+            digest(format!("{} {in_use} {}", mix[x], group.id))
+        });
+        let old_price: i64 = self.members(set).map(|old| old.price).sum();
+        Move {
+            key: self
+                .members(set)
+                .map(|old| old.key)
+                .chain(bought)
+                .fold(0, |a, b| a ^ b),
+            candidates: self.members(set).map(|old| old.candidate).collect(),
+            nodes,
+            purchases: self.stock.purchases(mix).collect(),
+            old_price,
+            saving: old_price - price_of(sellers, mix),
+            estimated: self.estimated,
+            evictions: self.members(set).map(|old| old.evictions).sum(),
+        }
+    }
+}

@@ -1,0 +1,221 @@
+//! The price expander, and the search for cheaper nodes.
+
+use plimsoll_proto::v1::*;
+
+use crate::bills;
+use crate::lab::*;
+use crate::properties::for_seeds;
+use crate::random;
+use crate::shapes::*;
+
+const X: Size = (16_000, 64 * GI);
+
+/// Groups with their replicas, sizes, and prices in cents.
+fn priced(groups: &[(&str, i32, Size, Option<i64>)]) -> Lab {
+    let mut lab = Lab::new();
+    for &(name, replicas, size, cents) in groups {
+        lab = lab.group(name, replicas, 0..=100, size);
+        lab.spec(name).hourly_price_micros = cents.map(|cents| cents * 10_000);
+    }
+    lab.up_policy().expanders = vec![Expander::Price.into()];
+    lab.down_policy().consolidate = true;
+    lab
+}
+
+fn bought(mut lab: Lab, pods: usize, shape: &Shape) -> Vec<String> {
+    lab.pend(pods, shape);
+    let decision = lab.up();
+    lab.land(&decision);
+    assert_eq!(
+        lab.up().resizes(),
+        NOTHING,
+        "the first purchase was not enough"
+    );
+    decision.resizes()
+}
+
+fn replacement(decision: &Decision) -> String {
+    let steps = decision.plan.iter().flat_map(|plan| &plan.replacements);
+    steps
+        .map(|step| plimsoll_proto::Step::Replacement(step).to_string())
+        .collect()
+}
+
+#[test]
+fn the_cheapest_mix_is_bought() {
+    let lab = |large| priced(&[("large", 0, X, Some(large)), ("small", 0, S, Some(100))]);
+    assert_eq!(bought(lab(500), 4, &pod(4000)), ["small=4"]);
+    assert_eq!(bought(lab(350), 4, &pod(4000)), ["large=1"]);
+    assert_eq!(bought(lab(350), 9, &pod(4000)), ["large=2", "small=1"]);
+    assert_eq!(bought(lab(250), 7, &pod(4000)), ["large=2"]);
+    assert_eq!(bought(lab(350), 201, &pod(4000)), ["large=50", "small=1"]);
+}
+
+#[test]
+fn daemon_sets_and_limits_change_what_is_cheapest() {
+    let lab = || priced(&[("large", 0, X, Some(450)), ("small", 0, S, Some(100))]);
+    let mut with_agent = lab();
+    with_agent.daemon_set(pod(1000));
+    assert_eq!(bought(lab(), 15, &pod(1000)), ["small=4"]);
+    assert_eq!(bought(with_agent, 15, &pod(1000)), ["large=1"]);
+    let mut limited = lab();
+    limited.limits().max_nodes = Some(2);
+    assert_eq!(bought(limited, 5, &pod(4000)), ["large=1", "small=1"]);
+}
+
+#[test]
+fn price_chains_with_priority() {
+    for (chain, expected) in [
+        ([Expander::Priority, Expander::Price], "b=1"),
+        ([Expander::Price, Expander::Priority], "c=1"),
+    ] {
+        let mut lab = priced(&[
+            ("a", 0, S, Some(100)),
+            ("b", 0, S, Some(200)),
+            ("c", 0, S, Some(100)),
+            ("d", 0, S, Some(300)),
+        ]);
+        lab.up_policy().expanders = chain.map(Into::into).into();
+        let rule = |priority, pattern: &str| PriorityRule {
+            priority,
+            patterns: vec![pattern.into()],
+        };
+        lab.up_policy().priorities = vec![rule(9, "b|d"), rule(5, "c"), rule(1, "a")];
+        assert_eq!(bought(lab, 1, &pod(3000)), [expected]);
+    }
+}
+
+#[test]
+fn a_given_price_is_never_compared_with_an_estimate_nor_a_bad_one_taken_for_zero() {
+    let mut lab = priced(&[
+        ("bad", 0, S, None),
+        ("estimated", 0, S, None),
+        ("given", 1, X, Some(9000)),
+    ]);
+    lab.spec("bad").price_is_unreadable = true;
+    lab.run("given-0", &pod(3000));
+    assert_eq!(replacement(&lab.down_later()), "");
+    assert_eq!(bought(lab.clone().full(), 1, &pod(3000)), ["given=2"]);
+    lab.spec("given").hourly_price_micros = None;
+    assert_eq!(
+        replacement(&lab.down_later()),
+        "replace given-0 with 1 of estimated"
+    );
+}
+
+#[test]
+fn a_busy_node_goes_if_its_pods_fit_elsewhere() {
+    let mut lab = priced(&[("a", 2, X, Some(400))]);
+    lab.run("a-0", &pod(9000));
+    lab.run("a-1", &pod(1000).asks("memory", 40 * GI));
+    lab.run("a-1", &pod(1000));
+    assert_eq!(replacement(&lab.down_later()), "remove a-0");
+    lab.down_policy().consolidate = false;
+    assert_eq!(lab.down_later().code("a-0"), ReasonCode::Utilized);
+}
+
+#[test]
+fn an_empty_node_is_used_before_one_is_bought() {
+    let mut lab = priced(&[("a", 1, X, Some(400)), ("b", 1, S, Some(100))]);
+    (0..2).for_each(|_| _ = lab.run("a-0", &pod(3000)));
+    let decision = lab.down_later();
+    assert_eq!(
+        (replacement(&decision).as_str(), decision.removed()),
+        ("replace a-0 with 1 of b", vec![])
+    );
+}
+
+#[test]
+fn hard_rules_between_pods_hold_on_the_new_nodes() {
+    let mut lab = priced(&[("a", 2, X, Some(400)), ("b", 0, S, Some(100))]);
+    let lonely = pod(500).app("web").avoids("web", "kubernetes.io/hostname");
+    lab.run("a-0", &lonely);
+    lab.run("a-1", &lonely);
+    let step = lab.down_later().plan.unwrap().replacements.remove(0);
+    assert_eq!((step.machines.len(), step.purchases[0].to), (2, 2));
+}
+
+#[test]
+fn a_defeated_move_is_not_repeated_that_day() {
+    let mut lab = priced(&[("a", 1, X, Some(400)), ("b", 0, S, Some(300))]);
+    lab.run("a-0", &pod(3000));
+    let step = lab.down_later().plan.unwrap().replacements.remove(0);
+    lab.situation.replacements.push(ReplacementStatus {
+        stage: ReplacementStage::GivenUp.into(),
+        obstacle: Obstacle::NoRoom.into(),
+        message: "no room".into(),
+        ended_unix_ms: Some(lab.now()),
+        ..ReplacementStatus::new("r".into(), &step, &lab.cluster(), lab.now())
+    });
+    lab.down();
+    lab.situation.replacements.clear();
+    lab.wait(23 * HOUR);
+    assert_eq!(lab.down_later().code("a-0"), ReasonCode::NoRoomElsewhere);
+    lab.wait(HOUR);
+    assert_eq!(replacement(&lab.down_later()), "replace a-0 with 1 of b");
+}
+
+#[test]
+fn a_node_is_replaced_though_the_best_move_keeps_changing() {
+    let mut lab = priced(&[("a", 3, X, Some(400)), ("b", 0, S, Some(100))]);
+    lab.run("a-0", &pod(3000));
+    for minute in 0..30 {
+        lab.snapshot.pods.truncate(1);
+        lab.run("a-1", &pod([3000, 16_000][minute % 2]));
+        lab.run("a-2", &pod([16_000, 3000][minute % 2]));
+        if replacement(&lab.down()).contains("a-0") {
+            return;
+        }
+        lab.wait(MINUTE);
+    }
+    panic!("a-0 could have gone for half an hour");
+}
+
+#[test]
+fn on_any_cluster_a_replacement_saves_money_and_the_order_of_the_input_does_not_matter() {
+    let mut steps = 0;
+    for_seeds(200, |rng| {
+        let mut lab = random::troubled(rng);
+        lab.up_policy().expanders = vec![Expander::Price.into()];
+        lab.down_policy().consolidate = true;
+        for group in &mut lab.snapshot.groups {
+            group.hourly_price_micros = Some(rng.i64(0..5_000_000));
+        }
+        let mut other = lab.clone();
+        rng.shuffle(&mut other.snapshot.nodes);
+        rng.shuffle(&mut other.snapshot.pods);
+        rng.shuffle(&mut other.snapshot.shapes);
+        assert_eq!(lab.up(), other.up());
+        let (decision, cluster) = (lab.down_later(), lab.cluster());
+        assert_eq!(decision, other.down_later());
+        for step in decision.plan.unwrap().replacements {
+            let price = |group: &str| cluster.groups()[group].hourly_price_micros();
+            let old: i64 = step
+                .machines
+                .iter()
+                .map(|x| price(&cluster.machines()[x].group))
+                .sum();
+            let new: i64 = step
+                .purchases
+                .iter()
+                .map(|x| price(&x.group) * i64::from(x.to - x.from))
+                .sum();
+            assert!(
+                old - new >= step.hourly_saving_micros && step.hourly_saving_micros >= old / 20
+            );
+            steps += 1;
+        }
+    });
+    assert!(steps > 10, "{steps} show too little");
+}
+
+#[test]
+fn consolidation_ends_near_the_floor() {
+    let phases = bills::play(1, |lab| {
+        lab.up_policy().expanders = vec![Expander::Price.into()];
+        lab.down_policy().consolidate = true;
+    });
+    let sum = |part: fn(&bills::Phase) -> i64| phases.iter().map(part).sum::<i64>();
+    assert!(sum(|x| x.bill) * 100 <= sum(|x| x.floor) * 112);
+    assert!(sum(|x| x.evictions as i64) <= 280 && sum(|x| x.given_up as i64) <= 2);
+}

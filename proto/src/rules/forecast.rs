@@ -1,0 +1,119 @@
+//! Where kube-scheduler will put pods that come one after another.
+//!
+//! It follows `noderesources/least_allocated.go`, `noderesources/balanced_allocation.go`, and
+//! `podtopologyspread/scoring.go` with the default spread of a controller's pods over hosts.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use super::worth;
+use crate::contract::v1::{Pod, Shape};
+
+/// Millicores, bytes and pods.
+pub type Room = [i64; 3];
+
+/// A node, as far as the scheduler's scores look at it.
+#[derive(Clone, Debug, Default)]
+pub struct Destination {
+    /// Allocatable millicores and bytes.
+    pub size: [f64; 2],
+    pub free: Room,
+    /// Whether it has a taint that asks pods to prefer other nodes.
+    pub is_shunned: bool,
+    /// Its pods, counted by shape.
+    pub shapes: BTreeMap<u64, u32>,
+}
+
+/// How one of the destinations that have room is chosen.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Choice {
+    /// By the scheduler's scores.
+    Scheduler,
+    /// The same, for pods that it does not spread, and with ties broken the other way.
+    Emptiest,
+    /// As a person would pack them.
+    Fullest,
+}
+
+/// The order of a replacement's evictions: pods with placement rules first, then the largest.
+/// Pods of one shape follow each other.
+pub fn eviction_order<'a>(pod: &'a Pod, shape: &Shape) -> impl Ord + use<'a> {
+    let is_easy = shape.node_selector.is_empty()
+        && shape.node_affinity.is_none()
+        && shape.volume_affinity.is_empty()
+        && shape.host_ports.is_empty()
+        && shape.anti_affinity.is_empty()
+        && shape.spread.is_empty();
+    (is_easy, Reverse(worth(&shape.requests)), pod.shape, &pod.id)
+}
+
+/// Places `pods`, each given by its shape's id and its requests. `take` applies the other filters
+/// to a pod and a destination, and notes the pod there if they pass. The error is the first pod
+/// that finds no place.
+pub fn forecast(
+    pods: impl IntoIterator<Item = (u64, Room)>,
+    destinations: &[&Destination],
+    choice: Choice,
+    mut take: impl FnMut(usize, usize) -> bool,
+) -> Result<(), usize> {
+    let mut free: Vec<Room> = destinations.iter().map(|x| x.free).collect();
+    let (mut kin, mut counted) = (Vec::new(), None);
+    let mut ranked: Vec<(f64, usize)> = Vec::new();
+    for (index, (shape, requests)) in pods.into_iter().enumerate() {
+        if choice == Choice::Scheduler && counted.replace(shape) != Some(shape) {
+            let count = |x: &&Destination| x.shapes.get(&shape).copied().unwrap_or(0);
+            kin = destinations.iter().map(count).collect();
+        }
+        ranked.clear();
+        for (place, (destination, free)) in destinations.iter().zip(&free).enumerate() {
+            if (0..3).all(|x| requests[x] <= free[x].max(0)) {
+                ranked.push((score(destination, free, &requests, choice), place));
+            }
+        }
+        if choice == Choice::Scheduler {
+            add_spread(&mut ranked, &kin);
+        }
+        let home = loop {
+            let scores = ranked.iter().map(|x| x.0).enumerate();
+            let best = match choice {
+                Choice::Scheduler => scores.min_by(|a, b| b.1.total_cmp(&a.1)),
+                _ => scores.max_by(|a, b| a.1.total_cmp(&b.1)),
+            };
+            let (_, place) = ranked.swap_remove(best.ok_or(index)?.0);
+            if take(index, place) {
+                break place;
+            }
+        };
+        free[home] = [0, 1, 2].map(|x| free[home][x].saturating_sub(requests[x]));
+        if let Some(count) = kin.get_mut(home) {
+            *count += 1;
+        }
+    }
+    Ok(())
+}
+
+fn score(destination: &Destination, free: &Room, requests: &Room, choice: Choice) -> f64 {
+    let left =
+        |x: usize| (free[x].saturating_sub(requests[x]) as f64 / destination.size[x]).max(0.0);
+    let (cpu, memory) = (left(0), left(1));
+    let (emptiness, balance) = (50.0 * (cpu + memory), 100.0 - 50.0 * (cpu - memory).abs());
+    match choice {
+        Choice::Fullest => balance - emptiness,
+        _ if destination.is_shunned => balance.floor() + emptiness.floor() - 300.0,
+        _ => balance.floor() + emptiness.floor(),
+    }
+}
+
+fn add_spread(ranked: &mut [(f64, usize)], kin: &[u32]) {
+    let counts = || ranked.iter().map(|(_, place)| kin[*place]);
+    let (fewest, most) = (counts().min().unwrap_or(0), counts().max().unwrap_or(0));
+    if fewest == most {
+        return;
+    }
+    let weight = (ranked.len() as f64 + 2.0).ln();
+    let crowding = |count: u32| (f64::from(count) * weight + 2.0).round();
+    let (low, high) = (crowding(fewest), crowding(most));
+    for (score, place) in ranked {
+        *score += 2.0 * (100.0 * (high + low - crowding(kin[*place])) / high).floor();
+    }
+}

@@ -1,0 +1,163 @@
+//! What machines cost.
+
+use std::collections::BTreeMap;
+
+use super::gpu_count;
+use crate::contract::keys::INSTANCE_TYPE_LABEL;
+use crate::contract::v1::{Bill, Expander, Group, Price};
+use crate::contract::words::brief;
+use crate::snapshot::Cluster;
+
+/// Millionths of a US dollar for an hour. They are the fallbacks of Cluster Autoscaler's
+/// `cloudprovider/gce/gce_price_info.go`.
+const CORE: i128 = 33_174;
+const GIB: i128 = 4_446;
+const GPU: i128 = 700_000;
+const SPOT_PERCENT: i128 = 40;
+/// In the currency. With it, the bill of a million machines still fits in an `i64`.
+const MOST_PRICE: f64 = 1e6;
+
+/// Reads a price such as `0.384` as millionths.
+pub fn parse_price(text: &str) -> Result<i64, String> {
+    let is_legal = |price: &f64| *price == 0.0 || (1e-6..=MOST_PRICE).contains(price);
+    let price = text.trim().parse().ok().filter(is_legal).ok_or_else(|| {
+        format!(
+            "\"{}\" is not a price; write a number such as 0.384, up to {MOST_PRICE}, with a decimal point and no currency",
+            brief(text, 40)
+        )
+    })?;
+    Ok((price * 1e6).round() as i64)
+}
+
+/// What these resources would cost on demand. It also serves to weigh pods against each other.
+pub fn worth(resources: &BTreeMap<String, i64>) -> i64 {
+    let amount = |name: &str| resources.get(name).copied().unwrap_or(0);
+    worth_of(amount("cpu"), amount("memory"), gpu_count(resources))
+}
+
+pub fn worth_of(millicores: i64, bytes: i64, gpus: i64) -> i64 {
+    let [cpu, memory, gpus] = [millicores, bytes, gpus].map(|x| i128::from(x.max(0)));
+    let micros = cpu * CORE / 1000 + ((memory * GIB) >> 30) + gpus * GPU;
+    micros.min(MOST_PRICE as i128 * 1_000_000) as i64
+}
+
+/// The group's key in the policy's table of prices.
+pub(super) fn price_key(group: &Group) -> Option<String> {
+    let implied = group.implied.iter().map(|x| &x.labels);
+    let mut labels = implied.chain(group.template.iter().map(|x| &x.labels));
+    let name = labels
+        .find_map(|x| x.get(INSTANCE_TYPE_LABEL))?
+        .to_lowercase();
+    Some(if group.spot { name + "/spot" } else { name })
+}
+
+/// The price of one of the group's machines. `remembered` is the capacity to go by if the group
+/// declares none and has no node.
+pub fn price_of(
+    cluster: &Cluster,
+    group: &Group,
+    remembered: Option<&BTreeMap<String, i64>>,
+) -> Option<Price> {
+    if group.price_is_unreadable {
+        return None;
+    }
+    let listed = || cluster.policy().prices.get(&price_key(group)?).copied();
+    if let Some(micros) = group.hourly_price_micros.or_else(listed) {
+        return Some(Price {
+            hourly_micros: micros.clamp(0, MOST_PRICE as i64 * 1_000_000),
+            estimated: false,
+        });
+    }
+    let current = cluster.members(&group.id).filter(|x| !x.outdated);
+    let nodes = current.filter_map(|x| Some(&cluster.node_of(x)?.capacity));
+    let declared = group.template.iter().map(|x| &x.capacity);
+    let mut known = declared.chain(nodes).chain(remembered);
+    let capacity = known.find(|x| x.contains_key("cpu") && x.contains_key("memory"))?;
+    let percent = if group.spot { SPOT_PERCENT } else { 100 };
+    Some(Price {
+        hourly_micros: (i128::from(worth(capacity)) * percent / 100) as i64,
+        estimated: true,
+    })
+}
+
+/// Whether prices decide anything.
+pub fn goes_by_price(cluster: &Cluster) -> bool {
+    cluster.scale_down_policy().consolidate
+        || (cluster.scale_up_policy().expanders()).any(|x| x == Expander::Price)
+}
+
+/// Each Machine of a group counts from its creation until it is gone, unless it has failed.
+pub fn bill(cluster: &Cluster) -> Bill {
+    let mut bill = Bill::default();
+    for group in cluster.groups().values() {
+        let machines = cluster.members(&group.id).filter(|x| !x.failed).count();
+        let Some(price) = price_of(cluster, group, None) else {
+            bill.unpriced_machines = bill.unpriced_machines.saturating_add(machines as i32);
+            continue;
+        };
+        let sum = match price.estimated {
+            true => &mut bill.estimated_micros,
+            false => &mut bill.given_micros,
+        };
+        *sum = sum.saturating_add(price.hourly_micros.saturating_mul(machines as i64));
+    }
+    bill
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::contract::v1::{ImpliedNode, Node, NodeTemplate, Snapshot};
+
+    #[test]
+    fn a_price_is_read_exactly_or_not_at_all() {
+        for (text, micros) in [
+            ("0.384", 384_000),
+            (" 4\n", 4_000_000),
+            ("0", 0),
+            ("1e-05", 10),
+            (".5", 500_000),
+        ] {
+            assert_eq!(parse_price(text), Ok(micros));
+        }
+        for text in [
+            "",
+            "0,384",
+            "$1",
+            "1 USD",
+            "-1",
+            "NaN",
+            "inf",
+            "1e7",
+            "0.0000001",
+        ] {
+            assert!(parse_price(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn the_annotation_comes_first_then_the_table_then_an_estimate() {
+        let price = |edit: fn(&mut Group)| {
+            let mut snapshot = Snapshot::with_default_policy();
+            snapshot.policy_mut().prices = [("standard_d4".into(), 200_000)].into();
+            let group = snapshot.add_group("a", 0, 0..=1);
+            group.template = Some(NodeTemplate {
+                capacity: Node::of_size(4000, 16 << 30).capacity,
+                ..NodeTemplate::default()
+            });
+            group.implied = Some(ImpliedNode {
+                labels: [(INSTANCE_TYPE_LABEL.into(), "Standard_D4".into())].into(),
+                ..ImpliedNode::default()
+            });
+            edit(group);
+            let cluster = Cluster::from(snapshot);
+            price_of(&cluster, &cluster.groups()["a"], None).map(|x| (x.hourly_micros, x.estimated))
+        };
+        assert_eq!(price(|x| x.hourly_price_micros = Some(7)), Some((7, false)));
+        assert_eq!(price(|_| ()), Some((200_000, false)));
+        assert_eq!(price(|x| x.implied = None), Some((203_832, true)));
+        assert_eq!(price(|x| x.spot = true), Some((81_532, true)));
+        assert_eq!(price(|x| x.price_is_unreadable = true), None);
+        assert_eq!(price(|x| (x.implied, x.template) = (None, None)), None);
+    }
+}

@@ -1,0 +1,143 @@
+//! Whether the pods of a replacement's old nodes fit on the nodes that really are there.
+//!
+//! It knows resources, node selectors, taints and the zones of volumes. Rules between pods are for
+//! the engine to check.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use super::forecast::{Choice, Destination, Room, eviction_order, forecast};
+use super::{Fate, Veto, fate, is_expendable, is_ready};
+use crate::contract::v1::{Node, Pod, Reason, ReasonCode, Shape, TaintEffect};
+use crate::snapshot::Cluster;
+
+/// The check runs before each eviction. These are tried first, which mostly saves reading every pod.
+const NEWEST: usize = 64;
+
+/// The pods of these nodes that need a new home, in the order of their eviction.
+pub fn pods_to_move<'a>(
+    cluster: &'a Cluster,
+    nodes: &[&str],
+    now: i64,
+) -> Result<Vec<(&'a Pod, &'a Shape)>, Veto> {
+    let mut pods = Vec::new();
+    for node in nodes {
+        // One that is shutting down needs no home, however long it takes: it may be one of ours.
+        for pod in cluster
+            .pods_on(node)
+            .filter(|pod| pod.gone_by_unix_ms.is_none())
+        {
+            let is_evicted = fate(cluster, pod, now)? == Fate::Evicted;
+            pods.extend(
+                cluster
+                    .shape(pod.shape)
+                    .filter(|_| is_evicted)
+                    .map(|shape| (pod, shape)),
+            );
+        }
+    }
+    pods.retain(|(_, shape)| !is_expendable(cluster, shape));
+    pods.sort_by_cached_key(|(pod, shape)| eviction_order(pod, shape));
+    Ok(pods)
+}
+
+/// Checks that the pods fit together on nodes other than `old`, as the scheduler would place them
+/// or as a person would.
+pub fn check_room(cluster: &Cluster, old: &[&str], pods: &[(&Pod, &Shape)]) -> Result<(), Veto> {
+    let takes_pods = |node: &&Node| {
+        let is_going = cluster.machine_of(&node.name).is_some_and(|x| x.deleting);
+        is_ready(cluster.health_policy(), node)
+            && !(node.cordoned || node.deleting || node.terminating || is_going)
+            && !old.contains(&node.name.as_str())
+    };
+    let mut nodes: Vec<&Node> = cluster.nodes().values().filter(takes_pods).collect();
+    nodes.sort_by_key(|node| Reverse(node.created_unix_ms));
+    match nodes.get(..NEWEST) {
+        Some(newest) if fit(cluster, newest, pods).is_ok() => Ok(()),
+        _ => fit(cluster, &nodes, pods),
+    }
+}
+
+fn fit(cluster: &Cluster, nodes: &[&Node], pods: &[(&Pod, &Shape)]) -> Result<(), Veto> {
+    let (destinations, free): (Vec<_>, Vec<_>) = nodes.iter().map(|x| survey(cluster, x)).unzip();
+    let destinations: Vec<&Destination> = destinations.iter().collect();
+    let mut stuck = 0;
+    for choice in [Choice::Scheduler, Choice::Fullest] {
+        let mut taken: BTreeMap<(usize, &str), i64> = BTreeMap::new();
+        let take = |pod: usize, place: usize| {
+            let (shape, node) = (pods[pod].1, nodes[place]);
+            let has = |(name, amount): (&String, &i64)| {
+                let free = free[place].get(name.as_str()).copied().unwrap_or(0);
+                let taken = taken.get(&(place, name.as_str())).copied().unwrap_or(0);
+                *amount <= free.saturating_sub(taken).max(0)
+            };
+            let fits = admits(node, shape) && shape.requests.iter().all(has);
+            for (name, amount) in shape.requests.iter().filter(|_| fits) {
+                *taken.entry((place, name)).or_default() += (*amount).max(0);
+            }
+            fits
+        };
+        let requests = pods.iter().map(|(pod, shape)| (pod.shape, room_for(shape)));
+        match forecast(requests, &destinations, choice, take) {
+            Ok(()) => return Ok(()),
+            Err(index) => stuck = index,
+        }
+    }
+    let id = &pods[stuck].0.id;
+    let message = format!("pod {id} fits on no other node that stays");
+    Err(Reason::new(ReasonCode::NoRoomElsewhere, message)
+        .with_name("pod", id)
+        .into())
+}
+
+fn admits(node: &Node, shape: &Shape) -> bool {
+    let mut hard = node.taints.iter().filter(|taint| taint.is_hard());
+    shape.selects(node)
+        && shape.reaches_its_volumes_from(node)
+        && hard.all(|x| shape.tolerates(&x.key, &x.value, x.effect()))
+}
+
+fn room_for(shape: &Shape) -> Room {
+    let amount = |name: &str| shape.requests.get(name).map_or(0, |x| (*x).max(0));
+    [amount("cpu"), amount("memory"), 1]
+}
+
+/// The node as a destination, and what it has free of every resource. Expendable pods yield.
+fn survey<'a>(cluster: &'a Cluster, node: &'a Node) -> (Destination, BTreeMap<&'a str, i64>) {
+    let mut free: BTreeMap<&str, i64> = (node.allocatable.iter())
+        .map(|(name, x)| (name.as_str(), *x))
+        .collect();
+    let amount = |free: &BTreeMap<&str, i64>, name: &str| free.get(name).copied().unwrap_or(0);
+    let size = ["cpu", "memory"].map(|name| amount(&free, name).max(1) as f64);
+    let shapes = cluster
+        .pods_on(&node.name)
+        .filter_map(|pod| cluster.shape(pod.shape));
+    for shape in shapes.filter(|shape| !is_expendable(cluster, shape)) {
+        let requests = shape.requests.iter().map(|(name, x)| (name.as_str(), *x));
+        for (name, request) in requests.chain([("pods", 1)]) {
+            free.entry(name)
+                .and_modify(|x| *x = x.saturating_sub(request));
+        }
+    }
+    let room = ["cpu", "memory", "pods"].map(|name| amount(&free, name));
+    (Destination::new(cluster, node, size, room), free)
+}
+
+impl Destination {
+    pub fn new(cluster: &Cluster, node: &Node, size: [f64; 2], free: Room) -> Self {
+        let mut shapes = BTreeMap::new();
+        for pod in cluster
+            .pods_on(&node.name)
+            .filter(|x| x.gone_by_unix_ms.is_none())
+        {
+            *shapes.entry(pod.shape).or_default() += 1;
+        }
+        let is_shunned = (node.taints.iter()).any(|x| x.effect() == TaintEffect::PreferNoSchedule);
+        Self {
+            size,
+            free,
+            is_shunned,
+            shapes,
+        }
+    }
+}

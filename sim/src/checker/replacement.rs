@@ -1,0 +1,248 @@
+//! A replacement buys first, and leaves the bill no higher. The journal tells which writes are its.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::{Judge, Promise, Subject, horizon};
+use crate::{
+    Kind, Object, Role, View, Write,
+    control::filters::Host,
+    object::{items, text},
+    resources,
+};
+
+const PRICE: &str = "plimsoll.io/hourly-price";
+
+#[derive(Default)]
+pub(super) struct ReplacementLog {
+    /// By id, also those that have ended.
+    all: BTreeMap<String, Replacement>,
+    /// When a pod was last bound, and when each node was last written to.
+    last_binding: Option<Duration>,
+    node_writes: BTreeMap<String, Duration>,
+}
+
+struct Replacement {
+    /// The old Machines, whose nodes have the same names.
+    machines: Vec<String>,
+    /// Each group, its new nodes, and the time after which they are made.
+    purchases: Vec<(String, usize, i64)>,
+    /// The horizon of the write that began it.
+    began: Duration,
+    /// Who last wrote it, and in which stage. `None` once it has left the journal.
+    entry: Option<(Arc<str>, String)>,
+    is_judged: bool,
+}
+
+impl ReplacementLog {
+    /// The replacement that is emptying a node, or last did.
+    pub(super) fn draining(&self, node: &str) -> Option<String> {
+        let naming = self
+            .all
+            .iter()
+            .filter(|(_, x)| x.machines.iter().any(|x| x == node));
+        naming
+            .max_by_key(|(_, x)| (x.entry.is_some(), x.began))
+            .map(|(id, _)| id.clone())
+    }
+}
+
+impl Replacement {
+    fn read(entry: &Value, began: Duration) -> Self {
+        let name = |id: &Value| text(id).rsplit('/').next().unwrap_or_default().to_owned();
+        let purchase = |x: &Value| {
+            (
+                name(&x[0]),
+                x[1].as_u64().unwrap_or(0) as usize,
+                x[2].as_i64().unwrap_or(0),
+            )
+        };
+        Self {
+            machines: items(&entry["machines"]).iter().map(name).collect(),
+            purchases: items(&entry["purchases"]).iter().map(purchase).collect(),
+            began,
+            entry: None,
+            is_judged: false,
+        }
+    }
+
+    /// What it adds to the bill, if every group has a price.
+    fn cost(&self, view: View<'_>) -> Option<f64> {
+        let price = |group: &Object| group.annotation(PRICE)?.trim().parse::<f64>().ok();
+        let new = (self.purchases.iter())
+            .map(|(group, nodes, _)| Some(price(view.group(group)?)? * *nodes as f64));
+        let old =
+            (self.machines.iter()).map(|name| Some(-price(view.group_of(machine(view, name)?)?)?));
+        new.chain(old).sum()
+    }
+}
+
+fn machine<'a>(view: View<'a>, name: &str) -> Option<&'a Object> {
+    view.all_machines()
+        .find(|x| x.name() == name && !x.is_deleting())
+}
+
+fn newcomers<'a>(
+    view: View<'a>,
+    group: &str,
+    after: i64,
+) -> impl Iterator<Item = &'a Object> + use<'a> {
+    let is_new = move |x: &&Object| {
+        x.created()
+            .parse()
+            .is_ok_and(|x: Timestamp| x.as_millisecond() > after)
+    };
+    view.members(group)
+        .into_iter()
+        .filter(is_new)
+        .filter(|x| !x.is_deleting())
+}
+
+impl Judge {
+    pub(super) fn check_replacements(&mut self, write: &Write) {
+        let (object, log) = (&write.object, &mut self.replacements);
+        if write.kind == Kind::CONFIG_MAP && object.name() == "plimsoll-journal" {
+            self.read_journal(write);
+        } else if write.kind == Kind::NODE {
+            log.node_writes.insert(object.name().into(), write.at);
+        } else if write.is_eviction
+            && write.author.role == Role::Autoscaler
+            && !object.is_node_agent()
+        {
+            self.check_first_eviction(write);
+        } else if write.kind == Kind::POD
+            && write.before.as_ref().and_then(Object::node_name) != object.node_name()
+        {
+            log.last_binding = Some(write.at);
+        }
+    }
+
+    fn read_journal(&mut self, write: &Write) {
+        let journal: Value =
+            serde_json::from_str(text(&write.object["data"]["journal"])).unwrap_or_default();
+        (self.replacements.all.values_mut()).for_each(|x| x.entry = None);
+        for entry in items(&journal["replacements"])
+            .iter()
+            .filter(|_| !write.is_gone)
+        {
+            let id = text(&entry["id"]).to_owned();
+            let mut replacement = self.replacements.all.remove(&id).unwrap_or_else(|| {
+                let new = Replacement::read(entry, horizon(write));
+                let promises_a_saving = entry["hourlySavingMicros"].as_i64() > Some(0);
+                if promises_a_saving && new.cost(self.view()).is_some_and(|cost| cost >= 0.0) {
+                    self.report(
+                        Promise::BuyFirst,
+                        format!("replacement {id} does not lower the bill"),
+                    );
+                }
+                new
+            });
+            replacement.entry =
+                Some((Arc::clone(&write.author.name), text(&entry["stage"]).into()));
+            self.replacements.all.insert(id, replacement);
+        }
+    }
+
+    fn check_first_eviction(&mut self, write: &Write) {
+        let (pod, node) = (&write.object, write.object.node_name().unwrap_or_default());
+        let is_its = |x: &&mut Replacement| {
+            let is_pursued = |(author, stage): &(Arc<str>, String)| {
+                *author == write.author.name && !stage.ends_with("RETURNING")
+            };
+            x.entry.as_ref().is_some_and(is_pursued) && x.machines.iter().any(|x| x == node)
+        };
+        let Some(replacement) = self
+            .replacements
+            .all
+            .values_mut()
+            .find(is_its)
+            .filter(|x| !x.is_judged)
+        else {
+            return;
+        };
+        replacement.is_judged = true;
+        let (old, purchases, began) = (
+            replacement.machines.clone(),
+            replacement.purchases.clone(),
+            replacement.began,
+        );
+        let (view, log, since) = (self.view(), &self.replacements, horizon(write));
+        let late = purchases.iter().find(|(group, nodes, after)| {
+            let ready = newcomers(view, group, *after)
+                .filter(|x| view.node_of(x).is_some_and(Object::is_ready));
+            ready.count() < *nodes && !self.is_touched(Subject::Capacity, began)
+        });
+        let is_news = log.last_binding >= Some(since)
+            || (log.node_writes.iter()).any(|(node, at)| *at >= since && !old.contains(node));
+        let fault = match late {
+            Some((group, ..)) => format!("before the new nodes of {group} were ready"),
+            None if !is_news
+                && !self.rules.is_expendable(view, pod)
+                && !has_room(view, pod, &old) =>
+            {
+                "with no room for it".into()
+            }
+            None => return,
+        };
+        self.report(
+            Promise::BuyFirst,
+            format!("pod {} was evicted {fault}", pod.name()),
+        );
+    }
+
+    /// At rest none is in flight, and none has left both its old nodes and an empty new one.
+    pub(super) fn require_replacements_ended(&mut self) {
+        let view = self.view();
+        let is_sound = |x: &&Object| {
+            !self.flavor.is_marked(x)
+                && view.node_of(x).is_some_and(Object::is_ready)
+                && x.phase() == "Running"
+        };
+        let fault = |(id, replacement): (&String, &Replacement)| {
+            if replacement.entry.is_some() {
+                return Some(format!("replacement {id} is still in flight"));
+            }
+            let is_undone = replacement
+                .machines
+                .iter()
+                .all(|name| machine(view, name).is_some());
+            let is_ours_alone = !self.is_touched(Subject::Capacity, replacement.began)
+                && !self.rules.has_minimum(view);
+            let mut purchases = replacement
+                .purchases
+                .iter()
+                .filter(|_| is_undone && is_ours_alone);
+            purchases.find_map(|(name, _, after)| {
+                let group = view.group(name)?;
+                let may_shrink = view.bounds(group)?.0 < group.replicas()
+                    && view.members(name).iter().all(is_sound);
+                let empty = newcomers(view, name, *after)
+                    .find(|x| may_shrink && view.workload_on(x).is_empty())?;
+                Some(format!(
+                    "replacement {id} did not give back {}",
+                    empty.name()
+                ))
+            })
+        };
+        if let Some(message) = self.replacements.all.iter().find_map(fault) {
+            self.report(Promise::BuyFirst, message);
+        }
+    }
+}
+
+fn has_room(view: View<'_>, pod: &Object, old: &[String]) -> bool {
+    let requests = resources::requests(&pod["spec"]);
+    let mut others = view
+        .nodes()
+        .filter(|node| old.iter().all(|name| name != node.name()));
+    others.any(|node| {
+        let mut host = Host::new(node);
+        let residents = view
+            .pods()
+            .filter(|x| x.node_name() == Some(node.name()) && !x.is_finished());
+        residents.for_each(|x| host.add(x, &resources::requests(&x["spec"])));
+        host.takes(&pod["spec"], &requests)
+    })
+}
