@@ -47,8 +47,8 @@ pub enum Command {
     Status(status::Args),
     /// Say why a pod waits, a node stays or a group does not move
     Explain(explain::Args),
-    /// Stop new work, across restarts
-    Pause(pause::Args),
+    /// Stop new work, or only removals, across restarts
+    Pause(pause::PauseArgs),
     /// Start new work again
     Resume(pause::Args),
     /// Put recorded decisions to an engine, and show the differences
@@ -72,7 +72,7 @@ impl Command {
             Self::CleanUp(args) => serve::clean_up(args).await,
             Self::Status(args) => status::run(args).await,
             Self::Explain(args) => explain::run(args).await,
-            Self::Pause(args) => pause::run(args, true).await,
+            Self::Pause(args) => pause::pause(args).await,
             Self::Resume(args) => pause::run(args, false).await,
             Self::Replay(args) => replay::run(args).await,
             Self::CheckEngine(args) => check_engine::run(args).await,

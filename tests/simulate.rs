@@ -109,6 +109,92 @@ fn a_replacement_is_told_with_its_saving_or_with_why_it_was_given_up() {
     assert_eq!(report["ending"]["runningPods"], 6);
 }
 
+const WEEK: &str = include_str!("../examples/office-week.yaml");
+
+#[test]
+fn a_day_of_the_office_week_buys_before_the_rush_and_drains_at_night() {
+    let (monday, _) = WEEK.split_once("    - {at: 29h").unwrap();
+    let report = &reports(&["-"], &monday.replace("168h", "23h"))[0];
+    let first = |words: &str| {
+        let mut events = report["events"].as_array().unwrap().iter();
+        let event = events.find(|x| x.to_string().contains(words));
+        event.unwrap_or_else(|| panic!("{report:#}"))["at"]
+            .as_f64()
+            .unwrap() as u64
+            / 60
+    };
+    assert_eq!(first("schedule morning"), 7 * 60 + 30);
+    assert_eq!(first("saves"), 22 * 60);
+    assert_eq!(report["waiting"]["pods"], 0);
+    assert_eq!(
+        report["ending"]["replicas"],
+        json!({"large": 0, "small": 2})
+    );
+}
+
+#[test]
+fn a_start_that_is_not_one_moment_is_refused() {
+    for start in [
+        "2027-01-04 00:00",
+        "2027-01-04 00:00 Europe/Berlim",
+        "2027-03-28 02:30 Europe/Berlin",
+        "2027-10-31 02:30 Europe/Berlin",
+    ] {
+        let output = simulate(
+            &["-"],
+            &WEEK.replace("2027-01-04 00:00 Europe/Berlin", start),
+        );
+        let error = String::from_utf8_lossy(&output.stderr);
+        assert!(
+            error.contains("spec.start: must be one moment"),
+            "{start}: {error}"
+        );
+    }
+}
+
+#[test]
+fn the_manuals_recipes_play_together() {
+    let blocks = include_str!("../docs/policies.md")
+        .split("```yaml\n")
+        .skip(1);
+    let recipes = Vec::from_iter(blocks.map(|x| x.split("```").next().unwrap()));
+    let timeline = json!({"apiVersion": "sim.plimsoll.io/v1alpha1", "kind": "Timeline", "metadata": {"name": "t"},
+        "spec": {"start": "2027-01-04 07:45 Europe/Berlin", "duration": "20m"}});
+    let team = Shape::default().label("team", "data");
+    let cluster = [
+        Group::new("worker", 1)
+            .bounds(1, 10)
+            .shape(team)
+            .manifest(Flavor::MachineApi),
+        Workload::new("web", 1).cpu("3").manifest(),
+        timeline,
+    ];
+    let cluster = cluster.map(|x| x.to_string()).join("\n---\n");
+    let input = format!("{}---\n{cluster}", recipes.join("---\n"));
+    let flags = [
+        "-",
+        "--capacity-quotas-enabled",
+        "--capacity-buffer-controller-enabled",
+        "--capacity-buffer-pod-injection-enabled",
+    ];
+    let report = &reports(&flags, &input)[0];
+    assert!(
+        !report["notes"].to_string().contains("Capacity"),
+        "{report:#}"
+    );
+    assert_eq!(
+        report["ending"]["replicas"],
+        json!({"worker": 6}),
+        "{report:#}"
+    );
+    let report = &reports(&["-"], &input)[0];
+    assert_eq!(report["ending"]["replicas"], json!({"worker": 3}));
+    assert!(
+        report["notes"].to_string().contains("CapacityQuota"),
+        "{report:#}"
+    );
+}
+
 #[test]
 fn the_manuals_timeline_plays() {
     let manual = include_str!("../docs/simulation.md");

@@ -41,6 +41,10 @@ impl Kind {
         Self::of("autoscaling.openshift.io/v1", "ClusterAutoscaler");
     pub const MACHINE_AUTOSCALER: Self =
         Self::of("autoscaling.openshift.io/v1beta1", "MachineAutoscaler");
+    pub const POD_TEMPLATE: Self = Self::of("v1", "PodTemplate");
+    pub const SCALING_POLICY: Self = Self::of("plimsoll.io/v1alpha1", "ScalingPolicy");
+    pub const BUFFER: Self = Self::of("autoscaling.x-k8s.io/v1beta1", "CapacityBuffer");
+    pub const QUOTA: Self = Self::of("autoscaling.x-k8s.io/v1beta1", "CapacityQuota");
 
     pub const fn of(api_version: &'static str, name: &'static str) -> Self {
         Self {

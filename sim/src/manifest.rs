@@ -241,6 +241,17 @@ impl Workload {
         self
     }
 
+    /// A PodTemplate of its pods.
+    pub fn template(&self) -> Value {
+        let manifest = self.manifest();
+        let template = object(
+            &Kind::POD_TEMPLATE,
+            "default",
+            crate::object::text(&manifest["metadata"]["name"]),
+        );
+        merged(template, &json!({"template": manifest["spec"]["template"]}))
+    }
+
     pub fn manifest(&self) -> Value {
         let container =
             json!({"name": "main", "image": "example/app", "resources": self.resources});
@@ -285,6 +296,16 @@ pub fn machine_autoscaler(group: &str, min: usize, max: usize) -> Value {
         object(&Kind::MACHINE_AUTOSCALER, NAMESPACE, group),
         &json!({"spec": spec}),
     )
+}
+
+/// A ScalingPolicy beside the groups, a CapacityQuota, or a CapacityBuffer beside the workloads.
+pub fn wish(kind: &Kind, name: &str, spec: Value) -> Value {
+    let namespace = if *kind == Kind::SCALING_POLICY {
+        NAMESPACE
+    } else {
+        "default"
+    };
+    merged(object(kind, namespace, name), &json!({"spec": spec}))
 }
 
 pub fn cluster_autoscaler(spec: Value) -> Value {

@@ -144,6 +144,9 @@ impl Store {
         } else if is_scalable(kind) {
             defaults["spec"] = json!({"replicas": 1});
         }
+        if *kind == Kind::DEPLOYMENT {
+            defaults["metadata"]["managedFields"] = replicas_set_by(&self.author.name);
+        }
         // Merging drops nulls too, which is how `creationTimestamp: null` asks for a default.
         let mut value = merged(defaults, &merged(json!({}), manifest));
         if *kind == Kind::POD {
@@ -279,6 +282,12 @@ pub fn is_scalable(kind: &Kind) -> bool {
             | "MachineDeployment"
             | "MachinePool"
     )
+}
+
+/// Of a Deployment's managed fields, only the writer of its replicas is tracked.
+pub fn replicas_set_by(manager: &str) -> Value {
+    json!([{"manager": manager, "operation": "Update", "fieldsType": "FieldsV1",
+            "fieldsV1": {"f:spec": {"f:replicas": {}}}}])
 }
 
 fn has_generation(kind: &Kind) -> bool {

@@ -61,6 +61,7 @@ impl StandIn {
             max_parallel_removals: down.max_parallel_removals.unsigned_abs() as usize,
             max_parallel_drains: down.max_parallel_drains.unsigned_abs() as usize,
             expendable_priority_cutoff: policy.expendable_priority_cutoff.into(),
+            heeds_quotas: policy.heeds_quotas,
             protects_local_storage: drain.skip_local_storage,
             protects_custom_controllers: drain.skip_custom_controller_pods,
             protects_system_pods_for: drain

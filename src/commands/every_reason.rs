@@ -46,6 +46,14 @@ impl FakeCluster {
     fn down(&mut self) -> &mut ScaleDownPolicy {
         self.policy().scale_down.as_mut().unwrap()
     }
+    fn office(&mut self) -> &mut ScalingPolicy {
+        let (id, groups) = ("machines/office".into(), vec![group_id("worker-a")]);
+        self.snapshot.scaling_policies.push_mut(ScalingPolicy {
+            id,
+            groups,
+            ..ScalingPolicy::default()
+        })
+    }
     fn sicken(&mut self, group: &str) {
         let nodes = self.snapshot.nodes.iter_mut();
         nodes
@@ -166,6 +174,14 @@ const OF_A_POD: &[(ReasonCode, Change)] = &[
         w.group("worker-b", 0, 0, 3).template = None;
     }),
     (NodeLimit, |w| w.limits().max_nodes = Some(1)),
+    (ReasonCode::Quota, |w| {
+        let (id, limits) = ("team".into(), [("cpu".into(), 6000)].into());
+        w.snapshot.quotas.push(plimsoll_proto::v1::Quota {
+            id,
+            limits,
+            ..Default::default()
+        });
+    }),
     (ResourceLimit, |w| {
         w.limits().cpu_millis = Some(Range {
             min: 0,
@@ -220,6 +236,25 @@ const OF_A_NODE: &[(ReasonCode, Change)] = &[
     }),
     (RoomReserved, |w| _ = w.pods("job", 3000, &[""])),
     (WaitingUnneeded, |_| {}),
+    (OutsideWindow, |w| {
+        w.office().never.push(TimeWindow {
+            to_minute: 1080,
+            ..TimeWindow::default()
+        })
+    }),
+    (Pace, |w| w.office().max_per_hour = Some(0)),
+    (PodSurge, |w| {
+        let (id, not_now) = (
+            "default/web".to_owned(),
+            "its Deployment is rolling out".into(),
+        );
+        w.facts().deployment.clone_from(&id);
+        w.snapshot.single_replicas.push(SingleReplica {
+            id,
+            not_now,
+            ..SingleReplica::default()
+        });
+    }),
     (CoolingDown, |w| w.down().unneeded_time_ms = 0),
     (Parallelism, |w| {
         (w.down().unneeded_time_ms, w.down().max_parallel_removals) = (0, 1);

@@ -11,12 +11,14 @@ use crate::client::Target;
 use crate::print::{Output, Page, json_of, label};
 
 const WRONG_USAGE: u8 = 2;
-const USAGE: &str = "name a pod/NAME, pod/NAMESPACE/NAME, node/NAME or group/NAME";
+const USAGE: &str = "name a pod/NAME, pod/NAMESPACE/NAME, node/NAME, group/NAME or buffer/NAME";
 
 #[derive(clap::Args, Debug)]
-#[command(after_help = "With pod/NAME, -n is the pod's namespace. Otherwise it is Plimsoll's.")]
+#[command(
+    after_help = "With pod/NAME or buffer/NAME, -n is its namespace. Otherwise it is Plimsoll's."
+)]
 pub struct Args {
-    /// pod/NAME, pod/NAMESPACE/NAME, node/NAME or group/NAME
+    /// pod/NAME, pod/NAMESPACE/NAME, node/NAME, group/NAME or buffer/NAME
     #[arg(value_name = "KIND/NAME")]
     subject: String,
     /// The name, if it follows the kind as a word of its own
@@ -32,7 +34,7 @@ pub async fn run(mut args: Args) -> anyhow::Result<ExitCode> {
         Ok(parsed) => parsed,
         Err(error) => return Ok(fail(&error.to_string(), WRONG_USAGE)),
     };
-    if kind == SubjectKind::Pod && !subject.contains('/') {
+    if matches!(kind, SubjectKind::Pod | SubjectKind::Buffer) && !subject.contains('/') {
         let kube = &mut args.target.kube;
         let namespace = match kube.namespace.take() {
             Some(namespace) => namespace,
@@ -81,6 +83,7 @@ fn parse(subject: &str, name: Option<&str>) -> anyhow::Result<(SubjectKind, Stri
     let kind = match resource.strip_suffix('s').unwrap_or(resource) {
         "pod" | "po" => SubjectKind::Pod,
         "node" | "no" => SubjectKind::Node,
+        "buffer" | "capacitybuffer" | "cb" => SubjectKind::Buffer,
         "group" | "machineset" | "machinedeployment" | "machinepool" => SubjectKind::Group,
         _ => bail!("cannot explain a {kind:?}: {USAGE}"),
     };

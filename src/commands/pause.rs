@@ -1,11 +1,14 @@
 //! `plimsoll pause` and `plimsoll resume`.
 
 use std::process::ExitCode;
+use std::time::Duration;
 
+use anyhow::ensure;
 use plimsoll_proto::v1::SetPausedRequest;
 
 use crate::client::Target;
-use crate::print::{Output, json_of};
+use crate::flags::values;
+use crate::print::{Output, json_of, pause_in_words};
 
 #[derive(clap::Args, Debug)]
 pub struct Args {
@@ -15,20 +18,78 @@ pub struct Args {
     target: Target,
 }
 
-pub async fn run(args: Args, paused: bool) -> anyhow::Result<ExitCode> {
-    let actuator = args.target.connect().await?;
-    let call = actuator.call(async |client| client.set_paused(SetPausedRequest { paused }).await);
-    let answer = call.await.map_err(|status| actuator.failure(&status))?;
-    let text = match (answer.was_paused, paused) {
-        (false, true) => {
-            "Paused, across restarts, until `plimsoll resume`. \
-             Operations in flight and clean-up go on; `plimsoll status` lists them."
-        }
-        (true, true) => "Already paused.",
-        (true, false) => "Resumed.",
-        (false, false) => "It was not paused.",
+#[derive(clap::Args, Debug)]
+pub struct PauseArgs {
+    /// Stop only removals and replacements; groups still grow
+    #[arg(long, visible_alias = "removals")]
+    removals_only: bool,
+    /// Why, for `status` to show
+    #[arg(long, value_name = "TEXT")]
+    reason: Option<String>,
+    /// End the pause by itself after this time, such as 2h
+    #[arg(long = "for", value_name = "DURATION", value_parser = length)]
+    length: Option<Duration>,
+    #[command(flatten)]
+    common: Args,
+}
+
+fn length(text: &str) -> Result<Duration, String> {
+    let length = Some(values::duration(text)?).filter(|x| x.as_millis() > 0);
+    length.ok_or("expected a time above zero".into())
+}
+
+pub async fn pause(args: PauseArgs) -> anyhow::Result<ExitCode> {
+    let request = SetPausedRequest {
+        paused: true,
+        removals_only: args.removals_only,
+        reason: args.reason.unwrap_or_default(),
+        duration_ms: args.length.map_or(0, |x| x.as_millis() as i64),
     };
-    args.output
-        .print(&json_of(&answer)?, |page| page.line(text))?;
+    send(args.common, request).await
+}
+
+pub async fn run(args: Args, paused: bool) -> anyhow::Result<ExitCode> {
+    send(
+        args,
+        SetPausedRequest {
+            paused,
+            ..Default::default()
+        },
+    )
+    .await
+}
+
+async fn send(args: Args, request: SetPausedRequest) -> anyhow::Result<ExitCode> {
+    let (actuator, paused) = (args.target.connect().await?, request.paused);
+    let has_terms = request
+        != SetPausedRequest {
+            paused,
+            ..Default::default()
+        };
+    let call = actuator.call(async |client| client.set_paused(request).await);
+    let answer = call.await.map_err(|status| actuator.failure(&status))?;
+    ensure!(
+        answer.pause.is_some() || !has_terms,
+        "the actuator is of a release that knows only whole pauses, so all new work is paused until `plimsoll resume`"
+    );
+    let text = match (answer.was_paused, paused) {
+        (was_paused, true) => format!(
+            "{}{}",
+            if was_paused {
+                "Already paused; this pause replaces that one. "
+            } else {
+                ""
+            },
+            pause_in_words(&answer.pause.clone().unwrap_or_default()),
+        ),
+        (true, false) => "Resumed.".into(),
+        (false, false) => "It was not paused.".into(),
+    };
+    args.output.print(&json_of(&answer)?, |page| {
+        page.line(&text);
+        if paused {
+            page.line("It outlasts restarts. Operations in flight and clean-up go on; `plimsoll status` lists them.");
+        }
+    })?;
     Ok(ExitCode::SUCCESS)
 }

@@ -105,6 +105,11 @@ pub async fn clean_up(args: CleanUpArgs) -> anyhow::Result<ExitCode> {
     let namespace = args.cluster.kube.namespace();
     let mut collecting = with_environment(args.discovery.settings(namespace))?;
     collecting.policy.log_verbosity = args.verbosity.v;
+    collecting
+        .policy
+        .drain
+        .get_or_insert_default()
+        .surge_single_replicas = args.surge_single_replicas;
     let acting = args.election.settings(namespace, Mode::CleanUp)?;
     let mut process = Process::start("clean-up", args.format.logging_format, args.verbosity.v)?;
     let Some(clients) = connect(&mut process, &args.cluster).await? else {

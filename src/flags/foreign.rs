@@ -107,8 +107,7 @@ static IGNORED: &[Ignored] = &[
         switches: &[
             "enable-provisioning-requests", "check-capacity-batch-processing",
             "enable-dynamic-resource-allocation", "enable-proactive-scaleup", "async-node-groups",
-            "node-autoprovisioning-enabled", "capacity-buffer-controller-enabled",
-            "capacity-buffer-pod-injection-enabled", "capacity-buffer-pod-dry-run-enabled",
+            "node-autoprovisioning-enabled", "capacity-buffer-pod-dry-run-enabled",
             "force-delete-unregistered-nodes", "force-delete-failed-nodes", "profiling",
             "debugging-snapshot-enabled", "node-removal-latency-tracking-enabled",
             "max-node-skip-eval-time-tracker-enabled", "scaleup-simulation-for-skipped-node-groups-enabled",
@@ -134,7 +133,6 @@ static REFUSED: &[(&str, Off, &str)] = &[
     ("scheduler-config-file", Off::Empty, "placement follows kube-scheduler's default filters"),
     ("allowed-scheduler-names", Off::Empty, "an unschedulable pod causes growth whatever its scheduler"),
     ("kubernetes", Off::Empty, "name the API server in a kubeconfig"),
-    ("capacity-quotas-enabled", Off::False, "CapacityQuota objects are not read"),
     ("enable-pod-group-support", Off::False, "PodGroups are not read; protect their pods with a disruption budget"),
     ("dynamic-node-delete-delay-after-taint-enabled", Off::False, "set --node-delete-delay-after-taint"),
 ];

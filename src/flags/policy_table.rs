@@ -28,6 +28,8 @@ pub(super) static SECTIONS: &[(&str, &[Flag])] = &[
             "Least and most memory in the cluster, in GiB"),
         flag("gpu-total", Gpus,
             "Fewest and most GPUs of one type; repeatable"),
+        flag("capacity-quotas-enabled", Switch(at!(heeds_quotas)),
+            "Keep within CapacityQuotas"),
     ]),
     ("Scale-up", &[
         flag("expander", Expanders,
@@ -54,6 +56,10 @@ pub(super) static SECTIONS: &[(&str, &[Flag])] = &[
             "Tolerance on the allocatable amounts of similar groups"),
         flag("max-free-difference-ratio", Ratio(1.0, at!(scale_up.free_difference_ratio)),
             "Tolerance on the free amounts of similar groups"),
+        flag("capacity-buffer-controller-enabled", Switch(at!(controls_buffers)),
+            "Work out the pods of each CapacityBuffer, and write its status"),
+        flag("capacity-buffer-pod-injection-enabled", Switch(at!(keeps_buffers)),
+            "Keep room for the pods of CapacityBuffers"),
     ]),
     ("Scale-down", &[
         flag("scale-down-enabled", Switch(at!(scale_down.enabled)),
@@ -106,6 +112,8 @@ pub(super) static SECTIONS: &[(&str, &[Flag])] = &[
             "A pod with an unknown or missing controller keeps its node"),
         flag("min-replica-count", Count(0, at!(drain.min_replica_count)),
             "A pod whose ReplicaSet has fewer replicas keeps its node"),
+        flag("surge-single-replicas", Switch(at!(drain.surge_single_replicas)),
+            "Start a second pod before a Deployment's only one is evicted"),
         flag("max-graceful-termination-sec", Seconds(at!(drain.max_grace_seconds)),
             "Cap on the grace period of an eviction"),
         flag("max-pod-eviction-time", Millis(at!(drain.max_eviction_time_ms)),

@@ -67,6 +67,9 @@ pub struct CleanUpArgs {
     /// Give up, and fail, after this long
     #[arg(long, value_name = "DURATION", default_value = "3m", value_parser = values::duration)]
     pub(crate) timeout: Duration,
+    /// Also put back the Deployments that a surge has left at two replicas
+    #[arg(long)]
+    pub(crate) surge_single_replicas: bool,
     #[command(flatten)]
     pub(crate) cluster: ClusterFlags,
     #[command(flatten)]

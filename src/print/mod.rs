@@ -5,12 +5,14 @@ mod data;
 mod page;
 mod reason;
 mod status;
+mod wishes;
 
 use std::io::{self, Write};
 
 pub use data::{json_of, render};
 pub use page::{Page, Tone};
 pub use reason::{cause, count, label, names, sentence, time, until};
+pub use wishes::pause_in_words;
 
 /// The `-o` flag.
 #[derive(clap::Args, Clone, Copy, Debug, Default)]

@@ -6,7 +6,7 @@ use plimsoll_proto::v1::{
 };
 use plimsoll_proto::words::{amount, duration, short_name};
 
-use super::{Page, Tone, count, label, names, sentence};
+use super::{Page, Tone, count, label, names, pause_in_words, sentence};
 
 const MOST_OUTCOMES: usize = 5;
 
@@ -23,12 +23,14 @@ impl Page {
             ));
             if status.leftovers > 0 {
                 let leftovers = count(status.leftovers, "leftover");
-                let text = format!("{leftovers} (taints, cordons or delete marks) to be swept.");
+                let text =
+                    format!("{leftovers} (taints, cordons, delete marks or surges) to be swept.");
                 self.say(Tone::Warning, &text);
             }
             self.groups(&status.groups);
             self.bill(status.bill.unwrap_or_default());
             self.limits(&status.limits);
+            self.wishes(status);
         }
         self.operations(&status.operations, status.now_unix_ms);
         self.replacements(&status.replacements, status.now_unix_ms);
@@ -52,7 +54,7 @@ impl Page {
         if status.paused {
             self.say(
                 Tone::Warning,
-                "Paused: no new work starts until `plimsoll resume`.",
+                &pause_in_words(&status.pause.clone().unwrap_or_default()),
             );
         }
         self.waiting_for(&status.waiting_for);
@@ -150,7 +152,18 @@ impl Page {
     }
 
     pub fn limits(&mut self, limits: &[LimitStatus]) {
-        let rows = limits.iter().map(|limit| {
+        self.limit_table(
+            "LIMIT",
+            limits.iter().map(|limit| (limit.resource.clone(), limit)),
+        );
+    }
+
+    pub(super) fn limit_table<'a>(
+        &mut self,
+        heading: &'static str,
+        limits: impl Iterator<Item = (String, &'a LimitStatus)>,
+    ) {
+        let rows = limits.map(|(name, limit)| {
             let shown = |value| amount(&limit.resource, value);
             let room = match limit.max.map(|max| max.saturating_sub(limit.promised)) {
                 None => "-".into(),
@@ -159,14 +172,14 @@ impl Page {
                 Some(room) => shown(room),
             };
             [
-                limit.resource.clone(),
+                name,
                 shown(limit.promised),
                 or_dash((limit.min > 0).then(|| shown(limit.min))),
                 or_dash(limit.max.map(shown)),
                 room,
             ]
         });
-        self.table(["LIMIT", "PROMISED", "MIN", "MAX", "ROOM"], rows);
+        self.table([heading, "PROMISED", "MIN", "MAX", "ROOM"], rows);
     }
 
     fn operations(&mut self, operations: &[Operation], now: i64) {

@@ -219,7 +219,7 @@ fn a_manifest_that_is_ignored_is_a_finding() {
             "autoscaling.x-k8s.io/v1alpha1",
             "CapacityQuota",
             "",
-            unheeded,
+            "is heeded only with --capacity-quotas-enabled",
         ),
         (
             "autoscaling.x-k8s.io/v1",

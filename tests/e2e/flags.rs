@@ -137,7 +137,7 @@ fn a_wrong_unknown_or_unhonoured_flag_is_an_error_that_names_it() {
         --price=m5 --price=m5=$1 --price==1 --price=m5/reserved=1 --price=m5=0,4 --consolidation-min-saving=5
         --expander= --cloud-provider=aws --node-group-auto-discovery=asg:tag=a --namespace=a/../b
         --address=8085 --max-node-total=3 --nodes=1:5:workers --drain-priority-config=0:60
-        --capacity-quotas-enabled --max-empty-bulk-delete=2";
+        --enable-pod-group-support --max-empty-bulk-delete=2";
     for flag in wrong.split_whitespace() {
         let error = parse(flag)
             .err()
@@ -152,7 +152,7 @@ fn a_wrong_unknown_or_unhonoured_flag_is_an_error_that_names_it() {
         parse("--scale-down-enabled false").is_err(),
         "Go would read this as true"
     );
-    assert!(parse("--capacity-quotas-enabled=false --drain-priority-config=").is_ok());
+    assert!(parse("--enable-pod-group-support=false --drain-priority-config=").is_ok());
 }
 
 #[test]

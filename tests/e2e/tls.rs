@@ -106,7 +106,10 @@ async fn operate(channel: Channel) -> [Code; 3] {
     [
         client.get_status(GetStatusRequest {}).await.map(drop),
         client
-            .set_paused(SetPausedRequest { paused: false })
+            .set_paused(SetPausedRequest {
+                paused: false,
+                ..Default::default()
+            })
             .await
             .map(drop),
         client.apply(ApplyRequest::default()).await.map(drop),

@@ -74,7 +74,10 @@ async fn each_actuator_takes_over_from_the_other_in_mid_removal() {
         let request = refused_plan(&format!("before {successor:?}"));
         leader.apply(request.clone()).await.unwrap();
         leader
-            .set_paused(SetPausedRequest { paused: true })
+            .set_paused(SetPausedRequest {
+                paused: true,
+                ..Default::default()
+            })
             .await
             .unwrap();
 
@@ -84,7 +87,10 @@ async fn each_actuator_takes_over_from_the_other_in_mid_removal() {
         assert!(leader.apply(request).await.unwrap().into_inner().repeated);
         cluster.hold_removals(Value::Null).await;
         leader
-            .set_paused(SetPausedRequest { paused: false })
+            .set_paused(SetPausedRequest {
+                paused: false,
+                ..Default::default()
+            })
             .await
             .unwrap();
         cluster.until_at_rest(size).await;

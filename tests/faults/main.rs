@@ -12,6 +12,7 @@ mod people;
 mod run;
 mod seat;
 mod states;
+mod wishes;
 mod world;
 
 use std::{

@@ -38,7 +38,13 @@ impl Operator<'_> {
             if paused || dice.chance(25) {
                 paused = !paused;
                 tracing::info!(paused, "the operator asks");
-                let _ = timeout(PATIENCE, actuator.set_paused(SetPausedRequest { paused })).await;
+                let request = SetPausedRequest {
+                    paused,
+                    removals_only: dice.chance(40),
+                    duration_ms: dice.pick(&[0, 0, 8000]),
+                    ..Default::default()
+                };
+                let _ = timeout(PATIENCE, actuator.set_paused(request)).await;
             } else {
                 let _ = timeout(PATIENCE, self.apply(&mut dice, actuator)).await;
             }
@@ -83,7 +89,10 @@ impl Operator<'_> {
     pub async fn resume(&self) {
         loop {
             for mut actuator in self.seats.iter().filter_map(Seat::actuator) {
-                let call = actuator.set_paused(SetPausedRequest { paused: false });
+                let call = actuator.set_paused(SetPausedRequest {
+                    paused: false,
+                    ..Default::default()
+                });
                 if timeout(PATIENCE, call)
                     .await
                     .is_ok_and(|answer| answer.is_ok())

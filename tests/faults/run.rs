@@ -27,6 +27,7 @@ use crate::{
     people,
     seat::{Actuator, Seat},
     states::{Lookout, State},
+    wishes,
     world::World,
 };
 
@@ -82,7 +83,15 @@ async fn play(
     let resources = [Kind::CLUSTER_AUTOSCALER, Kind::MACHINE_AUTOSCALER]
         .into_iter()
         .filter(|_| world.uses_resources);
-    let server = Server::new(clock, world.flavor.kinds().into_iter().chain(resources));
+    let server = Server::new(
+        clock,
+        world
+            .flavor
+            .kinds()
+            .into_iter()
+            .chain(resources)
+            .chain(wishes::KINDS),
+    );
     if let Some(history) = history {
         history.add(&world.to_string());
         server.observe(move |write, _| history.add_write(write));
@@ -143,6 +152,7 @@ async fn play(
         }
         tracing::info!("the faults stop");
         calm.cancel();
+        wishes::end_ageing(&stage).await?;
         let was_wild = wild_engine.lock().unwrap().take().is_some();
         if has_operator {
             timeout(TIME_TO_SETTLE, operator.resume())
@@ -251,6 +261,7 @@ async fn storm(dice: &mut Dice, world: &World, server: &Server, stage: &Stage) {
             () if dice.chance(damage) => people::damage_records(dice, stage).await,
             () if dice.chance(breakage) => people::break_machines(dice, world, stage).await,
             () if dice.chance(meddling) => people::meddle(dice, world, stage).await,
+            () if dice.chance(4) => wishes::edit(dice, world, stage).await,
             () => people::change_demand(dice, world, stage).await,
         };
         if let Err(error) = result {

@@ -42,6 +42,11 @@ states! {
     ReplacementGivenUp,
     NewLeaderFindsAReplacement,
     MemoryDamaged,
+    DrainUnderAPolicy,
+    NewLeaderFindsARate,
+    Surge,
+    SurgeEndedByANewLeader,
+    SurgeOverruled,
 }
 
 /// Watches the writes of one run.
@@ -56,6 +61,8 @@ pub struct Lookout {
     last_decrement: BTreeMap<String, Duration>,
     /// Who closed each node.
     closers: BTreeMap<String, Arc<str>>,
+    /// Who has raised each Deployment.
+    raisers: BTreeMap<String, Arc<str>>,
 }
 
 impl Lookout {
@@ -99,7 +106,18 @@ impl Lookout {
                 role == Role::Person && is_removing(),
             );
             self.note(State::PauseInMidRemoval, is_paused && is_removing());
-            self.see_replacements(before, object);
+            self.see_journal(before, object);
+        } else if write.kind == Kind::DEPLOYMENT && before.replicas() != object.replicas() {
+            let (raiser, is_ours) = (self.raisers.remove(object.name()), role == Role::Autoscaler);
+            self.note(State::Surge, is_ours);
+            self.note(State::SurgeOverruled, raiser.is_some() && !is_ours);
+            self.note(
+                State::SurgeEndedByANewLeader,
+                is_ours && raiser.is_some_and(|x| x != write.author.name),
+            );
+            let raise = (object.name().into(), write.author.name.clone());
+            self.raisers
+                .extend((is_ours && object.replicas() == 2).then_some(raise));
         } else if object.name() == "plimsoll-memory" {
             self.note(State::MemoryDamaged, role == Role::Person);
         } else if role == Role::Person && object.has_taint("example.com/maintenance") {
@@ -125,11 +143,17 @@ impl Lookout {
         }
     }
 
-    fn see_replacements(&mut self, before: &Object, journal: &Object) {
+    fn see_journal(&mut self, before: &Object, journal: &Object) {
         let [before, journal] = [before, journal].map(|x| {
             let text = x["data"]["journal"].as_str().unwrap_or_default();
             serde_json::from_str::<Value>(text).unwrap_or_default()
         });
+        let is_paced = journal["disruptions"].is_array();
+        self.note(State::DrainUnderAPolicy, is_paced);
+        self.note(
+            State::NewLeaderFindsARate,
+            is_paced && before["epoch"] != journal["epoch"],
+        );
         for entry in journal["replacements"].as_array().into_iter().flatten() {
             let drains = entry["stage"] == "REPLACEMENT_STAGE_REMOVING";
             self.note(

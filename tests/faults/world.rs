@@ -6,7 +6,7 @@ use plimsoll_sim::{
 };
 use serde_json::{Value, json};
 
-use crate::{dice::Dice, neighbours::Trouble};
+use crate::{dice::Dice, neighbours::Trouble, wishes};
 
 const ZONE: &str = "topology.kubernetes.io/zone";
 
@@ -76,6 +76,7 @@ impl World {
                 .memory("512Mi");
             world.manifests.push(agent.manifest());
         }
+        wishes::add(dice, &mut world);
         world
     }
 

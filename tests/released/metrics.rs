@@ -1,13 +1,28 @@
 //! The name of each series, with its labels.
 
+use plimsoll_sim::{Kind, manifest::wish};
 use prometheus_client::encoding::text::encode;
+use serde_json::json;
 
 use crate::list::List;
 use crate::scene::Scene;
 
 #[tokio::test(start_paused = true)]
 async fn no_metric_is_lost() {
-    let scene = Scene::start(Scene::cluster());
+    let wishes = vec![
+        wish(&Kind::SCALING_POLICY, "office", json!({})),
+        wish(
+            &Kind::QUOTA,
+            "team",
+            json!({"limits": {"resources": {"nodes": 100}}}),
+        ),
+        wish(&Kind::BUFFER, "spare", json!({})),
+    ];
+    let flags = [
+        "--capacity-quotas-enabled",
+        "--capacity-buffer-controller-enabled",
+    ];
+    let scene = Scene::start_with([Scene::cluster(), wishes].concat(), &flags);
     scene.resume().await;
     let mut registry = plimsoll::telemetry::registry("run");
     registry.register_collector(scene.actuator.metrics());

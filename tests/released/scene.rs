@@ -10,7 +10,7 @@ use plimsoll_actuator::{Actuator, Links};
 use plimsoll_collector::Collector;
 use plimsoll_engine::Engine;
 use plimsoll_proto::v1::{SetPausedRequest, actuator_service_server::ActuatorService};
-use plimsoll_sim::{Clock, Flavor, Role, Server};
+use plimsoll_sim::{Clock, Flavor, Kind, Role, Server};
 use serde_json::Value;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -47,11 +47,16 @@ impl Scene {
         objects.collect::<Result<_, _>>().unwrap()
     }
 
-    /// Starts at the time of the release's last decision.
     pub fn start(objects: Vec<Value>) -> Self {
+        Self::start_with(objects, &[])
+    }
+
+    /// Starts at the time of the release's last decision.
+    pub fn start_with(objects: Vec<Value>, more_flags: &[&str]) -> Self {
         let last = records().pop().unwrap().situation.now_unix_ms;
         let clock = Clock::starting_at(jiff::Timestamp::from_millisecond(last).unwrap());
-        let server = Server::new(clock, Flavor::MachineApi.kinds());
+        let wishes = [Kind::SCALING_POLICY, Kind::QUOTA, Kind::BUFFER];
+        let server = Server::new(clock, Flavor::MachineApi.kinds().into_iter().chain(wishes));
         objects.into_iter().for_each(|object| server.load(object));
         let journals = Arc::<Mutex<Vec<Value>>>::default();
         let written = journals.clone();
@@ -59,7 +64,7 @@ impl Scene {
             written.lock().unwrap().extend(journal_in(&write.object));
         });
 
-        let mut settings = Assembly::from_flags(FLAGS).unwrap();
+        let mut settings = Assembly::from_flags(&[FLAGS, more_flags].concat()).unwrap();
         settings.actuator.clock = Arc::new(move || clock.now().as_millisecond());
         settings.actuator.seed = 0;
         let client = server.link("plimsoll", Role::Autoscaler, 0).client();
@@ -95,7 +100,10 @@ impl Scene {
     /// Ends the pause that the journal holds.
     pub async fn resume(&self) {
         self.settle().await;
-        let request = tonic::Request::new(SetPausedRequest { paused: false });
+        let request = tonic::Request::new(SetPausedRequest {
+            paused: false,
+            ..Default::default()
+        });
         self.actuator.set_paused(request).await.unwrap();
         self.settle().await;
     }

@@ -48,6 +48,17 @@ collector {{ if not .Values.engine.external.url }}engine {{ end }}actuator
 {{ if and .Values.cleanUp.enabled (not .Values.dryRun) }}true{{ end }}
 {{- end }}
 
+{{/* Whether one of the collector's switches is on. It takes (list $ "FLAG"). */}}
+{{- define "plimsoll.isOn" -}}
+{{- $value := get (first .).Values.settings (last .) }}
+{{- if kindIs "slice" $value }}{{ $value = last $value }}{{ end }}
+{{- $flag := printf "--%s" (last .) }}
+{{- range (first .).Values.collector.extraArgs }}
+{{- if eq . $flag }}{{ $value = true }}{{ else if hasPrefix (print $flag "=") . }}{{ $value = trimPrefix (print $flag "=") . }}{{ end }}
+{{- end }}
+{{- if has (lower (toString $value)) (list "1" "t" "true") }}true{{ end }}
+{{- end }}
+
 {{- define "plimsoll.image" -}}
 {{- $repository := required "set image.repository to where you pushed the image built from deploy/Dockerfile" .Values.image.repository -}}
 {{ $repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}

@@ -31,6 +31,22 @@ and on the management cluster. The clean-up has the collector's and the actuator
 - apiGroups: [autoscaling.x-k8s.io]
   resources: [capacitybuffers, capacityquotas, provisioningrequests]
   verbs: [list, watch]
+{{- $controls := include "plimsoll.isOn" (list . "capacity-buffer-controller-enabled") }}
+{{- if or $controls (include "plimsoll.isOn" (list . "surge-single-replicas")) }}
+- apiGroups: [apps]
+  resources: [deployments]
+  verbs: [list, watch]
+{{- end }}
+{{- if or $controls (include "plimsoll.isOn" (list . "capacity-buffer-pod-injection-enabled")) }}
+- apiGroups: [""]
+  resources: [podtemplates]
+  verbs: [list, watch]
+{{- end }}
+{{- if $controls }}
+- apiGroups: [""]
+  resources: [resourcequotas]
+  verbs: [list, watch]
+{{- end }}
 {{- end }}
 
 {{- define "plimsoll.rights.collector.namespace" }}
@@ -46,6 +62,9 @@ and on the management cluster. The clean-up has the collector's and the actuator
   verbs: [list, watch]
 - apiGroups: [autoscaling.openshift.io]
   resources: [machineautoscalers]
+  verbs: [list, watch]
+- apiGroups: [plimsoll.io]
+  resources: [scalingpolicies]
   verbs: [list, watch]
 - apiGroups: [infrastructure.cluster.x-k8s.io]
   resources: ["*"]
@@ -66,6 +85,24 @@ and on the management cluster. The clean-up has the collector's and the actuator
 - apiGroups: [""]
   resources: [events]
   verbs: [create, patch]
+{{- if include "plimsoll.isOn" (list . "surge-single-replicas") }}
+- apiGroups: [apps]
+  resources: [deployments]
+  verbs: [get]
+- apiGroups: [apps]
+  resources: [deployments/scale]
+  verbs: [patch]
+{{- end }}
+{{- if include "plimsoll.isOn" (list . "capacity-quotas-enabled") }}
+- apiGroups: [autoscaling.x-k8s.io]
+  resources: [capacityquotas/status]
+  verbs: [get, patch]
+{{- end }}
+{{- if or (include "plimsoll.isOn" (list . "capacity-buffer-controller-enabled")) (include "plimsoll.isOn" (list . "capacity-buffer-pod-injection-enabled")) }}
+- apiGroups: [autoscaling.x-k8s.io]
+  resources: [capacitybuffers/status]
+  verbs: [get, patch]
+{{- end }}
 {{- end }}
 {{- end }}
 
@@ -103,6 +140,11 @@ and on the management cluster. The clean-up has the collector's and the actuator
     - machinepools
     - machinepools/scale
   verbs: [get, list{{ if not .Values.dryRun }}, patch{{ end }}]
+{{- if not .Values.dryRun }}
+- apiGroups: [plimsoll.io]
+  resources: [scalingpolicies/status]
+  verbs: [get, patch]
+{{- end }}
 {{- end }}
 
 {{- define "plimsoll.machineGroups" -}}

@@ -34,6 +34,9 @@ spec:
           args:
             - clean-up
             - --timeout={{ .Values.cleanUp.timeout }}
+            {{- if include "plimsoll.isOn" (list . "surge-single-replicas") }}
+            - --surge-single-replicas
+            {{- end }}
             {{- with get .Values.settings "leader-elect-resource-name" }}
             - {{ printf "--leader-elect-resource-name=%s" . | quote }}
             {{- end }}

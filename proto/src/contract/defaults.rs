@@ -52,6 +52,7 @@ pub fn default_policy() -> Policy {
             cordon: true,
             evict_daemon_sets_from_occupied: true,
             evict_daemon_sets_from_empty: false,
+            surge_single_replicas: false,
         }),
         health: Some(HealthPolicy {
             max_provision_time_ms: 15 * MINUTE,
@@ -70,5 +71,9 @@ pub fn default_policy() -> Policy {
         expendable_priority_cutoff: -10,
         log_verbosity: 1,
         prices: Default::default(),
+        heeds_quotas: false,
+        controls_buffers: false,
+        keeps_buffers: false,
+        reads_scaling_policies: true,
     }
 }

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use serde_json::Value;
+
 use crate::contract::v1::{DeleteMark, MachineApi, Node, SafeToEvict};
 
 /// The taint on a node that is being removed. Load balancers and kube-proxy know this key.
@@ -48,6 +50,10 @@ pub const REMOVAL_ANNOTATION: &str = "plimsoll.io/removal";
 pub const CORDON_ANNOTATION: &str = "plimsoll.io/cordoned";
 /// On a group: what one of its machines costs in an hour.
 pub const PRICE_ANNOTATION: &str = "plimsoll.io/hourly-price";
+/// On a Deployment or its pod template: `false` keeps it from being surged.
+pub const SURGE_ANNOTATION: &str = "plimsoll.io/surge";
+/// The field manager of the write that raises a Deployment to two.
+pub const SURGE_MANAGER: &str = "plimsoll-surge";
 /// On a group or Machine: changed so that an earlier conditional write can no longer land.
 pub const EPOCH_ANNOTATION: &str = "plimsoll.io/epoch";
 /// On a MachinePool: its provider took another instance than the marked one, so it is not shrunk.
@@ -171,6 +177,17 @@ fn is_go_timestamp(value: &str) -> bool {
         && like(whole_seconds, "00:00:00")
         && like(offset, "+0000")
         && rest.iter().all(|word| word.starts_with("m="))
+}
+
+/// Whether a Deployment stands at two because of a surge. The API server records each field's writers
+/// in the same write, and anyone who changes the count or applies it becomes one.
+pub fn is_surged(replicas: i32, managed_fields: &[Value]) -> bool {
+    let sets_replicas = |entry: &&Value| entry["fieldsV1"]["f:spec"]["f:replicas"].is_object();
+    let writers = managed_fields.iter().filter(sets_replicas);
+    replicas == 2
+        && writers
+            .map(|entry| entry["manager"].as_str())
+            .eq([Some(SURGE_MANAGER)])
 }
 
 #[cfg(test)]

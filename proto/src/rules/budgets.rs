@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::Veto;
+use super::{Veto, surge_for};
 use crate::contract::v1::{Budget, Operation, Pod, PodState, Reason, ReasonCode, Shape};
 use crate::snapshot::Cluster;
 
@@ -56,7 +56,8 @@ impl<'a> Budgets<'a> {
                 budget.disruptions_allowed,
                 self.claimed.get(budget.id.as_str()),
             );
-            if allowed < 1 {
+            if allowed < 1 && !(budget.allows_after_surge && surge_for(self.cluster, pod).is_some())
+            {
                 let remedy = "Add a healthy replica, or relax the budget.";
                 return Err(veto(pod, budget, "which allows no disruption", remedy));
             }

@@ -18,8 +18,9 @@ pub struct Disruptions<'a> {
 impl<'a> Disruptions<'a> {
     pub fn new(cluster: &'a Cluster, operations: &[Operation], now: i64) -> Self {
         let removals = || operations.iter().filter(|x| x.is_removal());
+        // A drain goes on with the pods that it was allowed, though a rule may now protect one.
         let has_pods = |operation: &&Operation| {
-            pods_to_evict(cluster, &operation.node, now).is_ok_and(|pods| !pods.is_empty())
+            !pods_to_evict(cluster, &operation.node, now).is_ok_and(|pods| pods.is_empty())
         };
         // A replacement evicts one pod at a time, however many nodes it has closed.
         let mut replacements = BTreeSet::new();

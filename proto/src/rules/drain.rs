@@ -1,6 +1,6 @@
 //! Which nodes may be emptied, and which pods keep a node.
 
-use super::{Veto, budgets, is_dead};
+use super::{Veto, budgets, is_dead, is_expendable, surge};
 use crate::contract::keys::{LINGER_MS, SAFE_TO_EVICT, SCALE_DOWN_DISABLED};
 use crate::contract::v1::{
     DrainFacts, Machine, Node, Owner, Pod, Reason, ReasonCode, SafeToEvict, Shape,
@@ -19,10 +19,6 @@ pub enum Fate {
     Leaving,
     /// It is evicted. It needs a new home unless it is expendable.
     Evicted,
-}
-
-pub fn is_expendable(cluster: &Cluster, shape: &Shape) -> bool {
-    shape.priority < cluster.policy().expendable_priority_cutoff
 }
 
 /// Checks what protects a node, whatever runs on it.
@@ -98,7 +94,7 @@ pub fn fate(cluster: &Cluster, pod: &Pod, now: i64) -> Result<Fate, Veto> {
     }
     match protection(cluster, pod, shape, facts, now) {
         Some(reason) => Err(reason.with_name("pod", &pod.id).into()),
-        None => Ok(Fate::Evicted),
+        None => surge::check(cluster, pod).map(|()| Fate::Evicted),
     }
 }
 

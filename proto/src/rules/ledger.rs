@@ -1,10 +1,11 @@
 //! Promised capacity and group bounds: how far a group may grow, and whether a machine may go.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
 use super::amounts::{assumed_size, with_declared};
 use super::ledger_reasons::{at_bound, below_minimum, limit_reached, unknown_size, unmeasured};
-use super::{Amounts, Fleet, Veto, provision_time_ms};
+use super::{Amounts, Fleet, QuotaUse, Scheduled, Veto, provision_time_ms, scheduled};
 use crate::contract::operation::OperationKind;
 use crate::contract::v1::{
     Bounds, DeleteMark, Group, Machine, Node, Operation, Phase, Range, Reason, ReasonCode,
@@ -24,6 +25,9 @@ pub struct Ledger<'a> {
     leaving: BTreeSet<&'a str>,
     /// A group that expects a node of which nothing tells the size, and until when.
     unmeasured: Option<(i64, &'a Group)>,
+    quotas: Vec<QuotaUse<'a>>,
+    /// By group id.
+    scheduled: Rc<BTreeMap<&'a str, Scheduled>>,
     now: i64,
 }
 
@@ -100,6 +104,8 @@ impl<'a> Ledger<'a> {
             accounts: BTreeMap::new(),
             leaving,
             unmeasured: None,
+            quotas: Vec::new(),
+            scheduled: Rc::default(),
             now: i64::MAX,
         };
         let size = |&(node, machine): &(&Node, Option<&Machine>)| match machine {
@@ -146,13 +152,18 @@ impl<'a> Ledger<'a> {
         ledger
     }
 
-    /// Sets the time. Without it, no node of unknown size is taken to be on its way.
+    /// Sets the time. Without it, no node of unknown size is taken to be on its way, and no schedule holds.
     pub fn at(self, now: i64) -> Self {
-        Self { now, ..self }
+        let scheduled = Rc::new(scheduled(self.cluster, now));
+        Self {
+            now,
+            scheduled,
+            ..self
+        }
     }
 
     /// `sizes` are those of the fleet's nodes.
-    fn count(&mut self, fleet: &Fleet, sizes: Vec<Amounts>) {
+    fn count(&mut self, fleet: &Fleet<'a>, sizes: Vec<Amounts>) {
         let cluster = self.cluster;
         let mut largest = Amounts {
             nodes: 1,
@@ -181,8 +192,9 @@ impl<'a> Ledger<'a> {
             self.promised.add(&size, 1);
         }
         let size_in = |group: &str| assumed.get(group).unwrap_or(&largest);
+        let mut coming = Vec::new();
         for machine in fleet.without_a_node() {
-            self.promised.add(size_in(&machine.group), 1);
+            coming.push((cluster.group_of(machine), 1, size_in(&machine.group)));
         }
         for (group, account) in cluster.groups().values().zip(self.accounts.values()) {
             let (most, alive) = (i64::from(account.most), i64::from(account.alive));
@@ -194,7 +206,7 @@ impl<'a> Ledger<'a> {
                 _ => (most - alive)
                     .max(i64::from(account.raised) - alive + i64::from(account.released)),
             };
-            self.promised.add(size_in(&group.id), unbuilt.max(0));
+            coming.push((Some(group), unbuilt.max(0), size_in(&group.id)));
             if account.node_size.is_none()
                 && group.last_node_size.is_none()
                 && let Some(until) = expects_a_node_until(fleet, group, unbuilt)
@@ -203,6 +215,20 @@ impl<'a> Ledger<'a> {
                 self.unmeasured = Some((until, group));
             }
         }
+        for (_, nodes, size) in &coming {
+            self.promised.add(size, *nodes);
+        }
+        let quotas = cluster.quotas().values();
+        self.quotas = quotas.map(|x| QuotaUse::new(x, fleet, &coming)).collect();
+    }
+
+    pub fn quotas(&self) -> &[QuotaUse<'a>] {
+        &self.quotas
+    }
+
+    /// The minimum that a schedule sets for a group.
+    pub fn scheduled(&self, group: &Group) -> Option<&Scheduled> {
+        self.scheduled.get(group.id.as_str())
     }
 
     /// What exists, is on its way, or is still shutting down.
@@ -298,11 +324,35 @@ impl<'a> Ledger<'a> {
             }
             None => at_bound(group, ReasonCode::GroupAtMax, account.size, bounds.max),
         };
-        Headroom { nodes, bound_by }
+        let tighten = |room: Headroom, quota: &QuotaUse| match quota.headroom(group, room.nodes) {
+            Some((nodes, bound_by)) => Headroom { nodes, bound_by },
+            None => room,
+        };
+        self.quotas
+            .iter()
+            .fold(Headroom { nodes, bound_by }, tighten)
+    }
+
+    /// The quotas that are too full for the group's next node, if nothing bars that node but what
+    /// other nodes hold of those, or of the cluster's nodes, cores and memory.
+    pub fn crowding(&self, group: &Group) -> Option<Vec<&'a str>> {
+        let mut emptied = self.clone();
+        emptied.promised = Amounts {
+            gpus: self.promised.gpus.clone(),
+            ..Amounts::default()
+        };
+        emptied.quotas.iter_mut().for_each(|x| x.promised.fill(0));
+        let full = self
+            .quotas
+            .iter()
+            .filter(|x| x.headroom(group, 1).is_some());
+        (self.headroom(group).nodes == 0 && emptied.headroom(group).nodes > 0)
+            .then(|| full.map(|x| x.quota.id.as_str()).collect())
     }
 
     /// Adds an increase that [`Self::headroom`] allowed.
     pub fn grow(&mut self, group: &Group, nodes: i32) {
+        self.quotas.iter_mut().for_each(|x| x.grow(group, nodes));
         if let Some(account) = self.accounts.get_mut(group.id.as_str()) {
             account.size = account.size.saturating_add(nodes);
             account.most = account.most.max(account.size);
@@ -310,6 +360,14 @@ impl<'a> Ledger<'a> {
                 Some(size) => self.promised.add(size, nodes.into()),
                 None => self.promised.nodes = self.promised.nodes.saturating_add(nodes.into()),
             }
+        }
+    }
+
+    /// Lets the minimums count on nodes that will be ready before any other goes.
+    pub fn count_on(&mut self, group: &str, nodes: i32) {
+        if let Some(account) = self.accounts.get_mut(group) {
+            account.least = account.least.saturating_add(nodes);
+            (account.node_size.iter()).for_each(|size| self.staying.add(size, nodes.into()));
         }
     }
 
@@ -344,6 +402,13 @@ impl<'a> Ledger<'a> {
         // Only the minimum matters: above the maximum, every step down is a step toward the range.
         if account.least <= bounds.min && !joins_marked {
             return Err(at_bound(group, ReasonCode::GroupAtMin, account.least, bounds.min).into());
+        }
+        // A schedule asks for nodes that work, so it keeps no other.
+        if let Some(schedule) = self.scheduled(group).filter(|x| account.least <= x.min)
+            && !joins_marked
+            && self.cluster.node_of(machine).is_some_and(|node| node.ready)
+        {
+            return Err(schedule.reason(group).into());
         }
         if account.alive != group.replicas && !account.decrementing {
             let message = format!(

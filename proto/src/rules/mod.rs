@@ -3,9 +3,11 @@
 
 mod amounts;
 mod budgets;
+mod calendar;
 mod devices;
 mod disruptions;
 mod drain;
+mod expendable;
 mod findings;
 mod fleet;
 mod forecast;
@@ -13,18 +15,24 @@ mod group_policy;
 mod health;
 mod ledger;
 mod ledger_reasons;
+mod pace;
 mod prices;
 mod priorities;
+mod quotas;
 mod replacement;
 mod rivals;
 mod rollout;
 mod room;
+mod schedules;
+mod surge;
 
 pub use amounts::{Amounts, gpu_count, node_size};
 pub use budgets::Budgets;
+pub use calendar::{Calendar, time_zone};
 pub use devices::{gpu_shares, has_accelerator};
 pub use disruptions::Disruptions;
-pub use drain::{Fate, fate, is_expendable, machine_veto, node_veto, pods_to_evict};
+pub use drain::{Fate, fate, machine_veto, node_veto, pods_to_evict};
+pub use expendable::is_expendable;
 pub use findings::{Finding, findings};
 pub use fleet::{Fleet, Member};
 pub use forecast::{Choice, Destination, Room, eviction_order, forecast};
@@ -34,12 +42,16 @@ pub use health::{
     state_with_node,
 };
 pub use ledger::{Account, Assumption, Headroom, Ledger};
+pub use pace::{MOST_DISRUPTIONS, Pace, RATE_PERIOD_MS};
 pub use prices::{bill, goes_by_price, parse_price, price_of, worth, worth_of};
 pub use priorities::Priorities;
+pub use quotas::{QuotaUse, quota_amount};
 pub use replacement::Delivery;
 pub use rivals::{reported_error, rival_veto};
 pub use rollout::{REVISION_ANNOTATIONS, SetFacts, shrinking_set};
 pub use room::{check_room, pods_to_move};
+pub use schedules::{Scheduled, scheduled};
+pub use surge::surge_for;
 
 use crate::contract::v1::Reason;
 

@@ -8,8 +8,9 @@ use rustc_hash::FxHashMap;
 use super::budget_index::BudgetIndex;
 use super::pods::Pods;
 use crate::contract::v1::{
-    Budget, DaemonSet, Delta, DrainPolicy, Group, HealthPolicy, Limits, Machine, Namespace, Node,
-    Pod, Policy, Problem, Removed, ScaleDownPolicy, ScaleUpPolicy, Shape, Snapshot,
+    Budget, Buffer, DaemonSet, Delta, DrainPolicy, Group, HealthPolicy, Limits, Machine, Namespace,
+    Node, Pod, Policy, Problem, Quota, Removed, ScaleDownPolicy, ScaleUpPolicy, ScalingPolicy,
+    Shape, SingleReplica, Snapshot,
 };
 
 /// Every iterator has an order that depends on the content alone, not on the deltas that led to it.
@@ -26,6 +27,10 @@ pub struct Cluster {
     daemon_sets: BTreeMap<String, DaemonSet>,
     namespaces: BTreeMap<String, Namespace>,
     problems: BTreeMap<String, Problem>,
+    scaling_policies: BTreeMap<String, ScalingPolicy>,
+    quotas: BTreeMap<String, Quota>,
+    buffers: BTreeMap<String, Buffer>,
+    single_replicas: BTreeMap<String, SingleReplica>,
     machines_by_group: MachineIndex,
     machines_by_node: MachineIndex,
     /// Built on first use, and again once a selector has changed.
@@ -94,6 +99,10 @@ impl Cluster {
             daemon_sets,
             namespaces,
             problems,
+            scaling_policies,
+            quotas,
+            buffers,
+            single_replicas,
         } = changed;
         if let Some(policy) = policy {
             self.sections = PolicySections {
@@ -117,6 +126,10 @@ impl Cluster {
         put(&mut self.daemon_sets, daemon_sets, |x| &x.id);
         put(&mut self.namespaces, namespaces, |x| &x.name);
         put(&mut self.problems, problems, |x| &x.id);
+        put(&mut self.scaling_policies, scaling_policies, |x| &x.id);
+        put(&mut self.quotas, quotas, |x| &x.id);
+        put(&mut self.buffers, buffers, |x| &x.id);
+        put(&mut self.single_replicas, single_replicas, |x| &x.id);
         self.shapes
             .extend(shapes.into_iter().map(|shape| (shape.id, shape)));
         self.pods.extend(pods);
@@ -144,6 +157,10 @@ impl Cluster {
             daemon_sets,
             namespaces,
             problems,
+            scaling_policies,
+            quotas,
+            buffers,
+            single_replicas,
         } = removed;
         if !budgets.is_empty() {
             self.budget_index.take();
@@ -154,6 +171,10 @@ impl Cluster {
         drop_keys(&mut self.daemon_sets, daemon_sets);
         drop_keys(&mut self.namespaces, namespaces);
         drop_keys(&mut self.problems, problems);
+        drop_keys(&mut self.scaling_policies, scaling_policies);
+        drop_keys(&mut self.quotas, quotas);
+        drop_keys(&mut self.buffers, buffers);
+        drop_keys(&mut self.single_replicas, single_replicas);
         for id in shapes {
             self.shapes.remove(id);
         }
@@ -227,6 +248,22 @@ impl Cluster {
 
     pub fn problems(&self) -> &BTreeMap<String, Problem> {
         &self.problems
+    }
+
+    pub fn scaling_policies(&self) -> &BTreeMap<String, ScalingPolicy> {
+        &self.scaling_policies
+    }
+
+    pub fn quotas(&self) -> &BTreeMap<String, Quota> {
+        &self.quotas
+    }
+
+    pub fn buffers(&self) -> &BTreeMap<String, Buffer> {
+        &self.buffers
+    }
+
+    pub fn single_replicas(&self) -> &BTreeMap<String, SingleReplica> {
+        &self.single_replicas
     }
 
     pub fn shape(&self, id: u64) -> Option<&Shape> {

@@ -108,6 +108,10 @@ collections! {
     daemon_sets by id: String, cluster.daemon_sets().get(key), cluster.daemon_sets().values();
     namespaces by name: String, cluster.namespaces().get(key), cluster.namespaces().values();
     problems by id: String, cluster.problems().get(key), cluster.problems().values();
+    scaling_policies by id: String, cluster.scaling_policies().get(key), cluster.scaling_policies().values();
+    quotas by id: String, cluster.quotas().get(key), cluster.quotas().values();
+    buffers by id: String, cluster.buffers().get(key), cluster.buffers().values();
+    single_replicas by id: String, cluster.single_replicas().get(key), cluster.single_replicas().values();
 }
 
 impl Changes {

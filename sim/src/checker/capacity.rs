@@ -1,11 +1,18 @@
 //! The ceiling, the bounds, and the late writes of a deposed leader.
 
+use serde_json::{Value, json};
+
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use super::{Judge, PIPELINE, Promise, Subject, horizon, removal::CONTROLLER_LAG, rules::Measure};
+use super::{
+    Judge, PIPELINE, Promise, Subject, horizon,
+    removal::CONTROLLER_LAG,
+    rules::{Measure, quota_limits},
+};
 use crate::{
     Kind, Object, Role, Shape, Write,
     resources::{self, Amounts, GPU, UNIT},
+    selector::selects,
 };
 
 const ACCELERATOR: &str = "cluster-api/accelerator";
@@ -37,6 +44,39 @@ fn count(totals: &mut Totals, capacity: &Amounts, accelerator: Option<&str>, nod
 }
 
 impl Judge {
+    fn count_in_quotas(
+        &self,
+        totals: &mut Totals,
+        capacity: &Amounts,
+        labels: &Value,
+        nodes: usize,
+    ) {
+        for quota in self
+            .objects
+            .all(&Kind::QUOTA)
+            .filter(|_| self.rules.heeds_quotas)
+        {
+            let selector = &quota["spec"]["selector"];
+            let nodes = if selector.is_null() || selects(selector, labels) {
+                nodes
+            } else {
+                0
+            };
+            for key in quota_limits(quota).into_keys() {
+                let each = match key.as_str() {
+                    "nodes" => UNIT,
+                    model if labels[ACCELERATOR] == model => {
+                        capacity.get(GPU).copied().unwrap_or(0)
+                    }
+                    name => capacity.get(name).copied().unwrap_or(0),
+                };
+                *totals
+                    .entry(Measure::Quota(quota.name().into(), key))
+                    .or_default() += each * nodes as i128;
+            }
+        }
+    }
+
     /// Adds up the nodes outside the groups, and `size` machines of each group.
     fn totals(&self, size: impl Fn(&Object) -> usize) -> Totals {
         let (mut totals, unknown) = (Totals::new(), Shape::default());
@@ -53,17 +93,21 @@ impl Judge {
                 // Its GPUs may not show yet.
                 capacity.entry(GPU.into()).or_insert(shape.amount(GPU));
                 count(&mut totals, &capacity, accelerator, 1);
+                self.count_in_quotas(&mut totals, &capacity, node.labels(), 1);
                 left -= 1;
             }
             count(&mut totals, &shape.capacity, accelerator, left);
+            self.count_in_quotas(&mut totals, &shape.capacity, &json!(shape.labels), left);
         }
         for node in self.view().outside_nodes() {
+            let capacity = resources::amounts(&node["status"]["capacity"]);
             count(
                 &mut totals,
-                &resources::amounts(&node["status"]["capacity"]),
+                &capacity,
                 node.labels()[ACCELERATOR].as_str(),
                 1,
             );
+            self.count_in_quotas(&mut totals, &capacity, node.labels(), 1);
         }
         totals
     }
@@ -75,7 +119,8 @@ impl Judge {
         let strays = self.strays();
         more.iter().all(|(measure, total)| {
             let with_strays = total + strays.get(measure).unwrap_or(&0);
-            now.get(measure) == Some(total) && matches!(measure, Measure::Gpus(_))
+            now.get(measure) == Some(total)
+                && matches!(measure, Measure::Gpus(_) | Measure::Quota(..))
                 || with_strays <= *self.rules.limit(self.view(), measure).end()
         })
     }
@@ -220,7 +265,9 @@ impl Judge {
     fn check_minimums(&mut self, write: &Write, since: Duration) {
         let name = write.object.name();
         let members = self.view().members(name);
-        let serves = |x: &Object| self.view().node_of(x).is_some() && !self.is_useless(x);
+        let is_known = |node: &Object| !self.is_touched(Subject::Node(node.name().into()), since);
+        let serves =
+            |x: &Object| self.view().node_of(x).is_some_and(is_known) && !self.is_useless(x);
         let mut going = members
             .iter()
             .filter(|x| !x.is_deleting() && self.flavor.is_marked(x));

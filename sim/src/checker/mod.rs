@@ -6,12 +6,14 @@
 
 mod capacity;
 mod leftovers;
+mod pace;
 mod parallelism;
 mod pause;
 mod removal;
 mod replacement;
 mod rules;
 mod service;
+mod surge;
 mod waits;
 
 use std::{
@@ -40,10 +42,11 @@ pub enum Promise {
     Rest,
     Reasons,
     BuyFirst,
+    Pace,
 }
 
 impl Promise {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::Ceiling,
         Self::Bounds,
         Self::NoLeftovers,
@@ -52,6 +55,7 @@ impl Promise {
         Self::Rest,
         Self::Reasons,
         Self::BuyFirst,
+        Self::Pace,
     ];
 }
 
@@ -66,6 +70,7 @@ impl fmt::Display for Promise {
             Self::Rest => "Rest",
             Self::Reasons => "Reasons",
             Self::BuyFirst => "Buy first",
+            Self::Pace => "Pace",
         })
     }
 }
@@ -111,6 +116,8 @@ impl Checker {
             pause: None,
             replacements: Default::default(),
             waits: Default::default(),
+            pace: Default::default(),
+            surges: Default::default(),
         };
         judge.adopt_leftovers();
         let judge = Arc::new(Mutex::new(judge));
@@ -128,7 +135,7 @@ impl Checker {
         lock(&self.0).violations.clone()
     }
 
-    /// When the autoscaler last wrote to a group, a Machine, a Node or a Pod.
+    /// When the autoscaler last wrote to a group, a Machine, a Node, a Pod or a Deployment.
     pub fn last_write(&self) -> Option<Duration> {
         lock(&self.0).last_write.as_ref().map(|write| write.at)
     }
@@ -150,6 +157,7 @@ impl Checker {
         }
         judge.require_no_leftovers();
         judge.require_replacements_ended();
+        judge.require_no_surges();
     }
 
     /// Requires that no pod has waited for longer than `within`, and since `calm_since`, that a new
@@ -213,6 +221,8 @@ struct Judge {
     pause: Option<pause::Pause>,
     replacements: replacement::ReplacementLog,
     waits: waits::WaitLog,
+    pace: pace::PaceLog,
+    surges: surge::SurgeLog,
 }
 
 /// The author of a write cannot be expected to know what others did after this.
@@ -223,11 +233,13 @@ fn horizon(write: &Write) -> Duration {
 impl Judge {
     fn see(&mut self, write: &Write) {
         let is_machinery = write.kind.api_version == self.flavor.api_version();
-        let is_watched = is_machinery || write.kind == Kind::NODE || write.kind == Kind::POD;
+        let is_watched =
+            is_machinery || [Kind::NODE, Kind::POD, Kind::DEPLOYMENT].contains(&write.kind);
         let is_setting = write
             .kind
             .api_version
-            .starts_with("autoscaling.openshift.io/");
+            .starts_with("autoscaling.openshift.io/")
+            || write.kind == Kind::QUOTA;
         match write.author.role {
             Role::Autoscaler if is_watched => self.last_write = Some(write.clone()),
             Role::Person if is_setting || is_machinery => {
@@ -247,6 +259,8 @@ impl Judge {
         self.check_replacements(write);
         self.check_parallelism(write);
         self.check_pause(write);
+        self.check_pace(write);
+        self.check_surges(write);
         self.check_capacity(write, promised);
         self.check_ownership(write);
     }

@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::{
     Kind, Object, Shape, View,
     object::{items, text},
-    resources::{GIB, UNIT},
+    resources::{self, Amounts, GIB, UNIT},
 };
 
 /// What the autoscaler was told by flags. `ClusterAutoscaler/default` overrides it.
@@ -23,6 +23,7 @@ pub struct Rules {
     pub max_parallel_drains: usize,
     /// A pod of lower priority is protected only if it asks to be.
     pub expendable_priority_cutoff: i64,
+    pub heeds_quotas: bool,
     pub protects_local_storage: bool,
     pub protects_custom_controllers: bool,
     /// Up to this age, a pod of kube-system is protected unless it has a budget.
@@ -41,6 +42,7 @@ impl Default for Rules {
             max_parallel_drains: 1,
             protects_system_pods_for: Some(Duration::from_secs(3600)),
             expendable_priority_cutoff: -10,
+            heeds_quotas: false,
             protects_local_storage: true,
             protects_custom_controllers: true,
             shapes: BTreeMap::new(),
@@ -56,6 +58,8 @@ pub(super) enum Measure {
     Memory,
     /// By the value of the accelerator label.
     Gpus(String),
+    /// By the name of a CapacityQuota, and a key of its limits.
+    Quota(String, String),
 }
 
 impl Measure {
@@ -71,8 +75,13 @@ impl Measure {
             Self::Cores => format!("{count} cores"),
             Self::Memory => format!("{count:.1} GiB"),
             Self::Gpus(model) => format!("{count} {model} GPUs"),
+            Self::Quota(name, key) => format!("{count} {key} in quota {name}"),
         }
     }
+}
+
+pub(super) fn quota_limits(quota: &Object) -> Amounts {
+    resources::amounts(&quota["spec"]["limits"]["resources"])
 }
 
 fn settings<'a>(view: View<'a>) -> &'a Value {
@@ -94,12 +103,19 @@ fn duration(text: &str) -> Option<Duration> {
 impl Rules {
     /// The allowed range of a measure, in thousandths.
     pub(super) fn limit(&self, view: View<'_>, measure: &Measure) -> RangeInclusive<i128> {
+        if let Measure::Quota(name, key) = measure {
+            let limits = view.objects.get(&Kind::QUOTA, "", name).map(quota_limits);
+            return 0..=limits
+                .and_then(|x| x.get(key).copied())
+                .unwrap_or(i128::MAX);
+        }
         let read = |limits: &Value| {
             let range = |range: &Value| range["min"].as_i64().zip(range["max"].as_i64());
             match measure {
                 Measure::Nodes => limits["maxNodesTotal"]
                     .as_i64()
                     .map(|max| (0, if max == 0 { i64::MAX } else { max })),
+                Measure::Quota(..) => None,
                 Measure::Cores => range(&limits["cores"]),
                 Measure::Memory => range(&limits["memory"]),
                 Measure::Gpus(model) => items(&limits["gpus"])
@@ -114,10 +130,14 @@ impl Rules {
         i128::from(min) * measure.unit()..=i128::from(max) * measure.unit()
     }
 
+    /// Whether something other than a group's own minimum may keep an empty node.
     pub(super) fn has_minimum(&self, view: View<'_>) -> bool {
-        [Measure::Cores, Measure::Memory]
-            .iter()
-            .any(|x| *self.limit(view, x).start() > 0)
+        let mut policies = view.objects.all(&Kind::SCALING_POLICY);
+        view.objects.count(&Kind::BUFFER) > 0
+            || policies.any(|x| x["spec"]["schedules"].is_array())
+            || [Measure::Cores, Measure::Memory]
+                .iter()
+                .any(|x| *self.limit(view, x).start() > 0)
     }
 
     pub(super) fn unready_time_of(&self, view: View<'_>, machine: &Object) -> Duration {

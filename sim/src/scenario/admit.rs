@@ -33,7 +33,13 @@ pub fn add(objects: &mut Objects, manifest: &Value) -> Result<(), String> {
 /// The manifest in the version that is served here, and in the namespace where it would be read.
 pub fn as_served(manifest: &Value) -> Value {
     let given = Kind::new(text(&manifest["apiVersion"]), text(&manifest["kind"]));
-    let autoscalers = [Kind::CLUSTER_AUTOSCALER, Kind::MACHINE_AUTOSCALER];
+    let autoscalers = [
+        Kind::CLUSTER_AUTOSCALER,
+        Kind::MACHINE_AUTOSCALER,
+        Kind::SCALING_POLICY,
+        Kind::BUFFER,
+        Kind::QUOTA,
+    ];
     let is_same = |kind: &&Kind| {
         kind.name == given.name && api_group(&kind.api_version) == api_group(&given.api_version)
     };

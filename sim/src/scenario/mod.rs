@@ -26,6 +26,7 @@ pub use timeline::applied;
 
 /// The most replicas of one group or workload.
 const MAX_REPLICAS: usize = 50_000;
+const LEAD: Duration = Duration::from_secs(10);
 /// When a scenario starts whose manifests carry no time: 2026-01-01.
 const EPOCH: Timestamp = Timestamp::constant(1_767_225_600, 0);
 const PRIORITY_TABLE: &str = "cluster-autoscaler-priority-expander";
@@ -43,8 +44,10 @@ pub struct Scenario {
     pub flavor: Flavor,
     /// Where the autoscaler runs: beside the first group, unless the priority table is elsewhere.
     pub namespace: String,
-    /// The latest time in the manifests, so that a dump goes on from where it was taken.
+    /// The timeline's, or else the latest time in the manifests, so that a dump goes on from where it was taken.
     pub start: Timestamp,
+    /// How long before `start` the scene is set, so that the timeline's times are those of the clock.
+    pub lead: Duration,
     /// For the autoscaler.
     pub flags: Vec<String>,
     /// How long to play. `None` means until the cluster rests.
@@ -146,6 +149,15 @@ impl Scenario {
                 }
             }
         }
+        let latest = dump::latest_time(&objects);
+        if let (Some(document), Some(latest)) = (timelines.first(), latest)
+            && timeline.start.is_some_and(|start| start < latest)
+        {
+            return Err(wrong(
+                document,
+                format!("spec.start: is before {latest}, which the manifests have reached"),
+            ));
+        }
         let home = view.groups().next().map_or("", Object::namespace);
         let tables = later.objects.all(&Kind::CONFIG_MAP);
         let namespace = (tables.filter(|map| map.name() == PRIORITY_TABLE))
@@ -160,7 +172,8 @@ impl Scenario {
             description: timeline.description,
             flavor,
             namespace,
-            start: dump::latest_time(&objects).unwrap_or(EPOCH),
+            lead: timeline.start.map_or(Duration::ZERO, |_| LEAD),
+            start: timeline.start.or(latest).unwrap_or(EPOCH),
             flags: timeline.flags,
             duration: timeline.duration,
             shapes,

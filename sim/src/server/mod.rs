@@ -29,6 +29,8 @@ pub(crate) const BUILT_IN: &[Kind] = &[
     Kind::VOLUME,
     Kind::CLAIM,
     Kind::PRIORITY_CLASS,
+    Kind::POD_TEMPLATE,
+    Kind::of("v1", "ResourceQuota"),
     Kind::of("v1", "Event"),
     Kind::of("v1", "ReplicationController"),
     Kind::of("events.k8s.io/v1", "Event"),
@@ -61,6 +63,11 @@ impl Server {
             store,
             _controllers: controllers,
         }
+    }
+
+    /// As if its CRD were installed.
+    pub fn serve(&self, kind: Kind) {
+        lock(&self.store).serve(kind);
     }
 
     /// Stores an object as it is, status and UID included, and serves its kind from now on.

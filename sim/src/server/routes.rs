@@ -139,6 +139,7 @@ pub fn handle(store: &mut Store, request: &Parts, body: &[u8]) -> Result<Reply, 
         .ok_or_else(missing)?
         .clone();
     let is_scale = subresource == "scale" && is_scalable(&kind);
+    let way = (subresource, query.option("fieldManager"));
     let object = match (&request.method, subresource) {
         (&Method::POST, "eviction") if kind == Kind::POD => {
             verbs::evict(store, &old, &body["deleteOptions"])?;
@@ -148,16 +149,14 @@ pub fn handle(store: &mut Store, request: &Parts, body: &[u8]) -> Result<Reply, 
         }
         _ if !is_scale && !matches!(subresource, "" | "status") => return Err(unknown()),
         (&Method::GET, _) => old,
-        (&Method::PUT, _) => {
-            verbs::replace(store, &kind, &old, subresource, merged(json!({}), &body))?
-        }
+        (&Method::PUT, _) => verbs::replace(store, &kind, &old, way, merged(json!({}), &body))?,
         (&Method::PATCH, _) => {
             let base = if is_scale {
                 verbs::scale_of(&old)
             } else {
                 old.to_value()
             };
-            verbs::replace(store, &kind, &old, subresource, merged(base, &body))?
+            verbs::replace(store, &kind, &old, way, merged(base, &body))?
         }
         (&Method::DELETE, "") => verbs::delete(store, &kind, &old, &body)?,
         (method, _) => return Err(Refusal::new(405, format!("{method} is not allowed here"))),

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::store::{Store, is_scalable};
+use crate::store::{Store, is_scalable, replicas_set_by};
 use crate::{
     Kind, Object,
     control::budgets,
@@ -88,7 +88,7 @@ pub fn replace(
     store: &mut Store,
     kind: &Kind,
     old: &Object,
-    subresource: &str,
+    (subresource, manager): (&str, &str),
     new: Value,
 ) -> Result<Object, Refusal> {
     check_preconditions(old, &new["metadata"])?;
@@ -97,7 +97,7 @@ pub fn replace(
     let with = |base: Value, field: &str, part: &Value| {
         merged(merged(base, &json!({field: null})), &json!({field: part}))
     };
-    let value = match subresource {
+    let mut value = match subresource {
         "status" => with(old.to_value(), "status", &new["status"]),
         "scale" => merged(
             old.to_value(),
@@ -123,6 +123,12 @@ pub fn replace(
             without_zeroes(kind, merged(with(new, "status", &old["status"]), &identity))
         }
     };
+    if *kind == Kind::DEPLOYMENT && value["spec"]["replicas"] != old["spec"]["replicas"] {
+        let manager = Some(manager)
+            .filter(|x| !x.is_empty())
+            .unwrap_or(&store.author.name);
+        value["metadata"]["managedFields"] = replicas_set_by(manager);
+    }
     Ok(store.update(kind, old, value))
 }
 

@@ -424,3 +424,107 @@ async fn a_replacement_that_does_not_buy_first_is_caught() {
         );
     }
 }
+
+/// The promises that are broken when both nodes are closed, and then drained, under this policy.
+async fn drain_both_under(disruption: Value) -> Vec<Promise> {
+    let trial = Trial::under(Rules {
+        max_parallel_drains: 2,
+        ..Rules::default()
+    })
+    .await;
+    trial.server.serve(Kind::SCALING_POLICY);
+    let policy = manifest::wish(
+        &Kind::SCALING_POLICY,
+        "p",
+        json!({"disruption": disruption}),
+    );
+    trial.stage.api.create(&policy).await.unwrap();
+    trial
+        .stage
+        .api
+        .create(
+            &Workload::new("web", 2)
+                .memory("5Gi")
+                .stop_time(MINUTE / 4)
+                .manifest(),
+        )
+        .await
+        .unwrap();
+    sleep(MINUTE).await;
+    let pods: Vec<Object> = trial.stage.look(|view| view.pods().cloned().collect());
+    for pod in &pods {
+        let node = Kind::NODE.path("", pod.node_name().unwrap());
+        trial.accused.patch(&node, &taint()).await.unwrap();
+    }
+    for pod in &pods {
+        trial
+            .accused
+            .post(&format!("{}/eviction", pod.path()), &json!({}))
+            .await
+            .unwrap();
+    }
+    trial
+        .checker
+        .violations()
+        .iter()
+        .map(|x| x.promise)
+        .collect()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_drain_must_keep_to_a_policys_windows_count_and_rate() {
+    assert_eq!(
+        drain_both_under(json!({"maxAtOnce": 2, "maxPerHour": 2, "only": [{}]})).await,
+        []
+    );
+    assert_eq!(
+        drain_both_under(json!({"never": [{}]})).await,
+        [Promise::Pace; 2]
+    );
+    assert_eq!(
+        drain_both_under(json!({"only": [{"dates": ["1999-01-01"]}]})).await,
+        [Promise::Pace; 2]
+    );
+    assert_eq!(
+        drain_both_under(json!({"maxAtOnce": "50%"})).await,
+        [Promise::Pace]
+    );
+    assert_eq!(
+        drain_both_under(json!({"maxPerHour": 1})).await,
+        [Promise::Pace]
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_quota_is_a_ceiling_and_a_surge_is_a_leftover() {
+    let trial = Trial::under(Rules {
+        heeds_quotas: true,
+        ..Rules::default()
+    })
+    .await;
+    trial.server.serve(Kind::QUOTA);
+    let quota = manifest::wish(
+        &Kind::QUOTA,
+        "q",
+        json!({"limits": {"resources": {"nodes": 3}}}),
+    );
+    trial.stage.api.create(&quota).await.unwrap();
+    let solo = trial
+        .stage
+        .api
+        .create(&Workload::new("solo", 1).manifest())
+        .await
+        .unwrap();
+    sleep(MINUTE).await;
+    trial.resize(&trial.accused, 3).await;
+    assert_eq!(trial.checker.violations(), []);
+    trial
+        .accused
+        .patch(&solo.path(), &json!({"spec": {"replicas": 2}}))
+        .await
+        .unwrap();
+    trial.resize(&trial.accused, 4).await;
+    trial.checker.require_rest(Duration::ZERO);
+    let broken = Vec::from_iter(trial.checker.violations().iter().map(|x| x.promise));
+    assert_eq!(broken, [Promise::Ceiling, Promise::NoLeftovers]);
+}

@@ -2,8 +2,8 @@
 //! policy: an engine may choose any group, and need not move pods.
 
 use plimsoll_proto::v1::{
-    Budget, DeleteMark, LabelSelector, Operation, Owner, Phase, Range, SafeToEvict, Taint,
-    TaintEffect,
+    Budget, DeleteMark, LabelSelector, Operation, Owner, Phase, Range, SafeToEvict, ScalingPolicy,
+    Taint, TaintEffect, TimeWindow,
 };
 
 use super::fake_cluster::{FakeCluster, NODE_MILLIS, START, group_id};
@@ -276,6 +276,24 @@ pub const CASES: &[Case] = &[
         "another group's nodes cost the same",
         1,
         |w| cheaper(w, 4_000_000),
+    ),
+    case(
+        "forbidden-window",
+        "a ScalingPolicy forbids drains all day, so of three idle nodes only the empty one may go",
+        2,
+        |w| {
+            w.group("a", 3, 1, 3);
+            w.pods("web", 100, &["a-0", "a-1"]);
+            w.snapshot.scaling_policies.push(ScalingPolicy {
+                id: "ns/freeze".into(),
+                groups: vec![group_id("a")],
+                never: vec![TimeWindow {
+                    to_minute: 1440,
+                    ..TimeWindow::default()
+                }],
+                ..ScalingPolicy::default()
+            });
+        },
     ),
     Case {
         memory: b"\xff\x00{\"written by\": \"another engine",

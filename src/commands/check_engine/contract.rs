@@ -18,6 +18,7 @@ pub enum Rule {
     Rest,
     Reasons,
     BuyFirst,
+    Pace,
     /// The cluster ends at the size that the situation requires.
     Outcome,
     ValidPlan,
@@ -35,6 +36,7 @@ pub fn broken_by(verdict: &Verdict) -> Option<Rule> {
         Refusal::Ceiling => Some(Rule::Ceiling),
         Refusal::Bounds => Some(Rule::Bounds),
         Refusal::Protected | Refusal::WrongMachine => Some(Rule::RightMachine),
+        Refusal::Pace => Some(Rule::Pace),
         Refusal::Stale => Some(Rule::Once),
         Refusal::Invalid | Refusal::Frozen | Refusal::Busy => Some(Rule::ValidPlan),
     }

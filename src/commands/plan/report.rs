@@ -146,6 +146,7 @@ impl Report {
         page.groups(&self.status.groups);
         page.bill(self.status.bill.unwrap_or_default());
         page.limits(&self.status.limits);
+        page.wishes(&self.status);
 
         for (heading, call) in [("SCALE-UP", &self.up), ("SCALE-DOWN", &self.down)] {
             let reasons: &[Reason] = &call.decision.reasons;

@@ -12,7 +12,7 @@ use plimsoll_proto::v1::{
     SubjectKind, actuator_service_client::ActuatorServiceClient,
 };
 use plimsoll_sim::{
-    Checker, Clock, Object, Promise, Role, Server, Stage, View, scenario::Scenario,
+    Checker, Clock, Kind, Object, Promise, Role, Server, Stage, View, scenario::Scenario,
 };
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -51,7 +51,8 @@ pub fn play(scenario: &Scenario) -> anyhow::Result<Report> {
 }
 
 async fn perform(scenario: &Scenario) -> anyhow::Result<Report> {
-    let (flavor, clock) = (scenario.flavor, Clock::starting_at(scenario.start));
+    let origin = scenario.start.checked_sub(scenario.lead)?;
+    let (flavor, clock) = (scenario.flavor, Clock::starting_at(origin));
     let flags = [&scenario.flags[..], &["--leader-elect=false".into()]].concat();
     let stand_in = StandIn::new(&flags, flavor, &scenario.namespace, clock)
         .map_err(|error| anyhow!(scenario.blame_timeline(&format!("spec.flags: {error:#}"))))?;
@@ -66,6 +67,7 @@ async fn perform(scenario: &Scenario) -> anyhow::Result<Report> {
     .await?;
     stage.api.0 = server.client("timeline");
     scenario.set_scene(&stage).await?;
+    tokio::time::sleep(scenario.lead.saturating_sub(clock.elapsed())).await;
     let checker = Checker::attach(
         &server,
         flavor,
@@ -286,8 +288,11 @@ impl Audience<'_> {
             _ => (Judgement::Kept, Vec::new()),
         };
         let promises = Promise::ALL.map(|promise| self.verdict(promise, unless_broken(promise)));
-        let was_at_stake =
-            |x: &Verdict| x.promise != Promise::BuyFirst || !status.replacements.is_empty();
+        let was_at_stake = |x: &Verdict| match x.promise {
+            Promise::BuyFirst => !status.replacements.is_empty(),
+            Promise::Pace => self.scenario.kinds().contains(&Kind::SCALING_POLICY),
+            _ => true,
+        };
         let problems = notes_on(&status.problems, &self.scenario.blame);
         let story = lock(&self.story);
         let end = if is_at_rest && self.scenario.duration.is_none() {

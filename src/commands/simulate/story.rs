@@ -33,6 +33,8 @@ const REOPENED: Phrase = ("is open to pods again", "are open to pods again");
 const NOT_REMOVED: Phrase = ("stays after all", "stay after all");
 const NOT_RESIZED: Phrase = ("is not resized after all", "are not resized after all");
 const EVICTED: Phrase = ("is evicted", "are evicted");
+const SURGED: Phrase = ("gets a second replica", "get a second replica each");
+const PUT_BACK: Phrase = ("is back at one replica", "are back at one replica");
 const NOT_REPLACED: Phrase = ("is not replaced after all", "are not replaced after all");
 
 struct Entry {
@@ -106,6 +108,11 @@ impl Story {
             () if is_node && is_ours && became(&|node| !node.has_taint(REMOVAL_TAINT)) => {
                 Some(REOPENED)
             }
+            () if is_ours && write.kind == Kind::DEPLOYMENT => Some(if object.replicas() > 1 {
+                SURGED
+            } else {
+                PUT_BACK
+            }),
             () if is_node && became(&Object::is_ready) => Some(READY),
             () => Some(EVICTED).filter(|_| write.is_eviction && !object.is_node_agent()),
         };

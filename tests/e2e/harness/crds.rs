@@ -3,7 +3,7 @@ use std::{env, fs, path::PathBuf};
 use plimsoll_sim::Flavor;
 use serde_json::Value;
 
-/// Names a folder whose subfolders `openshift` and `cluster-api` hold the published CRDs.
+/// Names a folder whose subfolders `openshift`, `cluster-api` and `autoscaling` hold the published CRDs.
 const UPSTREAM: &str = "PLIMSOLL_TEST_CRDS";
 
 /// The custom resources of one machine API.
@@ -12,6 +12,10 @@ pub enum Crds {
     Of(Flavor),
     /// `cluster.k8s.io/v1alpha1`, with `autoscaling.openshift.io/v1alpha1`.
     Legacy,
+    /// CapacityBuffers and CapacityQuotas.
+    Upstream,
+    /// ScalingPolicies.
+    Chart,
 }
 
 impl From<Flavor> for Crds {
@@ -43,6 +47,8 @@ impl Crds {
             Self::Of(Flavor::MachineApi) => root.join("openshift"),
             Self::Of(_) => root.join("cluster-api"),
             Self::Legacy => own.join("legacy"),
+            Self::Upstream => root.join("autoscaling"),
+            Self::Chart => concat!(env!("CARGO_MANIFEST_DIR"), "/helm/plimsoll/crds").into(),
         }
     }
 }

@@ -17,7 +17,7 @@ static ROOM: Semaphore = Semaphore::const_new(3);
 /// Each user's token is their name. `guest` has no rights until a test grants some.
 const TOKENS: &str = "admin,admin,admin,system:masters\nguest,guest,guest\n";
 const CONTROLLERS: &str = "deployment,replicaset,daemonset,statefulset,job,disruption,\
-    garbagecollector,persistentvolume-binder";
+    garbagecollector,persistentvolume-binder,horizontalpodautoscaling";
 
 /// etcd, kube-apiserver, kube-scheduler and kube-controller-manager. Dropping it kills them.
 pub struct ControlPlane {
@@ -125,7 +125,10 @@ impl ControlPlane {
 
     pub fn start_controller_manager(&mut self) {
         let controllers = format!("--controllers={CONTROLLERS}");
-        self.start_controller("kube-controller-manager", &[&controllers]);
+        self.start_controller(
+            "kube-controller-manager",
+            &[&controllers, "--horizontal-pod-autoscaler-sync-period=1s"],
+        );
     }
 
     /// Kills the scheduler and the controller manager.

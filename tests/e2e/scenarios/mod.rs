@@ -8,10 +8,13 @@ mod neighbours;
 mod new_nodes;
 mod openshift;
 mod operators;
+mod policies;
 mod races;
 mod removals;
 mod replacements;
 mod reports;
+mod room;
+mod surges;
 
 use plimsoll_sim::{
     Shape,

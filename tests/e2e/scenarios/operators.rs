@@ -65,7 +65,12 @@ async fn apply(world: &World, key: &str, plan: &Plan) -> tonic::Result<ApplyResp
 
 async fn set_paused(world: &World, paused: bool) {
     let mut actuator = world.memory().actuator();
-    let answer = actuator.set_paused(SetPausedRequest { paused }).await;
+    let answer = actuator
+        .set_paused(SetPausedRequest {
+            paused,
+            ..Default::default()
+        })
+        .await;
     answer.unwrap();
 }
 

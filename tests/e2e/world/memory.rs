@@ -113,6 +113,12 @@ impl Memory {
         });
     }
 
+    pub(super) fn serve(&self, kinds: &[Kind]) {
+        kinds
+            .iter()
+            .for_each(|kind| self.server.serve(kind.clone()));
+    }
+
     fn autoscaler(&self) -> &Autoscaler {
         self.autoscaler
             .as_ref()

@@ -14,6 +14,7 @@ use plimsoll::serve::engine_routes;
 use plimsoll_proto::v1::engine_service_server::EngineService;
 use plimsoll_sim::{Flavor, Kind, Shape, Stage, View};
 
+use crate::harness::Crds;
 pub use memory::Memory;
 use real::Real;
 
@@ -79,6 +80,19 @@ impl World {
         match &self.plane {
             Plane::Memory(memory) => memory,
             Plane::Real(_) => panic!("this scenario runs only in memory"),
+        }
+    }
+
+    /// Serves ScalingPolicies, CapacityBuffers and CapacityQuotas.
+    pub async fn serve_wishes(&self) {
+        match &self.plane {
+            Plane::Real(real) => {
+                real.plane.install(Crds::Chart).await;
+                real.plane.install(Crds::Upstream).await;
+            }
+            Plane::Memory(memory) => {
+                memory.serve(&[Kind::SCALING_POLICY, Kind::BUFFER, Kind::QUOTA])
+            }
         }
     }
 

@@ -6,7 +6,7 @@ use crate::harness::{ControlPlane, Process, Services};
 pub struct Real {
     together: Option<Process>,
     apart: Option<Services>,
-    plane: ControlPlane,
+    pub plane: ControlPlane,
 }
 
 impl Real {

@@ -110,11 +110,17 @@ pub(super) fn launch(
     let stamp = operation.id.clone();
     let started = start(workers, cluster, operation, stamp, source);
     started
-        .map(|operation| announce(&workers.term, in_flight, operation))
+        .map(|operation| announce(&workers.term, in_flight, cluster, operation))
         .is_some()
 }
 
-pub(super) fn announce(term: &Term, in_flight: &mut InFlight, operation: Operation) {
+pub(super) fn announce(
+    term: &Term,
+    in_flight: &mut InFlight,
+    cluster: &Cluster,
+    operation: Operation,
+) {
+    in_flight.paced.note_start(cluster, &operation);
     term.process
         .observer
         .tell(Notice::Started(Arc::new(operation.clone())));
@@ -243,6 +249,8 @@ fn review(
         short_since: in_flight.shortfalls(cluster, now),
         assumptions: doubts.into_iter().map(at_most).collect(),
         replacements: in_flight.replacements(),
+        disruptions: in_flight.paced.disruptions.clone(),
+        removals_held: in_flight.removals_held(cluster),
     };
     let mut verdicts = guard::review(cluster, &in_flight.operations, plan, &context);
     for (step, verdict) in plan.judged(&mut verdicts) {

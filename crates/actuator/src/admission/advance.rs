@@ -67,7 +67,8 @@ impl Progress<'_> {
     /// Tells whether the journal has anything new to store.
     fn advance(&mut self, withdrawn: &BTreeMap<String, String>) -> bool {
         let (next, now) = (self.next(withdrawn), self.now);
-        let is_held = self.workers.term.hold(self.in_flight).is_some();
+        let is_held = self.workers.term.hold(self.in_flight).is_some()
+            || self.in_flight.removals_held(self.cluster).is_some();
         let blocked_since = self.intent().blocked_since.take();
         match &next {
             Next::Wait => return false,
@@ -100,6 +101,7 @@ impl Progress<'_> {
             Context {
                 now: self.now,
                 replacements: self.in_flight.replacements(),
+                disruptions: self.in_flight.paced.disruptions.clone(),
                 ..Context::default()
             },
         );
@@ -159,7 +161,7 @@ impl Progress<'_> {
         let gate = empty_together(term.clone(), victims.clone());
         for (operation, victim) in operations.into_iter().zip(victims) {
             start_removal(self.workers, &operation, victim, Some(gate.clone()), &trace);
-            announce(term, self.in_flight, operation);
+            announce(term, self.in_flight, self.cluster, operation);
         }
     }
 

@@ -22,7 +22,8 @@ const LISTS_AT_ONCE: usize = 4;
 
 pub(super) fn could_pass_a_limit(cluster: &Cluster, plan: &Plan) -> bool {
     let limits = cluster.limits().ranges();
-    plan.steps().any(Step::grows) && limits.iter().any(|(_, range)| range.max.is_some())
+    plan.steps().any(Step::grows)
+        && (limits.iter().any(|(_, range)| range.max.is_some()) || !cluster.quotas().is_empty())
 }
 
 pub(crate) async fn before_growth(term: &Arc<Term>, plan: &Plan) {

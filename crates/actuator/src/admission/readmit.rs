@@ -66,7 +66,10 @@ fn readmit(
     // A replacement starts its removals anew, since they evict together.
     let is_replaced =
         (in_flight.intents.iter()).any(|x| x.status.machines.contains(&inherited.machine));
-    if term.hold(in_flight).is_some() || is_replaced || !is_still_due(cluster, inherited, now) {
+    let is_held = term.hold(in_flight).is_some()
+        || in_flight.removals_held(cluster).is_some()
+        || !in_flight.paced.covers(cluster, inherited, now);
+    if is_held || is_replaced || !is_still_due(cluster, inherited, now) {
         return false;
     }
     let mut others = in_flight.operations.clone();

@@ -42,6 +42,14 @@ impl Tenure {
     }
 }
 
+/// The kinds whose status is ours to write.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Custom {
+    ScalingPolicy,
+    Quota,
+    Buffer,
+}
+
 /// The kinds of object that the actuator touches.
 #[derive(Clone)]
 pub(crate) struct Api {
@@ -87,6 +95,25 @@ impl Api {
 
     pub(crate) fn pods(&self, namespace: Option<&str>) -> Objects {
         self.workload("", "pods", namespace)
+    }
+
+    pub(crate) fn deployments(&self, namespace: &str) -> Objects {
+        self.workload("apps", "deployments", Some(namespace))
+    }
+
+    pub(crate) fn custom(&self, kind: Custom, version: &str, namespace: Option<&str>) -> Objects {
+        const UPSTREAM: &str = "autoscaling.x-k8s.io";
+        let (client, group, plural) = match kind {
+            Custom::ScalingPolicy => (&self.management, "plimsoll.io", "scalingpolicies"),
+            Custom::Quota => (&self.workload, UPSTREAM, "capacityquotas"),
+            Custom::Buffer => (&self.workload, UPSTREAM, "capacitybuffers"),
+        };
+        Objects::new(
+            client.clone(),
+            &resource(group, version, plural),
+            namespace,
+            self.tenure.clone(),
+        )
     }
 
     pub(crate) fn events(&self, namespace: Option<&str>) -> Objects {

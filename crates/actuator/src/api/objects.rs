@@ -45,12 +45,20 @@ impl Objects {
     }
 
     pub(crate) async fn get(&self, name: &str) -> Result<Option<Object>, Fault> {
-        match send(
-            &format!("get {name} of {}", self.label),
-            self.api.get(name).boxed(),
-        )
-        .await
-        {
+        self.read(name, self.api.get(name).boxed()).await
+    }
+
+    /// The whole object, by the right to its status.
+    pub(crate) async fn get_status(&self, name: &str) -> Result<Option<Object>, Fault> {
+        self.read(name, self.api.get_status(name).boxed()).await
+    }
+
+    async fn read(
+        &self,
+        name: &str,
+        request: BoxFuture<'_, kube::Result<Object>>,
+    ) -> Result<Option<Object>, Fault> {
+        match send(&format!("get {name} of {}", self.label), request).await {
             Err(fault) if fault.cause == Cause::Missing => Ok(None),
             read => read.map(Some),
         }
@@ -102,10 +110,35 @@ impl Objects {
             .await
     }
 
+    pub(crate) async fn patch_status(&self, read: &Object, status: Value) -> Result<(), Fault> {
+        let patch = if_unchanged(read, json!({"status": status}))?;
+        let (name, params) = (name_of(read), PatchParams::default());
+        let request = self.api.patch_status(name, &params, &patch).boxed();
+        self.write("patch the status of", name, request)
+            .await
+            .map(drop)
+    }
+
     /// Sets replicas, provided that the group is still as it was read.
     pub(crate) async fn scale(&self, read: &Object, replicas: i32) -> Result<(), Fault> {
+        self.scale_as(None, read, replicas).await
+    }
+
+    /// The same, under another field manager than our usual one.
+    pub(crate) async fn scale_as(
+        &self,
+        manager: Option<&str>,
+        read: &Object,
+        replicas: i32,
+    ) -> Result<(), Fault> {
         let patch = if_unchanged(read, json!({"spec": {"replicas": replicas}}))?;
-        let (name, params) = (name_of(read), PatchParams::default());
+        let (name, params) = (
+            name_of(read),
+            PatchParams {
+                field_manager: manager.map(Into::into),
+                ..PatchParams::default()
+            },
+        );
         self.write(
             "scale",
             name,

@@ -7,11 +7,11 @@ mod replacement;
 use std::collections::{BTreeMap, BTreeSet};
 
 use plimsoll_proto::rules::{
-    self, Assumption, Budgets, Disruptions, Fleet, Ledger, MachineState, Veto,
+    self, Assumption, Budgets, Disruptions, Fleet, Ledger, MachineState, Pace, Veto,
 };
 use plimsoll_proto::v1::{
-    DeleteMark, Group, Machine, Operation, Plan, ReasonCode, Refusal, Removal, ReplacementStatus,
-    Resize, Verdict,
+    DeleteMark, Disruption, Group, Machine, Operation, Plan, ReasonCode, Refusal, Removal,
+    ReplacementStatus, Resize, Verdict,
 };
 use plimsoll_proto::words::brief;
 use plimsoll_proto::{Cluster, Step};
@@ -34,6 +34,30 @@ pub struct Context {
     pub assumptions: Vec<Assumption>,
     /// The replacements in flight.
     pub replacements: Vec<ReplacementStatus>,
+    /// What counts toward the rates of ScalingPolicies.
+    pub disruptions: Vec<Disruption>,
+    /// Why groups may grow, and nothing may be removed.
+    pub removals_held: Option<String>,
+}
+
+impl Context {
+    /// `own` is a replacement whose turn is being judged, and so is not kept for it.
+    fn pace<'a>(
+        &self,
+        cluster: &'a Cluster,
+        operations: &[Operation],
+        own: Option<&str>,
+    ) -> Pace<'a> {
+        let others = self
+            .replacements
+            .iter()
+            .filter(|x| Some(x.id.as_str()) != own);
+        Pace::new(cluster, &self.disruptions, self.now).with_work(
+            operations,
+            &self.disruptions,
+            others,
+        )
+    }
 }
 
 type Refused = (Refusal, String);
@@ -80,7 +104,7 @@ pub(crate) fn may_go_on(cluster: &Cluster, others: &[Operation], step: &Removal,
         ..Context::default()
     };
     let mut guard = Guard {
-        expects_closed_nodes: true,
+        has_begun: true,
         ..Guard::new(cluster, others, &context)
     };
     guard.removal(step, &Plan::default()).is_ok()
@@ -94,7 +118,9 @@ struct Guard<'a> {
     budgets: Budgets<'a>,
     in_flight: usize,
     disruptions: Disruptions<'a>,
-    expects_closed_nodes: bool,
+    pace: Pace<'a>,
+    /// Whether the removals have begun already, so that their nodes are closed and their turn was taken.
+    has_begun: bool,
     /// The ids of the machines that replacements are to remove.
     replaced: BTreeSet<&'a str>,
     /// The ids of the groups that this plan or an operation changes.
@@ -121,7 +147,8 @@ impl<'a> Guard<'a> {
             budgets: Budgets::new(cluster, operations),
             in_flight: operations.len() + journalled.sum::<usize>(),
             disruptions: Disruptions::new(cluster, operations, context.now),
-            expects_closed_nodes: false,
+            pace: context.pace(cluster, operations, None),
+            has_begun: false,
         }
     }
 
@@ -133,6 +160,11 @@ impl<'a> Guard<'a> {
         require(self.in_flight < MAX_OPERATIONS, Refusal::Busy, || {
             format!("{MAX_OPERATIONS} operations are in flight")
         })
+    }
+
+    fn may_remove(&self) -> Result<(), Refused> {
+        self.may_start()?;
+        (self.context.removals_held.clone()).map_or(Ok(()), |why| Err((Refusal::Frozen, why)))
     }
 
     fn machine(&self, id: &str) -> Result<&'a Machine, Refused> {
@@ -181,6 +213,7 @@ impl<'a> Guard<'a> {
             }
             self.ledger.grow(group, change);
         } else {
+            self.may_remove()?;
             self.check_decrease(group, step)?;
             self.ledger.lower(group, -change);
         }
@@ -222,7 +255,7 @@ impl<'a> Guard<'a> {
     }
 
     fn removal(&mut self, step: &Removal, plan: &Plan) -> Result<(), Refused> {
-        self.may_start()?;
+        self.may_remove()?;
         let (cluster, machine) = (self.cluster, self.machine(&step.machine)?);
         self.ledger.check_removal(machine).map_err(refuse)?;
         let group = cluster
@@ -251,7 +284,11 @@ impl<'a> Guard<'a> {
         rules::rival_veto(&api, machine, rivals.filter(|other| !goes_too(other)))
             .map_err(refuse)?;
 
+        if !self.has_begun {
+            self.pace.check(&[machine]).map_err(refuse)?;
+        }
         self.disruptions.check(machine, &pods).map_err(refuse)?;
+        self.pace.add(machine);
         self.disruptions.add(machine, &pods);
         self.budgets.claim(pods);
         self.ledger.remove(machine);
@@ -269,7 +306,7 @@ impl<'a> Guard<'a> {
         if let Some(node) = cluster.node_of(machine) {
             rules::machine_veto(cluster, machine, node, now).map_err(refuse)?;
             // The sweep leaves a node alone in mid-update.
-            let is_swept = node.is_closed() && !node.updating && !self.expects_closed_nodes;
+            let is_swept = node.is_closed() && !node.updating && !self.has_begun;
             require(!is_swept, Refusal::Busy, || {
                 "its node has a leftover taint, which is swept first".into()
             })?;
@@ -301,15 +338,17 @@ fn require(holds: bool, refusal: Refusal, why: impl FnOnce() -> String) -> Resul
 fn refuse(veto: impl Into<Veto>) -> Refused {
     let veto = veto.into();
     let refusal = match veto.code() {
-        ReasonCode::NodeLimit | ReasonCode::ResourceLimit | ReasonCode::NoTemplate => {
-            Refusal::Ceiling
-        }
+        ReasonCode::NodeLimit
+        | ReasonCode::ResourceLimit
+        | ReasonCode::Quota
+        | ReasonCode::NoTemplate => Refusal::Ceiling,
         ReasonCode::GroupAtMax | ReasonCode::GroupAtMin | ReasonCode::ResourceMinimum => {
             Refusal::Bounds
         }
         ReasonCode::GroupFrozen | ReasonCode::NotAutoscaled | ReasonCode::GroupCannotShrink => {
             Refusal::Frozen
         }
+        ReasonCode::OutsideWindow | ReasonCode::Pace => Refusal::Pace,
         ReasonCode::Parallelism => Refusal::Busy,
         ReasonCode::RivalMachine => Refusal::WrongMachine,
         _ => Refusal::Protected,

@@ -78,6 +78,7 @@ pub fn next(
     let guard = || {
         let mut guard = Guard::new(cluster, operations, context);
         if replacement.is_pursued() {
+            guard.pace = context.pace(cluster, operations, Some(&replacement.id));
             guard
                 .replaced
                 .retain(|id| replacement.machines.iter().all(|own| own != id));

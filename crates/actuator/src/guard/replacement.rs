@@ -10,7 +10,7 @@ const MOST_PARTS: usize = 32;
 
 impl<'a> Guard<'a> {
     pub(super) fn replacement(&mut self, step: &Replacement) -> Result<(), Refused> {
-        self.may_start()?;
+        self.may_remove()?;
         require(!self.context.from_operator, Refusal::Invalid, || {
             "only an engine may ask for a replacement".into()
         })?;
@@ -36,6 +36,10 @@ impl<'a> Guard<'a> {
             disruptions: rules::Disruptions::new(self.cluster, &[], self.context.now),
             ..self.clone()
         };
+        for purchase in &step.purchases {
+            let nodes = purchase.to.saturating_sub(purchase.from);
+            later.ledger.count_on(&purchase.group, nodes);
+        }
         let machines = later.check_old(&step.machines)?;
         let mut after = self.clone();
         for purchase in &step.purchases {
@@ -44,6 +48,7 @@ impl<'a> Guard<'a> {
         after
             .replaced
             .extend(machines.iter().map(|x| x.id.as_str()));
+        machines.iter().for_each(|x| after.pace.add(x));
         after.in_flight += old + new;
         *self = after;
         Ok(())
@@ -84,6 +89,7 @@ impl<'a> Guard<'a> {
             self.ledger.remove(machine);
             machines.push(machine);
         }
+        self.pace.check(&machines).map_err(refuse)?;
         self.budgets.check(&pods).map_err(refuse)?;
         self.disruptions
             .check_together(&machines, &pods)

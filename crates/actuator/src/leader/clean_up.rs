@@ -37,5 +37,7 @@ pub(crate) fn marked_objects(process: &Process) -> Option<Vec<String>> {
     });
     let machines = machines.map(|machine| format!("Machine {}", machine.id));
     let nodes = nodes.map(|node| format!("node {}", node.name));
-    Some(machines.chain(nodes).collect())
+    let surged = cluster.single_replicas().values().filter(|x| x.surged);
+    let surged = surged.map(|x| format!("Deployment {}", x.id));
+    Some(machines.chain(nodes).chain(surged).collect())
 }

@@ -20,7 +20,7 @@ use crate::api::Api;
 use crate::history::RecordingQueue;
 use crate::observe::Trouble;
 use crate::planner::{keep_deciding, memory};
-use crate::report::keep_reporting;
+use crate::report::{keep_reporting, keep_statuses};
 use crate::settings::Mode;
 use crate::state::{InFlight, Process, Task, Term};
 use crate::work::{Workers, sweep};
@@ -171,6 +171,8 @@ impl Leader<'_> {
             never = sweep::keep_swept(term, to_sweep), if mode != Mode::DryRun => match never {},
             never = memory::keep_stored(&term.api, term.memory.subscribe()), if mode == Mode::Act => match never {},
             never = term.keep_saved() => match never {},
+            never = term.keep_pauses_timed() => match never {},
+            never = keep_statuses(term), if mode == Mode::Act => match never {},
             never = keep_reporting(term), if mode == Mode::Act => match never {},
         }
     }

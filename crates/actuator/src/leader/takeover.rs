@@ -125,7 +125,9 @@ fn adopt(
     contents: Contents,
     lost: bool,
 ) -> Inherited {
-    (in_flight.paused, in_flight.applied) = (contents.paused, contents.applied);
+    in_flight.pause = contents.paused.then(|| contents.pause.into());
+    (in_flight.applied, in_flight.paced.has_policies) = (contents.applied, contents.has_policies);
+    in_flight.paced.restore(&contents.disruptions, cluster);
     if term.process.settings.mode != Mode::CleanUp {
         in_flight.intents = contents.replacements.into_iter().map(Into::into).collect();
     }
@@ -152,6 +154,7 @@ fn adopt(
     if lost {
         let why = "there is no journal of the earlier leader's writes, so every group is fenced";
         tracing::warn!("{why}");
+        in_flight.paced.note_loss(cluster, term.process.now());
         for group in cluster.groups().values() {
             let to = group.bounds.map(|bounds| bounds.max.max(group.replicas));
             operations.extend(to.map(|_| Operation {

@@ -77,6 +77,7 @@ pub(crate) struct Tally {
     refusals: Counted,
     endings: Counted,
     replacements: Counted,
+    surges: Counted,
     saved: Counter<f64, AtomicU64>,
     unregistered_removed: Counter,
     retries: Counter,
@@ -115,6 +116,7 @@ impl Default for Tally {
             refusals: Counted::new("refusal", refusals.map(|x| format!("{x:?}")), &none),
             endings: Counted::new("ending", ["Done", "Failed", "Abandoned"], &none),
             replacements: Counted::new("ending", ["Done", "GivenUp"], &none),
+            surges: Counted::new("ending", ["Done", "Failed"], &none),
             saved: Counter::default(),
             unregistered_removed: Counter::default(),
             retries: Counter::default(),
@@ -215,6 +217,10 @@ impl Tally {
         }
     }
 
+    pub(crate) fn surged(&self, ending: Ending) {
+        self.surges.inc(format!("{ending:?}"));
+    }
+
     pub(crate) fn replaced(&self, replacement: &ReplacementStatus) {
         self.replacements.inc(format!("{:?}", replacement.stage()));
         if replacement.stage() == ReplacementStage::Done {
@@ -281,6 +287,11 @@ impl Tally {
                 "plimsoll_replacements",
                 "Replacements that have ended.",
                 &self.replacements,
+            ),
+            (
+                "plimsoll_surges",
+                "Moves of a single replica that have ended.",
+                &self.surges,
             ),
         ];
         for (name, help, counted) in counted {

@@ -183,7 +183,7 @@ impl Decider<'_> {
         let mut is_replacing = false;
         if call == Call::ScaleDown {
             is_replacing = advance(self.workers, &withdrawn_replacements);
-            let paused = self.term.is_paused();
+            let paused = self.term.with_in_flight(|x| x.pause.is_some());
             self.term
                 .process
                 .latest

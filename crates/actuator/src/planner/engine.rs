@@ -81,11 +81,13 @@ impl<'a> EngineClient<'a> {
             return None;
         }
         in_flight.shortfalls(&process.view.cluster(), now);
+        in_flight.paced.note_policies(&process.view.cluster());
         let mut request = process.view.request(&std::mem::take(&mut self.held));
         let latest = process.latest.lock();
         request.situation = Situation {
             replacements: latest.replacements_and(in_flight.replacements()),
             now_unix_ms: now,
+            disruptions: in_flight.paced.disruptions.clone(),
             operations: in_flight.operations.clone(),
             outcomes: latest.outcomes.iter().cloned().collect(),
             memory: term.memory.borrow().clone(),

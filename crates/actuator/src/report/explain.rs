@@ -80,9 +80,16 @@ pub fn explain(
             reasons.push(size_of(cluster, operations, group, now));
             (group.id.as_str(), Some(group.id.as_str()), reasons)
         }
+        SubjectKind::Buffer => {
+            cluster
+                .buffers()
+                .get(subject)
+                .ok_or_else(|| unknown("heeded CapacityBuffer"))?;
+            (subject, None, said(subject))
+        }
         SubjectKind::Unspecified => {
             return Err(Status::invalid_argument(
-                "kind: must be a pod, a node or a group",
+                "kind: must be a pod, a node, a group or a buffer",
             ));
         }
     };

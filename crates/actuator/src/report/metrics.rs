@@ -7,7 +7,9 @@ use std::fmt;
 use plimsoll_proto::Cluster;
 use plimsoll_proto::keys::{CANDIDATE_TAINT, REMOVAL_TAINT};
 use plimsoll_proto::rules::{Amounts, is_startup_taint};
-use plimsoll_proto::v1::{GetStatusResponse, Phase, PodState, ReasonCode, SubjectKind};
+use plimsoll_proto::v1::{
+    GetStatusResponse, LimitStatus, Phase, PodState, ReasonCode, SubjectKind,
+};
 use prometheus_client::metrics::MetricType;
 
 use super::census::{Census, GroupCensus, ReportInput};
@@ -58,7 +60,9 @@ fn gauges(process: &Process, term: Option<&Term>, sheet: &mut Sheet) -> fmt::Res
     )?;
     // A standby says nothing of the cluster, so that a sum over actuators counts it once.
     let Some(term) = term else { return Ok(()) };
-    work(&status(process, Some(term)), sheet)?;
+    let status = status(process, Some(term));
+    work(&status, sheet)?;
+    wishes(&status, sheet)?;
     ReportInput::look(term, |input| {
         let census = Census::of(&input);
         process
@@ -121,10 +125,9 @@ fn work(status: &GetStatusResponse, sheet: &mut Sheet) -> fmt::Result {
         nodes.map(|x| x.promised as f64),
     )?;
     let used = status.limits.iter().filter_map(|limit| {
-        let max = limit.max.filter(|max| *max > 0)?;
         Some((
             vec![("resource", limit.resource.clone())],
-            limit.promised as f64 / max as f64,
+            used_ratio(limit)?,
         ))
     });
     sheet.series(
@@ -133,6 +136,48 @@ fn work(status: &GetStatusResponse, sheet: &mut Sheet) -> fmt::Result {
         "Promised capacity as a fraction of its limit.",
         used,
     )
+}
+
+fn wishes(status: &GetStatusResponse, sheet: &mut Sheet) -> fmt::Result {
+    sheet.gauges(
+        "plimsoll_policy_allows_drains",
+        "1 if the ScalingPolicy's windows and rate let a drain start.",
+        "policy",
+        status
+            .policies
+            .iter()
+            .map(|x| (&x.id, x.forbidden.is_empty().into())),
+    )?;
+    sheet.gauges(
+        "plimsoll_buffer_pods",
+        "Pods for which the CapacityBuffer asks for room.",
+        "buffer",
+        status.buffers.iter().map(|x| (&x.id, x.replicas.into())),
+    )?;
+    let used = status.quotas.iter().flat_map(|quota| {
+        quota.limits.iter().filter_map(|limit| {
+            let labels = vec![
+                ("quota", quota.id.clone()),
+                (
+                    "resource",
+                    limit
+                        .resource
+                        .replace(|c: char| c.is_control() || matches!(c, '"' | '\\'), "_"),
+                ),
+            ];
+            Some((labels, used_ratio(limit)?))
+        })
+    });
+    sheet.series(
+        MetricType::Gauge,
+        "plimsoll_quota_used_ratio",
+        "Promised capacity as a fraction of the CapacityQuota's limit.",
+        used,
+    )
+}
+
+fn used_ratio(limit: &LimitStatus) -> Option<f64> {
+    Some(limit.promised as f64 / limit.max.filter(|max| *max > 0)? as f64)
 }
 
 fn nodes(cluster: &Cluster, census: &Census, sheet: &mut Sheet) -> fmt::Result {

@@ -5,9 +5,11 @@ mod census;
 mod events;
 pub(crate) mod explain;
 pub(crate) mod metrics;
+mod objects;
 mod outbox;
 pub(crate) mod status;
 mod status_map;
 mod writer;
 
+pub(crate) use objects::keep_statuses;
 pub(crate) use writer::keep_reporting;

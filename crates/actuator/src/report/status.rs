@@ -1,8 +1,13 @@
 //! Groups, limits and problems at a glance.
 
 use plimsoll_proto::Cluster;
-use plimsoll_proto::rules::{Ledger, MachineState, bill, findings, machine_state, price_of};
-use plimsoll_proto::v1::{GetStatusResponse, Group, GroupStatus, LimitStatus, Operation, PodState};
+use plimsoll_proto::rules::{
+    Ledger, MachineState, Pace, QuotaUse, bill, findings, machine_state, price_of,
+};
+use plimsoll_proto::v1::{
+    Buffer, BufferStatus, GetStatusResponse, Group, GroupStatus, LimitStatus, Operation, PodState,
+    QuotaStatus,
+};
 
 use crate::observe::Trouble;
 use crate::settings::Mode;
@@ -39,9 +44,38 @@ pub fn describe(cluster: &Cluster, operations: &[Operation], now: i64) -> GetSta
             .unbound_pods()
             .filter(|pod| pod.state() == PodState::Unschedulable)
             .count() as i32,
+        policies: Pace::new(cluster, &[], now).statuses(),
+        quotas: ledger.quotas().iter().map(quota_status).collect(),
+        buffers: cluster.buffers().values().map(buffer_status).collect(),
         bill: Some(bill(cluster)),
         leftovers: leftovers(cluster, operations).len() as i32,
         ..GetStatusResponse::default()
+    }
+}
+
+fn quota_status(quota: &QuotaUse) -> QuotaStatus {
+    let limit = |((resource, max), promised): ((&String, &i64), &i64)| LimitStatus {
+        resource: resource.clone(),
+        promised: *promised,
+        min: 0,
+        max: Some(*max),
+    };
+    QuotaStatus {
+        id: quota.quota.id.clone(),
+        limits: quota
+            .quota
+            .limits
+            .iter()
+            .zip(&quota.promised)
+            .map(limit)
+            .collect(),
+    }
+}
+
+fn buffer_status(buffer: &Buffer) -> BufferStatus {
+    BufferStatus {
+        id: buffer.id.clone(),
+        replicas: buffer.replicas,
     }
 }
 
@@ -79,11 +113,20 @@ pub(super) fn group_status(
 }
 
 pub(crate) fn status(process: &Process, term: Option<&Term>) -> GetStatusResponse {
-    let (paused, operations, replacements) = term.map_or_else(Default::default, |term| {
-        term.with_in_flight(|x| (x.paused, x.operations.clone(), x.replacements()))
-    });
+    let (pause, operations, replacements, disruptions) =
+        term.map_or_else(Default::default, |term| {
+            term.with_in_flight(|x| {
+                (
+                    x.pause.clone(),
+                    x.operations.clone(),
+                    x.replacements(),
+                    x.paced.disruptions.clone(),
+                )
+            })
+        });
     let (waiting_for, age) = (waiting_for(process, term), process.view.age());
     let mut status = describe(&process.view.cluster(), &operations, process.now());
+    status.policies = Pace::new(&process.view.cluster(), &disruptions, process.now()).statuses();
     status.problems.extend(process.observer.problems());
     let latest = process.latest.lock();
     GetStatusResponse {
@@ -91,7 +134,8 @@ pub(crate) fn status(process: &Process, term: Option<&Term>) -> GetStatusRespons
         lease_holder: latest.lease_holder.clone(),
         leading: term.is_some(),
         dry_run: process.settings.mode == Mode::DryRun,
-        paused,
+        paused: pause.is_some(),
+        pause,
         waiting_for: waiting_for.unwrap_or_default(),
         snapshot_age_ms: age.map(|age| age.as_millis() as i64),
         outcomes: latest.outcomes.iter().cloned().collect(),

@@ -3,8 +3,8 @@
 use plimsoll_proto::v1::actuator_service_server::ActuatorService;
 use plimsoll_proto::v1::{
     ApplyRequest, ApplyResponse, ExplainRequest, ExplainResponse, GetStatusRequest,
-    GetStatusResponse, ListDecisionsRequest, ListDecisionsResponse, SetPausedRequest,
-    SetPausedResponse,
+    GetStatusResponse, ListDecisionsRequest, ListDecisionsResponse, Pause, SetPausedRequest,
+    SetPausedResponse, SubjectKind,
 };
 use tonic::{Request, Response, Status};
 
@@ -13,6 +13,7 @@ use crate::actuator::Actuator;
 use crate::report::explain::{LatestAnswers, explain};
 use crate::report::status::waiting_for;
 use crate::state::Hold;
+use crate::state::journal_format::MAX_REASON;
 use crate::work::Workers;
 
 type Reply<T> = Result<Response<T>, Status>;
@@ -34,6 +35,28 @@ impl Actuator {
     }
 }
 
+fn pause_of(request: SetPausedRequest, now: i64) -> Result<Option<Pause>, Status> {
+    let SetPausedRequest {
+        paused,
+        removals_only,
+        reason,
+        duration_ms,
+    } = request;
+    if reason.chars().count() > MAX_REASON {
+        return Err(Status::invalid_argument(format!(
+            "reason: is longer than {MAX_REASON} characters"
+        )));
+    } else if duration_ms < 0 {
+        return Err(Status::invalid_argument("duration_ms: is negative"));
+    }
+    let until_unix_ms = (duration_ms > 0).then(|| now.saturating_add(duration_ms));
+    Ok(paused.then_some(Pause {
+        removals_only,
+        reason,
+        until_unix_ms,
+    }))
+}
+
 #[tonic::async_trait]
 impl ActuatorService for Actuator {
     async fn apply(&self, request: Request<ApplyRequest>) -> Reply<ApplyResponse> {
@@ -43,9 +66,13 @@ impl ActuatorService for Actuator {
     }
 
     async fn set_paused(&self, request: Request<SetPausedRequest>) -> Reply<SetPausedResponse> {
-        let (term, paused) = (self.writing()?.term, request.into_inner().paused);
-        let was_paused = term.with_in_flight(|x| std::mem::replace(&mut x.paused, paused));
-        tracing::info!(paused, "set by an operator");
+        let (term, request) = (self.writing()?.term, request.into_inner());
+        let pause = pause_of(request, self.process.now())?;
+        let was_paused = term
+            .with_in_flight(|x| std::mem::replace(&mut x.pause, pause.clone()))
+            .is_some();
+        tracing::info!(paused = pause.is_some(), terms = ?pause, "set by an operator");
+        term.pause_changed.notify_one();
         term.wake.notify_one();
         let unsaved = |fault| {
             Status::unavailable(format!(
@@ -53,7 +80,7 @@ impl ActuatorService for Actuator {
             ))
         };
         term.save().await.map_err(unsaved)?;
-        Ok(Response::new(SetPausedResponse { was_paused }))
+        Ok(Response::new(SetPausedResponse { was_paused, pause }))
     }
 
     async fn get_status(&self, _: Request<GetStatusRequest>) -> Reply<GetStatusResponse> {
@@ -79,6 +106,8 @@ impl ActuatorService for Actuator {
                 process.now(),
             )?;
             let held = term.hold(in_flight).map(|hold| hold.to_string());
+            let is_node = request.kind() == SubjectKind::Node;
+            let held = held.or_else(|| in_flight.removals_held(cluster).filter(|_| is_node));
             Ok(Response::new(ExplainResponse {
                 waiting_for: held.or(waiting_for).unwrap_or_default(),
                 ..answer

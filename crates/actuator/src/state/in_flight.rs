@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use plimsoll_proto::Cluster;
 use plimsoll_proto::rules::Assumption;
-use plimsoll_proto::v1::{Group, Machine, Operation, Outcome, Phase, ReplacementStatus};
+use plimsoll_proto::v1::{Group, Machine, Operation, Outcome, Pause, Phase, ReplacementStatus};
 
 use super::headcount::Headcounts;
 use super::intent::Intent;
 use super::journal_format::{Applied, KEPT_KEYS, Record};
+use super::paced::Paced;
 
 #[derive(Default)]
 pub(crate) struct InFlight {
@@ -18,7 +19,8 @@ pub(crate) struct InFlight {
     pub preconditions: BTreeMap<String, String>,
     /// The removals whose drain has ended.
     pub emptied: BTreeSet<String>,
-    pub paused: bool,
+    pub pause: Option<Pause>,
+    pub paced: Paced,
     pub applied: Vec<Applied>,
     /// The operations whose outcome is under their key, and waits for the journal before it is shown.
     ending: BTreeSet<String>,
@@ -42,6 +44,22 @@ enum Unseen {
 }
 
 impl InFlight {
+    /// Whether an operator has stopped all new work.
+    pub(crate) fn is_paused(&self) -> bool {
+        self.pause
+            .as_ref()
+            .is_some_and(|pause| !pause.removals_only)
+    }
+
+    /// Why groups may grow, and nothing may be removed.
+    pub(crate) fn removals_held(&self, cluster: &Cluster) -> Option<String> {
+        if self.pause.as_ref().is_some_and(|pause| pause.removals_only) {
+            return Some("an operator has paused removals".into());
+        }
+        (self.paced.has_policies && !cluster.policy().reads_scaling_policies)
+            .then(|| "there are ScalingPolicies, and the collector is of a release that does not read them".into())
+    }
+
     pub(crate) fn expect_generation(&mut self, group: &Group, generation: i64) {
         self.unseen.push(Unseen::Generation {
             group: group.id.clone(),

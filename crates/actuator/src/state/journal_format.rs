@@ -2,15 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use plimsoll_proto::v1::{Operation, Outcome, Phase, Verdict};
+use plimsoll_proto::v1::{Operation, Outcome, Pause, Phase, Verdict};
 use plimsoll_proto::words::brief;
 use serde::{Deserialize, Serialize};
 
 use super::intent::IntentRecord;
+use super::paced::PacedRecord;
 
 pub(crate) const VERSION: u64 = 1;
 pub(crate) const MAX_KEY_BYTES: usize = 128;
 pub(crate) const MAX_STEPS: usize = 32;
+/// The characters of a pause's reason.
+pub(crate) const MAX_REASON: usize = 200;
 pub(super) const KEPT_KEYS: usize = 64;
 /// The characters of a refusal that the journal keeps.
 const KEPT_MESSAGE: usize = 120;
@@ -33,6 +36,57 @@ pub(crate) struct Contents {
     /// finds only resizes and removals, which it can settle.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub replacements: Vec<IntentRecord>,
+    /// Narrows `paused`. A release that lacks it stays paused whole, until it is resumed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pause: PauseTerms,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub disruptions: Vec<PacedRecord>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub has_policies: bool,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub(crate) struct PauseTerms {
+    removals_only: bool,
+    reason: String,
+    until_unix_ms: Option<i64>,
+}
+
+impl From<Pause> for PauseTerms {
+    fn from(
+        Pause {
+            removals_only,
+            reason,
+            until_unix_ms,
+        }: Pause,
+    ) -> Self {
+        Self {
+            removals_only,
+            reason,
+            until_unix_ms,
+        }
+    }
+}
+
+impl From<PauseTerms> for Pause {
+    fn from(
+        PauseTerms {
+            removals_only,
+            reason,
+            until_unix_ms,
+        }: PauseTerms,
+    ) -> Self {
+        Self {
+            removals_only,
+            reason,
+            until_unix_ms,
+        }
+    }
 }
 
 /// An operation in flight.
@@ -241,6 +295,14 @@ mod tests {
             let contents = Contents {
                 operations: vec![Record::new(&operation, Some("9".repeat(12))); MAX_OPERATIONS],
                 applied: vec![applied; KEPT_KEYS],
+                disruptions: vec![
+                    (u32::MAX, 2_000_000_000_000);
+                    plimsoll_proto::rules::MOST_DISRUPTIONS
+                ],
+                pause: PauseTerms {
+                    reason: "\u{1}".repeat(MAX_REASON),
+                    ..PauseTerms::default()
+                },
                 ..Contents::default()
             };
             let bytes = serde_json::to_vec(&contents).unwrap().len();

@@ -5,6 +5,7 @@ mod in_flight;
 mod intent;
 pub(crate) mod journal;
 pub(crate) mod journal_format;
+mod paced;
 mod process;
 mod request;
 mod stop;

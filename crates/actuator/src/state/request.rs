@@ -93,6 +93,10 @@ mod tests {
             daemon_sets: vec![DaemonSet::default()],
             namespaces: vec![Namespace::default()],
             problems: vec![Problem::default()],
+            scaling_policies: vec![ScalingPolicy::default()],
+            quotas: vec![Quota::default()],
+            buffers: vec![Buffer::default()],
+            single_replicas: vec![SingleReplica::default()],
         });
         for cluster in [None, Some(Cluster::default()), Some(full)] {
             let request = Request {

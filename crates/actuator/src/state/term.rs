@@ -10,9 +10,9 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use plimsoll_proto::Cluster;
-use plimsoll_proto::v1::{Ending, Group, Operation, Outcome, Phase};
+use plimsoll_proto::v1::{Ending, Group, Operation, Outcome, Pause, Phase};
 use tokio::sync::{Notify, OwnedMutexGuard, mpsc, watch};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::in_flight::InFlight;
@@ -63,6 +63,8 @@ pub(crate) struct Term {
     pub applying: tokio::sync::Mutex<()>,
     /// Held while the Machines of the groups in doubt are listed.
     pub counting: Arc<tokio::sync::Mutex<()>>,
+    /// Signalled when an operator sets or ends a pause.
+    pub pause_changed: Notify,
     save_failed: Notify,
     locks: Mutex<BTreeMap<String, Arc<tokio::sync::Mutex<()>>>>,
     tasks: mpsc::UnboundedSender<Task>,
@@ -92,6 +94,7 @@ impl Term {
             has_caught_up: CancellationToken::new(),
             applying: tokio::sync::Mutex::default(),
             counting: Arc::default(),
+            pause_changed: Notify::new(),
             save_failed: Notify::new(),
             locks: Mutex::default(),
             tasks,
@@ -111,7 +114,7 @@ impl Term {
     }
 
     pub(crate) fn is_paused(&self) -> bool {
-        self.in_flight.lock().paused
+        self.in_flight.lock().is_paused()
     }
 
     pub(crate) fn set_phase(&self, ids: &[String], phase: Phase) {
@@ -140,7 +143,7 @@ impl Term {
     pub(crate) fn hold(&self, in_flight: &InFlight) -> Option<Hold> {
         match self.process.settings.mode {
             Mode::DryRun => Some(Hold::DryRun),
-            _ if in_flight.paused => Some(Hold::Paused),
+            _ if in_flight.is_paused() => Some(Hold::Paused),
             _ if self.stopping.is_cancelled() => Some(Hold::Stopping),
             Mode::CleanUp => Some(Hold::CleaningUp),
             Mode::Act => None,
@@ -194,7 +197,10 @@ impl Term {
                 version: VERSION,
                 epoch: self.epoch,
                 term: self.id.clone(),
-                paused: in_flight.paused,
+                paused: in_flight.pause.is_some(),
+                pause: in_flight.pause.clone().unwrap_or_default().into(),
+                disruptions: in_flight.paced.records(),
+                has_policies: in_flight.paced.has_policies,
                 operations: in_flight.records(),
                 applied: in_flight.applied.clone(),
                 replacements: in_flight.intents.iter().map(Into::into).collect(),
@@ -213,6 +219,33 @@ impl Term {
             self.save_failed.notified().await;
             sleep(AFTER_FAILED_SAVE).await;
             let _ = self.save().await;
+        }
+    }
+
+    /// Ends each pause at its time.
+    pub(crate) async fn keep_pauses_timed(&self) -> Infallible {
+        loop {
+            let now = self.process.now();
+            let left = |pause: &Pause| Some(pause.until_unix_ms?.saturating_sub(now));
+            if self
+                .with_in_flight(|x| x.pause.take_if(|x| left(x).is_some_and(|ms| ms <= 0)))
+                .is_some()
+            {
+                tracing::info!("the pause has ended");
+                self.wake.notify_one();
+                let _ = self.save().await;
+            }
+            match self.with_in_flight(|x| x.pause.as_ref().and_then(left)) {
+                // The wall clock may be set meanwhile.
+                Some(ms) => {
+                    _ = timeout(
+                        Duration::from_millis(ms.clamp(0, 60_000) as u64),
+                        self.pause_changed.notified(),
+                    )
+                    .await
+                }
+                None => self.pause_changed.notified().await,
+            }
         }
     }
 

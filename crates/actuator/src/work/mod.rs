@@ -8,16 +8,18 @@ mod marks;
 mod removal;
 mod replicas;
 mod resize;
+mod surge;
 pub(crate) mod sweep;
 mod taints;
 mod together;
+mod victim;
 
-pub(crate) use drain::Victim;
 pub(crate) use inherit::inherit;
 pub(crate) use marks::annotate;
 pub(crate) use removal::{remove, reopen};
 pub(crate) use resize::resize;
 pub(crate) use together::{Gate, empty_together};
+pub(crate) use victim::Victim;
 
 use std::sync::Arc;
 

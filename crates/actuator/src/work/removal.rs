@@ -35,6 +35,7 @@ pub(crate) async fn remove(workers: Workers, victim: Arc<Victim>, gate: Option<G
         result = trace::step("mark and lower replicas", take_turns(&workers, &victim)).await;
     }
     if result.is_err() {
+        victim.undo_surges(term).await;
         reopen(term, &victim.machine.node).await;
     }
     term.finish(&victim.operation, result).await;

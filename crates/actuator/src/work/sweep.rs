@@ -1,4 +1,4 @@
-//! Removes taints, cordons and marks that belong to no operation, and keeps the soft taints current.
+//! Undoes taints, cordons, marks and surges that belong to no operation, and keeps the soft taints current.
 //! It finds its work in the snapshot, so it needs neither the journal nor the engine.
 
 use std::collections::BTreeSet;
@@ -15,7 +15,7 @@ use plimsoll_proto::words::short_name;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{marks, taints};
+use super::{marks, surge, taints};
 use crate::api::live::Live;
 use crate::api::{Fault, Object};
 use crate::observe::{Notice, Trouble};
@@ -40,9 +40,13 @@ pub(crate) enum Chore {
         node: String,
         wanted: bool,
     },
+    /// Lower a Deployment that a surge has left at two.
+    PutBack {
+        deployment: String,
+    },
 }
 
-/// Marks, taints and cordons that no operation accounts for. Cluster Autoscaler's count only in
+/// Marks, taints, cordons and surges that no operation accounts for. Cluster Autoscaler's count only in
 /// autoscaled groups: another instance of it may be running the rest.
 pub(crate) fn leftovers(cluster: &Cluster, operations: &[Operation]) -> Vec<Chore> {
     let is_autoscaled = |machine: &Machine| {
@@ -80,6 +84,15 @@ pub(crate) fn leftovers(cluster: &Cluster, operations: &[Operation]) -> Vec<Chor
             chores.insert(Chore::Release {
                 machine,
                 node: node.name.clone(),
+            });
+        }
+    }
+    for single in cluster.single_replicas().values().filter(|x| x.surged) {
+        let pods = operations.iter().flat_map(|x| cluster.pods_on(&x.node));
+        let mut facts = pods.filter_map(|pod| cluster.shape(pod.shape)?.drain.as_ref());
+        if !facts.any(|x| x.deployment == single.id) {
+            chores.insert(Chore::PutBack {
+                deployment: single.id.clone(),
             });
         }
     }
@@ -169,6 +182,7 @@ fn due(
 async fn run(term: &Term, chore: Chore) -> Chore {
     let done = match &chore {
         Chore::Release { machine, node } => release(term, machine, node).await,
+        Chore::PutBack { deployment } => surge::put_back(term, deployment).await,
         Chore::SoftTaint { node, wanted } => {
             let change = |live: &Object| taints::soft_taint(live, *wanted, term.process.now());
             term.api

@@ -12,7 +12,7 @@ use plimsoll_proto::rules::{Veto, check_room, machine_veto, pods_to_move};
 use plimsoll_proto::v1::{Obstacle, Pod, PodState};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::Victim;
+use super::{Victim, surge};
 use crate::api::live::Live;
 use crate::state::{Stop, Term};
 
@@ -62,7 +62,10 @@ async fn move_pods(term: &Term, victims: &[Arc<Victim>]) -> Result<(), Stop> {
             return Ok(());
         };
         let occupants = victim.occupants(term).await?;
-        if let Some(live) = occupants.to_evict.iter().find(|live| live.uid() == pod.uid) {
+        let live = occupants.to_evict.iter().find(|live| live.uid() == pod.uid);
+        if let Some((live, single)) = live.zip(victim.surges.get(&pod.uid)) {
+            surge::move_pod(term, victim, live, single).await?;
+        } else if let Some(live) = live {
             match victim.evict(term, live).await {
                 Ok(()) => await_successor(term, victims, &pod, before, patience).await?,
                 Err(fault) if backoff.elapsed() >= patience => {

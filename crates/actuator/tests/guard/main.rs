@@ -4,3 +4,4 @@ mod growth;
 mod removals;
 mod replacements;
 mod scene;
+mod wishes;

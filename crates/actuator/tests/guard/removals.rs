@@ -76,6 +76,26 @@ fn what_is_not_understood_is_not_removed() {
 }
 
 #[test]
+fn a_drain_in_flight_keeps_its_turn_when_a_pod_on_it_has_become_protected() {
+    let mut scene = Scene::new(&[("a", 2, 0, 5)]);
+    scene
+        .pod("a0")
+        .drain
+        .as_mut()
+        .unwrap()
+        .set_safe_to_evict(SafeToEvict::No);
+    scene.pod("a1");
+    assert_eq!(scene.remove(&["a1"]), [ACCEPTED]);
+    scene.operations.push(Operation {
+        group: "a".into(),
+        machine: "a0".into(),
+        node: "a0".into(),
+        ..Default::default()
+    });
+    assert_eq!(scene.remove(&["a1"]), [Busy]);
+}
+
+#[test]
 fn two_drains_do_not_share_a_budget() {
     let mut scene = Scene::new(&[("a", 2, 0, 5)]);
     scene

@@ -2,6 +2,8 @@
 
 pub(crate) mod autoscalers;
 pub(crate) mod budget;
+pub(crate) mod buffer;
+mod count;
 pub(crate) mod group;
 pub(crate) mod machine;
 mod machine_template;
@@ -11,15 +13,22 @@ pub(crate) mod pod;
 mod pod_spec;
 pub(crate) mod priorities;
 pub(crate) mod provider;
+pub(crate) mod quota;
 mod requests;
+pub(crate) mod scaling_policy;
 pub(crate) mod selectors;
 pub(crate) mod storage;
 pub(crate) mod storage_pool;
 pub(crate) mod template;
+pub(crate) mod workload;
 
 use std::collections::BTreeMap;
 
+use plimsoll_proto::v1::Origin;
+use serde_json::Value;
+
 use crate::decode::quantity::Quantity;
+use crate::decode::salvage;
 
 pub(crate) type Resources = BTreeMap<String, Quantity>;
 
@@ -30,4 +39,14 @@ fn amounts(resources: Resources) -> BTreeMap<String, i64> {
         (name, amount)
     };
     resources.into_iter().map(convert).collect()
+}
+
+/// It can be read even if the rest of the object cannot.
+fn origin(object: &Value) -> Origin {
+    let api_version: String = salvage(object, "/apiVersion");
+    Origin {
+        version: api_version.rsplit('/').next().unwrap_or_default().into(),
+        uid: salvage(object, "/metadata/uid"),
+        generation: salvage(object, "/metadata/generation"),
+    }
 }

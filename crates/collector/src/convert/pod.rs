@@ -184,6 +184,7 @@ fn shape(metadata: Meta, spec: PodSpec, status: &PodStatus, owner: Owner) -> Sha
     let drain = DrainFacts {
         owner: owner.into(),
         too_few_replicas: None,
+        deployment: String::new(),
         safe_to_evict: keys::safe_to_evict(metadata.annotation(SAFE_TO_EVICT)).into(),
         local_volume: spec
             .volumes
@@ -260,16 +261,27 @@ pub(crate) struct DaemonSetSpec {
     template: Object<PodSpec>,
 }
 
-/// The DaemonSet, and the name of its priority class.
-pub(crate) fn daemon_set(object: Object<DaemonSetSpec>) -> (DaemonSet, String) {
+/// The pod that a template would give, and the name of its priority class.
+pub(crate) fn future_pod(
+    template: Object<PodSpec>,
+    namespace: &str,
+    owner: Owner,
+) -> (Shape, String) {
     let Object {
         mut metadata, spec, ..
-    } = object.spec.template;
-    metadata.namespace.clone_from(&object.metadata.namespace);
-    let (host_network, class) = (spec.host_network, spec.priority_class_name.clone());
+    } = template;
+    metadata.namespace = namespace.into();
+    let class = spec.priority_class_name.clone();
     let unmodelled = Unmodelled::describe(Unmodelled::of(&spec).as_ref());
-    let mut pod = shape(metadata, spec, &PodStatus::default(), Owner::DaemonSet);
-    pod.unmodelled = unmodelled;
+    let pod = shape(metadata, spec, &PodStatus::default(), owner);
+    (Shape { unmodelled, ..pod }, class)
+}
+
+/// The DaemonSet, and the name of its priority class.
+pub(crate) fn daemon_set(object: Object<DaemonSetSpec>) -> (DaemonSet, String) {
+    let (template, namespace) = (object.spec.template, &object.metadata.namespace);
+    let host_network = template.spec.host_network;
+    let (mut pod, class) = future_pod(template, namespace, Owner::DaemonSet);
     add_daemon_tolerations(&mut pod.tolerations, host_network);
     seal(&mut pod, "");
     let (id, pod) = (object.metadata.key(), Some(pod));

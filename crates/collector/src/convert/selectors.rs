@@ -1,9 +1,10 @@
 //! Label and node selectors.
 
-use plimsoll_proto::{Labels, v1};
+use plimsoll_proto::{Labels, v1, words::brief};
 use serde::Deserialize;
+use serde_json::Value;
 
-use crate::decode::required;
+use crate::decode::{Raw, required};
 
 #[derive(Clone, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -109,6 +110,45 @@ impl From<NodeSelector> for v1::NodeSelector {
 }
 
 impl LabelSelector {
+    pub(crate) fn of(match_labels: Labels) -> Self {
+        Self {
+            match_labels,
+            match_expressions: Vec::new(),
+        }
+    }
+
+    /// Reads a selector that no API server has checked. A slip must not make it select all, or nothing.
+    pub(crate) fn checked(value: &Value) -> Result<v1::LabelSelector, String> {
+        let mut keys = value
+            .as_object()
+            .into_iter()
+            .flat_map(|fields| fields.keys());
+        if let Some(key) =
+            keys.find(|key| !matches!(key.as_str(), "matchLabels" | "matchExpressions"))
+        {
+            return Err(format!(
+                "{} is neither matchLabels nor matchExpressions",
+                brief(key, 80)
+            ));
+        }
+        let selector: Self = Raw::Value(value).decode()?;
+        let is_sound = |test: &Requirement| match test.operator {
+            Operator::In | Operator::NotIn => !test.values.is_empty(),
+            Operator::Exists | Operator::DoesNotExist => test.values.is_empty(),
+            Operator::Gt | Operator::Lt => false,
+        };
+        match selector
+            .match_expressions
+            .iter()
+            .position(|test| !is_sound(test))
+        {
+            Some(index) => Err(format!(
+                "matchExpressions[{index}]: needs In or NotIn with values, or Exists or DoesNotExist without"
+            )),
+            None => Ok(selector.into()),
+        }
+    }
+
     /// In the syntax of a `labelSelector` query.
     pub(crate) fn query(&self) -> String {
         let equal = self

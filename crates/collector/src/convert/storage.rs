@@ -67,6 +67,8 @@ pub(crate) struct Claim {
     pub is_lost: bool,
     pub is_deleting: bool,
     pub is_for_one_pod: bool,
+    /// Whether pods on several nodes may use it at once.
+    pub is_for_many_nodes: bool,
     /// Set while its volume is being made for a node that the scheduler has chosen.
     pub chosen_node: Option<v1::NodeSelector>,
 }
@@ -102,6 +104,7 @@ pub(crate) fn claim(
             .map_or(spec.storage_class_name, Into::into),
         is_lost: status.phase == "Lost",
         is_deleting: metadata.is_deleting(),
+        is_for_many_nodes: spec.access_modes.iter().any(|mode| mode.ends_with("Many")),
         is_for_one_pod: spec
             .access_modes
             .iter()

@@ -33,8 +33,11 @@ pub(crate) struct Resource {
 impl Resource {
     pub(crate) fn new(group: &str, version: &str, kind: &str) -> Self {
         let name = kind.to_lowercase();
-        let plural = match name.strip_suffix("ty") {
-            Some(stem) => format!("{stem}ties"),
+        let plural = match name
+            .strip_suffix('y')
+            .filter(|stem| stem.ends_with(['c', 't']))
+        {
+            Some(stem) => format!("{stem}ies"),
             None if name.ends_with('s') => name + "es",
             None => name + "s",
         };
@@ -90,16 +93,20 @@ impl Served {
 impl Feed {
     /// In all namespaces, and as the table of kinds has it.
     fn new(source: Source, resource: Resource, settings: &Settings) -> Self {
-        let (spec, drain) = (source.spec(), settings.policy.drain);
+        let (spec, policy) = (source.spec(), &settings.policy);
+        let is_heeded = source.is_heeded(policy);
+        let counts_replicas = policy
+            .drain
+            .is_some_and(|drain| drain.min_replica_count > 0);
         Self {
             resource,
             namespace: String::new(),
             field_selector: String::new(),
-            optional: spec.need == Need::Optional,
+            optional: spec.need == Need::Optional || !is_heeded,
             metadata_only: match spec.reads {
-                Reads::Whole => false,
+                Reads::Whole => !is_heeded,
                 Reads::Metadata => true,
-                Reads::Replicas => drain.is_none_or(|drain| drain.min_replica_count <= 0),
+                Reads::Replicas => !(counts_replicas || policy.controls_buffers),
             },
             source,
         }
@@ -156,8 +163,13 @@ pub(crate) fn sought(settings: &Settings, side: Side) -> BTreeMap<Kind, Need> {
         .chain(apis.iter().flat_map(Source::of_api));
     let entry = |source: Source| {
         let spec = source.spec();
+        let need = if source.is_heeded(&settings.policy) {
+            spec.need
+        } else {
+            Need::Optional
+        };
         (spec.origin == Origin::Custom && spec.side == side)
-            .then(|| ((spec.group.into(), spec.kind.into()), spec.need))
+            .then(|| ((spec.group.into(), spec.kind.into()), need))
     };
     sources.filter_map(entry).collect()
 }
@@ -171,7 +183,22 @@ pub(crate) fn feeds(settings: &Settings, served: &Served, templates: &BTreeSet<K
             continue;
         };
         let mut feed = Feed::new(source, resource, settings);
-        if feed.source == Source::Pods {
+        if !(feed.source.is_heeded(&settings.policy) || feed.is_custom()) {
+            continue;
+        } else if feed.source == Source::ScalingPolicies {
+            // The rights may end at the namespaces that discovery names.
+            let named = named_namespaces(settings).filter(|_| !has(Family::MachineApi));
+            feeds.extend(
+                named
+                    .unwrap_or([""].into())
+                    .into_iter()
+                    .map(|namespace| Feed {
+                        namespace: namespace.into(),
+                        ..feed.clone()
+                    }),
+            );
+            continue;
+        } else if feed.source == Source::Pods {
             feed.field_selector = "status.phase!=Succeeded,status.phase!=Failed".into();
         } else if feed.source == Source::Priorities {
             feed.namespace.clone_from(&settings.namespace);
@@ -192,6 +219,12 @@ pub(crate) fn feeds(settings: &Settings, served: &Served, templates: &BTreeSet<K
     feeds
 }
 
+/// The namespaces of auto-discovery, if each of its flags names one.
+fn named_namespaces(settings: &Settings) -> Option<BTreeSet<&str>> {
+    let named = (settings.auto_discovery.iter()).map(|x| x.namespace.as_deref());
+    (named.collect::<Option<BTreeSet<_>>>()).filter(|named| !named.is_empty())
+}
+
 fn of_machine_api(
     settings: &Settings,
     served: &Served,
@@ -199,12 +232,7 @@ fn of_machine_api(
     api: &Api,
     is_mirror: bool,
 ) -> Vec<Feed> {
-    let named: Option<BTreeSet<&str>> = settings
-        .auto_discovery
-        .iter()
-        .map(|x| x.namespace.as_deref())
-        .collect();
-    let namespaces = match named.filter(|named| !named.is_empty()) {
+    let namespaces = match named_namespaces(settings) {
         _ if api.family() == Family::MachineApi => [MACHINE_API_NAMESPACE].into(),
         Some(named) => named,
         // In other namespaces, an OpenShift cluster keeps the machines of the clusters that it hosts.

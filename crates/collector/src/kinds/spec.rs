@@ -1,10 +1,12 @@
 //! The one table of how each kind is treated. A new kind does not compile until it has a row.
 
+use plimsoll_proto::v1::Policy;
+
 use super::apis::{Api, GroupKind};
 
 pub(crate) const AUTOSCALING_GROUP: &str = "autoscaling.openshift.io";
-/// Cluster Autoscaler's own kinds. They are read only to tell that they have no effect.
-pub(crate) const UNHEEDED_GROUP: &str = "autoscaling.x-k8s.io";
+/// Cluster Autoscaler's own kinds. Without their flags, they are read only to tell that they have no effect.
+pub(crate) const UPSTREAM_GROUP: &str = "autoscaling.x-k8s.io";
 
 /// An API group and a kind in it.
 pub(crate) type Kind = (String, String);
@@ -30,6 +32,10 @@ pub(crate) enum Source {
     Buffers,
     Quotas,
     ProvisioningRequests,
+    Deployments,
+    PodTemplates,
+    ResourceQuotas,
+    ScalingPolicies,
     MachineAutoscalers,
     Machines(Api),
     Groups(Api, GroupKind),
@@ -91,7 +97,7 @@ pub(crate) enum Need {
 pub(crate) enum Reads {
     Whole,
     Metadata,
-    /// Only the metadata, unless `--min-replica-count` needs the replicas.
+    /// Only the metadata, unless `--min-replica-count` or a CapacityBuffer may need the spec.
     Replicas,
 }
 
@@ -106,15 +112,23 @@ pub(crate) enum Freezes {
     Namespace(&'static str),
     /// Its group. The fleet keeps a record of the object, marked unreadable.
     Group,
+    /// What it limits. A record of it is kept, marked invalid, and allows nothing.
+    Record,
     /// The pods that refer to it: it is taken to be missing, so they keep their nodes.
     Pods,
     /// It is ignored. That is wrong for a kind that sets a limit.
     Nothing,
 }
 
+pub(crate) fn surges(policy: &Policy) -> bool {
+    policy
+        .drain
+        .is_some_and(|drain| drain.surge_single_replicas)
+}
+
 impl Source {
     /// The kinds whose names do not depend on a machine API.
-    pub(crate) const FIXED: [Self; 23] = [
+    pub(crate) const FIXED: [Self; 27] = [
         Self::Nodes,
         Self::Namespaces,
         Self::Budgets,
@@ -137,6 +151,10 @@ impl Source {
         Self::Buffers,
         Self::Quotas,
         Self::ProvisioningRequests,
+        Self::Deployments,
+        Self::PodTemplates,
+        Self::ResourceQuotas,
+        Self::ScalingPolicies,
         Self::MachineAutoscalers,
     ];
 
@@ -147,6 +165,18 @@ impl Source {
         std::iter::once(Self::Machines(api.clone()))
             .chain(groups)
             .chain(clusters)
+    }
+
+    /// Whether the flags leave the kind any effect.
+    pub(crate) fn is_heeded(&self, policy: &Policy) -> bool {
+        match self {
+            Self::Buffers | Self::PodTemplates => policy.controls_buffers || policy.keeps_buffers,
+            Self::ResourceQuotas => policy.controls_buffers,
+            Self::Deployments => policy.controls_buffers || surges(policy),
+            Self::Quotas => policy.heeds_quotas,
+            Self::ProvisioningRequests => false,
+            _ => true,
+        }
     }
 
     /// Whether a machine API counts as served only while this kind is.
@@ -168,8 +198,8 @@ impl Source {
             Self::Controllers(ReplicaSet)  => ("apps",                "ReplicaSet",            Workload,   Namespaced, BuiltIn, Required, Replicas, F::Pods),
             Self::Controllers(ReplicationController)
                                            => ("",                    "ReplicationController", Workload,   Namespaced, BuiltIn, Required, Replicas, F::Pods),
-            Self::Controllers(StatefulSet) => ("apps",                "StatefulSet",           Workload,   Namespaced, BuiltIn, Required, Metadata, F::Pods),
-            Self::Controllers(Job)         => ("batch",               "Job",                   Workload,   Namespaced, BuiltIn, Required, Metadata, F::Pods),
+            Self::Controllers(StatefulSet) => ("apps",                "StatefulSet",           Workload,   Namespaced, BuiltIn, Required, Replicas, F::Pods),
+            Self::Controllers(Job)         => ("batch",               "Job",                   Workload,   Namespaced, BuiltIn, Required, Replicas, F::Pods),
             Self::Controllers(DaemonSet)   => ("apps",                "DaemonSet",             Workload,   Namespaced, BuiltIn, Required, Whole,    F::Pods),
             Self::Claims                   => ("",                    "PersistentVolumeClaim", Workload,   Namespaced, BuiltIn, Required, Whole,    F::Pods),
             Self::Volumes                  => ("",                    "PersistentVolume",      Workload,   Global,     BuiltIn, Required, Whole,    F::Pods),
@@ -181,9 +211,13 @@ impl Source {
             Self::Priorities               => ("",                    "ConfigMap",             Workload,   Namespaced, BuiltIn, Optional, Whole,    F::Nothing),
             Self::ClusterAutoscalers       => (AUTOSCALING_GROUP,     "ClusterAutoscaler",     Workload,   Global,     Custom,  Required, Whole,    F::Scaling),
             Self::Infrastructures          => ("config.openshift.io", "Infrastructure",        Workload,   Global,     Custom,  Optional, Whole,    F::Nothing),
-            Self::Buffers                  => (UNHEEDED_GROUP,        "CapacityBuffer",        Workload,   Namespaced, Custom,  Optional, Metadata, F::Nothing),
-            Self::Quotas                   => (UNHEEDED_GROUP,        "CapacityQuota",         Workload,   Global,     Custom,  Optional, Metadata, F::Nothing),
-            Self::ProvisioningRequests     => (UNHEEDED_GROUP,        "ProvisioningRequest",   Workload,   Namespaced, Custom,  Optional, Metadata, F::Nothing),
+            Self::Buffers                  => (UPSTREAM_GROUP,        "CapacityBuffer",        Workload,   Namespaced, Custom,  Required, Whole,    F::Record),
+            Self::Quotas                   => (UPSTREAM_GROUP,        "CapacityQuota",         Workload,   Global,     Custom,  Required, Whole,    F::Record),
+            Self::ProvisioningRequests     => (UPSTREAM_GROUP,        "ProvisioningRequest",   Workload,   Namespaced, Custom,  Optional, Metadata, F::Nothing),
+            Self::Deployments              => ("apps",                "Deployment",            Workload,   Namespaced, BuiltIn, Required, Whole,    F::Namespace("/metadata/namespace")),
+            Self::PodTemplates             => ("",                    "PodTemplate",           Workload,   Namespaced, BuiltIn, Required, Whole,    F::Nothing),
+            Self::ResourceQuotas           => ("",                    "ResourceQuota",         Workload,   Namespaced, BuiltIn, Required, Whole,    F::Record),
+            Self::ScalingPolicies          => ("plimsoll.io",         "ScalingPolicy",         Management, Namespaced, Custom,  Required, Whole,    F::Record),
             Self::MachineAutoscalers       => (AUTOSCALING_GROUP,     "MachineAutoscaler",     Management, Namespaced, Custom,  Required, Whole,    F::Group),
             Self::Machines(api)            => (&*api.group,           "Machine",               Management, Namespaced, Custom,  Required, Whole,    F::Group),
             Self::Groups(api, kind)        => (&*api.group,           kind.name(),             Management, Namespaced, Custom,  Required, Whole,    F::Group),

@@ -62,7 +62,7 @@ impl Daemons {
         }
     }
 
-    fn priority(&self, class: &str) -> Option<i32> {
+    pub(crate) fn priority(&self, class: &str) -> Option<i32> {
         let defaults = self.classes.values().filter(|x| x.global_default);
         match self.classes.get(class) {
             Some(class) => Some(class.value),

@@ -1,5 +1,6 @@
 //! Joins API objects into the snapshot, with work in proportion to each change. It does no I/O.
 
+mod buffers;
 mod daemons;
 mod departures;
 mod fleet;
@@ -7,6 +8,7 @@ mod index;
 mod pods;
 mod policy;
 mod pools;
+mod singles;
 mod store;
 mod unreadable;
 mod vacancies;
@@ -21,14 +23,16 @@ use serde::Deserialize;
 use crate::convert::autoscalers::machine_autoscaler;
 use crate::convert::node::{NodeSpec, NodeStatus};
 use crate::convert::{
-    budget, group, machine, node, pod, priorities, storage, storage_pool, template,
+    budget, buffer, group, machine, node, pod, priorities, quota, scaling_policy, storage,
+    storage_pool, template, workload,
 };
-use crate::decode::{Head, Object, Raw, salvage};
+use crate::decode::{self, Head, Object, Raw, salvage};
 use crate::kinds::apis::Api;
 use crate::kinds::feeds::Feed;
-use crate::kinds::spec::{ControllerKind, Kind, Source};
+use crate::kinds::spec::{ControllerKind, Kind, Source, surges};
 use crate::settings::Settings;
 use index::replace;
+use pods::ControllerState;
 use store::Store;
 
 /// What is said of an object that sets up another node autoscaler, or a feature that we lack.
@@ -40,6 +44,8 @@ pub(crate) struct Model {
     apis: Vec<Api>,
     pods: pods::Pods,
     daemons: daemons::Daemons,
+    buffers: buffers::Buffers,
+    singles: singles::Singles,
     fleet: fleet::Fleet,
     policy: policy::PolicySources,
     policy_dirty: bool,
@@ -65,6 +71,8 @@ impl Model {
             settings,
             pods: Default::default(),
             daemons: Default::default(),
+            buffers: Default::default(),
+            singles: Default::default(),
             fleet: fleet::Fleet::new(),
             policy: Default::default(),
             policy_dirty: true,
@@ -133,6 +141,9 @@ impl Model {
         self.fleet.settle(&self.settings, &mut self.store);
         self.pods.settle(&mut self.store);
         self.daemons.settle(&self.pods, &mut self.store);
+        self.buffers
+            .settle(&mut self.pods, &self.daemons, &mut self.store);
+        self.singles.settle(&self.pods.volumes, &mut self.store);
         self.settle_storage();
     }
 
@@ -162,7 +173,17 @@ impl Model {
     /// `None` removes the object.
     fn set(&mut self, source: &Source, key: &str, raw: Option<Raw>) -> Result<(), String> {
         let (store, volumes) = (&mut self.store, &mut self.pods.volumes);
+        let policy = &self.settings.policy;
         match source {
+            Source::Buffers if !source.is_heeded(policy) => {
+                return ignore(
+                    raw,
+                    "--capacity-buffer-controller-enabled and --capacity-buffer-pod-injection-enabled",
+                );
+            }
+            Source::Quotas if !source.is_heeded(policy) => {
+                return ignore(raw, "--capacity-quotas-enabled");
+            }
             Source::Pods => self.pods.set(key, read(raw, pod::pod)?.flatten(), store),
             Source::Nodes => self.set_node(key, read(raw, |object| object)?),
             Source::Namespaces => {
@@ -173,15 +194,27 @@ impl Model {
                 store.set_namespace(key, read(raw, namespace)?);
             }
             Source::Budgets => store.set_budget(key, read(raw, budget::budget)?),
-            Source::Controllers(kind) => self.set_controller(*kind, key, raw)?,
-            Source::Claims => volumes.set_claim(key, read(raw, storage::claim)?),
+            Source::Controllers(kind) => {
+                if policy.controls_buffers && *kind != ControllerKind::DaemonSet {
+                    let workload = raw.and_then(|raw| workload::workload(raw).ok());
+                    self.buffers.set_workload(source.spec().kind, key, workload);
+                }
+                self.set_controller(*kind, key, raw)?
+            }
+            Source::Claims => {
+                volumes.set_claim(key, read(raw, storage::claim)?);
+                self.singles.note_claim(key);
+            }
             Source::Volumes => volumes.set_volume(key, read(raw, storage::volume)?),
             Source::StorageClasses => volumes.set_class(key, read(raw, storage::class)?),
             Source::CsiDrivers => {
                 volumes.set_driver(key, read(raw, storage_pool::reports_capacity)?)
             }
             Source::StoragePools => volumes.set_pool(key, read(raw, storage_pool::pool)?),
-            Source::PriorityClasses => self.daemons.set_class(key, read(raw, |class| class)?),
+            Source::PriorityClasses => {
+                self.daemons.set_class(key, read(raw, |class| class)?);
+                self.buffers.note_all();
+            }
             Source::CsiNodes => {
                 replace(
                     &mut self.volume_limits,
@@ -229,9 +262,41 @@ impl Model {
                 self.fleet
                     .set_template(kind, key, raw.map(template::infrastructure).transpose()?)
             }
-            Source::Buffers | Source::Quotas | Source::ProvisioningRequests => {
-                return raw.map_or(Ok(()), |_| Err(UNHEEDED.into()));
+            Source::ScalingPolicies => self
+                .fleet
+                .set_policy(key, raw.map(|raw| scaling_policy::scaling_policy(key, raw))),
+            Source::Quotas => {
+                let quota = raw.map(|raw| quota::capacity_quota(key, raw));
+                let fault = quota.as_ref().filter(|x| !x.invalid.is_empty());
+                let fault = fault.map(|x| {
+                    format!(
+                        "{}, so the groups that it may select do not grow",
+                        x.invalid
+                    )
+                });
+                store.set_problem(&format!("CapacityQuota/{key}"), fault);
+                store.set_quota(key, quota);
             }
+            Source::Buffers => self.buffers.set(
+                key,
+                raw.and_then(|raw| buffer::buffer(raw, policy.controls_buffers)),
+            ),
+            Source::ResourceQuotas => self.buffers.set_quota(key, raw.map(quota::resource_quota)),
+            Source::PodTemplates => {
+                let template = raw.map(workload::workload).transpose()?;
+                self.buffers
+                    .set_workload(buffers::POD_TEMPLATE, key, template);
+            }
+            Source::Deployments => {
+                let workload = raw
+                    .filter(|_| policy.controls_buffers)
+                    .map(workload::workload);
+                self.buffers
+                    .set_workload(source.spec().kind, key, workload.transpose()?);
+                let single = raw.filter(|_| surges(policy)).map(workload::single_replica);
+                self.singles.set(key, single.transpose()?.flatten());
+            }
+            Source::ProvisioningRequests => return raw.map_or(Ok(()), |_| Err(UNHEEDED.into())),
         }
         Ok(())
     }
@@ -242,18 +307,26 @@ impl Model {
         key: &str,
         raw: Option<Raw>,
     ) -> Result<(), String> {
-        let mut too_few = None;
+        let mut state = ControllerState::default();
         match kind {
             ControllerKind::DaemonSet => self.daemons.set(key, read(raw, pod::daemon_set)?),
             ControllerKind::ReplicaSet | ControllerKind::ReplicationController => {
-                let replicas = read(raw, |x: Object<SmallSpec>| x.spec.replicas.unwrap_or(1))?;
-                let least = self.settings.policy.drain.map(|x| x.min_replica_count);
-                too_few = replicas.filter(|replicas| least.is_some_and(|least| *replicas < least));
+                let (object, policy) =
+                    (read(raw, |x: Object<SmallSpec>| x)?, &self.settings.policy);
+                let replicas = object.as_ref().map(|x| x.spec.replicas.unwrap_or(1));
+                let least = policy.drain.map(|x| x.min_replica_count);
+                state.too_few =
+                    replicas.filter(|replicas| least.is_some_and(|least| *replicas < least));
+                if let Some(metadata) = object.map(|x| x.metadata).filter(|_| surges(policy))
+                    && let Some(owner) = metadata.controller().filter(|x| x.kind == "Deployment")
+                {
+                    state.deployment = decode::key(&metadata.namespace, &owner.name);
+                }
             }
             ControllerKind::StatefulSet | ControllerKind::Job => {}
         }
         self.pods
-            .set_controller((kind, key.into()), raw.map(|_| too_few));
+            .set_controller((kind, key.into()), raw.map(|_| state));
         Ok(())
     }
 
@@ -280,6 +353,13 @@ impl Model {
             Box::new(map.keys().map(String::as_str))
         }
         let (cluster, fleet, volumes) = (self.store.cluster(), &self.fleet, &self.pods.volumes);
+        let workloads = || {
+            self.buffers
+                .workloads
+                .get(&feed.resource.kind)
+                .into_iter()
+                .flat_map(of)
+        };
         let held: Box<dyn Iterator<Item = &str>> = match &feed.source {
             Source::Pods => Box::new(cluster.pods().map(|pod| pod.id.as_str())),
             Source::Nodes => of(cluster.nodes()),
@@ -318,9 +398,13 @@ impl Model {
                 Box::new(groups.filter_map(|(id, _)| Some(id.split_once('/')?.1)))
             }
             Source::Clusters(_) => of(&fleet.clusters),
-            Source::Buffers | Source::Quotas | Source::ProvisioningRequests => {
-                Box::new(std::iter::empty())
-            }
+            Source::ScalingPolicies => of(&fleet.policies),
+            Source::Quotas => of(cluster.quotas()),
+            Source::Buffers => of(&self.buffers.records),
+            Source::ResourceQuotas => of(&self.buffers.quotas),
+            Source::PodTemplates => Box::new(workloads()),
+            Source::Deployments => Box::new(workloads().chain(of(&self.singles.records))),
+            Source::ProvisioningRequests => Box::new(std::iter::empty()),
             Source::Templates(kind) => Box::new(fleet.templates.get(kind).into_iter().flat_map(of)),
         };
         let name = feed.resource.name();
@@ -330,6 +414,15 @@ impl Model {
             .map(Into::into)
             .collect()
     }
+}
+
+/// The problem of an object whose kind has no effect without these flags.
+fn ignore(raw: Option<Raw>, flags: &str) -> Result<(), String> {
+    raw.map_or(Ok(()), |_| {
+        Err(format!(
+            "kind: is heeded only with {flags}, so it is ignored"
+        ))
+    })
 }
 
 fn read<T: serde::de::DeserializeOwned, U>(

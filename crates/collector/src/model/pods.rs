@@ -14,8 +14,10 @@ use crate::kinds::spec::ControllerKind;
 #[derive(Default)]
 pub(crate) struct Pods {
     pub volumes: Volumes,
-    /// The controllers that exist, each with its replicas if those are too few.
-    pub controllers: BTreeMap<Controller, Option<i32>>,
+    /// The controllers that exist.
+    pub controllers: BTreeMap<Controller, ControllerState>,
+    /// The namespaces in which a shape has come or gone.
+    pub reshaped: BTreeSet<String>,
     /// Kinds that were not listed, so that absence means nothing.
     pub unlisted: BTreeSet<ControllerKind>,
     shapes: FxHashMap<u64, ShapeUse>,
@@ -23,8 +25,18 @@ pub(crate) struct Pods {
     dirty_shapes: FxHashSet<u64>,
 }
 
+#[derive(Clone, Default, PartialEq)]
+pub(crate) struct ControllerState {
+    /// Its replicas, if those are too few.
+    pub too_few: Option<i32>,
+    /// The key of a ReplicaSet's Deployment, if single replicas are surged.
+    pub deployment: String,
+}
+
 struct ShapeUse {
     pods: usize,
+    /// When the newest of them was made.
+    newest_ms: i64,
     lineage: Lineage,
 }
 
@@ -65,7 +77,11 @@ impl Pods {
         }
     }
 
-    pub(crate) fn set_controller(&mut self, controller: Controller, state: Option<Option<i32>>) {
+    pub(crate) fn set_controller(
+        &mut self,
+        controller: Controller,
+        state: Option<ControllerState>,
+    ) {
         if self.controllers.get(&controller) == state.as_ref() {
             return;
         }
@@ -74,7 +90,7 @@ impl Pods {
             .range((controller.clone(), 0)..=(controller.clone(), u64::MAX));
         self.dirty_shapes.extend(shapes.map(|(_, shape)| *shape));
         match state {
-            Some(too_few) => self.controllers.insert(controller, too_few),
+            Some(state) => self.controllers.insert(controller, state),
             None => self.controllers.remove(&controller),
         };
     }
@@ -84,6 +100,20 @@ impl Pods {
         let range = (controller.clone(), 0)..=(controller, u64::MAX);
         let (_, shape) = self.shapes_by_controller.range(range).next()?;
         Some(store.cluster().shape(*shape)?.priority)
+    }
+
+    /// The shape of the newest pod that passes the test.
+    pub(crate) fn newest<'a>(
+        &self,
+        store: &'a Store,
+        test: impl Fn(&Shape) -> bool,
+    ) -> Option<&'a Shape> {
+        let shapes = (self.shapes.iter())
+            .filter_map(|(id, x)| Some((x.newest_ms, store.cluster().shape(*id)?)));
+        let newest = shapes
+            .filter(|(_, shape)| test(shape))
+            .max_by_key(|(at, shape)| (*at, shape.id));
+        newest.map(|(_, shape)| shape)
     }
 
     pub(crate) fn settle(&mut self, store: &mut Store) {
@@ -124,7 +154,8 @@ impl Pods {
             } else {
                 Owner::Missing
             });
-            facts.too_few_replicas = state.copied().flatten();
+            let state = state.cloned().unwrap_or_default();
+            (facts.too_few_replicas, facts.deployment) = (state.too_few, state.deployment);
             salt = format!(
                 "{} {} {}",
                 controller.0 as u8, controller.1, lineage.owner as i32
@@ -139,9 +170,15 @@ impl Pods {
                     .clone()
                     .map(|controller| (controller, shape.id)),
             );
+            self.reshaped.insert(shape.namespace.clone());
             store.add_shape(shape);
-            ShapeUse { pods: 0, lineage }
+            ShapeUse {
+                pods: 0,
+                newest_ms: i64::MIN,
+                lineage,
+            }
         });
+        known.newest_ms = known.newest_ms.max(pod.created_unix_ms);
         known.pods += 1;
         self.replace(&pod.id.clone(), Some(pod), store);
     }
@@ -162,6 +199,8 @@ impl Pods {
             {
                 self.shapes_by_controller.remove(&(controller, old));
             }
+            self.reshaped
+                .extend(store.cluster().shape(old).map(|x| x.namespace.clone()));
             store.remove_shape(old);
         }
     }

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use plimsoll_proto::v1::{
-    Budget, DaemonSet, Delta, Group, Machine, Namespace, Node, Pod, Policy, Problem, Removed,
-    Shape, Snapshot,
+    Budget, Buffer, DaemonSet, Delta, Group, Machine, Namespace, Node, Pod, Policy, Problem, Quota,
+    Removed, ScalingPolicy, Shape, SingleReplica, Snapshot,
 };
 use plimsoll_proto::{Changes, Cluster, words::printable};
 
@@ -57,6 +57,10 @@ impl Store {
         set_budget: Budget, in budgets, by |cluster, key| cluster.budgets().get(key);
         set_daemon_set: DaemonSet, in daemon_sets, by |cluster, key| cluster.daemon_sets().get(key);
         set_namespace: Namespace, in namespaces, by |cluster, key| cluster.namespaces().get(key);
+        set_scaling_policy: ScalingPolicy, in scaling_policies, by |cluster, key| cluster.scaling_policies().get(key);
+        set_quota: Quota, in quotas, by |cluster, key| cluster.quotas().get(key);
+        set_buffer: Buffer, in buffers, by |cluster, key| cluster.buffers().get(key);
+        set_single_replica: SingleReplica, in single_replicas, by |cluster, key| cluster.single_replicas().get(key);
         replace_problem: Problem, in problems, by |cluster, key| cluster.problems().get(key);
     }
 

@@ -28,7 +28,7 @@ impl Model {
             Freezes::Node(pointer) => problem.node = salvage(&object, pointer),
             Freezes::Namespace(pointer) => problem.namespace = salvage(&object, pointer),
             // These follow from what was kept of the object, or from its absence.
-            Freezes::Group | Freezes::Pods | Freezes::Nothing => {}
+            Freezes::Group | Freezes::Record | Freezes::Pods | Freezes::Nothing => {}
         }
         self.store.add_problem(problem);
         self.unreadable.insert((feed.resource.name(), key.into()));
@@ -56,11 +56,11 @@ impl Model {
                 (self.fleet).set_machine(api, key, Some(machine::salvaged(object, api)))
             }
             // Their converters never fail: they mark the record instead.
-            Groups(..) | MachineAutoscalers => {}
+            Groups(..) | MachineAutoscalers | ScalingPolicies | ResourceQuotas => {}
             Pods | Namespaces | Budgets | Controllers(_) | Claims | Volumes | StorageClasses
             | CsiNodes | CsiDrivers | StoragePools | PriorityClasses | Priorities
             | ClusterAutoscalers | Infrastructures | Buffers | Quotas | ProvisioningRequests
-            | Clusters(_) | Templates(_) => self.forget(source, key),
+            | Deployments | PodTemplates | Clusters(_) | Templates(_) => self.forget(source, key),
         }
     }
 }

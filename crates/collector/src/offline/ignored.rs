@@ -2,14 +2,14 @@
 
 use crate::kinds::apis::{Api, Family, GroupKind};
 use crate::kinds::feeds::{Feed, PRIORITY_CONFIG_MAP, Resource};
-use crate::kinds::spec::{AUTOSCALING_GROUP, Source, UNHEEDED_GROUP};
+use crate::kinds::spec::{AUTOSCALING_GROUP, Source, UPSTREAM_GROUP};
 use crate::model::UNHEEDED;
 use crate::settings::Settings;
 
 /// API groups whose objects ask for nodes, or limit them.
 const NODE_AUTOSCALING: [&str; 5] = [
     AUTOSCALING_GROUP,
-    UNHEEDED_GROUP,
+    UPSTREAM_GROUP,
     "karpenter.sh",
     "plimsoll.io",
     "autoscaling.plimsoll.io",

@@ -10,7 +10,7 @@ const INTEGERS: &[&str] = &[
     "desiredHealthy", "disruptionsAllowed", "expectedPods", "generation", "hostPort",
     "logVerbosity", "max", "maxNodesTotal", "maxPodGracePeriod", "maxReplicas", "maxSkew",
     "maxUnavailable", "min", "minAvailable", "minDomains", "minReplicas", "observedGeneration",
-    "parallelism", "podPriorityThreshold", "priority", "replicas", "terminationGracePeriodSeconds",
+    "maxPerHour", "minReadySeconds", "parallelism", "percentage", "podPriorityThreshold", "priority", "replicas", "terminationGracePeriodSeconds",
     "tolerationSeconds",
 ];
 #[rustfmt::skip]
@@ -25,7 +25,7 @@ const TEXTS: &[&str] = &[
     "accessModes", "architecture", "authoritativeAPI", "balancingIgnoredLabels", "claimName",
     "clusterName", "delayAfterAdd", "delayAfterDelete", "delayAfterFailure", "driver",
     "failureDomain", "failureDomains", "hostIP", "key", "matchLabelKeys", "maxNodeProvisionTime",
-    "medium", "mismatchLabelKeys", "name", "namespace", "namespaces", "newPodScaleUpDelay",
+    "medium", "mismatchLabelKeys", "name", "names", "namespace", "namespaces", "newPodScaleUpDelay",
     "nodeAffinityPolicy", "nodeName", "nodeTaintsPolicy", "nominatedNodeName", "operatingSystem",
     "operator", "phase", "preemptionPolicy", "priorityClassName", "protocol", "providerID",
     "providerIDList", "provisioner", "reason", "resourceVersion", "restartPolicy", "startupTaints",

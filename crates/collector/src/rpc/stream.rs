@@ -176,6 +176,10 @@ impl Walk {
             daemon_sets: cluster.daemon_sets().keys().cloned().collect(),
             namespaces: cluster.namespaces().keys().cloned().collect(),
             problems: cluster.problems().keys().cloned().collect(),
+            scaling_policies: cluster.scaling_policies().keys().cloned().collect(),
+            quotas: cluster.quotas().keys().cloned().collect(),
+            buffers: cluster.buffers().keys().cloned().collect(),
+            single_replicas: cluster.single_replicas().keys().cloned().collect(),
         };
         Self {
             keys: Delta {

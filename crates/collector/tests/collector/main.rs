@@ -10,6 +10,7 @@ mod providers;
 mod scalars;
 mod templates;
 mod volumes;
+mod wishes;
 
 use plimsoll_collector::{Settings, snapshot_of};
 use plimsoll_proto::Cluster;

@@ -47,6 +47,8 @@ struct Order {
     nodes: i32,
     is_for_minimum: bool,
     pods: usize,
+    /// The pods of buffers that it makes room for.
+    spare: usize,
     named_pods: Vec<String>,
     /// Some of the groups over which it was chosen.
     chosen_over: Vec<usize>,
@@ -100,6 +102,11 @@ impl<'a> Market<'a> {
         Headroom { nodes, bound_by }
     }
 
+    /// With the plan so far.
+    pub(crate) fn ledger(&self) -> &Ledger<'a> {
+        &self.basket.ledger
+    }
+
     /// A group's replicas once the plan so far has been carried out.
     pub(crate) fn size(&self, group: usize) -> i32 {
         (self.offers[group].from).saturating_add(self.basket.orders[group].nodes)
@@ -138,7 +145,9 @@ impl<'a> Market<'a> {
     pub(crate) fn grow_to_minimums(&mut self, scene: &mut Scene, answer: &mut Answer) {
         for index in 0..self.offers.len() {
             let group = self.offers[index].view.group;
-            let min = group.bounds.map_or(0, |bounds| bounds.min);
+            let own = (group.bounds).filter(|_| self.cluster.scale_up_policy().enforce_min_size);
+            let scheduled = self.basket.ledger.scheduled(group).map(|x| x.min);
+            let min = scheduled.or(own.map(|x| x.min)).unwrap_or(0);
             let missing = min.saturating_sub(self.size(index));
             if missing <= 0 {
                 continue;
@@ -152,7 +161,7 @@ impl<'a> Market<'a> {
                 }
             } else if matches!(
                 bound_by.code(),
-                ReasonCode::NodeLimit | ReasonCode::ResourceLimit
+                ReasonCode::NodeLimit | ReasonCode::ResourceLimit | ReasonCode::Quota
             ) {
                 answer.explain_group(group, bound_by);
             }
@@ -242,6 +251,16 @@ impl<'a> Market<'a> {
         bought_for
     }
 
+    /// The same for the pods of buffers. Tells whether any needs a new node.
+    pub(crate) fn note_spare_room(&mut self, scene: &Scene, packer: &Packer) -> bool {
+        for host in packer.demands.iter().flat_map(|demand| &demand.homes) {
+            if let Origin::Planned(group) = scene.origins[*host] {
+                self.basket_mut().orders[group].spare += 1;
+            }
+        }
+        self.basket.orders.iter().any(|order| order.spare > 0)
+    }
+
     pub(crate) fn note_rivals(&mut self, winner: usize, bidders: impl Iterator<Item = usize>) {
         let rivals = &mut self.basket_mut().orders[winner].chosen_over;
         if rivals.is_empty() {
@@ -271,14 +290,22 @@ impl<'a> Market<'a> {
 
     fn why(&self, group: usize) -> String {
         let (offer, order) = (&self.offers[group], &self.basket.orders[group]);
-        let pods = count(order.pods, "pending pod");
-        let mut why = match (order.is_for_minimum, order.pods) {
-            (false, 0) if self.basket.probe == Some(group) => {
-                "to learn whether it delivers again; no pod waits for it".to_owned()
+        let minimum = match self.basket.ledger.scheduled(offer.view.group) {
+            Some(schedule) => format!("to reach the minimum of {}", schedule.source),
+            None => "to reach its minimum".into(),
+        };
+        let aims = [
+            order.is_for_minimum.then_some(minimum),
+            (order.pods > 0).then(|| format!("for {}", count(order.pods, "pending pod"))),
+            (order.spare > 0)
+                .then(|| format!("for {} of CapacityBuffers", count(order.spare, "pod"))),
+        ];
+        let mut why = match Vec::from_iter(aims.into_iter().flatten()).join(", and ") {
+            aims if !aims.is_empty() => aims,
+            _ if self.basket.probe == Some(group) => {
+                "to learn whether it delivers again; no pod waits for it".into()
             }
-            (false, _) => format!("for {pods}"),
-            (true, 0) => "to reach its minimum".to_owned(),
-            (true, _) => format!("to reach its minimum, and for {pods}"),
+            _ => "for 0 pending pods".into(),
         };
         if let Some(price) = offer
             .view

@@ -2,27 +2,32 @@
 
 mod candidate;
 mod cheaper;
+mod expired;
+mod homes;
 mod methods;
 mod relocate;
 mod screen;
 mod select;
 mod timers;
 mod usage;
+mod waiting;
 
 use plimsoll_proto::Cluster;
+use plimsoll_proto::rules::Pace;
 use plimsoll_proto::v1::{
     Decision, Pod, PodState, Reason, ReasonCode, Removal, Situation, SubjectKind,
 };
 use plimsoll_proto::words::short_name;
+use rustc_hash::FxHashSet;
 
 use crate::digest::digest;
 use crate::place::{HostId, Presence};
 use crate::round::{Answer, Round};
-use crate::scene::{Demand, Packer, Scene, is_reopening, standing};
+use crate::scene::{Demand, Packer, Scene, buffers, is_reopening, standing};
 use crate::survey::{GroupView, Member, Survey, no_template};
 use crate::work::WORK_LIMIT;
 use candidate::{Candidate, timer_key};
-use cheaper::{Consolidation, waiting};
+use cheaper::Consolidation;
 use select::{Inputs, Standing};
 
 /// Which machines go, and why each node stays. The situation's own snapshot and delta are not read.
@@ -40,7 +45,12 @@ fn decide(round: &mut Round) {
     explain_bystanders(round, &survey);
     let mut candidates = screen::candidates(round, &survey, &ledger);
     shelve_timers(round, &survey);
-    if candidates.is_empty() && !round.replacements.iter().any(|x| waiting::is_waiting(&x)) {
+    let pace = Pace::new(round.cluster, round.disruptions, round.now);
+    let overdue = expired::find(round, &survey, &pace);
+    if candidates.is_empty()
+        && overdue.is_empty()
+        && !round.replacements.iter().any(|x| waiting::is_waiting(&x))
+    {
         return;
     }
     candidates.sort_by_cached_key(Candidate::order);
@@ -55,8 +65,11 @@ fn decide(round: &mut Round) {
         &[stayers.as_slice(), &last_resorts].concat(),
     );
     waiting::reserve(round, &survey, &mut ledger, &mut scene);
+    let arriving = scene.open_hosts(false);
+    buffers::reserve(round, &survey, &ledger, &mut scene)
+        .fill_promised(&mut scene.placement, &arriving);
     // An evicted pod must not wait for a node to boot, or for a device to appear.
-    for host in scene.open_hosts(false) {
+    for host in arriving {
         scene.placement.set_presence(host, Presence::Shut);
     }
     let inputs = Inputs {
@@ -64,6 +77,7 @@ fn decide(round: &mut Round) {
         operations: round.operations,
         now: round.now,
         ledger: &ledger,
+        pace: round.with_work(&pace),
         candidates: &candidates,
         hosts: &hosts,
         stayers: &stayers,
@@ -72,26 +86,37 @@ fn decide(round: &mut Round) {
     let mut standings = inputs.selector(&mut scene.placement).find_unneeded();
 
     let delays = timers::Delays::new(round);
+    let behind_a_rival: FxHashSet<usize> = (candidates.iter())
+        .filter(|x| x.is_rival() && pace.check(&[x.member.machine]).is_err())
+        .map(|x| x.group)
+        .collect();
     for (candidate, standing) in candidates.iter().zip(&mut standings) {
         if !matches!(standing, Standing::Goes(_)) {
             continue;
         }
+        let paced = pace.check(&[candidate.member.machine]);
         if !candidate.skips_timers() {
             round
                 .memory
                 .unneeded_since
                 .insert(candidate.key, candidate.since.unwrap_or(round.now));
-            let nodes = &mut round.answer.unneeded_nodes;
-            nodes.extend(candidate.member.node.map(|node| node.name.clone()));
+            // A node that must wait for hours gets no soft taint.
+            let is_next = paced.is_ok() && !behind_a_rival.contains(&candidate.group);
+            let node = candidate.member.node.filter(|_| is_next);
+            (round.answer.unneeded_nodes).extend(node.map(|node| node.name.clone()));
         }
-        if let Some(reason) = delays.hold(round, candidate) {
-            *standing = Standing::Waits(reason.into());
+        if let Some(veto) = paced
+            .err()
+            .or_else(|| delays.hold(round, candidate).map(Into::into))
+        {
+            *standing = Standing::Waits(veto);
         }
     }
     if round.cluster.scale_down_policy().consolidate {
         let mut consolidation = Consolidation {
             survey: &survey,
             ledger: &ledger,
+            pace: &pace,
             scene: &mut scene,
             candidates: &candidates,
             hosts: &hosts,
@@ -104,9 +129,23 @@ fn decide(round: &mut Round) {
     inputs
         .selector(&mut scene.placement)
         .choose_removals(&mut standings);
+    let mut going = FxHashSet::default();
     for (candidate, standing) in candidates.iter().zip(standings) {
+        going.extend(
+            (!matches!(standing, Standing::Stays(_))).then_some((candidate.group, candidate.index)),
+        );
         conclude(&mut round.answer, round.cluster, candidate, standing);
     }
+    let overdue = overdue
+        .into_iter()
+        .filter(|x| !going.contains(&(x.group, x.index)));
+    expired::replace(
+        round,
+        &survey,
+        (&ledger, &pace),
+        &mut scene,
+        overdue.collect(),
+    );
 }
 
 /// Timers are set anew in each decision. Those of closed nodes are shelved, so that a node does not

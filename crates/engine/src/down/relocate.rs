@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use plimsoll_proto::Cluster;
-use plimsoll_proto::rules::Veto;
+use plimsoll_proto::rules::{Veto, surge_for};
 use plimsoll_proto::v1::{Pod, Reason, ReasonCode};
 use rustc_hash::FxHashMap;
 
@@ -81,6 +81,13 @@ impl Relocator {
         });
         // The scheduler will see the node as a tainted domain for as long as the drain lasts.
         placement.set_presence(host, Presence::Closed);
+        // A pod that is surged still counts while its successor is placed.
+        let is_surged = |x: &&Resident| {
+            x.claimant
+                .pod()
+                .is_some_and(|x| surge_for(cluster, x).is_some())
+        };
+        (moving.iter().filter(is_surged)).for_each(|x| placement.place(host, *x));
 
         for (index, &Resident { kind, claimant, .. }) in moving.iter().enumerate() {
             let Some(pod) = claimant.pod() else { continue };

@@ -5,7 +5,7 @@ use plimsoll_proto::v1::{DeleteMark, Machine, Reason, ReasonCode, SubjectKind};
 
 use super::candidate::{Candidate, Pods, is_rival, timer_key};
 use super::usage::{Gauge, Usage};
-use super::{cheaper, explain_member, methods};
+use super::{explain_member, methods, waiting};
 use crate::digest::digest;
 use crate::memory::Lessons;
 use crate::round::Round;
@@ -166,7 +166,7 @@ impl<'r: 'a, 'a> Screen<'_, 'r, 'a> {
             let message = format!("another machine also names node {}", member.machine.node);
             return Err(Reason::new(ReasonCode::NodeProblem, message).into());
         }
-        cheaper::waiting::veto(self.round, member)?;
+        waiting::veto(self.round, member)?;
         let (rank, method) = methods::choose(self.round, self.survey, view, member)?;
         // The group's price is not that of a machine from an earlier template.
         let may_be_replaced = cluster.scale_down_policy().consolidate

@@ -1,7 +1,7 @@
 //! Checks removals together, so that no two count on the same room, budget or slack above a minimum.
 
 use plimsoll_proto::Cluster;
-use plimsoll_proto::rules::{Budgets, Disruptions, Ledger, Veto, rival_veto};
+use plimsoll_proto::rules::{Budgets, Disruptions, Ledger, Pace, Veto, rival_veto};
 use plimsoll_proto::v1::{
     DeleteMark, Machine, MachineApi, Operation, Reason, ReasonCode, RemovalCause,
 };
@@ -25,6 +25,8 @@ pub(crate) struct Inputs<'s, 'a> {
     pub operations: &'a [Operation],
     pub now: i64,
     pub ledger: &'s Ledger<'a>,
+    /// With the work in flight.
+    pub pace: Pace<'a>,
     /// In the order in which they would go, each with its host.
     pub candidates: &'s [Candidate<'a>],
     pub hosts: &'s [Option<HostId>],
@@ -54,6 +56,7 @@ struct Walk<'a> {
     budgets: Budgets<'a>,
     relocator: Relocator,
     disruptions: Disruptions<'a>,
+    pace: Pace<'a>,
     /// By group: the machines that stay and that the controller might prefer.
     rivals: FxHashMap<usize, Vec<&'a Machine>>,
     /// Rivals with a person's mark that only wait for their turn to be drained.
@@ -143,6 +146,7 @@ impl<'a> Selector<'_, 'a> {
                 self.given.operations,
                 self.given.now,
             ),
+            pace: self.given.pace.clone(),
             rivals,
             queued: FxHashSet::default(),
         }
@@ -201,6 +205,7 @@ impl<'a> Selector<'_, 'a> {
         let cause = candidate.cause(&walk.ledger)?;
         self.check_rivals(walk, index)?;
         if walk.is_for_now {
+            walk.pace.check(&[machine])?;
             walk.disruptions.check(machine, &candidate.pods)?;
         }
         if !self.given.cluster.budgets().is_empty() {
@@ -221,6 +226,7 @@ impl<'a> Selector<'_, 'a> {
         walk.ledger.remove(machine);
         if walk.is_for_now {
             walk.budgets.claim(candidate.pods.iter().copied());
+            walk.pace.add(machine);
             walk.disruptions.add(machine, &candidate.pods);
         }
         Ok(cause)
@@ -262,8 +268,9 @@ fn reserved(guest: Claimant) -> Reason {
     let Claimant::Pod(pod) = guest else {
         return Reason::new(
             ReasonCode::RoomReserved,
-            "room on it is kept for a pod that is to come",
-        );
+            "room on it is kept for a CapacityBuffer",
+        )
+        .with_remedy("Make the buffer smaller.");
     };
     let message = if pod.is_bound() {
         format!(

@@ -1,6 +1,6 @@
 //! What an unneeded machine waits for.
 
-use plimsoll_proto::v1::{Reason, ReasonCode};
+use plimsoll_proto::v1::{Group, Machine, Reason, ReasonCode};
 use plimsoll_proto::words::duration;
 
 use super::candidate::{Candidate, Wait};
@@ -104,7 +104,21 @@ fn unneeded(round: &Round, candidate: &Candidate) -> Option<Reason> {
 
 /// The longer of the machine's rest and its group's, if one is running.
 pub(crate) fn resting(round: &Round, candidate: &Candidate) -> Option<Reason> {
-    let rests = [rest(round, candidate), contested(round, candidate)];
+    rest_of(
+        round,
+        candidate.view.group,
+        candidate.member.machine,
+        candidate.skips_timers(),
+    )
+}
+
+pub(crate) fn rest_of(
+    round: &Round,
+    group: &Group,
+    machine: &Machine,
+    is_urgent: bool,
+) -> Option<Reason> {
+    let rests = [rest(round, machine, is_urgent), contested(round, group)];
     rests
         .into_iter()
         .flatten()
@@ -113,13 +127,10 @@ pub(crate) fn resting(round: &Round, candidate: &Candidate) -> Option<Reason> {
 
 /// A machine whose removal failed rests for longer than the others, and twice as long each time,
 /// so that it neither takes every turn nor is drained over and over.
-fn rest(round: &Round, candidate: &Candidate) -> Option<Reason> {
-    let setback = round
-        .memory
-        .setbacks
-        .get(&digest(&candidate.member.machine.id))?;
+fn rest(round: &Round, machine: &Machine, is_urgent: bool) -> Option<Reason> {
+    let setback = round.memory.setbacks.get(&digest(&machine.id))?;
     let delay = round.cluster.scale_down_policy().delay_after_failure_ms;
-    let first = if candidate.skips_timers() {
+    let first = if is_urgent {
         LEAST_REST_MS
     } else {
         delay.saturating_mul(2).max(LEAST_REST_MS)
@@ -138,8 +149,7 @@ fn rest(round: &Round, candidate: &Candidate) -> Option<Reason> {
     })
 }
 
-fn contested(round: &Round, candidate: &Candidate) -> Option<Reason> {
-    let group = candidate.view.group;
+fn contested(round: &Round, group: &Group) -> Option<Reason> {
     let rest = round.memory.groups.get(&group.id)?.contested.as_ref()?;
     (round.now < rest.until).then(|| {
         let (name, time) = (&group.name, duration(rest.length_ms));

@@ -16,6 +16,10 @@ use crate::place::belongs_to_node;
 const MOST_DRAINS: usize = 64;
 const MOST_SHAPES: usize = 128;
 const MEMORY_MS: i64 = 24 * 3_600_000;
+/// The load of a drain whose pods took a buffer's room. Those of any node would.
+const ANY_LOAD: u64 = 0;
+/// A purchase for a buffer is blamed on the drains that ended within this time.
+const AFTERMATH_MS: i64 = 60_000;
 
 impl Memory {
     pub(crate) fn note_drains(
@@ -26,9 +30,10 @@ impl Memory {
         now: i64,
     ) {
         let pods = LazyCell::new(|| workload_pods(cluster));
-        let consolidations = operations
-            .iter()
-            .filter(|operation| operation.cause() == RemovalCause::Underutilized);
+        let consolidations = operations.iter().filter(|x| match x.cause() {
+            RemovalCause::Replaced => !cluster.buffers().is_empty(),
+            cause => cause == RemovalCause::Underutilized,
+        });
         for operation in consolidations.take(MOST_DRAINS / 2) {
             let key = digest(&operation.id);
             if self.drains.iter().all(|drain| drain.operation != key) {
@@ -97,6 +102,19 @@ impl Memory {
             drain.was_undone = bought_for.iter().any(is_replacement) && *pods <= drain.cluster_pods;
         }
     }
+
+    /// The scheduler knows nothing of buffers, and likes the room that they keep.
+    pub(crate) fn note_purchase_for_buffers(&mut self, cluster: &Cluster, now: i64) {
+        let pods = LazyCell::new(|| workload_pods(cluster));
+        for drain in self.drains.iter_mut().filter(|drain| !drain.was_undone) {
+            let is_recent = drain
+                .ended_at
+                .is_none_or(|end| now.saturating_sub(end) < AFTERMATH_MS);
+            if is_recent && *pods <= drain.cluster_pods {
+                (drain.was_undone, drain.load) = (true, ANY_LOAD);
+            }
+        }
+    }
 }
 
 impl Drain {
@@ -118,7 +136,10 @@ impl Lessons {
     /// Once may be chance, such as a node that failed meanwhile. Twice keeps the node.
     pub(crate) fn veto(&self, cluster: &Cluster, node: &str) -> Result<(), Veto> {
         let load = LazyCell::new(|| load_of(cluster, node).0);
-        let alike = self.0.iter().filter(|drain| drain.load == *load);
+        let alike = self
+            .0
+            .iter()
+            .filter(|drain| drain.load == ANY_LOAD || drain.load == *load);
         let mut ends: Vec<i64> = alike.map(Drain::forgotten_at).collect();
         ends.sort_unstable();
         let [.., until, _] = ends[..] else {
@@ -126,6 +147,12 @@ impl Lessons {
         };
         let message = "its pods may fit elsewhere, but twice a node with such pods was drained, \
                        and the scheduler left one pending until a node was added";
+        let message = match self.0.iter().any(|drain| drain.load == ANY_LOAD) {
+            true => {
+                "its pods may fit elsewhere, but twice the scheduler put drained pods in the room of a CapacityBuffer, and a node was added"
+            }
+            false => message,
+        };
         let remedy = "It is judged again sooner if the cluster has fewer pods.";
         let reason = Reason::new(ReasonCode::NoRoomElsewhere, message).with_remedy(remedy);
         Err(reason.until(until).into())

@@ -39,6 +39,10 @@ pub(crate) struct Memory {
     /// When each replacement whose pods found no room was given up, by its key.
     #[prost(btree_map = "fixed64, int64", tag = "21")]
     pub defeats: BTreeMap<u64, i64>,
+    /// Each entry names, between commas, all the CapacityQuotas that keep a pod waiting. It is empty
+    /// if only a limit on the whole cluster does. Buffers yield under those.
+    #[prost(string, repeated, tag = "22")]
+    pub starving_limits: Vec<String>,
 }
 
 /// Times are in Unix milliseconds.

@@ -39,7 +39,7 @@ pub(crate) struct PodKind<'a> {
     class: Option<usize>,
 }
 
-/// The DaemonSets' shapes in their order, then the pods'.
+/// The DaemonSets' shapes in their order, then the pods' and the buffers'.
 pub(crate) struct PodKinds<'a> {
     pub all: Vec<PodKind<'a>>,
     by_shape: FxHashMap<u64, KindId>,
@@ -54,7 +54,8 @@ impl<'a> PodKinds<'a> {
             .filter_map(|x| x.pod.as_ref());
         let mut all: Vec<PodKind> = daemons.map(|shape| PodKind::new(cluster, shape)).collect();
         let mut by_shape: FxHashMap<u64, KindId> = FxHashMap::default();
-        for shape in cluster.shapes() {
+        let buffers = cluster.buffers().values().filter_map(|x| x.pod.as_ref());
+        for shape in cluster.shapes().chain(buffers) {
             by_shape.insert(shape.id, all.len());
             all.push(PodKind::new(cluster, shape));
         }

@@ -181,6 +181,10 @@ impl<'a> Placement<'a> {
         self.kinds.of_shape(pod.shape)
     }
 
+    pub(crate) fn kind_of_shape(&self, shape: u64) -> Option<KindId> {
+        self.kinds.of_shape(shape)
+    }
+
     /// PodKinds of one class are admitted by the same nodes.
     pub(crate) fn class(&mut self, kind: KindId) -> usize {
         self.kinds.class(kind)

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use plimsoll_proto::v1::{Decision, Group, Plan, Reason, SubjectKind};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::digest::digest;
 
@@ -70,6 +70,20 @@ impl Answer {
                 self.latest_by_message.insert(key, self.reasons.len());
                 self.reasons.push((reason, subjects.collect()));
             }
+        }
+    }
+
+    /// Gives these nodes other reasons than they have had so far.
+    pub(crate) fn overrule_nodes(&mut self, reasons: Vec<(&String, Reason)>) {
+        let nodes: FxHashSet<&String> = reasons.iter().map(|(node, _)| *node).collect();
+        self.reasons.retain_mut(|(reason, subjects)| {
+            let is_of_nodes = reason.kind() == SubjectKind::Node;
+            subjects.retain(|node| !(is_of_nodes && nodes.contains(node)));
+            !(is_of_nodes && subjects.is_empty())
+        });
+        self.latest_by_message.clear();
+        for (node, reason) in reasons {
+            self.explain(SubjectKind::Node, [node], reason);
         }
     }
 

@@ -3,11 +3,11 @@
 mod answer;
 
 use plimsoll_proto::rules::{
-    Delivery, MachineState, awaited_since, machine_state, provision_time_ms,
+    Calendar, Delivery, MachineState, Pace, awaited_since, machine_state, provision_time_ms,
 };
 use plimsoll_proto::v1::{
-    Decision, Ending, Group, Obstacle, Operation, Outcome, Reason, ReasonCode, ReplacementStage,
-    ReplacementStatus, Situation,
+    Decision, Disruption, Ending, Group, Obstacle, Operation, Outcome, Reason, ReasonCode,
+    ReplacementStage, ReplacementStatus, Situation,
 };
 use plimsoll_proto::{Cluster, OperationKind, words};
 use prost::Message;
@@ -24,6 +24,7 @@ pub(crate) struct Round<'a> {
     pub cluster: &'a Cluster,
     pub operations: &'a [Operation],
     pub replacements: &'a [ReplacementStatus],
+    pub disruptions: &'a [Disruption],
     pub now: i64,
     pub seed: u64,
     pub work_limit: u64,
@@ -44,6 +45,7 @@ impl<'a> Round<'a> {
             cluster,
             operations: &situation.operations,
             replacements: &situation.replacements,
+            disruptions: &situation.disruptions,
             now: situation.now_unix_ms,
             seed: situation.seed,
             work_limit,
@@ -74,6 +76,10 @@ impl<'a> Round<'a> {
             round
                 .memory
                 .note_drains(cluster, operations, outcomes, round.now);
+            let calendars = cluster.scaling_policies().values().map(Calendar::new);
+            for edge in calendars.filter_map(|x| x.next_edge(situation.now_unix_ms)) {
+                round.answer.wake_at(edge);
+            }
             decide(&mut round);
         }
         round.answer.finish(round.memory.write(cluster))
@@ -85,6 +91,10 @@ impl<'a> Round<'a> {
         let mut groups = self.cluster.groups().values();
         groups.any(|group| group.replicas > alive(&group.id))
             || self.operations.iter().any(may_grow)
+    }
+
+    pub(crate) fn with_work<'p>(&self, pace: &Pace<'p>) -> Pace<'p> {
+        (pace.clone()).with_work(self.operations, self.disruptions, self.replacements)
     }
 
     pub(crate) fn backed_off(&self, group: &Group) -> Option<Reason> {

@@ -1,5 +1,6 @@
 //! The cluster as it will be once what is in flight has happened.
 
+pub(crate) mod buffers;
 mod demand;
 mod pack;
 
@@ -78,7 +79,9 @@ impl<'a> Scene<'a> {
                 .values()
                 .map(|x| x.node.as_str())
                 .collect(),
-            most_empty_hosts: cluster.unbound_pods().count() + 1,
+            most_empty_hosts: cluster.unbound_pods().count()
+                + buffers::wanted(cluster).map(|x| x.1).sum::<usize>()
+                + 1,
         };
         for node in &survey.ungrouped {
             let leaving =

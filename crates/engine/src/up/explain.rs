@@ -1,6 +1,6 @@
 //! Why each waiting pod waits, and why a group does not grow.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use plimsoll_proto::v1::{Group, Reason, ReasonCode, SubjectKind};
 
@@ -22,6 +22,8 @@ const GIVE_BOUNDS: &str = "a MachineAutoscaler, or the min-size and max-size ann
 #[derive(Default)]
 pub(crate) struct Explainer {
     details: usize,
+    /// The ids of the groups that would take a waiting pod, but for a limit or a quota.
+    pub limited_groups: BTreeSet<String>,
 }
 
 impl Explainer {
@@ -50,6 +52,8 @@ impl Explainer {
                     suits.holds(group, index)
                 })
             };
+            self.limited_groups
+                .extend(reason.details.iter().filter_map(limited_group));
             let left = demand.unplaced_pods();
             answer.explain(SubjectKind::Pod, left.map(|pod| &pod.id), reason);
         }
@@ -59,7 +63,7 @@ impl Explainer {
     }
 
     /// Hears first the groups whose nodes would suit the pod: theirs is the likeliest remedy.
-    fn left_over(
+    pub(super) fn left_over(
         &mut self,
         market: &Market,
         scene: &mut Scene,
@@ -108,6 +112,12 @@ impl Explainer {
             ..Reason::new(ReasonCode::NoGroupFits, message)
         }
     }
+}
+
+fn limited_group(detail: &Reason) -> Option<String> {
+    use ReasonCode::{NodeLimit, Quota, ResourceLimit};
+    let group = detail.names.get("group").cloned();
+    group.filter(|_| matches!(detail.code(), NodeLimit | ResourceLimit | Quota))
 }
 
 /// Why one group adds no node for a pod.

@@ -1,9 +1,10 @@
 //! Scale-up: waiting pods go first on room that exists or is on its way, then on new nodes.
 
+mod buffers;
 mod explain;
 mod triage;
 
-use plimsoll_proto::rules::Ledger;
+use plimsoll_proto::rules::{Ledger, scheduled};
 use plimsoll_proto::v1::{Decision, Group, Pod, Resize, Situation, SubjectKind};
 use plimsoll_proto::{Cluster, words};
 use rustc_hash::FxHashSet;
@@ -11,7 +12,7 @@ use rustc_hash::FxHashSet;
 use crate::buy::{self, Market};
 use crate::place::Placement;
 use crate::round::{Round, count};
-use crate::scene::{Demand, Packer, Scene};
+use crate::scene::{self, Demand, Packer, Scene};
 use crate::survey::{GroupView, Survey};
 use crate::work::{WORK_LIMIT, stopped_early};
 
@@ -38,13 +39,24 @@ fn decide(round: &mut Round) {
     let cluster = round.cluster;
     let waiting = triage::waiting_pods(round);
     let enforces_min = cluster.scale_up_policy().enforce_min_size;
-    let must_grow = enforces_min && cluster.groups().values().any(is_below_min);
-    if waiting.is_empty() && !must_grow && !round.has_unbuilt_replicas() {
+    let minimums = scheduled(cluster, round.now);
+    let is_short = |group: &Group| {
+        (enforces_min && is_below_min(group))
+            || minimums
+                .get(group.id.as_str())
+                .is_some_and(|x| group.replicas < x.min)
+    };
+    let must_grow = cluster.groups().values().any(is_short);
+    round.memory.starving_limits.clear();
+    buffers::explain_void(round);
+    let has_demand =
+        must_grow || !waiting.is_empty() || scene::buffers::wanted(cluster).next().is_some();
+    if !has_demand && !round.has_unbuilt_replicas() {
         for record in round.memory.groups.values_mut() {
             record.unbuilt.clear();
         }
     } else {
-        plan(round, &waiting, must_grow);
+        plan(round, &waiting, must_grow, has_demand);
     }
     for group in cluster.groups().values() {
         explain::group(round, group);
@@ -57,7 +69,7 @@ fn is_below_min(group: &Group) -> bool {
         .is_some_and(|bounds| group.replicas < bounds.min)
 }
 
-fn plan<'a>(round: &mut Round<'a>, waiting: &[&'a Pod], must_grow: bool) {
+fn plan<'a>(round: &mut Round<'a>, waiting: &[&'a Pod], must_grow: bool, has_demand: bool) {
     let (survey, ledger) = Survey::take(round);
     for view in &survey.groups {
         take_back(round, &ledger, view);
@@ -68,11 +80,14 @@ fn plan<'a>(round: &mut Round<'a>, waiting: &[&'a Pod], must_grow: bool) {
         round.answer.explain_cluster(reason.clone());
         return;
     }
-    if waiting.is_empty() && !must_grow {
+    if !has_demand {
         return;
     }
 
     let mut scene = Scene::new(round, &survey);
+    let for_buffers = scene::buffers::wanted(round.cluster)
+        .next()
+        .map(|_| ledger.clone());
     let mut market = Market::new(round, &survey, ledger);
     if must_grow {
         market.grow_to_minimums(&mut scene, &mut round.answer);
@@ -103,6 +118,16 @@ fn plan<'a>(round: &mut Round<'a>, waiting: &[&'a Pod], must_grow: bool) {
     round
         .answer
         .explain(SubjectKind::Pod, unseen, stopped_early());
+    if let Some(ledger) = for_buffers {
+        round.memory.starving_limits = buffers::starving_limits(&market, &explainer);
+        buffers::serve(
+            round,
+            (&survey, &ledger),
+            &mut market,
+            &mut scene,
+            &mut explainer,
+        );
+    }
     market.buy_probe();
     market.place_orders(&mut round.answer);
 }

@@ -10,6 +10,9 @@ use crate::place::never_placed;
 use crate::round::Round;
 use crate::scene::standing;
 
+/// How long the snapshot may show the third pod of a surge, and no longer the surge.
+const SURGE_AFTERMATH_MS: i64 = 5000;
+
 /// Returns the pods that may, and gives each of the others its reason.
 pub(crate) fn waiting_pods<'a>(round: &mut Round<'a>) -> Vec<&'a Pod> {
     let cluster = round.cluster;
@@ -24,7 +27,10 @@ pub(crate) fn waiting_pods<'a>(round: &mut Round<'a>) -> Vec<&'a Pod> {
     }
     let mut waiting = Vec::new();
     for ((shape, state, is_deleted), pods) in alike {
-        match delay_ms(cluster, cluster.shape(shape), state, is_deleted) {
+        let shape = cluster.shape(shape);
+        match delay_ms(cluster, shape, state, is_deleted)
+            .and_then(|x| Ok(x.max(surge_delay_ms(round, shape)?)))
+        {
             Ok(delay) => {
                 waiting.extend(pods.into_iter().filter(|x| is_old_enough(round, x, delay)))
             }
@@ -72,7 +78,30 @@ fn delay_ms(
     Err(reason.into())
 }
 
-fn expendable(cluster: &Cluster, shape: &Shape) -> Reason {
+/// A surge counts on room that exists, and the pod that its eviction brings goes again at once.
+fn surge_delay_ms(round: &Round, shape: Option<&Shape>) -> Result<i64, Veto> {
+    let single = shape.and_then(|x| {
+        round
+            .cluster
+            .single_replicas()
+            .get(&x.drain.as_ref()?.deployment)
+    });
+    match single.filter(|x| x.never.is_empty()) {
+        Some(single) if single.surged => {
+            let message = format!(
+                "Deployment {} is raised for a drain, and no node is bought for that",
+                single.id
+            );
+            Err(Reason::new(ReasonCode::PodSurge, message)
+                .with_remedy("It ends with the drain.")
+                .into())
+        }
+        Some(_) if round.operations.iter().any(|x| x.is_removal()) => Ok(SURGE_AFTERMATH_MS),
+        _ => Ok(0),
+    }
+}
+
+pub(super) fn expendable(cluster: &Cluster, shape: &Shape) -> Reason {
     let (priority, cutoff) = (shape.priority, cluster.policy().expendable_priority_cutoff);
     let message = format!("the pod's priority of {priority} is below the cutoff of {cutoff}");
     let setting = "podPriorityThreshold (--expendable-pods-priority-cutoff)";

@@ -161,6 +161,31 @@ fn provoke(code: ReasonCode, lab: &mut Lab) -> Decision {
             lab.snapshot.budgets.push(budget("web", 0));
             hosting(lab, small)
         }
+        Quota => up(lab, |lab| {
+            let limits = [("nodes".into(), 2)].into();
+            lab.snapshot.quotas.push(plimsoll_proto::v1::Quota {
+                limits,
+                ..Default::default()
+            })
+        }),
+        OutsideWindow | Pace => {
+            lab.snapshot.scaling_policies.push(ScalingPolicy {
+                groups: vec!["a".into()],
+                invalid: if code == Pace { "" } else { "a slip" }.into(),
+                max_per_hour: Some(0),
+                ..Default::default()
+            });
+            hosting(lab, small)
+        }
+        PodSurge => {
+            let (id, not_now) = ("default/web".to_owned(), "its Deployment is paused".into());
+            lab.snapshot.single_replicas.push(SingleReplica {
+                id: id.clone(),
+                not_now,
+                ..Default::default()
+            });
+            hosting(lab, small.facts(|x| x.deployment = id))
+        }
         PodMustComplete => hosting(
             lab,
             small.facts(|x| x.set_safe_to_evict(SafeToEvict::OnCompletion)),

@@ -217,6 +217,7 @@ fn unchanged(situation: &Situation) -> Situation {
         operations: situation.operations.clone(),
         outcomes: situation.outcomes.clone(),
         replacements: situation.replacements.clone(),
+        disruptions: situation.disruptions.clone(),
         memory: situation.memory.clone(),
         seed: situation.seed,
     }

@@ -124,7 +124,11 @@ impl Narrator {
         let before = std::mem::take(&mut self.standing);
         let uncovered = self.coverage.warnings(input.cluster, &self.namespace);
         let mut events = Vec::new();
-        for (about, event) in warnings(input).into_iter().chain(uncovered) {
+        for (about, event) in warnings(input)
+            .into_iter()
+            .chain(uncovered)
+            .chain(of_buffers(input))
+        {
             let key = (event.reason, about);
             events.extend((!before.contains(&key)).then_some(event));
             self.standing.insert(key);
@@ -217,6 +221,24 @@ fn warnings(input: &ReportInput) -> Vec<(String, Event)> {
         ))
     });
     ours.chain(problems.take(MOST_WAITING)).collect()
+}
+
+/// Each with the buffer's id.
+fn of_buffers<'a>(input: &ReportInput<'a>) -> impl Iterator<Item = (String, Event)> + use<'a> {
+    let (cluster, reasons) = (input.cluster, input.latest.scale_up.reasons.iter());
+    let said = (reasons.filter(|x| x.kind() == SubjectKind::Buffer))
+        .flat_map(|reason| reason.subjects.iter().map(move |id| (reason, id)));
+    let events = said.filter_map(|(reason, id)| {
+        let what = match reason.code() {
+            ReasonCode::ScalingUp | ReasonCode::NodeOnItsWay => "TriggeredScaleUp",
+            ReasonCode::NoGroupFits => "NotTriggerScaleUp",
+            _ => return None,
+        };
+        let uid = &cluster.buffers().get(id)?.origin.as_ref()?.uid;
+        let subject = Subject::Object(Reference::new("CapacityBuffer", id, uid));
+        Some((id.clone(), normal(subject, what, reason.message.clone())))
+    });
+    events.take(MOST_WAITING)
 }
 
 fn node(cluster: &Cluster, name: &str) -> Option<Subject> {

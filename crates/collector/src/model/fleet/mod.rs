@@ -5,6 +5,7 @@
 
 mod groups;
 mod machines;
+mod policies;
 mod scope;
 mod shrinking;
 
@@ -17,6 +18,7 @@ use crate::convert::autoscalers::MachineAutoscaler;
 use crate::convert::group::GroupRecord;
 use crate::convert::machine::MachineRecord;
 use crate::convert::node::Origin;
+use crate::convert::scaling_policy::PolicyRecord;
 use crate::convert::template::Infrastructure;
 use crate::kinds::apis::{Api, GroupKind};
 use crate::kinds::spec::Kind;
@@ -31,6 +33,7 @@ pub(crate) struct Fleet {
     pub groups: BTreeMap<String, GroupRecord>,
     pub machines: BTreeMap<String, MachineRecord>,
     pub autoscalers: BTreeMap<String, MachineAutoscaler>,
+    pub policies: BTreeMap<String, PolicyRecord>,
     /// Whether each Cluster is paused.
     pub clusters: BTreeMap<String, bool>,
     pub templates: BTreeMap<Kind, BTreeMap<String, Infrastructure>>,
@@ -56,6 +59,7 @@ pub(crate) struct Fleet {
     dirty_groups: BTreeSet<String>,
     dirty_machines: BTreeSet<String>,
     dirty_autoscalers: BTreeSet<String>,
+    dirty_policies: BTreeSet<String>,
 }
 
 impl Fleet {
@@ -222,6 +226,7 @@ impl Fleet {
             self.selected_clusters = self.select_clusters(settings);
             store.set_problem("--node-group-auto-discovery", self.void_discovery(settings));
             self.dirty_groups.extend(self.groups.keys().cloned());
+            self.dirty_policies.extend(self.policies.keys().cloned());
             self.dirty_machines.extend(self.machines.keys().cloned());
             self.dirty_autoscalers
                 .extend(self.autoscalers.keys().cloned());
@@ -242,6 +247,9 @@ impl Fleet {
             );
             self.settle_instances(&id, group.is_some(), store);
             store.set_group(&id, group);
+        }
+        for key in take(&mut self.dirty_policies) {
+            self.settle_policy(&key, settings, store);
         }
         // A replacement must find its predecessor gone.
         let (known, new): (Vec<_>, Vec<_>) = (take(&mut self.dirty_machines).into_iter())

@@ -1,22 +1,21 @@
 //! `--consolidate`: looks for the move that is worth most, and asks for it once it has been worth
 //! making for the unneeded time.
 
-mod homes;
 mod preferences;
 mod search;
 mod stock;
-pub(super) mod waiting;
 mod window;
 mod words;
 
 use std::cmp::Reverse;
 
-use plimsoll_proto::rules::{Budgets, Disruptions, Ledger, Veto, rival_veto, worth};
+use plimsoll_proto::rules::{Budgets, Disruptions, Ledger, Pace, Veto, rival_veto, worth};
 use plimsoll_proto::v1::{Reason, ReasonCode, RemovalCause, Replacement, Resize};
 
 use super::candidate::Candidate;
 use super::select::Standing;
 use super::timers::{self, Delays};
+use super::waiting;
 use crate::buy::Market;
 use crate::memory::load_of;
 use crate::place::{HostId, Presence, never_placed};
@@ -36,6 +35,8 @@ const TURN_MS: i64 = 15_000;
 pub(super) struct Consolidation<'s, 'a> {
     pub survey: &'a Survey<'a>,
     pub ledger: &'s Ledger<'a>,
+    /// With nothing in flight.
+    pub pace: &'s Pace<'a>,
     pub scene: &'s mut Scene<'a>,
     pub candidates: &'s [Candidate<'a>],
     pub hosts: &'s [Option<HostId>],
@@ -73,6 +74,7 @@ impl<'a> Consolidation<'_, 'a> {
         let mut supply = Supply {
             cluster,
             operations,
+            pace: self.pace,
             market: &mut market,
             spares: &spares,
             is_taken,
@@ -197,6 +199,7 @@ impl<'a> Consolidation<'_, 'a> {
     ) -> Result<(), Veto> {
         let (cluster, machine, view) = (round.cluster, candidate.member.machine, candidate.view);
         self.ledger.check_removal(machine)?;
+        self.pace.check(&[machine])?;
         if let Some(api) = &view.group.api {
             let others = view
                 .members
@@ -368,6 +371,7 @@ impl<'a> Consolidation<'_, 'a> {
         let pods = Vec::from_iter(candidates.clone().flat_map(|x| &x.pods).copied());
         Budgets::new(round.cluster, others).check(&pods)?;
         let machines = Vec::from_iter(candidates.map(|x| x.member.machine));
+        round.with_work(self.pace).check(&machines)?;
         Disruptions::new(round.cluster, others, round.now).check_together(&machines, &pods)
     }
 

@@ -5,7 +5,7 @@ use plimsoll_proto::rules::Veto;
 use plimsoll_proto::v1::{Node, Pod, PodAffinityTerm, Reason, ReasonCode};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::homes::Mover;
+use crate::down::homes::Mover;
 use crate::place::{HostId, OWN_NAME, Placement, term_selects};
 
 /// The wishes of some pods to be apart from others.

@@ -98,7 +98,7 @@ impl Search<'_, '_, '_, '_> {
     fn consider(&mut self, set: Set) {
         let most = self.cluster.scale_down_policy().max_parallel_removals;
         let is_legal = set != 0 && set & !self.among == 0 && set.count_ones() as i32 <= most;
-        if !is_legal || !self.seen.insert(set) {
+        if !is_legal || !self.seen.insert(set) || !self.window.is_within_pace(set) {
             return;
         }
         let (price, evictions) = self.window.members(set).fold((0, 0), |(price, pods), x| {

@@ -1,13 +1,14 @@
 //! The groups from which a move may buy.
 
 use plimsoll_proto::Cluster;
-use plimsoll_proto::rules::{Destination, MachineState, Veto, worth_of};
-use plimsoll_proto::v1::{Operation, Reason, ReasonCode};
+use plimsoll_proto::rules::{Destination, Pace, Veto, worth_of};
+use plimsoll_proto::v1::Operation;
 use rustc_hash::FxHashMap;
 
-use super::homes::{Mover, describe};
 use crate::buy::Market;
 use crate::buy::cheapest::{MOST_SELLERS, Mix, Seller};
+use crate::down::homes::{Mover, describe};
+use crate::down::waiting::check_purchase;
 use crate::place::{Claimant, HostId, KindId};
 use crate::scene::{Origin, Scene};
 use crate::undo::Undo;
@@ -30,6 +31,7 @@ pub(super) struct Stock {
 pub(super) struct Supply<'s, 'a> {
     pub cluster: &'a Cluster,
     pub operations: &'a [Operation],
+    pub pace: &'s Pace<'a>,
     pub market: &'s mut Market<'a>,
     /// By group.
     pub spares: &'s [Vec<HostId>],
@@ -107,24 +109,12 @@ impl<'a> Supply<'_, 'a> {
         stock
     }
 
-    /// A purchase must be the group's only change, so that its nodes can be told from others.
     fn check_rest(&self, group: usize) -> Result<(), Veto> {
-        let view = self.market.offers[group].view;
-        let alive = view.members.iter().filter(|x| !x.machine.deleting);
-        let is_changing = alive.clone().count() as i64 != i64::from(view.group.replicas)
-            || alive
-                .clone()
-                .any(|x| matches!(x.state, MachineState::Booting | MachineState::Starting))
-            || self.operations.iter().any(|x| x.group == view.group.id);
-        let message = match (self.is_taken, is_changing) {
-            (true, _) => "another replacement is under way".into(),
-            (_, true) => format!("{} is changing its size", view.group.name),
-            _ => return Ok(()),
-        };
-        let reason = Reason::new(ReasonCode::Parallelism, message);
-        Err(reason
-            .with_remedy("It is judged again once that has ended.")
-            .into())
+        check_purchase(
+            self.market.offers[group].view,
+            self.operations,
+            self.is_taken,
+        )
     }
 
     /// Checks that the nodes may be bought together, with the old ones still counted.

@@ -4,11 +4,11 @@ use plimsoll_proto::rules::{Choice, Destination, Ledger, Veto, forecast};
 use plimsoll_proto::v1::Machine;
 use rustc_hash::FxHashMap;
 
-use super::homes::{self, Mover};
 use super::preferences::Preferences;
 use super::stock::{MOST_NODES, Stock, Supply};
 use crate::buy::cheapest::{Fit, Mix, Seller, cheapest, effort, price_of};
 use crate::digest::digest;
+use crate::down::homes::{self, Mover};
 use crate::memory::Memory;
 use crate::place::{Basics, HostId};
 use crate::scene::{Origin, Scene};
@@ -112,6 +112,14 @@ impl<'w, 's, 'a> Window<'w, 's, 'a> {
         (self.olds.iter().zip(0..))
             .filter(move |(_, n)| set >> n & 1 == 1)
             .map(|(old, _)| old)
+    }
+
+    /// Whether the ScalingPolicies let these nodes be drained together.
+    pub(super) fn is_within_pace(&self, set: Set) -> bool {
+        self.supply.cluster.scaling_policies().is_empty()
+            || (self.supply.pace)
+                .check(&Vec::from_iter(self.members(set).map(|x| x.machine)))
+                .is_ok()
     }
 
     /// The cheapest move that removes the set, may be made, and leaves less than `below` to pay.

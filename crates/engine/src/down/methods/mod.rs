@@ -33,16 +33,9 @@ pub(super) fn choose(
     view: &GroupView,
     member: &Member,
 ) -> Result<(usize, &'static Method), Veto> {
-    let is_enabled = round.cluster.scale_down_policy().enabled;
     for (rank, method) in METHODS.iter().enumerate() {
-        match &survey.unhealthy {
-            _ if method.is_cleanup => {}
-            _ if !is_enabled => {
-                let setting = "scaleDown.enabled (--scale-down-enabled)";
-                return Err(turned_off("scale-down", setting));
-            }
-            Some(reason) => return Err(reason.clone().into()),
-            None => {}
+        if !method.is_cleanup {
+            check_scale_down(round, survey)?;
         }
         if (method.applies)(round, view, member)? {
             return Ok((rank, method));
@@ -50,6 +43,17 @@ pub(super) fn choose(
     }
     // Only a machine that names a node which has yet to register is left.
     Err(Reason::new(ReasonCode::NodeStarting, "it is joining").into())
+}
+
+/// Checks that scale-down is on, and the cluster healthy.
+pub(super) fn check_scale_down(round: &Round, survey: &Survey) -> Result<(), Veto> {
+    if !round.cluster.scale_down_policy().enabled {
+        return Err(turned_off(
+            "scale-down",
+            "scaleDown.enabled (--scale-down-enabled)",
+        ));
+    }
+    (survey.unhealthy.clone()).map_or(Ok(()), |reason| Err(reason.into()))
 }
 
 fn turned_off(what: &str, setting: &str) -> Veto {

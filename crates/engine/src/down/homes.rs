@@ -3,13 +3,14 @@
 use std::cmp::Reverse;
 
 use plimsoll_proto::Cluster;
-use plimsoll_proto::rules::{Choice, Destination, forecast, pods_to_move, worth_of};
+use plimsoll_proto::rules::{Choice, Destination, forecast, pods_to_move, surge_for, worth_of};
 use plimsoll_proto::v1::Pod;
 
 use crate::place::{
     Basics, Claimant, HostId, KindId, Placement, Presence, Resident, belongs_to_node, never_placed,
     within,
 };
+use crate::undo::Undo;
 use crate::work::CHECK;
 
 /// The scheduler prefers empty nodes, so those with less room than this many others are left out.
@@ -79,9 +80,29 @@ pub(super) fn roomiest(
         .collect()
 }
 
+/// A pod that is surged still counts while its successor is placed.
 pub(super) fn close(cluster: &Cluster, placement: &mut Placement, host: HostId) {
-    placement.lift(host, |pod| !belongs_to_node(cluster, pod));
+    placement.lift(host, |pod| {
+        !belongs_to_node(cluster, pod) && surge_for(cluster, pod).is_none()
+    });
     placement.set_presence(host, Presence::Closed);
+}
+
+/// Places the pods on hosts that exist or are bought, in any way that works, or changes nothing.
+/// The error is the pod that is stuck.
+pub(super) fn settle<'a>(
+    cluster: &Cluster,
+    placement: &mut Placement<'a>,
+    movers: &[Mover<'a>],
+    (existing, bought): (Vec<HostId>, Vec<HostId>),
+) -> Result<(), usize> {
+    let hosts = [roomiest(placement, existing, movers), bought].concat();
+    let described = Vec::from_iter(hosts.iter().map(|x| describe(cluster, placement, *x)));
+    let destinations = Vec::from_iter(&described);
+    let mut by = |choice| placement.attempt(|x| place(x, movers, (&hosts, &destinations), choice));
+    by(Choice::Scheduler)
+        .or_else(|_| by(Choice::Emptiest))
+        .map(drop)
 }
 
 /// Places the pods under all filters, and gives the host of each. The error is the pod that is stuck.

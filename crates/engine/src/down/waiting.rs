@@ -1,15 +1,14 @@
 //! The replacements that wait for their nodes: room is kept for their pods, and one whose pods do
 //! not fit in what came is withdrawn.
 
-use plimsoll_proto::rules::{Choice, Delivery, Ledger, MachineState, Veto};
-use plimsoll_proto::v1::{Reason, ReasonCode, ReplacementStage, ReplacementStatus};
+use plimsoll_proto::rules::{Delivery, Ledger, MachineState, Veto};
+use plimsoll_proto::v1::{Operation, Reason, ReasonCode, ReplacementStage, ReplacementStatus};
 
 use super::homes;
 use crate::place::HostId;
 use crate::round::Round;
 use crate::scene::{Origin, Scene};
-use crate::survey::{Member, Survey};
-use crate::undo::Undo;
+use crate::survey::{GroupView, Member, Survey};
 
 /// Checks that the member is neither an old nor a new machine of a replacement.
 pub(crate) fn veto(round: &Round, member: &Member) -> Result<(), Veto> {
@@ -32,6 +31,30 @@ pub(crate) fn veto(round: &Round, member: &Member) -> Result<(), Veto> {
         return Err(Reason::new(code, format!("{what}: {}", replacement.why)).into());
     }
     Ok(())
+}
+
+/// A purchase must be the group's only change, so that its nodes can be told from others.
+/// `is_taken` tells whether other replacements leave no turn for it.
+pub(super) fn check_purchase(
+    view: &GroupView,
+    operations: &[Operation],
+    is_taken: bool,
+) -> Result<(), Veto> {
+    let alive = view.members.iter().filter(|x| !x.machine.deleting);
+    let is_changing = alive.clone().count() as i64 != i64::from(view.group.replicas)
+        || alive
+            .clone()
+            .any(|x| matches!(x.state, MachineState::Booting | MachineState::Starting))
+        || operations.iter().any(|x| x.group == view.group.id);
+    let message = match (is_taken, is_changing) {
+        (true, _) => "another replacement is under way".into(),
+        (_, true) => format!("{} is changing its size", view.group.name),
+        _ => return Ok(()),
+    };
+    let reason = Reason::new(ReasonCode::Parallelism, message);
+    Err(reason
+        .with_remedy("It is judged again once that has ended.")
+        .into())
 }
 
 pub(crate) fn is_waiting(replacement: &&ReplacementStatus) -> bool {
@@ -75,18 +98,8 @@ pub(crate) fn reserve<'r: 'a, 'a>(
                 if replacement.purchases.iter().any(|x| x.group == survey.groups[group].group.id))
         };
         let bought = Vec::from_iter(scene.open_hosts(false).into_iter().filter(is_bought));
-        let (existing, placement) = (scene.open_hosts(true), &mut scene.placement);
-        let hosts = [homes::roomiest(placement, existing, &movers), bought].concat();
-        let described = Vec::from_iter(
-            hosts
-                .iter()
-                .map(|x| homes::describe(cluster, placement, *x)),
-        );
-        let destinations = Vec::from_iter(&described);
-        let mut place = |choice| {
-            placement.attempt(|x| homes::place(x, &movers, (&hosts, &destinations), choice))
-        };
-        if let Err(stuck) = place(Choice::Scheduler).or_else(|_| place(Choice::Emptiest))
+        let hosts = (scene.open_hosts(true), bought);
+        if let Err(stuck) = homes::settle(cluster, &mut scene.placement, &movers, hosts)
             && replacement.delivery(cluster, round.operations, now) == Delivery::Ready
         {
             let why = format!("pod {} would find no room", movers[stuck].pod.id);

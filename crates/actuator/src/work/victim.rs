@@ -1,0 +1,338 @@
+//! A machine that is to go, and the steps that close and empty its node.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use futures::future::join_all;
+use jiff::Timestamp;
+use plimsoll_proto::Cluster;
+use plimsoll_proto::keys::{
+    self, DAEMON_SET_POD, LINGER_MS, MIRROR_POD, REMOVAL_ANNOTATION, REMOVAL_TAINT, SAFE_TO_EVICT,
+};
+use plimsoll_proto::rules::{self, Fate};
+use plimsoll_proto::v1::{DeleteMark, DrainFacts, DrainPolicy, Group, Machine, SingleReplica};
+use serde_json::Value;
+use tokio::time::sleep;
+
+use super::taints;
+use crate::api::live::Live;
+use crate::api::{Cause, Fault, Object};
+use crate::observe::{Notice, trace};
+use crate::state::{Stop, Term};
+
+const DELAY_DELETION_PREFIX: &str = "delay-deletion.cluster-autoscaler.kubernetes.io/";
+
+/// As the guard saw it.
+pub(crate) struct Victim {
+    pub operation: String,
+    /// What it writes on its node and in its delete mark. Each leader uses another.
+    pub stamp: String,
+    pub group: Group,
+    pub machine: Machine,
+    /// Empty if the snapshot has no node for the machine.
+    node_uid: String,
+    /// Whether its pods cannot be waited for.
+    dead: bool,
+    /// When its node's readiness last changed, in Unix milliseconds.
+    ready_changed: i64,
+    /// When an earlier leader closed its node, in Unix milliseconds.
+    closed_at: Option<i64>,
+    policy: DrainPolicy,
+    /// By UID: the pods that the guard allowed to be evicted, and the DaemonSets' pods.
+    pods: BTreeMap<String, (Fate, DrainFacts)>,
+    /// By the UID of its only pod: each Deployment that must be raised first.
+    pub(super) surges: BTreeMap<String, SingleReplica>,
+}
+
+/// A node's live pods, by what has to happen to them.
+#[derive(Default)]
+pub(super) struct Occupants {
+    pub to_evict: Vec<Object>,
+    daemons: Vec<Object>,
+    /// The id of a pod that is shutting down and must be waited for.
+    leaving: Option<String>,
+}
+
+impl Victim {
+    pub(crate) fn new(
+        cluster: &Cluster,
+        machine: &Machine,
+        operation: String,
+        stamp: String,
+        now: i64,
+    ) -> Option<Self> {
+        let pods = cluster.pods_on(&machine.node).filter_map(|pod| {
+            let facts = cluster.shape(pod.shape)?.drain.clone()?;
+            Some((
+                pod.uid.clone(),
+                (rules::fate(cluster, pod, now).ok()?, facts),
+            ))
+        });
+        let surges = (cluster.pods_on(&machine.node))
+            .filter_map(|pod| Some((pod.uid.clone(), rules::surge_for(cluster, pod)?.clone())));
+        let node = cluster.node_of(machine);
+        Some(Self {
+            surges: surges.collect(),
+            operation,
+            stamp,
+            group: cluster.group_of(machine)?.clone(),
+            machine: machine.clone(),
+            node_uid: node.map(|node| node.uid.clone()).unwrap_or_default(),
+            dead: rules::is_dead(cluster, machine, now),
+            ready_changed: node.map_or(0, |node| node.ready_changed_unix_ms),
+            closed_at: node.and_then(taints::closed_at),
+            policy: *cluster.drain_policy(),
+            pods: pods.collect(),
+        })
+    }
+
+    pub(super) fn is_marked_by_a_person(&self) -> bool {
+        self.machine.mark() == DeleteMark::Person
+    }
+
+    pub(super) fn eviction_time(&self) -> Duration {
+        millis(self.policy.max_eviction_time_ms)
+    }
+
+    pub(super) async fn close(&self, term: &Term) -> Result<(), Stop> {
+        let (api, node) = (&term.api, &self.machine.node);
+        let close = |live: &Object| {
+            let patch = taints::close(live, &self.stamp, self.policy.cordon, term.process.now());
+            patch.filter(|_| live.uid() == self.node_uid && !self.is_held_by_update(live))
+        };
+        self.check_node(api.edit(&api.nodes(), node, close).await?.as_ref())
+    }
+
+    /// A scheduler that has not seen the taint yet may still bind a pod here.
+    pub(super) async fn wait_for_the_scheduler(&self, term: &Term) {
+        let waited = (self.closed_at).map_or(0, |at| term.process.now().saturating_sub(at).max(0));
+        let delay = sleep(millis(
+            self.policy.delay_after_taint_ms.saturating_sub(waited),
+        ));
+        trace::step("wait for the taint to be seen", delay).await;
+    }
+
+    pub(super) async fn empty(&self, term: &Term) -> Result<(), Stop> {
+        let daemons = trace::step("evict the pods", self.evict_all(term)).await?;
+        self.evict_daemons(term, &daemons).await;
+        self.wait_for_holds(term).await
+    }
+
+    /// The last look before the decrement: the node is still closed, unprotected and empty.
+    pub(super) async fn check_empty(&self, term: &Term) -> Result<(), Stop> {
+        if self.machine.node.is_empty() {
+            return Ok(());
+        }
+        let node = term.api.get(&term.api.nodes(), &self.machine.node).await?;
+        self.check_node(node.as_ref())?;
+        if self.machine.failed {
+            return Ok(());
+        }
+        let occupants = self.occupants(term).await?;
+        match occupants
+            .to_evict
+            .first()
+            .map(Live::id)
+            .or(occupants.leaving)
+        {
+            Some(pod) => Err(Stop::Failed(format!("pod {pod} is still on the node"))),
+            None => Ok(()),
+        }
+    }
+
+    fn is_held_by_update(&self, live: &Object) -> bool {
+        taints::state(live).updating && !self.dead
+    }
+
+    fn check_node(&self, live: Option<&Object>) -> Result<(), Stop> {
+        let Some(live) = live else { return Ok(()) };
+        let node = taints::state(live);
+        let change = if live.uid() != self.node_uid {
+            "is not the one that was planned for"
+        } else if node.scale_down_disabled {
+            "has been protected by an annotation"
+        } else if self.is_held_by_update(live) {
+            "is being updated by the Machine Config Operator"
+        } else if live.annotation(REMOVAL_ANNOTATION) != Some(&self.stamp)
+            || !node.has_taint(REMOVAL_TAINT)
+        {
+            "has been reopened by someone else"
+        } else if self.dead && self.shows_life(live) {
+            "has shown signs of life"
+        } else {
+            return Ok(());
+        };
+        Err(Stop::Failed(format!("node {} {change}", self.machine.node)))
+    }
+
+    fn shows_life(&self, live: &Object) -> bool {
+        match self.machine.failed {
+            true => live.condition("Ready") == Some("True"),
+            false => !is_unready_since(live, self.ready_changed),
+        }
+    }
+
+    /// Lists the node's pods live. Only those that the guard saw, as it saw them, may be evicted.
+    pub(super) async fn occupants(&self, term: &Term) -> Result<Occupants, Stop> {
+        let mut occupants = Occupants::default();
+        for pod in term.api.pods_on(&self.machine.node).await? {
+            let finished = matches!(pod.text("/status/phase"), "Succeeded" | "Failed");
+            let is_daemon = pod
+                .controller()
+                .is_some_and(|(kind, _)| kind == "DaemonSet")
+                || pod.annotation(DAEMON_SET_POD) == Some("true");
+            let allowed = self.pods.get(pod.uid()).is_some_and(|(fate, facts)| {
+                *fate == Fate::Evicted
+                    && facts.safe_to_evict() == keys::safe_to_evict(pod.annotation(SAFE_TO_EVICT))
+            });
+            if finished || pod.annotation(MIRROR_POD).is_some() {
+                continue;
+            } else if is_daemon {
+                occupants.daemons.push(pod);
+            } else if let Some(gone_by) = gone_by(&pod) {
+                if !self.dead && !self.node_uid.is_empty() && term.process.now() < gone_by {
+                    occupants.leaving = Some(pod.id());
+                }
+            } else if allowed {
+                occupants.to_evict.push(pod);
+            } else if !self.machine.failed {
+                return Err(Stop::Failed(format!(
+                    "pod {} is on the node, and the plan did not know it so",
+                    pod.id()
+                )));
+            }
+        }
+        Ok(occupants)
+    }
+
+    /// Evicts until only DaemonSets' pods are left, and gives those.
+    async fn evict_all(&self, term: &Term) -> Result<Vec<Object>, Stop> {
+        let eviction_time = self.eviction_time();
+        let grace = millis(
+            self.policy
+                .max_grace_seconds
+                .saturating_mul(2000)
+                .saturating_add(LINGER_MS),
+        );
+        let mut backoff = term.api.backoff();
+        loop {
+            let Occupants {
+                to_evict,
+                daemons,
+                leaving,
+            } = self.occupants(term).await?;
+            match leaving {
+                None if to_evict.is_empty() => return Ok(daemons),
+                Some(pod) if backoff.elapsed() > eviction_time.saturating_add(grace) => {
+                    return Err(Stop::Failed(format!("pod {pod} did not shut down in time")));
+                }
+                _ => {}
+            }
+            let results = join_all(to_evict.iter().map(|pod| self.evict(term, pod))).await;
+            for (pod, result) in to_evict.iter().zip(results) {
+                if let Err(fault) = result
+                    && backoff.elapsed() >= eviction_time
+                {
+                    self.tell(term, pod, false);
+                    return Err(fault.into());
+                }
+            }
+            backoff.pause().await;
+        }
+    }
+
+    /// At best effort, so that they can shut down cleanly. They are not waited for.
+    async fn evict_daemons(&self, term: &Term, daemons: &[Object]) {
+        let occupied = self.pods.values().any(|(fate, _)| *fate == Fate::Evicted);
+        let by_default = match occupied {
+            true => self.policy.evict_daemon_sets_from_occupied,
+            false => self.policy.evict_daemon_sets_from_empty,
+        };
+        let wanted = daemons.iter().filter(|pod| {
+            let known = self.pods.get(pod.uid()).filter(|_| !pod.is_deleting());
+            known.is_some_and(|(_, facts)| facts.evict_daemon_set_pod.unwrap_or(by_default))
+        });
+        join_all(wanted.map(|pod| self.evict(term, pod))).await;
+    }
+
+    pub(super) async fn evict(&self, term: &Term, pod: &Object) -> Result<(), Fault> {
+        let own = self
+            .pods
+            .get(pod.uid())
+            .map_or(0, |(_, facts)| facts.grace_seconds);
+        let grace = own
+            .min(self.policy.max_grace_seconds)
+            .clamp(0, u32::MAX.into()) as u32;
+        match term
+            .api
+            .pods(pod.metadata.namespace.as_deref())
+            .evict(pod, grace)
+            .await
+        {
+            Err(fault) if fault.cause == Cause::Missing => Ok(()),
+            evicted => evicted.inspect(|()| self.tell(term, pod, true)),
+        }
+    }
+
+    pub(super) fn tell(&self, term: &Term, pod: &Object, succeeded: bool) {
+        let node = self.machine.node.clone();
+        term.process.observer.tell(Notice::Evicted {
+            pod: pod.id(),
+            uid: pod.uid().into(),
+            node,
+            succeeded,
+            trace_id: trace::current_id(),
+        });
+    }
+
+    /// Waits while a delay-deletion annotation is on the node, up to the timeout.
+    async fn wait_for_holds(&self, term: &Term) -> Result<(), Stop> {
+        let mut backoff = term.api.backoff();
+        while backoff.elapsed() < millis(self.policy.deletion_delay_timeout_ms) {
+            let node = term.api.get(&term.api.nodes(), &self.machine.node).await?;
+            let annotations = node
+                .and_then(|node| node.metadata.annotations)
+                .unwrap_or_default();
+            if !annotations
+                .keys()
+                .any(|key| key.starts_with(DELAY_DELETION_PREFIX))
+            {
+                break;
+            }
+            backoff.pause().await;
+        }
+        Ok(())
+    }
+}
+
+/// Whether the node has been unready since then without a break. One that came back, however
+/// briefly, has pods that can be waited for.
+fn is_unready_since(node: &Object, since: i64) -> bool {
+    let is_bad = |condition: &&Value| match condition["type"].as_str() {
+        Some("Ready") => condition["status"] != "True",
+        Some("DiskPressure" | "NetworkUnavailable") => condition["status"] == "True",
+        _ => false,
+    };
+    let is_as_old = |condition: &Value| {
+        let began = condition["lastTransitionTime"].as_str();
+        let began = began.and_then(|time| time.parse::<Timestamp>().ok());
+        began.is_none_or(|time| time.as_millisecond() <= since)
+    };
+    let conditions = node.items("/status/conditions");
+    node.condition("Ready").is_none() || conditions.iter().filter(is_bad).any(is_as_old)
+}
+
+/// When a pod that is being deleted counts as gone, even if it lingers.
+fn gone_by(pod: &Object) -> Option<i64> {
+    let deleted = pod.metadata.deletion_timestamp.as_ref()?.0.as_millisecond();
+    let grace = pod
+        .metadata
+        .deletion_grace_period_seconds
+        .unwrap_or(0)
+        .saturating_mul(1000);
+    Some(deleted.saturating_add(grace).saturating_add(LINGER_MS))
+}
+
+fn millis(ms: i64) -> Duration {
+    Duration::from_millis(ms.max(0).unsigned_abs())
+}

@@ -1,0 +1,181 @@
+//! Workloads and PodTemplates, as far as buffers and surges need them.
+
+use plimsoll_proto::keys::{self, SURGE_ANNOTATION};
+use plimsoll_proto::v1::{self, Origin, Owner, Shape, SingleReplica};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::count::Count;
+use super::pod::future_pod;
+use super::pod_spec::PodSpec;
+use super::selectors::LabelSelector;
+use crate::decode::{Meta, Object, Raw, key};
+
+/// The pods that a workload or a PodTemplate would make.
+#[derive(PartialEq)]
+pub(crate) struct Workload {
+    pub pod: Shape,
+    pub priority_class: String,
+    /// Finds those that exist. A PodTemplate has none.
+    pub selector: Option<v1::LabelSelector>,
+    pub replicas: i32,
+    pub generation: i64,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Manifest {
+    metadata: Meta,
+    spec: Spec,
+    status: Status,
+    /// A PodTemplate's.
+    template: Option<Object<PodSpec>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    replicas: Option<i32>,
+    parallelism: Option<i32>,
+    /// A ReplicationController's is a plain map.
+    selector: Value,
+    template: Object<PodSpec>,
+    strategy: Strategy,
+    paused: bool,
+    min_ready_seconds: i32,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Strategy {
+    #[serde(rename = "type")]
+    kind: String,
+    rolling_update: RollingUpdate,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct RollingUpdate {
+    max_surge: Option<Count>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    observed_generation: Option<i64>,
+    replicas: i32,
+    updated_replicas: i32,
+}
+
+impl Spec {
+    /// Without one, the template's labels stand in, as they do for a Job.
+    fn selector(&self) -> LabelSelector {
+        let read = Raw::Value(&self.selector).decode().ok();
+        let read = read.filter(|selector| *selector != LabelSelector::default());
+        read.unwrap_or_else(|| LabelSelector::of(self.template.metadata.labels.clone()))
+    }
+}
+
+pub(crate) fn workload(raw: Raw) -> Result<Workload, String> {
+    let Manifest {
+        metadata,
+        spec,
+        template,
+        ..
+    } = raw.decode()?;
+    let selector = template.is_none().then(|| spec.selector());
+    let template = template.unwrap_or(spec.template);
+    let (pod, priority_class) = future_pod(template, &metadata.namespace, Owner::Replicated);
+    Ok(Workload {
+        pod,
+        priority_class,
+        selector: selector
+            .filter(|x| *x != LabelSelector::default())
+            .map(Into::into),
+        replicas: spec.replicas.or(spec.parallelism).unwrap_or(1),
+        generation: metadata.generation,
+    })
+}
+
+/// A Deployment of one replica, before it is joined with its claims.
+#[derive(PartialEq)]
+pub(crate) struct SingleRecord {
+    pub single: SingleReplica,
+    /// The `<namespace>/<name>` of each claim that its pods share.
+    pub claims: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Managed {
+    metadata: Writers,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Writers {
+    managed_fields: Vec<Value>,
+}
+
+pub(crate) fn single_replica(raw: Raw) -> Result<Option<SingleRecord>, String> {
+    let Manifest {
+        metadata,
+        spec,
+        status,
+        ..
+    } = raw.decode()?;
+    let replicas = spec.replicas.unwrap_or(1);
+    let surged = replicas == 2
+        && keys::is_surged(replicas, &raw.decode::<Managed>()?.metadata.managed_fields);
+    if replicas != 1 && !surged {
+        return Ok(None);
+    }
+    let declines = |x: &Meta| {
+        x.annotation(SURGE_ANNOTATION)
+            .is_some_and(|x| x.trim().eq_ignore_ascii_case("false"))
+    };
+    let never = match () {
+        () if declines(&metadata) || declines(&spec.template.metadata) => "it is annotated so",
+        () if spec.strategy.kind == "Recreate" => "its strategy is Recreate",
+        () if spec
+            .strategy
+            .rolling_update
+            .max_surge
+            .is_some_and(|x| x.number == 0) =>
+        {
+            "its maxSurge is 0"
+        }
+        () if metadata.is_deleting() => "it is being deleted",
+        () => "",
+    };
+    let is_unobserved = status
+        .observed_generation
+        .is_some_and(|x| x < metadata.generation);
+    let not_now = match () {
+        () if spec.paused => "its Deployment is paused",
+        () if !surged && (is_unobserved || status.replicas > status.updated_replicas.min(1)) => {
+            "its Deployment is rolling out"
+        }
+        () => "",
+    };
+    let volumes = spec.template.spec.volumes.iter();
+    let claims = volumes.filter_map(|x| x.persistent_volume_claim.as_ref());
+    Ok(Some(SingleRecord {
+        claims: claims
+            .map(|x| key(&metadata.namespace, &x.claim_name))
+            .collect(),
+        single: SingleReplica {
+            id: metadata.key(),
+            origin: Some(Origin {
+                version: "v1".into(),
+                uid: metadata.uid,
+                generation: metadata.generation,
+            }),
+            surged,
+            never: never.into(),
+            not_now: not_now.into(),
+            pod_selector: spec.selector().query(),
+            min_ready_seconds: spec.min_ready_seconds,
+        },
+    }))
+}

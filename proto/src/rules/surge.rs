@@ -1,0 +1,46 @@
+//! Which pods get a second before they are evicted.
+
+use super::{Veto, is_expendable};
+use crate::contract::keys::SURGE_ANNOTATION;
+use crate::contract::v1::{Pod, Reason, ReasonCode, SingleReplica};
+use crate::snapshot::Cluster;
+
+/// The Deployment that must be raised for the pod's eviction. A pod that serves nobody needs none.
+pub fn surge_for<'a>(cluster: &'a Cluster, pod: &Pod) -> Option<&'a SingleReplica> {
+    if cluster.single_replicas().is_empty() || !pod.ready || pod.gone_by_unix_ms.is_some() {
+        return None;
+    }
+    let shape = cluster
+        .shape(pod.shape)
+        .filter(|x| !is_expendable(cluster, x))?;
+    let single = cluster
+        .single_replicas()
+        .get(&shape.drain.as_ref()?.deployment)?;
+    (single.never.is_empty() && cluster.nodes().get(&pod.node)?.ready).then_some(single)
+}
+
+/// Checks that the surge which the pod needs, if any, can start or go on.
+pub(super) fn check(cluster: &Cluster, pod: &Pod) -> Result<(), Veto> {
+    let Some(single) = surge_for(cluster, pod) else {
+        return Ok(());
+    };
+    let is_closed = cluster.nodes().get(&pod.node).is_some_and(|x| x.claimed);
+    let why = match single.not_now.as_str() {
+        "" if single.surged && !is_closed => "its other pod is being moved",
+        "" => return Ok(()),
+        why => why,
+    };
+    let message = format!(
+        "pod {} needs a second replica before it goes, but {why}",
+        pod.id
+    );
+    let remedy = format!(
+        "Wait for that to end, or annotate Deployment {} {SURGE_ANNOTATION}=false.",
+        single.id
+    );
+    let reason = Reason::new(ReasonCode::PodSurge, message).with_remedy(remedy);
+    Err(reason
+        .with_name("pod", &pod.id)
+        .with_name("deployment", &single.id)
+        .into())
+}
