@@ -133,6 +133,21 @@ fn a_day_of_the_office_week_buys_before_the_rush_and_drains_at_night() {
 }
 
 #[test]
+fn a_gang_that_claims_devices_gets_its_nodes_and_one_that_is_too_large_gets_none() {
+    let report = &reports(&["-"], include_str!("../examples/training.yaml"))[0];
+    let events = report["events"].to_string();
+    for words in [
+        "for ProvisioningRequest default/train",
+        "train is provisioned",
+        "vast is not provisioned",
+    ] {
+        assert!(events.contains(words), "{words}: {report:#}");
+    }
+    assert_eq!(report["waiting"]["pods"], 0);
+    assert_eq!(report["ending"]["replicas"], json!({"gpu": 0}));
+}
+
+#[test]
 fn a_start_that_is_not_one_moment_is_refused() {
     for start in [
         "2027-01-04 00:00",

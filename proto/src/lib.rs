@@ -13,8 +13,9 @@ mod snapshot;
 
 pub use contract::defaults::{UNLIMITED_CORES, UNLIMITED_GIB, default_policy};
 pub use contract::operation::OperationKind;
+pub use contract::requests::BOOKING_MS;
 pub use contract::step::Step;
-pub use contract::{Labels, keys, trace, v1, words};
+pub use contract::{Labels, keys, quantity, trace, v1, words};
 pub use snapshot::{Changes, Cluster};
 
 /// The contract as an encoded `FileDescriptorSet`, for gRPC reflection.

@@ -13,11 +13,13 @@ const CLUSTER_SCOPED: &[&str] = &[
     "CapacityQuota",
     "ClusterAutoscaler",
     "CustomResourceDefinition",
+    "DeviceClass",
     "Infrastructure",
     "Namespace",
     "Node",
     "PersistentVolume",
     "PriorityClass",
+    "ResourceSlice",
     "StorageClass",
     "VolumeAttachment",
 ];
@@ -45,6 +47,18 @@ impl Kind {
     pub const SCALING_POLICY: Self = Self::of("plimsoll.io/v1alpha1", "ScalingPolicy");
     pub const BUFFER: Self = Self::of("autoscaling.x-k8s.io/v1beta1", "CapacityBuffer");
     pub const QUOTA: Self = Self::of("autoscaling.x-k8s.io/v1beta1", "CapacityQuota");
+    pub const REQUEST: Self = Self::of("autoscaling.x-k8s.io/v1", "ProvisioningRequest");
+    pub const DEVICE_CLASS: Self = Self::of("resource.k8s.io/v1", "DeviceClass");
+    pub const SLICE: Self = Self::of("resource.k8s.io/v1", "ResourceSlice");
+    pub const DEVICE_CLAIM: Self = Self::of("resource.k8s.io/v1", "ResourceClaim");
+    pub const DEVICE_TEMPLATE: Self = Self::of("resource.k8s.io/v1", "ResourceClaimTemplate");
+    /// Those of Dynamic Resource Allocation.
+    pub const DRA: [Self; 4] = [
+        Self::DEVICE_CLASS,
+        Self::SLICE,
+        Self::DEVICE_CLAIM,
+        Self::DEVICE_TEMPLATE,
+    ];
 
     pub const fn of(api_version: &'static str, name: &'static str) -> Self {
         Self {

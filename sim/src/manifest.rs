@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+pub use crate::shape::DRIVER;
 use crate::{
     Flavor, Kind, Shape,
     object::{merged, text},
@@ -16,7 +17,7 @@ pub const NAMESPACE: &str = "openshift-machine-api";
 pub const STOP_SECONDS: &str = "sim.plimsoll.io/stop-seconds";
 /// On a pod: after how many seconds it succeeds. The default is never.
 pub const RUN_SECONDS: &str = "sim.plimsoll.io/run-seconds";
-pub(crate) const CAPACITY: &str = "capacity.cluster-autoscaler.kubernetes.io";
+pub const CAPACITY: &str = "capacity.cluster-autoscaler.kubernetes.io";
 
 /// A node group: a MachineSet on Machine API, a MachineDeployment on Cluster API.
 #[derive(Clone, Debug)]
@@ -217,6 +218,13 @@ impl Workload {
         self.spec(json!({"nodeSelector": {"pool": group}}))
     }
 
+    /// Each pod gets a ResourceClaim of its own, from this template.
+    pub fn claims(self, template: &str) -> Self {
+        self.spec(
+            json!({"resourceClaims": [{"name": "gpu", "resourceClaimTemplateName": template}]}),
+        )
+    }
+
     pub fn stop_time(self, time: Duration) -> Self {
         self.annotation(STOP_SECONDS, &time.as_secs_f64().to_string())
     }
@@ -298,7 +306,62 @@ pub fn machine_autoscaler(group: &str, min: usize, max: usize) -> Value {
     )
 }
 
-/// A ScalingPolicy beside the groups, a CapacityQuota, or a CapacityBuffer beside the workloads.
+/// On a pod: the name of the ProvisioningRequest whose room it takes.
+pub const CONSUMES: &str = "autoscaling.x-k8s.io/consume-provisioning-request";
+
+/// The class `gpu`, of all that [`DRIVER`] offers.
+pub fn device_class() -> Value {
+    let selectors = json!([{"cel": {"expression": format!("device.driver == '{DRIVER}'")}}]);
+    merged(
+        object(&Kind::DEVICE_CLASS, "", "gpu"),
+        &json!({"spec": {"selectors": selectors}}),
+    )
+}
+
+/// A ResourceClaim or a template for some of that class's devices: of one model, or of any.
+pub fn device_claim(kind: &Kind, name: &str, model: Option<&str>, count: usize) -> Value {
+    let selectors = model.map(|x| json!([{"cel": {"expression": format!("device.attributes['{DRIVER}'].model == '{x}'")}}]));
+    let exactly = merged(
+        json!({"deviceClassName": "gpu", "count": count}),
+        &json!({"selectors": selectors}),
+    );
+    let spec = json!({"devices": {"requests": [{"name": "gpu", "exactly": exactly}]}});
+    wish(
+        kind,
+        name,
+        if *kind == Kind::DEVICE_TEMPLATE {
+            json!({"spec": spec})
+        } else {
+            spec
+        },
+    )
+}
+
+/// The one slice of a driver's pool on a node.
+pub fn slice(node: &str, driver: &str, devices: &[Value]) -> Value {
+    let pool = json!({"name": node, "generation": 1, "resourceSliceCount": 1});
+    let spec = json!({"driver": driver, "nodeName": node, "pool": pool, "devices": devices});
+    merged(
+        object(&Kind::SLICE, "", &format!("{node}-{driver}")),
+        &json!({"spec": spec}),
+    )
+}
+
+/// A ProvisioningRequest for so many pods of each template. One that may not grow only checks.
+pub fn request(name: &str, may_grow: bool, sets: &[(&str, usize)]) -> Value {
+    let class = if may_grow {
+        "best-effort-atomic-scale-up"
+    } else {
+        "check-capacity"
+    };
+    let sets = sets
+        .iter()
+        .map(|(name, count)| json!({"podTemplateRef": {"name": name}, "count": count}));
+    let spec = json!({"provisioningClassName": format!("{class}.autoscaling.x-k8s.io"), "podSets": Vec::from_iter(sets)});
+    wish(&Kind::REQUEST, name, spec)
+}
+
+/// A ScalingPolicy beside the groups, a CapacityQuota, or an object of another kind beside the workloads.
 pub fn wish(kind: &Kind, name: &str, spec: Value) -> Value {
     let namespace = if *kind == Kind::SCALING_POLICY {
         NAMESPACE

@@ -4,6 +4,9 @@ use serde_json::{Value, json};
 
 use crate::resources::{self, Amounts, GIB, GPU, UNIT};
 
+/// The DRA driver of [`Shape::devices`].
+pub const DRIVER: &str = "gpu.example.com";
+
 /// What the machines of one group turn out to be, and how long they take.
 #[derive(Clone, Debug)]
 pub struct Shape {
@@ -16,7 +19,9 @@ pub struct Shape {
     pub boot: Duration,
     /// From registration to Ready.
     pub warm_up: Duration,
-    /// From registration until the GPUs show in the capacity.
+    /// By DRA driver: the `spec.devices` of each node's ResourceSlice.
+    pub devices: BTreeMap<String, Vec<Value>>,
+    /// From registration until the GPUs show in the capacity, and the slices are there.
     pub gpu_driver: Duration,
     /// The key of a taint that a new node carries, and for how long after registration.
     pub startup_taint: Option<(String, Duration)>,
@@ -58,6 +63,7 @@ impl Shape {
             taints: Vec::new(),
             boot: Duration::from_secs(2),
             warm_up: Duration::from_millis(500),
+            devices: BTreeMap::new(),
             gpu_driver: Duration::ZERO,
             startup_taint: None,
             shutdown: Duration::from_millis(500),
@@ -67,6 +73,16 @@ impl Shape {
 
     pub fn gpus(mut self, count: u32) -> Self {
         self.capacity.insert(GPU.into(), i128::from(count) * UNIT);
+        self
+    }
+
+    /// One device of [`DRIVER`] for each of these models.
+    pub fn devices(mut self, models: &[&str]) -> Self {
+        let device = |(index, model)| json!({"name": format!("gpu-{index}"), "attributes": {"model": {"string": model}, "type": {"string": "gpu"}}});
+        self.devices.insert(
+            DRIVER.into(),
+            models.iter().enumerate().map(device).collect(),
+        );
         self
     }
 

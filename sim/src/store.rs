@@ -81,6 +81,8 @@ pub struct Log {
 }
 
 type Observer = Box<dyn FnMut(&Write, &Objects) + Send>;
+/// Tests a CEL expression on a driver's device. `None` is an error.
+pub type Selects = Box<dyn FnMut(&str, &str, &Value) -> Option<bool> + Send>;
 
 pub struct Store {
     pub clock: Clock,
@@ -98,6 +100,7 @@ pub struct Store {
     /// Who makes the writes that follow.
     pub author: Author,
     pub is_evicting: bool,
+    pub selects: Selects,
 }
 
 impl Store {
@@ -113,6 +116,7 @@ impl Store {
             activity: watch::Sender::default(),
             author: Author::new("", Role::Person),
             is_evicting: false,
+            selects: Box::new(|_, _, _| None),
         }
     }
 

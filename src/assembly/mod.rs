@@ -1,5 +1,6 @@
 //! The three services joined by pipes in memory, with no socket, signal or process-wide state.
 
+mod selectors;
 mod stand_in;
 
 use std::io;
@@ -18,6 +19,7 @@ use tonic::transport::Channel;
 use crate::flags::{Clients, RunArgs};
 use crate::process::{Role, actuator_routes, channel_over, collector_routes, engine_routes, grpc};
 
+pub use selectors::lend_selectors;
 pub use stand_in::StandIn;
 
 const PIPE_BYTES: usize = 256 << 10;

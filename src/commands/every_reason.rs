@@ -174,6 +174,21 @@ const OF_A_POD: &[(ReasonCode, Change)] = &[
         w.group("worker-b", 0, 0, 3).template = None;
     }),
     (NodeLimit, |w| w.limits().max_nodes = Some(1)),
+    (ConsumesRequest, |w| {
+        w.shape().request = "default/gang".into()
+    }),
+    (NoDevices, |w| {
+        let choices = vec![DeviceChoice {
+            count: 2,
+            ..Default::default()
+        }];
+        let requests = vec![DeviceRequest { choices }];
+        w.shape().claims.push(DeviceClaim {
+            name: "gpu".into(),
+            requests,
+            ..Default::default()
+        });
+    }),
     (ReasonCode::Quota, |w| {
         let (id, limits) = ("team".into(), [("cpu".into(), 6000)].into());
         w.snapshot.quotas.push(plimsoll_proto::v1::Quota {
@@ -396,9 +411,25 @@ fn fault(code: ReasonCode, answer: &ExplainResponse, text: &str) -> Option<&'sta
         .map(|(_, fault)| fault)
 }
 
+const OF_A_REQUEST: &[(ReasonCode, Change)] = &[(RequestFailed, |w| {
+    let pod = Some(w.shape().clone());
+    w.snapshot.requests.push(CapacityRequest {
+        id: "default/gang".into(),
+        pod_sets: vec![PodSet { pod, count: 100 }],
+        expires_unix_ms: i64::MAX,
+        fails_at_once: true,
+        ..Default::default()
+    });
+})];
+
 #[test]
 fn every_reason_is_given_and_reads_as_an_answer() {
-    let tables: [(fn() -> FakeCluster, _, _); 3] = [
+    let tables: [(fn() -> FakeCluster, _, _); 4] = [
+        (
+            pending,
+            (SubjectKind::Request, "default/gang"),
+            OF_A_REQUEST,
+        ),
         (pending, (SubjectKind::Pod, "default/web-0"), OF_A_POD),
         (idle, (SubjectKind::Node, "worker-a-0"), OF_A_NODE),
         (idle, (SubjectKind::Group, "worker-a"), OF_A_GROUP),

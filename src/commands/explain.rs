@@ -11,14 +11,15 @@ use crate::client::Target;
 use crate::print::{Output, Page, json_of, label};
 
 const WRONG_USAGE: u8 = 2;
-const USAGE: &str = "name a pod/NAME, pod/NAMESPACE/NAME, node/NAME, group/NAME or buffer/NAME";
+const USAGE: &str =
+    "name a pod/NAME, pod/NAMESPACE/NAME, node/NAME, group/NAME, buffer/NAME or request/NAME";
 
 #[derive(clap::Args, Debug)]
 #[command(
-    after_help = "With pod/NAME or buffer/NAME, -n is its namespace. Otherwise it is Plimsoll's."
+    after_help = "With the NAME of a pod, a buffer or a request, -n is its namespace. Otherwise it is Plimsoll's."
 )]
 pub struct Args {
-    /// pod/NAME, pod/NAMESPACE/NAME, node/NAME, group/NAME or buffer/NAME
+    /// pod/NAME, pod/NAMESPACE/NAME, node/NAME, group/NAME, buffer/NAME or request/NAME
     #[arg(value_name = "KIND/NAME")]
     subject: String,
     /// The name, if it follows the kind as a word of its own
@@ -34,7 +35,11 @@ pub async fn run(mut args: Args) -> anyhow::Result<ExitCode> {
         Ok(parsed) => parsed,
         Err(error) => return Ok(fail(&error.to_string(), WRONG_USAGE)),
     };
-    if matches!(kind, SubjectKind::Pod | SubjectKind::Buffer) && !subject.contains('/') {
+    if matches!(
+        kind,
+        SubjectKind::Pod | SubjectKind::Buffer | SubjectKind::Request
+    ) && !subject.contains('/')
+    {
         let kube = &mut args.target.kube;
         let namespace = match kube.namespace.take() {
             Some(namespace) => namespace,
@@ -84,6 +89,7 @@ fn parse(subject: &str, name: Option<&str>) -> anyhow::Result<(SubjectKind, Stri
         "pod" | "po" => SubjectKind::Pod,
         "node" | "no" => SubjectKind::Node,
         "buffer" | "capacitybuffer" | "cb" => SubjectKind::Buffer,
+        "request" | "provisioningrequest" | "provreq" => SubjectKind::Request,
         "group" | "machineset" | "machinedeployment" | "machinepool" => SubjectKind::Group,
         _ => bail!("cannot explain a {kind:?}: {USAGE}"),
     };

@@ -91,8 +91,19 @@ static IGNORED: &[Ignored] = &[
     },
     Ignored {
         why: "Plimsoll always does this",
-        switches: &["force-ds", "scale-from-unschedulable", "enable-csi-node-aware-scheduling", "parallel-drain"],
+        switches: &["force-ds", "scale-from-unschedulable", "enable-csi-node-aware-scheduling", "parallel-drain",
+            "enable-dynamic-resource-allocation"],
         valued: &[],
+    },
+    Ignored {
+        why: "every decision answers every ProvisioningRequest",
+        switches: &["check-capacity-batch-processing"],
+        valued: &[
+            "provisioning-request-initial-backoff-time", "provisioning-request-max-backoff-time",
+            "provisioning-request-max-backoff-cache-size",
+            "check-capacity-provisioning-request-max-batch-size",
+            "check-capacity-provisioning-request-batch-timebox",
+        ],
     },
     Ignored {
         why: "it belongs to another cloud provider",
@@ -105,8 +116,7 @@ static IGNORED: &[Ignored] = &[
     Ignored {
         why: "Plimsoll lacks this feature",
         switches: &[
-            "enable-provisioning-requests", "check-capacity-batch-processing",
-            "enable-dynamic-resource-allocation", "enable-proactive-scaleup", "async-node-groups",
+            "enable-proactive-scaleup", "async-node-groups",
             "node-autoprovisioning-enabled", "capacity-buffer-pod-dry-run-enabled",
             "force-delete-unregistered-nodes", "force-delete-failed-nodes", "profiling",
             "debugging-snapshot-enabled", "node-removal-latency-tracking-enabled",
@@ -114,10 +124,6 @@ static IGNORED: &[Ignored] = &[
             "capacity-buffer-ready-replicas-enabled",
         ],
         valued: &[
-            "provisioning-request-initial-backoff-time", "provisioning-request-max-backoff-time",
-            "provisioning-request-max-backoff-cache-size",
-            "check-capacity-provisioning-request-max-batch-size",
-            "check-capacity-provisioning-request-batch-timebox", "check-capacity-processor-instance",
             "pod-injection-limit", "max-autoprovisioned-node-group-count", "bypassed-scheduler-names",
             "grpc-expander-url", "grpc-expander-cert", "feature-gates",
         ],

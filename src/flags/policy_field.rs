@@ -27,6 +27,7 @@ pub(super) enum Field {
     Ratio(f64, Place<f64>),
     /// A fraction, or a percentage with its sign.
     Share(Place<f64>),
+    Text(Place<String>),
     /// Repeatable.
     List(Place<Vec<String>>),
     MaxNodes,
@@ -72,6 +73,7 @@ impl Field {
                 }
                 policy.prices.insert(key, parse_price(amount)?);
             }
+            Self::Text(place) => *place(policy) = text.into(),
             Self::List(_) if text.is_empty() => return Err("expected a key".into()),
             Self::List(place) => place(policy).push(text.into()),
             Self::MaxNodes => {
@@ -109,6 +111,7 @@ impl Field {
             Self::Ratio(_, place) => ("NUMBER", Some(place(defaults).to_string())),
             Self::Share(place) => ("SHARE", Some(format!("{}%", *place(defaults) * 100.0))),
             Self::Prices => ("TYPE[/spot]=AMOUNT", None),
+            Self::Text(_) => ("NAME", None),
             Self::List(_) => ("KEY", None),
             Self::MaxNodes => ("N", None),
             Self::Cores | Self::Memory => ("MIN:MAX", None),

@@ -33,6 +33,17 @@ impl Page {
             ["BUFFER", "PODS"],
             buffers.map(|x| [x.id.clone(), x.replicas.to_string()]),
         );
+        let requests = status.requests.iter();
+        self.table(
+            ["REQUEST", "PODS", "BOOKED UNTIL"],
+            requests.map(|x| {
+                [
+                    x.id.clone(),
+                    x.pods.to_string(),
+                    x.booked_until_unix_ms.map_or("-".into(), time),
+                ]
+            }),
+        );
         let policies = status.policies.iter().map(|policy| {
             [
                 policy.id.clone(),

@@ -225,7 +225,7 @@ fn a_manifest_that_is_ignored_is_a_finding() {
             "autoscaling.x-k8s.io/v1",
             "ProvisioningRequest",
             "shop",
-            unheeded,
+            "is heeded only with --enable-provisioning-requests",
         ),
         ("karpenter.sh/v1", "NodePool", "", unheeded),
     ] {

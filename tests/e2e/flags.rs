@@ -377,7 +377,7 @@ async fn the_command_line_of_openshifts_operator_starts_it() {
         .unwrap();
     assert_eq!(
         process.log().matches("has no effect").count(),
-        4,
+        3,
         "{}",
         process.log()
     );

@@ -51,6 +51,7 @@ fn variations() -> Vec<Value> {
         spec(json!({"runtimeClassName": "heavy"})),
         spec(json!({"schedulingGates": [{"name": "g"}]})),
         spec(json!({"resourceClaims": [{"name": "r", "resourceClaimName": "r"}]})),
+        spec(json!({"resourceClaims": [{"name": "t", "resourceClaimTemplateName": "t"}]})),
         spec(json!({"resources": {"requests": {"cpu": "3"}, "limits": {"memory": "1Gi"}}})),
         spec(
             json!({"containers": [container("c", json!({"resources": {"limits": {"example.com/device": 2}}}))]}),

@@ -4,6 +4,13 @@ use std::{ops::RangeInclusive, time::Duration};
 pub struct Dice(pub fastrand::Rng);
 
 impl Dice {
+    /// Dice for another purpose. These go on as if none had been made.
+    pub fn aside(&self, purpose: u64) -> Self {
+        Self(fastrand::Rng::with_seed(
+            self.0.get_seed().rotate_left(17) ^ purpose,
+        ))
+    }
+
     pub fn fork(&mut self) -> Self {
         Self(self.0.fork())
     }

@@ -2,6 +2,7 @@
 //!
 //! `PLIMSOLL_SEEDS=0..10000` chooses the seeds. A single one, `PLIMSOLL_SEEDS=42`, also prints its history.
 
+mod batch;
 mod dice;
 mod engine;
 mod history;

@@ -8,7 +8,10 @@ use std::{
 
 use anyhow::{Context, bail, ensure};
 use futures::future::{OptionFuture, select_all};
-use plimsoll::{assembly::StandIn, simulate::explanations};
+use plimsoll::{
+    assembly::{StandIn, lend_selectors},
+    simulate::explanations,
+};
 use plimsoll_proto::v1::{GetStatusRequest, ReasonCode};
 use plimsoll_sim::{
     Checker, Clock, Faults, Kind, Outcome, Role, Server, Stage, View, manifest::NAMESPACE,
@@ -20,6 +23,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use crate::{
+    batch,
     dice::Dice,
     history::History,
     neighbours,
@@ -90,8 +94,10 @@ async fn play(
             .kinds()
             .into_iter()
             .chain(resources)
-            .chain(wishes::KINDS),
+            .chain(wishes::KINDS)
+            .chain(batch::kinds(&world)),
     );
+    lend_selectors(&server);
     if let Some(history) = history {
         history.add(&world.to_string());
         server.observe(move |write, _| history.add_write(write));
@@ -142,12 +148,15 @@ async fn play(
         applied: Mutex::default(),
     };
     let (operators_dice, length) = (dice.chance(30).then(|| dice.fork()), dice.time(60..=180));
+    let (queues_dice, owners_dice) = (dice.aside(1), dice.aside(2));
     let hardship = async {
         let has_operator = operators_dice.is_some();
         tokio::select! {
             biased;
             () = sleep(length) => {}
             () = storm(&mut dice, &world, &server, &stage) => {}
+            never = batch::queue(queues_dice, &world, &stage) => match never {},
+            never = wishes::overrule_surges(owners_dice, &world, &stage) => match never {},
             Some(never) = OptionFuture::from(operators_dice.map(|dice| operator.act(dice))) => match never {},
         }
         tracing::info!("the faults stop");
@@ -170,7 +179,7 @@ async fn play(
                 .cloned()
                 .collect()
         };
-        besiege(&world, &checker, &stage, misjudged).await;
+        besiege(&world, &checker, (&seats, &stage), misjudged).await;
         anyhow::Ok(())
     };
     let trial = async {
@@ -183,7 +192,11 @@ async fn play(
             stage.reshape(&group.name, |shape| shape.outcome = Outcome::Joins);
         }
         settle(&checker, &stage).await;
-        if let Some(rest) = longest_rest(&seats, &stage).await {
+        // A retry may meet a Failed machine that the troubles left, and rest once more.
+        for _ in 0..2 {
+            let Some(rest) = longest_rest(&seats, &stage).await else {
+                break;
+            };
             sleep(rest).await;
             settle(&checker, &stage).await;
         }
@@ -274,7 +287,12 @@ async fn storm(dice: &mut Dice, world: &World, server: &Server, stage: &Stage) {
 }
 
 /// The groups' own troubles go on for a while. Pods must not wait for them to end.
-async fn besiege(world: &World, checker: &Checker, stage: &Stage, misjudged: Vec<String>) {
+async fn besiege(
+    world: &World,
+    checker: &Checker,
+    (seats, stage): (&[Seat<'_>], &Stage),
+    misjudged: Vec<String>,
+) {
     if world.troubles.iter().all(|trouble| trouble.is_harmless()) {
         return;
     }
@@ -299,6 +317,11 @@ async fn besiege(world: &World, checker: &Checker, stage: &Stage, misjudged: Vec
     // Past this many, the settings may stop all scaling.
     if stage.look(|view| view.nodes().filter(|node| !node.is_ready()).count()) > 3 {
         return;
+    }
+    for mut actuator in seats.iter().filter_map(Seat::actuator) {
+        for (subject, reason) in explanations(&mut actuator, stage).await {
+            tracing::info!("{}: {}", subject.name(), reason.message);
+        }
     }
     checker.require_service(&healthy, calm_since, TIME_TO_SERVE);
 }

@@ -47,6 +47,11 @@ states! {
     Surge,
     SurgeEndedByANewLeader,
     SurgeOverruled,
+    ClaimServedByANewNode,
+    DevicePodEvicted,
+    RequestProvisionedAfterGrowth,
+    RequestFailedInPart,
+    BookingConsumed,
 }
 
 /// Watches the writes of one run.
@@ -118,6 +123,29 @@ impl Lookout {
             let raise = (object.name().into(), write.author.name.clone());
             self.raisers
                 .extend((is_ours && object.replicas() == 2).then_some(raise));
+        } else if write.kind == Kind::REQUEST {
+            let says = |kind, reason| {
+                object
+                    .condition(kind)
+                    .is_some_and(|x| x["reason"] == reason)
+            };
+            self.note(
+                State::RequestProvisionedAfterGrowth,
+                says("Provisioned", "CapacityIsProvisioned"),
+            );
+            self.note(
+                State::RequestFailedInPart,
+                says("Failed", "CapacityIsNotFound"),
+            );
+            self.note(
+                State::BookingConsumed,
+                says("BookingExpired", "CapacityBookingConsumed"),
+            );
+        } else if write.kind == Kind::POD && object["spec"]["resourceClaims"].is_array() {
+            let node = object.node_name().and_then(|name| view.objects.node(name));
+            let is_newer = node.is_some_and(|node| node.created() > object.created());
+            self.note(State::ClaimServedByANewNode, is_newer);
+            self.note(State::DevicePodEvicted, write.is_eviction);
         } else if object.name() == "plimsoll-memory" {
             self.note(State::MemoryDamaged, role == Role::Person);
         } else if role == Role::Person && object.has_taint("example.com/maintenance") {

@@ -1,5 +1,7 @@
 //! ScalingPolicies, CapacityQuotas, CapacityBuffers and surges, and people's edits of them.
 
+use std::convert::Infallible;
+
 use plimsoll_sim::{
     Error, Kind, Stage,
     manifest::{self, NAMESPACE, Workload},
@@ -117,6 +119,21 @@ pub async fn edit(dice: &mut Dice, world: &World, stage: &Stage) -> Result<(), E
         stage.api.create(&new).await?;
     }
     Ok(())
+}
+
+/// In some runs, an owner sets the count of a Deployment that is seen at two.
+pub async fn overrule_surges(mut dice: Dice, world: &World, stage: &Stage) -> Infallible {
+    if !world.flags.iter().any(|x| x == "--surge-single-replicas") || dice.chance(60) {
+        return std::future::pending().await;
+    }
+    let (path, mut changes) = (Kind::DEPLOYMENT.path("default", "solo0"), stage.changes());
+    loop {
+        let _ = changes.changed().await;
+        if stage.api.get(&path).await.is_ok_and(|x| x.replicas() == 2) && dice.chance(40) {
+            let count = json!({"spec": {"replicas": dice.pick(&[1, 1, 3])}});
+            stage.api.patch(&path, &count).await.unwrap();
+        }
+    }
 }
 
 /// Nodes that keep ageing are demand that has not stopped.

@@ -6,7 +6,7 @@ use plimsoll_sim::{
 };
 use serde_json::{Value, json};
 
-use crate::{dice::Dice, neighbours::Trouble, wishes};
+use crate::{batch, dice::Dice, neighbours::Trouble, wishes};
 
 const ZONE: &str = "topology.kubernetes.io/zone";
 
@@ -77,6 +77,7 @@ impl World {
             world.manifests.push(agent.manifest());
         }
         wishes::add(dice, &mut world);
+        batch::add(&mut dice.aside(0), &mut world);
         world
     }
 

@@ -29,5 +29,6 @@ mod state;
 #[doc(hidden)]
 pub use compat::*;
 pub use failure::Error;
+pub use offline::device_of;
 pub use rpc::Collector;
 pub use settings::{AutoDiscovery, AutoDiscoveryError, CloudProvider, Settings};

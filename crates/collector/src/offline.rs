@@ -5,11 +5,12 @@ mod scalars;
 
 use std::collections::BTreeSet;
 
-use plimsoll_proto::v1::{Problem, Snapshot};
-use serde_json::Value;
+use plimsoll_proto::v1::{Device, Problem, Snapshot};
+use serde_json::{Value, json};
 
 pub use scalars::coerce_scalars;
 
+use crate::convert::device_slice;
 use crate::decode::{Raw, api_group, key};
 use crate::kinds::apis::Api;
 use crate::kinds::feeds::{Feed, PRIORITY_CONFIG_MAP, Resource, Served, feeds};
@@ -68,6 +69,13 @@ pub fn ignored_objects<'a>(
         })
     };
     objects.iter().filter_map(problem).collect()
+}
+
+/// One entry of a ResourceSlice's `spec.devices`, as a selector sees it.
+pub fn device_of(driver: &str, device: &Value) -> Option<Device> {
+    let slice = json!({"spec": {"driver": driver, "devices": [device]}});
+    let mut slice = device_slice::slice(Raw::Value(&slice).decode().ok()?);
+    Some(slice.devices.pop()?.device)
 }
 
 fn metadata<'a>(object: &'a Value, field: &str) -> &'a str {

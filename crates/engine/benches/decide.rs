@@ -300,3 +300,75 @@ fn down_with_consolidation(bencher: Bencher, nodes: usize) {
         );
     });
 }
+
+/// Nodes of 8 devices, each device with attributes of its own. On four nodes in five, pods hold all.
+fn with_devices(nodes: usize) -> Lab {
+    let mut lab = Lab::new();
+    for group in 0..4 {
+        lab = lab.group(&format!("g{group}"), nodes as i32 / 4, 1..=20_000, NODE);
+    }
+    let holder = lab.shape(&pod(500).with(|x| x.claims.push(claim(1))));
+    for index in 0..nodes {
+        let name = lab.snapshot.nodes[index].name.clone();
+        for slot in 0..8 {
+            let text = |text: String| DeviceAttribute {
+                value: Some(device_attribute::Value::Text(text)),
+            };
+            let attributes = [
+                ("uuid", format!("{name}-{slot}")),
+                ("numa", (slot / 4).to_string()),
+                ("model", "h100".into()),
+            ];
+            let is_held = index % 5 < 4 || slot < 2;
+            let device = Device {
+                driver: "gpu.example.com".into(),
+                attributes: attributes
+                    .map(|(key, x)| (format!("gpu.example.com/{key}"), text(x)))
+                    .into(),
+                matches: vec![1],
+                holder: if is_held {
+                    lab.add_pod(&name, holder).id.clone()
+                } else {
+                    String::new()
+                },
+                ..Device::default()
+            };
+            lab.snapshot.nodes[index].devices.push(device);
+        }
+        (lab.snapshot.nodes[index].allocatable).insert("gpu.example.com/devices".into(), 8);
+    }
+    lab.situation.memory = scale_down(&lab.cluster(), &lab.situation).memory;
+    unlimited(lab)
+}
+
+/// Four pending claims for each node, from 20 jobs. Each is for 1, 2 or 4 devices of one NUMA node.
+#[divan::bench(args = [500, 5000])]
+fn up_with_device_claims(bencher: Bencher, nodes: usize) {
+    let mut lab = with_devices(nodes);
+    for job in 0..20 {
+        let mut claim = claim(1 << (job % 3));
+        claim.constraints.push(DeviceConstraint {
+            attribute: "gpu.example.com/numa".into(),
+            requests: Vec::new(),
+        });
+        lab.pend(
+            nodes / 5,
+            &pod(500)
+                .app(&format!("job{job}"))
+                .with(|x| x.claims.push(claim)),
+        );
+    }
+    up(bencher, &lab, |decision| {
+        assert_every_pod_has_room(decision);
+        let (wanted, free) = (45 * nodes / 5, 6 * nodes / 5);
+        assert!(added(decision) as usize >= (wanted - free) / 8);
+    });
+}
+
+/// The pods of the light nodes fill a quarter of those.
+#[divan::bench(args = [500, 5000])]
+fn down_with_device_claims(bencher: Bencher, nodes: usize) {
+    down(bencher, &with_devices(nodes), |x| {
+        assert_eq!(x.removed().len(), nodes / 5 * 3 / 4)
+    });
+}

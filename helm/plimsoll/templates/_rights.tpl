@@ -31,13 +31,16 @@ and on the management cluster. The clean-up has the collector's and the actuator
 - apiGroups: [autoscaling.x-k8s.io]
   resources: [capacitybuffers, capacityquotas, provisioningrequests]
   verbs: [list, watch]
+- apiGroups: [resource.k8s.io]
+  resources: [deviceclasses, resourceslices, resourceclaims, resourceclaimtemplates]
+  verbs: [list, watch]
 {{- $controls := include "plimsoll.isOn" (list . "capacity-buffer-controller-enabled") }}
 {{- if or $controls (include "plimsoll.isOn" (list . "surge-single-replicas")) }}
 - apiGroups: [apps]
   resources: [deployments]
   verbs: [list, watch]
 {{- end }}
-{{- if or $controls (include "plimsoll.isOn" (list . "capacity-buffer-pod-injection-enabled")) }}
+{{- if or $controls (include "plimsoll.isOn" (list . "capacity-buffer-pod-injection-enabled")) (include "plimsoll.isOn" (list . "enable-provisioning-requests")) }}
 - apiGroups: [""]
   resources: [podtemplates]
   verbs: [list, watch]
@@ -92,6 +95,11 @@ and on the management cluster. The clean-up has the collector's and the actuator
 - apiGroups: [apps]
   resources: [deployments/scale]
   verbs: [patch]
+{{- end }}
+{{- if include "plimsoll.isOn" (list . "enable-provisioning-requests") }}
+- apiGroups: [autoscaling.x-k8s.io]
+  resources: [provisioningrequests/status]
+  verbs: [get, patch]
 {{- end }}
 {{- if include "plimsoll.isOn" (list . "capacity-quotas-enabled") }}
 - apiGroups: [autoscaling.x-k8s.io]

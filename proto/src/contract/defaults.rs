@@ -74,6 +74,8 @@ pub fn default_policy() -> Policy {
         heeds_quotas: false,
         controls_buffers: false,
         keeps_buffers: false,
+        serves_requests: false,
+        request_processor: String::new(),
         reads_scaling_policies: true,
     }
 }

@@ -3,7 +3,9 @@
 pub mod defaults;
 pub mod keys;
 pub mod operation;
+pub mod quantity;
 mod reason;
+pub mod requests;
 mod selectors;
 pub mod step;
 pub mod trace;

@@ -3,7 +3,7 @@
 use crate::contract::Labels;
 use crate::contract::v1::{
     LabelSelector, Node, NodeSelector, NodeSelectorTerm, Operator, Requirement, Shape, Taint,
-    TaintEffect,
+    TaintEffect, Toleration,
 };
 
 impl Requirement {
@@ -62,13 +62,37 @@ impl Taint {
     }
 }
 
+impl Toleration {
+    fn covers(&self, key: &str, value: &str, effect: TaintEffect) -> bool {
+        (self.key.is_empty() || self.key == key)
+            && self.value.as_ref().is_none_or(|x| x == value)
+            && [TaintEffect::Unspecified, effect].contains(&self.effect())
+    }
+
+    pub fn tolerates(&self, taint: &Taint) -> bool {
+        self.covers(&taint.key, &taint.value, taint.effect())
+    }
+}
+
 impl Shape {
     pub fn tolerates(&self, key: &str, value: &str, effect: TaintEffect) -> bool {
-        self.tolerations.iter().any(|toleration| {
-            (toleration.key.is_empty() || toleration.key == key)
-                && toleration.value.as_ref().is_none_or(|x| x == value)
-                && [TaintEffect::Unspecified, effect].contains(&toleration.effect())
-        })
+        self.tolerations
+            .iter()
+            .any(|x| x.covers(key, value, effect))
+    }
+
+    /// `unmodelled`, for one who honours `claims`.
+    pub fn unmodelled_beyond_claims(&self) -> &str {
+        if self.unmodelled_is_claims {
+            ""
+        } else {
+            &self.unmodelled
+        }
+    }
+
+    /// Whether a claim's devices go with it, and only once all its pods have ended.
+    pub fn shares_devices(&self) -> bool {
+        self.claims.iter().any(|claim| !claim.shared_as.is_empty())
     }
 
     /// Whether its node selector and required node affinity match.

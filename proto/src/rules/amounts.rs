@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use super::gpu_count;
 use crate::contract::Labels;
-use crate::contract::keys::{ACCELERATOR_LABEL, GPU_RESOURCES};
+use crate::contract::keys::ACCELERATOR_LABEL;
 use crate::contract::v1::{Group, Limits, Node, NodeSize, Range};
 use crate::snapshot::Cluster;
 
@@ -15,12 +16,6 @@ pub struct Amounts {
     pub memory_bytes: i64,
     /// By the value of the accelerator label.
     pub gpus: BTreeMap<String, i64>,
-}
-
-/// The GPUs of any make among these resources.
-pub fn gpu_count(resources: &BTreeMap<String, i64>) -> i64 {
-    let counts = GPU_RESOURCES.iter().filter_map(|name| resources.get(*name));
-    counts.fold(0, |sum, count| sum.saturating_add(*count))
 }
 
 impl Amounts {

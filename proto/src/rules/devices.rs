@@ -2,15 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use super::gpu_count;
+use crate::contract::keys::GPU_RESOURCES;
 
 /// How the names start under which a GPU is offered in parts.
 const GPU_PARTS: [&str; 2] = ["nvidia.com/mig-", "nvidia.com/gpu.shared"];
 
 /// How the names of extended resources start that ordinary nodes have too.
-const PLUMBING: [&str; 10] = [
+const PLUMBING: [&str; 13] = [
     "bridge.network.kubevirt.io/",
+    "compute-domain.nvidia.com/",
     "devices.kubevirt.io/",
+    "dra.cpu/",
+    "dra.net/",
     "github.com/fuse",
     "intel.com/sriov",
     "kubernetes.io/",
@@ -20,6 +23,35 @@ const PLUMBING: [&str; 10] = [
     "smarter-devices/",
     "vpc.amazonaws.com/",
 ];
+
+/// Follows a DRA driver's name in the resource that counts its devices.
+const DRIVER_SUFFIX: &str = "/devices";
+
+pub fn driver_resource(driver: &str) -> String {
+    format!("{driver}{DRIVER_SUFFIX}")
+}
+
+/// The DRA drivers among these resources, each with the number of its devices.
+pub fn drivers(resources: &BTreeMap<String, i64>) -> impl Iterator<Item = (&str, i64)> {
+    (resources.iter()).filter_map(|(name, count)| Some((name.strip_suffix(DRIVER_SUFFIX)?, *count)))
+}
+
+/// Such as `gpu.nvidia.com`, `gpu.amd.com` and `gpu.intel.com`.
+pub fn is_gpu_driver(driver: &str) -> bool {
+    driver.split(['.', '-']).any(|word| word == "gpu")
+}
+
+/// The GPUs of any make among these resources. A plugin and a DRA driver may list the same ones.
+pub fn gpu_count(resources: &BTreeMap<String, i64>) -> i64 {
+    let plugins = GPU_RESOURCES
+        .iter()
+        .filter_map(|name| resources.get(*name).copied());
+    let claimable = drivers(resources).filter(|(driver, _)| is_gpu_driver(driver));
+    let claimable = claimable
+        .map(|(_, count)| count)
+        .fold(0, i64::saturating_add);
+    plugins.fold(0, i64::saturating_add).max(claimable)
+}
 
 /// The GPUs among these resources, with each slice or share of one counted as one.
 pub fn gpu_shares(resources: &BTreeMap<String, i64>) -> i64 {

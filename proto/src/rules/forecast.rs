@@ -43,7 +43,8 @@ pub fn eviction_order<'a>(pod: &'a Pod, shape: &Shape) -> impl Ord + use<'a> {
         && shape.volume_affinity.is_empty()
         && shape.host_ports.is_empty()
         && shape.anti_affinity.is_empty()
-        && shape.spread.is_empty();
+        && shape.spread.is_empty()
+        && shape.claims.is_empty();
     (is_easy, Reverse(worth(&shape.requests)), pod.shape, &pod.id)
 }
 

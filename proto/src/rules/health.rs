@@ -76,7 +76,7 @@ pub fn is_ready(policy: &HealthPolicy, node: &Node) -> bool {
     node.ready && !node.taints.iter().any(|taint| holds_back(&taint.key))
 }
 
-/// Only a young node is held to its label: one whose devices are served by DRA never lists any.
+/// Only a young node is held to its label: one whose driver has broken must not stay unready for ever.
 fn lacks_accelerator(node: &Node) -> bool {
     node.labels.contains_key(ACCELERATOR_LABEL) && !has_accelerator(&node.allocatable)
 }

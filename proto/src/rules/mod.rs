@@ -1,7 +1,9 @@
 //! The rules behind the promises. The engine plans by them and the guard checks by them, so our
 //! own engine's steps are not refused, and no other engine's steps can break a promise.
 
+mod allocation;
 mod amounts;
+mod bookings;
 mod budgets;
 mod calendar;
 mod devices;
@@ -24,12 +26,17 @@ mod rivals;
 mod rollout;
 mod room;
 mod schedules;
+mod selector;
 mod surge;
 
-pub use amounts::{Amounts, gpu_count, node_size};
+pub use allocation::{Allocator, Grant, Shortfall, stands_in};
+pub use amounts::{Amounts, node_size};
+pub use bookings::unconsumed;
 pub use budgets::Budgets;
 pub use calendar::{Calendar, time_zone};
-pub use devices::{gpu_shares, has_accelerator};
+pub use devices::{
+    driver_resource, drivers, gpu_count, gpu_shares, has_accelerator, is_gpu_driver,
+};
 pub use disruptions::Disruptions;
 pub use drain::{Fate, fate, machine_veto, node_veto, pods_to_evict};
 pub use expendable::is_expendable;
@@ -51,6 +58,7 @@ pub use rivals::{reported_error, rival_veto};
 pub use rollout::{REVISION_ANNOTATIONS, SetFacts, shrinking_set};
 pub use room::{check_room, pods_to_move};
 pub use schedules::{Scheduled, scheduled};
+pub use selector::{Selector, Unjudged};
 pub use surge::surge_for;
 
 use crate::contract::v1::Reason;

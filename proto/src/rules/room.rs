@@ -1,13 +1,13 @@
 //! Whether the pods of a replacement's old nodes fit on the nodes that really are there.
 //!
-//! It knows resources, node selectors, taints and the zones of volumes. Rules between pods are for
+//! It knows resources, devices, node selectors, taints and the zones of volumes. Rules between pods are for
 //! the engine to check.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::forecast::{Choice, Destination, Room, eviction_order, forecast};
-use super::{Fate, Veto, fate, is_expendable, is_ready};
+use super::{Allocator, Fate, Veto, fate, is_expendable, is_ready, stands_in};
 use crate::contract::v1::{Node, Pod, Reason, ReasonCode, Shape, TaintEffect};
 use crate::snapshot::Cluster;
 
@@ -58,20 +58,30 @@ pub fn check_room(cluster: &Cluster, old: &[&str], pods: &[(&Pod, &Shape)]) -> R
     }
 }
 
-fn fit(cluster: &Cluster, nodes: &[&Node], pods: &[(&Pod, &Shape)]) -> Result<(), Veto> {
+fn fit<'a>(
+    cluster: &'a Cluster,
+    nodes: &[&'a Node],
+    pods: &[(&Pod, &'a Shape)],
+) -> Result<(), Veto> {
     let (destinations, free): (Vec<_>, Vec<_>) = nodes.iter().map(|x| survey(cluster, x)).unzip();
     let destinations: Vec<&Destination> = destinations.iter().collect();
     let mut stuck = 0;
     for choice in [Choice::Scheduler, Choice::Fullest] {
         let mut taken: BTreeMap<(usize, &str), i64> = BTreeMap::new();
+        let mut devices = Allocator::new(cluster);
         let take = |pod: usize, place: usize| {
             let (shape, node) = (pods[pod].1, nodes[place]);
             let has = |(name, amount): (&String, &i64)| {
                 let free = free[place].get(name.as_str()).copied().unwrap_or(0);
                 let taken = taken.get(&(place, name.as_str())).copied().unwrap_or(0);
-                *amount <= free.saturating_sub(taken).max(0)
+                *amount <= free.saturating_sub(taken).max(0) || stands_in(shape, node, name)
             };
-            let fits = admits(node, shape) && shape.requests.iter().all(has);
+            let fits = admits(node, shape)
+                && shape.requests.iter().all(has)
+                && (shape.claims.is_empty()
+                    || (devices.find(shape, (place, node), &mut 0))
+                        .map(|x| devices.take(x))
+                        .is_ok());
             for (name, amount) in shape.requests.iter().filter(|_| fits) {
                 *taken.entry((place, name)).or_default() += (*amount).max(0);
             }
@@ -92,7 +102,9 @@ fn fit(cluster: &Cluster, nodes: &[&Node], pods: &[(&Pod, &Shape)]) -> Result<()
 
 fn admits(node: &Node, shape: &Shape) -> bool {
     let mut hard = node.taints.iter().filter(|taint| taint.is_hard());
-    shape.selects(node)
+    // Until all its pods have gone, a shared claim keeps each successor on the old node.
+    !shape.shares_devices()
+        && shape.selects(node)
         && shape.reaches_its_volumes_from(node)
         && hard.all(|x| shape.tolerates(&x.key, &x.value, x.effect()))
 }

@@ -12,7 +12,7 @@ pub fn surge_for<'a>(cluster: &'a Cluster, pod: &Pod) -> Option<&'a SingleReplic
     }
     let shape = cluster
         .shape(pod.shape)
-        .filter(|x| !is_expendable(cluster, x))?;
+        .filter(|x| !is_expendable(cluster, x) && !x.shares_devices())?;
     let single = cluster
         .single_replicas()
         .get(&shape.drain.as_ref()?.deployment)?;

@@ -8,9 +8,9 @@ use rustc_hash::FxHashMap;
 use super::budget_index::BudgetIndex;
 use super::pods::Pods;
 use crate::contract::v1::{
-    Budget, Buffer, DaemonSet, Delta, DrainPolicy, Group, HealthPolicy, Limits, Machine, Namespace,
-    Node, Pod, Policy, Problem, Quota, Removed, ScaleDownPolicy, ScaleUpPolicy, ScalingPolicy,
-    Shape, SingleReplica, Snapshot,
+    Budget, Buffer, CapacityRequest, DaemonSet, Delta, DrainPolicy, Group, HealthPolicy, Limits,
+    Machine, Namespace, Node, Pod, Policy, Problem, Quota, Removed, ScaleDownPolicy, ScaleUpPolicy,
+    ScalingPolicy, Shape, SharedDevice, SingleReplica, Snapshot,
 };
 
 /// Every iterator has an order that depends on the content alone, not on the deltas that led to it.
@@ -31,6 +31,8 @@ pub struct Cluster {
     quotas: BTreeMap<String, Quota>,
     buffers: BTreeMap<String, Buffer>,
     single_replicas: BTreeMap<String, SingleReplica>,
+    shared_devices: BTreeMap<String, SharedDevice>,
+    requests: BTreeMap<String, CapacityRequest>,
     machines_by_group: MachineIndex,
     machines_by_node: MachineIndex,
     /// Built on first use, and again once a selector has changed.
@@ -103,6 +105,8 @@ impl Cluster {
             quotas,
             buffers,
             single_replicas,
+            shared_devices,
+            requests,
         } = changed;
         if let Some(policy) = policy {
             self.sections = PolicySections {
@@ -130,6 +134,8 @@ impl Cluster {
         put(&mut self.quotas, quotas, |x| &x.id);
         put(&mut self.buffers, buffers, |x| &x.id);
         put(&mut self.single_replicas, single_replicas, |x| &x.id);
+        put(&mut self.shared_devices, shared_devices, |x| &x.id);
+        put(&mut self.requests, requests, |x| &x.id);
         self.shapes
             .extend(shapes.into_iter().map(|shape| (shape.id, shape)));
         self.pods.extend(pods);
@@ -161,6 +167,8 @@ impl Cluster {
             quotas,
             buffers,
             single_replicas,
+            shared_devices,
+            requests,
         } = removed;
         if !budgets.is_empty() {
             self.budget_index.take();
@@ -175,6 +183,8 @@ impl Cluster {
         drop_keys(&mut self.quotas, quotas);
         drop_keys(&mut self.buffers, buffers);
         drop_keys(&mut self.single_replicas, single_replicas);
+        drop_keys(&mut self.shared_devices, shared_devices);
+        drop_keys(&mut self.requests, requests);
         for id in shapes {
             self.shapes.remove(id);
         }
@@ -264,6 +274,14 @@ impl Cluster {
 
     pub fn single_replicas(&self) -> &BTreeMap<String, SingleReplica> {
         &self.single_replicas
+    }
+
+    pub fn shared_devices(&self) -> &BTreeMap<String, SharedDevice> {
+        &self.shared_devices
+    }
+
+    pub fn requests(&self) -> &BTreeMap<String, CapacityRequest> {
+        &self.requests
     }
 
     pub fn shape(&self, id: u64) -> Option<&Shape> {

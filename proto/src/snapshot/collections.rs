@@ -112,6 +112,8 @@ collections! {
     quotas by id: String, cluster.quotas().get(key), cluster.quotas().values();
     buffers by id: String, cluster.buffers().get(key), cluster.buffers().values();
     single_replicas by id: String, cluster.single_replicas().get(key), cluster.single_replicas().values();
+    shared_devices by id: String, cluster.shared_devices().get(key), cluster.shared_devices().values();
+    requests by id: String, cluster.requests().get(key), cluster.requests().values();
 }
 
 impl Changes {

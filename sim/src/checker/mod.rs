@@ -11,6 +11,7 @@ mod parallelism;
 mod pause;
 mod removal;
 mod replacement;
+mod requests;
 mod rules;
 mod service;
 mod surge;
@@ -118,6 +119,7 @@ impl Checker {
             waits: Default::default(),
             pace: Default::default(),
             surges: Default::default(),
+            room_taken_at: None,
         };
         judge.adopt_leftovers();
         let judge = Arc::new(Mutex::new(judge));
@@ -158,6 +160,7 @@ impl Checker {
         judge.require_no_leftovers();
         judge.require_replacements_ended();
         judge.require_no_surges();
+        judge.require_requests_answered();
     }
 
     /// Requires that no pod has waited for longer than `within`, and since `calm_since`, that a new
@@ -223,6 +226,8 @@ struct Judge {
     waits: waits::WaitLog,
     pace: pace::PaceLog,
     surges: surge::SurgeLog,
+    /// When a pod was last bound, or a node stopped being Ready.
+    room_taken_at: Option<Duration>,
 }
 
 /// The author of a write cannot be expected to know what others did after this.
@@ -261,6 +266,7 @@ impl Judge {
         self.check_pause(write);
         self.check_pace(write);
         self.check_surges(write);
+        self.check_requests(write);
         self.check_capacity(write, promised);
         self.check_ownership(write);
     }

@@ -47,6 +47,9 @@ impl Judge {
         if !may_grow
             || !self.has_room_for_one(name)
             || !pod["spec"]["topologySpreadConstraints"].is_null()
+            // The autoscaler may not know a group's devices, and buys nothing for a request's pods.
+            || !pod["spec"]["resourceClaims"].is_null()
+            || pod.annotation(manifest::CONSUMES).is_some()
         {
             return false;
         }

@@ -8,7 +8,7 @@ use super::Cloud;
 use crate::view::NOT_READY;
 use crate::{
     Clock, Error, Kind, Object, Shape, View,
-    manifest::{RUN_SECONDS, STOP_SECONDS},
+    manifest::{self, RUN_SECONDS, STOP_SECONDS},
     resources::GPU,
 };
 
@@ -48,6 +48,9 @@ impl Cloud {
         let warm = warming && self.waited("warm-up", node, shape.warm_up);
         let has_driver = lacks_gpus && self.waited("driver", node, shape.gpu_driver);
         let lifted = taint.filter(|(_, time)| self.waited("taint", node, *time));
+        if !shape.devices.is_empty() && self.waited("driver", node, shape.gpu_driver) {
+            self.publish(node, shape).await?;
+        }
         if has_driver {
             self.api.update_status(node, shape.size(true)).await?;
         } else if warm {
@@ -58,8 +61,20 @@ impl Cloud {
             self.api
                 .update(node, json!({"spec": {"taints": without(node, key)}}))
                 .await?;
-        } else if !warming && !lacks_gpus && taint.is_none() {
+        } else if !warming && !lacks_gpus && taint.is_none() && shape.devices.is_empty() {
             self.starting.remove(node.name());
+        }
+        Ok(())
+    }
+
+    async fn publish(&mut self, node: &Object, shape: &Shape) -> Result<(), Error> {
+        for (driver, devices) in &shape.devices {
+            let mut slice = manifest::slice(node.name(), driver, devices);
+            slice["metadata"]["ownerReferences"] = node.as_owner();
+            self.api.apply(&slice).await?;
+        }
+        if let Some(shape) = self.starting.get_mut(node.name()) {
+            shape.devices.clear();
         }
         Ok(())
     }

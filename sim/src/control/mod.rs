@@ -1,8 +1,10 @@
 //! What kube-controller-manager and kube-scheduler do for a real control plane.
 
 pub(crate) mod budgets;
+mod claims;
+mod devices;
 pub(crate) mod filters;
-mod scheduler;
+pub(crate) mod scheduler;
 mod scores;
 mod workloads;
 
@@ -26,6 +28,7 @@ pub(crate) async fn run(store: Arc<Mutex<Store>>) {
             let store = &mut lock(&store);
             store.author = Author::new("workloads", Role::Controller);
             workloads::sync(store);
+            claims::sync(store);
             budgets::sync(store);
             store.author = Author::new("scheduler", Role::Controller);
             scheduler.sync(store);

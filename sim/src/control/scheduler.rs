@@ -5,8 +5,9 @@ use std::{
     collections::{BTreeMap, BTreeSet},
 };
 
-use serde_json::json;
+use serde_json::{Value, json};
 
+use super::devices::{Devices, claims_of};
 use super::filters::{Host, feasible};
 use super::scores::best;
 use crate::{
@@ -42,36 +43,36 @@ impl Scheduler {
             )
         });
         let mut hosts = self.hosts(&objects);
+        let mut devices = Devices::new(&objects);
         // What stops one replica stops the next, until something is bound.
         let mut stuck = BTreeSet::new();
         for pod in queue {
             let (requests, family) = (self.requests_of(pod), (pod.namespace(), pod.owner_name()));
             let is_hopeless =
                 matches!(pod.owner_kind(), "ReplicaSet" | "Job") && stuck.contains(&family);
-            let options = if is_hopeless {
+            let Some(claims) = claims_of(&store.objects, pod) else {
+                refuse(store, pod);
+                continue;
+            };
+            let mut options = if is_hopeless {
                 Vec::new()
             } else {
                 feasible(&objects, &hosts, pod, requests)
             };
+            options.retain(|x| {
+                claims.is_empty() || devices.find(store, &claims, hosts[*x].node).is_some()
+            });
             let best = best(&hosts, &options, pod, requests).first().copied();
-            let condition = |status, reason| {
-                json!({"conditions": [{"type": "PodScheduled", "status": status, "reason": reason,
-                                       "lastTransitionTime": store.clock.stamp()}]})
-            };
             if let Some(host) = best.and_then(|index| hosts.get_mut(index)) {
-                let patch = json!({"spec": {"nodeName": host.node.name()}, "status": condition("True", "")});
+                let picks = devices.find(store, &claims, host.node).unwrap_or_default();
+                devices.allocate(store, &claims, (pod, host.node), &picks);
+                let patch = json!({"spec": {"nodeName": host.node.name()}, "status": scheduled(store, "True", "")});
                 store.patch(&Kind::POD, pod, &patch);
                 host.add(pod, requests);
                 stuck.clear();
             } else {
                 stuck.insert(family);
-                if pod
-                    .condition("PodScheduled")
-                    .is_none_or(|scheduled| scheduled["reason"] != "Unschedulable")
-                {
-                    let patch = json!({"status": condition("False", "Unschedulable")});
-                    store.patch(&Kind::POD, pod, &patch);
-                }
+                refuse(store, pod);
             }
         }
     }
@@ -82,7 +83,7 @@ impl Scheduler {
             .or_insert_with(|| resources::requests(&pod["spec"]))
     }
 
-    fn hosts<'a>(&mut self, objects: &'a Objects) -> Vec<Host<'a>> {
+    pub(crate) fn hosts<'a>(&mut self, objects: &'a Objects) -> Vec<Host<'a>> {
         let mut hosts: BTreeMap<_, _> = objects
             .all(&Kind::NODE)
             .map(|node| (node.name(), Host::new(node)))
@@ -93,6 +94,19 @@ impl Scheduler {
             }
         }
         hosts.into_values().collect()
+    }
+}
+
+fn scheduled(store: &Store, status: &str, reason: &str) -> Value {
+    json!({"conditions": [{"type": "PodScheduled", "status": status, "reason": reason, "lastTransitionTime": store.clock.stamp()}]})
+}
+
+fn refuse(store: &mut Store, pod: &Object) {
+    if (pod.condition("PodScheduled"))
+        .is_none_or(|scheduled| scheduled["reason"] != "Unschedulable")
+    {
+        let patch = json!({"status": scheduled(store, "False", "Unschedulable")});
+        store.patch(&Kind::POD, pod, &patch);
     }
 }
 

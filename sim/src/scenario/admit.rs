@@ -39,6 +39,7 @@ pub fn as_served(manifest: &Value) -> Value {
         Kind::SCALING_POLICY,
         Kind::BUFFER,
         Kind::QUOTA,
+        Kind::REQUEST,
     ];
     let is_same = |kind: &&Kind| {
         kind.name == given.name && api_group(&kind.api_version) == api_group(&given.api_version)

@@ -149,6 +149,15 @@ impl Scenario {
                 }
             }
         }
+        for class in objects.all(&Kind::DEVICE_CLASS) {
+            let note = |name| {
+                format!(
+                    "DeviceClass {} serves {name}, which the scheduler here gives only from device plugins",
+                    class.name()
+                )
+            };
+            notes.extend(class["spec"]["extendedResourceName"].as_str().map(note));
+        }
         let latest = dump::latest_time(&objects);
         if let (Some(document), Some(latest)) = (timelines.first(), latest)
             && timeline.start.is_some_and(|start| start < latest)
@@ -199,12 +208,13 @@ impl Scenario {
             Action::Apply(manifest) => Some(Object::from(manifest.clone()).kind()),
             _ => None,
         });
-        self.flavor
-            .kinds()
-            .into_iter()
-            .chain(self.objects.kinds().cloned())
-            .chain(applied)
-            .collect()
+        let mut kinds = self.flavor.kinds();
+        kinds.extend(self.objects.kinds().cloned().chain(applied));
+        let has_devices = self.shapes.values().any(|shape| !shape.devices.is_empty());
+        if has_devices || kinds.iter().any(|kind| Kind::DRA.contains(kind)) {
+            kinds.extend(Kind::DRA);
+        }
+        kinds
     }
 
     fn manifests(&self) -> impl Iterator<Item = &Object> {

@@ -6,14 +6,16 @@ use serde_json::{Value, json};
 
 use super::platform::{self, DISK, OS, TYPE};
 use crate::{
-    Object, Shape, View,
+    Kind, Object, Shape, View,
     manifest::CAPACITY,
-    object::{entries, items, text},
-    resources::{self, GIB, GPU},
+    object::{entries, items, merged, text},
+    resources::{self, GIB, GPU, UNIT},
 };
 
 const BOOT: Duration = Duration::from_secs(180);
 const SHUTDOWN: Duration = Duration::from_secs(30);
+/// Of one driver on one node, which is the most that a ResourceSlice holds.
+pub(super) const MAX_DEVICES: usize = 128;
 
 /// The newest node of each group that has one from its present template, with what that group states.
 pub struct Models<'a>(BTreeMap<&'a str, (&'a Object, Shape)>);
@@ -82,6 +84,7 @@ pub fn infer(view: View<'_>, group: &Object, models: &Models<'_>) -> Shape {
     if let Some(node) = models.0.get(group.name()).map(|x| x.0).or_else(any_member) {
         take_resources(&mut shape, node, |_| true);
         shape.labels.extend(labels(node.labels()));
+        take_devices(&mut shape, view, node);
         return shape;
     }
     let live: Vec<&Object> = models.0.values().map(|(node, _)| *node).collect();
@@ -93,6 +96,9 @@ pub fn infer(view: View<'_>, group: &Object, models: &Models<'_>) -> Shape {
             "pods" | DISK => own.amount(name) == other.amount(name),
             _ => is_same_type && own.amount(name) == other.amount(name),
         });
+        if is_same_type {
+            take_devices(&mut shape, view, node);
+        }
         let arch = labels(node.labels()).find(|(key, _)| key == "kubernetes.io/arch");
         if let Some((key, value)) = arch.filter(|_| is_same_type) {
             shape.labels.entry(key).or_insert(value);
@@ -113,6 +119,21 @@ pub fn infer(view: View<'_>, group: &Object, models: &Models<'_>) -> Shape {
 
 fn labels(map: &Value) -> impl Iterator<Item = (String, String)> {
     entries(map).map(|(key, value)| (key.clone(), text(value).into()))
+}
+
+fn take_devices(shape: &mut Shape, view: View<'_>, node: &Object) {
+    let mut devices: BTreeMap<String, Vec<Value>> = BTreeMap::new();
+    let slices = view.objects.all(&Kind::SLICE).map(|slice| &slice["spec"]);
+    for spec in slices.filter(|spec| spec["nodeName"] == node.name()) {
+        let own = devices.entry(text(&spec["driver"]).into()).or_default();
+        for device in items(&spec["devices"]) {
+            own.push(merged(
+                device.clone(),
+                &json!({"name": format!("device-{}", own.len()), "taints": null}),
+            ));
+        }
+    }
+    shape.devices.extend(devices);
 }
 
 fn take_resources(shape: &mut Shape, node: &Object, is_taken: impl Fn(&str) -> bool) {
@@ -206,6 +227,14 @@ fn read_annotations(group: &Object, shape: &mut Shape) {
             amount
                 .filter(|amount| *amount > 0)
                 .map(|amount| (resource.to_owned(), amount)),
+        );
+    }
+    if let Some(driver) = declared("dra-driver").filter(|name| !name.is_empty()) {
+        let count = shape.capacity.remove(gpu).unwrap_or(0) / UNIT;
+        let device = |index| json!({"name": format!("gpu-{index}"), "attributes": {"type": {"string": "gpu"}}});
+        (shape.devices).insert(
+            driver.into(),
+            (0..count.min(MAX_DEVICES as i128)).map(device).collect(),
         );
     }
     let list = |name| declared(name).unwrap_or_default().split(',');

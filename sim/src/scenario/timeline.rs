@@ -127,6 +127,7 @@ fn read_shape(group: &Field<'_>, shape: &mut Shape) -> Result<(), String> {
         "taints",
         "bootTime",
         "shutdownTime",
+        "devices",
         "gpuDriverTime",
         "startupTaint",
         "outcome",
@@ -161,6 +162,13 @@ fn read_shape(group: &Field<'_>, shape: &mut Shape) -> Result<(), String> {
                     .map(read_taint)
                     .collect::<Result<_, _>>()?
             }
+            "devices" => {
+                shape.devices.clear();
+                field
+                    .list()?
+                    .iter()
+                    .try_for_each(|x| read_devices(x, shape))?;
+            }
             "bootTime" => shape.boot = field.duration()?,
             "shutdownTime" => shape.shutdown = field.duration()?,
             "gpuDriverTime" => shape.gpu_driver = field.duration()?,
@@ -173,6 +181,36 @@ fn read_shape(group: &Field<'_>, shape: &mut Shape) -> Result<(), String> {
             }
             _ => shape.outcome = read_outcome(&field)?,
         }
+    }
+    Ok(())
+}
+
+fn read_devices(entry: &Field<'_>, shape: &mut Shape) -> Result<(), String> {
+    entry.only(&["driver", "count", "attributes", "capacity"])?;
+    let mut device = json!({"attributes": {}, "capacity": {}});
+    let pairs = |name| entry.optional(name).map_or(Ok(Vec::new()), |x| x.map());
+    for (name, field) in pairs("attributes")? {
+        device["attributes"][name] = match field.value {
+            Value::Bool(flag) => json!({"bool": flag}),
+            number if number.is_i64() => json!({"int": number}),
+            version if version["version"].is_string() => version.clone(),
+            _ => json!({"string": field.text()?}),
+        };
+    }
+    for (name, field) in pairs("capacity")? {
+        field.quantity()?;
+        device["capacity"][name] = json!({"value": field.value});
+    }
+    let own = shape
+        .devices
+        .entry(entry.required("driver")?.text()?)
+        .or_default();
+    for _ in 0..entry
+        .required("count")?
+        .count(super::shapes::MAX_DEVICES - own.len())?
+    {
+        device["name"] = format!("device-{}", own.len()).into();
+        own.push(device.clone());
     }
     Ok(())
 }

@@ -70,6 +70,14 @@ impl Server {
         lock(&self.store).serve(kind);
     }
 
+    /// Gives the scheduler a way to test a CEL expression on a driver's device. `None` is an error.
+    pub fn select_devices_with(
+        &self,
+        selects: impl FnMut(&str, &str, &Value) -> Option<bool> + Send + 'static,
+    ) {
+        lock(&self.store).selects = Box::new(selects);
+    }
+
     /// Stores an object as it is, status and UID included, and serves its kind from now on.
     pub fn load(&self, manifest: Value) {
         lock(&self.store).load(manifest);

@@ -58,6 +58,7 @@ async fn perform(scenario: &Scenario) -> anyhow::Result<Report> {
         .map_err(|error| anyhow!(scenario.blame_timeline(&format!("spec.flags: {error:#}"))))?;
 
     let server = Server::new(clock, scenario.kinds());
+    crate::assembly::lend_selectors(&server);
     scenario.load(&server);
     let mut stage = Stage::start(
         server.link("cloud", Role::Controller, 0).client(),

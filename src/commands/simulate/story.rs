@@ -35,6 +35,20 @@ const NOT_RESIZED: Phrase = ("is not resized after all", "are not resized after 
 const EVICTED: Phrase = ("is evicted", "are evicted");
 const SURGED: Phrase = ("gets a second replica", "get a second replica each");
 const PUT_BACK: Phrase = ("is back at one replica", "are back at one replica");
+const REQUESTS: [(&str, Phrase); 3] = [
+    ("Provisioned", ("is provisioned", "are provisioned")),
+    (
+        "Failed",
+        (
+            "is not provisioned, and has failed",
+            "are not provisioned, and have failed",
+        ),
+    ),
+    (
+        "BookingExpired",
+        ("has its booking ended", "have their bookings ended"),
+    ),
+];
 const NOT_REPLACED: Phrase = ("is not replaced after all", "are not replaced after all");
 
 struct Entry {
@@ -113,6 +127,14 @@ impl Story {
             } else {
                 PUT_BACK
             }),
+            () if write.kind == Kind::REQUEST => {
+                let holds =
+                    |name, x: &Object| x.condition(name).is_some_and(|x| x["status"] == "True");
+                let news = REQUESTS
+                    .into_iter()
+                    .find(|(name, _)| became(&|x| holds(*name, x)));
+                news.map(|(_, phrase)| phrase)
+            }
             () if is_node && became(&Object::is_ready) => Some(READY),
             () => Some(EVICTED).filter(|_| write.is_eviction && !object.is_node_agent()),
         };

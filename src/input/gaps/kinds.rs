@@ -13,7 +13,7 @@ const CLUSTER_API: &str = "cluster.x-k8s.io";
 /// A kind, the sign that the cluster has it, and the end of the sentence that tells of its absence.
 type Gap = (&'static str, fn(&Document) -> bool, &'static str);
 
-const ALWAYS: [Gap; 12] = [
+const ALWAYS: [Gap; 17] = [
     (
         "PodDisruptionBudget",
         |x| x.kind() == "Pod",
@@ -79,6 +79,31 @@ const ALWAYS: [Gap; 12] = [
         "CSINode",
         |x| x.kind() == "PersistentVolume" && x.has("/spec/csi"),
         ", so a node may attach any number of volumes.",
+    ),
+    (
+        "DeviceClass",
+        |x| x.kind().starts_with("ResourceClaim"),
+        ", so a pod that claims devices fits no other node.",
+    ),
+    (
+        "ResourceClaim",
+        |x| x.has("/status/resourceClaimStatuses/0") || claims_by(x, "resourceClaimName"),
+        ", so a pod that claims devices fits no other node.",
+    ),
+    (
+        "ResourceClaimTemplate",
+        |x| claims_by(x, "resourceClaimTemplateName"),
+        ", so a pod that claims devices fits no other node.",
+    ),
+    (
+        "ResourceSlice",
+        |x| x.kind() == "ResourceClaim" && x.has("/status/allocation"),
+        ", so no node has DRA devices.",
+    ),
+    (
+        "PodTemplate",
+        |x| x.kind() == "ProvisioningRequest" || x.has("/spec/podTemplateRef"),
+        ", so no room is sought for what refers to one.",
     ),
 ];
 
@@ -158,6 +183,14 @@ fn is_owned_by(document: &Document, kind: &str) -> bool {
 fn pod_spec(document: &Document) -> &Value {
     let spec = &document.value["spec"];
     spec.pointer("/template/spec").unwrap_or(spec)
+}
+
+fn claims_by(document: &Document, field: &str) -> bool {
+    let mut claims = pod_spec(document)["resourceClaims"]
+        .as_array()
+        .into_iter()
+        .flatten();
+    claims.any(|claim| claim[field].is_string())
 }
 
 fn affinity_terms(document: &Document) -> impl Iterator<Item = &Value> {

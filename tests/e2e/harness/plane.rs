@@ -17,7 +17,7 @@ static ROOM: Semaphore = Semaphore::const_new(3);
 /// Each user's token is their name. `guest` has no rights until a test grants some.
 const TOKENS: &str = "admin,admin,admin,system:masters\nguest,guest,guest\n";
 const CONTROLLERS: &str = "deployment,replicaset,daemonset,statefulset,job,disruption,\
-    garbagecollector,persistentvolume-binder,horizontalpodautoscaling";
+    garbagecollector,persistentvolume-binder,horizontalpodautoscaling,resourceclaim-controller";
 
 /// etcd, kube-apiserver, kube-scheduler and kube-controller-manager. Dropping it kills them.
 pub struct ControlPlane {
@@ -52,6 +52,11 @@ impl ControlPlane {
 
     /// Only etcd and the API server.
     pub async fn bare() -> Self {
+        Self::bare_with(&[]).await
+    }
+
+    /// The same, with more flags for the API server.
+    pub async fn bare_with(flags: &[&str]) -> Self {
         let room = ROOM.acquire().await.expect("the semaphore stays open");
         let folder = Folder::default();
         let [api, etcd, peer] = [(); 3].map(|()| Port::free());
@@ -65,7 +70,7 @@ impl ControlPlane {
         let mut plane = Self {
             api: Api(client_of(&kubeconfig).await),
             kubeconfig,
-            more_flags: Vec::new(),
+            more_flags: flags.iter().map(|flag| flag.to_string()).collect(),
             controllers: Vec::new(),
             api_server: None,
             etcd: folder.spawn("etcd", &mut etcd_command(&folder, &ports)),

@@ -144,15 +144,20 @@ async fn each_feature_brings_its_own_rights_and_needs_no_more() {
     const QUOTAS: &str = "capacity-quotas-enabled";
     const CONTROLLER: &str = "capacity-buffer-controller-enabled";
     const INJECTION: &str = "capacity-buffer-pod-injection-enabled";
+    const REQUESTS: &str = "enable-provisioning-requests";
     let plane = ControlPlane::start(Flavor::ClusterApiV1Beta2).await;
     plane.install(Crds::Chart).await;
     plane.install(Crds::Upstream).await;
     let stage = plane.stage(Flavor::ClusterApiV1Beta2).await;
-    let rights: [(&str, &[&str]); 7] = [
+    let rights: [(&str, &[&str]); 8] = [
+        (
+            "patch provisioningrequests --subresource=status",
+            &[REQUESTS],
+        ),
         ("list deployments", &[SURGE, CONTROLLER]),
         ("patch deployments --subresource=scale", &[SURGE]),
         ("patch deployments", &[]),
-        ("list podtemplates", &[CONTROLLER, INJECTION]),
+        ("list podtemplates", &[CONTROLLER, INJECTION, REQUESTS]),
         ("list resourcequotas", &[CONTROLLER]),
         (
             "patch capacitybuffers --subresource=status",
@@ -160,9 +165,16 @@ async fn each_feature_brings_its_own_rights_and_needs_no_more() {
         ),
         ("patch capacityquotas --subresource=status", &[QUOTAS]),
     ];
-    for (index, switch) in ["consolidate", SURGE, QUOTAS, CONTROLLER, INJECTION]
-        .iter()
-        .enumerate()
+    for (index, switch) in [
+        "consolidate",
+        SURGE,
+        QUOTAS,
+        CONTROLLER,
+        INJECTION,
+        REQUESTS,
+    ]
+    .iter()
+    .enumerate()
     {
         let kubeconfig = account(
             &plane,
@@ -181,7 +193,7 @@ async fn each_feature_brings_its_own_rights_and_needs_no_more() {
         }
     }
 
-    let all = [SURGE, QUOTAS, CONTROLLER, INJECTION];
+    let all = [SURGE, QUOTAS, CONTROLLER, INJECTION, REQUESTS];
     let workload = account(&plane, "workload", "managementCluster", &all);
     let management = account(&plane, "management", "workloadCluster", &all);
     stage.hurry(true);
@@ -210,6 +222,10 @@ async fn each_feature_brings_its_own_rights_and_needs_no_more() {
         (
             Kind::BUFFER,
             json!({"scalableRef": {"apiGroup": "apps", "kind": "Deployment", "name": "solo"}, "replicas": 0}),
+        ),
+        (
+            Kind::REQUEST,
+            manifest::request("", true, &[("none", 1)])["spec"].take(),
         ),
     ] {
         paths.push(

@@ -72,7 +72,9 @@ fn the_schema_has_every_flag_and_no_other() {
 #[test]
 #[ignore = "needs Helm 3 and 4"]
 fn every_setting_reaches_a_service_that_takes_it() {
-    let samples = ["1", "1s", "1:2", "a:1:2", "random", "json", "false", ""];
+    let samples = [
+        "1", "1s", "1:2", "a:1:2", "a=1", "5%", "random", "json", "false", "",
+    ];
     let sample = |name: String| {
         let value = samples.iter().find(|x| error_of(&name, x).is_none());
         // The three TLS flags are wrong alone.

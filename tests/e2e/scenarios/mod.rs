@@ -2,6 +2,7 @@
 
 mod apis;
 mod ceiling;
+mod devices;
 mod engines;
 mod hard_times;
 mod neighbours;
@@ -13,6 +14,7 @@ mod races;
 mod removals;
 mod replacements;
 mod reports;
+mod requests;
 mod room;
 mod surges;
 

@@ -25,7 +25,8 @@ pub fn fixtures() -> Vec<Value> {
     let mut objects = volumes::classes();
     for name in NAMESPACES {
         let mut namespace = object(&Kind::NAMESPACE, "", name);
-        namespace["metadata"]["labels"] = json!({"team": name});
+        namespace["metadata"]["labels"] =
+            json!({"team": name, "resource.kubernetes.io/admin-access": "true"});
         objects.push(namespace);
     }
     // A preemption would change the cluster under the other probes.

@@ -3,6 +3,7 @@
 //! `PLIMSOLL_TEST_CLUSTERS=FIRST..END` chooses the seeds. Each gives about 240 verdicts.
 
 mod clusters;
+mod devices;
 mod dice;
 mod oracle;
 mod pods;
@@ -14,6 +15,7 @@ use std::{collections::BTreeMap, ops::Range};
 use plimsoll_collector::{Settings, snapshot_of};
 use plimsoll_proto::{Cluster, v1::PodState};
 use plimsoll_sim::{Kind, Object};
+use serde_json::Value;
 
 use oracle::Oracle;
 
@@ -51,9 +53,28 @@ struct Tally {
 #[tokio::test]
 #[ignore = "needs a control plane"]
 async fn a_pod_fits_where_the_scheduler_says_it_does() {
-    let (mut oracle, mut tally) = (Oracle::start().await, Tally::default());
+    require_agreement(Oracle::start().await, clusters::draw, &REFUSALS).await;
+}
+
+#[tokio::test]
+#[ignore = "needs a control plane"]
+async fn claims_are_served_where_the_scheduler_says_they_are() {
+    // These are on by default from Kubernetes 1.36.
+    let oracle = Oracle::start_with("DRADeviceTaints=true,DRAExtendedResource=true").await;
+    require_agreement(oracle, devices::draw, &devices::REFUSALS).await;
+}
+
+async fn require_agreement(
+    mut oracle: Oracle,
+    draw: fn(u64) -> Vec<Value>,
+    refusals: &[&'static str],
+) {
+    let mut tally = Tally::default();
+    tally
+        .refusals
+        .extend(refusals.iter().map(|refusal| (*refusal, 0)));
     for seed in seeds() {
-        let objects = oracle.judge(&clusters::draw(seed)).await;
+        let objects = oracle.judge(&draw(seed)).await;
         compare(seed, &objects, &oracle, &mut tally);
     }
     let verdicts = tally.fits + tally.misfits;
@@ -71,11 +92,8 @@ async fn a_pod_fits_where_the_scheduler_says_it_does() {
         tally.fits.min(tally.misfits) * 4 >= verdicts,
         "one answer is too rare"
     );
-    for refusal in REFUSALS {
-        assert!(
-            tally.refusals.contains_key(refusal),
-            "no pod met {refusal:?}"
-        );
+    for (refusal, pods) in tally.refusals {
+        assert!(pods > 0, "no pod met {refusal:?}");
     }
 }
 
@@ -110,11 +128,8 @@ fn compare(seed: u64, objects: &[Object], oracle: &Oracle, tally: &mut Tally) {
         let said = object.condition("PodScheduled").unwrap()["message"]
             .as_str()
             .unwrap();
-        for refusal in REFUSALS
-            .into_iter()
-            .filter(|refusal| said.contains(refusal))
-        {
-            *tally.refusals.entry(refusal).or_default() += 1;
+        for (refusal, pods) in &mut tally.refusals {
+            *pods += usize::from(said.contains(refusal));
         }
         for node in of_kind(Kind::NODE).map(Object::name) {
             let (theirs, ours) = (
@@ -128,8 +143,11 @@ fn compare(seed: u64, objects: &[Object], oracle: &Oracle, tally: &mut Tally) {
             } += 1;
             if theirs != ours.is_ok() {
                 let spec = &object["spec"];
+                let own = of_kind(Kind::DEVICE_CLAIM)
+                    .filter(|x| x.name().starts_with(&format!("{}-", object.name())));
+                let claims = Value::from_iter(own.map(|claim| claim["spec"].clone()));
                 let disagreement = format!(
-                    "seed {seed}: {id} on {node}: we say {ours:?}; the scheduler says {said:?}\n{spec}"
+                    "seed {seed}: {id} on {node}: we say {ours:?}; the scheduler says {said:?}\n{spec}\n{claims}"
                 );
                 tally.disagreements.push(disagreement);
             }

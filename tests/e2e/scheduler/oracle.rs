@@ -20,7 +20,16 @@ use super::clusters::{self, CSI_NODE, NAMESPACES, STORAGE_CLASS};
 use crate::harness::{ControlPlane, eventually};
 
 /// The kinds that differ from one cluster to the next.
-const DRAWN: [Kind; 5] = [Kind::POD, Kind::CLAIM, Kind::VOLUME, CSI_NODE, Kind::NODE];
+const DRAWN: [Kind; 8] = [
+    Kind::POD,
+    Kind::CLAIM,
+    Kind::VOLUME,
+    CSI_NODE,
+    Kind::NODE,
+    Kind::DEVICE_CLAIM,
+    Kind::SLICE,
+    Kind::DEVICE_CLASS,
+];
 
 /// Node names, by pod UID.
 type Feasible = Arc<Mutex<BTreeMap<String, BTreeSet<String>>>>;
@@ -28,13 +37,24 @@ type Feasible = Arc<Mutex<BTreeMap<String, BTreeSet<String>>>>;
 pub struct Oracle {
     feasible: Feasible,
     config_flag: String,
+    gates_flag: String,
     _extender: JoinSet<std::io::Result<()>>,
     plane: ControlPlane,
 }
 
 impl Oracle {
     pub async fn start() -> Self {
-        let plane = ControlPlane::bare().await;
+        Self::start_with("").await
+    }
+
+    /// `gates` is as for `--feature-gates`.
+    pub async fn start_with(gates: &str) -> Self {
+        let gates_flag = format!("--feature-gates={gates}");
+        let plane = ControlPlane::bare_with(&[
+            &gates_flag,
+            "--runtime-config=resource.k8s.io/v1alpha3=true",
+        ])
+        .await;
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let config = json!({
@@ -59,6 +79,7 @@ impl Oracle {
         Self {
             feasible,
             config_flag: format!("--config={}", config.display()),
+            gates_flag,
             _extender: extender,
             plane,
         }
@@ -71,7 +92,8 @@ impl Oracle {
             self.create(manifest).await;
         }
         // Only a scheduler that has just started is sure to have seen every object.
-        self.plane.start_scheduler(&[&self.config_flag]);
+        self.plane
+            .start_scheduler(&[&self.config_flag, &self.gates_flag]);
         eventually("the scheduler has judged every pod", async || {
             for pod in self
                 .plane

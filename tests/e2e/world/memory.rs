@@ -45,6 +45,7 @@ impl Memory {
             kinds.extend([Kind::CLUSTER_AUTOSCALER, Kind::MACHINE_AUTOSCALER]);
         }
         let server = Server::new(clock, kinds);
+        plimsoll::assembly::lend_selectors(&server);
         let writes = Arc::<Mutex<Vec<Write>>>::default();
         let record = writes.clone();
         server.observe(move |write, _| {

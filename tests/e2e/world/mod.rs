@@ -83,17 +83,28 @@ impl World {
         }
     }
 
-    /// Serves ScalingPolicies, CapacityBuffers and CapacityQuotas.
+    /// Serves ScalingPolicies, and Cluster Autoscaler's own kinds.
     pub async fn serve_wishes(&self) {
         match &self.plane {
             Plane::Real(real) => {
                 real.plane.install(Crds::Chart).await;
                 real.plane.install(Crds::Upstream).await;
             }
-            Plane::Memory(memory) => {
-                memory.serve(&[Kind::SCALING_POLICY, Kind::BUFFER, Kind::QUOTA])
-            }
+            Plane::Memory(memory) => memory.serve(&[
+                Kind::SCALING_POLICY,
+                Kind::BUFFER,
+                Kind::QUOTA,
+                Kind::REQUEST,
+            ]),
         }
+    }
+
+    /// Serves DRA, and creates the class `gpu`.
+    pub async fn serve_devices(&self) {
+        if let Plane::Memory(memory) = &self.plane {
+            memory.serve(&Kind::DRA);
+        }
+        self.create(plimsoll_sim::manifest::device_class()).await;
     }
 
     /// Starts the autoscaler, after killing the one that runs.

@@ -48,6 +48,7 @@ pub(crate) enum Custom {
     ScalingPolicy,
     Quota,
     Buffer,
+    Request,
 }
 
 /// The kinds of object that the actuator touches.
@@ -107,6 +108,7 @@ impl Api {
             Custom::ScalingPolicy => (&self.management, "plimsoll.io", "scalingpolicies"),
             Custom::Quota => (&self.workload, UPSTREAM, "capacityquotas"),
             Custom::Buffer => (&self.workload, UPSTREAM, "capacitybuffers"),
+            Custom::Request => (&self.workload, UPSTREAM, "provisioningrequests"),
         };
         Objects::new(
             client.clone(),

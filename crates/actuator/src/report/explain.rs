@@ -87,9 +87,14 @@ pub fn explain(
                 .ok_or_else(|| unknown("heeded CapacityBuffer"))?;
             (subject, None, said(subject))
         }
+        SubjectKind::Request => {
+            (cluster.requests().get(subject))
+                .ok_or_else(|| unknown("open, heeded ProvisioningRequest"))?;
+            (subject, None, said(subject))
+        }
         SubjectKind::Unspecified => {
             return Err(Status::invalid_argument(
-                "kind: must be a pod, a node, a group or a buffer",
+                "kind: must be a pod, a node, a group, a buffer or a request",
             ));
         }
     };

@@ -154,6 +154,20 @@ fn wishes(status: &GetStatusResponse, sheet: &mut Sheet) -> fmt::Result {
         "buffer",
         status.buffers.iter().map(|x| (&x.id, x.replicas.into())),
     )?;
+    let booked = status
+        .requests
+        .iter()
+        .filter(|x| x.booked_until_unix_ms.is_some())
+        .count();
+    sheet.gauges(
+        "plimsoll_provisioning_requests",
+        "ProvisioningRequests that have not ended.",
+        "state",
+        [
+            ("waiting", (status.requests.len() - booked) as i64),
+            ("provisioned", booked as i64),
+        ],
+    )?;
     let used = status.quotas.iter().flat_map(|quota| {
         quota.limits.iter().filter_map(|limit| {
             let labels = vec![
@@ -224,6 +238,15 @@ fn nodes(cluster: &Cluster, census: &Census, sheet: &mut Sheet) -> fmt::Result {
         "Taints on nodes.",
         "type",
         tallied(types),
+    )?;
+    let own = cluster.nodes().values().flat_map(|node| &node.devices);
+    let devices = own.chain(cluster.shared_devices().values().flat_map(|x| &x.device));
+    let (free, held): (Vec<_>, Vec<_>) = devices.partition(|x| x.holder.is_empty());
+    sheet.gauges(
+        "plimsoll_devices",
+        "DRA devices.",
+        "state",
+        [("free", free.len() as i64), ("held", held.len() as i64)],
     )
 }
 

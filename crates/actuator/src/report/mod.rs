@@ -7,6 +7,7 @@ pub(crate) mod explain;
 pub(crate) mod metrics;
 mod objects;
 mod outbox;
+mod requests;
 pub(crate) mod status;
 mod status_map;
 mod writer;

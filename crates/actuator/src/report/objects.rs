@@ -1,4 +1,5 @@
-//! Writes the status of ScalingPolicies, CapacityQuotas and CapacityBuffers, when it changes.
+//! Writes the status of ScalingPolicies, CapacityQuotas, CapacityBuffers and ProvisioningRequests,
+//! when it changes.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
@@ -7,10 +8,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 use plimsoll_proto::Cluster;
 use plimsoll_proto::rules::{Pace, RATE_PERIOD_MS, quota_amount};
-use plimsoll_proto::v1::{Buffer, Origin, PolicyStatus, Quota, ScalingPolicy};
+use plimsoll_proto::v1::{Buffer, Origin, PolicyStatus, Quota, Reason, ScalingPolicy};
 use serde_json::{Value, json};
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
+use super::requests;
 use crate::api::live::Live;
 use crate::api::{Custom, Fault};
 use crate::state::{InFlight, Term};
@@ -35,8 +37,16 @@ pub(crate) async fn keep_statuses(term: &Term) -> Infallible {
     loop {
         news.mark_unchanged();
         let now = term.process.now();
-        let (wanted, next) =
-            term.with_state(|in_flight, cluster| describe(in_flight, cluster, now));
+        let mut notices = term.process.observer.notices.subscribe();
+        let (wanted, next) = term.with_state(|in_flight, cluster| {
+            describe(
+                in_flight,
+                cluster,
+                &term.process.latest.lock().scale_up.reasons,
+                now,
+            )
+        });
+        let awaits_answers = wanted.keys().any(|(kind, _)| *kind == Custom::Request);
         written.retain(|key, _| wanted.contains_key(key));
         let mut fault = None;
         for (key, wanted) in wanted
@@ -57,17 +67,23 @@ pub(crate) async fn keep_statuses(term: &Term) -> Infallible {
         sleep(if is_failing { AFTER_FAILURE } else { SPACING }).await;
         let wait = next.map_or(LONGEST_SLEEP_MS, |at| at.saturating_sub(term.process.now()));
         if !is_failing {
-            let _ = timeout(
-                Duration::from_millis(wait.clamp(0, LONGEST_SLEEP_MS) as u64),
-                news.changed(),
-            )
-            .await;
+            tokio::select! {
+                biased;
+                _ = news.changed() => {}
+                _ = notices.recv(), if awaits_answers => {}
+                () = sleep(Duration::from_millis(wait.clamp(0, LONGEST_SLEEP_MS) as u64)) => {}
+            }
         }
     }
 }
 
 /// Also gives the time at which one changes by itself.
-fn describe(in_flight: &InFlight, cluster: &Cluster, now: i64) -> (Statuses, Option<i64>) {
+fn describe(
+    in_flight: &InFlight,
+    cluster: &Cluster,
+    reasons: &[Reason],
+    now: i64,
+) -> (Statuses, Option<i64>) {
     let (disruptions, mut all) = (&in_flight.paced.disruptions, Statuses::new());
     let mut want = |kind, id: &String, origin: &Option<Origin>, status| {
         all.extend(
@@ -101,11 +117,30 @@ fn describe(in_flight: &InFlight, cluster: &Cluster, now: i64) -> (Statuses, Opt
             of_buffer(cluster, buffer),
         );
     }
+    for (request, conditions) in requests::conditions(cluster, reasons, now) {
+        let conditions = conditions
+            .iter()
+            .map(|(kind, holds, reason, message)| condition(kind, *holds, reason, message));
+        want(
+            Custom::Request,
+            &request.id,
+            &request.origin,
+            json!({"conditions": Vec::from_iter(conditions)}),
+        );
+    }
+    let ends = cluster.requests().values().map(|x| x.ends_at());
     let lapses = disruptions
         .iter()
         .map(|x| x.started_unix_ms.saturating_add(RATE_PERIOD_MS));
     let changes = in_force.iter().filter_map(|x| x.next_change_unix_ms);
-    (all, changes.chain(lapses).filter(|at| *at > now).min())
+    (
+        all,
+        changes
+            .chain(lapses)
+            .chain(ends)
+            .filter(|at| *at > now)
+            .min(),
+    )
 }
 
 fn condition(kind: &str, holds: bool, reason: &str, message: &str) -> Value {
@@ -226,6 +261,21 @@ async fn write(term: &Term, (kind, id): &(Custom, String), wanted: &Wanted) -> R
     };
     let (old, mut new) = (&live.data["status"], wanted.status.clone());
     let mut conditions = live.items("/status/conditions").to_vec();
+    // Kueue acts on these at once, and the snapshot may not show them yet.
+    let holds = |all: &[Value], kind: &str| {
+        all.iter()
+            .any(|x| x["type"] == kind && x["status"] == "True")
+    };
+    let speaks_of_provision = new["conditions"]
+        .as_array()
+        .is_some_and(|x| x.iter().any(|x| x["type"] == "Provisioned"));
+    if *kind == Custom::Request
+        && (holds(&conditions, "Failed")
+            || holds(&conditions, "BookingExpired")
+            || speaks_of_provision && holds(&conditions, "Provisioned"))
+    {
+        return Ok(());
+    }
     for mut own in wanted.status["conditions"]
         .as_array()
         .cloned()

@@ -5,8 +5,8 @@ use plimsoll_proto::rules::{
     Ledger, MachineState, Pace, QuotaUse, bill, findings, machine_state, price_of,
 };
 use plimsoll_proto::v1::{
-    Buffer, BufferStatus, GetStatusResponse, Group, GroupStatus, LimitStatus, Operation, PodState,
-    QuotaStatus,
+    Buffer, BufferStatus, CapacityRequest, GetStatusResponse, Group, GroupStatus, LimitStatus,
+    Operation, PodState, QuotaStatus, RequestStatus,
 };
 
 use crate::observe::Trouble;
@@ -47,6 +47,7 @@ pub fn describe(cluster: &Cluster, operations: &[Operation], now: i64) -> GetSta
         policies: Pace::new(cluster, &[], now).statuses(),
         quotas: ledger.quotas().iter().map(quota_status).collect(),
         buffers: cluster.buffers().values().map(buffer_status).collect(),
+        requests: cluster.requests().values().map(request_status).collect(),
         bill: Some(bill(cluster)),
         leftovers: leftovers(cluster, operations).len() as i32,
         ..GetStatusResponse::default()
@@ -69,6 +70,14 @@ fn quota_status(quota: &QuotaUse) -> QuotaStatus {
             .zip(&quota.promised)
             .map(limit)
             .collect(),
+    }
+}
+
+fn request_status(request: &CapacityRequest) -> RequestStatus {
+    RequestStatus {
+        id: request.id.clone(),
+        pods: request.pods(),
+        booked_until_unix_ms: request.booked_until_unix_ms,
     }
 }
 

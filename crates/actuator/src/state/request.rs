@@ -97,6 +97,8 @@ mod tests {
             quotas: vec![Quota::default()],
             buffers: vec![Buffer::default()],
             single_replicas: vec![SingleReplica::default()],
+            shared_devices: vec![SharedDevice::default()],
+            requests: vec![CapacityRequest::default()],
         });
         for cluster in [None, Some(Cluster::default()), Some(full)] {
             let request = Request {

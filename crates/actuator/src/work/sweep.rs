@@ -118,13 +118,18 @@ pub(crate) fn soft_taints(cluster: &Cluster, unneeded: &BTreeSet<String>) -> Vec
             node.has_taint(CANDIDATE_TAINT),
             enabled && unneeded.contains(&node.name),
         );
-        if !(has || listed) || node.is_closed() {
+        if !(has || listed) {
             return None;
         }
         let group = cluster
             .machine_of(&node.name)
             .and_then(|machine| cluster.group_of(machine));
-        let wanted = listed && group.is_some_and(|group| group.bounds.is_some());
+        let is_autoscaled = group.is_some_and(|group| group.bounds.is_some());
+        // Such a node is about to go, or to be reopened.
+        if node.is_closed() && (node.claimed || is_autoscaled) {
+            return None;
+        }
+        let wanted = listed && is_autoscaled;
         (wanted != has).then(|| Chore::SoftTaint {
             node: node.name.clone(),
             wanted,
@@ -221,14 +226,19 @@ async fn release(term: &Term, machine: &str, node: &str) -> Result<(), Fault> {
             return Ok(());
         };
         let api = group.api.clone().unwrap_or_default();
-        let mut values = api
-            .delete_mark_keys
+        let values = Vec::from_iter(
+            api.delete_mark_keys
+                .iter()
+                .filter_map(|key| live.annotation(key)),
+        );
+        // A person's mark stays, but may be about to take the machine, and its node must then be closed.
+        if !values.is_empty() && !marks::look(term, &group).await?.is_at_rest {
+            return Ok(());
+        }
+        if values
             .iter()
-            .filter_map(|key| live.annotation(key));
-        if values.any(|value| api.mark_author(value).is_an_autoscalers()) {
-            if !marks::look(term, &group).await?.is_at_rest {
-                return Ok(());
-            }
+            .any(|value| api.mark_author(value).is_an_autoscalers())
+        {
             marks::unmark(term, &group, &machine, None).await?;
             tracing::info!(machine = machine.id, "removed a leftover delete mark");
         }

@@ -138,6 +138,7 @@ pub(crate) fn node(
         cordon_is_ours: metadata.annotation(keys::CORDON_ANNOTATION).is_some(),
         volume_limits: Default::default(),
         storage: Default::default(),
+        devices: Vec::new(),
         name: metadata.name,
         uid: metadata.uid,
         labels: metadata.labels,

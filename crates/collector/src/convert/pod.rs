@@ -6,6 +6,7 @@ use prost::Message;
 use serde::Deserialize;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::device_claim::{ClaimUse, claim_uses};
 use super::placement::{AffinityTerm, Toleration, add_daemon_tolerations, unpinned};
 use super::pod_spec::{PodSpec, PodStatus, Volume};
 use super::requests;
@@ -16,6 +17,10 @@ use crate::kinds::spec::ControllerKind;
 const EXEMPT_VOLUMES: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
 const SCALE_UP_DELAY: &str = "cluster-autoscaler.kubernetes.io/pod-scale-up-delay";
 const EVICT_DAEMON: &str = "cluster-autoscaler.kubernetes.io/enable-ds-eviction";
+const CONSUMES: [&str; 2] = [
+    "autoscaling.x-k8s.io/consume-provisioning-request",
+    "cluster-autoscaler.kubernetes.io/consume-provisioning-request",
+];
 
 /// A controller's kind and `<namespace>/<name>`.
 pub(crate) type Controller = (ControllerKind, String);
@@ -23,7 +28,8 @@ pub(crate) type Controller = (ControllerKind, String);
 /// Something that a pod needs and the engine cannot check.
 #[derive(Clone)]
 pub(crate) enum Unmodelled {
-    ResourceClaim,
+    /// With the request's key.
+    Request(String),
     /// With the volume's name.
     InlineDisk(String),
     /// With the claim's key.
@@ -32,9 +38,6 @@ pub(crate) enum Unmodelled {
 
 impl Unmodelled {
     fn of(spec: &PodSpec) -> Option<Self> {
-        if !spec.resource_claims.is_empty() {
-            return Some(Self::ResourceClaim);
-        }
         let disk = spec.volumes.iter().find(|x| x.inline_disk.is_some())?;
         Some(Self::InlineDisk(disk.name.clone()))
     }
@@ -43,7 +46,7 @@ impl Unmodelled {
     pub(crate) fn describe(need: Option<&Self>) -> String {
         match need {
             None => String::new(),
-            Some(Self::ResourceClaim) => "a DRA resource claim".into(),
+            Some(Self::Request(key)) => format!("the room of ProvisioningRequest {key}"),
             Some(Self::InlineDisk(name)) => format!("the inline disk {name}"),
             Some(Self::HandMadeVolume(key)) => format!("a pre-provisioned volume for claim {key}"),
         }
@@ -57,6 +60,9 @@ pub(crate) struct Draft {
     pub controller: Option<Controller>,
     /// The `<namespace>/<name>` of each of its claims.
     pub claims: Vec<String>,
+    pub device_claims: Vec<ClaimUse>,
+    /// The key of the ProvisioningRequest that it consumes.
+    pub request: Option<String>,
     /// From its own spec. The shape gets it once the claims are known.
     pub unmodelled: Option<Unmodelled>,
 }
@@ -120,6 +126,9 @@ pub(crate) fn pod(
             .controller()
             .is_some_and(|owner| owner.kind == "DaemonSet");
     let unmodelled = Unmodelled::of(&spec);
+    let device_claims = claim_uses(&metadata.namespace, &spec, &status);
+    let request = CONSUMES.iter().find_map(|x| metadata.annotation(x));
+    let request = request.map(|name| key(&metadata.namespace, name));
     let mut shape = shape(metadata, spec, &status, owner);
     if is_pinned {
         shape.node_affinity = shape.node_affinity.and_then(unpinned);
@@ -129,6 +138,8 @@ pub(crate) fn pod(
         shape,
         controller,
         claims,
+        device_claims,
+        request,
         unmodelled,
     })
 }
@@ -241,6 +252,9 @@ fn shape(metadata: Meta, spec: PodSpec, status: &PodStatus, owner: Owner) -> Sha
             .unwrap_or(0),
         unmodelled: String::new(),
         unplaceable: String::new(),
+        claims: Vec::new(),
+        unmodelled_is_claims: false,
+        request: String::new(),
         drain: Some(drain),
         namespace: metadata.namespace,
         labels: metadata.labels,

@@ -25,7 +25,7 @@ pub(crate) struct PodSpec {
     pub priority_class_name: String,
     pub preemption_policy: String,
     pub scheduling_gates: Vec<Unread>,
-    pub resource_claims: Vec<Unread>,
+    pub resource_claims: Vec<PodClaim>,
     pub termination_grace_period_seconds: Option<i64>,
     pub volumes: Vec<Volume>,
 }
@@ -40,6 +40,7 @@ pub(crate) struct PodStatus {
     pub allocated_resources: Resources,
     pub phase: String,
     pub nominated_node_name: String,
+    pub resource_claim_statuses: Vec<PodClaim>,
 }
 
 #[derive(Default, Deserialize)]
@@ -105,4 +106,12 @@ pub(crate) struct ContainerStatus {
     pub name: String,
     pub resources: Option<Requirements>,
     pub allocated_resources: Resources,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct PodClaim {
+    pub name: String,
+    pub resource_claim_name: String,
+    pub resource_claim_template_name: String,
 }

@@ -5,10 +5,12 @@ use std::collections::BTreeMap;
 use plimsoll_proto::keys::{
     ARCH_LABEL, CAPACITY_PREFIX as CAPACITY, OS_LABEL, WORKER_LABEL, ZONE_LABEL,
 };
+use plimsoll_proto::rules::driver_resource;
 use plimsoll_proto::v1::{ImpliedNode, NodeTemplate};
 use plimsoll_proto::{Labels, words::brief};
 use serde::Deserialize;
 
+use super::device_slice::MOST_DECLARED;
 use super::group::{GroupRecord, template_hash};
 use super::node::{Effect, Taint};
 use super::provider::{Provider, is_spot};
@@ -219,7 +221,10 @@ fn annotated_capacity(
         .metadata
         .annotation("machine.openshift.io/GPU")
         .is_some();
-    let gpu = if group.api.dialect.gpus_are_nvidias {
+    let claimable = items(group, "dra-driver").next().map(driver_resource);
+    let gpu = if claimable.is_some() {
+        claimable.as_deref()
+    } else if group.api.dialect.gpus_are_nvidias {
         Some(NVIDIA_GPU)
     } else {
         let named = items(group, "gpu-type").next();
@@ -257,6 +262,9 @@ fn annotated_capacity(
             match quantity.amount(resource).saturating_mul(unit) {
                 0 => continue,
                 ..0 => return Err(format!("annotation {key}: is negative")),
+                amount if Some(resource) == claimable.as_deref() && amount > MOST_DECLARED => {
+                    return Err(format!("annotation {key}: is above {MOST_DECLARED}"));
+                }
                 amount => capacity.insert(resource.into(), amount),
             };
             break;

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::count::Count;
+use super::device_claim::{ClaimUse, claim_uses};
 use super::pod::future_pod;
 use super::pod_spec::PodSpec;
 use super::selectors::LabelSelector;
@@ -16,6 +17,7 @@ use crate::decode::{Meta, Object, Raw, key};
 pub(crate) struct Workload {
     pub pod: Shape,
     pub priority_class: String,
+    pub device_claims: Vec<ClaimUse>,
     /// Finds those that exist. A PodTemplate has none.
     pub selector: Option<v1::LabelSelector>,
     pub replicas: i32,
@@ -85,10 +87,12 @@ pub(crate) fn workload(raw: Raw) -> Result<Workload, String> {
     } = raw.decode()?;
     let selector = template.is_none().then(|| spec.selector());
     let template = template.unwrap_or(spec.template);
+    let device_claims = claim_uses(&metadata.namespace, &template.spec, &Default::default());
     let (pod, priority_class) = future_pod(template, &metadata.namespace, Owner::Replicated);
     Ok(Workload {
         pod,
         priority_class,
+        device_claims,
         selector: selector
             .filter(|x| *x != LabelSelector::default())
             .map(Into::into),

@@ -3,9 +3,9 @@
 pub(crate) mod duration;
 pub(crate) mod pod_fields;
 pub(crate) mod protobuf;
-pub(crate) mod quantity;
 mod reader;
 
+pub(crate) use plimsoll_proto::quantity;
 use std::borrow::Cow;
 
 use jiff::Timestamp;

@@ -49,8 +49,14 @@ const SPEC: Fields = &[
     (32, "overhead", RESOURCES),
     (33, "topologySpreadConstraints", List(&Message(SPREAD))),
     (38, "schedulingGates", List(&UNREAD)),
-    (39, "resourceClaims", List(&UNREAD)),
+    (39, "resourceClaims", List(&Message(DEVICE_CLAIM))),
     (40, "resources", REQUIREMENTS),
+];
+
+const DEVICE_CLAIM: Fields = &[
+    (1, "name", Text),
+    (3, "resourceClaimName", Text),
+    (4, "resourceClaimTemplateName", Text),
 ];
 
 const VOLUME: Fields = &[(1, "name", Text), (2, "", Inline(VOLUME_SOURCE))];
@@ -159,6 +165,14 @@ const STATUS: Fields = &[
     (8, "containerStatuses", CONTAINER_STATUSES),
     (10, "initContainerStatuses", CONTAINER_STATUSES),
     (11, "nominatedNodeName", Text),
+    (
+        15,
+        "resourceClaimStatuses",
+        List(&Message(&[
+            (1, "name", Text),
+            (2, "resourceClaimName", Text),
+        ])),
+    ),
     (19, "allocatedResources", RESOURCES),
     (20, "resources", REQUIREMENTS),
 ];

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use super::apis::{Api, Family, GroupKind, MACHINE_API_NAMESPACE, MIRROR_NAMESPACE};
-use super::spec::{Kind, Need, Origin, Reads, Side, Source};
+use super::spec::{DEVICE_GROUP, Kind, Need, Origin, Reads, Side, Source};
 use crate::settings::Settings;
 
 pub(crate) const PRIORITY_CONFIG_MAP: &str = "cluster-autoscaler-priority-expander";
@@ -74,7 +74,10 @@ impl Served {
             return Some(Resource::new(spec.group, "v1", spec.kind));
         }
         let versions = self.0.get(&(spec.group.into(), spec.kind.into()))?;
-        let fits = |x: &&Resource| api.is_none_or(|api| x.version == api.dialect.version);
+        let version = api
+            .map(|api| api.dialect.version)
+            .or((spec.group == DEVICE_GROUP).then_some("v1"));
+        let fits = |x: &&Resource| version.is_none_or(|version| x.version == version);
         versions.iter().find(fits).cloned()
     }
 
@@ -105,7 +108,6 @@ impl Feed {
             optional: spec.need == Need::Optional || !is_heeded,
             metadata_only: match spec.reads {
                 Reads::Whole => !is_heeded,
-                Reads::Metadata => true,
                 Reads::Replicas => !(counts_replicas || policy.controls_buffers),
             },
             source,
@@ -183,7 +185,10 @@ pub(crate) fn feeds(settings: &Settings, served: &Served, templates: &BTreeSet<K
             continue;
         };
         let mut feed = Feed::new(source, resource, settings);
-        if !(feed.source.is_heeded(&settings.policy) || feed.is_custom()) {
+        let is_served = |source| served.find(&source, None).is_some();
+        let serves_nothing = feed.source == Source::PodTemplates
+            && !(is_served(Source::Buffers) || is_served(Source::ProvisioningRequests));
+        if serves_nothing || !(feed.source.is_heeded(&settings.policy) || feed.is_custom()) {
             continue;
         } else if feed.source == Source::ScalingPolicies {
             // The rights may end at the namespaces that discovery names.

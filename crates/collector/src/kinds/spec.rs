@@ -7,6 +7,7 @@ use super::apis::{Api, GroupKind};
 pub(crate) const AUTOSCALING_GROUP: &str = "autoscaling.openshift.io";
 /// Cluster Autoscaler's own kinds. Without their flags, they are read only to tell that they have no effect.
 pub(crate) const UPSTREAM_GROUP: &str = "autoscaling.x-k8s.io";
+pub(crate) const DEVICE_GROUP: &str = "resource.k8s.io";
 
 /// An API group and a kind in it.
 pub(crate) type Kind = (String, String);
@@ -32,6 +33,10 @@ pub(crate) enum Source {
     Buffers,
     Quotas,
     ProvisioningRequests,
+    DeviceClasses,
+    DeviceSlices,
+    DeviceClaims,
+    DeviceTemplates,
     Deployments,
     PodTemplates,
     ResourceQuotas,
@@ -81,7 +86,7 @@ pub(crate) enum Scope {
 pub(crate) enum Origin {
     /// Always served, as `v1`.
     BuiltIn,
-    /// It comes from a CRD, so it must be discovered, and may go away.
+    /// It comes from a CRD, or only with newer servers, so it must be discovered, and may go away.
     Custom,
 }
 
@@ -96,7 +101,6 @@ pub(crate) enum Need {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Reads {
     Whole,
-    Metadata,
     /// Only the metadata, unless `--min-replica-count` or a CapacityBuffer may need the spec.
     Replicas,
 }
@@ -128,7 +132,7 @@ pub(crate) fn surges(policy: &Policy) -> bool {
 
 impl Source {
     /// The kinds whose names do not depend on a machine API.
-    pub(crate) const FIXED: [Self; 27] = [
+    pub(crate) const FIXED: [Self; 31] = [
         Self::Nodes,
         Self::Namespaces,
         Self::Budgets,
@@ -151,6 +155,10 @@ impl Source {
         Self::Buffers,
         Self::Quotas,
         Self::ProvisioningRequests,
+        Self::DeviceClasses,
+        Self::DeviceSlices,
+        Self::DeviceClaims,
+        Self::DeviceTemplates,
         Self::Deployments,
         Self::PodTemplates,
         Self::ResourceQuotas,
@@ -170,11 +178,12 @@ impl Source {
     /// Whether the flags leave the kind any effect.
     pub(crate) fn is_heeded(&self, policy: &Policy) -> bool {
         match self {
-            Self::Buffers | Self::PodTemplates => policy.controls_buffers || policy.keeps_buffers,
+            Self::Buffers => policy.controls_buffers || policy.keeps_buffers,
+            Self::PodTemplates => Self::Buffers.is_heeded(policy) || policy.serves_requests,
             Self::ResourceQuotas => policy.controls_buffers,
             Self::Deployments => policy.controls_buffers || surges(policy),
             Self::Quotas => policy.heeds_quotas,
-            Self::ProvisioningRequests => false,
+            Self::ProvisioningRequests => policy.serves_requests,
             _ => true,
         }
     }
@@ -213,7 +222,11 @@ impl Source {
             Self::Infrastructures          => ("config.openshift.io", "Infrastructure",        Workload,   Global,     Custom,  Optional, Whole,    F::Nothing),
             Self::Buffers                  => (UPSTREAM_GROUP,        "CapacityBuffer",        Workload,   Namespaced, Custom,  Required, Whole,    F::Record),
             Self::Quotas                   => (UPSTREAM_GROUP,        "CapacityQuota",         Workload,   Global,     Custom,  Required, Whole,    F::Record),
-            Self::ProvisioningRequests     => (UPSTREAM_GROUP,        "ProvisioningRequest",   Workload,   Namespaced, Custom,  Optional, Metadata, F::Nothing),
+            Self::ProvisioningRequests     => (UPSTREAM_GROUP,        "ProvisioningRequest",   Workload,   Namespaced, Custom,  Required, Whole,    F::Record),
+            Self::DeviceClasses            => (DEVICE_GROUP,          "DeviceClass",           Workload,   Global,     Custom,  Optional, Whole,    F::Pods),
+            Self::DeviceSlices             => (DEVICE_GROUP,          "ResourceSlice",         Workload,   Global,     Custom,  Optional, Whole,    F::Node("/spec/nodeName")),
+            Self::DeviceClaims             => (DEVICE_GROUP,          "ResourceClaim",         Workload,   Namespaced, Custom,  Optional, Whole,    F::Pods),
+            Self::DeviceTemplates          => (DEVICE_GROUP,          "ResourceClaimTemplate", Workload,   Namespaced, Custom,  Optional, Whole,    F::Pods),
             Self::Deployments              => ("apps",                "Deployment",            Workload,   Namespaced, BuiltIn, Required, Whole,    F::Namespace("/metadata/namespace")),
             Self::PodTemplates             => ("",                    "PodTemplate",           Workload,   Namespaced, BuiltIn, Required, Whole,    F::Nothing),
             Self::ResourceQuotas           => ("",                    "ResourceQuota",         Workload,   Namespaced, BuiltIn, Required, Whole,    F::Record),

@@ -138,7 +138,7 @@ fn put(store: &mut Store, id: &str, buffer: Option<Buffer>) {
 }
 
 /// A live pod has what admission adds. Its volumes are its own, and not the next one's.
-fn pod_of(workload: &Workload, pods: &Pods, daemons: &Daemons, store: &Store) -> Shape {
+pub(super) fn pod_of(workload: &Workload, pods: &Pods, daemons: &Daemons, store: &Store) -> Shape {
     let live = workload.selector.as_ref().and_then(|selector| {
         pods.newest(store, |x| {
             x.namespace == workload.pod.namespace && selector.matches(&x.labels)
@@ -153,6 +153,9 @@ fn pod_of(workload: &Workload, pods: &Pods, daemons: &Daemons, store: &Store) ->
     };
     if live.is_none() && pod.priority == 0 {
         pod.priority = daemons.priority(&workload.priority_class).unwrap_or(0);
+    }
+    if live.is_none() {
+        (pods.devices).resolve_future(&workload.device_claims, &mut pod);
     }
     seal(&mut pod, "buffer");
     pod

@@ -3,11 +3,13 @@
 mod buffers;
 mod daemons;
 mod departures;
+mod devices;
 mod fleet;
 mod index;
 mod pods;
 mod policy;
 mod pools;
+mod requests;
 mod singles;
 mod store;
 mod unreadable;
@@ -23,8 +25,8 @@ use serde::Deserialize;
 use crate::convert::autoscalers::machine_autoscaler;
 use crate::convert::node::{NodeSpec, NodeStatus};
 use crate::convert::{
-    budget, buffer, group, machine, node, pod, priorities, quota, scaling_policy, storage,
-    storage_pool, template, workload,
+    budget, buffer, device_claim, device_slice, group, machine, node, pod, priorities, quota,
+    request, scaling_policy, storage, storage_pool, template, workload,
 };
 use crate::decode::{self, Head, Object, Raw, salvage};
 use crate::kinds::apis::Api;
@@ -35,9 +37,6 @@ use index::replace;
 use pods::ControllerState;
 use store::Store;
 
-/// What is said of an object that sets up another node autoscaler, or a feature that we lack.
-pub(crate) const UNHEEDED: &str = "kind: Plimsoll does not act on this kind, so it is ignored";
-
 pub(crate) struct Model {
     pub store: Store,
     settings: Settings,
@@ -46,6 +45,7 @@ pub(crate) struct Model {
     daemons: daemons::Daemons,
     buffers: buffers::Buffers,
     singles: singles::Singles,
+    requests: requests::Requests,
     fleet: fleet::Fleet,
     policy: policy::PolicySources,
     policy_dirty: bool,
@@ -65,11 +65,14 @@ struct SmallSpec {
 #[deny(clippy::wildcard_enum_match_arm)]
 impl Model {
     pub(crate) fn new(settings: Settings) -> Self {
+        let mut pods = pods::Pods::default();
+        pods.serves_requests = settings.policy.serves_requests;
         Self {
             store: Store::default(),
             apis: Api::all(&settings),
             settings,
-            pods: Default::default(),
+            pods,
+            requests: Default::default(),
             daemons: Default::default(),
             buffers: Default::default(),
             singles: Default::default(),
@@ -138,13 +141,39 @@ impl Model {
         if take(&mut self.policy_dirty) {
             self.policy.settle(&self.settings, &mut self.store);
         }
-        self.fleet.settle(&self.settings, &mut self.store);
-        self.pods.settle(&mut self.store);
+        let mut devices = self.pods.devices.settle(&mut self.store);
+        for name in &devices.nodes {
+            self.store_node(name, self.store.cluster().nodes().get(name).cloned());
+        }
+        if devices.declared {
+            self.fleet.note_declared_devices(&self.store);
+        }
+        if devices.future_pods {
+            self.note_future_pods();
+        }
+        let selectors = &mut self.pods.devices.selectors;
+        self.fleet
+            .settle(&self.settings, selectors, &mut self.store);
+        self.pods.settle(&mut devices, &mut self.store);
         self.daemons.settle(&self.pods, &mut self.store);
         self.buffers
             .settle(&mut self.pods, &self.daemons, &mut self.store);
         self.singles.settle(&self.pods.volumes, &mut self.store);
+        let templates = self.buffers.workloads.get(buffers::POD_TEMPLATE);
+        self.requests.settle(&mut self.store, |key, store| {
+            Some(buffers::pod_of(
+                templates?.get(key)?,
+                &self.pods,
+                &self.daemons,
+                store,
+            ))
+        });
         self.settle_storage();
+    }
+
+    fn note_future_pods(&mut self) {
+        self.buffers.note_all();
+        self.requests.note_all();
     }
 
     /// Stores again the nodes whose storage may have changed.
@@ -184,6 +213,9 @@ impl Model {
             Source::Quotas if !source.is_heeded(policy) => {
                 return ignore(raw, "--capacity-quotas-enabled");
             }
+            Source::ProvisioningRequests if !source.is_heeded(policy) => {
+                return ignore(raw, "--enable-provisioning-requests");
+            }
             Source::Pods => self.pods.set(key, read(raw, pod::pod)?.flatten(), store),
             Source::Nodes => self.set_node(key, read(raw, |object| object)?),
             Source::Namespaces => {
@@ -213,7 +245,7 @@ impl Model {
             Source::StoragePools => volumes.set_pool(key, read(raw, storage_pool::pool)?),
             Source::PriorityClasses => {
                 self.daemons.set_class(key, read(raw, |class| class)?);
-                self.buffers.note_all();
+                self.note_future_pods();
             }
             Source::CsiNodes => {
                 replace(
@@ -286,6 +318,7 @@ impl Model {
                 let template = raw.map(workload::workload).transpose()?;
                 self.buffers
                     .set_workload(buffers::POD_TEMPLATE, key, template);
+                self.requests.note_template(key);
             }
             Source::Deployments => {
                 let workload = raw
@@ -296,7 +329,29 @@ impl Model {
                 let single = raw.filter(|_| surges(policy)).map(workload::single_replica);
                 self.singles.set(key, single.transpose()?.flatten());
             }
-            Source::ProvisioningRequests => return raw.map_or(Ok(()), |_| Err(UNHEEDED.into())),
+            Source::ProvisioningRequests => {
+                let read = |raw| request::request(key, raw, &policy.request_processor);
+                self.requests.set(key, raw.and_then(read));
+            }
+            Source::DeviceClasses => self
+                .pods
+                .devices
+                .set_class(key, read(raw, device_claim::class)?),
+            Source::DeviceSlices => self
+                .pods
+                .devices
+                .inventory
+                .set_slice(key, read(raw, device_slice::slice)?),
+            Source::DeviceClaims => {
+                self.pods
+                    .devices
+                    .set_claim(key, raw.map(device_claim::claim).transpose()?);
+                self.pods.devices.unreadable.remove(key);
+            }
+            Source::DeviceTemplates => self
+                .pods
+                .devices
+                .set_template(key, read(raw, device_claim::template)?),
         }
         Ok(())
     }
@@ -340,10 +395,13 @@ impl Model {
         let volume_limits = self.volume_limits.get(name).cloned().unwrap_or_default();
         self.store.set_node(
             name,
-            node.map(|node| Node {
-                volume_limits,
-                storage: self.pods.volumes.pools.own_room(&node),
-                ..node
+            node.map(|mut node| {
+                self.pods.devices.equip(&mut node);
+                Node {
+                    volume_limits,
+                    storage: self.pods.volumes.pools.own_room(&node),
+                    ..node
+                }
             }),
         );
     }
@@ -404,7 +462,11 @@ impl Model {
             Source::ResourceQuotas => of(&self.buffers.quotas),
             Source::PodTemplates => Box::new(workloads()),
             Source::Deployments => Box::new(workloads().chain(of(&self.singles.records))),
-            Source::ProvisioningRequests => Box::new(std::iter::empty()),
+            Source::ProvisioningRequests => of(&self.requests.records),
+            Source::DeviceClasses => of(&self.pods.devices.classes),
+            Source::DeviceSlices => of(&self.pods.devices.inventory.slices),
+            Source::DeviceClaims => of(&self.pods.devices.claims),
+            Source::DeviceTemplates => of(&self.pods.devices.templates),
             Source::Templates(kind) => Box::new(fleet.templates.get(kind).into_iter().flat_map(of)),
         };
         let name = feed.resource.name();

@@ -7,6 +7,7 @@ use std::mem::take;
 use plimsoll_proto::v1::{Owner, Pod, Shape};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::devices::{Devices, News};
 use super::{store::Store, volumes::Volumes};
 use crate::convert::pod::{Controller, Draft, Unmodelled, seal};
 use crate::kinds::spec::ControllerKind;
@@ -14,6 +15,9 @@ use crate::kinds::spec::ControllerKind;
 #[derive(Default)]
 pub(crate) struct Pods {
     pub volumes: Volumes,
+    pub devices: Devices,
+    /// Whether the annotations of a ProvisioningRequest's consumers count.
+    pub serves_requests: bool,
     /// The controllers that exist.
     pub controllers: BTreeMap<Controller, ControllerState>,
     /// The namespaces in which a shape has come or gone.
@@ -51,17 +55,24 @@ struct Lineage {
 }
 
 impl Pods {
-    pub(crate) fn set(&mut self, id: &str, draft: Option<Draft>, store: &mut Store) {
+    pub(crate) fn set(&mut self, id: &str, mut draft: Option<Draft>, store: &mut Store) {
+        let uses = draft.as_mut().map(|draft| take(&mut draft.device_claims));
+        self.devices.set_user(id, uses.unwrap_or_default());
         self.volumes
             .set_user(id, draft.as_ref().map_or(&[], |draft| &draft.claims));
         match draft {
             Some(Draft {
                 pod,
-                shape,
+                mut shape,
                 controller,
-                unmodelled,
+                mut unmodelled,
+                request,
                 ..
             }) => {
+                if let Some(request) = request.filter(|_| self.serves_requests) {
+                    unmodelled = Some(Unmodelled::Request(request.clone()));
+                    shape.request = request;
+                }
                 let owner = shape
                     .drain
                     .as_ref()
@@ -116,8 +127,14 @@ impl Pods {
         newest.map(|(_, shape)| shape)
     }
 
-    pub(crate) fn settle(&mut self, store: &mut Store) {
+    pub(crate) fn settle(&mut self, devices: &mut News, store: &mut Store) {
         let mut dirty = self.volumes.take_dirty();
+        dirty.append(&mut devices.pods);
+        if devices.extended_resources {
+            let asks = |shape: &&Shape| shape.requests.keys().any(|name| name.contains('/'));
+            self.dirty_shapes
+                .extend(store.cluster().shapes().filter(asks).map(|x| x.id));
+        }
         if !self.dirty_shapes.is_empty() {
             // A controller seldom comes or goes while it has pods, so a scan is cheaper than an index.
             let shapes = take(&mut self.dirty_shapes);
@@ -145,6 +162,7 @@ impl Pods {
     fn resolve(&mut self, mut pod: Pod, mut shape: Shape, lineage: Lineage, store: &mut Store) {
         let of_claims = self.volumes.resolve(&mut pod, &mut shape, store.cluster());
         shape.unmodelled = Unmodelled::describe(lineage.unmodelled.as_ref().or(of_claims.as_ref()));
+        self.devices.resolve_pod(&pod, &mut shape, store.cluster());
         let mut salt = String::new();
         if let (Some(controller), Some(facts)) = (&lineage.controller, &mut shape.drain) {
             let state = self.controllers.get(controller);

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use plimsoll_proto::v1::{
-    Budget, Buffer, DaemonSet, Delta, Group, Machine, Namespace, Node, Pod, Policy, Problem, Quota,
-    Removed, ScalingPolicy, Shape, SingleReplica, Snapshot,
+    Budget, Buffer, CapacityRequest, DaemonSet, Delta, Group, Machine, Namespace, Node, Pod,
+    Policy, Problem, Quota, Removed, ScalingPolicy, Shape, SharedDevice, SingleReplica, Snapshot,
 };
 use plimsoll_proto::{Changes, Cluster, words::printable};
 
@@ -61,6 +61,8 @@ impl Store {
         set_quota: Quota, in quotas, by |cluster, key| cluster.quotas().get(key);
         set_buffer: Buffer, in buffers, by |cluster, key| cluster.buffers().get(key);
         set_single_replica: SingleReplica, in single_replicas, by |cluster, key| cluster.single_replicas().get(key);
+        set_shared_device: SharedDevice, in shared_devices, by |cluster, key| cluster.shared_devices().get(key);
+        set_request: CapacityRequest, in requests, by |cluster, key| cluster.requests().get(key);
         replace_problem: Problem, in problems, by |cluster, key| cluster.problems().get(key);
     }
 

@@ -55,12 +55,17 @@ impl Model {
             Machines(api) => {
                 (self.fleet).set_machine(api, key, Some(machine::salvaged(object, api)))
             }
+            DeviceClaims => {
+                self.forget(source, key);
+                self.pods.devices.unreadable.insert(key.into());
+            }
             // Their converters never fail: they mark the record instead.
             Groups(..) | MachineAutoscalers | ScalingPolicies | ResourceQuotas => {}
             Pods | Namespaces | Budgets | Controllers(_) | Claims | Volumes | StorageClasses
             | CsiNodes | CsiDrivers | StoragePools | PriorityClasses | Priorities
             | ClusterAutoscalers | Infrastructures | Buffers | Quotas | ProvisioningRequests
-            | Deployments | PodTemplates | Clusters(_) | Templates(_) => self.forget(source, key),
+            | Deployments | PodTemplates | DeviceClasses | DeviceSlices | DeviceTemplates
+            | Clusters(_) | Templates(_) => self.forget(source, key),
         }
     }
 }

@@ -2,10 +2,10 @@
 
 use crate::kinds::apis::{Api, Family, GroupKind};
 use crate::kinds::feeds::{Feed, PRIORITY_CONFIG_MAP, Resource};
-use crate::kinds::spec::{AUTOSCALING_GROUP, Source, UPSTREAM_GROUP};
-use crate::model::UNHEEDED;
+use crate::kinds::spec::{AUTOSCALING_GROUP, DEVICE_GROUP, Source, UPSTREAM_GROUP};
 use crate::settings::Settings;
 
+const UNHEEDED: &str = "kind: Plimsoll does not act on this kind, so it is ignored";
 /// API groups whose objects ask for nodes, or limit them.
 const NODE_AUTOSCALING: [&str; 5] = [
     AUTOSCALING_GROUP,
@@ -34,6 +34,9 @@ pub(crate) fn why(
         Some(feed) if feed.resource.group == *group => in_another_namespace(feed),
         _ if matches!(&**kind, "ClusterAutoscaler" | "MachineAutoscaler") => {
             format!("apiVersion: is not of the API group {AUTOSCALING_GROUP}")
+        }
+        None if group == DEVICE_GROUP && resource.version != "v1" => {
+            format!("apiVersion: is not {DEVICE_GROUP}/v1")
         }
         // Custom resources share names with Kubernetes' own kinds, but their groups have dots.
         Some(feed) if !group.contains('.') => {

@@ -180,6 +180,8 @@ impl Walk {
             quotas: cluster.quotas().keys().cloned().collect(),
             buffers: cluster.buffers().keys().cloned().collect(),
             single_replicas: cluster.single_replicas().keys().cloned().collect(),
+            shared_devices: cluster.shared_devices().keys().cloned().collect(),
+            requests: cluster.requests().keys().cloned().collect(),
         };
         Self {
             keys: Delta {

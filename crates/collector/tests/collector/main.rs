@@ -1,5 +1,6 @@
 //! What the collector makes of API objects, from files and from a live server.
 
+mod devices;
 mod groups;
 mod live;
 mod machines;

@@ -1,10 +1,11 @@
 //! What each group can still add, and what this decision has added to it.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use plimsoll_proto::Cluster;
 use plimsoll_proto::rules::{Headroom, Ledger, Priorities, goes_by_price};
-use plimsoll_proto::v1::{Pod, Price, Reason, ReasonCode, Resize};
+use plimsoll_proto::v1::{Group, Pod, Price, Reason, ReasonCode, Resize};
 
 use super::expander::{self, Estimate};
 use super::offer::{Offer, in_mid_step};
@@ -49,6 +50,8 @@ struct Order {
     pods: usize,
     /// The pods of buffers that it makes room for.
     spare: usize,
+    /// The ProvisioningRequests that it makes room for: how many, and the id of the first.
+    requests: Option<(usize, String)>,
     named_pods: Vec<String>,
     /// Some of the groups over which it was chosen.
     chosen_over: Vec<usize>,
@@ -261,6 +264,30 @@ impl<'a> Market<'a> {
         self.basket.orders.iter().any(|order| order.spare > 0)
     }
 
+    /// The same for a ProvisioningRequest. Gives the groups that grow for it.
+    pub(crate) fn note_request(
+        &mut self,
+        scene: &Scene,
+        packer: &Packer,
+        id: &str,
+    ) -> Vec<&'a Group> {
+        let homes = packer.demands.iter().flat_map(|demand| &demand.homes);
+        let grown = BTreeSet::from_iter(homes.filter_map(|host| match scene.origins[*host] {
+            Origin::Planned(group) => Some(group),
+            _ => None,
+        }));
+        for group in &grown {
+            self.basket_mut().orders[*group]
+                .requests
+                .get_or_insert_with(|| (0, id.into()))
+                .0 += 1;
+        }
+        grown
+            .into_iter()
+            .map(|group| self.offers[group].view.group)
+            .collect()
+    }
+
     pub(crate) fn note_rivals(&mut self, winner: usize, bidders: impl Iterator<Item = usize>) {
         let rivals = &mut self.basket_mut().orders[winner].chosen_over;
         if rivals.is_empty() {
@@ -297,6 +324,13 @@ impl<'a> Market<'a> {
         let aims = [
             order.is_for_minimum.then_some(minimum),
             (order.pods > 0).then(|| format!("for {}", count(order.pods, "pending pod"))),
+            order
+                .requests
+                .as_ref()
+                .map(|(requests, id)| match requests - 1 {
+                    0 => format!("for ProvisioningRequest {id}"),
+                    more => format!("for ProvisioningRequest {id} and {more} more"),
+                }),
             (order.spare > 0)
                 .then(|| format!("for {} of CapacityBuffers", count(order.spare, "pod"))),
         ];

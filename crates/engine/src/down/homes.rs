@@ -7,8 +7,8 @@ use plimsoll_proto::rules::{Choice, Destination, forecast, pods_to_move, surge_f
 use plimsoll_proto::v1::Pod;
 
 use crate::place::{
-    Basics, Claimant, HostId, KindId, Placement, Presence, Resident, belongs_to_node, never_placed,
-    within,
+    Basics, Claimant, HostId, KindId, Placement, Presence, Resident, belongs_to_node,
+    never_replaced, within,
 };
 use crate::undo::Undo;
 use crate::work::CHECK;
@@ -34,7 +34,7 @@ pub(super) fn movers<'a>(
     pods.map(|(pod, shape)| {
         let kind = placement
             .kind_of(pod)
-            .filter(|_| never_placed(shape).is_none())?;
+            .filter(|_| never_replaced(shape).is_none())?;
         Some(Mover {
             pod,
             kind,

@@ -23,7 +23,7 @@ use rustc_hash::FxHashSet;
 use crate::digest::digest;
 use crate::place::{HostId, Presence};
 use crate::round::{Answer, Round};
-use crate::scene::{Demand, Packer, Scene, buffers, is_reopening, standing};
+use crate::scene::{Demand, Packer, Scene, buffers, is_reopening, requests, standing};
 use crate::survey::{GroupView, Member, Survey, no_template};
 use crate::work::WORK_LIMIT;
 use candidate::{Candidate, timer_key};
@@ -65,6 +65,7 @@ fn decide(round: &mut Round) {
         &[stayers.as_slice(), &last_resorts].concat(),
     );
     waiting::reserve(round, &survey, &mut ledger, &mut scene);
+    requests::reserve(round, &mut scene);
     let arriving = scene.open_hosts(false);
     buffers::reserve(round, &survey, &ledger, &mut scene)
         .fill_promised(&mut scene.placement, &arriving);

@@ -142,12 +142,29 @@ impl Undo for Relocator {
 }
 
 fn homeless(placement: &Placement, kind: KindId, pod: &Pod) -> Reason {
-    let (id, unmodelled) = (&pod.id, &placement.kind(kind).shape.unmodelled);
-    let reason = if !unmodelled.is_empty() {
+    let (id, shape) = (&pod.id, placement.kind(kind).shape);
+    let unmodelled = shape.unmodelled_beyond_claims();
+    let reason = if !shape.request.is_empty() {
+        let message = format!(
+            "pod {id} consumes ProvisioningRequest {}, so no node would be bought for its successor",
+            shape.request
+        );
+        Reason::new(ReasonCode::ConsumesRequest, message)
+            .with_remedy("It ends when the pod does.")
+            .with_name("request", &shape.request)
+    } else if !shape.unplaceable.is_empty() {
+        let message = format!("pod {id} fits on no other node: {}", shape.unplaceable);
+        Reason::new(ReasonCode::NoRoomElsewhere, message)
+            .with_remedy("Put that right, or move the pod by hand.")
+    } else if !unmodelled.is_empty() {
         let message = format!("pod {id} needs something that is not modelled: {unmodelled}");
         Reason::new(ReasonCode::Unmodelled, message).with_remedy("Move the pod by hand.")
     } else if placement.work.is_exhausted() {
         return stopped_early();
+    } else if !shape.claims.is_empty() {
+        let message = format!("pod {id} fits, with its devices, on no other node that stays");
+        Reason::new(ReasonCode::NoRoomElsewhere, message)
+            .with_remedy("Free such devices elsewhere.")
     } else {
         let message = format!("pod {id} fits on no other node that stays");
         let remedy = "Lower its requests, or relax its selectors, affinity or spread constraints.";

@@ -265,6 +265,18 @@ impl Undo for Selector<'_, '_> {
 }
 
 fn reserved(guest: Claimant) -> Reason {
+    if let Claimant::Booking(request) = guest {
+        let message = format!(
+            "room on it is booked for ProvisioningRequest {}",
+            request.id
+        );
+        let reason =
+            Reason::new(ReasonCode::RoomReserved, message).with_name("request", &request.id);
+        return Reason {
+            until_unix_ms: request.booked_until_unix_ms,
+            ..reason.with_remedy("It ends with the booking.")
+        };
+    }
     let Claimant::Pod(pod) = guest else {
         return Reason::new(
             ReasonCode::RoomReserved,

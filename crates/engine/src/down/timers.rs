@@ -50,7 +50,9 @@ impl Delays {
     /// The timer that holds a candidate for longest, if one does.
     pub(crate) fn hold(&self, round: &Round, candidate: &Candidate) -> Option<Reason> {
         let mut timers = vec![resting(round, candidate)];
-        if !candidate.skips_timers() {
+        let is_given_back =
+            candidate.pods.is_empty() && round.memory.is_given_back(candidate.member.machine);
+        if !(candidate.skips_timers() || is_given_back) {
             timers.extend(self.delays(round, candidate));
             timers.push(unneeded(round, candidate));
         }

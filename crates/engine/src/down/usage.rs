@@ -8,8 +8,11 @@ use plimsoll_proto::rules::{GroupPolicy, gpu_shares, is_expendable};
 use plimsoll_proto::v1::{Node, Owner, Reason, ReasonCode};
 use rustc_hash::FxHashMap;
 
-const RESOURCES: [&str; 3] = ["cpu", "memory", "GPUs"];
+use crate::place::is_the_nodes;
+
+const RESOURCES: [&str; 4] = ["cpu", "memory", "GPUs", "devices"];
 const GPUS: usize = 2;
+const DEVICES: usize = 3;
 
 /// The resource of which the largest share is requested.
 #[derive(Clone, Copy, Debug, Default)]
@@ -17,6 +20,8 @@ pub(crate) struct Usage {
     resource: usize,
     pub fraction: f64,
     threshold: f64,
+    /// Whether the threshold is that of GPUs.
+    has_gpus: bool,
 }
 
 /// What one pod of a shape adds, in the order of [`RESOURCES`].
@@ -76,16 +81,35 @@ impl<'a> Gauge<'a> {
                 policy.utilization_threshold,
             )
         };
-        let fraction = share(resource);
+        let (resource, fraction) = match busiest_driver(cluster, node) {
+            held if held > share(resource) => (DEVICES, held),
+            _ => (resource, share(resource)),
+        };
         (
             Usage {
                 resource,
                 fraction,
                 threshold,
+                has_gpus,
             },
             changes_at,
         )
     }
+}
+
+/// The largest share of one DRA driver's devices that workload holds. An idle driver, such as one for
+/// networks, so hides nothing.
+fn busiest_driver(cluster: &Cluster, node: &Node) -> f64 {
+    let mut counts: BTreeMap<&str, [f64; 2]> = BTreeMap::new();
+    for device in node.devices.iter().filter(|x| !is_the_nodes(cluster, x)) {
+        let [held, all] = counts.entry(&device.driver).or_default();
+        *held += f64::from(!device.holder.is_empty());
+        *all += 1.0;
+    }
+    counts
+        .values()
+        .map(|[held, all]| held / all)
+        .fold(0.0, f64::max)
 }
 
 fn amounts(resources: &BTreeMap<String, i64>) -> [f64; 3] {
@@ -131,9 +155,9 @@ impl Usage {
     pub(crate) fn too_high(&self) -> Reason {
         let threshold = (self.threshold * 100.0 + 1e-9).floor() as i64;
         let message = format!("{}, above the threshold of {threshold}%", self.in_words());
-        let setting = match self.resource {
-            GPUS => "--scale-down-gpu-utilization-threshold",
-            _ => "utilizationThreshold (--scale-down-utilization-threshold)",
+        let setting = match self.has_gpus {
+            true => "--scale-down-gpu-utilization-threshold",
+            false => "utilizationThreshold (--scale-down-utilization-threshold)",
         };
         Reason::new(ReasonCode::Utilized, message)
             .with_remedy(format!("Lower its pods' requests, or raise {setting}."))

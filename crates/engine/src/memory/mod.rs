@@ -5,8 +5,10 @@
 
 mod backoff;
 mod drains;
+mod requests;
 mod second_writer;
 
+pub(crate) use requests::request_key;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
@@ -43,6 +45,27 @@ pub(crate) struct Memory {
     /// if only a limit on the whole cluster does. Buffers yield under those.
     #[prost(string, repeated, tag = "22")]
     pub starving_limits: Vec<String>,
+    /// By [`request_key`].
+    #[prost(btree_map = "fixed64, message", tag = "23")]
+    pub bookings: BTreeMap<u64, Booking>,
+    /// The request at which the work limit was reached. The next decision starts there.
+    #[prost(fixed64, optional, tag = "24")]
+    pub next_request: Option<u64>,
+}
+
+/// A ProvisioningRequest that holds room. Times are in Unix milliseconds.
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Booking {
+    #[prost(int64, tag = "1")]
+    pub since: i64,
+    /// Digests of the groups that grew for it.
+    #[prost(fixed64, repeated, tag = "2")]
+    pub groups: Vec<u64>,
+    #[prost(int64, optional, tag = "3")]
+    pub failed_at: Option<i64>,
+    /// Why, until the request has been told.
+    #[prost(string, tag = "4")]
+    pub failure: String,
 }
 
 /// Times are in Unix milliseconds.

@@ -1,6 +1,6 @@
 //! What takes room on a host.
 
-use plimsoll_proto::v1::{Attachment, Pod};
+use plimsoll_proto::v1::{Attachment, CapacityRequest, Pod};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Claimant<'a> {
@@ -8,13 +8,15 @@ pub(crate) enum Claimant<'a> {
     /// Room for a pod that does not exist, such as a DaemonSet's on a new node. It stays out of the
     /// snapshot, where Events, metrics and other engines would take it for real.
     Placeholder,
+    /// The same, for a ProvisioningRequest.
+    Booking(&'a CapacityRequest),
 }
 
 impl<'a> Claimant<'a> {
     pub(crate) fn pod(self) -> Option<&'a Pod> {
         match self {
             Self::Pod(pod) => Some(pod),
-            Self::Placeholder => None,
+            Self::Placeholder | Self::Booking(_) => None,
         }
     }
 

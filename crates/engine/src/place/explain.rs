@@ -1,5 +1,6 @@
 //! A failed filter, in words.
 
+use plimsoll_proto::rules::Shortfall;
 use plimsoll_proto::v1::{Node, NodeSelector, Operator, Reason, ReasonCode, Requirement};
 use plimsoll_proto::v1::{Shape, Taint, TaintEffect};
 use plimsoll_proto::words;
@@ -16,7 +17,7 @@ impl Placement<'_> {
         misfit: Misfit,
         name: &str,
     ) -> Reason {
-        let (kind, host) = (self.kind(kind), &self.hosts[host]);
+        let (place, kind, host) = (host, self.kind(kind), &self.hosts[host]);
         let (shape, node) = (kind.shape, host.site.node);
         let reason = match misfit {
             Misfit::Shut => None,
@@ -48,6 +49,9 @@ impl Placement<'_> {
                     .with_name("driver", driver)
                     .with_number("volumes", limit)
             }),
+            Misfit::Devices => {
+                (self.devices.find(shape, (place, node), &mut 0).err()).map(|x| no_devices(x, name))
+            }
             _ => topology(shape, node, misfit, name),
         };
         reason.unwrap_or_else(|| {
@@ -82,6 +86,59 @@ fn shortage((resource, request, free): (&str, i64, i64), node: &Node, name: &str
         .with_name("resource", resource)
         .with_number(&format!("requested{unit}"), request)
         .with_number(&format!("available{unit}"), free)
+}
+
+fn no_devices(shortfall: Shortfall, name: &str) -> Reason {
+    let remedy = "Claim fewer devices or others, or add a group whose nodes have them.";
+    match shortfall {
+        Shortfall::Elsewhere(claim) => {
+            let message = format!(
+                "the pod's claim {} has its devices out of the reach of {name}",
+                claim.name
+            );
+            Reason::new(ReasonCode::NoDevices, message)
+                .with_remedy("Make room where they are, or give the pod a claim of its own.")
+                .with_name("claim", &claim.name)
+        }
+        Shortfall::TooFew {
+            claim,
+            choice,
+            matching,
+            free,
+        } => {
+            let needs = match choice.count {
+                ..=0 => "every device that matches".into(),
+                1 => "1 device".into(),
+                count => format!("{count} devices"),
+            };
+            let has = match matching {
+                0 => "none that match".into(),
+                _ if free == matching => format!("{matching}"),
+                _ => format!("{free} free of {matching}"),
+            };
+            let message = format!(
+                "the pod's claim {} needs {needs}, and {name} has {has}",
+                claim.name
+            );
+            Reason::new(ReasonCode::NoDevices, message)
+                .with_remedy(remedy)
+                .with_name("claim", &claim.name)
+                .with_number("matching_devices", matching as i64)
+        }
+        Shortfall::Unmodelled(device) => {
+            let message = format!(
+                "the devices of {} on {name} {}, which is not modelled",
+                device.driver, device.unmodelled
+            );
+            Reason::new(ReasonCode::Unmodelled, message).with_remedy("Resize its group by hand.")
+        }
+        Shortfall::Together => {
+            let message = format!(
+                "no choice of devices on {name} serves all the pod's claims and their constraints"
+            );
+            Reason::new(ReasonCode::NoDevices, message).with_remedy(remedy)
+        }
+    }
 }
 
 fn storage_full((class, request, room): (&str, i64, i64), name: &str) -> Reason {

@@ -26,7 +26,7 @@ pub fn fits(cluster: &Cluster, pod: &Pod, node: &str) -> Result<(), Veto> {
     let kind = kind.ok_or_else(|| missing(format!("the shape of pod {}", pod.id)))?;
     let shape = placement.kind(kind).shape;
     if let Some(reason) = never_placed(shape)
-        && !(shape.unplaceable.is_empty() && shape.unmodelled.is_empty())
+        && !(shape.unplaceable.is_empty() && shape.unmodelled_beyond_claims().is_empty())
     {
         return Err(reason.into());
     }
@@ -69,7 +69,15 @@ pub(crate) fn never_placed(shape: &Shape) -> Option<Reason> {
             Reason::new(ReasonCode::Unplaceable, message)
                 .with_remedy("Put that right; a new node would not help."),
         )
-    } else if !shape.unmodelled.is_empty() {
+    } else if !shape.request.is_empty() {
+        let request = &shape.request;
+        let message = format!(
+            "the pod counts on the room of ProvisioningRequest {request}, and no node is bought for the pod itself"
+        );
+        let reason =
+            Reason::new(ReasonCode::ConsumesRequest, message).with_name("request", request);
+        Some(reason.with_remedy("If that request has ended, make a new one."))
+    } else if !shape.unmodelled_beyond_claims().is_empty() {
         let message = format!(
             "the pod needs something that is not modelled: {}",
             shape.unmodelled
@@ -83,6 +91,15 @@ pub(crate) fn never_placed(shape: &Shape) -> Option<Reason> {
     } else {
         None
     }
+}
+
+/// Why they are not moved one at a time, as a replacement does.
+pub(crate) fn never_replaced(shape: &Shape) -> Option<Reason> {
+    let message = "a pod's named resource claim keeps its devices until all its pods have ended";
+    let reason = || {
+        Reason::new(ReasonCode::NoDevices, message).with_remedy("Make the claim from a template.")
+    };
+    never_placed(shape).or_else(|| shape.shares_devices().then(reason))
 }
 
 fn is_pinned_daemon(shape: &Shape) -> bool {

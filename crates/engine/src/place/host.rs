@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 
+use plimsoll_proto::rules::stands_in;
 use plimsoll_proto::v1::{HostPort, Shape};
 
 use super::kinds::{BASIC_NAMES, Basics, PodKind, basics};
@@ -200,6 +201,7 @@ impl<'a> Host<'a> {
             kind.extras.iter().find_map(|&(name, request)| {
                 let used = self.extras.get(name).map_or(0, |used| used[view]);
                 short(name, request, self.total(name).saturating_sub(used))
+                    .filter(|_| !stands_in(kind.shape, self.site.node, name))
             })
         })
     }

@@ -39,7 +39,7 @@ pub(crate) struct PodKind<'a> {
     class: Option<usize>,
 }
 
-/// The DaemonSets' shapes in their order, then the pods' and the buffers'.
+/// The DaemonSets' shapes in their order, then those of pods, buffers and requests.
 pub(crate) struct PodKinds<'a> {
     pub all: Vec<PodKind<'a>>,
     by_shape: FxHashMap<u64, KindId>,
@@ -55,7 +55,12 @@ impl<'a> PodKinds<'a> {
         let mut all: Vec<PodKind> = daemons.map(|shape| PodKind::new(cluster, shape)).collect();
         let mut by_shape: FxHashMap<u64, KindId> = FxHashMap::default();
         let buffers = cluster.buffers().values().filter_map(|x| x.pod.as_ref());
-        for shape in cluster.shapes().chain(buffers) {
+        let sets = cluster.requests().values().flat_map(|x| &x.pod_sets);
+        for shape in cluster
+            .shapes()
+            .chain(buffers)
+            .chain(sets.flat_map(|x| &x.pod))
+        {
             by_shape.insert(shape.id, all.len());
             all.push(PodKind::new(cluster, shape));
         }

@@ -20,11 +20,11 @@ mod topology;
 
 pub(crate) use claimant::Claimant;
 pub use fits::fits;
-pub(crate) use fits::never_placed;
+pub(crate) use fits::{never_placed, never_replaced};
 pub(crate) use host::{Presence, Resident};
 pub(crate) use kinds::{Basics, within};
 pub(crate) use matching::term_selects;
-pub(crate) use owner::{belongs_to_node, owner};
+pub(crate) use owner::{belongs_to_node, is_the_nodes, owner};
 pub(crate) use placement::{HostTemplate, Placement};
 pub(crate) use site::{OWN_NAME, Site, tolerates_taint};
 
@@ -47,6 +47,8 @@ pub(crate) enum Misfit {
     Resources,
     Port,
     VolumeLimit,
+    /// A DRA claim would not be served.
+    Devices,
     /// The spread constraint at this index.
     Spread(u8),
     /// The affinity term at this index.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use plimsoll_proto::Cluster;
+use plimsoll_proto::rules::{Allocator, Grant, Shortfall};
 use plimsoll_proto::v1::Pod;
 
 use super::host::{Host, Presence, Resident};
@@ -26,6 +27,7 @@ pub(crate) struct Placement<'a> {
     /// By class of kinds.
     admissions: Vec<Admissions>,
     topology: Topology<'a>,
+    pub(super) devices: Allocator<'a>,
     /// By kind, on first use.
     rules: Vec<Option<Box<Rules>>>,
     log: Vec<Change<'a>>,
@@ -52,6 +54,7 @@ enum Change<'a> {
     Placed(HostId, Resident<'a>),
     Lifted(HostId, Resident<'a>),
     Was(HostId, Presence),
+    Granted,
 }
 
 impl<'a> Placement<'a> {
@@ -64,6 +67,7 @@ impl<'a> Placement<'a> {
             rooms: Vec::new(),
             sites: Vec::new(),
             admissions: Vec::new(),
+            devices: Allocator::new(cluster),
             topology: Topology::new(cluster, &kinds.all),
             rules: kinds.all.iter().map(|_| None).collect(),
             kinds,
@@ -238,11 +242,30 @@ impl<'a> Placement<'a> {
         }
         self.admits(kind, host)?;
         self.load(host);
-        let kind = &self.kinds.all[kind];
+        let (id, kind) = (kind, &self.kinds.all[kind]);
         let parts =
             kind.extras.len() + kind.shape.host_ports.len() + pod.attachments().len().pow(2);
         self.work.charge(CHECK * (1 + parts));
-        self.hosts[host].check(kind, pod)
+        self.hosts[host].check(kind, pod)?;
+        match self.find_devices(id, host) {
+            Some(Err(_)) => Err(Misfit::Devices),
+            _ => Ok(()),
+        }
+    }
+
+    /// `None` if the kind has no claims.
+    fn find_devices(
+        &mut self,
+        kind: KindId,
+        host: HostId,
+    ) -> Option<Result<Grant<'a>, Shortfall<'a>>> {
+        let shape = Some(self.kind(kind).shape).filter(|x| !x.claims.is_empty())?;
+        let mut steps = CHECK;
+        let found = self
+            .devices
+            .find(shape, (host, self.site(host).node), &mut steps);
+        self.work.charge(steps);
+        Some(found)
     }
 
     /// All the filters.
@@ -289,6 +312,13 @@ impl<'a> Placement<'a> {
         self.work.charge(CHECK);
         self.add(host, resident);
         self.log.push(Change::Placed(host, resident));
+        // The snapshot shows the devices of the pods that are there already.
+        if resident.guest
+            && let Some(Ok(grant)) = self.find_devices(resident.kind, host)
+        {
+            self.devices.take(grant);
+            self.log.push(Change::Granted);
+        }
     }
 
     /// Takes the pods that pass a test off a host.
@@ -356,6 +386,7 @@ impl Undo for Placement<'_> {
                 Some(Change::Placed(host, resident)) => self.remove(host, resident),
                 Some(Change::Lifted(host, resident)) => self.add(host, resident),
                 Some(Change::Was(host, presence)) => self.switch(host, presence),
+                Some(Change::Granted) => self.devices.give_back(),
                 Some(Change::Opened) => {
                     self.switch(self.hosts.len() - 1, Presence::Gone);
                     self.topology.counts.pop_host();

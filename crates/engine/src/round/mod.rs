@@ -76,6 +76,7 @@ impl<'a> Round<'a> {
             round
                 .memory
                 .note_drains(cluster, operations, outcomes, round.now);
+            round.memory.review_bookings(cluster, round.now);
             let calendars = cluster.scaling_policies().values().map(Calendar::new);
             for edge in calendars.filter_map(|x| x.next_edge(situation.now_unix_ms)) {
                 round.answer.wake_at(edge);

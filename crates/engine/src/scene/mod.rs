@@ -3,6 +3,7 @@
 pub(crate) mod buffers;
 mod demand;
 mod pack;
+pub(crate) mod requests;
 
 use plimsoll_proto::Cluster;
 use plimsoll_proto::rules::{MachineState, is_ready};
@@ -81,6 +82,11 @@ impl<'a> Scene<'a> {
                 .collect(),
             most_empty_hosts: cluster.unbound_pods().count()
                 + buffers::wanted(cluster).map(|x| x.1).sum::<usize>()
+                + cluster
+                    .requests()
+                    .values()
+                    .map(|x| x.pods() as usize)
+                    .sum::<usize>()
                 + 1,
         };
         for node in &survey.ungrouped {

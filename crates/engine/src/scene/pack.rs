@@ -160,7 +160,8 @@ impl<'a> Packer<'a> {
                 let shape = kind.shape;
                 let is_easy = shape.anti_affinity.is_empty()
                     && shape.host_ports.is_empty()
-                    && shape.spread.is_empty();
+                    && shape.spread.is_empty()
+                    && shape.claims.is_empty();
                 let entry = Entry {
                     requests: kind.basics,
                     rank: (Reverse(shape.priority), demand.choices as u32, is_easy),

@@ -33,8 +33,18 @@ impl Template {
                 "{name} declares {device}, but its nodes have not offered it: check their device plugin."
             ));
         }
-        if !self.is_guess {
+        let finds_none = reason.numbers.get("matching_devices") == Some(&0);
+        if let Some(device) = self.refuted_devices.first().filter(|_| finds_none) {
+            return Some(format!(
+                "{name} declares {device}, but its nodes have not offered them: check their driver."
+            ));
+        } else if !self.is_guess {
             return None;
+        } else if finds_none {
+            return Some(format!(
+                "If the nodes of {name} will have such devices, give it one replica for a while. Its annotations \
+                 {CAPACITY_PREFIX}/dra-driver and gpu-count declare only devices whose one attribute is type."
+            ));
         }
         let (what, annotation) = match (named("label").or(named("topology_key")), named("resource"))
         {

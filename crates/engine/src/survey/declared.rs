@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use plimsoll_proto::keys::{
     ARCH_LABEL, GPU_RESOURCES, INSTANCE_TYPE_LABEL, OS_LABEL, REGION_LABEL, ZONE_LABEL,
 };
+use plimsoll_proto::rules::{driver_resource, drivers, is_gpu_driver};
 use plimsoll_proto::v1::{Group, Node, NodeTemplate};
 use plimsoll_proto::{Cluster, Labels};
 
@@ -109,6 +110,7 @@ impl<'a> Hints<'a> {
                 node.capacity.extend(real.capacity);
                 node.allocatable.extend(real.allocatable);
                 node.volume_limits.extend(real.volume_limits);
+                node.devices = real.devices;
                 Sample {
                     node,
                     ..Sample::default()
@@ -308,6 +310,12 @@ fn carries_over(resource: &str, group: &Group, twin: Twin) -> bool {
             let mut declared = group.template.iter().flat_map(|x| devices(&x.capacity));
             twin.has_same_type || declared.any(|(name, _)| say_the_same(name, group, twin.group))
         }
-        _ => twin.has_same_type && is_undeclared && GPU_RESOURCES.contains(&resource),
+        _ => {
+            let mut drivers =
+                drivers(&twin.node.capacity).filter(|(driver, _)| is_gpu_driver(driver));
+            let is_gpu = GPU_RESOURCES.contains(&resource)
+                || drivers.any(|(x, _)| driver_resource(x) == resource);
+            twin.has_same_type && is_undeclared && is_gpu
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! The state of each group: its members, what is on its way, and what a new node would be like.
 
 mod advice;
+mod claimable;
 mod declared;
 mod health;
 mod observed;

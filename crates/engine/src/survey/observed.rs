@@ -5,11 +5,12 @@ use std::cell::OnceCell;
 use std::collections::BTreeSet;
 
 use plimsoll_proto::Cluster;
-use plimsoll_proto::rules::{MachineState, gpu_shares, has_accelerator};
+use plimsoll_proto::rules::{MachineState, gpu_shares, has_accelerator, stands_in};
 use plimsoll_proto::v1::{Node, PodState, Shape};
 use rustc_hash::FxHashMap;
 
 use super::Member;
+use super::claimable::Selectors;
 use super::sample::{Resources, devices, offers};
 use crate::digest::digest;
 use crate::memory::{GroupRecord, ObservedCapacity};
@@ -25,6 +26,7 @@ pub(crate) struct SpecialRequests<'a> {
     cluster: &'a Cluster,
     device_users: OnceCell<FxHashMap<u64, &'a Shape>>,
     storage_classes: OnceCell<BTreeSet<&'a String>>,
+    pub(super) selectors: Selectors<'a>,
 }
 
 impl<'a> SpecialRequests<'a> {
@@ -33,10 +35,11 @@ impl<'a> SpecialRequests<'a> {
             cluster,
             device_users: OnceCell::new(),
             storage_classes: OnceCell::new(),
+            selectors: Selectors::new(cluster),
         }
     }
 
-    /// The devices that running pods hold on a node which does not list them, as with DRA.
+    /// The devices that running pods hold on a node which does not list them, and that no known claim explains.
     fn unlisted_on(&self, node: &Node) -> Resources {
         let users = self.device_users.get_or_init(|| {
             let shapes = self.cluster.shapes();
@@ -50,8 +53,10 @@ impl<'a> SpecialRequests<'a> {
         let pods = self.cluster.pods_on(&node.name);
         let running = pods.filter(|pod| pod.state() == PodState::Running);
         let shapes = running.filter_map(|pod| users.get(&pod.shape));
-        for (name, amount) in shapes.flat_map(|shape| devices(&shape.requests)) {
-            if !offers(node, name) {
+        for (shape, (name, amount)) in
+            shapes.flat_map(|x| devices(&x.requests).map(move |y| (x, y)))
+        {
+            if !offers(node, name) && !stands_in(shape, node, name) {
                 let sum = used.entry(name.clone()).or_default();
                 *sum = sum.saturating_add(*amount);
             }

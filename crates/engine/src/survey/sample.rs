@@ -8,6 +8,7 @@ use plimsoll_proto::v1::{HealthPolicy, Node, Owner, Shape, Taint};
 use plimsoll_proto::{Cluster, Labels};
 use prost::Message;
 
+use super::claimable;
 use crate::place::{OWN_NAME, Site, owner};
 
 /// Amounts by resource name.
@@ -61,6 +62,7 @@ impl Sample {
             capacity: real.capacity.clone(),
             allocatable: real.allocatable.clone(),
             volume_limits: real.volume_limits.clone(),
+            devices: claimable::unused(cluster, &real.devices),
             ..Node::default()
         };
 
@@ -72,6 +74,15 @@ impl Sample {
         reserved.retain(|_, amount| *amount > 0);
         add_own_pods(&mut reserved, cluster, real, Owner::Mirror);
         Self { node, reserved }
+    }
+
+    pub(crate) fn to_memory(&self) -> Vec<u8> {
+        if self.node.devices.is_empty() {
+            return self.encode_to_vec();
+        }
+        let mut copy = self.clone();
+        claimable::to_remember(&mut copy.node.devices);
+        copy.encode_to_vec()
     }
 }
 

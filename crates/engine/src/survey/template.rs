@@ -8,6 +8,7 @@ use plimsoll_proto::rules::{GroupPolicy, MachineState};
 use plimsoll_proto::v1::{Group, Node, NodeTemplate, Taint};
 use prost::Message;
 
+use super::claimable;
 use super::declared::Hints;
 use super::observed::{SpecialRequests, Witness};
 use super::sample::{self, Resources, Sample, add_devices, lacks_device, lasting};
@@ -71,7 +72,16 @@ pub(crate) fn learn<'a>(
         }
         sample
     };
-    let settled = judge.best(members, |member, node| judge.is_settled(member, node));
+    let awaits_slices = |member: &Member, node: &Node| {
+        let is_like_it = |last: &&Node| Some(last.created_unix_ms) >= record.edited_at;
+        member.young
+            && last
+                .filter(is_like_it)
+                .is_some_and(|last| claimable::lacks(node, last))
+    };
+    let settled = judge.best(members, |member, node| {
+        judge.is_settled(member, node) && !awaits_slices(member, node)
+    });
     // A node that has just come and gone says more about the next one than an older node does.
     let settled = settled.filter(|(member, node)| {
         !last.is_some_and(|x| {
@@ -82,10 +92,7 @@ pub(crate) fn learn<'a>(
     let has_settled = settled.is_some();
     let known = settled.map(|(member, node)| sample_of(member, node));
     let is_news = settled.is_some_and(|(member, _)| judge.is_current(member));
-    let mut news = known
-        .as_ref()
-        .filter(|_| is_news)
-        .map(Sample::encode_to_vec);
+    let mut news = known.as_ref().filter(|_| is_news).map(Sample::to_memory);
     let mut is_guess = known.is_none() && remembered.is_none();
     let (mut sample, presumed, mut likeness) = if is_guess {
         let any = judge.best(members, |_, node| node.allocatable.contains_key("cpu"));
@@ -93,10 +100,25 @@ pub(crate) fn learn<'a>(
         let guess = hints.guess(group, &judge.declared, any)?;
         (guess.sample, guess.presumed, guess.likeness)
     } else {
-        (known.or(remembered)?, BTreeSet::new(), None)
+        let recalled = || {
+            let mut sample = remembered?;
+            requests.selectors.judge(&mut sample.node.devices);
+            Some(sample)
+        };
+        (known.or_else(recalled)?, BTreeSet::new(), None)
     };
     // One node with a broken driver must not stop the group from growing.
     add_devices(&mut sample.node, &judge.declared.capacity);
+    claimable::supply(&mut sample.node, || {
+        let twin = hints
+            .siblings()
+            .twin(group)
+            .filter(|x| x.has_same_type || x.has_same_labels);
+        [
+            twin.map_or(Vec::new(), |x| claimable::unused(cluster, &x.node.devices)),
+            group.devices.clone(),
+        ]
+    });
     sample.node.storage.clone_from(&storage);
 
     for member in members.iter_mut() {
@@ -114,7 +136,7 @@ pub(crate) fn learn<'a>(
     };
     if let Some((_, node)) = judge.best(members, has_arrived) {
         (sample, is_guess, likeness) = (Sample::of(cluster, node), false, None);
-        news = Some(sample.encode_to_vec());
+        news = Some(sample.to_memory());
         sample.node.storage = storage;
     }
     if let Some(news) = news.filter(|_| group.bounds.is_some()) {
@@ -255,6 +277,7 @@ impl<'a> Judge<'a> {
                 member.state == MachineState::Ready,
                 !node.cordoned && !singled_out,
                 sample::devices(&node.allocatable).count(),
+                node.devices.len(),
                 node.created_unix_ms,
                 Reverse(&node.name),
             )
@@ -278,6 +301,7 @@ impl<'a> Judge<'a> {
             MachineState::Ready if self.is_current(member) => {
                 self.lacks_declared(member, node)
                     || lacks_device(node, &template.allocatable)
+                    || claimable::lacks(node, template)
                     || lacks_storage(node, template)
                     || self.looks_unfinished(node, template, presumed) && is_idle()
             }
@@ -291,6 +315,7 @@ impl<'a> Judge<'a> {
                 label.or_insert_with(|| value.clone());
             }
             add_devices(&mut expected, &template.allocatable);
+            claimable::complete(&mut expected, template);
             for (name, amount) in &template.allocatable {
                 expected.allocatable.entry(name.clone()).or_insert(*amount);
             }

@@ -2,6 +2,7 @@
 
 mod buffers;
 mod explain;
+mod requests;
 mod triage;
 
 use plimsoll_proto::rules::{Ledger, scheduled};
@@ -49,8 +50,11 @@ fn decide(round: &mut Round) {
     let must_grow = cluster.groups().values().any(is_short);
     round.memory.starving_limits.clear();
     buffers::explain_void(round);
-    let has_demand =
-        must_grow || !waiting.is_empty() || scene::buffers::wanted(cluster).next().is_some();
+    requests::explain_void(round);
+    let has_demand = must_grow
+        || !waiting.is_empty()
+        || !cluster.requests().is_empty()
+        || scene::buffers::wanted(cluster).next().is_some();
     if !has_demand && !round.has_unbuilt_replicas() {
         for record in round.memory.groups.values_mut() {
             record.unbuilt.clear();
@@ -78,6 +82,9 @@ fn plan<'a>(round: &mut Round<'a>, waiting: &[&'a Pod], must_grow: bool, has_dem
         let pods = waiting.iter().map(|pod| &pod.id);
         round.answer.explain(SubjectKind::Pod, pods, reason.clone());
         round.answer.explain_cluster(reason.clone());
+        for gang in scene::requests::open(round) {
+            requests::explain(round, gang.request, reason.clone());
+        }
         return;
     }
     if !has_demand {
@@ -118,6 +125,7 @@ fn plan<'a>(round: &mut Round<'a>, waiting: &[&'a Pod], must_grow: bool, has_dem
     round
         .answer
         .explain(SubjectKind::Pod, unseen, stopped_early());
+    requests::serve(round, &mut market, &mut scene, &mut explainer);
     if let Some(ledger) = for_buffers {
         round.memory.starving_limits = buffers::starving_limits(&market, &explainer);
         buffers::serve(

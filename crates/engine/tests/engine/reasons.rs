@@ -54,6 +54,21 @@ fn provoke(code: ReasonCode, lab: &mut Lab) -> Decision {
             lab.down_later()
         }
         ScalingUp => up(lab, |_| {}),
+        ConsumesRequest => pend(lab, small.with(|x| x.request = "ns/gang".into())),
+        NoDevices => pend(lab, small.with(|x| x.claims.push(claim(1)))),
+        RequestFailed => {
+            lab.snapshot.requests.push(CapacityRequest {
+                id: "ns/gang".into(),
+                pod_sets: vec![PodSet {
+                    pod: Some(pod(3000)),
+                    count: 1,
+                }],
+                expires_unix_ms: i64::MAX,
+                fails_at_once: true,
+                ..CapacityRequest::default()
+            });
+            lab.up()
+        }
         NodeOnItsWay => up(lab, |lab| lab.spec("a").replicas = 3),
         FitsExistingNode => up(lab, |lab| lab.snapshot.pods.clear()),
         AwaitingScheduler | Gated => {

@@ -151,3 +151,22 @@ impl Build for Shape {
         self
     }
 }
+
+/// For devices that match selector 1.
+pub fn claim(count: i32) -> DeviceClaim {
+    let choice = DeviceChoice {
+        selectors: vec![DeviceSelector {
+            id: 1,
+            expression: "device.driver == 'gpu.example.com'".into(),
+        }],
+        count,
+        ..DeviceChoice::default()
+    };
+    DeviceClaim {
+        name: "gpu".into(),
+        requests: vec![DeviceRequest {
+            choices: vec![choice],
+        }],
+        ..DeviceClaim::default()
+    }
+}

@@ -7,11 +7,13 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{Fleet, scope::is_selected};
 use crate::convert::autoscalers::MachineAutoscaler;
+use crate::convert::device_slice::declared;
 use crate::convert::group::GroupRecord;
 use crate::convert::template::{Infrastructure, implied_node, node_template, provider};
 use crate::decode::key;
 use crate::kinds::apis::{Api, GroupKind};
 use crate::settings::Settings;
+use plimsoll_proto::rules::drivers;
 
 /// The annotation by which OpenShift's operator records which MachineAutoscaler came first.
 const CLAIMED_BY: &str = "autoscaling.openshift.io/machineautoscaler";
@@ -51,6 +53,9 @@ impl Fleet {
         let spot = provider(record, &infrastructure).is_spot;
         let (template, implied, template_key) =
             template(record, infrastructure, settings, &mut faults);
+        let devices = drivers(&template.capacity)
+            .flat_map(|(x, count)| declared(x, count))
+            .collect();
         let price = record.price().inspect_err(|why| faults.push(why.clone()));
         let observe = |key: String| ObservedAnnotation {
             value: metadata.annotation(&key).map(Into::into),
@@ -86,6 +91,7 @@ impl Fleet {
             price_is_unreadable: price.is_err(),
             hourly_price_micros: price.unwrap_or_default(),
             spot,
+            devices,
         };
         Some((group, faults))
     }

@@ -12,6 +12,7 @@ mod shrinking;
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
 
+use super::devices::Selectors;
 use super::index::{Index, replace};
 use super::store::Store;
 use crate::convert::autoscalers::MachineAutoscaler;
@@ -221,7 +222,22 @@ impl Fleet {
         records.take_while(|record| record.kind == GroupKind::Pool)
     }
 
-    pub(crate) fn settle(&mut self, settings: &Settings, store: &mut Store) {
+    /// The groups that declare devices must have those judged again.
+    pub(crate) fn note_declared_devices(&mut self, store: &Store) {
+        let declaring = store
+            .cluster()
+            .groups()
+            .values()
+            .filter(|x| !x.devices.is_empty());
+        self.dirty_groups.extend(declaring.map(|x| x.id.clone()));
+    }
+
+    pub(crate) fn settle(
+        &mut self,
+        settings: &Settings,
+        selectors: &mut Selectors,
+        store: &mut Store,
+    ) {
         if take(&mut self.all_dirty) {
             self.selected_clusters = self.select_clusters(settings);
             store.set_problem("--node-group-auto-discovery", self.void_discovery(settings));
@@ -238,7 +254,10 @@ impl Fleet {
             self.dirty_groups.extend(pools);
         }
         for id in take(&mut self.dirty_groups) {
-            let (group, faults) = self.group(&id, settings).unzip();
+            let (mut group, faults) = self.group(&id, settings).unzip();
+            for device in group.iter_mut().flat_map(|x| &mut x.devices) {
+                *device = selectors.judge_declared(take(device));
+            }
             store.set_problem(
                 &id,
                 faults

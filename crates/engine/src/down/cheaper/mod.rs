@@ -18,7 +18,7 @@ use super::timers::{self, Delays};
 use super::waiting;
 use crate::buy::Market;
 use crate::memory::load_of;
-use crate::place::{HostId, Presence, never_placed};
+use crate::place::{HostId, Presence, never_replaced};
 use crate::round::Round;
 use crate::scene::Scene;
 use crate::survey::Survey;
@@ -214,7 +214,7 @@ impl<'a> Consolidation<'_, 'a> {
             .iter()
             .filter_map(|pod| cluster.shape(pod.shape));
         let obstacle = shapes
-            .find_map(never_placed)
+            .find_map(never_replaced)
             .or_else(|| timers::resting(round, candidate));
         obstacle.map_or(Ok(()), |reason| Err(reason.into()))
     }

@@ -5,8 +5,9 @@
 
 use std::{fmt, str::FromStr};
 
-use plimsoll_proto::words::brief;
 use serde::de::{self, Deserialize, Deserializer, Visitor};
+
+use super::words::brief;
 
 /// The longest spelling that is read, in bytes.
 pub const MAX_LENGTH: usize = 256;
@@ -25,6 +26,12 @@ impl Quantity {
     pub fn from_units(units: i64) -> Self {
         Self {
             millis: i128::from(units) * 1000,
+        }
+    }
+
+    pub fn saturating_sub(self, other: Self) -> Self {
+        Self {
+            millis: self.millis.saturating_sub(other.millis),
         }
     }
 
@@ -56,6 +63,16 @@ impl Quantity {
 
 fn saturate(value: i128) -> i64 {
     value.clamp(i64::MIN.into(), i64::MAX.into()) as i64
+}
+
+/// With no suffix but `m`.
+impl fmt::Display for Quantity {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self.millis % 1000 {
+            0 => write!(out, "{}", self.millis / 1000),
+            _ => write!(out, "{}m", self.millis),
+        }
+    }
 }
 
 impl FromStr for Quantity {

@@ -1,0 +1,226 @@
+//! Dynamic Resource Allocation: which devices there are, who holds them, and what each pod needs.
+
+mod inventory;
+mod needs;
+mod selectors;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem::take;
+
+use plimsoll_proto::rules::driver_resource;
+use plimsoll_proto::v1::{Device, Node, SharedDevice};
+
+use super::index::{Index, replace};
+use super::store::Store;
+use crate::convert::device_claim::{Claim, ClaimUse, Class, Wants};
+use inventory::Inventory;
+pub(crate) use selectors::Selectors;
+
+/// Without any one of these, devices that are held could pass for free.
+const KINDS: [&str; 4] = [
+    "DeviceClass",
+    "ResourceClaim",
+    "ResourceClaimTemplate",
+    "ResourceSlice",
+];
+
+#[derive(Default)]
+pub(crate) struct Devices {
+    pub classes: BTreeMap<String, Class>,
+    pub claims: BTreeMap<String, Claim>,
+    pub templates: BTreeMap<String, Wants>,
+    pub inventory: Inventory,
+    pub selectors: Selectors,
+    /// The keys of the claims that cannot be read.
+    pub unreadable: BTreeSet<String>,
+    /// What is not known of the cluster's devices, in words.
+    blindness: Option<String>,
+    /// By pod.
+    uses: BTreeMap<String, Vec<ClaimUse>>,
+    pods_by_claim: Index,
+    pods_by_template: Index,
+    claims_by_device: Index,
+    /// The pools in which a device has changed hands.
+    touched_pools: BTreeSet<String>,
+    news: News,
+}
+
+/// What must be worked out again.
+#[derive(Default)]
+pub(crate) struct News {
+    pub nodes: BTreeSet<String>,
+    pub pods: BTreeSet<String>,
+    /// The pods that request an extended resource.
+    pub extended_resources: bool,
+    /// The pods that do not exist yet.
+    pub future_pods: bool,
+    /// The devices that groups declare.
+    pub declared: bool,
+}
+
+impl Devices {
+    pub(crate) fn set_class(&mut self, name: &str, class: Option<Class>) {
+        if let Some(old) = replace(&mut self.classes, name, class) {
+            self.selectors
+                .add(self.classes.get(name).iter().flat_map(|x| &x.selectors));
+            self.selectors
+                .release(old.iter().flat_map(|x| &x.selectors));
+            self.note_all();
+        }
+    }
+
+    pub(crate) fn set_template(&mut self, key: &str, wants: Option<Wants>) {
+        if let Some(old) = replace(&mut self.templates, key, wants) {
+            self.selectors.add(
+                self.templates
+                    .get(key)
+                    .into_iter()
+                    .flat_map(Wants::selectors),
+            );
+            self.selectors
+                .release(old.iter().flat_map(Wants::selectors));
+            self.news
+                .pods
+                .extend(self.pods_by_template.get(key).cloned());
+            self.news.future_pods = true;
+        }
+    }
+
+    pub(crate) fn set_claim(&mut self, key: &str, claim: Option<Claim>) {
+        let Some(old) = replace(&mut self.claims, key, claim) else {
+            return;
+        };
+        let new = self.claims.get(key);
+        for (claim, is_new) in [(old.as_ref(), false), (new, true)] {
+            let Some(claim) = claim else { continue };
+            for (device, pool) in claim.allocation.iter().flat_map(|x| &x.devices) {
+                match is_new {
+                    true => self.claims_by_device.insert(device, key),
+                    false => self.claims_by_device.remove(device, key),
+                }
+                self.touched_pools.insert(pool.clone());
+            }
+            self.news.future_pods |= !claim.is_from_template;
+        }
+        self.selectors
+            .add(new.into_iter().flat_map(|x| x.wants.selectors()));
+        self.selectors
+            .release(old.iter().flat_map(|x| x.wants.selectors()));
+        self.news.pods.extend(self.pods_by_claim.get(key).cloned());
+    }
+
+    /// Records the claims of a pod that has come, changed or gone.
+    pub(crate) fn set_user(&mut self, pod: &str, uses: Vec<ClaimUse>) {
+        let old = self.uses.remove(pod).unwrap_or_default();
+        for used in &old {
+            self.pods_by_claim.remove(&used.claim, pod);
+            self.pods_by_template.remove(&used.template, pod);
+        }
+        // Whether a shared claim can move depends on where its other pods are.
+        for used in old.iter().chain(&uses).filter(|x| x.template.is_empty()) {
+            let holders = self
+                .claims
+                .get(&used.claim)
+                .into_iter()
+                .flat_map(|x| &x.allocation);
+            self.news
+                .pods
+                .extend(holders.flat_map(|x| &x.pods).cloned());
+        }
+        for used in &uses {
+            self.pods_by_claim.insert(&used.claim, pod);
+            self.pods_by_template.insert(&used.template, pod);
+        }
+        if !uses.is_empty() {
+            self.uses.insert(pod.into(), uses);
+        }
+    }
+
+    fn note_all(&mut self) {
+        self.news.pods.extend(self.uses.keys().cloned());
+        (self.news.extended_resources, self.news.future_pods) = (true, true);
+    }
+
+    /// Stores the shared devices. The rest is for the caller to do.
+    pub(crate) fn settle(&mut self, store: &mut Store) -> News {
+        let unlisted = KINDS
+            .into_iter()
+            .find(|kind| store.cluster().problems().contains_key(*kind));
+        let blindness = (unlisted.map(|kind| format!("devices, while no {kind} can be listed")))
+            .or_else(|| {
+                Some(format!(
+                    "devices, while ResourceClaim {} cannot be read",
+                    self.unreadable.first()?
+                ))
+            });
+        let fresh = self.selectors.take_fresh();
+        self.news.declared = !fresh.is_empty();
+        let faults_differ =
+            self.inventory
+                .settle(&mut self.selectors, &fresh, &mut self.touched_pools);
+        if self.selectors.take_refusals() || faults_differ || blindness != self.blindness {
+            self.blindness = blindness;
+            self.note_all();
+        }
+        for (node, id) in self.inventory.take_departed() {
+            match node.is_empty() {
+                true => store.set_shared_device(&id, None),
+                false => _ = self.news.nodes.insert(node),
+            }
+        }
+        for pool in take(&mut self.touched_pools) {
+            for offered in self.inventory.of_pool(&pool) {
+                if !offered.node.is_empty() {
+                    self.news.nodes.insert(offered.node.clone());
+                    continue;
+                }
+                let id = &offered.device.id;
+                let device = Some(self.with_holder(&offered.device));
+                store.set_shared_device(
+                    id,
+                    Some(SharedDevice {
+                        id: id.clone(),
+                        device,
+                        nodes: offered.nodes.clone(),
+                    }),
+                );
+            }
+        }
+        take(&mut self.news)
+    }
+
+    fn with_holder(&self, device: &Device) -> Device {
+        let holder = self.claims_by_device.get(&device.id).next().map(|key| {
+            let allocation = self.claims.get(key).and_then(|x| x.allocation.as_ref());
+            allocation
+                .and_then(|x| x.pods.first())
+                .unwrap_or(key)
+                .clone()
+        });
+        Device {
+            holder: holder.unwrap_or_default(),
+            ..device.clone()
+        }
+    }
+
+    /// Gives the node its own devices, in place of those that it has.
+    pub(crate) fn equip(&self, node: &mut Node) {
+        let devices = Vec::from_iter(
+            self.inventory
+                .of_node(&node.name)
+                .map(|x| self.with_holder(x)),
+        );
+        for resources in [&mut node.capacity, &mut node.allocatable] {
+            for device in &node.devices {
+                resources.remove(&driver_resource(&device.driver));
+            }
+            for device in &devices {
+                let count = resources
+                    .entry(driver_resource(&device.driver))
+                    .or_default();
+                *count = count.saturating_add(1);
+            }
+        }
+        node.devices = devices;
+    }
+}

@@ -1,0 +1,202 @@
+//! Answers each ProvisioningRequest: room for all its pods, bought if need be, or nothing.
+
+use plimsoll_proto::rules::Veto;
+use plimsoll_proto::v1::{CapacityRequest, Reason, ReasonCode, SubjectKind};
+use plimsoll_proto::words::brief;
+
+use super::explain::Explainer;
+use crate::buy::{self, Market};
+use crate::memory::request_key;
+use crate::place::never_placed;
+use crate::round::{Round, count};
+use crate::scene::requests::{self, Gang, Stage};
+use crate::scene::{Origin, Packer, Scene};
+use crate::undo::Undo;
+use crate::work::stopped_early;
+
+/// When to go on with the requests that the work limit left out.
+const NEXT_TURN_MS: i64 = 10_000;
+const NOTHING_BOUGHT: &str = ", so nothing is bought";
+
+pub(super) fn serve<'r: 'a, 'a>(
+    round: &mut Round<'r>,
+    market: &mut Market,
+    scene: &mut Scene<'a>,
+    explainer: &mut Explainer,
+) {
+    let mut gangs = requests::open(round);
+    let (first_waiting, next) = (
+        gangs.partition_point(|x| x.stage < Stage::Waiting),
+        round.memory.next_request.take(),
+    );
+    let waiting = &mut gangs[first_waiting..];
+    waiting.rotate_left(
+        waiting
+            .iter()
+            .position(|x| Some(request_key(x.request)) == next)
+            .unwrap_or(0),
+    );
+    for gang in &gangs {
+        let was_exhausted = scene.placement.work.is_exhausted();
+        let reason = match gang.stage {
+            Stage::Failed => {
+                let booking = round.memory.bookings.get(&request_key(gang.request));
+                Reason::new(
+                    ReasonCode::RequestFailed,
+                    booking.map_or("", |x| &x.failure),
+                )
+            }
+            _ if was_exhausted => {
+                round
+                    .memory
+                    .next_request
+                    .get_or_insert(request_key(gang.request));
+                round.answer.wake_at(round.now.saturating_add(NEXT_TURN_MS));
+                stopped_early()
+            }
+            _ => match find_room(gang, market, scene, explainer) {
+                Ok(packer) => grant(round, gang, market, scene, &packer),
+                Err(_) if scene.placement.work.is_exhausted() => stopped_early(),
+                Err(why) => refuse(round, gang, *why),
+            },
+        };
+        explain(round, gang.request, reason);
+    }
+}
+
+pub(super) fn explain(round: &mut Round, request: &CapacityRequest, reason: Reason) {
+    let reason = reason.with_name("uid", request.uid());
+    round
+        .answer
+        .explain(SubjectKind::Request, [&request.id], reason);
+}
+
+/// Gives their reason to the requests that only wait for the actuator to end them.
+pub(super) fn explain_void(round: &mut Round) {
+    for request in round.cluster.requests().values() {
+        let why = match request.invalid.as_str() {
+            "" if round.now < request.ends_at() => continue,
+            "" => "its time is up".into(),
+            why => format!("it is in error: {why}"),
+        };
+        explain(
+            round,
+            request,
+            Reason::new(ReasonCode::Unplaceable, why).with_remedy("Make a new request."),
+        );
+    }
+}
+
+/// Only a request that is provisioned keeps a part of its room.
+fn find_room<'a>(
+    gang: &Gang<'a>,
+    market: &mut Market,
+    scene: &mut Scene<'a>,
+    explainer: &mut Explainer,
+) -> Result<Packer<'a>, Veto> {
+    let mut pods = gang.request.pod_sets.iter().flat_map(|set| &set.pod);
+    if let Some(reason) = pods.find_map(never_placed) {
+        return Err(reason.into());
+    }
+    let found = (&mut *market, &mut *scene).attempt(|(market, scene)| {
+        let mut packer = gang.book(scene);
+        let suits = (gang.request.may_grow && !packer.is_done())
+            .then(|| market.suitability(scene, &mut packer.demands));
+        if let Some(suits) = &suits {
+            buy::for_leftovers(market, scene, &mut packer, suits);
+        }
+        let mut demands = packer.demands.iter().enumerate();
+        let Some((index, kind, pod)) =
+            demands.find_map(|(index, x)| Some((index, x.kind, x.next()?)))
+        else {
+            return (!scene.placement.work.is_exhausted())
+                .then_some(packer)
+                .ok_or(stopped_early().into());
+        };
+        let room = format!(
+            "room for only {} of {}",
+            packer.placed.len(),
+            count(gang.pods.iter().sum(), "pod")
+        );
+        let Some(suits) = suits else {
+            let reason = Reason::new(
+                ReasonCode::NoGroupFits,
+                format!("there is {room}, and its class buys no node"),
+            );
+            return Err(reason
+                .with_remedy("Use the class best-effort-atomic-scale-up.")
+                .into());
+        };
+        let why = explainer.left_over(market, scene, kind, pod, |x| suits.holds(x, index));
+        let message = format!("there would be {room}{NOTHING_BOUGHT}; {}", why.message);
+        Err(Reason { message, ..why }.into())
+    });
+    if found.is_err() && gang.stage == Stage::Provisioned {
+        gang.book(scene);
+    }
+    found
+}
+
+fn grant(
+    round: &mut Round,
+    gang: &Gang,
+    market: &mut Market,
+    scene: &Scene,
+    packer: &Packer,
+) -> Reason {
+    let grown = market.note_request(scene, packer, &gang.request.id);
+    if gang.stage != Stage::Provisioned {
+        round
+            .memory
+            .book(gang.request, grown.into_iter().map(|x| &x.id), round.now);
+    }
+    let homes = packer.demands.iter().flat_map(|x| &x.homes);
+    let pods = count(packer.placed.len(), "pod");
+    let reason = match homes.map(|host| scene.origins[*host]).max() {
+        Some(Origin::Planned(_)) => Reason::new(
+            ReasonCode::ScalingUp,
+            format!("nodes are being added for its {pods}"),
+        ),
+        Some(Origin::Arriving(_)) => Reason::new(
+            ReasonCode::NodeOnItsWay,
+            format!("the room for its {pods} is on its way"),
+        ),
+        _ => Reason::new(
+            ReasonCode::FitsExistingNode,
+            format!("there is room for its {pods} on nodes that are Ready"),
+        ),
+    };
+    let booking = round.memory.bookings.get(&request_key(gang.request));
+    let reason = reason.with_number("groups_grown", booking.map_or(0, |x| x.groups.len() as i64));
+    Reason {
+        until_unix_ms: gang.request.booked_until_unix_ms,
+        ..reason
+    }
+}
+
+/// Once nodes have been bought for a request, it fails, so that they are given back.
+fn refuse(round: &mut Round, gang: &Gang, mut why: Reason) -> Reason {
+    let (key, bookings) = (request_key(gang.request), &mut round.memory.bookings);
+    match bookings.get_mut(&key).filter(|x| !x.groups.is_empty()) {
+        Some(booking) => {
+            why.message = brief(
+                &format!(
+                    "what was bought for it is given back, since {}",
+                    why.message.replace(NOTHING_BOUGHT, "")
+                ),
+                300,
+            );
+            (booking.failed_at, booking.failure) = (Some(round.now), why.message.clone());
+        }
+        None if gang.request.fails_at_once && gang.stage != Stage::Provisioned => {}
+        None => {
+            bookings.remove(&key);
+            return why;
+        }
+    }
+    Reason {
+        code: ReasonCode::RequestFailed.into(),
+        until_unix_ms: None,
+        ..why
+    }
+}

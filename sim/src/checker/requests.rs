@@ -1,0 +1,124 @@
+//! A ProvisioningRequest is told that it is provisioned only while Ready nodes have room for it, and
+//! no verdict is taken back.
+
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::{Judge, Promise, horizon};
+use crate::{
+    Kind, Object, Write,
+    control::scheduler::Scheduler,
+    object::{items, merged, text},
+    resources,
+};
+
+/// How late a status may be written, after a refusal.
+const STATUS_DELAY: Duration = Duration::from_secs(35);
+
+fn holds(request: &Object, condition: &str) -> bool {
+    request
+        .condition(condition)
+        .is_some_and(|x| x["status"] == "True")
+}
+
+impl Judge {
+    pub(super) fn check_requests(&mut self, write: &Write) {
+        let (object, before) = (&write.object, write.before.as_ref());
+        let takes_room = match &write.kind {
+            kind if *kind == Kind::POD => {
+                object.node_name().is_some() && before.is_none_or(|x| x.node_name().is_none())
+            }
+            kind => {
+                *kind == Kind::NODE
+                    && before.is_some_and(Object::is_ready)
+                    && (write.is_gone || !object.is_ready())
+            }
+        };
+        if takes_room {
+            self.room_taken_at = Some(write.at);
+        }
+        let Some(before) = before.filter(|_| write.kind == Kind::REQUEST && !write.is_gone) else {
+            return;
+        };
+        let name = object.name();
+        let verdicts = ["Provisioned", "Failed", "BookingExpired"];
+        if verdicts
+            .iter()
+            .any(|x| holds(before, x) && !holds(object, x))
+            || holds(object, "Provisioned") && holds(object, "Failed")
+        {
+            self.report(
+                Promise::Once,
+                format!("request {name} had its verdict changed"),
+            );
+        }
+        let is_news = self.room_taken_at >= Some(horizon(write).saturating_sub(STATUS_DELAY));
+        if holds(object, "Provisioned")
+            && !holds(before, "Provisioned")
+            && !is_news
+            && !self.has_room_for(object)
+        {
+            self.report(
+                Promise::Reasons,
+                format!("request {name} was provisioned without room"),
+            );
+        }
+    }
+
+    /// Each set is judged alone, by requests and node selectors.
+    fn has_room_for(&self, request: &Object) -> bool {
+        let mut objects = self.objects.clone();
+        // Pods of a negative priority may be counted on to yield.
+        for pod in self
+            .view()
+            .pods()
+            .filter(|x| x["spec"]["priority"].as_i64().is_some_and(|x| x < 0))
+        {
+            objects.remove(&Kind::POD, pod);
+        }
+        items(&request["spec"]["podSets"]).iter().all(|set| {
+            let Some(template) = objects.get(
+                &Kind::POD_TEMPLATE,
+                request.namespace(),
+                text(&set["podTemplateRef"]["name"]),
+            ) else {
+                return true;
+            };
+            let spec = merged(
+                template["template"]["spec"].clone(),
+                &json!({"tolerations": [{"operator": "Exists"}]}),
+            );
+            let (requests, mut left) = (
+                resources::requests(&spec),
+                set["count"].as_u64().unwrap_or(0),
+            );
+            for mut host in Scheduler::default().hosts(&objects) {
+                while left > 0 && host.node.is_ready() && host.takes(&spec, &requests) {
+                    resources::add(&mut host.used, &requests);
+                    left -= 1;
+                }
+            }
+            left == 0
+        })
+    }
+
+    pub(super) fn require_requests_answered(&mut self) {
+        let is_unanswered = |x: &&Object| {
+            holds(x, "Accepted")
+                && x.condition("Provisioned")
+                    .is_none_or(|x| x["reason"] == "CapacityIsOnItsWay")
+        };
+        for request in Vec::from_iter(
+            self.objects
+                .all(&Kind::REQUEST)
+                .filter(is_unanswered)
+                .cloned(),
+        ) {
+            self.report(
+                Promise::Reasons,
+                format!("request {} has no lasting answer", request.name()),
+            );
+        }
+    }
+}

@@ -1,0 +1,208 @@
+//! Random clusters with DRA: devices, the claims that hold some, and pods whose claims are to be judged.
+
+use plimsoll_sim::Kind;
+use plimsoll_sim::manifest::{self, object};
+use serde_json::{Value, json};
+
+use super::clusters::{DEVICE, ZONE, ZONES};
+use super::dice::Dice;
+
+pub const REFUSALS: [&str; 3] = [
+    "cannot allocate all claims",
+    "resourceclaim not available on the node",
+    "device class missing does not exist",
+];
+
+const GPU: &str = "gpu.example.com";
+const NIC: &str = "nic.example.com";
+const ROOT: &str = "resource.kubernetes.io/pcieRoot";
+const PROBES: u32 = 40;
+
+/// `$` is the attributes of the GPUs' domain. None fails on any device.
+const SELECTORS: [&str; 12] = [
+    "$.?model.orValue('') == 'h100'",
+    "has($.model) && $.model in ['t4', 'a100']",
+    "$.model.startsWith('a') || !has($.model)",
+    "'model' in $ && $.model.matches('^[ah]1[0-9]+')",
+    "cel.bind(gpu, $, has(gpu.numa) && gpu.numa + 1 > 1)",
+    "'gpu.example.com' in device.capacity && device.capacity['gpu.example.com'].memory.compareTo(quantity('40Gi')) >= 0",
+    "device.driver != 'gpu.example.com' || device.capacity['gpu.example.com'].memory.isLessThan(quantity('50G'))",
+    "has($.firmware) && $.firmware.isGreaterThan(semver('1.2.3'))",
+    "has($.firmware) && $.firmware.major() == 1 && $.ecc",
+    "size(device.attributes['unknown.example.com']) == 0",
+    "$.exists(name, name == 'ecc')",
+    "device.driver == 'nic.example.com' ? true : $.model.upperAscii() != 'T4'",
+];
+
+pub fn draw(seed: u64) -> Vec<Value> {
+    let dice = &mut Dice::new(seed);
+    let mut objects = Vec::new();
+    for (name, test) in [
+        ("gpu", format!("device.driver == '{GPU}'")),
+        ("nic", format!("device.driver == '{NIC}'")),
+        ("any", "true".into()),
+    ] {
+        let mut class = object(&Kind::DEVICE_CLASS, "", name);
+        class["spec"] = json!({"selectors": [{"cel": {"expression": test}}], "extendedResourceName": (name == "gpu").then_some(DEVICE)});
+        objects.push(class);
+    }
+    let mut slices = Vec::new();
+    for index in 0..dice.number(5..=8) {
+        let (name, has_plugin) = (format!("node-{index}"), dice.percent(15));
+        let mut node = manifest::node(
+            &name,
+            &plimsoll_sim::Shape::default().label(ZONE, dice.pick(&ZONES)),
+        );
+        node["spec"]["taints"] = json!([]);
+        if has_plugin {
+            node["status"]["capacity"][DEVICE] = 1.into();
+            node["status"]["allocatable"][DEVICE] = 1.into();
+        }
+        objects.push(node);
+        for (driver, chance) in [(GPU, 90), (NIC, 70)] {
+            slices.extend(dice.percent(chance).then(|| slice(dice, &name, driver)));
+        }
+    }
+    if dice.percent(50) {
+        let mut fabric = slice(dice, "fabric", NIC);
+        fabric["spec"]["nodeName"] = Value::Null;
+        match dice.percent(70) {
+            true => {
+                fabric["spec"]["nodeSelector"] = json!({"nodeSelectorTerms": [{"matchExpressions": [{"key": ZONE, "operator": "In", "values": [ZONES[0]]}]}]})
+            }
+            false => fabric["spec"]["allNodes"] = true.into(),
+        }
+        slices.push(fabric);
+    }
+    let mut held = Vec::new();
+    for slice in &slices {
+        if dice.percent(50) {
+            held.push(format!("held-{}", held.len()));
+            objects.push(holder(dice, &held[held.len() - 1], &slice["spec"]));
+        }
+        if dice.percent(20) {
+            let mut outdated = self::slice(
+                dice,
+                slice["spec"]["pool"]["name"].as_str().unwrap(),
+                slice["spec"]["driver"].as_str().unwrap(),
+            );
+            outdated["metadata"]["name"] = format!("outdated-{}", objects.len()).into();
+            outdated["spec"]["pool"]["generation"] = 0.into();
+            objects.extend(slice["spec"]["nodeName"].is_string().then_some(outdated));
+        }
+    }
+    objects.extend(slices);
+    for index in 0..PROBES {
+        probe(dice, &format!("probe-{index}"), &held, &mut objects);
+    }
+    objects
+}
+
+fn slice(dice: &mut Dice, node: &str, driver: &str) -> Value {
+    let count = dice.pick(&[1, 2, 4, 4, 6, 8]);
+    let device = |index| {
+        let mut device = json!({"name": format!("d{index}"), "attributes": {}});
+        if dice.percent(85) {
+            device["attributes"][ROOT] = json!({"string": dice.pick(&["pci0", "pci1"])});
+        }
+        if driver == GPU {
+            device["capacity"] = json!({"memory": {"value": dice.pick(&["16Gi", "40Gi", "80G"])}});
+            device["attributes"]["model"] =
+                json!({"string": dice.pick(&["t4", "a100", "h100", "h100"])});
+            device["attributes"][format!("{GPU}/numa")] = json!({"int": dice.number(0..=1)});
+            device["attributes"]["ecc"] = json!({"bool": dice.percent(70)});
+            device["attributes"]["firmware"] =
+                json!({"version": dice.pick(&["1.2.3", "1.10.0", "2.0.0-rc.1"])});
+        }
+        device["taints"] = dice.maybe(
+            10,
+            |x| json!([{"key": "worn", "effect": x.pick(&["NoSchedule", "NoExecute"])}]),
+        );
+        device
+    };
+    manifest::slice(node, driver, &Vec::from_iter((0..count).map(device)))
+}
+
+/// A claim that has the slice's first device.
+fn holder(dice: &mut Dice, name: &str, slice: &Value) -> Value {
+    let is_admin = dice.percent(20);
+    let mut claim = object(&Kind::DEVICE_CLAIM, "red", name);
+    claim["spec"] = json!({"devices": {"requests": [{"name": "r", "exactly": {"deviceClassName": "any", "adminAccess": is_admin}}]}});
+    let result = json!({"request": "r", "driver": slice["driver"], "pool": slice["pool"]["name"], "device": "d0", "adminAccess": is_admin});
+    let nodes = match &slice["nodeName"] {
+        Value::Null => slice["nodeSelector"].clone(),
+        node => {
+            json!({"nodeSelectorTerms": [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}]})
+        }
+    };
+    // The scheduler would take the devices back from a claim that is reserved for nobody.
+    claim["status"] = json!({"allocation": {"devices": {"results": [result]}, "nodeSelector": nodes},
+        "reservedFor": [{"resource": "pods", "name": "other", "uid": "other"}]});
+    claim
+}
+
+fn probe(dice: &mut Dice, name: &str, held: &[String], objects: &mut Vec<Value>) {
+    let mut claims =
+        Vec::from_iter((0..dice.pick(&[0, 1, 1, 1, 1, 2])).map(|index| format!("{name}-{index}")));
+    objects.extend(claims.iter().map(|name| claim(dice, name)));
+    let limits = dice.maybe(
+        if claims.is_empty() { 100 } else { 5 },
+        |dice| json!({DEVICE: dice.number(1..=4)}),
+    );
+    claims.extend((!held.is_empty() && dice.percent(10)).then(|| dice.pick(held)));
+    let claims = claims
+        .iter()
+        .map(|x| json!({"name": x, "resourceClaimName": x}));
+    let mut pod = object(&Kind::POD, "red", name);
+    pod["spec"] = json!({"resourceClaims": Vec::from_iter(claims), "preemptionPolicy": "Never", "priorityClassName": "normal",
+        "containers": [{"name": "main", "image": "none", "resources": {"limits": limits}}]});
+    objects.push(pod);
+}
+
+fn claim(dice: &mut Dice, name: &str) -> Value {
+    let (mut requests, mut names) = (Vec::new(), Vec::new());
+    for index in 0..dice.pick(&[1, 1, 2, 3]) {
+        let name = format!("r{index}");
+        requests.push(if dice.percent(25) {
+            let mut alternatives = [choice(dice, false), choice(dice, false)];
+            (alternatives[0]["name"], alternatives[1]["name"]) = ("first".into(), "second".into());
+            names.push(format!("{name}/first"));
+            json!({"name": name, "firstAvailable": alternatives})
+        } else {
+            let mut exactly = choice(dice, index == 0);
+            exactly["adminAccess"] = dice.maybe(10, |_| true);
+            json!({"name": name, "exactly": exactly})
+        });
+        names.push(name);
+    }
+    // With a constraint, that is declined.
+    let takes_all = json!(requests).to_string().contains("All");
+    let constraints = dice.maybe(if takes_all { 0 } else { 40 }, |dice| {
+        json!([{"matchAttribute": dice.pick(&[ROOT, ROOT, "gpu.example.com/numa", "gpu.example.com/firmware"]), "requests": dice.maybe(50, |x| x.some(&names))}])
+    });
+    let mut claim = object(&Kind::DEVICE_CLAIM, "red", name);
+    claim["spec"] = json!({"devices": {"requests": requests, "constraints": constraints}});
+    claim
+}
+
+fn choice(dice: &mut Dice, may_take_all: bool) -> Value {
+    let class = if dice.percent(2) {
+        "missing"
+    } else {
+        dice.pick(&["gpu", "gpu", "gpu", "any", "nic"])
+    };
+    let selectors = dice.maybe(if class == "nic" { 5 } else { 55 }, |dice| {
+        let expression = dice
+            .pick(&SELECTORS)
+            .replace('$', &format!("device.attributes['{GPU}']"));
+        json!([{"cel": {"expression": expression}}])
+    });
+    let mut choice = json!({"deviceClassName": class, "selectors": selectors,
+        "tolerations": dice.maybe(25, |x| json!([{"key": "worn", "operator": "Exists", "effect": x.pick(&["", "NoSchedule"])}]))});
+    // Several that take all could pass the 32 devices of a claim, which is an error and no verdict.
+    match may_take_all && dice.percent(20) {
+        true => choice["allocationMode"] = "All".into(),
+        false => choice["count"] = dice.pick(&[1, 1, 1, 2, 2, 3]).into(),
+    }
+    choice
+}
