@@ -92,8 +92,18 @@ pub fn draw(seed: u64) -> Vec<Value> {
         }
     }
     objects.extend(slices);
+    // Where a device plugin serves the resource, the scheduler of 1.34 still takes DRA devices for it
+    // if the pod has a claim too. That is a fault of an alpha feature, and is not modelled.
+    let may_mix = objects
+        .iter()
+        .all(|x| x["status"]["allocatable"][DEVICE].is_null());
     for index in 0..PROBES {
-        probe(dice, &format!("probe-{index}"), &held, &mut objects);
+        probe(
+            dice,
+            &format!("probe-{index}"),
+            (&held, may_mix),
+            &mut objects,
+        );
     }
     objects
 }
@@ -141,15 +151,28 @@ fn holder(dice: &mut Dice, name: &str, slice: &Value) -> Value {
     claim
 }
 
-fn probe(dice: &mut Dice, name: &str, held: &[String], objects: &mut Vec<Value>) {
+fn probe(
+    dice: &mut Dice,
+    name: &str,
+    (held, may_mix): (&[String], bool),
+    objects: &mut Vec<Value>,
+) {
     let mut claims =
         Vec::from_iter((0..dice.pick(&[0, 1, 1, 1, 1, 2])).map(|index| format!("{name}-{index}")));
     objects.extend(claims.iter().map(|name| claim(dice, name)));
     let limits = dice.maybe(
-        if claims.is_empty() { 100 } else { 5 },
+        if claims.is_empty() {
+            100
+        } else {
+            15 * u8::from(may_mix)
+        }
+        .into(),
         |dice| json!({DEVICE: dice.number(1..=4)}),
     );
-    claims.extend((!held.is_empty() && dice.percent(10)).then(|| dice.pick(held)));
+    claims.extend(
+        (!held.is_empty() && (may_mix || limits.is_null()) && dice.percent(10))
+            .then(|| dice.pick(held)),
+    );
     let claims = claims
         .iter()
         .map(|x| json!({"name": x, "resourceClaimName": x}));
