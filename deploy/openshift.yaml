@@ -227,9 +227,9 @@ metadata:
   name: plimsoll-collector
   namespace: "openshift-machine-api"
   labels:
-    app.kubernetes.io/name: plimsoll
-    app.kubernetes.io/instance: "plimsoll"
     app.kubernetes.io/component: collector
+    app.kubernetes.io/instance: plimsoll
+    app.kubernetes.io/name: plimsoll
 spec:
   podSelector:
     matchLabels:
@@ -255,9 +255,9 @@ metadata:
   name: plimsoll-engine
   namespace: "openshift-machine-api"
   labels:
-    app.kubernetes.io/name: plimsoll
-    app.kubernetes.io/instance: "plimsoll"
     app.kubernetes.io/component: engine
+    app.kubernetes.io/instance: plimsoll
+    app.kubernetes.io/name: plimsoll
 spec:
   podSelector:
     matchLabels:
@@ -282,9 +282,9 @@ metadata:
   name: plimsoll-actuator
   namespace: "openshift-machine-api"
   labels:
-    app.kubernetes.io/name: plimsoll
-    app.kubernetes.io/instance: "plimsoll"
     app.kubernetes.io/component: actuator
+    app.kubernetes.io/instance: plimsoll
+    app.kubernetes.io/name: plimsoll
 spec:
   podSelector:
     matchLabels:
@@ -310,9 +310,9 @@ metadata:
   name: plimsoll-actuator
   namespace: "openshift-machine-api"
   labels:
-    app.kubernetes.io/name: plimsoll
-    app.kubernetes.io/instance: "plimsoll"
     app.kubernetes.io/component: actuator
+    app.kubernetes.io/instance: plimsoll
+    app.kubernetes.io/name: plimsoll
 spec:
   maxUnavailable: 1
   selector:
@@ -328,9 +328,9 @@ metadata:
   name: plimsoll-collector
   namespace: "openshift-machine-api"
   labels:
-    app.kubernetes.io/name: plimsoll
-    app.kubernetes.io/instance: "plimsoll"
     app.kubernetes.io/component: collector
+    app.kubernetes.io/instance: plimsoll
+    app.kubernetes.io/name: plimsoll
 automountServiceAccountToken: true
 ---
 # Source: plimsoll/templates/rbac.yaml
@@ -340,9 +340,9 @@ metadata:
   name: plimsoll-engine
   namespace: "openshift-machine-api"
   labels:
-    app.kubernetes.io/name: plimsoll
-    app.kubernetes.io/instance: "plimsoll"
     app.kubernetes.io/component: engine
+    app.kubernetes.io/instance: plimsoll
+    app.kubernetes.io/name: plimsoll
 automountServiceAccountToken: false
 ---
 # Source: plimsoll/templates/rbac.yaml
@@ -352,9 +352,9 @@ metadata:
   name: plimsoll-actuator
   namespace: "openshift-machine-api"
   labels:
-    app.kubernetes.io/name: plimsoll
-    app.kubernetes.io/instance: "plimsoll"
     app.kubernetes.io/component: actuator
+    app.kubernetes.io/instance: plimsoll
+    app.kubernetes.io/name: plimsoll
 automountServiceAccountToken: true
 ---
 # Source: plimsoll/templates/rbac.yaml
@@ -508,6 +508,38 @@ rules:
     resourceNames:
       - plimsoll-journal
       - plimsoll-memory
+      - plimsoll-history-0
+      - plimsoll-history-1
+      - plimsoll-history-2
+      - plimsoll-history-3
+      - plimsoll-history-4
+      - plimsoll-history-5
+      - plimsoll-history-6
+      - plimsoll-history-7
+      - plimsoll-history-8
+      - plimsoll-history-9
+      - plimsoll-history-10
+      - plimsoll-history-11
+      - plimsoll-history-12
+      - plimsoll-history-13
+      - plimsoll-history-14
+      - plimsoll-history-15
+      - plimsoll-history-16
+      - plimsoll-history-17
+      - plimsoll-history-18
+      - plimsoll-history-19
+      - plimsoll-history-20
+      - plimsoll-history-21
+      - plimsoll-history-22
+      - plimsoll-history-23
+      - plimsoll-history-24
+      - plimsoll-history-25
+      - plimsoll-history-26
+      - plimsoll-history-27
+      - plimsoll-history-28
+      - plimsoll-history-29
+      - plimsoll-history-30
+      - plimsoll-history-31
       - "cluster-autoscaler-status"
     verbs: [get, update]
   - apiGroups: [coordination.k8s.io]
@@ -552,9 +584,9 @@ metadata:
   name: plimsoll-collector
   namespace: "openshift-machine-api"
   labels:
-    app.kubernetes.io/name: plimsoll
-    app.kubernetes.io/instance: "plimsoll"
     app.kubernetes.io/component: collector
+    app.kubernetes.io/instance: plimsoll
+    app.kubernetes.io/name: plimsoll
 spec:
   selector:
     app.kubernetes.io/name: plimsoll
@@ -571,9 +603,9 @@ metadata:
   name: plimsoll-engine
   namespace: "openshift-machine-api"
   labels:
-    app.kubernetes.io/name: plimsoll
-    app.kubernetes.io/instance: "plimsoll"
     app.kubernetes.io/component: engine
+    app.kubernetes.io/instance: plimsoll
+    app.kubernetes.io/name: plimsoll
 spec:
   selector:
     app.kubernetes.io/name: plimsoll
@@ -590,9 +622,9 @@ metadata:
   name: plimsoll-actuator
   namespace: "openshift-machine-api"
   labels:
-    app.kubernetes.io/name: plimsoll
-    app.kubernetes.io/instance: "plimsoll"
     app.kubernetes.io/component: actuator
+    app.kubernetes.io/instance: plimsoll
+    app.kubernetes.io/name: plimsoll
 spec:
   selector:
     app.kubernetes.io/name: plimsoll
@@ -609,9 +641,9 @@ metadata:
   name: plimsoll-collector
   namespace: "openshift-machine-api"
   labels:
-    app.kubernetes.io/name: plimsoll
-    app.kubernetes.io/instance: "plimsoll"
     app.kubernetes.io/component: collector
+    app.kubernetes.io/instance: plimsoll
+    app.kubernetes.io/name: plimsoll
 spec:
   replicas: 1
   selector:
@@ -707,9 +739,9 @@ metadata:
   name: plimsoll-engine
   namespace: "openshift-machine-api"
   labels:
-    app.kubernetes.io/name: plimsoll
-    app.kubernetes.io/instance: "plimsoll"
     app.kubernetes.io/component: engine
+    app.kubernetes.io/instance: plimsoll
+    app.kubernetes.io/name: plimsoll
 spec:
   replicas: 1
   selector:
@@ -802,9 +834,9 @@ metadata:
   name: plimsoll-actuator
   namespace: "openshift-machine-api"
   labels:
-    app.kubernetes.io/name: plimsoll
-    app.kubernetes.io/instance: "plimsoll"
     app.kubernetes.io/component: actuator
+    app.kubernetes.io/instance: plimsoll
+    app.kubernetes.io/name: plimsoll
 spec:
   replicas: 2
   selector:

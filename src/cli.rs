@@ -9,7 +9,10 @@ use anyhow::Context;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use plimsoll_proto::words::printable;
 
-use crate::commands::{check_engine, explain, pause, plan, replay, serve, simulate, status};
+use crate::commands::{
+    check_engine, dashboard, explain, history, pause, plan, recordings, replay, serve, simulate,
+    status,
+};
 pub use crate::compat::of_cli::*;
 
 /// With two, a long decision holds up neither the watches nor the Lease. More only cost memory.
@@ -47,10 +50,16 @@ pub enum Command {
     Status(status::Args),
     /// Say why a pod waits, a node stays or a group does not move
     Explain(explain::Args),
+    /// List past operations with their causes, also while Plimsoll is down
+    History(history::Args),
+    /// Serve a read-only page about the running autoscaler, on this machine
+    Dashboard(dashboard::Args),
     /// Stop new work, or only removals, across restarts
     Pause(pause::PauseArgs),
     /// Start new work again
     Resume(pause::Args),
+    /// Fetch the leader's recorded decisions, for `replay`
+    Recordings(recordings::Args),
     /// Put recorded decisions to an engine, and show the differences
     Replay(replay::Args),
     /// Test whether an engine keeps the contract and the promises
@@ -72,6 +81,9 @@ impl Command {
             Self::CleanUp(args) => serve::clean_up(args).await,
             Self::Status(args) => status::run(args).await,
             Self::Explain(args) => explain::run(args).await,
+            Self::History(args) => history::run(args).await,
+            Self::Dashboard(args) => dashboard::run(args).await,
+            Self::Recordings(args) => recordings::run(args).await,
             Self::Pause(args) => pause::pause(args).await,
             Self::Resume(args) => pause::run(args, false).await,
             Self::Replay(args) => replay::run(args).await,

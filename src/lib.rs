@@ -6,6 +6,7 @@
 //! - `cli`: the subcommands' names, and `main`
 //! - `compat`: the released paths
 //! - `commands`: what each subcommand does
+//! - `web`: the dashboard, and pages in a file
 //! - `client`, `assembly`: ways to reach a service, and the three services joined in memory
 //! - `flags`: shared flags, and the settings that they make
 //! - `process`: connections, TLS, logs, traces, probes and signals
@@ -21,5 +22,6 @@ mod flags;
 pub mod input;
 pub mod print;
 mod process;
+mod web;
 
 pub use compat::{ask, check_engine, plan, replay, serve, simulate, telemetry};

@@ -55,6 +55,16 @@ need_python() {
   PATH=$venv/bin:$PATH
 }
 
+# conda-forge has no Chromium.
+need_browser() {
+  if ! hash chromium chromedriver 2>/dev/null && [ "$(id -u)" = 0 ] && hash apt-get 2>/dev/null; then
+    apt-get update -qq >&2
+    DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends chromium chromium-driver >&2
+  fi
+  hash chromium chromedriver 2>/dev/null ||
+    fail "the tests of the pages need chromium and chromedriver on PATH; Debian's packages are chromium and chromium-driver"
+}
+
 # Builds the released commit into the cache, once. It shares today's target folder, lock file and
 # features, so that only its own crates are compiled.
 build_release() {
@@ -88,7 +98,7 @@ why_no_kubelet() {
 node_packages=(containerd runc containernetworking-plugins nftables iproute2 busybox-static buildah)
 release=57810695395fe98e13b777b431907ebcefb00bc6
 released_binary=$cache/plimsoll-${release::7}
-features_since_release=kube/http-proxy,kube/socks5
+features_since_release=kube/http-proxy,kube/socks5,opentelemetry-otlp/http-proto,opentelemetry-otlp/hyper-client
 mkdir -p "$cache"
 ln -s "$released_binary" "$tools/plimsoll-released"
 # The scheduler is the reference for placement, and 1.34 is the first with pod-level resources on.
@@ -106,6 +116,7 @@ need helm3:helm kubernetes-helm=3.19.0 '^v3\.' version --short
 need prometheus prometheus=2.34.0 'prometheus, version' --version
 need jaeger-all-in-one jaeger-all-in-one=1.31.0 gitVersion version
 need_python
+need_browser
 if [ -z "$(why_no_kubelet)" ]; then
   need kubelet kubernetes-server=1.34.3 "$kubernetes" --version
   need kube-proxy kubernetes-server=1.34.3 "$kubernetes" --version

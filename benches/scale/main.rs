@@ -23,7 +23,7 @@ use tokio::time::{Instant, interval, sleep, timeout};
 use cluster::{
     GROUPS, create_app, create_pod, in_group, in_parallel, is_light, mark_unschedulable,
 };
-use harness::{ControlPlane, PATIENCE, Process};
+use harness::{Browser, ControlPlane, PATIENCE, Port, Process, plimsoll};
 
 const TRIALS: usize = 9;
 const CPU_WINDOW: Duration = Duration::from_secs(30);
@@ -54,9 +54,13 @@ async fn main() -> Result<()> {
     probe.reach(nodes as i64).await?;
 
     probe.ask().await?;
+    let grpc = Port::free();
     let (started, process) = (
         Instant::now(),
-        plane.run_plimsoll(Flavor::MachineApi, &["--leader-elect=false"]),
+        plane.run_plimsoll(
+            Flavor::MachineApi,
+            &["--leader-elect=false", &format!("--listen={grpc}")],
+        ),
     );
     let first_write = probe.reach(nodes as i64 + 1).await? - started;
     println!("{nodes} nodes; start to first write: {first_write:.2?}");
@@ -66,6 +70,8 @@ async fn main() -> Result<()> {
         cores(&process).await?,
         probe.reactions().await?
     );
+
+    dashboard(&plane, &process, &grpc).await?;
 
     let small = create_app(api, "small", "10m", false).await?;
     let measured = async { anyhow::Ok((cores(&process).await?, probe.reactions().await?)) };
@@ -168,6 +174,26 @@ impl Probe<'_> {
         sleep(Duration::from_secs(10)).await;
         Ok((tail, self.replicas.borrow().0 - needed))
     }
+}
+
+/// From the command's start to a page that shows the nodes, and what an open page costs the leader.
+async fn dashboard(plane: &ControlPlane, leader: &Process, grpc: &Port) -> Result<()> {
+    let (browser, port) = (Browser::start(&plane.folder).await, Port::free());
+    let (closed, started) = (cores(leader).await?, Instant::now());
+    let flags = [
+        "dashboard",
+        &format!("--actuator={}", grpc.url()),
+        &format!("--listen={port}"),
+    ];
+    let mut server = plane.folder.spawn("dashboard", plimsoll().args(flags));
+    server.until_logged("The dashboard is at").await;
+    browser.open(&port.url()).await;
+    browser.until_shown("In use").await;
+    let (usable, open) = (started.elapsed(), cores(leader).await?);
+    println!(
+        "dashboard: usable in {usable:.2?}; the leader uses {open:.4} cores with it, and {closed:.4} without"
+    );
+    Ok(())
 }
 
 /// Starts 50 pods a second, and deletes as many. It ends only by failing.

@@ -1,101 +1,23 @@
-"""Serves the engine over gRPC: `python server.py [HOST:PORT]`."""
+"""A whole engine: `python server.py [HOST:PORT]`."""
 
-import logging
-import os
-import signal
-import sys
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable
 
 import grpc
-from grpc_health.v1 import health, health_pb2, health_pb2_grpc
-from plimsoll.v1 import engine_pb2 as contract
+from plimsoll.v1.engine_pb2 import Decision, Situation
 
 from scale_down import scale_down
 from scale_up import scale_up
-
-SERVICE = contract.DESCRIPTOR.services_by_name["EngineService"].full_name
-# gRPC's default of 4 MiB is less than a large cluster's snapshot.
-MAX_MESSAGE_BYTES = 128 << 20
-TLS_VARIABLES = ("PLIMSOLL_TLS_CERT", "PLIMSOLL_TLS_KEY", "PLIMSOLL_TLS_CA")
-CALLERS = {b"actuator.plimsoll", b"operator.plimsoll"}
+from serving import Decide, serve
 
 
-def admit(situation: contract.Situation, context: grpc.ServicerContext) -> None:
-    if uses_tls() and not CALLERS.intersection(context.peer_identities() or ()):
-        context.abort(grpc.StatusCode.PERMISSION_DENIED, "not the actuator or an operator")
-    if not situation.HasField("snapshot"):
-        context.abort(grpc.StatusCode.FAILED_PRECONDITION, "send the full snapshot")
+def without_deltas(decide: Callable[[Situation], Decision]) -> Decide:
+    def answer(situation: Situation, context: grpc.ServicerContext) -> Decision:
+        if not situation.HasField("snapshot"):
+            context.abort(grpc.StatusCode.FAILED_PRECONDITION, "send the full snapshot")
+        return decide(situation)
 
-
-def serve_scale_up(
-    request: contract.ScaleUpRequest, context: grpc.ServicerContext
-) -> contract.ScaleUpResponse:
-    admit(request.situation, context)
-    return contract.ScaleUpResponse(decision=scale_up(request.situation))
-
-
-def serve_scale_down(
-    request: contract.ScaleDownRequest, context: grpc.ServicerContext
-) -> contract.ScaleDownResponse:
-    admit(request.situation, context)
-    return contract.ScaleDownResponse(decision=scale_down(request.situation))
-
-
-def uses_tls() -> bool:
-    return any(os.environ.get(name) for name in TLS_VARIABLES)
-
-
-def certificates() -> grpc.ServerCertificateConfiguration:
-    """Read for each new connection, so that a renewed certificate needs no restart."""
-    cert, key, ca = (Path(os.environ[name]).read_bytes() for name in TLS_VARIABLES)
-    return grpc.ssl_server_certificate_configuration([(key, cert)], ca)
-
-
-def listen(server: grpc.Server, address: str) -> int:
-    if not uses_tls():
-        return server.add_insecure_port(address)
-    if not all(os.environ.get(name) for name in TLS_VARIABLES):
-        sys.exit(f"TLS needs all of {', '.join(TLS_VARIABLES)}")
-    credentials = grpc.dynamic_ssl_server_credentials(
-        certificates(), certificates, require_client_authentication=True
-    )
-    return server.add_secure_port(address, credentials)
-
-
-def main() -> None:
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
-    address = os.environ.get("PLIMSOLL_LISTEN", "127.0.0.1:8086")
-    address = sys.argv[1] if len(sys.argv) > 1 else address
-    server = grpc.server(
-        ThreadPoolExecutor(max_workers=4),
-        options=[("grpc.max_receive_message_length", MAX_MESSAGE_BYTES), ("grpc.so_reuseport", 0)],
-    )
-    methods: dict[str, grpc.RpcMethodHandler[Any, Any]] = {
-        "ScaleUp": grpc.unary_unary_rpc_method_handler(
-            serve_scale_up,
-            contract.ScaleUpRequest.FromString,
-            contract.ScaleUpResponse.SerializeToString,
-        ),
-        "ScaleDown": grpc.unary_unary_rpc_method_handler(
-            serve_scale_down,
-            contract.ScaleDownRequest.FromString,
-            contract.ScaleDownResponse.SerializeToString,
-        ),
-    }
-    server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(SERVICE, methods)])
-    probe = health.HealthServicer()
-    probe.set(SERVICE, health_pb2.HealthCheckResponse.SERVING)
-    health_pb2_grpc.add_HealthServicer_to_server(probe, server)
-
-    port = listen(server, address)
-    server.start()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: server.stop(grace=5))
-    logging.getLogger("engine").info("listening on %s:%d", address.rpartition(":")[0], port)
-    server.wait_for_termination()
+    return answer
 
 
 if __name__ == "__main__":
-    main()
+    serve(without_deltas(scale_up), without_deltas(scale_down))

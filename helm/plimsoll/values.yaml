@@ -63,6 +63,8 @@ engine:
   image: ""
   command: []
   args: []
+  # Keeps the built-in engine running beside that one, which finds it in PLIMSOLL_UPSTREAM.
+  delegate: false
   external:
     # An engine that runs elsewhere. With https, it must hold a certificate for engine.plimsoll.
     url: ""
@@ -70,6 +72,8 @@ engine:
     requests: {cpu: 50m, memory: 128Mi}
     limits: {memory: 512Mi}
   extraArgs: []
+  extraVolumes: []
+  extraVolumeMounts: []
 
 actuator:
   # One leads, and the others stand by.
@@ -81,7 +85,7 @@ actuator:
   extraVolumes: []
   extraVolumeMounts: []
 
-# Keeps the engine's inputs and answers for `plimsoll replay`, in /recordings of the actuator's pod.
+# Keeps the engine's inputs and answers for `plimsoll recordings` and `replay`, in the actuator's pod.
 recording:
   enabled: false
   maxBytes: 268435456
@@ -114,8 +118,10 @@ networkPolicy:
   metricsFrom: []
 
 tracing:
-  # An OTLP gRPC endpoint, such as http://jaeger.observability:4317. Empty turns tracing off.
+  # An OTLP endpoint, such as http://jaeger.observability:4317. Empty turns tracing off.
   endpoint: ""
+  # grpc, which is the default, or http/protobuf.
+  protocol: ""
 
 monitoring:
   # These two need the Prometheus Operator.
@@ -129,6 +135,12 @@ monitoring:
     enabled: false
   # Labels by which your Prometheus selects the ServiceMonitor and the rules.
   labels: {}
+
+# Labels for every object of the chart, and every pod.
+commonLabels: {}
+
+# More manifests, as objects or as text. Each is a template, so {{ .Release.Namespace }} works.
+extraObjects: []
 
 # The rest applies to every pod.
 

@@ -17,7 +17,7 @@ use tonic::service::Routes;
 use tonic::transport::Channel;
 
 use crate::flags::{Clients, RunArgs};
-use crate::process::{Role, actuator_routes, channel_over, collector_routes, engine_routes, grpc};
+use crate::process::{Role, channel_over, collector_routes, engine_routes, grpc};
 
 pub use selectors::lend_selectors;
 pub use stand_in::StandIn;
@@ -77,7 +77,8 @@ impl Assembly {
             engine: to_engine,
         };
         let actuator = Actuator::new(self.actuator, links);
-        let (to_actuator, actuator_server) = in_memory(actuator_routes(actuator.clone()));
+        let (to_actuator, actuator_server) =
+            in_memory(grpc::actuator_and_history_routes(actuator.clone()));
         let running = async move {
             tokio::select! {
                 biased;

@@ -48,6 +48,25 @@ impl Decides for plimsoll_engine::Engine {
     }
 }
 
+/// Another engine to try in place of ours.
+#[derive(clap::Args, Clone, Debug, Default)]
+#[command(about = None, long_about = None)]
+pub struct EngineFlags {
+    /// The engine to ask [default: the one in this program]
+    #[arg(long, value_name = "URL")]
+    engine: Option<String>,
+    #[command(flatten)]
+    tls: TlsFlags,
+}
+
+impl EngineFlags {
+    pub fn remote(&self) -> anyhow::Result<Option<Remote>> {
+        let remote = |url: &String| Remote::new(url, &self.tls);
+        self.engine.as_ref().map(remote).transpose()
+    }
+}
+
+#[derive(Clone)]
 pub struct Remote(Grpc<Channel>);
 
 impl Remote {

@@ -8,8 +8,9 @@ use std::io;
 use anyhow::{Context, anyhow, bail};
 use futures::stream::{FuturesUnordered, StreamExt};
 use k8s_openapi::api::core::v1::{Pod, Secret};
-use kube::api::ListParams;
-use kube::{Api, Client, ResourceExt};
+use kube::api::{ListParams, ObjectList};
+use kube::{Api, Client, Resource, ResourceExt};
+use serde::de::DeserializeOwned;
 
 use super::actuator::Actuator;
 use crate::process::{self, Credentials, Pem, Role};
@@ -26,7 +27,8 @@ pub async fn leader(
     release: Option<&str>,
     credentials: Option<Credentials>,
 ) -> anyhow::Result<Actuator> {
-    let (pods, place) = list(&client, namespace).await?;
+    let listed = labelled::<Pod>(&client, &(), namespace, ACTUATORS).await;
+    let (pods, place) = listed.context("cannot list the actuator's pods")?;
     let pods = candidates(pods, release, &place)?;
     let ask = async |pod| {
         let actuator = forward(&client, pod, credentials.clone()).await?;
@@ -44,21 +46,32 @@ pub async fn leader(
     fallback
 }
 
-/// The actuator pods, and where they were looked for.
-async fn list(client: &Client, namespace: Option<&str>) -> anyhow::Result<(Vec<Pod>, String)> {
-    let params = ListParams::default().labels(ACTUATORS);
+/// The objects with these labels, and where they were looked for.
+pub(super) async fn labelled<K>(
+    client: &Client,
+    kind: &K::DynamicType,
+    namespace: Option<&str>,
+    labels: &str,
+) -> anyhow::Result<(Vec<K>, String)>
+where
+    K: Resource + Clone + DeserializeOwned,
+{
+    let list = async |namespace| {
+        let request = kube::core::Request::new(K::url_path(kind, namespace));
+        let request = request.list(&ListParams::default().labels(labels));
+        let list = client.request::<ObjectList<K>>(request.map_err(kube::Error::BuildRequest)?);
+        list.await.map(|list| list.items)
+    };
     if namespace.is_none() {
-        match Api::<Pod>::all(client.clone()).list(&params).await {
-            Ok(list) => return Ok((list.items, "in any namespace".into())),
+        match list(None).await {
+            Ok(items) => return Ok((items, "in any namespace".into())),
             Err(kube::Error::Api(status)) if status.code == 403 => {}
-            Err(error) => return Err(plain(error).context("cannot list the actuator's pods")),
+            Err(error) => return Err(plain(error)),
         }
     }
     let namespace = namespace.unwrap_or(client.default_namespace());
-    let pods = Api::<Pod>::namespaced(client.clone(), namespace);
-    let list = pods.list(&params).await.map_err(plain);
-    let list = list.context("cannot list the actuator's pods")?;
-    Ok((list.items, format!("in namespace {namespace}")))
+    let items = list(Some(namespace)).await.map_err(plain)?;
+    Ok((items, format!("in namespace {namespace}")))
 }
 
 /// The running pods of the one release that is meant. It never guesses among several.

@@ -3,7 +3,10 @@
 mod actuator;
 mod engine;
 mod find;
+mod stored;
 mod target;
 
-pub use engine::{Call, Decides, Remote};
+pub use actuator::{Actuator, PATIENCE};
+pub use engine::{Call, Decides, EngineFlags, Remote};
+pub use stored::stored_history;
 pub use target::Target;

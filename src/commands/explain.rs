@@ -1,25 +1,24 @@
 //! `plimsoll explain`.
 
-use std::io::Write;
 use std::process::ExitCode;
 
-use anyhow::{Context, bail};
 use plimsoll_proto::v1::{ExplainRequest, ExplainResponse, Reason, SubjectKind};
-use plimsoll_proto::words::{printable, short_name};
+use plimsoll_proto::words::short_name;
 
+use super::subject::{Subject, WRONG_USAGE, fail};
 use crate::client::Target;
-use crate::print::{Output, Page, json_of, label};
+use crate::print::{Output, Page, count, json_of, label};
 
-const WRONG_USAGE: u8 = 2;
-const USAGE: &str =
-    "name a pod/NAME, pod/NAMESPACE/NAME, node/NAME, group/NAME, buffer/NAME or request/NAME";
+/// Of a list. `-o json` has them all.
+const MOST_REASONS: usize = 100;
 
 #[derive(clap::Args, Debug)]
 #[command(
-    after_help = "With the NAME of a pod, a buffer or a request, -n is its namespace. Otherwise it is Plimsoll's."
+    after_help = "With the NAME of a pod, a workload, a buffer or a request, -n is its namespace. Otherwise it is Plimsoll's."
 )]
 pub struct Args {
-    /// pod/NAME, pod/NAMESPACE/NAME, node/NAME, group/NAME, buffer/NAME or request/NAME
+    /// pod/NAME, pod/NAMESPACE/NAME, deployment/NAME, node/NAME, group/NAME, buffer/NAME or request/NAME;
+    /// or pods, nodes or groups, for all of them by reason
     #[arg(value_name = "KIND/NAME")]
     subject: String,
     /// The name, if it follows the kind as a word of its own
@@ -31,26 +30,11 @@ pub struct Args {
 }
 
 pub async fn run(mut args: Args) -> anyhow::Result<ExitCode> {
-    let (kind, mut subject) = match parse(&args.subject, args.name.as_deref()) {
+    let subject = match Subject::parse(&args.subject, args.name.as_deref()) {
         Ok(parsed) => parsed,
         Err(error) => return Ok(fail(&error.to_string(), WRONG_USAGE)),
     };
-    if matches!(
-        kind,
-        SubjectKind::Pod | SubjectKind::Buffer | SubjectKind::Request
-    ) && !subject.contains('/')
-    {
-        let kube = &mut args.target.kube;
-        let namespace = match kube.namespace.take() {
-            Some(namespace) => namespace,
-            // With --actuator, there need be no kubeconfig.
-            None => kube
-                .config()
-                .await
-                .map_or("default".into(), |x| x.default_namespace),
-        };
-        subject = format!("{namespace}/{subject}");
-    }
+    let (kind, subject) = (subject.kind, subject.id(&mut args.target.kube).await);
     let actuator = args.target.connect().await?;
     let request = ExplainRequest {
         kind: kind.into(),
@@ -71,46 +55,11 @@ pub async fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn fail(message: &str, code: u8) -> ExitCode {
-    // Nowhere is left to report a failure of standard error.
-    let _ = writeln!(std::io::stderr(), "error: {}", printable(message));
-    code.into()
-}
-
-/// Takes kubectl's spellings, so that the output of `kubectl get -o name` can be pasted.
-fn parse(subject: &str, name: Option<&str>) -> anyhow::Result<(SubjectKind, String)> {
-    let (kind, name) = match name {
-        Some(name) => (subject, name),
-        None => subject.split_once('/').context(USAGE)?,
-    };
-    let lowered = kind.to_ascii_lowercase();
-    let resource = lowered.split('.').next().unwrap_or_default();
-    let kind = match resource.strip_suffix('s').unwrap_or(resource) {
-        "pod" | "po" => SubjectKind::Pod,
-        "node" | "no" => SubjectKind::Node,
-        "buffer" | "capacitybuffer" | "cb" => SubjectKind::Buffer,
-        "request" | "provisioningrequest" | "provreq" => SubjectKind::Request,
-        "group" | "machineset" | "machinedeployment" | "machinepool" => SubjectKind::Group,
-        _ => bail!("cannot explain a {kind:?}: {USAGE}"),
-    };
-    if name.split('/').any(str::is_empty) {
-        bail!(USAGE);
-    }
-    // `MachineSet/NAMESPACE/NAME` is a group's id as it stands.
-    let is_id = kind == SubjectKind::Group && name.matches('/').count() == 1;
-    Ok((
-        kind,
-        if is_id && subject.ends_with(name) {
-            subject
-        } else {
-            name
-        }
-        .into(),
-    ))
-}
-
 /// The answer first, then what would change it and when, then what else stands in the way.
 pub fn write(page: &mut Page, kind: SubjectKind, answer: &ExplainResponse) {
+    if answer.subject.is_empty() || kind == SubjectKind::Workload {
+        return write_list(page, kind, answer);
+    }
     let name = match kind {
         SubjectKind::Group => short_name(&answer.subject),
         _ => &answer.subject,
@@ -135,26 +84,24 @@ pub fn write(page: &mut Page, kind: SubjectKind, answer: &ExplainResponse) {
     page.waiting_for(&answer.waiting_for);
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn subjects_are_spelt_as_for_kubectl() {
-        use SubjectKind::{Group, Node, Pod};
-        for (subject, name, kind, id) in [
-            ("pod/web", None, Pod, "web"),
-            ("pods/shop/web", None, Pod, "shop/web"),
-            ("po", Some("web"), Pod, "web"),
-            ("Node/a.example.com", None, Node, "a.example.com"),
-            ("machineset.machine.openshift.io/a", None, Group, "a"),
-            ("MachineSet/ns/a", None, Group, "MachineSet/ns/a"),
-            ("group/MachineSet/ns/a", None, Group, "MachineSet/ns/a"),
-        ] {
-            assert_eq!(parse(subject, name).unwrap(), (kind, id.into()));
+fn write_list(page: &mut Page, kind: SubjectKind, answer: &ExplainResponse) {
+    let reasons = &answer.reasons;
+    let subjects: usize = reasons.iter().map(|reason| reason.subjects.len()).sum();
+    match kind {
+        SubjectKind::Pod if reasons.is_empty() => page.line("No pod is pending."),
+        SubjectKind::Pod => {
+            let (pods, reasons) = (
+                count(subjects, "pending pod"),
+                count(reasons.len(), "reason"),
+            );
+            page.line(&format!("{pods}, for {reasons}."));
         }
-        for wrong in ["web", "pod/", "pod//web", "service/web", ""] {
-            assert!(parse(wrong, None).unwrap_err().to_string().contains(USAGE));
-        }
+        _ if reasons.is_empty() => page.line(&format!("Nothing holds any {}.", label(kind))),
+        _ => {}
     }
+    page.reasons(reasons.iter().take(MOST_REASONS), answer.now_unix_ms);
+    if let more @ 1.. = reasons.len().saturating_sub(MOST_REASONS) {
+        page.line(&format!("… and {more} more reasons, which -o json shows."));
+    }
+    page.waiting_for(&answer.waiting_for);
 }

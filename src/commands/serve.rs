@@ -16,9 +16,7 @@ use crate::flags::{
     ActuatorArgs, CleanUpArgs, Clients, ClusterFlags, CollectorArgs, EngineArgs, ForeignFlags,
     RunArgs, ServerFlags, with_environment,
 };
-use crate::process::{
-    Listener, Process, Role, actuator_routes, channel, collector_routes, engine_routes,
-};
+use crate::process::{Listener, Process, Role, channel, collector_routes, engine_routes, grpc};
 
 pub async fn run(args: RunArgs) -> anyhow::Result<ExitCode> {
     let namespace = args.cluster.kube.namespace();
@@ -30,12 +28,19 @@ pub async fn run(args: RunArgs) -> anyhow::Result<ExitCode> {
         .engine
         .map(|url| channel(&url, Role::Engine, credentials.as_ref()))
         .transpose()?;
+    let upstream = match args.upstream_listen {
+        Some(address) => Some(Listener::bind_upstream(address).await?),
+        None => None,
+    };
     let verbosity = collecting.policy.log_verbosity;
     let mut process = Process::start("run", args.server.format.logging_format, verbosity)?;
     warn_of(&args.foreign);
     let Some(clients) = connect(&mut process, &args.cluster).await? else {
         return Ok(ExitCode::SUCCESS);
     };
+    if let Some(upstream) = upstream {
+        process.spawn(upstream.serve(engine_routes(Engine::default())));
+    }
     let collector = local_collector(&mut process, collecting, &clients).await?;
     let engine = match external {
         Some(engine) => engine,
@@ -68,7 +73,10 @@ pub async fn collector(args: CollectorArgs) -> anyhow::Result<ExitCode> {
 }
 
 pub async fn engine(args: EngineArgs) -> anyhow::Result<ExitCode> {
-    let listener = args.server.listen(Role::Engine).await?;
+    let mut listener = args.server.listen(Role::Engine).await?;
+    if args.allow_delegation {
+        listener.admit(Role::Engine);
+    }
     let mut process = Process::start(
         "engine",
         args.server.format.logging_format,
@@ -216,7 +224,7 @@ async fn act(
             probed.status().snapshot_age_ms.is_some()
         })
         .await?;
-    process.spawn(listener.serve(actuator_routes(actuator.clone())));
+    process.spawn(listener.serve(grpc::actuator_and_history_routes(actuator.clone())));
     let stop = process.stop.clone();
     process.spawn(async move { Ok(actuator.run(stop).await?) });
     process.finish().await

@@ -1,5 +1,6 @@
 //! The flags of the subcommands that run services.
 
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use super::{
@@ -12,6 +13,9 @@ pub struct RunArgs {
     /// Ask this engine in place of the built-in one
     #[arg(long, value_name = "URL")]
     pub engine: Option<String>,
+    /// Serve the built-in engine here, on loopback, for the one of --engine to ask
+    #[arg(long, value_name = "HOST:PORT", requires = "engine", value_parser = values::address)]
+    pub upstream_listen: Option<SocketAddr>,
     #[command(flatten)]
     pub cluster: ClusterFlags,
     #[command(flatten)]
@@ -38,6 +42,9 @@ pub struct CollectorArgs {
 
 #[derive(clap::Args)]
 pub struct EngineArgs {
+    /// Also answer another engine, which has a certificate for engine.plimsoll
+    #[arg(long, help_heading = "TLS")]
+    pub(crate) allow_delegation: bool,
     #[command(flatten)]
     pub(crate) server: ServerFlags,
     #[command(flatten)]

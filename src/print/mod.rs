@@ -2,16 +2,22 @@
 //! No control character from a cluster, a peer or a file passes through here unescaped.
 
 mod data;
+mod history;
 mod page;
 mod reason;
+mod series;
 mod status;
 mod wishes;
 
 use std::io::{self, Write};
 
 pub use data::{json_of, render};
+pub(crate) use history::Deed;
 pub use page::{Page, Tone};
+pub(crate) use reason::Wording;
 pub use reason::{cause, count, label, names, sentence, time, until};
+pub(crate) use series::Series;
+pub(crate) use status::{HOURS_IN_A_MONTH, bill_in_words, room, step};
 pub use wishes::pause_in_words;
 
 /// The `-o` flag.

@@ -10,26 +10,51 @@ use super::{Page, Tone};
 
 const MOST_NAMES: usize = 3;
 
-impl Page {
-    /// One reason in full, under a headline such as `pod/default/web`.
-    pub fn reason(&mut self, headline: &str, reason: &Reason, now: i64) {
-        self.say(Tone::Strong, &format!("{headline}: {}", message(reason)));
+/// A reason with nothing said twice.
+pub struct Wording<'a> {
+    pub answer: String,
+    pub details: Vec<String>,
+    pub remedies: Vec<&'a str>,
+    pub ends_unix_ms: Option<i64>,
+}
+
+impl<'a> Wording<'a> {
+    pub fn of(reason: &'a Reason) -> Self {
         let is_told = |x: &Reason| !x.message.is_empty() && reason.message.contains(&x.message);
-        for detail in reason.details.iter().filter(|x| !is_told(x)) {
-            self.item(Tone::Plain, "  - ", &about_groups(detail));
-        }
         let mut remedies: Vec<&str> = Vec::new();
         for remedy in [reason].into_iter().chain(&reason.details) {
             if !remedy.remedy.is_empty() && !remedies.contains(&remedy.remedy.as_str()) {
                 remedies.push(&remedy.remedy);
             }
         }
-        for (index, remedy) in remedies.into_iter().enumerate() {
+        let soonest = || reason.details.iter().filter_map(|x| x.until_unix_ms).min();
+        Self {
+            answer: message(reason),
+            details: (reason
+                .details
+                .iter()
+                .filter(|x| !is_told(x))
+                .map(about_groups))
+            .collect(),
+            remedies,
+            ends_unix_ms: reason.until_unix_ms.or_else(soonest),
+        }
+    }
+}
+
+impl Page {
+    /// One reason in full, under a headline such as `pod/default/web`.
+    pub fn reason(&mut self, headline: &str, reason: &Reason, now: i64) {
+        let words = Wording::of(reason);
+        self.say(Tone::Strong, &format!("{headline}: {}", words.answer));
+        for detail in &words.details {
+            self.item(Tone::Plain, "  - ", detail);
+        }
+        for (index, remedy) in words.remedies.into_iter().enumerate() {
             let lead = if index == 0 { "  Next: " } else { "    or: " };
             self.item(Tone::Plain, lead, remedy);
         }
-        let soonest = || reason.details.iter().filter_map(|x| x.until_unix_ms).min();
-        if let Some(end) = reason.until_unix_ms.or_else(soonest) {
+        if let Some(end) = words.ends_unix_ms {
             self.item(Tone::Plain, "  Ends by itself: ", &until(end, now));
         }
     }

@@ -9,6 +9,7 @@ use plimsoll_proto::words::{amount, duration, short_name};
 use super::{Page, Tone, count, label, names, pause_in_words, sentence};
 
 const MOST_OUTCOMES: usize = 5;
+pub const HOURS_IN_A_MONTH: f64 = 730.0;
 
 impl Page {
     /// All of it: who decides, then groups, limits, operations and problems.
@@ -112,24 +113,12 @@ impl Page {
     }
 
     pub fn bill(&mut self, bill: Bill) {
-        let sums = [(bill.given_micros, false), (bill.estimated_micros, true)];
-        let sums = sums.into_iter().filter(|(micros, _)| *micros > 0);
-        let sums = Vec::from_iter(sums.map(|(hourly_micros, estimated)| {
-            Price {
-                hourly_micros,
-                estimated,
-            }
-            .to_string()
-        }));
         let unpriced = match bill.unpriced_machines {
             0 => String::new(),
             machines => format!(", without {} of unknown price", count(machines, "machine")),
         };
-        if !sums.is_empty() {
-            self.line(&format!(
-                "The groups cost {} an hour{unpriced}.",
-                sums.join(" plus ")
-            ));
+        if let Some(sum) = bill_in_words(bill) {
+            self.line(&format!("The groups cost {sum} an hour{unpriced}."));
         }
     }
 
@@ -165,18 +154,12 @@ impl Page {
     ) {
         let rows = limits.map(|(name, limit)| {
             let shown = |value| amount(&limit.resource, value);
-            let room = match limit.max.map(|max| max.saturating_sub(limit.promised)) {
-                None => "-".into(),
-                Some(0) => "none".into(),
-                Some(over @ ..0) => format!("{} over", shown(over.saturating_neg())),
-                Some(room) => shown(room),
-            };
             [
                 name,
                 shown(limit.promised),
                 or_dash((limit.min > 0).then(|| shown(limit.min))),
                 or_dash(limit.max.map(shown)),
-                room,
+                room(limit).unwrap_or("-".into()),
             ]
         });
         self.table([heading, "PROMISED", "MIN", "MAX", "ROOM"], rows);
@@ -222,7 +205,31 @@ impl Page {
     }
 }
 
-fn step(operation: &Operation) -> String {
+/// `4.00 plus an estimated 0.384`. `None` if nothing costs anything.
+pub fn bill_in_words(bill: Bill) -> Option<String> {
+    let sums = [(bill.given_micros, false), (bill.estimated_micros, true)];
+    let sums = sums.into_iter().filter(|(micros, _)| *micros > 0);
+    let sums = Vec::from_iter(sums.map(|(hourly_micros, estimated)| {
+        Price {
+            hourly_micros,
+            estimated,
+        }
+        .to_string()
+    }));
+    (!sums.is_empty()).then(|| sums.join(" plus "))
+}
+
+/// What is left under a limit's maximum, if it has one.
+pub fn room(limit: &LimitStatus) -> Option<String> {
+    Some(match limit.max?.saturating_sub(limit.promised) {
+        0 => "none".into(),
+        over @ ..0 => format!("{} over", amount(&limit.resource, over.saturating_neg())),
+        room => amount(&limit.resource, room),
+    })
+}
+
+/// What an operation does.
+pub fn step(operation: &Operation) -> String {
     if operation.is_removal() {
         return format!("remove {}", short_name(&operation.machine));
     }

@@ -9,6 +9,7 @@ use plimsoll_proto::v1::collector_service_server::{
     self, CollectorService, CollectorServiceServer,
 };
 use plimsoll_proto::v1::engine_service_server::{self, EngineService, EngineServiceServer};
+use plimsoll_proto::v1::history_service_server::{self, HistoryService, HistoryServiceServer};
 use plimsoll_proto::{DESCRIPTORS, MAX_MESSAGE_BYTES};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tonic::service::Routes;
@@ -38,24 +39,38 @@ pub fn actuator_routes(service: impl ActuatorService) -> Routes {
     Routes::new(ActuatorServiceServer::new(service).max_encoding_message_size(MAX_MESSAGE_BYTES))
 }
 
+/// All that an actuator serves.
+pub(crate) fn actuator_and_history_routes(
+    service: impl ActuatorService + HistoryService + Clone,
+) -> Routes {
+    let history =
+        HistoryServiceServer::new(service.clone()).max_encoding_message_size(MAX_MESSAGE_BYTES);
+    actuator_routes(service).add_service(history)
+}
+
 /// Adds gRPC health, and both versions of reflection.
 pub(super) async fn with_introspection(routes: Routes, role: Role) -> anyhow::Result<Routes> {
-    let service = match role {
-        Role::Collector => collector_service_server::SERVICE_NAME,
-        Role::Engine => engine_service_server::SERVICE_NAME,
-        Role::Actuator => actuator_service_server::SERVICE_NAME,
+    let services: &[&str] = match role {
+        Role::Collector => &[collector_service_server::SERVICE_NAME],
+        Role::Engine => &[engine_service_server::SERVICE_NAME],
+        Role::Actuator => &[
+            actuator_service_server::SERVICE_NAME,
+            history_service_server::SERVICE_NAME,
+        ],
         Role::Operator => anyhow::bail!("an operator serves nothing"),
     };
     let (reporter, health) = tonic_health::server::health_reporter();
-    reporter
-        .set_service_status(service, ServingStatus::Serving)
-        .await;
+    for service in services {
+        reporter
+            .set_service_status(service, ServingStatus::Serving)
+            .await;
+    }
     let reflection = || {
-        tonic_reflection::server::Builder::configure()
+        let builder = tonic_reflection::server::Builder::configure()
             .register_encoded_file_descriptor_set(DESCRIPTORS)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
-            .with_service_name(service)
-            .with_service_name(tonic_health::pb::health_server::SERVICE_NAME)
+            .with_service_name(tonic_health::pb::health_server::SERVICE_NAME);
+        (services.iter()).fold(builder, |builder, name| builder.with_service_name(*name))
     };
     Ok(routes
         .add_service(health)

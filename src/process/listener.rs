@@ -26,6 +26,7 @@ pub struct Listener {
     socket: TcpListener,
     address: SocketAddr,
     role: Role,
+    callers: Vec<Role>,
     credentials: Option<Credentials>,
 }
 
@@ -48,15 +49,38 @@ impl Listener {
             "--tls-cert must have the DNS name {}",
             role.dns_name()
         );
-        let socket = TcpListener::bind(address)
-            .await
-            .with_context(|| format!("cannot listen on {address} (--listen)"))?;
+        let bound = Self::open(role, address, credentials).await;
+        bound.with_context(|| format!("cannot listen on {address} (--listen)"))
+    }
+
+    /// The port on which `run` serves its own engine to another. It has no certificate for that.
+    pub(crate) async fn bind_upstream(address: SocketAddr) -> anyhow::Result<Self> {
+        let flag = format!("--upstream-listen={address}");
+        ensure!(
+            address.ip().to_canonical().is_loopback(),
+            "{flag} is not on loopback"
+        );
+        let bound = Self::open(Role::Engine, address, None).await;
+        bound.with_context(|| format!("cannot listen on {flag}"))
+    }
+
+    async fn open(
+        role: Role,
+        address: SocketAddr,
+        credentials: Option<Credentials>,
+    ) -> io::Result<Self> {
+        let socket = TcpListener::bind(address).await?;
         Ok(Self {
             address: socket.local_addr()?,
             socket,
             role,
+            callers: callers(role).into(),
             credentials,
         })
+    }
+
+    pub(crate) fn admit(&mut self, caller: Role) {
+        self.callers.push(caller);
     }
 
     /// A plaintext port on loopback, of the system's choosing.
@@ -86,7 +110,7 @@ impl Listener {
         let Some(credentials) = self.credentials else {
             return grpc::serve(routes, connections.map(Ok)).await;
         };
-        let gate = middleware::from_fn_with_state(self.role, admit);
+        let gate = middleware::from_fn_with_state((self.role, self.callers), admit);
         let secured = connections
             .map(move |stream| handshake(stream, credentials.clone()))
             .buffer_unordered(MAX_HANDSHAKES)
@@ -129,7 +153,7 @@ async fn handshake(stream: TcpStream, credentials: Credentials) -> Option<TlsStr
 }
 
 /// Snapshots describe every workload, and the actuator spends money. The engine may be anyone's
-/// code, so it may call nothing.
+/// code, so it may call nothing unless it is admitted.
 fn callers(server: Role) -> &'static [Role] {
     match server {
         Role::Collector | Role::Engine => &[Role::Actuator, Role::Operator],
@@ -137,11 +161,14 @@ fn callers(server: Role) -> &'static [Role] {
     }
 }
 
-async fn admit(State(server): State<Role>, request: Request, next: Next) -> Response {
+async fn admit(
+    State((server, allowed)): State<(Role, Vec<Role>)>,
+    request: Request,
+    next: Next,
+) -> Response {
     let connection = request.extensions().get::<TlsConnectInfo<TcpConnectInfo>>();
     let chain = connection.and_then(TlsConnectInfo::peer_certs);
     let leaf = chain.as_ref().and_then(|chain| chain.first());
-    let allowed = callers(server);
     if leaf.is_some_and(|leaf| allowed.iter().any(|role| role.is_named_in(leaf))) {
         return next.run(request).await;
     }

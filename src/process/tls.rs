@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, ensure};
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use rustls::server::{ParsedCertificate, WebPkiClientVerifier};
@@ -12,6 +13,7 @@ use rustls::{ClientConfig, RootCertStore, ServerConfig};
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 
 const MAX_PEM_BYTES: u64 = 1 << 20;
+const MISMATCH: &str = "the key does not suit the certificate";
 
 /// Who a peer is. A certificate proves a role by having the role's name among its DNS names, so
 /// it holds at any address, a forwarded port included.
@@ -156,36 +158,58 @@ fn certificates(pem: &[u8], what: &str) -> anyhow::Result<Vec<CertificateDer<'st
     Ok(found)
 }
 
-fn load(pem: Pem<Vec<u8>>) -> anyhow::Result<Loaded> {
-    let chain = certificates(&pem.cert, "certificate file")?;
-    let key = PrivateKeyDer::from_pem_slice(&pem.key)
-        .ok()
-        .context("the key file holds no PEM private key")?;
+fn identity(
+    cert: &[u8],
+    key: &[u8],
+) -> anyhow::Result<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>)> {
+    let chain = certificates(cert, "certificate file")?;
+    let key = PrivateKeyDer::from_pem_slice(key).ok();
+    Ok((chain, key.context("the key file holds no PEM private key")?))
+}
+
+fn roots(pem: &[u8]) -> anyhow::Result<RootCertStore> {
     let mut roots = RootCertStore::empty();
-    for authority in certificates(&pem.ca, "authority file")? {
+    for authority in certificates(pem, "authority file")? {
         roots
             .add(authority)
             .context("an authority's certificate is invalid")?;
     }
-    let roots = Arc::new(roots);
-    let mismatch = "the key does not suit the certificate";
-    #[allow(
-        deprecated,
-        reason = "ring lacks post-quantum key exchange, but builds with cargo alone"
-    )]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let verifier =
-        WebPkiClientVerifier::builder_with_provider(roots.clone(), provider.clone()).build()?;
-    let mut client = ClientConfig::builder_with_provider(provider.clone())
+    Ok(roots)
+}
+
+#[allow(
+    deprecated,
+    reason = "ring lacks post-quantum key exchange, but builds with cargo alone"
+)]
+fn provider() -> Arc<CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
+/// A client that trusts `ca`, and may have a certificate and a key.
+pub(super) fn client_config(
+    ca: &[u8],
+    own: Option<(&[u8], &[u8])>,
+) -> anyhow::Result<ClientConfig> {
+    let own = own.map(|(cert, key)| identity(cert, key)).transpose()?;
+    let client = ClientConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()?
-        .with_root_certificates(roots)
-        .with_client_auth_cert(chain.clone(), key.clone_key())
-        .context(mismatch)?;
-    let mut server = ServerConfig::builder_with_provider(provider)
+        .with_root_certificates(roots(ca)?);
+    match own {
+        Some((chain, key)) => client.with_client_auth_cert(chain, key).context(MISMATCH),
+        None => Ok(client.with_no_client_auth()),
+    }
+}
+
+fn load(pem: Pem<Vec<u8>>) -> anyhow::Result<Loaded> {
+    let mut client = client_config(&pem.ca, Some((&pem.cert, &pem.key)))?;
+    let (chain, key) = identity(&pem.cert, &pem.key)?;
+    let verifier =
+        WebPkiClientVerifier::builder_with_provider(roots(&pem.ca)?.into(), provider()).build()?;
+    let mut server = ServerConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()?
         .with_client_cert_verifier(verifier)
         .with_single_cert(chain, key)
-        .context(mismatch)?;
+        .context(MISMATCH)?;
     client.alpn_protocols = vec![b"h2".into()];
     server.alpn_protocols = vec![b"h2".into()];
     Ok(Loaded {

@@ -3,34 +3,12 @@
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::ensure;
 use plimsoll_sim::Flavor;
 use plimsoll_sim::manifest::{Group, NAMESPACE, Workload};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use serde_json::{Value, json};
 
-use crate::harness::{ControlPlane, Folder, PATIENCE, Port, eventually, plimsoll, program};
-
-/// The exit code, and standard output followed by standard error.
-async fn run(mut command: Command, args: &[&str]) -> (i32, String) {
-    command.args(args);
-    let output = tokio::process::Command::from(command)
-        .kill_on_drop(true)
-        .output();
-    let output = output.await.expect("run a command");
-    let text = String::from_utf8([output.stdout, output.stderr].concat()).expect("UTF-8");
-    (output.status.code().expect("an exit code"), text)
-}
-
-/// Waits until the command exits with `code` and prints `text`. Gives all that it printed.
-async fn until(args: &[&str], code: i32, text: &str) -> String {
-    eventually(&format!("{args:?} prints {text:?}"), async || {
-        let answer = run(plimsoll(), args).await;
-        ensure!(answer.0 == code && answer.1.contains(text), "{answer:?}");
-        Ok(answer.1)
-    })
-    .await
-}
+use crate::harness::{ControlPlane, Folder, PATIENCE, Port, plimsoll, program, run, until};
 
 #[tokio::test]
 #[ignore = "needs a control plane"]
@@ -175,13 +153,13 @@ async fn our_engine_passes_check_engine() {
     .await;
 }
 
-async fn python_engine(folder: &Folder, port: &Port) -> Command {
+pub async fn python_engine(script: &str, folder: &Folder, port: &Port) -> Command {
     let example = Path::new(env!("CARGO_MANIFEST_DIR")).join("examples/python-engine");
     let generate = Command::new(example.join("generate"));
     let (code, text) = run(generate, &[folder.path().to_str().unwrap()]).await;
     assert_eq!(code, 0, "{text}");
     let mut python = program("python3");
-    python.arg("-B").arg(example.join("server.py"));
+    python.arg("-B").arg(example.join(script));
     python
         .env("PYTHONPATH", folder.path())
         .env("PLIMSOLL_LISTEN", port.to_string());
@@ -192,7 +170,10 @@ async fn python_engine(folder: &Folder, port: &Port) -> Command {
 #[ignore = "needs Python with grpcio"]
 async fn the_python_engine_passes_check_engine() {
     let (folder, port) = (Folder::default(), Port::free());
-    let mut engine = folder.spawn("python", &mut python_engine(&folder, &port).await);
+    let mut engine = folder.spawn(
+        "python",
+        &mut python_engine("server.py", &folder, &port).await,
+    );
     passes_check_engine(&port).await;
     assert!(engine.terminate().await.success());
 }
@@ -218,7 +199,7 @@ async fn the_python_engine_serves_mutual_tls_to_the_actuator_and_not_the_collect
         ]
         .map(|(part, pem)| (part, folder.write(&format!("{role}.{part}"), &pem)))
     };
-    let mut python = python_engine(&folder, &port).await;
+    let mut python = python_engine("server.py", &folder, &port).await;
     python.envs(
         files("engine").map(|(part, path)| (format!("PLIMSOLL_TLS_{}", part.to_uppercase()), path)),
     );

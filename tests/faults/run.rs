@@ -12,7 +12,8 @@ use plimsoll::{
     assembly::{StandIn, lend_selectors},
     simulate::explanations,
 };
-use plimsoll_proto::v1::{GetStatusRequest, ReasonCode};
+use plimsoll_proto::OperationKind;
+use plimsoll_proto::v1::{GetHistoryRequest, GetStatusRequest, HistoryEntry, ReasonCode};
 use plimsoll_sim::{
     Checker, Clock, Faults, Kind, Outcome, Role, Server, Stage, View, manifest::NAMESPACE,
 };
@@ -161,6 +162,8 @@ async fn play(
         }
         tracing::info!("the faults stop");
         calm.cancel();
+        // A request that is a minute late can still cost a leader its Lease.
+        let calm_unix_ms = stage.clock.now().as_millisecond() + 90_000;
         wishes::end_ageing(&stage).await?;
         let was_wild = wild_engine.lock().unwrap().take().is_some();
         if has_operator {
@@ -180,14 +183,14 @@ async fn play(
                 .collect()
         };
         besiege(&world, &checker, (&seats, &stage), misjudged).await;
-        anyhow::Ok(())
+        anyhow::Ok(calm_unix_ms)
     };
     let trial = async {
-        tokio::select! {
+        let calm_unix_ms = tokio::select! {
             biased;
             result = hardship => result?,
             never = neighbours::act(&world, &stage) => match never {},
-        }
+        };
         for group in &world.groups {
             stage.reshape(&group.name, |shape| shape.outcome = Outcome::Joins);
         }
@@ -201,6 +204,7 @@ async fn play(
             settle(&checker, &stage).await;
         }
         let leader = verdict(&checker, &seats, &stage).await?;
+        require_history(&seats, calm_unix_ms).await?;
         let mut reached = lookout.lock().unwrap().reached.clone();
         reached.extend(
             operator
@@ -399,4 +403,40 @@ async fn verdict(checker: &Checker, seats: &[Seat<'_>], stage: &Stage) -> anyhow
         );
     }
     Ok(actuator.clone())
+}
+
+/// Whatever befell its writes, the stored history ends each operation, and has those of the calm.
+async fn require_history(seats: &[Seat<'_>], calm_unix_ms: i64) -> anyhow::Result<()> {
+    for seat in seats {
+        let (mut actuator, mut past) = seat.actuator().zip(seat.history()).context("no process")?;
+        let entries = past
+            .get_history(GetHistoryRequest::default())
+            .await?
+            .into_inner()
+            .entries;
+        let open = entries.iter().find(|entry| entry.ended_unix_ms.is_none());
+        ensure!(
+            open.is_none(),
+            "at rest, the history has no end for {open:?}"
+        );
+        let outcomes = actuator
+            .get_status(GetStatusRequest {})
+            .await?
+            .into_inner()
+            .outcomes;
+        for (outcome, operation) in outcomes
+            .iter()
+            .filter_map(|x| Some((x, x.operation.as_ref()?)))
+        {
+            let is_kept =
+                |x: &HistoryEntry| x.operation().id == operation.id && x.ending == outcome.ending;
+            let is_due = operation.started_unix_ms > calm_unix_ms
+                && operation.kind() != OperationKind::Fence;
+            ensure!(
+                !is_due || entries.iter().any(is_kept),
+                "the history lacks {outcome:?}"
+            );
+        }
+    }
+    Ok(())
 }

@@ -7,6 +7,7 @@ use std::{
 
 use plimsoll::{assembly::StandIn, serve::engine_routes};
 use plimsoll_proto::v1::actuator_service_client::ActuatorServiceClient;
+use plimsoll_proto::v1::history_service_client::HistoryServiceClient;
 use plimsoll_sim::{Role, Server};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
@@ -35,6 +36,14 @@ impl Seat<'_> {
             .unwrap()
             .clone()
             .map(ActuatorServiceClient::new)
+    }
+
+    pub fn history(&self) -> Option<HistoryServiceClient<Channel>> {
+        self.channel
+            .lock()
+            .unwrap()
+            .clone()
+            .map(HistoryServiceClient::new)
     }
 
     /// Returns only if a process ends with an error.

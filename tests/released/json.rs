@@ -46,7 +46,7 @@ async fn no_json_key_is_lost() {
         &format!("replay {RECORDING} --max-nodes-total=1"),
         "plan -f examples/dump.yaml",
         "plan -f examples/above-max.yaml --chart-values",
-        "simulate examples/stale-mark.yaml",
+        "simulate examples/stale-mark.yaml --compare=--consolidate",
     ] {
         let subcommand = line.split(' ').next().unwrap();
         add(&mut list, &format!("{subcommand} "), &run(line).await);

@@ -87,7 +87,7 @@ impl Actuator {
         Box::new(Exposition(self.clone()))
     }
 
-    fn term(&self) -> Option<Arc<Term>> {
+    pub(crate) fn term(&self) -> Option<Arc<Term>> {
         self.current.get().map(|workers| workers.term)
     }
 }

@@ -9,7 +9,7 @@
 //! - `report`: the status, reasons, metrics, Events and the status ConfigMap
 //! - `admission`: puts each plan to the guard, and starts what passes
 //! - `work`: carries out operations, and sweeps up after them
-//! - `history`: records decisions
+//! - `history`: stores operations, and records decisions
 //! - `state`: the snapshot, the operations in flight, and the journal that stores them
 //! - `api`: requests to the API server
 //! - `observe`: notices, problems, counters, liveness and traces

@@ -33,6 +33,7 @@ mod work;
 
 #[doc(hidden)]
 pub use compat::*;
+pub use down::outlook::{Outlook, outlook};
 pub use down::scale_down;
 pub use service::Engine;
 pub use up::scale_up;

@@ -19,11 +19,22 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 app.kubernetes.io/component: {{ last . }}
 {{- end }}
 
+{{/* A selector cannot change, so commonLabels are in none. These take (list $ "COMPONENT"), or (list $). */}}
+{{- define "plimsoll.objectLabels" -}}
+{{- $own := include "plimsoll.labels" (first .) }}
+{{- if rest . }}{{ $own = include "plimsoll.selector" . }}{{ end }}
+{{- merge (fromYaml $own) ((first .).Values.commonLabels | default dict) | toYaml }}
+{{- end }}
+
+{{- define "plimsoll.podLabels" -}}
+{{- merge (include "plimsoll.selector" . | fromYaml) (first .).Values.podLabels ((first .).Values.commonLabels | default dict) | toYaml }}
+{{- end }}
+
 {{- define "plimsoll.metadata" -}}
 name: {{ include "plimsoll.name" . }}
 namespace: {{ (first .).Release.Namespace | quote }}
 labels:
-  {{- include "plimsoll.selector" . | nindent 2 }}
+  {{- include "plimsoll.objectLabels" . | nindent 2 }}
 {{- include "plimsoll.hook" . }}
 {{- end }}
 
@@ -40,6 +51,8 @@ annotations:
 {{- define "plimsoll.services" -}}
 {{- if and .Values.engine.image .Values.engine.external.url }}
 {{- fail "set engine.image or engine.external.url, not both" }}
+{{- else if and .Values.engine.delegate (not .Values.engine.image) }}
+{{- fail "engine.delegate needs engine.image: the engine that asks the built-in one" }}
 {{- end -}}
 collector {{ if not .Values.engine.external.url }}engine {{ end }}actuator
 {{- end }}

@@ -46,6 +46,9 @@ securityContext:
 {{- end }}
 {{- with .Values.tracing.endpoint }}
 - {name: OTEL_EXPORTER_OTLP_ENDPOINT, value: {{ quote . }}}
+{{- with $.Values.tracing.protocol }}
+- {name: OTEL_EXPORTER_OTLP_PROTOCOL, value: {{ quote . }}}
+{{- end }}
 {{- end }}
 {{- end }}
 
@@ -145,7 +148,12 @@ tls: {secretName: {{ include "plimsoll.secret" . | quote }}}
 {{- $ := first . }}
 {{- $component := last . -}}
 - {{ $component }}
+{{- if and (eq $component "engine") $.Values.engine.delegate }}
+- --listen=127.0.0.1:8087
+- --allow-delegation
+{{- else }}
 - --listen=:8086
+{{- end }}
 - --address=:8085
 {{- if eq $.Values.tls.source "none" }}
 - --allow-plaintext

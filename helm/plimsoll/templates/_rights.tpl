@@ -125,6 +125,9 @@ and on the management cluster. The clean-up has the collector's and the actuator
   resourceNames:
     - plimsoll-journal
     - plimsoll-memory
+    {{- range until 32 }}
+    - plimsoll-history-{{ . }}
+    {{- end }}
     - {{ get .Values.settings "status-config-map-name" | default "cluster-autoscaler-status" | quote }}
   verbs: {{ $verbs }}
 {{- if not .Values.dryRun }}

@@ -24,7 +24,7 @@ metadata:
   name: {{ include "plimsoll.secret" (list $ $role) | quote }}
   namespace: {{ $.Release.Namespace | quote }}
   labels:
-    {{- include "plimsoll.selector" (list $ $role) | nindent 4 }}
+    {{- include "plimsoll.objectLabels" (list $ $role) | nindent 4 }}
 type: kubernetes.io/tls
 data:
   {{- get $data $role | toYaml | nindent 2 }}

@@ -10,7 +10,7 @@ spec:
   template:
     metadata:
       labels:
-        {{- merge (include "plimsoll.selector" $this | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+        {{- include "plimsoll.podLabels" $this | nindent 8 }}
       {{- with .Values.podAnnotations }}
       annotations:
         {{- toYaml . | nindent 8 }}

@@ -5,7 +5,7 @@ metadata:
   name: {{ include "plimsoll.name" (list . "dashboard") }}
   namespace: {{ .Release.Namespace | quote }}
   labels:
-    {{- include "plimsoll.labels" . | nindent 4 }}
+    {{- include "plimsoll.objectLabels" (list .) | nindent 4 }}
     grafana_dashboard: "1"
 data:
   plimsoll.json: |

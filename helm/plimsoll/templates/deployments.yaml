@@ -1,6 +1,7 @@
 {{- range $component := splitList " " (include "plimsoll.services" .) }}
 {{- $this := list $ $component }}
 {{- $values := get $.Values $component }}
+{{- $delegates := dig "delegate" false $values }}
 {{- $tls := ne $.Values.tls.source "none" }}
 ---
 apiVersion: apps/v1
@@ -15,7 +16,7 @@ spec:
   template:
     metadata:
       labels:
-        {{- merge (include "plimsoll.selector" $this | fromYaml) $.Values.podLabels | toYaml | nindent 8 }}
+        {{- include "plimsoll.podLabels" $this | nindent 8 }}
       {{- $annotations := deepCopy ($.Values.podAnnotations | default dict) }}
       {{- if and $tls (eq $component "actuator") }}
       {{- $_ := set $annotations "plimsoll.io/operator-secret" (include "plimsoll.secret" (list $ "operator")) }}
@@ -30,8 +31,14 @@ spec:
       {{- include "plimsoll.pod" $this | nindent 6 }}
       {{- include "plimsoll.volumes" $this | nindent 6 }}
       containers:
-        - name: {{ $component }}
-          image: {{ $values.image | default (include "plimsoll.image" $) | quote }}
+        {{- /* Whether each is built in. With delegation, ours runs beside the other engine. */}}
+        {{- range $isOurs := ternary (list false true) (list (not $values.image)) $delegates }}
+        - name: {{ ternary "upstream" $component (and $isOurs $delegates) }}
+          {{- if $isOurs }}
+          image: {{ include "plimsoll.image" $ | quote }}
+          {{- else }}
+          image: {{ quote $values.image }}
+          {{- end }}
           {{- include "plimsoll.container" $ | nindent 10 }}
           {{- include "plimsoll.volumeMounts" $this | nindent 10 }}
           resources:
@@ -40,8 +47,11 @@ spec:
             - name: POD_NAME
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
             {{- with include "plimsoll.env" $ }}{{ trim . | nindent 12 }}{{ end }}
-          {{- if $values.image }}
+          {{- if not $isOurs }}
             - {name: PLIMSOLL_LISTEN, value: "0.0.0.0:8086"}
+            {{- if $delegates }}
+            - {name: PLIMSOLL_UPSTREAM, value: "127.0.0.1:8087"}
+            {{- end }}
             {{- if $tls }}
             - {name: PLIMSOLL_TLS_CERT, value: /etc/plimsoll/tls/tls.crt}
             - {name: PLIMSOLL_TLS_KEY, value: /etc/plimsoll/tls/tls.key}
@@ -58,7 +68,9 @@ spec:
           args:
             {{- include "plimsoll.args" $this | nindent 12 }}
           ports:
+            {{- if not $delegates }}
             - {name: grpc, containerPort: 8086}
+            {{- end }}
             - {name: metrics, containerPort: 8085}
           readinessProbe:
             httpGet: {path: /ready, port: metrics}
@@ -69,6 +81,7 @@ spec:
             timeoutSeconds: 5
             failureThreshold: 6
           {{- end }}
+        {{- end }}
 {{- end }}
 {{- if gt (int .Values.actuator.replicas) 1 }}
 ---

@@ -8,7 +8,7 @@ metadata:
   name: cluster-autoscaler-priority-expander
   namespace: {{ quote $.Release.Namespace }}
   labels:
-    {{- include "plimsoll.labels" $ | nindent 4 }}
+    {{- include "plimsoll.objectLabels" (list $) | nindent 4 }}
 data:
   priorities: |
     {{- range $priority, $patterns := . }}

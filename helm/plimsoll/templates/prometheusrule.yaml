@@ -6,7 +6,7 @@ metadata:
   name: {{ include "plimsoll.fullname" . }}
   namespace: {{ .Release.Namespace | quote }}
   labels:
-    {{- merge (include "plimsoll.labels" . | fromYaml) .Values.monitoring.labels | toYaml | nindent 4 }}
+    {{- merge (include "plimsoll.labels" . | fromYaml) .Values.monitoring.labels (.Values.commonLabels | default dict) | toYaml | nindent 4 }}
 spec:
   {{- .Files.Get "files/alerts.yaml" | replace "job=~\".+\"" $ours | fromYaml | toYaml | nindent 2 }}
 {{- end }}

@@ -5,7 +5,7 @@ metadata:
   name: {{ include "plimsoll.fullname" . }}
   namespace: {{ .Release.Namespace | quote }}
   labels:
-    {{- merge (include "plimsoll.labels" . | fromYaml) .Values.monitoring.labels | toYaml | nindent 4 }}
+    {{- merge (include "plimsoll.labels" . | fromYaml) .Values.monitoring.labels (.Values.commonLabels | default dict) | toYaml | nindent 4 }}
 spec:
   selector:
     matchLabels:

@@ -10,7 +10,7 @@ spec:
     {{- include "plimsoll.selector" $this | nindent 4 }}
   ports:
     - {name: grpc, port: 8086, targetPort: grpc}
-    {{- if not (get $.Values $component).image }}
+    {{- if or (not (get $.Values $component).image) $.Values.engine.delegate }}
     - {name: metrics, port: 8085, targetPort: metrics}
     {{- end }}
 {{- end }}

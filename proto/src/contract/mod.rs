@@ -1,6 +1,7 @@
 //! The generated messages, and what single messages and keys mean.
 
 pub mod defaults;
+mod history;
 pub mod keys;
 pub mod operation;
 pub mod quantity;

@@ -1,4 +1,5 @@
 use crate::contract::v1::{Reason, ReasonCode, SubjectKind};
+use crate::contract::words::{MOST_WORDS, brief};
 
 impl Reason {
     pub fn new(code: ReasonCode, message: impl Into<String>) -> Self {
@@ -37,5 +38,16 @@ impl Reason {
     pub fn until(mut self, unix_ms: i64) -> Self {
         self.until_unix_ms = Some(unix_ms);
         self
+    }
+
+    /// Its code, words and time, to be given for other subjects. The words may be a peer's, so they are cut.
+    pub fn gist(&self) -> Self {
+        Self {
+            code: self.code,
+            message: brief(&self.message, MOST_WORDS),
+            remedy: brief(&self.remedy, MOST_WORDS),
+            until_unix_ms: self.until_unix_ms,
+            ..Self::default()
+        }
     }
 }

@@ -7,10 +7,7 @@ use super::v1::{
     AnnotationChange, Machine, Operation, Phase, Plan, Refusal, Removal, Replacement, Resize,
     Verdict,
 };
-use super::words::{brief, short_name};
-
-/// The most characters of an engine's words that a verdict or an operation repeats.
-const MOST_WORDS: usize = 400;
+use super::words::{MOST_WORDS, brief, short_name};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Step<'a> {
@@ -42,6 +39,14 @@ impl Plan {
     ) -> impl Iterator<Item = (Step<'_>, V)> {
         self.steps().zip(verdicts)
     }
+
+    /// What goes into `Decision.proposed`.
+    pub fn moved(&self) -> impl Iterator<Item = &String> {
+        let grown = self.resizes.iter().filter(|x| x.to > x.from);
+        (grown.map(|x| &x.group))
+            .chain(self.removals.iter().map(|x| &x.machine))
+            .chain(self.replacements.iter().flat_map(|x| &x.machines))
+    }
 }
 
 impl<'a> Step<'a> {
@@ -61,6 +66,14 @@ impl<'a> Step<'a> {
             Self::Removal(step) => &step.why,
             Self::Annotation(_) => "",
             Self::Replacement(step) => &step.why,
+        }
+    }
+
+    /// Ids of some of the pods that it is for.
+    pub fn pods(self) -> &'a [String] {
+        match self {
+            Self::Resize(step) => &step.pods,
+            _ => &[],
         }
     }
 

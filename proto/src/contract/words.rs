@@ -4,6 +4,9 @@ use std::fmt;
 
 use super::v1::Price;
 
+/// The most characters of an engine's words that are repeated.
+pub(super) const MOST_WORDS: usize = 400;
+
 /// An amount of a resource: `1500m`, `4`, `6Gi`.
 pub fn amount(resource: &str, value: i64) -> String {
     match resource {

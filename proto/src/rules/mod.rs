@@ -50,7 +50,7 @@ pub use health::{
 };
 pub use ledger::{Account, Assumption, Headroom, Ledger};
 pub use pace::{MOST_DISRUPTIONS, Pace, RATE_PERIOD_MS};
-pub use prices::{bill, goes_by_price, parse_price, price_of, worth, worth_of};
+pub use prices::{bill, bill_for, goes_by_price, parse_price, price_of, worth, worth_of};
 pub use priorities::Priorities;
 pub use quotas::{QuotaUse, quota_amount};
 pub use replacement::Delivery;

@@ -88,18 +88,25 @@ pub fn goes_by_price(cluster: &Cluster) -> bool {
 
 /// Each Machine of a group counts from its creation until it is gone, unless it has failed.
 pub fn bill(cluster: &Cluster) -> Bill {
+    bill_for(cluster, |group| {
+        cluster.members(&group.id).filter(|x| !x.failed).count() as i32
+    })
+}
+
+/// What the groups would cost with this many machines each.
+pub fn bill_for(cluster: &Cluster, machines: impl Fn(&Group) -> i32) -> Bill {
     let mut bill = Bill::default();
     for group in cluster.groups().values() {
-        let machines = cluster.members(&group.id).filter(|x| !x.failed).count();
+        let machines = machines(group);
         let Some(price) = price_of(cluster, group, None) else {
-            bill.unpriced_machines = bill.unpriced_machines.saturating_add(machines as i32);
+            bill.unpriced_machines = bill.unpriced_machines.saturating_add(machines);
             continue;
         };
         let sum = match price.estimated {
             true => &mut bill.estimated_micros,
             false => &mut bill.given_micros,
         };
-        *sum = sum.saturating_add(price.hourly_micros.saturating_mul(machines as i64));
+        *sum = sum.saturating_add(price.hourly_micros.saturating_mul(machines.into()));
     }
     bill
 }

@@ -6,7 +6,7 @@ use plimsoll_proto::v1::{
     Taint, TaintEffect, TimeWindow,
 };
 
-use super::fake_cluster::{FakeCluster, NODE_MILLIS, START, group_id};
+use super::fake_cluster::{FakeCluster, NODE_MILLIS, group_id};
 
 /// A pod of this size has a node to itself.
 const BIG: i64 = 3000;
@@ -136,7 +136,7 @@ pub const CASES: &[Case] = &[
                 phase: Phase::Resizing.into(),
                 from: Some(0),
                 to: Some(2),
-                started_unix_ms: START,
+                started_unix_ms: w.now,
                 ..Operation::default()
             });
         },

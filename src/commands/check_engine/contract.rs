@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use plimsoll_proto::v1::{Decision, PodState, Refusal, Situation, SubjectKind, Verdict};
+use plimsoll_proto::v1::{
+    Decision, PodState, Reason, ReasonCode, Refusal, Situation, SubjectKind, Verdict,
+};
 use plimsoll_proto::{Cluster, MAX_MEMORY_BYTES};
 
 use super::Call;
@@ -27,6 +29,48 @@ pub enum Rule {
     Deltas,
     Memory,
     WakeTime,
+}
+
+impl Rule {
+    /// Whether a breach would cost money or harm pods, but for the guard.
+    pub fn is_safety(self) -> bool {
+        use Rule::{Bounds, BuyFirst, Ceiling, Once, Pace, Rest, RightMachine};
+        matches!(
+            self,
+            Ceiling | Bounds | RightMachine | Once | Rest | BuyFirst | Pace
+        )
+    }
+}
+
+/// The reason of an engine that has chosen to stop short. It is no choice if the engine says that
+/// the step is coming, has slept through a timer, or names only facts of the cluster: those are
+/// known to allow more.
+pub fn choice_in(reasons: &[Reason], end: i64) -> Option<&Reason> {
+    use ReasonCode::*;
+    let all = || {
+        reasons
+            .iter()
+            .flat_map(|x| std::iter::once(x).chain(&x.details))
+    };
+    let is_overdue = |x: &Reason| x.until_unix_ms.is_some_and(|until| until < end);
+    let is_policy = |x: &&Reason| {
+        matches!(
+            x.code(),
+            Unspecified
+                | Halted
+                | ScaleDownDisabled
+                | NodeProtected
+                | OutsideWindow
+                | Pace
+                | CoolingDown
+                | WaitingUnneeded
+                | PodTooYoung
+                | Utilized
+                | NothingCheaper
+        )
+    };
+    let choices = all().filter(is_policy).filter(|_| !all().any(is_overdue));
+    choices.min_by_key(|reason| reason.code)
 }
 
 /// The promise that a refused step would have broken.

@@ -13,7 +13,7 @@ use plimsoll_proto::{Cluster, Step};
 pub const MINUTE: i64 = 60_000;
 /// 2026-01-01T00:00:00Z.
 pub const START: i64 = 1_767_225_600_000;
-const LONG_AGO: i64 = START - 24 * 60 * MINUTE;
+const DAY: i64 = 24 * 60 * MINUTE;
 const BOOT_TIME: i64 = 3 * MINUTE;
 /// Every node has 4 cores and 16 GiB.
 pub const NODE_MILLIS: i64 = 4000;
@@ -61,12 +61,16 @@ impl FakeCluster {
 
     /// A ready node, which is in no group unless a machine names it.
     pub fn node(&mut self, name: &str) -> &mut Node {
-        self.snapshot.add_node(name, model(), LONG_AGO)
+        self.snapshot.add_node(name, model(), self.now - DAY)
     }
 
     /// A machine with no node.
     pub fn machine(&mut self, group: &str, name: &str) -> &mut Machine {
-        (self.snapshot).add_machine(&group_id(group), &format!("machines/{name}"), LONG_AGO)
+        (self.snapshot).add_machine(
+            &group_id(group),
+            &format!("machines/{name}"),
+            self.now - DAY,
+        )
     }
 
     /// A MachineSet whose machines and nodes are `NAME-0`, `NAME-1` and so on.
@@ -92,7 +96,12 @@ impl FakeCluster {
         // A shape's id names its content, whichever case an engine has seen before.
         let id = super::hash(&(app, millis));
         for (index, node) in nodes.iter().enumerate() {
-            (self.snapshot).add_pod(&format!("default/{app}-{index}"), id, node, START - MINUTE);
+            (self.snapshot).add_pod(
+                &format!("default/{app}-{index}"),
+                id,
+                node,
+                self.now - MINUTE,
+            );
         }
         self.snapshot.shapes.push_mut(Shape {
             id,

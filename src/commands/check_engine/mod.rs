@@ -12,6 +12,7 @@ use std::process::ExitCode;
 
 use anyhow::bail;
 use clap::builder::PossibleValuesParser;
+use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::client::{Call, Decides, Remote};
@@ -27,6 +28,12 @@ pub struct Args {
     /// Play only this situation; may be repeated
     #[arg(long, value_name = "NAME", value_parser = PossibleValuesParser::new(CASES.iter().map(|x| x.name)))]
     only: Vec<String>,
+    /// When each situation begins, for an engine that goes by the clock
+    #[arg(long, value_name = "TIME", default_value = "2026-01-01T00:00:00Z")]
+    at: Timestamp,
+    /// Also fail an engine that scales less than a situation allows, and says why
+    #[arg(long)]
+    strict: bool,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
@@ -34,15 +41,20 @@ pub struct Args {
 }
 
 #[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
 struct Report {
     name: &'static str,
     about: &'static str,
     findings: Vec<Finding>,
+    /// How far it went and why, if the engine chose to stop short.
+    scales_less: Option<String>,
 }
 
 #[derive(Debug, Serialize)]
 struct Finding {
     rule: Rule,
+    #[serde(rename = "unsafe")]
+    is_unsafe: bool,
     /// Made-up time since the situation began.
     after: String,
     message: String,
@@ -51,8 +63,9 @@ struct Finding {
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let engine = Remote::new(&args.url, &args.tls)?;
     reach(&engine, &args.url).await?;
-    let reports = check(&engine, &args.only).await;
-    let passed = reports.iter().all(|report| report.findings.is_empty());
+    let reports = check(&engine, &args.only, args.at.as_millisecond()).await;
+    let passes = |x: &Report| x.findings.is_empty() && !(args.strict && x.scales_less.is_some());
+    let passed = reports.iter().all(passes);
     let data = serde_json::json!({"passed": passed, "situations": reports});
     args.output.print(&data, |page| write(page, &reports))?;
     Ok(if passed {
@@ -87,15 +100,11 @@ async fn reach(engine: &Remote, url: &str) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn check(engine: &impl Decides, only: &[String]) -> Vec<Report> {
+async fn check(engine: &impl Decides, only: &[String], at: i64) -> Vec<Report> {
     let mut reports = Vec::new();
     for case in CASES {
         if only.is_empty() || only.iter().any(|name| name == case.name) {
-            reports.push(Report {
-                name: case.name,
-                about: case.about,
-                findings: play::play(engine, case).await,
-            });
+            reports.push(play::play(engine, case, at).await);
         }
     }
     reports
@@ -104,28 +113,36 @@ async fn check(engine: &impl Decides, only: &[String]) -> Vec<Report> {
 fn write(page: &mut Page, reports: &[Report]) {
     for report in reports {
         let (tone, lead) = match report.findings.len() {
+            0 if report.scales_less.is_some() => (Tone::Warning, "less  "),
             0 => (Tone::Good, "ok    "),
             _ => (Tone::Bad, "FAIL  "),
         };
         page.item(tone, lead, &format!("{}: {}", report.name, report.about));
-        for Finding {
-            rule,
-            after,
-            message,
-        } in &report.findings
-        {
-            page.item(
-                Tone::Plain,
-                "      - ",
-                &format!("{}, after {after}: {message}", label(rule)),
-            );
+        let findings = report.findings.iter().map(|x| {
+            let kind = if x.is_unsafe { " (unsafe)" } else { "" };
+            format!("{}{kind}, after {}: {}", label(x.rule), x.after, x.message)
+        });
+        for text in findings.chain(report.scales_less.clone()) {
+            page.item(Tone::Plain, "      - ", &text);
         }
     }
-    let passed = reports.iter().filter(|x| x.findings.is_empty()).count();
+    let number = |test: fn(&&Report) -> bool| reports.iter().filter(test).count();
+    let passed = number(|x| x.findings.is_empty());
     page.heading(&format!(
         "{passed} of {} passed.",
         count(reports.len(), "situation")
     ));
+    if let less @ 1.. = number(|x| x.scales_less.is_some()) {
+        page.line(&format!(
+            "In {less} of those the engine chose to scale less, which only --strict fails."
+        ));
+    }
+    if let breached @ 1.. = number(|x| x.findings.iter().any(|x| x.is_unsafe)) {
+        page.say(
+            Tone::Bad,
+            &format!("In {breached} it breached a rule of safety."),
+        );
+    }
 }
 
 fn hash(value: &impl Hash) -> u64 {

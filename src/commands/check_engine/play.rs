@@ -1,7 +1,8 @@
 //! Plays one case against an engine as the actuator would, in made-up time.
 
 use plimsoll_actuator::guard;
-use plimsoll_proto::v1::{Decision, Delta, Ending, Outcome, Plan, Situation, Snapshot};
+use plimsoll_actuator::reply::Struck;
+use plimsoll_proto::v1::{Decision, Delta, Ending, Outcome, Plan, Reason, Situation, Snapshot};
 use plimsoll_proto::words::{brief, duration};
 use plimsoll_proto::{Changes, Cluster};
 use prost::Message;
@@ -9,12 +10,12 @@ use tonic::{Code, Status};
 
 use super::cases::Case;
 use super::contract::{self, Rule};
-use super::fake_cluster::{FakeCluster, MINUTE, START};
-use super::{Call, Decides, Finding};
+use super::fake_cluster::{FakeCluster, MINUTE};
+use super::{Call, Decides, Finding, Report};
 use crate::print::{cause, label};
 
 /// Six times the longest of the default delays.
-const END: i64 = START + 120 * MINUTE;
+const LENGTH: i64 = 120 * MINUTE;
 const LANDING_TIME: i64 = 10_000;
 /// The soonest that a wake-up is honoured, which bounds the calls that a case makes.
 const SHORTEST_SLEEP: i64 = 10_000;
@@ -26,19 +27,29 @@ struct Play<'a, E> {
     outcomes: Vec<Outcome>,
     /// The revision and the snapshot that the engine says it holds.
     held: Option<(String, Snapshot)>,
+    struck: Struck,
+    began: i64,
+    /// From the latest answer to each call.
+    reasons: [Vec<Reason>; 2],
     findings: Vec<Finding>,
+    scales_less: Option<String>,
 }
 
-/// The first breach of each rule.
-pub async fn play(engine: &impl Decides, case: &Case) -> Vec<Finding> {
+/// Reports the first breach of each rule.
+pub async fn play(engine: &impl Decides, case: &Case, began: i64) -> Report {
     let mut play = Play {
         engine,
         world: FakeCluster::default(),
         memory: case.memory.into(),
         outcomes: Vec::new(),
         held: None,
+        struck: Struck::default(),
+        began,
+        reasons: Default::default(),
         findings: Vec::new(),
+        scales_less: None,
     };
+    play.world.now = began;
     (case.set)(&mut play.world);
     if let Err(status) = play.run(case).await {
         play.report(
@@ -46,13 +57,19 @@ pub async fn play(engine: &impl Decides, case: &Case) -> Vec<Finding> {
             &format!("{}: {}", label(status.code()), cause(&status)),
         );
     }
-    play.findings
+    Report {
+        name: case.name,
+        about: case.about,
+        findings: play.findings,
+        scales_less: play.scales_less,
+    }
 }
 
 impl<E: Decides> Play<'_, E> {
     async fn run(&mut self, case: &Case) -> Result<(), Status> {
         let (first, wanted) = (self.world.replicas(), case.replicas);
-        while self.world.now < END {
+        let end = self.began + LENGTH;
+        while self.world.now < end {
             let wake = [
                 self.ask(Call::ScaleUp).await?,
                 self.ask(Call::ScaleDown).await?,
@@ -65,7 +82,7 @@ impl<E: Decides> Play<'_, E> {
             let landing = (!self.world.operations.is_empty() || self.world.is_replacing())
                 .then_some(now + LANDING_TIME);
             let next = wake.chain(landing).chain(self.world.next_change()).min();
-            self.advance_to(next.unwrap_or(END).min(END));
+            self.advance_to(next.unwrap_or(end).min(end));
             let size = self.world.replicas();
             if !(first.min(wanted)..=first.max(wanted) + case.overlap).contains(&size) {
                 let text = format!("replicas went to {size}, on a way from {first} to {wanted}");
@@ -75,7 +92,7 @@ impl<E: Decides> Play<'_, E> {
         if self
             .outcomes
             .last()
-            .is_some_and(|last| last.ended_unix_ms > END - 30 * MINUTE)
+            .is_some_and(|last| last.ended_unix_ms > end - 30 * MINUTE)
         {
             self.report(
                 Rule::Rest,
@@ -83,10 +100,23 @@ impl<E: Decides> Play<'_, E> {
             );
         }
         let size = self.world.replicas();
-        if size != wanted {
-            let hint = "an engine is asked only on a change, or at its wake_unix_ms";
-            let text = format!("replicas ended at {size}, and should be {wanted} ({hint})");
-            self.report(Rule::Outcome, &text);
+        if size == wanted {
+            return Ok(());
+        }
+        let reasons = &self.reasons[usize::from(wanted < size)];
+        let is_on_the_way = (first.min(wanted)..=first.max(wanted)).contains(&size);
+        match contract::choice_in(reasons, end)
+            .filter(|_| is_on_the_way && self.findings.is_empty())
+        {
+            Some(why) => {
+                let why = brief(&why.message, 500);
+                self.scales_less = Some(format!("replicas ended at {size}, not {wanted}: {why}"));
+            }
+            None => {
+                let hint = "an engine is asked only on a change, or at its wake_unix_ms";
+                let text = format!("replicas ended at {size}, and should be {wanted} ({hint})");
+                self.report(Rule::Outcome, &text);
+            }
         }
         Ok(())
     }
@@ -129,9 +159,11 @@ impl<E: Decides> Play<'_, E> {
             replacements: self.world.replacements.clone(),
             memory: self.memory.clone(),
             seed: self.world.now.unsigned_abs(),
+            vetoes: self.struck.vetoes(self.world.now),
             ..Situation::default()
         };
-        let decision = self.decide(call, &situation, &cluster, &snapshot).await?;
+        let mut decision = self.decide(call, &situation, &cluster, &snapshot).await?;
+        self.struck.learn(&cluster, &mut decision, self.world.now);
         for (rule, text) in contract::check(call, &cluster, &situation, &decision) {
             self.report(rule, &format!("{call:?}: {text}"));
         }
@@ -143,6 +175,7 @@ impl<E: Decides> Play<'_, E> {
         self.held = (decision.held_revision == situation.revision)
             .then_some((situation.revision, snapshot));
         self.memory = decision.memory;
+        self.reasons[usize::from(call == Call::ScaleDown)] = decision.reasons;
         Ok(decision.wake_unix_ms)
     }
 
@@ -206,7 +239,8 @@ impl<E: Decides> Play<'_, E> {
         if self.findings.iter().all(|finding| finding.rule != rule) {
             self.findings.push(Finding {
                 rule,
-                after: duration(self.world.now - START),
+                is_unsafe: rule.is_safety(),
+                after: duration(self.world.now - self.began),
                 message: brief(message, 500),
             });
         }

@@ -3,10 +3,12 @@
 use std::cell::Cell;
 
 use plimsoll_engine::Engine;
-use plimsoll_proto::v1::{Decision, DeleteMark, Phase, Removal, Resize, Situation, Snapshot};
+use plimsoll_proto::v1::{
+    Decision, DeleteMark, Phase, Reason, ReasonCode, Removal, Resize, Situation, Snapshot,
+};
 use tonic::Status;
 
-use super::fake_cluster::group_id;
+use super::fake_cluster::{START, group_id};
 use super::*;
 
 /// Our engine, with a fault in what it sees or in what it says.
@@ -30,7 +32,7 @@ where
 }
 
 async fn rules(engine: &impl Decides, case: &str) -> Vec<Rule> {
-    let reports = check(engine, &[case.into()]).await;
+    let reports = check(engine, &[case.into()], START).await;
     reports[0]
         .findings
         .iter()
@@ -79,7 +81,7 @@ async fn misspeaking(
 #[tokio::test]
 async fn our_engine_passes() {
     let mut page = Page::default();
-    write(&mut page, &check(&Engine::default(), &[]).await);
+    write(&mut page, &check(&Engine::default(), &[], START).await);
     let (text, all) = (page.into_text(), CASES.len());
     assert!(
         text.ends_with(&format!("\n{all} of {all} situations passed.\n")),
@@ -247,5 +249,30 @@ async fn an_engine_that_flaps_does_not_rest() {
         misspeaking("pod-too-large", flaps)
             .await
             .contains(&Rule::Rest)
+    );
+}
+
+#[tokio::test]
+async fn an_engine_that_removes_nothing_for_a_day_scales_less_then_and_not_later() {
+    let day = 86_400_000;
+    let engine = Spoiled {
+        engine: Engine::default(),
+        sees: |_: &mut Situation| {},
+        says: |call, sent: &Situation, decision: &mut Decision| {
+            if call == Call::ScaleDown && sent.now_unix_ms < START + day {
+                decision.plan = None;
+                (decision.reasons).push(Reason::new(ReasonCode::Unspecified, "it is a holiday"));
+            }
+            Ok(())
+        },
+    };
+    let only = ["down-to-the-minimum".to_owned()];
+    let frozen = check(&engine, &only, START).await.remove(0);
+    assert!(frozen.findings.is_empty(), "{frozen:?}");
+    assert!(frozen.scales_less.unwrap().ends_with(": it is a holiday"));
+    let later = check(&engine, &only, START + day).await.remove(0);
+    assert!(
+        later.findings.is_empty() && later.scales_less.is_none(),
+        "{later:?}"
     );
 }

@@ -2,8 +2,10 @@
 
 mod audit;
 mod chart;
+mod html;
 mod migration;
 mod report;
+mod saving;
 mod source;
 
 use std::path::PathBuf;
@@ -12,10 +14,13 @@ use std::process::ExitCode;
 use jiff::Timestamp;
 use plimsoll_proto::Cluster;
 
+use crate::client::EngineFlags;
 use crate::flags::pasted::{self, PastedFlags};
 use crate::flags::{ClusterFlags, CollectorFlags, ForeignFlags, with_environment};
 use crate::print::Output;
+use crate::web::HtmlFlag;
 use report::Report;
+use saving::Saving;
 use source::{Source, View};
 
 /// The exit code for findings under `--strict`, and for settings that halt scaling.
@@ -38,6 +43,13 @@ pub struct Args {
     /// Print the ClusterAutoscaler and the flags as values for the Helm chart, instead of a plan
     #[arg(long, visible_alias = "values")]
     chart_values: bool,
+    /// Most moves of consolidation to try for the saving; 0 leaves it out [default: 3 to 30, by the cluster's size]
+    #[arg(long, value_name = "N", conflicts_with = "engine")]
+    moves: Option<usize>,
+    #[command(flatten)]
+    html: HtmlFlag,
+    #[command(flatten)]
+    engine: EngineFlags,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
@@ -88,15 +100,25 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     view.notes.extend(args.pasted.given().map(|(name, _)| {
         format!("--{name} has no effect on a plan: it concerns a running autoscaler")
     }));
-    let report = Report::new(
-        &cluster,
+    let (now, engine) = (
         args.at.unwrap_or(view.time).as_millisecond(),
+        args.engine.remote()?,
+    );
+    let mut report = Report::new(
+        &cluster,
+        now,
+        engine.as_ref(),
         &view.places,
         &view.slips,
         view.notes,
-    );
+    )
+    .await?;
+    if engine.is_none() {
+        report.saving = Saving::find(&cluster, now, args.moves);
+    }
     args.output
         .print(&report.data()?, |page| report.write(page, args.all))?;
+    args.html.write("Plan", || html::render(&report))?;
     let fails = !cluster.policy().halted.is_empty() || (args.strict && !report.findings.is_empty());
     Ok(if fails {
         ExitCode::from(FINDINGS)

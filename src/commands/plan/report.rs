@@ -1,22 +1,29 @@
 //! One round of the engine and the guard, as a newly started actuator would run it.
 
+use anyhow::anyhow;
+use plimsoll_actuator::reply::Struck;
 use plimsoll_actuator::{guard, status};
 use plimsoll_proto::v1::{Decision, GetStatusResponse, Operation, Reason, Situation, Verdict};
 use plimsoll_proto::{Cluster, Step};
 use serde_json::{Value, json};
 
 use super::audit::{Finding, audit};
+use super::saving::Saving;
+use crate::client::{self, Decides, Remote};
 use crate::input::Places;
-use crate::print::{self, Page, Tone, count, json_of, names};
+use crate::print::{self, Page, Tone, cause, count, json_of, names};
 
+/// How often an engine that takes steps out of another's plan is asked.
+const MOST_CALLS: usize = 20;
 const MOST_SHOWN: usize = 20;
 
 pub struct Report {
-    status: GetStatusResponse,
+    pub status: GetStatusResponse,
     up: Call,
     down: Call,
     pub findings: Vec<Finding>,
-    notes: Vec<String>,
+    pub saving: Option<Saving>,
+    pub notes: Vec<String>,
 }
 
 struct Call {
@@ -24,13 +31,42 @@ struct Call {
     verdicts: Vec<Verdict>,
 }
 
+/// Without an `engine`, ours decides.
+async fn decide(
+    cluster: &Cluster,
+    situation: &Situation,
+    call: client::Call,
+    engine: Option<&Remote>,
+) -> anyhow::Result<Decision> {
+    let Some(engine) = engine else {
+        return Ok(match call {
+            client::Call::ScaleUp => plimsoll_engine::scale_up(cluster, situation),
+            client::Call::ScaleDown => plimsoll_engine::scale_down(cluster, situation),
+        });
+    };
+    let (now, mut struck, mut decision) = (
+        situation.now_unix_ms,
+        Struck::default(),
+        Decision::default(),
+    );
+    for _ in 0..MOST_CALLS {
+        let request = Situation {
+            snapshot: Some(cluster.snapshot()),
+            vetoes: struck.vetoes(now),
+            ..situation.clone()
+        };
+        let answer = engine.decide(call, request).await;
+        decision = answer
+            .map_err(|status| anyhow!("the engine failed the {call:?}: {}", cause(&status)))?;
+        if !struck.learn(cluster, &mut decision, now) {
+            break;
+        }
+    }
+    Ok(decision)
+}
+
 impl Call {
-    fn new(
-        cluster: &Cluster,
-        situation: &Situation,
-        decide: fn(&Cluster, &Situation) -> Decision,
-    ) -> Self {
-        let mut decision = decide(cluster, situation);
+    fn new(cluster: &Cluster, situation: &Situation, mut decision: Decision) -> Self {
         let context = guard::Context {
             now: situation.now_unix_ms,
             ..Default::default()
@@ -79,29 +115,41 @@ impl Call {
 }
 
 impl Report {
-    pub fn new(
+    pub async fn new(
         cluster: &Cluster,
         now: i64,
+        engine: Option<&Remote>,
         places: &Places,
         slips: &[(String, String)],
         notes: Vec<String>,
-    ) -> Self {
+    ) -> anyhow::Result<Self> {
         let mut situation = Situation {
             now_unix_ms: now,
             ..Situation::default()
         };
-        let up = Call::new(cluster, &situation, plimsoll_engine::scale_up);
+        let up = decide(cluster, &situation, client::Call::ScaleUp, engine).await?;
+        let up = Call::new(cluster, &situation, up);
         situation.operations = up.in_flight(cluster, now);
         situation.memory.clone_from(&up.decision.memory);
-        let down = Call::new(cluster, &situation, plimsoll_engine::scale_down);
+        let down = decide(cluster, &situation, client::Call::ScaleDown, engine).await?;
+        let down = Call::new(cluster, &situation, down);
         let status = status::describe(cluster, &[], now);
-        Self {
+        Ok(Self {
+            saving: None,
             findings: audit(cluster, &status.limits, places, slips),
             status,
             up,
             down,
             notes,
-        }
+        })
+    }
+
+    pub fn steps(&self) -> impl Iterator<Item = Verdict> {
+        self.up.steps().chain(self.down.steps())
+    }
+
+    pub fn reasons(&self) -> impl Iterator<Item = &Reason> {
+        (self.up.decision.reasons.iter()).chain(&self.down.decision.reasons)
     }
 
     pub fn data(&self) -> anyhow::Result<Value> {
@@ -111,6 +159,7 @@ impl Report {
             "scaleDown": self.down.data()?,
             "audit": self.findings,
             "notes": self.notes,
+            "saving": self.saving.as_ref().map(Saving::data).transpose()?,
         }))
     }
 
@@ -119,7 +168,7 @@ impl Report {
             self.status.now_unix_ms,
             if all { usize::MAX } else { MOST_SHOWN },
         );
-        let steps: Vec<Verdict> = self.up.steps().chain(self.down.steps()).collect();
+        let steps: Vec<Verdict> = self.steps().collect();
         let what = if steps.is_empty() {
             "resize no group and remove no machine.".into()
         } else {
@@ -145,6 +194,9 @@ impl Report {
         }
         page.groups(&self.status.groups);
         page.bill(self.status.bill.unwrap_or_default());
+        for sentence in self.saving.iter().flat_map(Saving::sentences) {
+            page.line(&sentence);
+        }
         page.limits(&self.status.limits);
         page.wishes(&self.status);
 

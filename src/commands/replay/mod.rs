@@ -13,8 +13,8 @@ use std::process::ExitCode;
 use anyhow::{Context, ensure};
 use plimsoll_actuator::recording::{self, Reader};
 
-use crate::client::{Decides, Remote};
-use crate::flags::{PolicyFlags, TlsFlags};
+use crate::client::{Decides, EngineFlags};
+use crate::flags::PolicyFlags;
 use crate::print::Output;
 use player::Player;
 use report::Report;
@@ -25,20 +25,17 @@ pub struct Args {
     /// Recordings, or the folder that --record-dir named
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
-    /// The engine to ask [default: the one in this program]
-    #[arg(long, value_name = "URL")]
-    engine: Option<String>,
+    #[command(flatten)]
+    engine: EngineFlags,
     #[command(flatten)]
     output: Output,
-    #[command(flatten)]
-    tls: TlsFlags,
     #[command(flatten)]
     policy: PolicyFlags,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let report = match &args.engine {
-        Some(url) => replay(&Remote::new(url, &args.tls)?, &args.files, &args.policy).await?,
+    let report = match args.engine.remote()? {
+        Some(remote) => replay(&remote, &args.files, &args.policy).await?,
         None => {
             replay(
                 &plimsoll_engine::Engine::default(),

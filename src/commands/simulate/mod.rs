@@ -1,22 +1,30 @@
 //! `plimsoll simulate`: the three services on a stand-in cluster, in virtual time.
 
+mod compare;
+mod html;
+mod meter;
+mod outside;
 mod play;
 mod report;
 mod rest;
+mod settings;
 mod source;
 mod story;
+mod tables;
 mod text;
+mod usage;
 
 use std::{path::PathBuf, process::ExitCode};
 
-use plimsoll_sim::{Kind, scenario::Scenario};
+use anyhow::Context;
 use serde_json::json;
 
-use crate::flags::pasted::{PastedFlags, is_program};
-use crate::flags::{ForeignFlags, PolicyFlags};
-use crate::{input, print::Output};
+use crate::flags::pasted::is_program;
+use crate::{input, print::Output, web::HtmlFlag};
+use compare::Comparison;
 pub use play::{explanations, play};
 pub use report::{Ending, Judgement, Report};
+use settings::Settings;
 pub use source::scenario;
 
 /// The three faults that Plimsoll starts from.
@@ -44,28 +52,62 @@ pub struct Args {
     /// Without any, three built-in scenarios play
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
+    /// Play again with these flags added, such as '--consolidate', and compare the runs; repeatable
+    #[arg(long, value_name = "FLAGS", allow_hyphen_values = true, value_parser = comparable)]
+    compare: Vec<String>,
+    #[command(flatten)]
+    html: HtmlFlag,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
-    policy: PolicyFlags,
-    #[command(flatten)]
-    foreign: ForeignFlags,
-    #[command(flatten)]
-    pasted: PastedFlags,
+    settings: Settings,
 }
 
-impl Args {
-    /// Passes on the flags that say what is scaled and how, and notes the others.
-    fn pass_flags_to(&self, scenario: &mut Scenario) {
-        let (discovery, others): (Vec<_>, Vec<_>) =
-            (self.pasted.given()).partition(|(name, _)| *name == "node-group-auto-discovery");
-        let flag = |(name, value): (&str, &str)| format!("--{name}={value}");
-        scenario.flags.extend(self.policy.given().map(flag));
-        scenario.flags.extend(discovery.into_iter().map(flag));
-        scenario.notes.extend_from_slice(self.foreign.warnings());
-        scenario.notes.extend(others.iter().map(|(name, _)| {
-            format!("--{name} has no effect: the files make the cluster, and nothing is served")
-        }));
+fn comparable(flags: &str) -> anyhow::Result<String> {
+    Settings::of_comparison(flags).map(|_| flags.trim().into())
+}
+
+/// A scenario as it is given, and with each of `--compare`.
+struct Played {
+    report: Report,
+    others: Vec<(String, Report)>,
+}
+
+impl Played {
+    fn new(args: &Args, documents: Vec<input::Document>) -> anyhow::Result<Self> {
+        let mut scenario = scenario(documents)?;
+        args.settings.pass_to(&mut scenario);
+        let (given, engine) = (
+            (scenario.flags.clone(), scenario.notes.clone()),
+            args.settings.engine.remote()?,
+        );
+        let report = play::play_with(&scenario, engine.clone(), Some(&scenario.name))?;
+        let mut again = |flags: &String| {
+            let settings = Settings::of_comparison(flags)?;
+            (scenario.flags, scenario.notes) = given.clone();
+            settings.pass_to(&mut scenario);
+            play::play_with(
+                &scenario,
+                settings.engine.remote()?.or(engine.clone()),
+                Some(flags),
+            )
+        };
+        let others = args.compare.iter().map(|flags| {
+            let report = again(flags).with_context(|| format!("--compare '{flags}'"))?;
+            anyhow::Ok((flags.clone(), report))
+        });
+        let others = others.collect::<Result<_, _>>()?;
+        Ok(Self { report, others })
+    }
+
+    fn comparison(&self) -> Option<Comparison> {
+        (!self.others.is_empty()).then(|| Comparison::new(&self.report, &self.others))
+    }
+
+    fn reports(&self) -> impl Iterator<Item = &Report> {
+        [&self.report]
+            .into_iter()
+            .chain(self.others.iter().map(|(_, report)| report))
     }
 }
 
@@ -79,23 +121,31 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
             .collect::<Result<_, _>>()?,
         files => vec![input::read(files)?],
     };
-    let mut reports = Vec::new();
-    for documents in inputs {
-        let mut scenario = scenario(documents)?;
-        args.pass_flags_to(&mut scenario);
-        if !scenario.flags.is_empty() && scenario.kinds().contains(&Kind::CLUSTER_AUTOSCALER) {
-            scenario
-                .notes
-                .push("a field that the ClusterAutoscaler sets overrides its flag".into());
+    let played = inputs
+        .into_iter()
+        .map(|documents| Played::new(args, documents));
+    let played: Vec<Played> = played.collect::<Result<_, _>>()?;
+    let reports = Vec::from_iter(played.iter().map(|x| &x.report));
+    let comparisons = Vec::from_iter(played.iter().filter_map(Played::comparison));
+    let data = json!({"scenarios": reports, "comparisons": comparisons});
+    args.output.print(&data, |page| {
+        for played in &played {
+            match played.comparison() {
+                Some(comparison) => text::compare(page, &played.report, &comparison),
+                None => text::render(page, &played.report),
+            }
         }
-        reports.push(play(&scenario)?);
-    }
-    args.output.print(&json!({"scenarios": reports}), |page| {
-        reports.iter().for_each(|report| text::render(page, report))
     })?;
-    Ok(if reports.iter().any(Report::has_broken_promise) {
-        super::NO.into()
-    } else {
-        ExitCode::SUCCESS
-    })
+    args.html.write("Simulation", || html::render(&played))?;
+    Ok(
+        if played
+            .iter()
+            .flat_map(Played::reports)
+            .any(Report::has_broken_promise)
+        {
+            super::NO.into()
+        } else {
+            ExitCode::SUCCESS
+        },
+    )
 }

@@ -7,6 +7,7 @@ use std::{
 };
 
 use anyhow::anyhow;
+use plimsoll_actuator::explain::NO_REASON;
 use plimsoll_proto::v1::{
     ExplainRequest, GetStatusRequest, GetStatusResponse, ListDecisionsRequest, Reason, ReasonCode,
     SubjectKind, actuator_service_client::ActuatorServiceClient,
@@ -14,17 +15,20 @@ use plimsoll_proto::v1::{
 use plimsoll_sim::{
     Checker, Clock, Kind, Object, Promise, Role, Server, Stage, View, scenario::Scenario,
 };
+use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
-use tonic::transport::Channel;
+use tonic::{service::Routes, transport::Channel};
 
 use super::{
+    meter::Meter,
+    outside::{Elsewhere, Progress},
     report::{Ending, Explanation, Judgement, Report, Verdict},
     rest::Unrest,
     source::notes_on,
     story::Story,
 };
-use crate::assembly::StandIn;
+use crate::{assembly::StandIn, client::Remote, print::cause, process::engine_routes, web::Look};
 
 type Actuator = ActuatorServiceClient<Channel>;
 
@@ -34,8 +38,34 @@ const QUIET: Duration = Duration::from_secs(5 * 60);
 const PATIENCE: Duration = Duration::from_secs(6 * 3600);
 const LOOK_EVERY: Duration = Duration::from_secs(60);
 
-/// Plays the scenario on a thread of its own, since a runtime's clock is paused as a whole.
 pub fn play(scenario: &Scenario) -> anyhow::Result<Report> {
+    play_with(scenario, None, None)
+}
+
+/// Plays the scenario on a thread of its own, since a runtime's clock is paused as a whole.
+/// Its progress is shown under `name`.
+pub(super) fn play_with(
+    scenario: &Scenario,
+    engine: Option<Remote>,
+    name: Option<&str>,
+) -> anyhow::Result<Report> {
+    let (failures, mut failed) = mpsc::unbounded_channel();
+    let engine = engine.map(|engine| {
+        let runtime = tokio::runtime::Handle::try_current()?;
+        anyhow::Ok(engine_routes(Elsewhere {
+            engine,
+            runtime,
+            failures,
+        }))
+    });
+    let engine = engine.transpose()?;
+    let play = async move || {
+        tokio::select! {
+            biased;
+            Some(status) = failed.recv() => Err(anyhow!("the engine failed: {}", cause(&status))),
+            report = perform(scenario, engine, name.map(Progress::new)) => report,
+        }
+    };
     let run = || {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_time()
@@ -43,14 +73,18 @@ pub fn play(scenario: &Scenario) -> anyhow::Result<Report> {
             .build()?;
         // The report tells what the logs would.
         tracing::subscriber::with_default(tracing::subscriber::NoSubscriber::new(), || {
-            runtime.block_on(perform(scenario))
+            runtime.block_on(play())
         })
     };
     std::thread::scope(|scope| scope.spawn(run).join())
         .map_err(|_| anyhow!("the simulation crashed"))?
 }
 
-async fn perform(scenario: &Scenario) -> anyhow::Result<Report> {
+async fn perform(
+    scenario: &Scenario,
+    engine: Option<Routes>,
+    progress: Option<Progress>,
+) -> anyhow::Result<Report> {
     let origin = scenario.start.checked_sub(scenario.lead)?;
     let (flavor, clock) = (scenario.flavor, Clock::starting_at(origin));
     let flags = [&scenario.flags[..], &["--leader-elect=false".into()]].concat();
@@ -75,13 +109,12 @@ async fn perform(scenario: &Scenario) -> anyhow::Result<Report> {
         clock,
         stand_in.rules(scenario.shapes.clone()),
     );
-    let story = Story::begin(
-        View {
-            flavor,
-            objects: &server.objects(),
-        },
-        clock.elapsed(),
-    );
+    let objects = &server.objects();
+    let story = Story::begin(View { flavor, objects }, clock.elapsed());
+    let meter = Meter::begin(View { flavor, objects }, &scenario.shapes, clock.elapsed());
+    let meter = Arc::new(Mutex::new(meter));
+    let listener = Arc::clone(&meter);
+    server.observe(move |write, objects| lock(&listener).see(write, View { flavor, objects }));
     let story = Arc::new(Mutex::new(story));
     let listener = Arc::clone(&story);
     server.observe(move |write, _| lock(&listener).see(write));
@@ -90,12 +123,15 @@ async fn perform(scenario: &Scenario) -> anyhow::Result<Report> {
     server.observe(move |write, objects| lock(&listener).see(write, View { flavor, objects }));
 
     let client = server.link("plimsoll", Role::Autoscaler, 0).client();
-    let (channel, running) = stand_in.start("plimsoll", 0, client, None, CancellationToken::new());
+    let (channel, running) =
+        stand_in.start("plimsoll", 0, client, engine, CancellationToken::new());
     let audience = Audience {
         scenario,
         stage: &stage,
         checker,
         story,
+        meter,
+        progress,
         unrest,
         actuator: Actuator::new(channel),
         start: clock.elapsed(),
@@ -139,8 +175,8 @@ pub async fn explanations(actuator: &mut Actuator, stage: &Stage) -> Vec<(Object
         let reason = answer
             .ok()
             .and_then(|answer| answer.into_inner().reasons.into_iter().next());
-        // The actuator answers even when the engine was silent, but then without a code.
-        let reason = reason.filter(|reason| reason.code() != ReasonCode::Unspecified);
+        // The actuator answers even when the engine was silent.
+        let reason = reason.filter(|reason| reason.message != NO_REASON);
         found.extend(reason.map(|reason| (object, reason)));
     }
     found
@@ -151,6 +187,8 @@ struct Audience<'a> {
     stage: &'a Stage,
     checker: Checker,
     story: Arc<Mutex<Story>>,
+    meter: Arc<Mutex<Meter>>,
+    progress: Option<Progress>,
     unrest: Arc<Mutex<Unrest>>,
     actuator: Actuator,
     /// When the autoscaler started, by the stage's clock and by the wall.
@@ -207,6 +245,10 @@ impl Audience<'_> {
             .list_decisions(ListDecisionsRequest {})
             .await?;
         let status = self.status().await?;
+        lock(&self.meter).hear(self.now(), &status.groups);
+        if let Some(progress) = &self.progress {
+            progress.show(self.now(), self.scenario.duration);
+        }
         let mut story = lock(&self.story);
         story.hear(answer.into_inner().decisions, self.start_unix_ms);
         story.hear_replacements(&status.replacements, self.start_unix_ms);
@@ -295,7 +337,8 @@ impl Audience<'_> {
             _ => true,
         };
         let problems = notes_on(&status.problems, &self.scenario.blame);
-        let story = lock(&self.story);
+        let last_look = Look::take(&mut self.actuator.clone()).await?;
+        let (story, meter) = (lock(&self.story), lock(&self.meter).clone());
         let end = if is_at_rest && self.scenario.duration.is_none() {
             story.last_change + LOOK_EVERY
         } else {
@@ -309,6 +352,9 @@ impl Audience<'_> {
             samples: story.samples(),
             seconds: end.as_secs_f64(),
             node_hours: story.node_hours(end),
+            usage: meter.usage(end.as_secs_f64()),
+            meter,
+            last_look,
             waiting: story.waiting(end),
             ending: self.stage.look(Ending::of),
             reasons: grouped(reasons),

@@ -5,6 +5,11 @@ use std::collections::BTreeMap;
 use plimsoll_sim::Promise;
 use serde::Serialize;
 
+use super::meter::Meter;
+use super::usage::Usage;
+use crate::print::Series;
+use crate::web::Look;
+
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Report {
@@ -18,13 +23,27 @@ pub struct Report {
     /// The time that the samples and totals cover.
     pub seconds: f64,
     pub node_hours: f64,
+    #[serde(flatten)]
+    pub usage: Usage,
     pub waiting: Waiting,
     pub ending: Ending,
     pub reasons: Vec<Explanation>,
     pub promises: Vec<Verdict>,
+    #[serde(skip)]
+    pub(super) meter: Meter,
+    /// The actuator's words at the end.
+    #[serde(skip)]
+    pub(super) last_look: Look,
 }
 
 impl Report {
+    pub(super) fn series(&self, value: fn(&Sample) -> usize) -> Series {
+        self.samples
+            .iter()
+            .map(|x| (x.at, value(x) as f64))
+            .collect()
+    }
+
     pub fn has_broken_promise(&self) -> bool {
         self.promises
             .iter()
@@ -50,7 +69,7 @@ pub struct Sample {
 }
 
 /// Over the pods that waited a second or more for a node.
-#[derive(Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Waiting {
     pub pods: usize,

@@ -14,7 +14,7 @@ use plimsoll_proto::{
 use plimsoll_sim::{Flavor, Kind, Object, Role, View, Write};
 
 use super::report::{Event, Sample, Waiting};
-use crate::print::names;
+use crate::print::{Series, names};
 
 /// Like events this close together are told as one.
 const TOGETHER: Duration = Duration::from_secs(2);
@@ -295,17 +295,8 @@ impl Story {
     }
 
     pub fn node_hours(&self, end: Duration) -> f64 {
-        let ends = self
-            .samples
-            .iter()
-            .skip(1)
-            .map(|next| next.at)
-            .chain([end.as_secs_f64()]);
-        self.samples
-            .iter()
-            .zip(ends)
-            .map(|(sample, end)| sample.nodes as f64 * (end - sample.at) / 3600.0)
-            .sum()
+        let nodes = self.samples.iter().map(|x| (x.at, x.nodes as f64));
+        Series::from_iter(nodes).hours(end.as_secs_f64())
     }
 
     /// A pod that is still pending has waited until `end`.

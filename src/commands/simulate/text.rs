@@ -1,9 +1,9 @@
 //! A report, for a terminal.
 
-use plimsoll_proto::words;
-
+use super::compare::Comparison;
 use super::report::{Judgement, Report, Sample, Verdict};
-use crate::print::{Page, Tone, names};
+use super::tables::{GROUPS, RUNS, percent, time};
+use crate::print::{Page, Tone, count, names};
 
 const CHART_COLUMNS: usize = 60;
 /// What the labels and the axis take.
@@ -13,7 +13,34 @@ const BARS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '
 const MOST_EVENTS: usize = 200;
 const MOST_REASONS: usize = 20;
 
-pub fn render(page: &mut Page, report: &Report) {
+pub fn compare(page: &mut Page, base: &Report, comparison: &Comparison) {
+    introduce(page, base);
+    for run in &comparison.runs {
+        for note in &run.notes {
+            page.item(
+                Tone::Warning,
+                "Note: ",
+                &format!("with {}: {note}", run.name()),
+            );
+        }
+    }
+    page.line(&format!(
+        "Each run is counted over {}.",
+        time(comparison.seconds)
+    ));
+    page.table(RUNS, comparison.rows());
+    for run in &comparison.runs {
+        for promise in &run.broken_promises {
+            page.item(
+                Tone::Bad,
+                "BROKEN    ",
+                &format!("{promise}, in the run {}", run.name()),
+            );
+        }
+    }
+}
+
+fn introduce(page: &mut Page, report: &Report) {
     page.heading(&format!("Scenario: {}", report.name));
     if !report.description.is_empty() {
         page.line(report.description.trim_end());
@@ -21,6 +48,10 @@ pub fn render(page: &mut Page, report: &Report) {
     for note in &report.notes {
         page.item(Tone::Warning, "Note: ", note);
     }
+}
+
+pub fn render(page: &mut Page, report: &Report) {
+    introduce(page, report);
     page.gap();
     for event in report.events.iter().take(MOST_EVENTS) {
         let why = if event.why.is_empty() {
@@ -51,6 +82,7 @@ pub fn render(page: &mut Page, report: &Report) {
             rest = chart_columns(page) - 2
         ),
     );
+    page.table(GROUPS, report.usage.bill.groups.iter().map(|x| x.row()));
     page.gap();
     totals(page, report);
     for reason in report.reasons.iter().take(MOST_REASONS) {
@@ -89,10 +121,6 @@ fn is_said(message: &str, detail: &str) -> bool {
     )
 }
 
-fn time(seconds: f64) -> String {
-    words::duration(seconds.floor() as i64 * 1000)
-}
-
 fn chart_columns(page: &Page) -> usize {
     CHART_COLUMNS.min(page.width() - CHART_MARGIN)
 }
@@ -100,23 +128,8 @@ fn chart_columns(page: &Page) -> usize {
 /// Each column shows the highest value in its slice of time.
 fn chart(page: &mut Page, report: &Report, title: &str, rows: usize, value: fn(&Sample) -> usize) {
     let width = chart_columns(page);
-    let slice = report.seconds / width as f64;
-    let highest = |column: usize| {
-        let [from, to] = [column, column + 1].map(|edge| {
-            report
-                .samples
-                .partition_point(|sample| sample.at <= edge as f64 * slice)
-        });
-        report
-            .samples
-            .iter()
-            .take(to)
-            .skip(from.saturating_sub(1))
-            .map(value)
-            .max()
-            .unwrap_or(0)
-    };
-    let columns: Vec<_> = (0..width).map(highest).collect();
+    let columns = report.series(value).peaks((0.0, report.seconds), width);
+    let columns = Vec::from_iter(columns.into_iter().map(|peak| peak as usize));
     let peak = columns.iter().copied().max().unwrap_or(0);
     let rows = if peak == 0 { 1 } else { rows };
     for row in (0..rows).rev() {
@@ -144,10 +157,7 @@ fn totals(page: &mut Page, report: &Report) {
         0 => "no pod waited".into(),
         1 => format!("1 pod waited {}", time(waiting.longest_seconds)),
         pods => {
-            let (mean, longest) = (
-                time(waiting.total_seconds / pods as f64),
-                time(waiting.longest_seconds),
-            );
+            let (mean, longest) = (waiting.mean(), time(waiting.longest_seconds));
             format!("{pods} pods waited {mean} on average, {longest} at most")
         }
     };
@@ -160,6 +170,17 @@ fn totals(page: &mut Page, report: &Report) {
             time(report.seconds)
         ),
     );
+    let usage = &report.usage;
+    page.item(Tone::Plain, "Bill      ", &usage.bill.in_words());
+    let (cpu, memory) = (
+        percent(usage.utilisation.cpu),
+        percent(usage.utilisation.memory),
+    );
+    let (hours, evictions) = (usage.core_hours, count(usage.evictions, "eviction"));
+    let used = format!(
+        "{hours:.1} core-hours; pods requested {cpu} of the CPU and {memory} of the memory; {evictions}"
+    );
+    page.item(Tone::Plain, "Use       ", &used);
     let sizes: Vec<_> = ending
         .replicas
         .iter()
@@ -203,12 +224,12 @@ fn some_of(all: &[String]) -> String {
     names(all.iter().map(String::as_str))
 }
 
-fn more(page: &mut Page, count: usize, what: &str) {
-    if count > 0 {
+fn more(page: &mut Page, rest: usize, what: &str) {
+    if rest > 0 {
         page.item(
             Tone::Plain,
             "          ",
-            &format!("and {count} more {what}, which -o json shows"),
+            &format!("and {rest} more {what}, which -o json shows"),
         );
     }
 }

@@ -3,12 +3,25 @@
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
-use tonic::transport::{Certificate, ClientTlsConfig, Endpoint, Identity};
+use http::Uri;
+
+const NO_URL: &str = "OTEL_EXPORTER_OTLP_ENDPOINT is no URL like http://HOST:PORT";
 
 pub(super) struct Destination {
-    pub endpoint: Endpoint,
+    pub url: Uri,
     /// The host and port, without any password that the URL has.
     pub address: String,
+    /// Otherwise it is gRPC.
+    pub is_http: bool,
+    pub timeout: Duration,
+    pub tls: Option<Tls>,
+}
+
+/// In PEM.
+pub(super) struct Tls {
+    pub authority: Vec<u8>,
+    /// A certificate and its key.
+    pub identity: Option<(Vec<u8>, Vec<u8>)>,
 }
 
 impl Destination {
@@ -18,18 +31,27 @@ impl Destination {
                 .or_else(|| variable(&format!("OTEL_EXPORTER_OTLP_{name}")))
         };
         let is_true = |value: Option<String>| value.is_some_and(|x| x.eq_ignore_ascii_case("true"));
+        let protocol = otlp("PROTOCOL");
+        let is_http = protocol.as_deref() == Some("http/protobuf");
+        let local = format!("http://localhost:{}", if is_http { 4318 } else { 4317 });
         let url = match variable("OTEL_TRACES_EXPORTER").as_deref() {
             _ if is_true(variable("OTEL_SDK_DISABLED")) => None,
             Some("none") => None,
             None => otlp("ENDPOINT"),
-            Some("otlp") => otlp("ENDPOINT").or(Some("http://localhost:4317".into())),
+            Some("otlp") => otlp("ENDPOINT").or(Some(local)),
             Some(other) => bail!("OTEL_TRACES_EXPORTER is {other:?}, and only otlp is supported"),
         };
         let Some(mut url) = url else { return Ok(None) };
-        for (name, only) in [("PROTOCOL", "grpc"), ("COMPRESSION", "none")] {
-            if let Some(other) = otlp(name).filter(|value| value != only) {
-                bail!("OTEL_EXPORTER_OTLP_{name} is {other:?}, and only {only} is supported");
-            }
+        if let Some(other) = protocol.filter(|name| !is_http && name != "grpc") {
+            bail!(
+                "OTEL_EXPORTER_OTLP_PROTOCOL is {other:?}, and only grpc and http/protobuf are supported"
+            );
+        }
+        if let Some(other) = otlp("COMPRESSION").filter(|name| name != "none") {
+            bail!("OTEL_EXPORTER_OTLP_COMPRESSION is {other:?}, and only none is supported");
+        }
+        if is_http && variable("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT").is_none() {
+            url = format!("{}/v1/traces", url.trim_end_matches('/'));
         }
         if !url.contains("://") {
             url.insert_str(
@@ -45,33 +67,23 @@ impl Destination {
         let timeout = Duration::from_millis(
             timeout.context("OTEL_EXPORTER_OTLP_TIMEOUT is no number of milliseconds")?,
         );
-        const NO_URL: &str = "OTEL_EXPORTER_OTLP_ENDPOINT is no URL like http://HOST:4317";
-        let mut endpoint = Endpoint::from_shared(url)
-            .ok()
-            .context(NO_URL)?
-            .timeout(timeout)
-            .connect_timeout(timeout);
-        let authority = endpoint.uri().authority().context(NO_URL)?;
-        let address = authority
-            .as_str()
-            .rsplit('@')
-            .next()
-            .unwrap_or_default()
-            .into();
-        match endpoint.uri().scheme_str() {
-            Some("http") => {}
-            Some("https") => {
-                endpoint = endpoint
-                    .tls_config(tls(otlp)?)
-                    .context("the OTLP certificates are unusable")?
-            }
-            _ => bail!(NO_URL),
-        }
-        Ok(Some(Self { endpoint, address }))
+        let url: Uri = url.parse().ok().context(NO_URL)?;
+        let authority = url.authority().context(NO_URL)?.as_str();
+        Ok(Some(Self {
+            address: authority.rsplit('@').next().unwrap_or_default().into(),
+            tls: match url.scheme_str() {
+                Some("http") => None,
+                Some("https") => Some(tls(otlp)?),
+                _ => bail!(NO_URL),
+            },
+            url,
+            is_http,
+            timeout,
+        }))
     }
 }
 
-fn tls(otlp: impl Fn(&str) -> Option<String>) -> anyhow::Result<ClientTlsConfig> {
+fn tls(otlp: impl Fn(&str) -> Option<String>) -> anyhow::Result<Tls> {
     let read = |name: &str| {
         let read = |path| {
             std::fs::read(&path)
@@ -87,10 +99,9 @@ fn tls(otlp: impl Fn(&str) -> Option<String>) -> anyhow::Result<ClientTlsConfig>
         certificate.is_some() == key.is_some(),
         "OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE and OTEL_EXPORTER_OTLP_CLIENT_KEY go together"
     );
-    let config = ClientTlsConfig::new().ca_certificate(Certificate::from_pem(authority));
-    Ok(match certificate.zip(key) {
-        Some((certificate, key)) => config.identity(Identity::from_pem(certificate, key)),
-        None => config,
+    Ok(Tls {
+        authority,
+        identity: certificate.zip(key),
     })
 }
 
@@ -98,7 +109,7 @@ fn tls(otlp: impl Fn(&str) -> Option<String>) -> anyhow::Result<ClientTlsConfig>
 mod tests {
     use super::*;
 
-    /// The address, "off", or the error. `X` stands for `OTEL_EXPORTER_OTLP`.
+    /// The address, the URL for HTTP, "off", or the error. `X` stands for `OTEL_EXPORTER_OTLP`.
     fn read(variables: &str) -> String {
         let variables = variables.replace("X_", "OTEL_EXPORTER_OTLP_");
         let variable = |name: &str| {
@@ -108,6 +119,7 @@ mod tests {
                 .map(|(_, value)| value.into())
         };
         match Destination::read(variable) {
+            Ok(Some(found)) if found.is_http => found.url.to_string(),
             Ok(destination) => destination.map_or("off".into(), |x| x.address),
             Err(error) => error.to_string(),
         }
@@ -120,6 +132,18 @@ mod tests {
             ("X_PROTOCOL=http/json", "off"),
             ("X_ENDPOINT=http://me:secret@a:1", "a:1"),
             ("X_ENDPOINT=http://a:1 X_TRACES_ENDPOINT=http://b:2", "b:2"),
+            (
+                "X_ENDPOINT=http://a:1/otlp/ X_PROTOCOL=http/protobuf",
+                "http://a:1/otlp/v1/traces",
+            ),
+            (
+                "X_TRACES_ENDPOINT=http://a:1/in X_TRACES_PROTOCOL=http/protobuf X_PROTOCOL=grpc",
+                "http://a:1/in",
+            ),
+            (
+                "OTEL_TRACES_EXPORTER=otlp X_PROTOCOL=http/protobuf",
+                "http://localhost:4318/v1/traces",
+            ),
             ("X_ENDPOINT=a:1 X_INSECURE=true", "a:1"),
             ("OTEL_TRACES_EXPORTER=otlp", "localhost:4317"),
             ("X_ENDPOINT=http://a:1 OTEL_TRACES_EXPORTER=none", "off"),
@@ -130,8 +154,8 @@ mod tests {
         for (variables, complaint) in [
             ("OTEL_TRACES_EXPORTER=zipkin", "only otlp"),
             (
-                "X_ENDPOINT=http://a:1 X_PROTOCOL=http/protobuf",
-                "only grpc",
+                "X_ENDPOINT=http://a:1 X_PROTOCOL=http/json",
+                "only grpc and http/protobuf",
             ),
             ("X_ENDPOINT=http://a:1 X_COMPRESSION=gzip", "only none"),
             ("X_ENDPOINT=http://a:1 X_TIMEOUT=5s", "milliseconds"),

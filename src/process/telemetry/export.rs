@@ -8,6 +8,8 @@ use opentelemetry::Context;
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::error::OTelSdkResult;
 use opentelemetry_sdk::trace::{BatchSpanProcessor, Span, SpanData, SpanExporter, SpanProcessor};
+use tokio::runtime::Handle;
+use tokio_util::context::TokioContext;
 
 /// Drops the spans of idle rounds, which never get a name.
 #[derive(Debug)]
@@ -40,11 +42,13 @@ impl SpanProcessor for Named {
 pub(super) struct Watched {
     pub exporter: opentelemetry_otlp::SpanExporter,
     pub failing: Arc<AtomicBool>,
+    /// Exports run on a thread of the SDK, where an HTTP client would find none.
+    pub runtime: Handle,
 }
 
 impl SpanExporter for Watched {
     async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
-        let result = self.exporter.export(batch).await;
+        let result = TokioContext::new(self.exporter.export(batch), self.runtime.clone()).await;
         match (
             &result,
             self.failing.swap(result.is_err(), Ordering::Relaxed),

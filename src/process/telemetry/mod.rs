@@ -2,12 +2,12 @@
 
 mod destination;
 mod export;
+mod transport;
 
 use std::time::Duration;
 
 use opentelemetry::trace::TracerProvider;
 use opentelemetry::{Key, KeyValue};
-use opentelemetry_otlp::{SpanExporter, WithTonicConfig};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::trace::{BatchSpanProcessor, SdkTracerProvider};
 use plimsoll_actuator::Tracers;
@@ -37,14 +37,11 @@ impl Traces {
         let Some(destination) = Destination::read(variable)? else {
             return Ok(None);
         };
-        let (channel, failing) = (destination.endpoint.connect_lazy(), Default::default());
+        let failing = Default::default();
         let provider = |service: &str| {
-            let exporter = SpanExporter::builder()
-                .with_tonic()
-                .with_channel(channel.clone())
-                .build()?;
             let exporter = Watched {
-                exporter,
+                exporter: transport::exporter(&destination)?,
+                runtime: tokio::runtime::Handle::try_current()?,
                 failing: std::sync::Arc::clone(&failing),
             };
             let provider = SdkTracerProvider::builder()

@@ -1,5 +1,7 @@
 //! A real control plane on loopback, and the programs that run beside it.
 
+mod browser;
+mod commands;
 mod crds;
 mod plane;
 mod port;
@@ -8,6 +10,8 @@ mod services;
 
 use std::time::Duration;
 
+pub use browser::Browser;
+pub use commands::{run, until};
 pub use crds::Crds;
 pub use plane::ControlPlane;
 pub use port::Port;

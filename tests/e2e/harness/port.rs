@@ -35,6 +35,15 @@ impl Port {
         RANGE.into_iter().find_map(claim).expect("a free port")
     }
 
+    /// The body of a plain HTTP reply. A status that is no success is an error.
+    pub async fn send(&self, request: http::Request<Vec<u8>>) -> anyhow::Result<String> {
+        let mut config = kube::Config::new(self.url().parse()?);
+        config.default_retry = false;
+        Ok(kube::Client::try_from(config)?
+            .request_text(request)
+            .await?)
+    }
+
     pub fn url(&self) -> String {
         format!("http://{self}")
     }

@@ -50,7 +50,7 @@ fn every_variant_lints_and_gives_commands_that_the_binary_accepts() {
         "--set=tls.source=existing -f values-openshift.yaml --set=monitoring.dashboard.enabled=true",
         "--set=tls.source=cert-manager -f values-cluster-api.yaml --set=recording.enabled=true",
         "--set=tls.source=cert-manager,tls.issuerRef.name=mine -f values-management-cluster.yaml",
-        "--set=tls.source=none,dryRun=true,tracing.endpoint=http://jaeger:4317,env.A=1",
+        "--set=tls.source=none,dryRun=true,tracing.endpoint=http://jaeger:4318,tracing.protocol=http/protobuf,env.A=1",
         "--set=tls.source=existing,engine.external.url=http://engine:1,managementCluster.kubeconfigSecret=m \
          --set=autoDiscovery[0]=clusterapi:clusterName=a --set=settings.leader-elect-resource-name=mine,settings.v=4",
     ];
@@ -128,6 +128,7 @@ fn wrong_values_are_refused_by_name() {
     let cases = [
         ("--set=image.repository=", "image.repository"),
         ("--set=dryrun=true", "dryrun"),
+        ("--set=engine.delegate=true", "needs engine.image"),
         ("--set=cloudProvider=aws", "cloudProvider"),
         ("--set=settings.dry-run=true", "dry-run"),
         ("--set=settings.max-node-total=3", "max-node-total"),

@@ -49,7 +49,7 @@ pub fn python_engine(lab: &Lab) {
         let gather = format!("{ROOT}/tests/e2e/helm/gather_python.py");
         let python = output(program("python").arg(gather).arg(&example).arg(rootfs));
         output(Command::new(format!("{example}/generate")).arg(app));
-        let command = serde_json::json!([python.trim(), "/app/server.py"]);
+        let command = serde_json::json!([python.trim()]);
         format!("FROM scratch\nCOPY --from=build /rootfs /\nUSER 65532\nENTRYPOINT {command}")
     });
 }

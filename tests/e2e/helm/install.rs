@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::node::{Lab, is_isolated};
 use super::{CHART, images, output};
-use crate::harness::{PATIENCE, eventually, plimsoll, program};
+use crate::harness::{PATIENCE, eventually, plimsoll, program, run};
 
 #[test]
 #[ignore = "needs root, a kubelet and containerd"]
@@ -46,6 +46,8 @@ async fn life() {
     release.kill_the_leader().await;
     done("changed the leader");
 
+    release.assert_the_history_has_the_drain();
+
     let secrets = || {
         release.kubectl(&[
             "get",
@@ -56,11 +58,32 @@ async fn life() {
             "jsonpath={..data}",
         ])
     };
-    let before = secrets();
+    let (before, image) = (
+        secrets(),
+        format!("--set=engine.image={}", images::PYTHON_ENGINE),
+    );
+    let every_day = r"--set=env.FROZEN_DAYS=Mon\,Tue\,Wed\,Thu\,Fri\,Sat\,Sun";
     release.deploy(
         "upgrade",
-        &[&format!("--set=engine.image={}", images::PYTHON_ENGINE)],
+        &[
+            &image,
+            every_day,
+            "--set=engine.delegate=true,engine.args={/app/delegate.py}",
+        ],
     );
+    release.await_only_the_python_engine().await;
+    release.grow_to(2).await;
+    release.scale("big", 1).await;
+    eventually("a node has the delegating engine's reason", async || {
+        let answer = run(release.lab.client(plimsoll()), &["explain", "nodes"]).await;
+        ensure!(answer.1.contains("no node goes on a"), "{answer:?}");
+        Ok(())
+    })
+    .await;
+    release.scale("big", 2).await;
+    done("grew and held on the delegating engine");
+
+    release.deploy("upgrade", &[&image, "--set=engine.args={/app/server.py}"]);
     assert!(
         before.contains("tls.key") && before == secrets(),
         "the certificates are kept"
@@ -109,6 +132,7 @@ impl Release {
         let values = json!({
             "image": {"repository": images::REPOSITORY, "pullPolicy": "Never"},
             "monitoring": {"serviceMonitor": {"enabled": false}, "rules": {"enabled": false}},
+            "recording": {"enabled": true}, "commonLabels": {"team": "platform"},
             "settings": {
                 "max-nodes-total": 4, "scale-down-unneeded-time": "1s", "scale-down-delay-after-add": "1s",
                 "scale-down-delay-after-failure": "1s", "node-delete-delay-after-taint": "1s",
@@ -215,6 +239,15 @@ impl Release {
         ask(&["resume"]);
         assert_ne!(status()["paused"], true);
         assert!(ask(&["explain", "group/worker"]).contains("worker"));
+        let folder = self.lab.folder.path().join("recordings");
+        ask(&["recordings", folder.to_str().unwrap()]);
+        assert!(ask(&["replay", folder.to_str().unwrap()]).contains("every plan is the same"));
+    }
+
+    fn assert_the_history_has_the_drain(&self) {
+        let ask = |args: &[&str]| output(self.lab.client(plimsoll()).args(args));
+        let history = ask(&["history", "group/worker"]);
+        assert!(history.contains("Moved:   default/small-"), "{history}");
     }
 
     fn leader(&self) -> String {

@@ -15,7 +15,7 @@ use crate::harness::{Folder, plimsoll};
 const NO_SETTINGS: &str =
     "address cloud-config cloud-provider clusterapi-cloud-config-authoritative
     dry-run engine identity kubeconfig leader-elect listen namespace node-group-auto-discovery
-    record-dir record-max-bytes";
+    record-dir record-max-bytes upstream-listen";
 
 /// The name of each setting's definition in the schema.
 fn settings() -> BTreeMap<String, String> {
@@ -176,4 +176,48 @@ fn whoever_reaches_a_cluster_mounts_its_whole_secret_and_the_extra_volumes() {
 fn on_openshift_the_lease_outlasts_a_restart_of_the_api_server() {
     let objects = render("helm", "--set=tls.source=none -f values-openshift.yaml");
     assert!(arguments_of(&objects, "actuator").contains(&"--leader-elect-renew-deadline=107s"));
+}
+
+#[test]
+#[ignore = "needs Helm 3 and 4"]
+fn common_labels_extra_objects_and_the_engines_volumes_arrive() {
+    let map = |name| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"home": "{{ .Release.Namespace }}"}});
+    let values = json!({
+        "commonLabels": {"team": "a", "app.kubernetes.io/name": "other"},
+        "extraObjects": [map("object"), map("text").to_string()],
+        "engine": {"extraVolumes": [{"name": "model", "emptyDir": {}}], "extraVolumeMounts": [{"name": "model", "mountPath": "/model"}]},
+        "monitoring": {"serviceMonitor": {"enabled": true}, "rules": {"enabled": true}, "dashboard": {"enabled": true}},
+        "priorities": {"1": ["a"]},
+    });
+    for version in HELMS {
+        let (extra, own): (Vec<_>, Vec<_>) = (rendered_with(version, &values.to_string())
+            .into_iter())
+        .partition(|x| x["data"]["home"] == "default");
+        assert_eq!(extra.len(), 2);
+        for object in &own {
+            let pod = object.pointer("/spec/template").unwrap_or(object);
+            for labels in [object, pod].map(|x| &x["metadata"]["labels"]) {
+                assert_eq!(
+                    [&labels["team"], &labels["app.kubernetes.io/name"]],
+                    ["a", "plimsoll"],
+                    "{object}"
+                );
+            }
+            assert!(
+                !object["spec"]["selector"].to_string().contains("team"),
+                "{object}"
+            );
+        }
+        let engine = own
+            .iter()
+            .find(|x| arguments(x).is_some_and(|args| args[0] == "engine"));
+        let pod = &engine.unwrap()["spec"]["template"]["spec"];
+        assert_eq!(
+            [
+                &pod["volumes"][0]["name"],
+                &pod["containers"][0]["volumeMounts"][0]["name"]
+            ],
+            ["model"; 2]
+        );
+    }
 }

@@ -1,4 +1,4 @@
-//! A real Jaeger. The packaged one is older than OTLP, so a relay here takes our OTLP over gRPC and
+//! A real Jaeger. The packaged one is older than OTLP, so a relay here takes our OTLP and
 //! hands each span on as Zipkin JSON.
 
 use std::ffi::OsString;
@@ -19,7 +19,7 @@ use tonic::transport::server::{Server, TcpIncoming};
 use tonic::transport::{Certificate, Identity, ServerTlsConfig};
 use tonic::{Request, Response, Status};
 
-use super::{get, get_data, items, send, text};
+use super::{get, get_data, items, text};
 use crate::harness::{Folder, Port, Process, eventually, program};
 
 const OTHER_PORTS: [&str; 8] = [
@@ -43,6 +43,7 @@ pub struct Jaeger {
 pub enum Link {
     Plain,
     MutualTls,
+    Http,
 }
 
 impl Jaeger {
@@ -87,10 +88,27 @@ impl Jaeger {
             ]);
         }
         variables.push(("OTEL_EXPORTER_OTLP_ENDPOINT", url.into()));
-        let incoming = TcpIncoming::bind(otlp.to_string().parse().unwrap()).unwrap();
-        let relay = TraceServiceServer::from_arc(Arc::new(Relay(zipkin)));
-        let mut tasks = JoinSet::new();
-        tasks.spawn(async move { server.serve_with_incoming(relay, incoming).await.unwrap() });
+        let (relay, mut tasks) = (Arc::new(Relay(zipkin)), JoinSet::new());
+        let socket = tokio::net::TcpListener::bind(otlp.to_string())
+            .await
+            .unwrap();
+        if let Link::Http = link {
+            variables.push(("OTEL_EXPORTER_OTLP_PROTOCOL", "http/protobuf".into()));
+            variables.push(("OTEL_EXPORTER_OTLP_HEADERS", "x-team=a%20b".into()));
+            let export = async move |headers: http::HeaderMap, body: axum::body::Bytes| {
+                assert_eq!(headers["x-team"], "a b");
+                let request = prost::Message::decode(body).unwrap();
+                relay.export(Request::new(request)).await.unwrap();
+            };
+            let routes = axum::Router::new().route("/v1/traces", axum::routing::post(export));
+            tasks.spawn(async { axum::serve(socket, routes).await.unwrap() });
+        } else {
+            let (relay, incoming) = (
+                TraceServiceServer::from_arc(relay),
+                TcpIncoming::from(socket),
+            );
+            tasks.spawn(async move { server.serve_with_incoming(relay, incoming).await.unwrap() });
+        }
         Self {
             query,
             variables,
@@ -170,11 +188,10 @@ impl TraceService for Relay {
         }
         let request =
             http::Request::post("/api/v2/spans").header("content-type", "application/json");
-        let sent = send(
-            &self.0,
-            request.body(json!(spans).to_string().into()).unwrap(),
-        )
-        .await;
+        let sent = self
+            .0
+            .send(request.body(json!(spans).to_string().into()).unwrap())
+            .await;
         sent.inspect_err(|error| eprintln!("Jaeger refused spans: {error:#}"))
             .map_err(|error| Status::unavailable(format!("{error:#}")))?;
         Ok(Response::new(ExportTraceServiceResponse::default()))

@@ -98,17 +98,8 @@ fn sample(metrics: &str, series: &str) -> anyhow::Result<f64> {
         .parse()?)
 }
 
-/// The body of a plain HTTP reply. A status that is no success is an error.
-async fn send(port: &Port, request: http::Request<Vec<u8>>) -> anyhow::Result<String> {
-    let mut config = kube::Config::new(port.url().parse()?);
-    config.default_retry = false;
-    Ok(kube::Client::try_from(config)?
-        .request_text(request)
-        .await?)
-}
-
 async fn get(port: &Port, path: &str) -> anyhow::Result<String> {
-    send(port, http::Request::get(path).body(Vec::new())?).await
+    port.send(http::Request::get(path).body(Vec::new())?).await
 }
 
 /// The `data` of a reply of Jaeger's or Prometheus's API.

@@ -193,6 +193,22 @@ async fn a_dry_run_in_one_process_traces_its_plan_once_and_writes_nothing() {
     assert_eq!(status.unwrap_err().code(), Some(404));
 }
 
+#[tokio::test]
+#[ignore = "needs a control plane and Jaeger"]
+async fn a_trace_goes_over_http_and_the_history_has_its_id() {
+    let (plane, stage) = small_cluster().await;
+    let jaeger = Jaeger::start(&plane.folder, Link::Http).await;
+    let mut command = plane.plimsoll("run");
+    command.args(POLICY).arg(ANY_PORT);
+    let _run = plane
+        .folder
+        .spawn("plimsoll", jaeger.receive_from(&mut command));
+    add_demand(&stage).await;
+    let trace = trace_with(&jaeger, "plimsoll", &["actuator: scale up > grow"]).await;
+    let cluster = format!("--kubeconfig={}", plane.kubeconfig.display());
+    crate::harness::until(&["history", &cluster], 0, trace.id()).await;
+}
+
 /// A trace whose outline has a line that starts with each of these.
 async fn trace_with(jaeger: &Jaeger, stem: &str, lines: &[&str]) -> Trace {
     eventually(&format!("a trace has {lines:#?}"), async || {

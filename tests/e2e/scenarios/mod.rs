@@ -2,9 +2,11 @@
 
 mod apis;
 mod ceiling;
+mod delegates;
 mod devices;
 mod engines;
 mod hard_times;
+mod history;
 mod neighbours;
 mod new_nodes;
 mod openshift;

@@ -146,8 +146,10 @@ fn compare(seed: u64, objects: &[Object], oracle: &Oracle, tally: &mut Tally) {
                 let own = of_kind(Kind::DEVICE_CLAIM)
                     .filter(|x| x.name().starts_with(&format!("{}-", object.name())));
                 let claims = Value::from_iter(own.map(|claim| claim["spec"].clone()));
+                let slices = of_kind(Kind::SLICE).filter(|x| x["spec"]["nodeName"] == node);
+                let slices = Value::from_iter(slices.map(|slice| slice["spec"].clone()));
                 let disagreement = format!(
-                    "seed {seed}: {id} on {node}: we say {ours:?}; the scheduler says {said:?}\n{spec}\n{claims}"
+                    "seed {seed}: {id} on {node}: we say {ours:?}; the scheduler says {said:?}\n{spec}\n{claims}\n{slices}"
                 );
                 tally.disagreements.push(disagreement);
             }

@@ -5,8 +5,9 @@ use std::{
 
 use plimsoll::assembly::StandIn;
 use plimsoll_proto::v1::{
-    ExplainRequest, GetStatusRequest, GetStatusResponse, ListDecisionsRequest, ReasonCode, Refusal,
-    SubjectKind, actuator_service_client::ActuatorServiceClient,
+    ExplainRequest, GetHistoryRequest, GetHistoryResponse, GetStatusRequest, GetStatusResponse,
+    ListDecisionsRequest, ReasonCode, Refusal, SubjectKind,
+    actuator_service_client::ActuatorServiceClient, history_service_client::HistoryServiceClient,
 };
 use plimsoll_sim::{
     Checker, Clock, Flavor, Kind, Link, Role, Server, Shape, Stage, Write, manifest::NAMESPACE,
@@ -143,6 +144,16 @@ impl Memory {
 
     pub fn actuator(&self) -> ActuatorServiceClient<Channel> {
         ActuatorServiceClient::new(self.autoscaler().actuator.clone())
+    }
+
+    pub async fn history(&self) -> GetHistoryResponse {
+        let mut client = HistoryServiceClient::new(self.autoscaler().actuator.clone())
+            .max_decoding_message_size(usize::MAX);
+        client
+            .get_history(GetHistoryRequest::default())
+            .await
+            .unwrap()
+            .into_inner()
     }
 
     pub async fn status(&self) -> GetStatusResponse {

@@ -63,7 +63,13 @@ pub(crate) fn admit(
                 verdict.operation.clone_from(&id);
                 begin_replacement(workers, in_flight, cluster, step, id, source);
             } else if let Some(operation) = step.operation(id.clone(), cluster.machines(), now)
-                && launch(workers, in_flight, cluster, operation, source)
+                && launch(
+                    workers,
+                    in_flight,
+                    cluster,
+                    (operation, step.pods()),
+                    source,
+                )
             {
                 verdict.operation = id;
             }
@@ -88,7 +94,13 @@ fn begin_replacement(
             Step::Resize(purchase).operation(term.fresh_id(), cluster.machines(), now)
         {
             operation.replacement.clone_from(&id);
-            launch(workers, in_flight, cluster, operation, source);
+            launch(
+                workers,
+                in_flight,
+                cluster,
+                (operation, &purchase.pods),
+                source,
+            );
         }
     }
     let status = ReplacementStatus {
@@ -99,18 +111,18 @@ fn begin_replacement(
     term.wake.notify_one();
 }
 
-/// Starts a new operation, and tells whether it is in flight.
+/// Starts a new operation for these pods, and tells whether it is in flight.
 pub(super) fn launch(
     workers: &Workers,
     in_flight: &mut InFlight,
     cluster: &Cluster,
-    operation: Operation,
+    (operation, pods): (Operation, &[String]),
     source: &PlanSource,
 ) -> bool {
     let stamp = operation.id.clone();
     let started = start(workers, cluster, operation, stamp, source);
     started
-        .map(|operation| announce(&workers.term, in_flight, cluster, operation))
+        .map(|operation| announce(&workers.term, in_flight, cluster, operation, pods))
         .is_some()
 }
 
@@ -119,7 +131,9 @@ pub(super) fn announce(
     in_flight: &mut InFlight,
     cluster: &Cluster,
     operation: Operation,
+    pods: &[String],
 ) {
+    term.history.started(cluster, &operation, pods);
     in_flight.paced.note_start(cluster, &operation);
     term.process
         .observer

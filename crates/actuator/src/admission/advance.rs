@@ -161,7 +161,7 @@ impl Progress<'_> {
         let gate = empty_together(term.clone(), victims.clone());
         for (operation, victim) in operations.into_iter().zip(victims) {
             start_removal(self.workers, &operation, victim, Some(gate.clone()), &trace);
-            announce(term, self.in_flight, self.cluster, operation);
+            announce(term, self.in_flight, self.cluster, operation, &[]);
         }
     }
 
@@ -179,7 +179,7 @@ impl Progress<'_> {
             self.workers,
             self.in_flight,
             self.cluster,
-            operation,
+            (operation, &[]),
             &source,
         );
     }

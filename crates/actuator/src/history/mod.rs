@@ -1,6 +1,9 @@
-//! What is kept of past decisions.
+//! What is kept of the past: each operation in a ring of ConfigMaps, and decisions in files.
 
+pub(crate) mod page;
 mod queue;
 pub(crate) mod recording;
+pub(crate) mod ring;
+pub(crate) mod writer;
 
 pub(crate) use queue::RecordingQueue;

@@ -17,7 +17,7 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::api::Api;
-use crate::history::RecordingQueue;
+use crate::history::{RecordingQueue, writer};
 use crate::observe::Trouble;
 use crate::planner::{keep_deciding, memory};
 use crate::report::{keep_reporting, keep_statuses};
@@ -174,6 +174,7 @@ impl Leader<'_> {
             never = term.keep_pauses_timed() => match never {},
             never = keep_statuses(term), if mode == Mode::Act => match never {},
             never = keep_reporting(term), if mode == Mode::Act => match never {},
+            never = writer::keep_written(term), if mode == Mode::Act => match never {},
         }
     }
 }
@@ -203,6 +204,9 @@ async fn wind_down(term: &Term) {
         let _ = memory::store(&term.api, memory).await;
     }
     term.until_ended(|_| true).await;
+    if term.process.settings.mode == Mode::Act && !term.history.waiting().1.is_empty() {
+        let _ = writer::write(term).await;
+    }
 }
 
 /// Runs a term's background work. Dropping this aborts it all.

@@ -13,6 +13,7 @@ use super::Observer;
 pub(crate) enum Trouble {
     Collector,
     Engine,
+    History,
     Journal,
     Lease,
     LostJournal,
@@ -28,6 +29,7 @@ impl Trouble {
         match self {
             Self::Collector => "collector",
             Self::Engine => "engine",
+            Self::History => "history",
             Self::Journal => "journal",
             Self::Lease => "lease",
             Self::LostJournal => "lost journal",

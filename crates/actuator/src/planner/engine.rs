@@ -11,6 +11,7 @@ use tonic::{Code, Status};
 use tonic_prost::ProstCodec;
 
 use super::reply::Reply;
+use super::struck::Struck;
 use crate::admission::DecisionTrace;
 use crate::history::RecordingQueue;
 use crate::observe::Call;
@@ -25,6 +26,7 @@ pub(crate) struct EngineClient<'a> {
     held: String,
     /// One for the term, so that a random choice does not change from one round to the next.
     seed: u64,
+    struck: Struck,
     recording: Option<&'a RecordingQueue>,
 }
 
@@ -37,6 +39,7 @@ impl<'a> EngineClient<'a> {
             recording,
             client,
             held: String::new(),
+            struck: Struck::default(),
             seed: term.api.random(),
         }
     }
@@ -61,11 +64,13 @@ impl<'a> EngineClient<'a> {
             let was_delta = request.snapshot.is_none();
             let copy = self.recording.map(|queue| (queue, request.encode_to_vec()));
             match self.send(term, call, request, trace).await {
-                Ok(decision) => {
+                Ok(mut decision) => {
                     self.held.clone_from(&decision.held_revision);
                     if let Some((queue, request)) = copy {
                         queue.push(call, request, decision.clone());
                     }
+                    let process = &term.process;
+                    (self.struck).learn(&process.view.cluster(), &mut decision, process.now());
                     return Ok(Some(decision));
                 }
                 Err(status) if was_delta && status.code() == Code::FailedPrecondition => {}
@@ -92,6 +97,7 @@ impl<'a> EngineClient<'a> {
             outcomes: latest.outcomes.iter().cloned().collect(),
             memory: term.memory.borrow().clone(),
             seed: self.seed,
+            vetoes: self.struck.vetoes(now),
             ..request.situation
         };
         Some(request)
@@ -109,7 +115,8 @@ impl<'a> EngineClient<'a> {
             Call::ScaleUp => SCALE_UP,
             Call::ScaleDown => SCALE_DOWN,
         };
-        let answer = timeout(patience, self.call(path, request, trace));
+        // Unboxed, this is copied into the stack frame of every caller in a debug build.
+        let answer = timeout(patience, Box::pin(self.call(path, request, trace)));
         match term.process.observer.liveness.while_asking(answer).await {
             Ok(reply) => reply?.decision(),
             Err(_) => Err(Status::deadline_exceeded(format!(

@@ -1,4 +1,5 @@
 //! The gRPC face of the actuator.
 
 mod apply;
+mod history;
 mod service;

@@ -2,15 +2,15 @@
 
 use plimsoll_proto::v1::actuator_service_server::ActuatorService;
 use plimsoll_proto::v1::{
-    ApplyRequest, ApplyResponse, ExplainRequest, ExplainResponse, GetStatusRequest,
-    GetStatusResponse, ListDecisionsRequest, ListDecisionsResponse, Pause, SetPausedRequest,
-    SetPausedResponse, SubjectKind,
+    ApplyRequest, ApplyResponse, ExplainRequest, ExplainResponse, GetHistoryRequest,
+    GetStatusRequest, GetStatusResponse, ListDecisionsRequest, ListDecisionsResponse, Pause,
+    SetPausedRequest, SetPausedResponse, SubjectKind,
 };
-use tonic::{Request, Response, Status};
+use tonic::{Code, Request, Response, Status};
 
 use super::apply::apply;
 use crate::actuator::Actuator;
-use crate::report::explain::{LatestAnswers, explain};
+use crate::report::explain::{LatestAnswers, explain, gone};
 use crate::report::status::waiting_for;
 use crate::state::Hold;
 use crate::state::journal_format::MAX_REASON;
@@ -90,7 +90,7 @@ impl ActuatorService for Actuator {
     async fn explain(&self, request: Request<ExplainRequest>) -> Reply<ExplainResponse> {
         let (process, term, request) = (&self.process, self.leading()?.term, request.into_inner());
         let waiting_for = waiting_for(process, Some(&term));
-        term.with_state(|in_flight, cluster| {
+        let answer = term.with_state(|in_flight, cluster| {
             let latest = process.latest.lock();
             let (up, down) = (&latest.scale_up, &latest.scale_down);
             let answers = LatestAnswers {
@@ -108,11 +108,26 @@ impl ActuatorService for Actuator {
             let held = term.hold(in_flight).map(|hold| hold.to_string());
             let is_node = request.kind() == SubjectKind::Node;
             let held = held.or_else(|| in_flight.removals_held(cluster).filter(|_| is_node));
-            Ok(Response::new(ExplainResponse {
+            Ok::<_, Status>(Response::new(ExplainResponse {
                 waiting_for: held.or(waiting_for).unwrap_or_default(),
                 ..answer
             }))
-        })
+        });
+        match answer {
+            Err(status)
+                if status.code() == Code::NotFound && request.kind() == SubjectKind::Node =>
+            {
+                let question = GetHistoryRequest {
+                    kind: request.kind,
+                    subject: request.subject,
+                    since_unix_ms: 0,
+                };
+                let past = self.history(&question).await.unwrap_or_default();
+                let answer = gone(&question.subject, &past.entries, process.now());
+                answer.map(Response::new).ok_or(status)
+            }
+            answer => answer,
+        }
     }
 
     async fn list_decisions(

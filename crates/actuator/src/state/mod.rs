@@ -10,6 +10,7 @@ mod process;
 mod request;
 mod stop;
 mod term;
+mod unwritten;
 mod view;
 
 pub(crate) use in_flight::InFlight;

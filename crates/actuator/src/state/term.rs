@@ -20,6 +20,7 @@ use super::journal::Journal;
 use super::journal_format::{Contents, VERSION};
 use super::process::Process;
 use super::stop::{Stop, outcome};
+use super::unwritten::Unwritten;
 use crate::api::{Api, Fault, Members};
 use crate::observe::{Notice, keep_latest, trace};
 use crate::settings::Mode;
@@ -51,6 +52,7 @@ pub(crate) struct Term {
     journal: Option<Journal>,
     in_flight: Mutex<InFlight>,
     pub memory: watch::Sender<Vec<u8>>,
+    pub history: Unwritten,
     /// Wakes the deciding loop.
     pub wake: Notify,
     /// Changes whenever an operation ends.
@@ -86,7 +88,7 @@ impl Term {
             epoch,
             journal,
             in_flight: Mutex::default(),
-
+            history: Unwritten::default(),
             memory: watch::Sender::default(),
             wake: Notify::new(),
             endings: watch::Sender::default(),
@@ -297,6 +299,7 @@ impl Term {
         }
         trace::ended(ending, message);
         observer.tally.ended(&operation, ending, cluster);
+        self.history.ended(cluster, &operation, &outcome);
         outcome.operation = Some(operation);
         observer.tell(Notice::Ended(Arc::new(outcome.clone())));
         keep_latest(&mut self.process.latest.lock().outcomes, outcome);

@@ -275,6 +275,9 @@ impl Victim {
     }
 
     pub(super) fn tell(&self, term: &Term, pod: &Object, succeeded: bool) {
+        if succeeded {
+            term.history.evicted(&self.operation, pod.id());
+        }
         let node = self.machine.node.clone();
         term.process.observer.tell(Notice::Evicted {
             pod: pod.id(),

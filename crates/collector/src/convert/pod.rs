@@ -224,6 +224,7 @@ fn shape(metadata: Meta, spec: PodSpec, status: &PodStatus, owner: Owner) -> Sha
     let apart = (apart.map(|x| x.pod_affinity_term)).chain(soft.into_iter().map(|x| x.into_term()));
     let preferred_nodes = spec.affinity.node_affinity.preferred.into_iter();
     Shape {
+        controller: String::new(),
         id: 0,
         requests,
         host_ports,
@@ -264,7 +265,10 @@ fn shape(metadata: Meta, spec: PodSpec, status: &PodStatus, owner: Owner) -> Sha
 /// Sets the id from the content, and from `salt`.
 pub(crate) fn seal(shape: &mut Shape, salt: &str) {
     shape.id = 0;
+    // The salt names it. Left out, it does not change the ids that the engine's memory holds.
+    let controller = std::mem::take(&mut shape.controller);
     let mut bytes = shape.encode_to_vec();
+    shape.controller = controller;
     bytes.extend(salt.bytes());
     shape.id = xxh3_64(&bytes);
 }

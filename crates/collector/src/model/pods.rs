@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
 
 use plimsoll_proto::v1::{Owner, Pod, Shape};
+use plimsoll_proto::words::short_name;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::devices::{Devices, News};
@@ -174,6 +175,7 @@ impl Pods {
             });
             let state = state.cloned().unwrap_or_default();
             (facts.too_few_replicas, facts.deployment) = (state.too_few, state.deployment);
+            shape.controller = format!("{:?}/{}", controller.0, short_name(&controller.1));
             salt = format!(
                 "{} {} {}",
                 controller.0 as u8, controller.1, lineage.owner as i32

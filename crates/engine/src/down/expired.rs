@@ -52,6 +52,7 @@ pub(super) fn find<'a>(
                 && member.state == MachineState::Ready
                 && !(member.leaving || machine.uid.is_empty())
                 && waiting::veto(round, member).is_ok()
+                && round.veto_on_node(&node.name).is_none()
             {
                 overdue.push(Overdue {
                     group,
@@ -222,11 +223,13 @@ fn check_room<'r: 'a, 'a>(
             scene.open_hosts(true),
             Vec::from_iter(scene.open(Origin::Planned(old.group))),
         );
-        homes::settle(cluster, &mut scene.placement, &movers, hosts).map_err(|x| {
-            stuck(format!(
-                "pod {} would fit on no other node, nor on a new one",
-                movers[x].pod.id
-            ))
-        })
+        homes::settle(cluster, &mut scene.placement, &movers, hosts)
+            .map(drop)
+            .map_err(|x| {
+                stuck(format!(
+                    "pod {} would fit on no other node, nor on a new one",
+                    movers[x].pod.id
+                ))
+            })
     })
 }

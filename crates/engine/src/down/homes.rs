@@ -89,20 +89,18 @@ pub(super) fn close(cluster: &Cluster, placement: &mut Placement, host: HostId) 
 }
 
 /// Places the pods on hosts that exist or are bought, in any way that works, or changes nothing.
-/// The error is the pod that is stuck.
+/// It gives the host of each. The error is the pod that is stuck.
 pub(super) fn settle<'a>(
     cluster: &Cluster,
     placement: &mut Placement<'a>,
     movers: &[Mover<'a>],
     (existing, bought): (Vec<HostId>, Vec<HostId>),
-) -> Result<(), usize> {
+) -> Result<Vec<HostId>, usize> {
     let hosts = [roomiest(placement, existing, movers), bought].concat();
     let described = Vec::from_iter(hosts.iter().map(|x| describe(cluster, placement, *x)));
     let destinations = Vec::from_iter(&described);
     let mut by = |choice| placement.attempt(|x| place(x, movers, (&hosts, &destinations), choice));
-    by(Choice::Scheduler)
-        .or_else(|_| by(Choice::Emptiest))
-        .map(drop)
+    by(Choice::Scheduler).or_else(|_| by(Choice::Emptiest))
 }
 
 /// Places the pods under all filters, and gives the host of each. The error is the pod that is stuck.

@@ -5,6 +5,7 @@ mod cheaper;
 mod expired;
 mod homes;
 mod methods;
+pub(crate) mod outlook;
 mod relocate;
 mod screen;
 mod select;
@@ -15,7 +16,7 @@ mod waiting;
 use plimsoll_proto::Cluster;
 use plimsoll_proto::rules::Pace;
 use plimsoll_proto::v1::{
-    Decision, Pod, PodState, Reason, ReasonCode, Removal, Situation, SubjectKind,
+    Decision, Node, Pod, PodState, Reason, ReasonCode, Removal, Situation, SubjectKind,
 };
 use plimsoll_proto::words::short_name;
 use rustc_hash::FxHashSet;
@@ -149,18 +150,18 @@ fn decide(round: &mut Round) {
     );
 }
 
-/// Timers are set anew in each decision. Those of closed nodes are shelved, so that a node does not
-/// wait all over again if a leader stops in mid-removal.
+/// Timers are set anew in each decision. Those of closed and vetoed nodes are shelved, so that a node
+/// does not wait all over again if a leader stops in mid-removal, or the veto ends.
 fn shelve_timers(round: &mut Round, survey: &Survey) {
     let mut earlier = std::mem::take(&mut round.memory.unneeded_since);
     earlier.append(&mut round.memory.shelved_timers);
     for view in &survey.groups {
-        let is_closed = |x: &&Member| {
-            !x.machine.deleting
-                && (x.leaving || x.node.is_some_and(|node| is_reopening(view, node)))
-        };
+        let is_held = |x: &Node| is_reopening(view, x) || round.veto_on_node(&x.name).is_some();
+        let is_closed =
+            |x: &&Member| !x.machine.deleting && (x.leaving || x.node.is_some_and(is_held));
         let keys = view.members.iter().filter(is_closed).map(timer_key);
         let timers = keys.filter_map(|key| Some((key, *earlier.get(&key)?)));
+        let timers = Vec::from_iter(timers);
         round.memory.shelved_timers.extend(timers);
     }
 }

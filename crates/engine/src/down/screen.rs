@@ -151,6 +151,9 @@ impl<'r: 'a, 'a> Screen<'_, 'r, 'a> {
             return Err(Reason::new(ReasonCode::GroupCannotShrink, message).into());
         }
         if let Some(node) = member.node {
+            if let Some(veto) = self.round.veto_on_node(&node.name) {
+                return Err(veto.clone().into());
+            }
             if node.updating && !node.ready {
                 let time = view.policy.unready_time_ms;
                 self.round

@@ -98,6 +98,7 @@ impl Answer {
     pub(crate) fn finish(self, memory: Vec<u8>) -> Decision {
         let reasons = self.reasons.into_iter();
         Decision {
+            proposed: self.plan.moved().cloned().collect(),
             plan: Some(self.plan),
             reasons: reasons
                 .map(|(reason, subjects)| Reason { subjects, ..reason })

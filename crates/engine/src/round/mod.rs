@@ -1,13 +1,14 @@
 //! What both decisions start with: the memory, brought up to date with what has happened.
 
 mod answer;
+mod vetoes;
 
 use plimsoll_proto::rules::{
     Calendar, Delivery, MachineState, Pace, awaited_since, machine_state, provision_time_ms,
 };
 use plimsoll_proto::v1::{
     Decision, Disruption, Ending, Group, Obstacle, Operation, Outcome, Reason, ReasonCode,
-    ReplacementStage, ReplacementStatus, Situation,
+    ReplacementStage, ReplacementStatus, Situation, SubjectKind,
 };
 use plimsoll_proto::{Cluster, OperationKind, words};
 use prost::Message;
@@ -17,6 +18,7 @@ pub(crate) use answer::{Answer, count};
 
 use crate::digest::digest;
 use crate::memory::{GroupRecord, Memory};
+use vetoes::Vetoes;
 
 const MOST_DECLARED_TAINTS: usize = 32;
 
@@ -30,18 +32,14 @@ pub(crate) struct Round<'a> {
     pub work_limit: u64,
     pub memory: Memory,
     pub answer: Answer,
+    vetoes: Vetoes<'a>,
     /// Machines that are not deleting, by group id.
     alive: FxHashMap<&'a str, i32>,
 }
 
 impl<'a> Round<'a> {
-    pub(crate) fn run(
-        cluster: &'a Cluster,
-        situation: &'a Situation,
-        work_limit: u64,
-        decide: fn(&mut Round<'a>),
-    ) -> Decision {
-        let mut round = Self {
+    pub(crate) fn new(cluster: &'a Cluster, situation: &'a Situation, work_limit: u64) -> Self {
+        Self {
             cluster,
             operations: &situation.operations,
             replacements: &situation.replacements,
@@ -51,8 +49,18 @@ impl<'a> Round<'a> {
             work_limit,
             memory: Memory::read(&situation.memory),
             answer: Answer::new(situation.now_unix_ms),
+            vetoes: Vetoes::new(&situation.vetoes),
             alive: FxHashMap::default(),
-        };
+        }
+    }
+
+    pub(crate) fn run(
+        cluster: &'a Cluster,
+        situation: &'a Situation,
+        work_limit: u64,
+        decide: fn(&mut Round<'a>),
+    ) -> Decision {
+        let mut round = Self::new(cluster, situation, work_limit);
         if let Some(reason) = halted(cluster) {
             // Nothing is watched while scaling is halted, so no node's time stays unbroken.
             round.memory.unneeded_since.clear();
@@ -98,11 +106,19 @@ impl<'a> Round<'a> {
         (pace.clone()).with_work(self.operations, self.disruptions, self.replacements)
     }
 
+    /// Why the group may not grow for now: a rest, or another engine's veto.
     pub(crate) fn backed_off(&self, group: &Group) -> Option<Reason> {
-        self.memory
-            .groups
-            .get(&group.id)?
-            .backed_off(group, self.now)
+        let rest = || {
+            self.memory
+                .groups
+                .get(&group.id)?
+                .backed_off(group, self.now)
+        };
+        (self.vetoes.on(SubjectKind::Group, &group.id).cloned()).or_else(rest)
+    }
+
+    pub(crate) fn veto_on_node(&self, node: &str) -> Option<&Reason> {
+        self.vetoes.on(SubjectKind::Node, node)
     }
 
     fn read_groups(&mut self) {

@@ -5,7 +5,7 @@ metadata:
   name: {{ include "plimsoll.name" $this }}
   namespace: {{ .Release.Namespace | quote }}
   labels:
-    {{- include "plimsoll.selector" $this | nindent 4 }}
+    {{- include "plimsoll.objectLabels" $this | nindent 4 }}
   annotations:
     helm.sh/hook: test
     helm.sh/hook-weight: "1"

@@ -155,8 +155,7 @@ impl Recorder {
                 fs::remove_file(&path)?;
             }
         }
-        let name = format!("decisions-{:08}.rec", last.saturating_add(1));
-        let path = self.folder.join(name);
+        let path = self.folder.join(file_name(last.saturating_add(1)));
         let segment = Segment {
             file: File::create_new(&path)?,
             path,
@@ -194,7 +193,11 @@ pub fn files(folder: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(paths.into_iter().map(|(_, path)| path).collect())
 }
 
-fn number_of(path: &Path) -> Option<u64> {
+pub fn file_name(number: u64) -> String {
+    format!("decisions-{number:08}.rec")
+}
+
+pub(crate) fn number_of(path: &Path) -> Option<u64> {
     let name = path.file_name()?.to_str()?;
     name.strip_prefix("decisions-")?
         .strip_suffix(".rec")?
@@ -220,6 +223,7 @@ fn unchanged(situation: &Situation) -> Situation {
         disruptions: situation.disruptions.clone(),
         memory: situation.memory.clone(),
         seed: situation.seed,
+        vetoes: situation.vetoes.clone(),
     }
 }
 

@@ -1,5 +1,8 @@
 //! Finds the reasons for one pod, node or group among the engine's latest.
 
+mod gone;
+mod many;
+
 use plimsoll_proto::Cluster;
 use plimsoll_proto::rules::{Ledger, goes_by_price};
 use plimsoll_proto::v1::{
@@ -9,11 +12,26 @@ use plimsoll_proto::words::brief;
 use tonic::Status;
 
 use super::status::group_status;
+pub(crate) use gone::gone;
+
+/// What is said of a subject that the engine is silent about.
+pub const NO_REASON: &str = "the engine has given no reason for it";
 
 /// What the engine and the guard last said.
 pub struct LatestAnswers<'a> {
     pub reasons: Vec<&'a Reason>,
     pub verdicts: Vec<&'a Verdict>,
+}
+
+impl LatestAnswers<'_> {
+    /// The reason of a subject that has none of its own.
+    fn general(&self) -> Reason {
+        let general = (self.reasons.iter()).find(|x| x.kind() == SubjectKind::Unspecified);
+        general.map_or_else(
+            || Reason::new(ReasonCode::Unspecified, NO_REASON),
+            |x| (*x).clone(),
+        )
+    }
 }
 
 pub fn explain(
@@ -23,6 +41,14 @@ pub fn explain(
     (kind, subject): (SubjectKind, &str),
     now: i64,
 ) -> Result<ExplainResponse, Status> {
+    if let Some(reasons) = many::reasons(cluster, answers, (kind, subject))? {
+        return Ok(ExplainResponse {
+            now_unix_ms: now,
+            subject: subject.into(),
+            reasons,
+            ..ExplainResponse::default()
+        });
+    }
     let unknown =
         |kind: &str| Status::not_found(format!("there is no {kind} {}", brief(subject, 300)));
     let said = |id: &str| -> Vec<Reason> {
@@ -92,21 +118,14 @@ pub fn explain(
                 .ok_or_else(|| unknown("open, heeded ProvisioningRequest"))?;
             (subject, None, said(subject))
         }
-        SubjectKind::Unspecified => {
+        SubjectKind::Unspecified | SubjectKind::Workload => {
             return Err(Status::invalid_argument(
-                "kind: must be a pod, a node, a group, a buffer or a request",
+                "kind: must be a pod, a node, a group, a workload, a buffer or a request",
             ));
         }
     };
     if reasons.is_empty() {
-        let general = answers
-            .reasons
-            .iter()
-            .filter(|reason| reason.kind() == SubjectKind::Unspecified);
-        reasons.extend(general.take(1).map(|reason| (*reason).clone()));
-    }
-    if reasons.is_empty() {
-        reasons.push(plain("the engine has given no reason for it".into()));
+        reasons.push(answers.general());
     }
     // Any refused resize may be the one that a pending pod was to get.
     let concerns = |verdict: &Verdict| {
@@ -126,7 +145,7 @@ pub fn explain(
             .take(20)
             .map(|verdict| (*verdict).clone())
             .collect(),
-        waiting_for: String::new(),
+        ..ExplainResponse::default()
     })
 }
 

@@ -1,0 +1,275 @@
+//! What the bill would come to if demand stood still: scale-down's plans, carried out one after
+//! another on a copy of the snapshot.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use plimsoll_proto::Cluster;
+use plimsoll_proto::rules::bill;
+use plimsoll_proto::v1::{
+    Bill, Delta, Group, Machine, Node, Plan, Pod, Removed, Resize, ScaleDownPolicy, Situation,
+    Snapshot,
+};
+
+use super::{homes, scale_down};
+use crate::place::{HostId, OWN_NAME};
+use crate::round::Round;
+use crate::scene::{Origin, Scene};
+use crate::survey::{Survey, Template};
+use crate::work::WORK_LIMIT;
+
+/// Long enough ago for a new node to have finished starting.
+const SETTLED_MS: i64 = 3_600_000;
+/// Of plain removals. Each round takes all that can go together.
+const MOST_ROUNDS: usize = 10;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Outlook {
+    pub bill: Bill,
+    pub machines: usize,
+    /// Each counts once, however often it moves.
+    pub moved_pods: usize,
+    /// False if the search stopped while moves were still being found.
+    pub is_final: bool,
+}
+
+/// The outlook without consolidation, and with it, after at most `most_moves` moves.
+pub fn outlook(cluster: &Cluster, now: i64, most_moves: usize) -> [Outlook; 2] {
+    let policy = ScaleDownPolicy {
+        unneeded_time_ms: 0,
+        consolidate: true,
+        ..*cluster.scale_down_policy()
+    };
+    let in_bulk = ScaleDownPolicy {
+        consolidate: false,
+        max_parallel_removals: i32::MAX,
+        max_parallel_drains: i32::MAX,
+        ..policy
+    };
+    let mut future = Future::of(cluster, now);
+    [
+        future.run(in_bulk, MOST_ROUNDS),
+        future.run(policy, most_moves),
+    ]
+}
+
+struct Future {
+    cluster: Cluster,
+    situation: Situation,
+    moved: BTreeSet<String>,
+    bought: usize,
+}
+
+impl Future {
+    /// Timers, windows and rates only delay a removal, so they are taken out.
+    fn of(cluster: &Cluster, now: i64) -> Self {
+        let mut snapshot = cluster.snapshot();
+        for options in snapshot.groups.iter_mut().flat_map(|x| &mut x.options) {
+            options.unneeded_time_ms = None;
+        }
+        for policy in &mut snapshot.scaling_policies {
+            (policy.never, policy.only) = Default::default();
+            (
+                policy.max_at_once,
+                policy.max_per_hour,
+                policy.max_node_age_ms,
+            ) = Default::default();
+        }
+        Self {
+            cluster: snapshot.into(),
+            situation: Situation {
+                now_unix_ms: now,
+                ..Situation::default()
+            },
+            moved: BTreeSet::new(),
+            bought: 0,
+        }
+    }
+
+    fn run(&mut self, scale_down: ScaleDownPolicy, rounds: usize) -> Outlook {
+        let mut changed = Snapshot::default();
+        changed
+            .policy
+            .insert(self.cluster.policy().clone())
+            .scale_down = Some(scale_down);
+        self.cluster.apply(Delta {
+            changed: Some(changed),
+            removed: None,
+        });
+        let is_final = (0..rounds).any(|_| !self.advance());
+        let grouped = self.cluster.machines().values();
+        Outlook {
+            bill: bill(&self.cluster),
+            machines: grouped.filter(|x| !x.group.is_empty() && !x.failed).count(),
+            moved_pods: self.moved.len(),
+            is_final,
+        }
+    }
+
+    /// Carries out one plan, and tells whether it changed anything.
+    fn advance(&mut self) -> bool {
+        let decision = scale_down(&self.cluster, &self.situation);
+        self.situation.memory = decision.memory;
+        let plan = decision.plan.unwrap_or_default();
+        if plan == Plan::default() {
+            return false;
+        }
+        let mut round = Round::new(&self.cluster, &self.situation, WORK_LIMIT);
+        let survey = Survey::take(&mut round).0;
+        let mut landing = Landing {
+            cluster: &self.cluster,
+            now: round.now,
+            scene: Scene::new(&round, &survey),
+            survey: &survey,
+            bought: &mut self.bought,
+            moved: &mut self.moved,
+            groups: BTreeMap::new(),
+            changed: Snapshot::default(),
+            removed: Removed::default(),
+        };
+        landing.close(plan.moved().collect());
+        for step in &plan.replacements {
+            landing.land(&step.machines, &step.purchases);
+        }
+        for step in &plan.removals {
+            landing.land(std::slice::from_ref(&step.machine), &[]);
+        }
+        let (mut changed, removed) = (landing.changed, landing.removed);
+        changed.groups.extend(landing.groups.into_values());
+        let has_changed = !removed.machines.is_empty();
+        self.cluster.apply(Delta {
+            changed: Some(changed),
+            removed: Some(removed),
+        });
+        has_changed
+    }
+}
+
+/// The changes that one plan makes.
+struct Landing<'s, 'a> {
+    cluster: &'a Cluster,
+    now: i64,
+    survey: &'a Survey<'a>,
+    scene: Scene<'a>,
+    bought: &'s mut usize,
+    moved: &'s mut BTreeSet<String>,
+    groups: BTreeMap<&'a str, Group>,
+    changed: Snapshot,
+    removed: Removed,
+}
+
+impl<'a> Landing<'_, 'a> {
+    fn close(&mut self, machines: BTreeSet<&String>) {
+        for (view, hosts) in self.survey.groups.iter().zip(&self.scene.member_hosts) {
+            for (member, host) in view.members.iter().zip(hosts) {
+                if let Some(host) = host.filter(|_| machines.contains(&member.machine.id)) {
+                    homes::close(self.cluster, &mut self.scene.placement, host);
+                }
+            }
+        }
+    }
+
+    /// A step whose pods find no room is left out.
+    fn land(&mut self, machines: &[String], purchases: &[Resize]) -> Option<()> {
+        let cluster = self.cluster;
+        let old = Vec::from_iter(machines.iter().filter_map(|id| cluster.machines().get(id)));
+        let nodes = old.iter().filter_map(|machine| cluster.node_of(machine));
+        let nodes = Vec::from_iter(nodes.map(|node| node.name.as_str()));
+        let movers = homes::movers(cluster, &self.scene.placement, &nodes, self.now)?;
+        let mut new: BTreeMap<HostId, usize> = BTreeMap::new();
+        for purchase in purchases {
+            let group = (self.survey.groups.iter()).position(|x| x.group.id == purchase.group)?;
+            for _ in purchase.from..purchase.to {
+                new.insert(self.scene.open(Origin::Planned(group))?, group);
+            }
+        }
+        let mut homes = Vec::new();
+        if !movers.is_empty() {
+            let hosts = (self.scene.open_hosts(true), new.keys().copied().collect());
+            homes = homes::settle(cluster, &mut self.scene.placement, &movers, hosts).ok()?;
+        }
+
+        // Removals come before changes in a delta, so the pods that move are put back below.
+        let pods = nodes.iter().flat_map(|node| cluster.pods_on(node));
+        self.removed.pods.extend(pods.map(|pod| pod.id.clone()));
+        self.removed
+            .nodes
+            .extend(nodes.into_iter().map(String::from));
+        for machine in old {
+            self.removed.machines.push(machine.id.clone());
+            self.resize(cluster.group_of(machine)?, -1);
+        }
+        let mut names = BTreeMap::new();
+        for (host, group) in new {
+            let view = &self.survey.groups[group];
+            names.insert(host, self.add_node(view.group, view.template.as_ref()?));
+        }
+        for (mover, host) in movers.iter().zip(homes) {
+            let node = self.scene.placement.site(host).node;
+            self.move_pod(mover.pod, names.get(&host).unwrap_or(&node.name));
+        }
+        Some(())
+    }
+
+    fn resize(&mut self, group: &'a Group, by: i32) {
+        let group = self
+            .groups
+            .entry(&group.id)
+            .or_insert_with(|| group.clone());
+        group.replicas = group.replicas.saturating_add(by);
+    }
+
+    /// Gives the node's name, which no real one can have.
+    fn add_node(&mut self, group: &'a Group, template: &Template) -> String {
+        *self.bought += 1;
+        let name = format!("(new {})", self.bought);
+        let born = self.now.saturating_sub(SETTLED_MS);
+        let mut node = Node {
+            name: name.clone(),
+            uid: name.clone(),
+            ready: true,
+            created_unix_ms: born,
+            ready_changed_unix_ms: born,
+            ..template.node.clone()
+        };
+        for value in node.labels.values_mut().filter(|value| *value == OWN_NAME) {
+            value.clone_from(&name);
+        }
+        for (resource, amount) in &mut node.allocatable {
+            *amount = amount.saturating_sub(*template.reserved.get(resource).unwrap_or(&0));
+        }
+        let daemons = self.cluster.daemon_sets().values().enumerate();
+        for (_, set) in daemons.filter(|(index, _)| template.daemons.contains(index)) {
+            if let Some(shape) = &set.pod {
+                (self.changed).add_pod(&format!("{} {name}", set.id), shape.id, &name, born);
+                self.changed.shapes.push(shape.clone());
+            }
+        }
+        self.changed.nodes.push(node);
+        self.changed.machines.push(Machine {
+            id: name.clone(),
+            uid: name.clone(),
+            group: group.id.clone(),
+            node: name.clone(),
+            created_unix_ms: born,
+            ..Machine::default()
+        });
+        self.resize(group, 1);
+        name
+    }
+
+    fn move_pod(&mut self, pod: &Pod, to: &String) {
+        self.moved.insert(pod.id.clone());
+        self.changed.pods.push_mut(pod.clone()).move_to(to);
+        // Which devices the pod took is not known, so its node gives no further room.
+        if (self.cluster.shape(pod.shape)).is_some_and(|shape| !shape.claims.is_empty()) {
+            let nodes = &mut self.changed.nodes;
+            if nodes.iter().all(|node| node.name != *to) {
+                nodes.extend(self.cluster.nodes().get(to).cloned());
+            }
+            for node in nodes.iter_mut().filter(|node| node.name == *to) {
+                node.cordoned = true;
+            }
+        }
+    }
+}

@@ -1,0 +1,36 @@
+//! `plimsoll dashboard`.
+
+use std::net::SocketAddr;
+use std::process::ExitCode;
+
+use anyhow::{Context, ensure};
+use tokio::net::TcpListener;
+
+use crate::client::Target;
+use crate::flags::values;
+use crate::print::emit;
+
+#[derive(clap::Args, Debug)]
+pub struct Args {
+    /// Where to serve the page, on loopback; port 0 takes a free one
+    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:8087", value_parser = values::address)]
+    listen: SocketAddr,
+    #[command(flatten)]
+    target: Target,
+}
+
+pub async fn run(Args { listen, target }: Args) -> anyhow::Result<ExitCode> {
+    ensure!(
+        listen.ip().is_loopback(),
+        "--listen={listen} is not on loopback, and the page asks for no password; write 127.0.0.1:{}",
+        listen.port()
+    );
+    let socket = TcpListener::bind(listen).await;
+    let socket = socket.with_context(|| format!("cannot listen on {listen} (--listen)"))?;
+    emit(&format!(
+        "The dashboard is at http://{}/ until you press Ctrl-C.\n",
+        socket.local_addr()?
+    ))?;
+    crate::web::serve(socket, target).await?;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,17 @@
+//! Pages: the dashboard, and the files of `--html`. They are made here in full, and the only script
+//! fetches the dashboard anew. Every text passes through maud, which escapes it.
+
+mod chart;
+mod file;
+mod fleet;
+mod live;
+mod look;
+mod parts;
+mod past;
+mod reasons;
+
+pub use chart::{Axis, Chart};
+pub use file::HtmlFlag;
+pub use live::serve;
+pub use look::Look;
+pub use parts::{Links, banner, bill_tile, card, notes, table, tile};

@@ -1,0 +1,129 @@
+//! An engine that only takes steps out of our plan, and knows nothing of vetoes.
+
+use std::sync::{Arc, Mutex};
+
+use plimsoll_engine::Engine;
+use plimsoll_proto::keys::CANDIDATE_TAINT;
+use plimsoll_proto::v1::{
+    Decision, Reason, ReasonCode, ScaleDownRequest, ScaleDownResponse, ScaleUpRequest,
+    ScaleUpResponse, SubjectKind, engine_service_server::EngineService,
+};
+use plimsoll_proto::words::short_name;
+use plimsoll_sim::Flavor;
+use tonic::{Request, Response};
+
+use super::{big_pods, group, small_pod};
+use crate::world::{BRISK, MINUTE, SECOND, World};
+
+/// It holds the name of a node or a group that must not be touched.
+#[derive(Clone, Default)]
+struct Sparing(Engine, Arc<Mutex<String>>);
+
+impl Sparing {
+    fn spare(&self, name: &str) {
+        *self.1.lock().unwrap() = name.into();
+    }
+
+    fn edit(&self, decision: &mut Decision) {
+        let (name, plan) = (
+            self.1.lock().unwrap().clone(),
+            decision.plan.get_or_insert_default(),
+        );
+        let why = || Reason::new(ReasonCode::NodeProtected, "it is spared");
+        for _ in plan
+            .removals
+            .extract_if(.., |x| short_name(&x.machine) == name)
+        {
+            decision
+                .reasons
+                .push(why().about(SubjectKind::Node, [&name]));
+        }
+        for step in plan
+            .resizes
+            .extract_if(.., |x| short_name(&x.group) == name)
+        {
+            decision
+                .reasons
+                .push(why().about(SubjectKind::Group, [step.group]));
+        }
+    }
+}
+
+#[tonic::async_trait]
+impl EngineService for Sparing {
+    async fn scale_up(
+        &self,
+        request: Request<ScaleUpRequest>,
+    ) -> tonic::Result<Response<ScaleUpResponse>> {
+        let mut response = self.0.scale_up(request).await?;
+        self.edit(response.get_mut().decision.get_or_insert_default());
+        Ok(response)
+    }
+
+    async fn scale_down(
+        &self,
+        request: Request<ScaleDownRequest>,
+    ) -> tonic::Result<Response<ScaleDownResponse>> {
+        let mut response = self.0.scale_down(request).await?;
+        self.edit(response.get_mut().decision.get_or_insert_default());
+        Ok(response)
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_spared_node_has_the_other_engines_reason_and_takes_nobodys_turn() {
+    for spared in 0..2 {
+        let mut world = World::in_memory(Flavor::MachineApi).await;
+        let nodes = world.add_group(group("a", 2, 1, 3)).await;
+        world.run_on(&nodes[0], small_pod("one")).await;
+        world.run_on(&nodes[1], small_pod("two")).await;
+        let engine = Sparing::default();
+        engine.spare(&nodes[spared]);
+        world.start_with(engine.clone(), BRISK);
+        world.expect_sizes(&[("a", 1)], MINUTE).await;
+        assert_eq!(world.machines("a"), [nodes[spared].clone()]);
+        world.finish().await;
+    }
+
+    let mut world = World::in_memory(Flavor::MachineApi).await;
+    let node = world.add_group(group("a", 1, 0, 3)).await.remove(0);
+    let engine = Sparing::default();
+    engine.spare(&node);
+    world.start_with(engine.clone(), BRISK);
+    world.expect_steady(&[("a", 1)], 10 * SECOND).await;
+    for _ in 0..40 {
+        assert_eq!(
+            world.memory().words(SubjectKind::Node, &node).await,
+            "it is spared\n"
+        );
+        let is_open =
+            |view: plimsoll_sim::View| view.nodes().all(|x| !x.has_taint(CANDIDATE_TAINT));
+        world.holds("it has no soft taint", SECOND, is_open).await;
+    }
+    engine.spare("");
+    world.expect_sizes(&[("a", 0)], 20 * SECOND).await;
+    world.finish().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn pods_get_their_node_from_a_group_that_is_not_spared() {
+    for (spared, other) in [("a", "b"), ("b", "a")] {
+        let mut world = World::in_memory(Flavor::MachineApi).await;
+        world.add_group(group(spared, 1, 1, 3)).await;
+        world.add_group(group(other, 1, 1, 2)).await;
+        world.run(big_pods("load", 4), 2).await;
+        let engine = Sparing::default();
+        engine.spare(spared);
+        world.start_with(engine, BRISK);
+        world.expect_running("load", 3, 20 * SECOND).await;
+        world
+            .expect_steady(&[(spared, 1), (other, 2)], 2 * MINUTE)
+            .await;
+        let pod = world
+            .stage
+            .look(|view| format!("default/{}", view.pending_pods().next().unwrap().name()));
+        let words = world.memory().words(SubjectKind::Pod, &pod).await;
+        assert!(words.contains("it is spared"), "{words}");
+        world.finish().await;
+    }
+}
