@@ -5,6 +5,7 @@ use std::convert::Infallible;
 use plimsoll_sim::{
     Error, Kind, Stage,
     manifest::{self, CAPACITY, CONSUMES, DRIVER, RUN_SECONDS, Workload},
+    resources::{GPU, UNIT},
 };
 use serde_json::json;
 use tokio::time::sleep;
@@ -55,10 +56,13 @@ fn add_devices(dice: &mut Dice, world: &mut World) {
         if index > 0 && dice.chance(40) {
             continue;
         }
-        let models = vec![dice.pick(&MODELS); dice.pick(&[1, 2, 4])];
+        let (model, count) = (dice.pick(&MODELS), dice.pick(&[1, 2, 4]));
+        // Where a plugin offers GPUs too, the driver's are the same ones.
+        let offered = (group.shape.amount(GPU) / UNIT) as usize;
+        let models = vec![model; if offered > 0 { offered } else { count }];
         group.shape = group.shape.clone().devices(&models);
         group.shape.gpu_driver = dice.time(0..=8);
-        if group.shape.amount("nvidia.com/gpu") == 0 && dice.chance(40) {
+        if offered == 0 && dice.chance(40) {
             *group = (group
                 .clone()
                 .annotation(&format!("{CAPACITY}/dra-driver"), DRIVER))

@@ -39,14 +39,15 @@ impl Struck {
         if !struck.is_empty() {
             drop_claims(decision, &struck);
         }
-        for (subject, reason) in with_reasons(&decision.reasons, &struck) {
+        let (reasons, are_named) = with_reasons(&decision.reasons, &struck);
+        for (subject, reason) in reasons {
             let end = now.saturating_add(struck[&subject]);
             let until = reason.until_unix_ms.filter(|until| now < *until);
             let reason = Reason {
                 until_unix_ms: until,
                 ..reason.about(subject.0, [&subject.1])
             };
-            if !decision.reasons.contains(&reason) {
+            if !are_named {
                 decision.reasons.push(reason.clone());
             }
             let ends_unix_ms = until.map_or(end, |until| until.min(end));
@@ -94,10 +95,14 @@ fn drop_claims(decision: &mut Decision, struck: &BTreeMap<Subject, i64>) {
     });
 }
 
-/// If the other engine names some subjects, the rest may only have shared a step with those.
-fn with_reasons(reasons: &[Reason], struck: &BTreeMap<Subject, i64>) -> Vec<(Subject, Reason)> {
+/// The subjects to veto, and whether the other engine named them. If it names some, the rest may
+/// only have shared a step with those.
+fn with_reasons(
+    reasons: &[Reason],
+    struck: &BTreeMap<Subject, i64>,
+) -> (Vec<(Subject, Reason)>, bool) {
     if struck.is_empty() {
-        return Vec::new();
+        return Default::default();
     }
     let about = reasons.iter().flat_map(|reason| {
         (reason.subjects.iter()).map(move |id| ((reason.kind(), id.clone()), reason))
@@ -105,12 +110,16 @@ fn with_reasons(reasons: &[Reason], struck: &BTreeMap<Subject, i64>) -> Vec<(Sub
     let mut found: BTreeMap<_, _> = about.filter(|(x, _)| struck.contains_key(x)).collect();
     let silence = "the engine took this step out of the plan, and gave no reason";
     let silence = Reason::new(ReasonCode::Unspecified, silence);
-    if found.is_empty() {
+    let are_named = !found.is_empty();
+    if !are_named {
         let is_its_own = |x: &&Reason| {
             x.kind() == SubjectKind::Unspecified || x.code() == ReasonCode::Unspecified
         };
         let general = reasons.iter().rfind(is_its_own).unwrap_or(&silence);
         found.extend(struck.keys().map(|subject| (subject.clone(), general)));
     }
-    found.into_iter().map(|(x, why)| (x, why.gist())).collect()
+    (
+        found.into_iter().map(|(x, why)| (x, why.gist())).collect(),
+        are_named,
+    )
 }

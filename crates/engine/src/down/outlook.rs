@@ -10,6 +10,7 @@ use plimsoll_proto::v1::{
     Snapshot,
 };
 
+use super::cheaper::{TURN_MS, WINDOW};
 use super::{homes, scale_down};
 use crate::place::{HostId, OWN_NAME};
 use crate::round::Round;
@@ -29,7 +30,7 @@ pub struct Outlook {
     pub machines: usize,
     /// Each counts once, however often it moves.
     pub moved_pods: usize,
-    /// False if the search stopped while moves were still being found.
+    /// False if the search stopped before it had looked everywhere in vain.
     pub is_final: bool,
 }
 
@@ -96,7 +97,26 @@ impl Future {
             changed: Some(changed),
             removed: None,
         });
-        let is_final = (0..rounds).any(|_| !self.advance());
+        let mut idle_rounds = 0;
+        let is_final = (0..rounds).any(|_| {
+            idle_rounds = if self.advance() { 0 } else { idle_rounds + 1 };
+            // In a large cluster, each window of nodes has its turn at another time.
+            let turns = self
+                .cluster
+                .machines()
+                .len()
+                .div_ceil(WINDOW)
+                .saturating_sub(1);
+            let now = &mut self.situation.now_unix_ms;
+            *now =
+                now.saturating_add(TURN_MS * i64::from(idle_rounds > 0 && scale_down.consolidate));
+            idle_rounds
+                >= if scale_down.consolidate {
+                    turns.max(1)
+                } else {
+                    1
+                }
+        });
         let grouped = self.cluster.machines().values();
         Outlook {
             bill: bill(&self.cluster),

@@ -26,11 +26,11 @@ use stock::Supply;
 use window::{Move, Old, Set, Window};
 
 /// The nodes that are searched together.
-const WINDOW: usize = 24;
+pub(super) const WINDOW: usize = 24;
 /// For the best move of a window. The fallback and the reasons each get a quarter as many.
 const SEARCH_STEPS: u64 = 16_000_000;
 /// In a larger cluster, a further window is searched beside the first, and gives way after this time.
-const TURN_MS: i64 = 15_000;
+pub(super) const TURN_MS: i64 = 15_000;
 
 pub(super) struct Consolidation<'s, 'a> {
     pub survey: &'a Survey<'a>,
