@@ -246,3 +246,13 @@ async fn a_live_cluster_and_its_dump_give_the_same_plan() {
         "{errors}"
     );
 }
+
+#[test]
+fn a_request_that_was_never_applied_has_not_expired() {
+    let example = include_str!("../../examples/training.yaml");
+    let (_, text, _) = plan(example, &["--enable-provisioning-requests"]);
+    assert!(
+        text.contains("request default/train: ") && !text.contains("time is up"),
+        "{text}"
+    );
+}

@@ -109,7 +109,11 @@ fn read(
     let seconds = seconds
         .map_err(|_| "spec.parameters.ValidUntilSeconds: is not a whole number of seconds")?;
     let lifetime = seconds.map_or(LIFETIME_MS, |x| i64::from(x) * 1000);
-    request.expires_unix_ms = request.created_unix_ms.saturating_add(lifetime);
+    request.expires_unix_ms = match request.created_unix_ms {
+        // A manifest that has not been applied yet has no age.
+        0 => i64::MAX,
+        created => created.saturating_add(lifetime),
+    };
     request.fails_at_once =
         !request.may_grow && spec.parameters.get("noRetry").is_some_and(|x| x == "true");
     let set = |x: &Set| (key(namespace, &x.pod_template_ref.name), x.count as i32);
