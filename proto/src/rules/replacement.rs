@@ -45,7 +45,9 @@ impl Purchase {
         now: i64,
     ) -> Delivery {
         let (mut ready, mut coming) = (0, 0);
-        for machine in self.newcomers(cluster) {
+        // One that another replacement gives back, or a person has had removed, will not be there.
+        let stays = |machine: &&Machine| operations.iter().all(|x| x.machine != machine.id);
+        for machine in self.newcomers(cluster).filter(stays) {
             let fault = match machine_state(cluster, machine, now) {
                 _ if cluster.node_of(machine).is_some_and(|x| x.terminating) => {
                     "is being reclaimed"

@@ -31,6 +31,8 @@ struct Replacement {
     purchases: Vec<(String, usize, i64)>,
     /// The horizon of the write that began it.
     began: Duration,
+    /// When the journal last had it.
+    last_seen: Duration,
     /// Who last wrote it, and in which stage. `None` once it has left the journal.
     entry: Option<(Arc<str>, String)>,
     is_judged: bool,
@@ -63,6 +65,7 @@ impl Replacement {
             machines: items(&entry["machines"]).iter().map(name).collect(),
             purchases: items(&entry["purchases"]).iter().map(purchase).collect(),
             began,
+            last_seen: began,
             entry: None,
             is_judged: false,
         }
@@ -141,6 +144,7 @@ impl Judge {
             });
             replacement.entry =
                 Some((Arc::clone(&write.author.name), text(&entry["stage"]).into()));
+            replacement.last_seen = write.at;
             self.replacements.all.insert(id, replacement);
         }
     }
@@ -218,7 +222,11 @@ impl Judge {
                 let group = view.group(name)?;
                 let may_shrink = view.bounds(group)?.0 < group.replicas()
                     && view.members(name).iter().all(is_sound);
+                // A Machine that came long after its end was bought for something else.
+                let age = (self.clock.elapsed())
+                    .saturating_sub(replacement.last_seen + self.rules.provision_time);
                 let empty = newcomers(view, name, *after)
+                    .filter(|x| self.is_older(&x["metadata"]["creationTimestamp"], age))
                     .find(|x| may_shrink && view.workload_on(x).is_empty())?;
                 Some(format!(
                     "replacement {id} did not give back {}",

@@ -1,5 +1,6 @@
 use plimsoll_actuator::guard::{Next, next};
 use plimsoll_proto::Cluster;
+use plimsoll_proto::rules::Delivery;
 use plimsoll_proto::v1::Refusal::{Bounds, Busy, Ceiling, Invalid, Protected};
 use plimsoll_proto::v1::*;
 
@@ -83,6 +84,13 @@ fn the_drain_waits_for_ready_nodes_in_which_the_pods_fit() {
     assert_eq!(next(&scene), Next::Wait);
     scene.snapshot.nodes[1].ready = true;
     assert!(matches!(next(&scene), Next::Drain(removals) if removals[0].machine == "a0"));
+    let leaving = [Operation {
+        group: "b".into(),
+        machine: "b0".into(),
+        ..Default::default()
+    }];
+    let cluster = Cluster::from(scene.snapshot.clone());
+    assert_eq!(status.delivery(&cluster, &leaving, NOW), Delivery::Awaited);
 
     let spoilers: [fn(&mut Node); 4] = [
         |node| _ = node.allocatable.insert("cpu".into(), 3999),

@@ -66,23 +66,23 @@ impl Store {
         }
     }
 
-    /// A lowered group replaces nothing, and an edited one deserves a fresh start.
+    /// A lowered group replaces nothing, and an edited one deserves a fresh start. Each generation
+    /// that a broken watch has skipped may have been a decrement, whose mark was missed too.
     pub(super) fn review_vacancies(&mut self, id: &str, new: Option<&Group>) {
+        let both = self.cluster().groups().get(id).zip(new);
+        let both = both.filter(|(old, new)| old.uid == new.uid);
+        let skipped = both.map_or(0, |(old, new)| {
+            new.generation
+                .saturating_sub(old.generation)
+                .saturating_sub(1)
+        });
         let goes_on = |(old, new): (&Group, &Group)| {
-            old.uid == new.uid
-                && old.template_key == new.template_key
-                && old.replicas <= new.replicas
+            old.template_key == new.template_key && old.replicas <= new.replicas
         };
-        if !self
-            .cluster()
-            .groups()
-            .get(id)
-            .zip(new)
-            .is_some_and(goes_on)
-        {
+        if skipped > 0 || !both.is_some_and(goes_on) {
             self.vacancies.remove(id);
             let alive = self.cluster().members(id).filter(|x| !x.deleting).count() as i64;
-            match new.map(|group| alive - i64::from(group.replicas)) {
+            match new.map(|group| (alive - i64::from(group.replicas)).max(skipped.min(1))) {
                 Some(surplus @ 1..) => self.surpluses.insert(id.into(), surplus),
                 _ => self.surpluses.remove(id),
             };
