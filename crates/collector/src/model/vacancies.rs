@@ -89,3 +89,40 @@ impl Store {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The wait of the Machine that follows one without a node, in a group of one that is next seen
+    /// at this generation.
+    fn inherited_wait(generation: i64) -> Option<i64> {
+        let group = |generation| Group {
+            id: "g".into(),
+            replicas: 1,
+            generation,
+            ..Group::default()
+        };
+        let machine = |id: &str, created_unix_ms| Machine {
+            id: id.into(),
+            uid: id.into(),
+            group: "g".into(),
+            created_unix_ms,
+            ..Machine::default()
+        };
+        let mut store = Store::default();
+        store.set_group("g", Some(group(1)));
+        store.set_machine("first", Some(machine("first", 1_000)));
+        store.set_group("g", Some(group(generation)));
+        store.set_machine("first", None);
+        store.set_machine("second", Some(machine("second", 9_000)));
+        store.cluster().machines()["second"].awaited_since_unix_ms
+    }
+
+    #[test]
+    fn a_wait_is_handed_on_unless_a_decrement_may_have_been_missed() {
+        assert_eq!(inherited_wait(1), Some(1_000));
+        assert_eq!(inherited_wait(2), Some(1_000));
+        assert_eq!(inherited_wait(3), None);
+    }
+}
