@@ -132,9 +132,12 @@ impl Judge {
             !(view.group_of(x).is_some() && view.is_counted(x)) && view.node_of(x).is_none()
         };
         let (mut largest, mut totals) = (Amounts::new(), Totals::new());
-        for (name, amount) in self.rules.shapes.values().flat_map(|shape| &shape.capacity) {
-            let most = largest.entry(name.clone()).or_default();
-            *most = (*most).max(*amount);
+        // Such a Machine may be of the control plane, whose nodes have no group's shape.
+        let of_nodes = (view.nodes()).map(|node| resources::amounts(&node["status"]["capacity"]));
+        let of_groups = self.rules.shapes.values().map(|x| x.capacity.clone());
+        for (name, amount) in of_nodes.chain(of_groups).flatten() {
+            let most = largest.entry(name).or_default();
+            *most = (*most).max(amount);
         }
         count(
             &mut totals,
