@@ -32,6 +32,7 @@ const EVENTS: [(&str, &str); 3] = [
 pub(crate) struct Delays {
     /// In any group.
     latest: Events,
+    awaits_a_request: bool,
 }
 
 fn events(record: &GroupRecord) -> Events {
@@ -44,7 +45,10 @@ impl Delays {
         let latest = all.fold([None; 3], |a: Events, b| {
             std::array::from_fn(|i| a[i].max(b[i]))
         });
-        Self { latest }
+        Self {
+            latest,
+            awaits_a_request: round.memory.awaits_a_request(),
+        }
     }
 
     /// The timer that holds a candidate for longest, if one does.
@@ -61,6 +65,18 @@ impl Delays {
             .flatten()
             .max_by_key(|reason| reason.until_unix_ms);
         last.or_else(|| resizing(round, candidate))
+            .or_else(|| self.provisioning(candidate))
+    }
+
+    /// The scheduler would put a moved pod on a request's first new node, which is empty. That room
+    /// would be bought again, and the request might never be whole.
+    fn provisioning(&self, candidate: &Candidate) -> Option<Reason> {
+        let moves_pods = !candidate.pods.is_empty() && !candidate.skips_timers();
+        (self.awaits_a_request && moves_pods).then(|| {
+            let message = "its pods could take room that is being bought for a ProvisioningRequest";
+            Reason::new(ReasonCode::CoolingDown, message)
+                .with_remedy("It ends when the request is provisioned, or fails.")
+        })
     }
 
     fn delays(&self, round: &Round, candidate: &Candidate) -> [Option<Reason>; 3] {

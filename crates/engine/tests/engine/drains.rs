@@ -87,3 +87,31 @@ fn a_purchase_for_new_demand_blames_no_drain() {
     }
     assert_eq!(lab.down_later().removed(), ["a-3"]);
 }
+
+#[test]
+fn no_pod_is_moved_while_nodes_that_were_bought_for_a_request_are_awaited() {
+    let mut lab = Lab::new().group("a", 2, 0..=9, S);
+    let policy = lab.down_policy();
+    (policy.unneeded_time_ms, policy.delay_after_add_ms) = (0, 0);
+    for node in lab.snapshot.nodes.clone() {
+        lab.run(&node.name, &pod(1000));
+    }
+    lab.snapshot.requests.push(CapacityRequest {
+        id: "ns/gang".into(),
+        pod_sets: vec![PodSet {
+            pod: Some(pod(3500).with(|x| x.id = 999)),
+            count: 1,
+        }],
+        expires_unix_ms: i64::MAX,
+        may_grow: true,
+        ..CapacityRequest::default()
+    });
+    let purchase = lab.up();
+    lab.land(&purchase);
+    assert_eq!(lab.replicas(), [3]);
+    assert!(lab.down().removed().is_empty());
+
+    lab.join_all();
+    lab.snapshot.requests[0].booked_until_unix_ms = Some(lab.now() + 10 * MINUTE);
+    assert_eq!(lab.down().removed().len(), 1);
+}
