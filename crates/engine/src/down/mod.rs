@@ -88,26 +88,29 @@ fn decide(round: &mut Round) {
     let mut standings = inputs.selector(&mut scene.placement).find_unneeded();
 
     let delays = timers::Delays::new(round);
+    let waits_long = |x: &Candidate| {
+        pace.check(&[x.member.machine]).is_err() || delays.provisioning(x).is_some()
+    };
     let behind_a_rival: FxHashSet<usize> = (candidates.iter())
-        .filter(|x| x.is_rival() && pace.check(&[x.member.machine]).is_err())
+        .filter(|x| x.is_rival() && waits_long(x))
         .map(|x| x.group)
         .collect();
     for (candidate, standing) in candidates.iter().zip(&mut standings) {
         if !matches!(standing, Standing::Goes(_)) {
             continue;
         }
-        let paced = pace.check(&[candidate.member.machine]);
         if !candidate.skips_timers() {
             round
                 .memory
                 .unneeded_since
                 .insert(candidate.key, candidate.since.unwrap_or(round.now));
-            // A node that must wait for hours gets no soft taint.
-            let is_next = paced.is_ok() && !behind_a_rival.contains(&candidate.group);
+            // A node that may wait for hours gets no soft taint.
+            let is_next = !waits_long(candidate) && !behind_a_rival.contains(&candidate.group);
             let node = candidate.member.node.filter(|_| is_next);
             (round.answer.unneeded_nodes).extend(node.map(|node| node.name.clone()));
         }
-        if let Some(veto) = paced
+        if let Some(veto) = pace
+            .check(&[candidate.member.machine])
             .err()
             .or_else(|| delays.hold(round, candidate).map(Into::into))
         {

@@ -7,6 +7,7 @@ use super::candidate::{Candidate, Wait};
 use crate::digest::digest;
 use crate::memory::GroupRecord;
 use crate::round::{Round, may_grow};
+use crate::scene::requests::is_room_awaited;
 
 /// The shortest rest of a machine whose removal has failed.
 const LEAST_REST_MS: i64 = 10_000;
@@ -40,14 +41,14 @@ fn events(record: &GroupRecord) -> Events {
 }
 
 impl Delays {
-    pub(crate) fn new(round: &Round) -> Self {
+    pub(crate) fn new(round: &mut Round) -> Self {
         let all = round.memory.groups.values().map(events);
         let latest = all.fold([None; 3], |a: Events, b| {
             std::array::from_fn(|i| a[i].max(b[i]))
         });
         Self {
             latest,
-            awaits_a_request: round.memory.awaits_a_request(),
+            awaits_a_request: is_room_awaited(round),
         }
     }
 
@@ -68,14 +69,14 @@ impl Delays {
             .or_else(|| self.provisioning(candidate))
     }
 
-    /// The scheduler would put a moved pod on a request's first new node, which is empty. That room
-    /// would be bought again, and the request might never be whole.
-    fn provisioning(&self, candidate: &Candidate) -> Option<Reason> {
+    /// The scheduler would put a moved pod on a request's node, which is the emptiest. That room
+    /// would be bought again, and the pod moved again, for as long as the request holds it.
+    pub(crate) fn provisioning(&self, candidate: &Candidate) -> Option<Reason> {
         let moves_pods = !candidate.pods.is_empty() && !candidate.skips_timers();
         (self.awaits_a_request && moves_pods).then(|| {
-            let message = "its pods could take room that is being bought for a ProvisioningRequest";
-            Reason::new(ReasonCode::CoolingDown, message)
-                .with_remedy("It ends when the request is provisioned, or fails.")
+            let message = "its pods could take room that is booked for a ProvisioningRequest";
+            Reason::new(ReasonCode::RoomReserved, message)
+                .with_remedy("It ends when the request's pods arrive, or its booking ends.")
         })
     }
 

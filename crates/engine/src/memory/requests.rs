@@ -53,11 +53,6 @@ impl Memory {
         }
     }
 
-    /// Whether nodes were bought for a request that is neither provisioned nor has failed.
-    pub(crate) fn awaits_a_request(&self) -> bool {
-        (self.bookings.values()).any(|x| x.failed_at.is_none() && !x.groups.is_empty())
-    }
-
     /// Whether the machine seems to have been bought for a request that has failed.
     pub(crate) fn is_given_back(&self, machine: &Machine) -> bool {
         self.bookings.values().any(|booking| {

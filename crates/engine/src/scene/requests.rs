@@ -79,6 +79,13 @@ impl<'a> Gang<'a> {
     }
 }
 
+/// Whether a request holds room that its pods have not taken, and would buy it again if others did.
+pub(crate) fn is_room_awaited(round: &mut Round) -> bool {
+    open(round).iter().any(|gang| {
+        gang.stage <= Stage::Holding && gang.request.may_grow && gang.pods.iter().any(|x| *x > 0)
+    })
+}
+
 pub(crate) fn reserve<'r: 'a, 'a>(round: &mut Round<'r>, scene: &mut Scene<'a>) {
     for gang in open(round).iter().filter(|x| x.stage <= Stage::Holding) {
         gang.book(scene);

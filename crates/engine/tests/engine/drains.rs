@@ -89,7 +89,7 @@ fn a_purchase_for_new_demand_blames_no_drain() {
 }
 
 #[test]
-fn no_pod_is_moved_while_nodes_that_were_bought_for_a_request_are_awaited() {
+fn no_pod_is_moved_while_a_request_holds_room_that_it_would_buy_again() {
     let mut lab = Lab::new().group("a", 2, 0..=9, S);
     let policy = lab.down_policy();
     (policy.unneeded_time_ms, policy.delay_after_add_ms) = (0, 0);
@@ -113,5 +113,10 @@ fn no_pod_is_moved_while_nodes_that_were_bought_for_a_request_are_awaited() {
 
     lab.join_all();
     lab.snapshot.requests[0].booked_until_unix_ms = Some(lab.now() + 10 * MINUTE);
+    let held = lab.down();
+    assert!(held.removed().is_empty());
+    assert!(held.unneeded_nodes.is_empty());
+
+    lab.snapshot.requests[0].may_grow = false;
     assert_eq!(lab.down().removed().len(), 1);
 }
