@@ -203,8 +203,11 @@ impl<'a> Ledger<'a> {
                     most - cluster.member_count(&group.id) as i64
                 }
                 // A released Machine is about to be deleted, and then fills no replica of an increase.
-                _ => (most - alive)
-                    .max(i64::from(account.raised) - alive + i64::from(account.released)),
+                // Nor does one beyond the replicas, whoever lowered them.
+                _ => {
+                    let going = i64::from(account.released).max(alive - i64::from(group.replicas));
+                    (most - alive).max(i64::from(account.raised) - alive + going)
+                }
             };
             coming.push((Some(group), unbuilt.max(0), size_in(&group.id)));
             if account.node_size.is_none()

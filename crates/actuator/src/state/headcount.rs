@@ -1,12 +1,13 @@
 //! Which groups may have Machines that the snapshot does not count.
 //!
 //! Replicas stand for the Machines that a late watch has not shown yet. If they are lowered
-//! meanwhile, nothing does. Such a group is in doubt, and counts at its largest.
+//! meanwhile, nothing does. Nor does anything stand for a new Machine while the watch has not shown
+//! the deletions of an earlier decrease. Such a group is in doubt, and counts at its largest.
 
 use std::collections::BTreeMap;
 
 use plimsoll_proto::Cluster;
-use plimsoll_proto::v1::{Group, Machine};
+use plimsoll_proto::v1::{DeleteMark, Group, Machine};
 
 /// No watch that is still trusted is later than this.
 const DEPARTURE_MS: i64 = 5 * 60_000;
@@ -35,6 +36,7 @@ struct Counted {
     replicas: i32,
     /// Whether the snapshot had a Machine for each replica.
     all_shown: bool,
+    has_surplus: bool,
 }
 
 impl Counted {
@@ -42,7 +44,8 @@ impl Counted {
     fn holds_for(self, group: &Group) -> bool {
         match group.generation.saturating_sub(self.generation) {
             0 => true,
-            1 => self.all_shown || group.replicas >= self.replicas,
+            1 if group.replicas > self.replicas => !self.has_surplus,
+            1 => self.all_shown || group.replicas == self.replicas,
             _ => false,
         }
     }
@@ -51,13 +54,15 @@ impl Counted {
 impl Headcount {
     fn of(cluster: &Cluster, group: &Group) -> Self {
         let alive = cluster.members(&group.id).filter(|x| !x.deleting).count();
+        let surplus = surplus(cluster, group);
         Self {
             counted: Some(Counted {
                 generation: group.generation,
                 replicas: group.replicas,
                 all_shown: alive as i64 >= i64::from(group.replicas),
+                has_surplus: surplus > 0,
             }),
-            largest: largest(group),
+            largest: largest(group).saturating_add(surplus),
             address: None,
         }
     }
@@ -77,6 +82,14 @@ fn address(group: &Group) -> Group {
 fn largest(group: &Group) -> i32 {
     let max = group.bounds.map_or(0, |bounds| bounds.max);
     max.max(group.replicas)
+}
+
+/// The Machines beyond the replicas, which may be deleting already. The ledger knows those that we marked.
+fn surplus(cluster: &Cluster, group: &Group) -> i32 {
+    let is_unexplained = |x: &&Machine| !x.deleting && x.mark() != DeleteMark::Plimsoll;
+    let alive = cluster.members(&group.id).filter(is_unexplained).count();
+    let alive = i32::try_from(alive).unwrap_or(i32::MAX);
+    alive.saturating_sub(group.replicas).max(0)
 }
 
 impl Headcounts {
@@ -119,7 +132,7 @@ impl Headcounts {
     pub(crate) fn compare(&mut self, cluster: &Cluster, group: &Group, listed: &[Machine]) -> bool {
         let is_shown = |live: &Machine| {
             let seen = cluster.machines().get(&live.id);
-            seen.is_some_and(|seen| seen.uid == live.uid)
+            seen.is_some_and(|seen| seen.uid == live.uid && (seen.deleting || !live.deleting))
         };
         let count = i32::try_from(listed.len()).unwrap_or(i32::MAX);
         let known = self.groups.entry(group.uid.clone()).or_default();
@@ -130,6 +143,7 @@ impl Headcounts {
                 generation: group.generation,
                 replicas: group.replicas,
                 all_shown: false,
+                has_surplus: surplus(cluster, group) > 0,
             });
         }
         is_counted
@@ -197,6 +211,25 @@ mod tests {
         let mut counts = counted();
         assert_eq!(doubt(&mut counts, group(2, 3, 1), 1), None);
         assert_eq!(doubt(&mut counts, group(3, 1, 1), 1), Some(3));
+    }
+
+    #[test]
+    fn an_increase_before_the_deletions_show_raises_one_until_they_do() {
+        let mut counts = counted();
+        assert_eq!(doubt(&mut counts, group(2, 4, 4), 4), None);
+        assert_eq!(doubt(&mut counts, group(3, 2, 4), 4), None);
+        let (raised, mut listed) = (group(4, 3, 4), machines(4));
+        assert_eq!(doubt(&mut counts, raised.clone(), 4), Some(6));
+
+        (listed[0].deleting, listed[1].deleting) = (true, true);
+        let mut snapshot = Snapshot {
+            groups: vec![raised.clone()],
+            machines: machines(4),
+            ..Snapshot::default()
+        };
+        assert!(!counts.compare(&snapshot.clone().into(), &raised, &listed));
+        snapshot.machines.clone_from(&listed);
+        assert!(counts.compare(&snapshot.into(), &raised, &listed));
     }
 
     #[test]
