@@ -56,6 +56,21 @@ fn nor_does_one_that_has_our_mark_and_no_operation() {
 }
 
 #[test]
+fn nor_does_one_beyond_replicas_that_someone_else_lowered() {
+    let mut scene = Scene::new(&[("a", 4, 0, 9), ("b", 1, 0, 9)]);
+    scene.limits().max_nodes = Some(6);
+    scene.snapshot.groups[0].replicas = 2;
+    assert_eq!(scene.resize(&[("b", 1, 2)]), [ACCEPTED]);
+    scene.operations.push(Operation {
+        group: "a".into(),
+        from: Some(2),
+        to: Some(3),
+        ..Default::default()
+    });
+    assert_eq!(scene.resize(&[("b", 1, 2)]), [Ceiling]);
+}
+
+#[test]
 fn a_write_of_unknown_fate_counts_at_its_largest_and_blocks_only_its_group() {
     let mut scene = Scene::new(&[("a", 1, 1, 9), ("b", 1, 1, 9)]);
     scene.limits().max_nodes = Some(6);

@@ -42,6 +42,30 @@ fn replacement(decision: &Decision) -> String {
 }
 
 #[test]
+fn booked_room_stops_a_move_but_neither_its_timer_nor_the_removal_of_a_spare() {
+    let mut lab = priced(&[("dear", 1, S, Some(300)), ("cheap", 2, S, Some(100))]);
+    let busy = lab.snapshot.nodes[0].name.clone();
+    lab.run(&busy, &pod(3000));
+    assert_eq!(replacement(&lab.down()), "");
+    lab.snapshot.requests.push(CapacityRequest {
+        id: "ns/gang".into(),
+        pod_sets: vec![PodSet {
+            pod: Some(pod(3500).with(|x| x.id = 999)),
+            count: 1,
+        }],
+        booked_until_unix_ms: Some(lab.now() + 1000 * MINUTE),
+        may_grow: true,
+        ..CapacityRequest::default()
+    });
+    let held = lab.down_later();
+    assert_eq!(replacement(&held), "");
+    assert_eq!(held.removed().len(), 1);
+
+    lab.snapshot.requests.clear();
+    assert_ne!(replacement(&lab.down()), "");
+}
+
+#[test]
 fn the_cheapest_mix_is_bought() {
     let lab = |large| priced(&[("large", 0, X, Some(large)), ("small", 0, S, Some(100))]);
     assert_eq!(bought(lab(500), 4, &pod(4000)), ["small=4"]);

@@ -66,7 +66,7 @@ impl<'a> Consolidation<'_, 'a> {
         {
             round.answer.wake_at(barred);
         }
-        let olds = self.screen(round);
+        let olds = self.screen(round, delays);
         let windows = windows(round, &olds);
         let spares = self.spares();
         let is_taken = round.replacements.iter().any(|x| x.is_pursued());
@@ -125,7 +125,7 @@ impl<'a> Consolidation<'_, 'a> {
     }
 
     /// The nodes that may be in a move: first those whose timers run, then the most wasteful.
-    fn screen(&mut self, round: &mut Round) -> Vec<(Old<'a>, bool)> {
+    fn screen(&mut self, round: &mut Round, delays: &Delays) -> Vec<(Old<'a>, bool)> {
         let (cluster, mut olds) = (round.cluster, Vec::new());
         let budgets = Budgets::new(cluster, &[]);
         for (index, candidate) in self.candidates.iter().enumerate() {
@@ -144,9 +144,15 @@ impl<'a> Consolidation<'_, 'a> {
             {
                 continue;
             }
-            let verdict = match is_free {
-                true => self.check_alone(round, &budgets, candidate),
-                false => {
+            let verdict = match (is_free, delays.provisioning(candidate)) {
+                (true, None) => self.check_alone(round, &budgets, candidate),
+                (true, Some(reason)) => {
+                    // Its timer runs on, or frequent requests would put a move off for ever.
+                    (round.memory.unneeded_since)
+                        .extend(candidate.since.map(|x| (candidate.key, x)));
+                    Err(reason.into())
+                }
+                (false, _) => {
                     Err(Reason::new(ReasonCode::RoomReserved, "a pod counts on room on it").into())
                 }
             };
