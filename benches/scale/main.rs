@@ -85,14 +85,7 @@ async fn main() -> Result<()> {
     println!(
         "burst of {BURST_PODS} pods: final size {tail:.0?} after the last, {extra} nodes beyond need"
     );
-    let status = std::fs::read_to_string(format!("/proc/{}/status", process.id()))?;
-    let peak = status
-        .lines()
-        .find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next());
-    println!(
-        "peak memory: {} MiB",
-        peak.context("no VmHWM")?.parse::<u64>()? / 1024
-    );
+    println!("peak memory: {} MiB", process.mebibytes("VmHWM")?);
     let snapshot = read_snapshot(&Settings::default(), api.0.clone(), api.0.clone()).await?;
     let mebibytes = snapshot.encoded_len() as f64 / f64::from(1 << 20);
     println!("full snapshot: {mebibytes:.1} MiB");

@@ -6,6 +6,7 @@ use plimsoll_proto::v1::{Delta, Machine, Pod, Removed, Snapshot};
 use plimsoll_proto::{Changes, Cluster};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
+use prost::Message;
 
 fn delta() -> impl Strategy<Value = Delta> {
     ("[a-e]", "[xy]", 1..7, any::<bool>()).prop_map(|(id, place, state, remove)| {
@@ -89,5 +90,60 @@ proptest! {
                 prop_assert_eq!(cluster.pod(id), map.get(id));
             }
         }
+    }
+}
+
+/// Only a cluster of many nodes packs its pods.
+#[test]
+fn packed_pods_read_like_those_of_a_plain_map() {
+    let (mut cluster, mut map) = (Cluster::default(), BTreeMap::new());
+    let mut random = fastrand::Rng::with_seed(1);
+    for round in 0..12 {
+        for _ in 0..1000 {
+            let (id, mut delta) = (random.u32(..3000).to_string(), Delta::default());
+            if random.u8(..4) == 0 {
+                map.remove(&id);
+                delta.removed.get_or_insert_default().pods.push(id);
+            } else {
+                let node = random.u32(..600).to_string();
+                let pod = (delta.changed.get_or_insert_default()).add_pod(
+                    &id,
+                    random.u64(..5),
+                    &node,
+                    round,
+                );
+                pod.gone_by_unix_ms = random.bool().then_some(1);
+                map.insert(id, pod.clone());
+            }
+            cluster.apply(delta);
+        }
+        if round % 3 > 0 {
+            cluster.compact();
+        }
+        let mut expected = Vec::from_iter(map.values().cloned());
+        expected.sort_by(|a, b| a.node.cmp(&b.node));
+        assert_eq!(cluster.snapshot().pods, expected);
+        let sent = Snapshot::decode(&cluster.snapshot_pieces().concat()[..]).unwrap();
+        assert!(Cluster::from(sent).pods().eq(&expected));
+        assert!(
+            cluster
+                .pods_of(&[3].into())
+                .eq(expected.iter().filter(|x| x.shape == 3))
+        );
+        let live = expected
+            .iter()
+            .filter(|x| x.shape == 2 && x.gone_by_unix_ms.is_none());
+        assert_eq!(
+            cluster
+                .homes_of(2)
+                .map(|(_, x)| x.live as usize)
+                .sum::<usize>(),
+            live.count()
+        );
+        assert!(
+            map.iter()
+                .step_by(7)
+                .all(|(id, pod)| cluster.pod(id) == Some(pod))
+        );
     }
 }

@@ -10,9 +10,11 @@
 //!
 //! - `checker`, `scenario`, `neighbours`: the judge, users' timelines, and other controllers
 //! - `stage`: a cluster to act on
-//! - `cloud`, `mirror`, `server`: machine controllers and kubelets, their cache, and the API server
+//! - `cloud`, `server`: machine controllers and kubelets, and the API server
+//! - `mirror`: the controllers' cache
 //! - `control`, `api`: the scheduler and workload controllers, and a client
 //! - `store`, `view`, `manifest`: objects with their history, as a cluster, and to start from
+//! - `coverage`: which budgets may select which pods
 //! - `shape`, `flavor`, `objects`: what a machine is, the machine APIs, and a set of objects
 //! - `resources`, `selector`: quantities and label selectors
 //! - `object`: one object
@@ -24,6 +26,7 @@ mod checker;
 mod clock;
 mod cloud;
 mod control;
+mod coverage;
 mod flavor;
 mod kind;
 mod lock;

@@ -13,6 +13,8 @@ use crate::{
 
 /// Where groups and Machines live.
 pub const NAMESPACE: &str = "openshift-machine-api";
+/// Where those of Cluster API live, if there are two APIs.
+const SECOND_NAMESPACE: &str = "openshift-cluster-api";
 /// On a pod: how many seconds it takes to stop, within its grace period. The default is none.
 pub const STOP_SECONDS: &str = "sim.plimsoll.io/stop-seconds";
 /// On a pod: after how many seconds it succeeds. The default is never.
@@ -29,8 +31,10 @@ pub struct Group {
     pub shape: Shape,
     /// Whether annotations state the node's size. The default is true for a group that starts empty.
     pub declares_capacity: bool,
-    /// On Cluster API, a bare MachineSet in place of a MachineDeployment.
+    /// A bare MachineSet in place of a MachineDeployment. Of two APIs, it is Cluster API's.
     pub bare_set: bool,
+    /// On Cluster API, a MachinePool with Machines.
+    pub is_pool: bool,
     /// `Random`, `Newest` or `Oldest`.
     pub delete_policy: Option<&'static str>,
     patch: Value,
@@ -45,6 +49,7 @@ impl Group {
             shape: Shape::default().label("pool", name),
             declares_capacity: replicas == 0,
             bare_set: false,
+            is_pool: false,
             delete_policy: None,
             patch: json!({}),
         }
@@ -80,10 +85,20 @@ impl Group {
     }
 
     pub fn manifest(&self, flavor: Flavor) -> Value {
-        let is_deployment = flavor.is_cluster_api() && !self.bare_set;
+        let (flavor, namespace) = match flavor {
+            Flavor::Both if self.bare_set => (Flavor::ClusterApiV1Beta2, SECOND_NAMESPACE),
+            Flavor::Both => (Flavor::MachineApi, NAMESPACE),
+            single => (single, NAMESPACE),
+        };
+        let kind = match () {
+            () if self.is_pool => "MachinePool",
+            () if flavor.has_deployments() && !self.bare_set => "MachineDeployment",
+            () => "MachineSet",
+        };
+        let is_deployment = kind == "MachineDeployment";
         let labels = json!({"group": self.name});
         let mut machine = match flavor {
-            Flavor::MachineApi => {
+            Flavor::MachineApi | Flavor::Legacy => {
                 json!({"providerSpec": {}, "metadata": {"labels": self.shape.labels}})
             }
             _ => json!({"clusterName": "lab", "bootstrap": {"dataSecretName": "none"},
@@ -91,7 +106,9 @@ impl Group {
         };
         let mut spec = json!({"replicas": self.replicas, "selector": {"matchLabels": labels}});
         match flavor {
-            Flavor::MachineApi => machine["taints"] = json!(self.shape.taints),
+            Flavor::MachineApi | Flavor::Legacy | Flavor::Both => {
+                machine["taints"] = json!(self.shape.taints)
+            }
             Flavor::ClusterApiV1Beta1 => {
                 machine["infrastructureRef"]["apiVersion"] =
                     json!("infrastructure.cluster.x-k8s.io/v1beta1");
@@ -109,8 +126,8 @@ impl Group {
         }
         let manifest = json!({
             "apiVersion": flavor.api_version(),
-            "kind": if is_deployment { "MachineDeployment" } else { "MachineSet" },
-            "metadata": {"name": self.name, "namespace": NAMESPACE, "annotations": self.annotations(flavor)},
+            "kind": kind,
+            "metadata": {"name": self.name, "namespace": namespace, "annotations": self.annotations(flavor)},
             "spec": spec,
         });
         merged(manifest, &self.patch)

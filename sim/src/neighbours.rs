@@ -1,8 +1,10 @@
 //! Other controllers that act on the same groups. Each runs for as long as it is polled.
 
-use std::{collections::BTreeMap, convert::Infallible, time::Duration};
+use std::{collections::BTreeMap, convert::Infallible, pin::pin, time::Duration};
 
-use serde_json::json;
+use futures::StreamExt;
+use kube::api::WatchEvent;
+use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use crate::{Object, Stage};
@@ -35,24 +37,32 @@ impl Stage {
 
     /// A second writer, such as a ClusterClass topology: puts a group's size back, `delay` after it changes.
     pub async fn hold_size(&self, group: &str, replicas: usize, delay: Duration) -> Infallible {
+        let mut changes = self.changes();
         loop {
-            // Its own watch is not the machine controllers', which may be late.
-            let path = self
-                .look(|view| view.group(group).map(Object::path))
-                .unwrap_or_default();
-            if self
-                .api
-                .get(&path)
-                .await
-                .is_ok_and(|live| live.replicas() != replicas)
-            {
-                sleep(delay).await;
-                let _ = self
-                    .api
-                    .patch(&path, &json!({"spec": {"replicas": replicas}}))
-                    .await;
+            match self.look(|view| view.group(group).cloned()) {
+                // A failure is met again at the next try.
+                Some(group) => _ = self.watch_size(&group, replicas, delay).await,
+                None => _ = changes.changed().await,
             }
             sleep(LOOK_PERIOD).await;
         }
+    }
+
+    /// Its own watch is not the machine controllers', which may be late. Returns after one write.
+    async fn watch_size(&self, group: &Object, replicas: usize, delay: Duration) -> Option<()> {
+        let query = format!("watch=true&fieldSelector=metadata.name%3D{}", group.name());
+        let path = format!("{}?{query}", group.kind().collection(group.namespace()));
+        let request = http::Request::get(path).body(Vec::new()).ok()?;
+        let mut events = pin!(self.api.0.request_events::<Value>(request).await.ok()?);
+        while let WatchEvent::Added(live) | WatchEvent::Modified(live) =
+            events.next().await?.ok()?
+        {
+            if Object::from(live).replicas() != replicas {
+                sleep(delay).await;
+                let size = json!({"spec": {"replicas": replicas}});
+                return self.api.patch(&group.path(), &size).await.ok().map(drop);
+            }
+        }
+        None
     }
 }

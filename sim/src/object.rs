@@ -1,25 +1,50 @@
-use std::{ops::Deref, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    ops::Deref,
+    sync::{Arc, OnceLock},
+};
 
 use serde_json::{Value, json};
 
 use crate::Kind;
 
 /// An API object, cheap to clone. Missing and mistyped fields read as empty.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Object(Arc<Parsed>);
 
-/// The fields that every controller reads on every pass are looked up once.
-#[derive(Debug, PartialEq)]
+/// What many readers need of one version is worked out once.
+#[derive(Debug)]
 struct Parsed {
     value: Value,
-    name: String,
-    namespace: String,
+    /// `NAMESPACE/NAME`.
+    key: Arc<str>,
+    namespace_length: usize,
+    kind: String,
     uid: String,
     owner_kind: String,
     owner_name: String,
     node_name: String,
     phase: String,
     deleting: bool,
+    ready: bool,
+    json: OnceLock<String>,
+    amounts: OnceLock<BTreeMap<String, i128>>,
+}
+
+impl PartialEq for Object {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.value == other.0.value
+    }
+}
+
+pub(crate) fn key(namespace: &str, name: &str) -> String {
+    [namespace, "/", name].concat()
+}
+
+fn condition<'a>(object: &'a Value, name: &str) -> Option<&'a Value> {
+    items(&object["status"]["conditions"])
+        .iter()
+        .find(|condition| condition["type"] == name)
 }
 
 /// The text of a JSON value, or nothing.
@@ -54,9 +79,14 @@ impl From<Value> for Object {
         let node = value["spec"]["nodeName"]
             .as_str()
             .or(value["status"]["nodeRef"]["name"].as_str());
+        let namespace = text(&metadata["namespace"]);
         Self(Arc::new(Parsed {
-            name: text(&metadata["name"]).into(),
-            namespace: text(&metadata["namespace"]).into(),
+            key: key(namespace, text(&metadata["name"])).into(),
+            namespace_length: namespace.len(),
+            kind: text(&value["kind"]).into(),
+            ready: condition(&value, "Ready").is_some_and(|ready| ready["status"] == "True"),
+            json: OnceLock::new(),
+            amounts: OnceLock::new(),
             uid: text(&metadata["uid"]).into(),
             owner_kind: text(&owner["kind"]).into(),
             owner_name: text(&owner["name"]).into(),
@@ -86,11 +116,32 @@ impl Object {
     }
 
     pub fn name(&self) -> &str {
-        &self.0.name
+        &self.0.key[self.0.namespace_length + 1..]
     }
 
     pub fn namespace(&self) -> &str {
-        &self.0.namespace
+        &self.0.key[..self.0.namespace_length]
+    }
+
+    pub(crate) fn key(&self) -> &Arc<str> {
+        &self.0.key
+    }
+
+    pub(crate) fn kind_name(&self) -> &str {
+        &self.0.kind
+    }
+
+    /// As it goes on the wire.
+    pub(crate) fn json(&self) -> &str {
+        (self.0.json).get_or_init(|| serde_json::to_string(&self.0.value).unwrap_or_default())
+    }
+
+    /// A Pod's requests or a Node's capacity, which `read` is asked for only once.
+    pub(crate) fn amounts(
+        &self,
+        read: impl FnOnce() -> BTreeMap<String, i128>,
+    ) -> &BTreeMap<String, i128> {
+        self.0.amounts.get_or_init(read)
     }
 
     pub fn uid(&self) -> &str {
@@ -137,7 +188,7 @@ impl Object {
     pub fn is_owned_by(&self, owner: &Object) -> bool {
         self.owner_name() == owner.name()
             && self.namespace() == owner.namespace()
-            && owner["kind"] == self.owner_kind()
+            && owner.kind_name() == self.owner_kind()
     }
 
     /// The `ownerReferences` of something that this object controls.
@@ -157,15 +208,17 @@ impl Object {
     }
 
     pub fn condition(&self, name: &str) -> Option<&Value> {
-        items(&self["status"]["conditions"])
-            .iter()
-            .find(|condition| condition["type"] == name)
+        condition(self, name)
     }
 
     /// Whether a Node or a Pod is Ready.
     pub fn is_ready(&self) -> bool {
-        self.condition("Ready")
-            .is_some_and(|ready| ready["status"] == "True")
+        self.0.ready
+    }
+
+    /// Of a Pod.
+    pub(crate) fn priority(&self) -> i64 {
+        self["spec"]["priority"].as_i64().unwrap_or(0)
     }
 
     pub fn taints(&self) -> &[Value] {

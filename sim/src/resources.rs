@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::object::{entries, items};
+use crate::object::{Object, entries, items};
 
 /// Amounts by resource name, in thousandths: a core is 1,000, and so is a byte.
 pub type Amounts = BTreeMap<String, i128>;
@@ -110,6 +110,18 @@ pub fn requests(spec: &Value) -> Amounts {
     add(&mut total, &amounts(&spec["overhead"]));
     total.insert("pods".into(), UNIT);
     total
+}
+
+impl Object {
+    /// Of a Pod.
+    pub fn requests(&self) -> &Amounts {
+        self.amounts(|| requests(&self["spec"]))
+    }
+
+    /// Of a Node.
+    pub(crate) fn capacity(&self) -> &Amounts {
+        self.amounts(|| amounts(&self["status"]["capacity"]))
+    }
 }
 
 #[cfg(test)]

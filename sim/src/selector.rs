@@ -15,11 +15,12 @@ pub fn selects(selector: &Value, labels: &Value) -> bool {
 }
 
 impl Object {
-    /// Whether a MachineSet counts this Machine: it owns it, and its selector picks it. A Machine
-    /// with no labels at all is from a dump that was cleaned of them.
+    /// Whether a MachineSet counts this Machine: it owns it, and its selector picks it. A pool has no
+    /// selector, and a Machine with no labels at all is from a dump that was cleaned of them.
     pub fn is_counted_by(&self, set: &Object) -> bool {
         self.is_owned_by(set)
-            && (entries(self.labels()).next().is_none()
+            && (set.kind_name() == "MachinePool"
+                || entries(self.labels()).next().is_none()
                 || selects(&set["spec"]["selector"], self.labels()))
     }
 }

@@ -11,7 +11,7 @@ use crate::{
     cloud::{self, Cloud, Shared},
     lock::lock,
     manifest::{self, Group},
-    mirror,
+    mirror::{self, Mirror},
     object::items,
 };
 
@@ -28,17 +28,26 @@ pub struct Stage {
 impl Stage {
     /// Starts on an API server that already serves the flavor's kinds, and creates [`manifest::NAMESPACE`].
     pub async fn start(client: kube::Client, flavor: Flavor, clock: Clock) -> Result<Self, Error> {
+        Self::start_with(client, flavor, clock, &[]).await
+    }
+
+    /// As [`Self::start`], with more kinds of the machine API, such as its pools.
+    pub async fn start_with(
+        client: kube::Client,
+        flavor: Flavor,
+        clock: Clock,
+        more: &[Kind],
+    ) -> Result<Self, Error> {
         let api = Api(client);
         api.apply(&manifest::object(&Kind::NAMESPACE, "", manifest::NAMESPACE))
             .await?;
-        let (copy, shared, mut tasks) = (watch::Sender::default(), Arc::default(), JoinSet::new());
-        for kind in flavor.kinds().into_iter().chain([Kind::NODE, Kind::POD]) {
-            let version = mirror::load(&api, &kind, &copy).await?;
-            tasks.spawn(mirror::follow(api.clone(), kind, copy.clone(), version));
+        let (mirror, shared, mut tasks) = (Mirror::default(), Arc::default(), JoinSet::new());
+        for kind in [&flavor.kinds(), more, &[Kind::NODE, Kind::POD]].concat() {
+            let version = mirror::load(&api, &kind, &mirror).await?;
+            tasks.spawn(mirror::follow(api.clone(), kind, mirror.clone(), version));
         }
-        tasks.spawn(
-            Cloud::new(api.clone(), flavor, clock, Arc::clone(&shared)).run(copy.subscribe()),
-        );
+        let copy = mirror.objects.clone();
+        tasks.spawn(Cloud::new(api.clone(), flavor, clock, Arc::clone(&shared)).run(mirror));
         Ok(Self {
             api,
             flavor,
@@ -51,14 +60,25 @@ impl Stage {
 
     /// While on, machines boot and stop at once: for setting a scene. It starts off.
     pub fn hurry(&self, on: bool) {
-        lock(&self.shared).hurry = on;
+        self.direct(|shared| shared.hurry = on);
+    }
+
+    /// From now on, a MachineDeployment whose template is edited replaces its Machines one by one.
+    pub fn let_rollouts_run(&self) {
+        self.direct(|shared| shared.rolls_out = true);
+    }
+
+    fn direct(&self, change: impl FnOnce(&mut Shared)) {
+        let mut shared = lock(&self.shared);
+        change(&mut shared);
+        shared.is_all_due = true;
+        drop(shared);
         self.copy.send_modify(|_| {});
     }
 
     /// Changes what a group's machines turn out to be from now on, starting from [`Shape::default`].
     pub fn reshape(&self, group: &str, change: impl FnOnce(&mut Shape)) {
-        change(lock(&self.shared).shapes.entry(group.into()).or_default());
-        self.copy.send_modify(|_| {});
+        self.direct(|shared| change(shared.shapes.entry(group.into()).or_default()));
     }
 
     /// Whether some group's new machines do not join.
@@ -123,7 +143,7 @@ impl Stage {
                 .cloned()
         });
         let machine = machine.ok_or_else(|| Error::Missing(format!("Machine {name}")))?;
-        if let Some(status) = cloud::failure(self.flavor, "the instance is gone") {
+        if let Some(status) = cloud::failure(self.flavor.of(&machine), "the instance is gone") {
             self.api
                 .patch(
                     &format!("{}/status", machine.path()),

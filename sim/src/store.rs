@@ -11,11 +11,13 @@ use tokio::sync::watch;
 
 use crate::{
     Clock, Kind, Object, Objects,
+    coverage::Coverage,
     object::{merged, text},
 };
 
 /// How many changes of one kind a watch can resume from.
 const LOG_LENGTH: usize = 20_000;
+const SHORT_LOG: usize = 2000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -87,6 +89,7 @@ pub type Selects = Box<dyn FnMut(&str, &str, &Value) -> Option<bool> + Send>;
 pub struct Store {
     pub clock: Clock,
     pub objects: Objects,
+    pub coverage: Coverage,
     pub version: u64,
     /// One for each kind that is served.
     pub logs: BTreeMap<Kind, Log>,
@@ -95,7 +98,11 @@ pub struct Store {
     /// What paged lists are reading, by version.
     pub pages: BTreeMap<u64, Objects>,
     pub observers: Vec<Observer>,
-    /// Signals each write that the scheduler or a workload controller may care about.
+    /// Discovery's answers so far, by path.
+    pub discovered: BTreeMap<String, String>,
+    /// The writes that the scheduler or a workload controller may care about, until they have seen them.
+    pub news: Vec<Write>,
+    /// Signals each of those.
     pub activity: watch::Sender<()>,
     /// Who makes the writes that follow.
     pub author: Author,
@@ -108,6 +115,9 @@ impl Store {
         Self {
             clock,
             objects: Objects::default(),
+            coverage: Coverage::default(),
+            news: Vec::new(),
+            discovered: BTreeMap::new(),
             version: 1,
             logs: BTreeMap::new(),
             routes: BTreeMap::new(),
@@ -121,9 +131,12 @@ impl Store {
     }
 
     pub fn serve(&mut self, kind: Kind) {
-        self.routes
-            .insert((kind.api_version.to_string(), kind.plural()), kind.clone());
-        self.logs.entry(kind).or_default();
+        if !self.logs.contains_key(&kind) {
+            self.discovered.clear();
+            self.routes
+                .insert((kind.api_version.to_string(), kind.plural()), kind.clone());
+            self.logs.insert(kind, Log::default());
+        }
     }
 
     pub fn load(&mut self, manifest: Value) {
@@ -223,14 +236,24 @@ impl Store {
         &mut self,
         kind: &Kind,
         before: Option<Object>,
-        value: Value,
+        mut value: Value,
         is_gone: bool,
     ) -> Object {
         self.version += 1;
-        let object = Object::from(merged(
-            value,
-            &json!({"metadata": {"resourceVersion": self.version.to_string()}}),
-        ));
+        match value.get_mut("metadata").and_then(Value::as_object_mut) {
+            Some(metadata) => {
+                _ = metadata.insert("resourceVersion".into(), self.version.to_string().into())
+            }
+            None => {
+                value = merged(
+                    value,
+                    &json!({"metadata": {"resourceVersion": self.version.to_string()}}),
+                )
+            }
+        }
+        let object = Object::from(value);
+        self.coverage
+            .note(kind, before.as_ref(), Some(&object).filter(|_| !is_gone));
         if is_gone {
             self.objects.remove(kind, &object);
         } else {
@@ -249,17 +272,24 @@ impl Store {
         for observer in &mut self.observers {
             observer(&write, &self.objects);
         }
-        let log = self.logs.entry(kind.clone()).or_default();
-        log.writes.push_back(write);
-        if log.writes.len() > LOG_LENGTH {
-            log.floor = log.writes.pop_front().map_or(0, |oldest| oldest.version);
-        }
-        log.signal.send_replace(());
         if !matches!(&*kind.name, "Lease" | "ConfigMap" | "Event")
             && !kind.name.starts_with("Machine")
         {
+            self.news.push(write.clone());
             self.activity.send_replace(());
         }
+        let log = self.logs.entry(kind.clone()).or_default();
+        log.writes.push_back(write);
+        // Nobody follows the autoscaler's own records, and each version of them is large.
+        let length = if matches!(&*kind.name, "Lease" | "ConfigMap" | "Event") {
+            SHORT_LOG
+        } else {
+            LOG_LENGTH
+        };
+        if log.writes.len() > length {
+            log.floor = log.writes.pop_front().map_or(0, |oldest| oldest.version);
+        }
+        log.signal.send_replace(());
         if is_gone && (is_scalable(kind) || [Kind::DAEMON_SET, Kind::JOB].contains(kind)) {
             self.delete_dependents(&object);
         }
@@ -267,10 +297,9 @@ impl Store {
     }
 
     fn delete_dependents(&mut self, owner: &Object) {
-        let objects = self.objects.clone();
-        for kind in objects.kinds() {
-            for dependent in objects.all(kind).filter(|object| object.is_owned_by(owner)) {
-                self.delete(kind, dependent, None);
+        for kind in Vec::from_iter(self.objects.kinds().cloned()) {
+            for dependent in Vec::from_iter(self.objects.owned_by(&kind, owner).cloned()) {
+                self.delete(&kind, &dependent, None);
             }
         }
     }

@@ -8,7 +8,7 @@ pub(crate) const NOT_READY: &str = "node.kubernetes.io/not-ready";
 
 /// A cluster at one moment, with the questions that tests ask of it.
 ///
-/// A group is a MachineDeployment, or a MachineSet that none owns.
+/// A group is a MachineDeployment, or a set that none owns. A set is a MachineSet or a MachinePool.
 #[derive(Clone, Copy)]
 pub struct View<'a> {
     pub flavor: Flavor,
@@ -25,11 +25,43 @@ impl<'a> View<'a> {
     }
 
     pub fn all_machines(self) -> impl Iterator<Item = &'a Object> {
-        self.objects.all(&self.flavor.machine())
+        (self.flavor.parts().iter()).flat_map(move |api| self.objects.all(&api.machine()))
     }
 
     pub fn sets(self) -> impl Iterator<Item = &'a Object> {
-        self.objects.all(&self.flavor.machine_set())
+        let kinds =
+            (self.flavor.parts().iter()).flat_map(|api| [api.machine_set(), api.machine_pool()]);
+        kinds.flat_map(move |kind| self.objects.all(&kind))
+    }
+
+    /// The Machines that a set owns, whether it selects them or not.
+    pub(crate) fn owned_by<'s>(
+        self,
+        set: &'s Object,
+    ) -> impl Iterator<Item = &'a Object> + use<'a, 's> {
+        self.objects.owned_by(&self.flavor.of(set).machine(), set)
+    }
+
+    /// A MachineDeployment's sets, or the group itself.
+    pub(crate) fn sets_in(self, group: &'a Object) -> Vec<&'a Object> {
+        match group.kind_name() {
+            "MachineDeployment" => self
+                .objects
+                .owned_by(&self.flavor.machine_set(), group)
+                .collect(),
+            _ => vec![group],
+        }
+    }
+
+    pub(crate) fn machines_on<'n>(
+        self,
+        node: &'n str,
+    ) -> impl Iterator<Item = &'a Object> + use<'a, 'n> {
+        (self.flavor.parts().iter()).flat_map(move |api| self.objects.on_node(&api.machine(), node))
+    }
+
+    pub fn pods_on(self, node: &str) -> impl Iterator<Item = &'a Object> + use<'a> {
+        self.objects.on_node(&Kind::POD, node)
     }
 
     pub fn groups(self) -> impl Iterator<Item = &'a Object> {
@@ -46,11 +78,12 @@ impl<'a> View<'a> {
     }
 
     pub fn set_of(self, machine: &Object) -> Option<&'a Object> {
-        self.objects.get(
-            &self.flavor.machine_set(),
-            machine.namespace(),
-            machine.owner_name(),
-        )
+        let kind = match machine.owner_kind() {
+            "MachinePool" => self.flavor.of(machine).machine_pool(),
+            _ => self.flavor.of(machine).machine_set(),
+        };
+        self.objects
+            .get(&kind, machine.namespace(), machine.owner_name())
     }
 
     pub fn group_of(self, machine: &Object) -> Option<&'a Object> {
@@ -67,12 +100,13 @@ impl<'a> View<'a> {
 
     /// The Machines of a group, deleting ones included.
     pub fn members(self, group: &str) -> Vec<&'a Object> {
-        let in_group = |machine: &&Object| {
-            self.group_of(machine)
-                .is_some_and(|found| found.name() == group)
-                && self.is_counted(machine)
-        };
-        self.all_machines().filter(in_group).collect()
+        let named = self.groups().filter(|found| found.name() == group);
+        let sets = named.flat_map(|group| self.sets_in(group));
+        let mut members = Vec::from_iter(
+            sets.flat_map(|set| self.owned_by(set).filter(|x| x.is_counted_by(set))),
+        );
+        members.sort_by_key(|machine| machine.key());
+        members
     }
 
     pub(crate) fn is_counted(self, machine: &Object) -> bool {
@@ -124,8 +158,7 @@ impl<'a> View<'a> {
     }
 
     pub fn pending_pods(self) -> impl Iterator<Item = &'a Object> {
-        self.pods()
-            .filter(|pod| pod.is_active() && pod.node_name().is_none())
+        self.pods_on("").filter(|pod| pod.is_active())
     }
 
     /// The pods that would lose their home if the Machine went now.
@@ -133,8 +166,7 @@ impl<'a> View<'a> {
         let Some(node) = machine.node_name() else {
             return Vec::new();
         };
-        let on_node = self.pods().filter(|pod| pod.node_name() == Some(node));
-        on_node
+        self.pods_on(node)
             .filter(|pod| pod.is_active() && !pod.is_node_agent())
             .collect()
     }

@@ -2,7 +2,6 @@
 
 use std::sync::{Arc, Mutex};
 
-use plimsoll_engine::Engine;
 use plimsoll_proto::v1::{
     AnnotationChange, Decision, Plan, Removal, Replacement, Resize, ScaleDownRequest,
     ScaleDownResponse, ScaleUpRequest, ScaleUpResponse, Situation,
@@ -10,12 +9,12 @@ use plimsoll_proto::v1::{
 };
 use tonic::{Request, Response, Status};
 
-use crate::dice::Dice;
+use crate::{dice::Dice, upgrade::Upgrading};
 
 pub struct RandomEngine {
     /// Emptied when the faults stop.
     pub wild: Arc<Mutex<Option<Dice>>>,
-    pub tame: Engine,
+    pub tame: Upgrading,
 }
 
 impl RandomEngine {

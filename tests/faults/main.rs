@@ -13,6 +13,7 @@ mod people;
 mod run;
 mod seat;
 mod states;
+mod upgrade;
 mod wishes;
 mod world;
 
@@ -24,6 +25,9 @@ use std::{
     },
     thread,
 };
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const DEFAULT_SEEDS: Range<u64> = 0..200;
 

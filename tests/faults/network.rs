@@ -78,6 +78,7 @@ fn late_watches(dice: &mut Dice) -> Faults {
         "Machine",
         "MachineSet",
         "MachineDeployment",
+        "MachinePool",
         "MachineAutoscaler",
         "PodDisruptionBudget",
     ];

@@ -1,5 +1,7 @@
 //! What users, administrators and bad luck do to a cluster.
 
+use std::convert::Infallible;
+
 use plimsoll_sim::{
     Error, Kind, Object, Outcome, Stage,
     manifest::{self, NAMESPACE},
@@ -8,6 +10,7 @@ use serde_json::{Value, json};
 
 use crate::{
     dice::Dice,
+    states::CLOSED,
     world::{self, World},
 };
 
@@ -45,7 +48,8 @@ pub async fn meddle(dice: &mut Dice, world: &World, stage: &Stage) -> Result<(),
     let group = stage
         .look(|view| dice.any(view.groups().cloned()))
         .expect("there is a group");
-    let (object, patch) = match dice.count(0..=11) {
+    let (object, patch) = match dice.count(0..=12) {
+        12 if group["kind"] == "MachineDeployment" => (group, new_version(dice)),
         0 | 1 => (
             group.clone(),
             json!({"spec": {"replicas": (group.replicas() + dice.count(0..=3)).saturating_sub(2)}}),
@@ -58,10 +62,8 @@ pub async fn meddle(dice: &mut Dice, world: &World, stage: &Stage) -> Result<(),
                     .await
                     .map(drop);
             }
-            (
-                group,
-                json!({"metadata": {"annotations": manifest::bounds(world.flavor, min, max)}}),
-            )
+            let bounds = manifest::bounds(world.flavor.of(&group), min, max);
+            (group, json!({"metadata": {"annotations": bounds}}))
         }
         4 if world.uses_resources => {
             let limits =
@@ -79,7 +81,7 @@ pub async fn meddle(dice: &mut Dice, world: &World, stage: &Stage) -> Result<(),
         }
         5..=7 => {
             let machine = any_machine(dice, stage)?;
-            let key = dice.pick(world.flavor.marks());
+            let key = dice.pick(world.flavor.of(&machine).marks());
             let value = dice.pick(&[json!("yes"), json!(OLD_AUTOSCALERS_MARK), Value::Null]);
             (machine, json!({"metadata": {"annotations": {key: value}}}))
         }
@@ -95,6 +97,32 @@ pub async fn meddle(dice: &mut Dice, world: &World, stage: &Stage) -> Result<(),
         }
     };
     api.update(&object, patch).await.map(drop)
+}
+
+fn new_version(dice: &mut Dice) -> Value {
+    let version = format!("v1.34.{}", dice.count(1..=99));
+    json!({"spec": {"template": {"spec": {"version": version}}}})
+}
+
+/// In some runs, a MachineDeployment is upgraded just as one of its nodes is first closed.
+pub async fn upgrade_in_mid_removal(mut dice: Dice, stage: &Stage) -> Infallible {
+    let (mut changes, is_due) = (stage.changes(), dice.chance(25));
+    while is_due && changes.changed().await.is_ok() {
+        let path = stage.look(|view| {
+            let is_closed = |x: &&Object| view.node_of(x).is_some_and(|x| x.has_taint(CLOSED));
+            let group = view.group_of(view.all_machines().find(is_closed)?)?;
+            (group["kind"] == "MachineDeployment").then(|| group.path())
+        });
+        if let Some(path) = path {
+            stage
+                .api
+                .patch(&path, &new_version(&mut dice))
+                .await
+                .unwrap();
+            break;
+        }
+    }
+    std::future::pending().await
 }
 
 fn edit_of(dice: &mut Dice, node: &Object) -> Value {

@@ -2,12 +2,16 @@
 
 use std::{
     collections::BTreeSet,
-    sync::{Arc, Mutex},
+    convert::Infallible,
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
 use anyhow::{Context, bail, ensure};
-use futures::future::{OptionFuture, select_all};
+use futures::{StreamExt, future::OptionFuture, stream::FuturesUnordered};
 use plimsoll::{
     assembly::{StandIn, lend_selectors},
     simulate::explanations,
@@ -94,6 +98,7 @@ async fn play(
             .flavor
             .kinds()
             .into_iter()
+            .chain(world.pool_kinds())
             .chain(resources)
             .chain(wishes::KINDS)
             .chain(batch::kinds(&world)),
@@ -126,11 +131,13 @@ async fn play(
         CancellationToken::new(),
         Arc::new(Mutex::new(dice.chance(20).then(|| dice.fork()))),
     );
+    let has_old_engine = Arc::new(AtomicBool::new(dice.chance(8)));
     let seat = |name: &&'static str| Seat {
         name,
         server: &server,
         stand_in: &stand_in,
         wild_engine: &wild_engine,
+        has_old_engine: &has_old_engine,
         calm: &calm,
         channel: Mutex::default(),
     };
@@ -138,26 +145,35 @@ async fn play(
         .iter()
         .map(seat)
         .collect();
-    let processes = select_all(
-        seats
-            .iter()
-            .map(|seat| Box::pin(seat.keep_filled(dice.fork()))),
-    );
+    let mut processes =
+        FuturesUnordered::from_iter(seats.iter().map(|seat| seat.keep_filled(dice.fork())));
     let operator = Operator {
         seats: &seats,
         stage: &stage,
         applied: Mutex::default(),
     };
     let (operators_dice, length) = (dice.chance(30).then(|| dice.fork()), dice.time(60..=180));
-    let (queues_dice, owners_dice) = (dice.aside(1), dice.aside(2));
+    let [queues_dice, owners_dice, admins_dice] = [1, 2, 3].map(|x| dice.aside(x));
     let hardship = async {
         let has_operator = operators_dice.is_some();
+        let upgrade = async {
+            sleep(length * 2 / 3).await;
+            let was_old = has_old_engine.swap(false, Ordering::Relaxed);
+            let is_removing = stage.look(|view| !view.leftovers().is_empty());
+            lookout
+                .lock()
+                .unwrap()
+                .note(State::EngineUpgradedInMidRemoval, was_old && is_removing);
+            std::future::pending::<Infallible>().await
+        };
         tokio::select! {
             biased;
             () = sleep(length) => {}
+            never = upgrade => match never {},
             () = storm(&mut dice, &world, &server, &stage) => {}
             never = batch::queue(queues_dice, &world, &stage) => match never {},
             never = wishes::overrule_surges(owners_dice, &world, &stage) => match never {},
+            never = people::upgrade_in_mid_removal(admins_dice, &stage) => match never {},
             Some(never) = OptionFuture::from(operators_dice.map(|dice| operator.act(dice))) => match never {},
         }
         tracing::info!("the faults stop");
@@ -216,10 +232,12 @@ async fn play(
             .await?;
         Ok(reached)
     };
+    // So that it is polled only when it is woken.
+    let mut trial = FuturesUnordered::from_iter([trial]);
     tokio::select! {
         biased;
-        (error, ..) = processes => Err(error.context("a process failed")),
-        result = trial => result,
+        Some(error) = processes.next() => Err(error.context("a process failed")),
+        Some(result) = trial.next() => result,
     }
 }
 
@@ -230,7 +248,9 @@ async fn set_scene(
     clock: Clock,
 ) -> anyhow::Result<Stage> {
     let cloud = server.link("cloud", Role::Controller, dice.seed());
-    let mut stage = Stage::start(cloud.client(), world.flavor, clock).await?;
+    let mut stage =
+        Stage::start_with(cloud.client(), world.flavor, clock, &world.pool_kinds()).await?;
+    stage.let_rollouts_run();
     stage.api.0 = server.client("person");
     stage.hurry(true);
     for group in &world.groups {
@@ -243,7 +263,7 @@ async fn set_scene(
     stage.settle().await;
     stage.hurry(false);
     // Slow machine controllers keep a resize and its effect apart, each level by its own time.
-    let watch_lag = ["MachineSet", "MachineDeployment"]
+    let watch_lag = ["MachineSet", "MachineDeployment", "MachinePool"]
         .map(|kind| {
             (
                 kind,

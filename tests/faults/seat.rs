@@ -1,7 +1,7 @@
 //! One replica of the autoscaler, restarted whenever it dies, as a Deployment would.
 
 use std::{
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, atomic::AtomicBool},
     time::Duration,
 };
 
@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 use tonic::transport::Channel;
 use tracing::Instrument;
 
-use crate::{dice::Dice, engine::RandomEngine, network};
+use crate::{dice::Dice, engine::RandomEngine, network, upgrade::Upgrading};
 
 pub type Actuator = ActuatorServiceClient<Channel>;
 
@@ -23,6 +23,7 @@ pub struct Seat<'a> {
     pub server: &'a Server,
     pub stand_in: &'a StandIn,
     pub wild_engine: &'a Arc<Mutex<Option<Dice>>>,
+    pub has_old_engine: &'a Arc<AtomicBool>,
     /// Cancelled when the faults stop.
     pub calm: &'a CancellationToken,
     /// To the actuator of the present process.
@@ -67,7 +68,7 @@ impl Seat<'_> {
         let link = self.server.link(name, Role::Autoscaler, dice.seed());
         let engine = RandomEngine {
             wild: Arc::clone(self.wild_engine),
-            tame: Default::default(),
+            tame: Upgrading::new(self.has_old_engine),
         };
         let (engine, stop) = (Some(engine_routes(engine)), CancellationToken::new());
         let (channel, running) =

@@ -6,12 +6,12 @@ use std::{
     time::Duration,
 };
 
-use plimsoll_sim::{Kind, Object, Role, View, Write};
+use plimsoll_sim::{Flavor, Kind, Object, Role, View, Write};
 use serde_json::Value;
 
 use crate::world::World;
 
-const CLOSED: &str = "ToBeDeletedByClusterAutoscaler";
+pub const CLOSED: &str = "ToBeDeletedByClusterAutoscaler";
 const LATELY: Duration = Duration::from_secs(10);
 
 macro_rules! states {
@@ -52,6 +52,14 @@ states! {
     RequestProvisionedAfterGrowth,
     RequestFailedInPart,
     BookingConsumed,
+    PoolShrunk,
+    LegacyGroupShrunk,
+    BothApisShrunk,
+    GrowthInMidRollout,
+    RolloutBeginsInMidRemoval,
+    Preemption,
+    GrowthBesideANominatedPod,
+    EngineUpgradedInMidRemoval,
 }
 
 /// Watches the writes of one run.
@@ -80,7 +88,7 @@ impl Lookout {
         }
     }
 
-    fn note(&mut self, state: State, holds: bool) {
+    pub fn note(&mut self, state: State, holds: bool) {
         self.reached.extend(holds.then_some(state));
     }
 
@@ -88,10 +96,14 @@ impl Lookout {
         let (object, role) = (&write.object, write.author.role);
         let Some(before) = &write.before else { return };
         let is_removing = || view.nodes().any(|node| node.has_taint(CLOSED));
+        self.note(
+            State::Preemption,
+            &*write.author.name == "scheduler" && write.starts_deletion(),
+        );
         if write.kind == Kind::LEASE {
             let is_new = before["spec"]["holderIdentity"] != object["spec"]["holderIdentity"];
             let is_ours = |machine: &Object| {
-                view.flavor.marks().iter().any(|key| {
+                view.flavor.of(machine).marks().iter().any(|key| {
                     machine
                         .annotation(key)
                         .is_some_and(|x| x.starts_with("plimsoll"))
@@ -157,7 +169,7 @@ impl Lookout {
             let closer = (object.name().into(), write.author.name.clone());
             self.closers
                 .extend((role == Role::Autoscaler).then_some(closer));
-        } else if write.kind == view.flavor.machine() {
+        } else if view.flavor.is_machine(&write.kind) {
             self.see_machine(write, view);
         } else if before.replicas() != object.replicas()
             && view
@@ -166,7 +178,14 @@ impl Lookout {
         {
             self.see_resize(write, object.replicas() > before.replicas(), view);
         }
-        if role == Role::Person && write.kind.api_version == view.flavor.api_version() {
+        if role == Role::Person && view.flavor.has(&write.kind) {
+            let is_edited = before["spec"]["template"] != object["spec"]["template"];
+            let is_closed =
+                |x: &&Object| view.node_of(x).is_some_and(|node| node.has_taint(CLOSED));
+            self.note(
+                State::RolloutBeginsInMidRemoval,
+                is_edited && view.members(object.name()).iter().any(is_closed),
+            );
             self.last_edit = Some(write.at);
         }
     }
@@ -248,13 +267,29 @@ impl Lookout {
                     self.undeclared.contains(&name) && view.members(&name).is_empty(),
                 );
                 self.note(State::GrowthJustAfterADecrement, follows_decrement);
+                let sets =
+                    BTreeSet::from_iter(view.members(&name).into_iter().map(Object::owner_name));
+                self.note(State::GrowthInMidRollout, sets.len() > 1);
+                let is_nominated = |pod: &Object| pod["status"]["nominatedNodeName"].is_string();
+                self.note(
+                    State::GrowthBesideANominatedPod,
+                    view.pending_pods().any(is_nominated),
+                );
             }
             (Role::Autoscaler, false) => {
                 self.note(
                     State::DecrementUnderAMinimumJustAfterAnEdit,
                     self.has_minimum && is_recent(self.last_edit.as_ref()),
                 );
+                self.note(State::PoolShrunk, write.kind.name == "MachinePool");
+                self.note(State::LegacyGroupShrunk, view.flavor == Flavor::Legacy);
                 self.last_decrement.insert(name, write.at);
+                let shrunk = self
+                    .last_decrement
+                    .keys()
+                    .filter_map(|name| view.group(name));
+                let namespaces = BTreeSet::from_iter(shrunk.map(Object::namespace));
+                self.note(State::BothApisShrunk, namespaces.len() > 1);
             }
             (_, true) => self.note(State::DecrementUndoneByAnother, follows_decrement),
             (_, false) => {}

@@ -25,22 +25,27 @@ pub struct World {
     /// Whether bounds and the ceiling are in OpenShift's resources instead of annotations and flags.
     pub uses_resources: bool,
     pub ceiling: usize,
+    /// Whether pods differ in priority, and so preempt.
+    pub has_priorities: bool,
     /// By group.
     pub troubles: Vec<Trouble>,
 }
 
 impl World {
     pub fn draw(dice: &mut Dice) -> Self {
-        let flavor = if dice.chance(40) {
-            Flavor::MachineApi
-        } else {
-            dice.pick(&Flavor::ALL)
+        let flavor = match dice.count(0..=9) {
+            0..=3 => Flavor::MachineApi,
+            4 | 5 => Flavor::ClusterApiV1Beta1,
+            6 | 7 => Flavor::ClusterApiV1Beta2,
+            8 => Flavor::Legacy,
+            _ => Flavor::Both,
         };
         let consolidates = dice.chance(35);
-        let groups: Vec<_> = ["a", "b", "c"]
-            [..dice.pick(&[1, 2, 2, 3]).max(2 * usize::from(consolidates))]
+        let groups: Vec<_> = ["a", "b", "c"][..dice
+            .pick(&[1, 2, 2, 3])
+            .max(2 * usize::from(consolidates || flavor == Flavor::Both))]
             .iter()
-            .map(|name| group(dice, name))
+            .map(|name| group(dice, flavor, name))
             .collect();
         let masters = dice.count(0..=1);
         let nodes = masters + groups.iter().map(|group| group.replicas).sum::<usize>();
@@ -51,6 +56,7 @@ impl World {
                 .collect(),
             apps: Vec::new(),
             flags: flags(dice, consolidates),
+            has_priorities: dice.chance(25),
             has_minimum: false,
             has_maximum: false,
             uses_resources: flavor == Flavor::MachineApi && dice.chance(40),
@@ -79,6 +85,16 @@ impl World {
         wishes::add(dice, &mut world);
         batch::add(&mut dice.aside(0), &mut world);
         world
+    }
+
+    /// The kinds of its machine API that not every cluster has.
+    pub fn pool_kinds(&self) -> Vec<Kind> {
+        Vec::from_iter(
+            self.groups
+                .iter()
+                .any(|x| x.is_pool)
+                .then(|| self.flavor.machine_pool()),
+        )
     }
 
     fn set_limits(&mut self, dice: &mut Dice) {
@@ -142,6 +158,9 @@ impl World {
         if dice.chance(40) {
             app = app.stop_time(dice.time(0..=8));
         }
+        if self.has_priorities {
+            app = app.spec(json!({"priority": dice.pick(&[-20, 0, 0, 100])}));
+        }
         let own = json!({"matchLabels": {"app": name}});
         let safe_to_evict = "cluster-autoscaler.kubernetes.io/safe-to-evict";
         let app = match dice.count(0..=15) {
@@ -159,7 +178,7 @@ impl World {
     }
 }
 
-fn group(dice: &mut Dice, name: &str) -> Group {
+fn group(dice: &mut Dice, flavor: Flavor, name: &str) -> Group {
     let mut shape = if dice.chance(25) {
         Shape::new(4, 16)
     } else {
@@ -180,7 +199,11 @@ fn group(dice: &mut Dice, name: &str) -> Group {
     let mut group = Group::new(name, dice.count(0..=4)).shape(shape);
     group.bounds = dice.chance(92).then(|| bounds(dice));
     group.declares_capacity |= dice.chance(60);
-    group.bare_set = dice.chance(25);
+    group.bare_set = match flavor {
+        Flavor::Both => name == "b" || name == "c" && dice.chance(50),
+        _ => dice.chance(25),
+    };
+    group.is_pool = flavor.is_cluster_api() && dice.chance(20);
     group.delete_policy = dice.pick(&[None, None, Some("Oldest"), Some("Newest")]);
     if dice.chance(90) {
         let price = dice.pick(&["0.3", "1", "1", "1.02", "2", "4"]);

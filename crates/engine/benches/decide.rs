@@ -12,6 +12,10 @@ use support::contract::{check_down, check_up};
 use support::lab::*;
 use support::shapes::*;
 
+/// As in the binary.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const NODE: Size = (16_000, 64 * GI);
 const MI: i64 = 1 << 20;
 
@@ -299,6 +303,77 @@ fn down_with_consolidation(bencher: Bencher, nodes: usize) {
             Some(1)
         );
     });
+}
+
+/// Times the delta of one pod that comes or goes, and both decisions. One node in ten is unneeded,
+/// and waits for its timer.
+fn after_one_pod(bencher: Bencher, mut lab: Lab) {
+    lab.down_policy().unneeded_time_ms = 10 * MINUTE;
+    let (mut cluster, mut situation) = (lab.cluster(), lab.situation.clone());
+    let mut pods = lab
+        .snapshot
+        .pods
+        .iter()
+        .step_by(997)
+        .flat_map(|pod| [(pod, true), (pod, false)])
+        .cycle();
+    let mut step = || {
+        let (mut delta, (pod, goes)) = (Delta::default(), pods.next().unwrap());
+        match goes {
+            true => delta
+                .removed
+                .get_or_insert_default()
+                .pods
+                .push(pod.id.clone()),
+            false => delta.changed.get_or_insert_default().pods.push(pod.clone()),
+        }
+        cluster.apply(delta);
+        situation.now_unix_ms += 100;
+        situation.memory = scale_up(&cluster, &situation).memory;
+        let mut decision = scale_down(&cluster, &situation);
+        situation.memory = std::mem::take(&mut decision.memory);
+        decision
+    };
+    assert!(step().unneeded_nodes.len() >= lab.snapshot.nodes.len() / 20);
+    bencher.bench_local(step);
+}
+
+#[divan::bench(args = [500, 5000])]
+fn both_after_one_pod(bencher: Bencher, nodes: usize) {
+    after_one_pod(bencher, cluster(nodes, 20, plain));
+}
+
+/// With constraints, a budget for each app, a policy, a quota, a buffer, surges and consolidation.
+#[divan::bench(args = [500, 5000])]
+fn both_after_one_pod_with_every_feature(bencher: Bencher, nodes: usize) {
+    let mut lab = cluster(nodes, 20, half_constrained);
+    lab.down_policy().consolidate = true;
+    lab.policy().drain.as_mut().unwrap().surge_single_replicas = true;
+    let snapshot = &mut lab.snapshot;
+    for (group, cents) in snapshot.groups.iter_mut().zip(100..) {
+        group.hourly_price_micros = Some(cents * 10_000);
+    }
+    snapshot.budgets = (0..nodes * 3 / 10)
+        .map(|index| budget(&format!("app{index}"), 1000))
+        .collect();
+    snapshot.scaling_policies.push(ScalingPolicy {
+        id: "ns/all".into(),
+        groups: snapshot.groups.iter().map(|x| x.id.clone()).collect(),
+        max_per_hour: Some(100),
+        ..ScalingPolicy::default()
+    });
+    snapshot.quotas.push(Quota {
+        id: "all".into(),
+        limits: [("nodes".into(), 100_000)].into(),
+        ..Quota::default()
+    });
+    snapshot.buffers.push(Buffer {
+        id: "ns/spare".into(),
+        pod: Some(pod(400).with(|x| x.id = u64::MAX)),
+        replicas: 10,
+        ..Buffer::default()
+    });
+    after_one_pod(bencher, lab);
 }
 
 /// Nodes of 8 devices, each device with attributes of its own. On four nodes in five, pods hold all.

@@ -6,7 +6,7 @@ use super::gpu_count;
 use crate::contract::Labels;
 use crate::contract::keys::ACCELERATOR_LABEL;
 use crate::contract::v1::{Group, Limits, Node, NodeSize, Range};
-use crate::snapshot::Cluster;
+use crate::snapshot::{Cluster, NodeFacts};
 
 /// Nodes, cores, memory and GPUs, of one node or of many.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -42,6 +42,20 @@ impl Amounts {
             0
         };
         Self::of(&node.capacity, gpus, &node.labels)
+    }
+
+    /// The same, with no look-up for most nodes.
+    pub(super) fn of_known(node: &Node, facts: &NodeFacts) -> Self {
+        let [cpu_millis, memory_bytes] = facts.capacity;
+        match facts.has_gpu_type {
+            true => Self::of_node(node),
+            false => Self {
+                nodes: 1,
+                cpu_millis,
+                memory_bytes,
+                gpus: BTreeMap::new(),
+            },
+        }
     }
 
     /// Adds `other`, `times` times.

@@ -26,11 +26,9 @@ pub fn unconsumed(cluster: &Cluster) -> BTreeMap<&str, Vec<usize>> {
     let consumers: FxHashMap<u64, _> = (cluster.shapes())
         .filter_map(|shape| Some((shape.id, (shape, requests.get(&shape.request)?))))
         .collect();
-    let pods = cluster.pods().take_while(|_| !consumers.is_empty());
-    let mut bound = Vec::from_iter(
-        pods.filter(|pod| pod.is_bound())
-            .filter_map(|pod| consumers.get(&pod.shape)),
-    );
+    let shapes = consumers.keys().copied().collect();
+    let pods = cluster.pods_of(&shapes).filter(|pod| pod.is_bound());
+    let mut bound = Vec::from_iter(pods.filter_map(|pod| consumers.get(&pod.shape)));
     // Nothing names a consumer's set, and admission may have changed its requests.
     for must_be_alike in [true, false] {
         bound.retain(|(shape, request)| {

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::{Veto, surge_for};
-use crate::contract::v1::{Budget, Operation, Pod, PodState, Reason, ReasonCode, Shape};
+use super::{Veto, is_expendable, surge_for};
+use crate::contract::v1::{Budget, Operation, Pod, PodState, Reason, ReasonCode};
 use crate::snapshot::Cluster;
 
 /// The evictions that drains have claimed, so that two nodes never count on the same one.
@@ -28,8 +28,12 @@ impl<'a> Budgets<'a> {
 
     /// Checks that one node's pods can be evicted. A drain that has a budget to itself may need
     /// more than it allows now: the pods then go one after another, as their replacements start.
+    /// No room is kept for an expendable pod, so nothing may wait for its replacement.
     pub fn check(&self, pods: &[&Pod]) -> Result<(), Veto> {
-        let mut needed: BTreeMap<&str, i32> = BTreeMap::new();
+        if self.cluster.budgets().is_empty() {
+            return Ok(());
+        }
+        let mut needed: BTreeMap<&str, (i32, bool)> = BTreeMap::new();
         for pod in pods {
             let mut budgets = self.guarding(pod);
             let Some(budget) = budgets.next() else {
@@ -50,8 +54,10 @@ impl<'a> Budgets<'a> {
             if !takes_from(budget, pod) {
                 continue;
             }
-            let needs = needed.entry(&budget.id).or_default();
+            let (needs, has_expendable) = needed.entry(&budget.id).or_default();
             *needs += 1;
+            let shape = self.cluster.shape(pod.shape);
+            *has_expendable |= shape.is_some_and(|shape| is_expendable(self.cluster, shape));
             let (allowed, claimed) = (
                 budget.disruptions_allowed,
                 self.claimed.get(budget.id.as_str()),
@@ -60,6 +66,11 @@ impl<'a> Budgets<'a> {
             {
                 let remedy = "Add a healthy replica, or relax the budget.";
                 return Err(veto(pod, budget, "which allows no disruption", remedy));
+            }
+            if *has_expendable && *needs > allowed.max(1) {
+                let why = "which would wait for an expendable pod that may find no room";
+                let remedy = "Relax the budget, or raise the priority of its pods.";
+                return Err(veto(pod, budget, why, remedy));
             }
             if claimed.is_some_and(|claimed| claimed.saturating_add(*needs) > allowed) {
                 let remedy = "It ends when that drain does.";
@@ -71,8 +82,10 @@ impl<'a> Budgets<'a> {
 
     /// How many selectors [`Self::check`] or [`Self::claim`] may have to try for these pods.
     pub fn effort(&self, pods: &[&Pod]) -> usize {
-        let shapes = pods.iter().filter_map(|pod| self.cluster.shape(pod.shape));
-        shapes.map(|x| self.cluster.budget_index().count(x)).sum()
+        let shapes = pods
+            .iter()
+            .filter_map(|pod| self.cluster.coverage(pod.shape));
+        shapes.map(|x| x.tried).sum()
     }
 
     pub fn claim<'p>(&mut self, pods: impl IntoIterator<Item = &'p Pod>) {
@@ -88,27 +101,13 @@ impl<'a> Budgets<'a> {
     fn guarding(&self, pod: &Pod) -> impl Iterator<Item = &'a Budget> + use<'a> {
         let cluster = self.cluster;
         let consulted = pod.state() == PodState::Running && pod.gone_by_unix_ms.is_none();
-        let shape = cluster
-            .shape(pod.shape)
-            .filter(|_| consulted && !cluster.budgets().is_empty());
-        shape
-            .into_iter()
-            .flat_map(move |shape| matching(cluster, shape))
+        matching(cluster, pod.shape).take_while(move |_| consulted)
     }
 }
 
-pub(super) fn matching<'a>(
-    cluster: &'a Cluster,
-    shape: &'a Shape,
-) -> impl Iterator<Item = &'a Budget> {
-    let ids = cluster.budget_index().candidates(shape);
-    let budgets = ids.filter_map(|id| cluster.budgets().get(id));
-    budgets.filter(|budget| {
-        budget
-            .selector
-            .as_ref()
-            .is_some_and(|x| x.matches(&shape.labels))
-    })
+pub(super) fn matching(cluster: &Cluster, shape: u64) -> impl Iterator<Item = &Budget> {
+    let ids = cluster.coverage(shape).into_iter().flat_map(|x| &x.ids);
+    ids.filter_map(|id| cluster.budgets().get(id))
 }
 
 fn takes_from(budget: &Budget, pod: &Pod) -> bool {

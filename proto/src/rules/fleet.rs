@@ -1,15 +1,19 @@
-//! Machines joined with their Nodes in one pass, which is far cheaper than a look-up for each.
+//! Machines joined with their Nodes, with no look-up for each.
 
-use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
+
+use super::health::{MachineState, state_of};
 
 use crate::contract::v1::{Machine, Node};
-use crate::snapshot::Cluster;
+use crate::snapshot::{Cluster, NodeFacts};
 
 pub struct Fleet<'a> {
     pub cluster: &'a Cluster,
     /// In the order of their names, each with the first Machine that names it.
     pub nodes: Vec<(&'a Node, Option<&'a Machine>)>,
-    by_group: FxHashMap<&'a str, Vec<Member<'a>>>,
+    /// In the same order.
+    pub facts: &'a [NodeFacts],
+    by_group: BTreeMap<&'a str, Vec<Member<'a>>>,
 }
 
 #[derive(Clone, Copy)]
@@ -21,23 +25,37 @@ pub struct Member<'a> {
 
 impl<'a> Fleet<'a> {
     pub fn new(cluster: &'a Cluster) -> Self {
-        let mut nodes: Vec<_> = cluster.nodes().values().map(|node| (node, None)).collect();
-        let names = cluster.nodes().keys().map(String::as_str);
-        let places: FxHashMap<&str, usize> = names.zip(0..nodes.len()).collect();
-        let mut by_group: FxHashMap<&str, Vec<Member>> = FxHashMap::default();
-        for machine in cluster.machines().values() {
-            let node = places.get(machine.node.as_str()).copied();
-            if let Some(place) = node {
-                nodes[place].1.get_or_insert(machine);
-            }
-            let members = by_group.entry(&machine.group).or_default();
-            members.push(Member { machine, node });
-        }
+        let (layout, machines) = (
+            cluster.layout(),
+            Vec::from_iter(cluster.machines().values()),
+        );
+        let owners = layout
+            .owners
+            .iter()
+            .map(|owner| owner.map(|index| machines[index]));
+        let member = |&(index, node): &(usize, Option<usize>)| Member {
+            machine: machines[index],
+            node,
+        };
+        let by_group = layout
+            .members
+            .iter()
+            .map(|(group, list)| (group.as_str(), list.iter().map(member).collect()));
         Self {
             cluster,
-            nodes,
-            by_group,
+            nodes: cluster.nodes().values().zip(owners).collect(),
+            facts: &layout.facts,
+            by_group: by_group.collect(),
         }
+    }
+
+    /// As [`machine_state`](super::machine_state).
+    pub fn state(&self, member: &Member, now: i64) -> MachineState {
+        let node = member.node.map(|place| self.nodes[place].0);
+        let may_lack_gpus = member
+            .node
+            .is_some_and(|place| self.facts[place].has_gpu_type);
+        state_of(self.cluster, member.machine, node, may_lack_gpus, now)
     }
 
     /// As [`Cluster::members`].

@@ -100,9 +100,14 @@ fn score(destination: &Destination, free: &Room, requests: &Room, choice: Choice
     let (emptiness, balance) = (50.0 * (cpu + memory), 100.0 - 50.0 * (cpu - memory).abs());
     match choice {
         Choice::Fullest => balance - emptiness,
-        _ if destination.is_shunned => balance.floor() + emptiness.floor() - 300.0,
-        _ => balance.floor() + emptiness.floor(),
+        _ if destination.is_shunned => whole(balance) + whole(emptiness) - 300.0,
+        _ => whole(balance) + whole(emptiness),
     }
+}
+
+/// A score without its fraction. On most targets `floor` is a call into the C library.
+fn whole(score: f64) -> f64 {
+    f64::from(score as i32)
 }
 
 fn add_spread(ranked: &mut [(f64, usize)], kin: &[u32]) {
@@ -112,9 +117,9 @@ fn add_spread(ranked: &mut [(f64, usize)], kin: &[u32]) {
         return;
     }
     let weight = (ranked.len() as f64 + 2.0).ln();
-    let crowding = |count: u32| (f64::from(count) * weight + 2.0).round();
+    let crowding = |count: u32| whole(f64::from(count) * weight + 2.5);
     let (low, high) = (crowding(fewest), crowding(most));
     for (score, place) in ranked {
-        *score += 2.0 * (100.0 * (high + low - crowding(kin[*place])) / high).floor();
+        *score += 2.0 * whole(100.0 * (high + low - crowding(kin[*place])) / high);
     }
 }

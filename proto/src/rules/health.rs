@@ -42,6 +42,16 @@ pub fn state_with_node(
     node: Option<&Node>,
     now: i64,
 ) -> MachineState {
+    state_of(cluster, machine, node, true, now)
+}
+
+pub(super) fn state_of(
+    cluster: &Cluster,
+    machine: &Machine,
+    node: Option<&Node>,
+    may_lack_gpus: bool,
+    now: i64,
+) -> MachineState {
     if machine.deleting {
         return MachineState::Deleting;
     }
@@ -52,7 +62,9 @@ pub fn state_with_node(
     let within = |start: i64, time: i64| now.saturating_sub(start) < time;
     let is_young = |node: &Node| within(node.created_unix_ms, startup_time_ms(cluster, group()));
     match node {
-        Some(node) if lacks_accelerator(node) && is_young(node) => MachineState::Starting,
+        Some(node) if may_lack_gpus && lacks_accelerator(node) && is_young(node) => {
+            MachineState::Starting
+        }
         Some(node) if is_ready(cluster.health_policy(), node) => MachineState::Ready,
         Some(node) if is_young(node) => MachineState::Starting,
         Some(_) => MachineState::Unready,

@@ -1,7 +1,10 @@
 //! Promised capacity and group bounds: how far a group may grow, and whether a machine may go.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::cell::LazyCell;
+use std::collections::BTreeMap;
 use std::rc::Rc;
+
+use rustc_hash::FxHashSet;
 
 use super::amounts::{assumed_size, with_declared};
 use super::ledger_reasons::{at_bound, below_minimum, limit_reached, unknown_size, unmeasured};
@@ -22,7 +25,7 @@ pub struct Ledger<'a> {
     /// Nodes that exist and are not on their way out. Minimums are held on these.
     staying: Amounts,
     accounts: BTreeMap<&'a str, Account>,
-    leaving: BTreeSet<&'a str>,
+    leaving: FxHashSet<&'a str>,
     /// A group that expects a node of which nothing tells the size, and until when.
     unmeasured: Option<(i64, &'a Group)>,
     quotas: Vec<QuotaUse<'a>>,
@@ -88,7 +91,7 @@ impl<'a> Ledger<'a> {
     ) -> Self {
         let cluster = fleet.cluster;
         let removals = operations.iter().filter(|x| x.is_removal());
-        let mut leaving: BTreeSet<&str> = removals.map(|x| x.machine.as_str()).collect();
+        let mut leaving: FxHashSet<&str> = removals.map(|x| x.machine.as_str()).collect();
         let mut at_most = Vec::new();
         for assumption in assumptions {
             match assumption {
@@ -108,11 +111,11 @@ impl<'a> Ledger<'a> {
             scheduled: Rc::default(),
             now: i64::MAX,
         };
-        let size = |&(node, machine): &(&Node, Option<&Machine>)| match machine {
+        let size = |(&(node, machine), facts): (&(&Node, Option<&Machine>), _)| match machine {
             None if node.is_virtual() => Amounts::default(),
-            _ => Amounts::of_node(node),
+            _ => Amounts::of_known(node, facts),
         };
-        let sizes: Vec<Amounts> = fleet.nodes.iter().map(size).collect();
+        let sizes: Vec<Amounts> = fleet.nodes.iter().zip(fleet.facts).map(size).collect();
         for group in cluster.groups().values() {
             let (mut alive, mut released, mut largest) = (0, 0, Amounts::default());
             let is_released = |machine: &Machine| {
@@ -178,13 +181,16 @@ impl<'a> Ledger<'a> {
             .map(|(group, x)| (&*group.id, assumed_size(group, &x.node_size, &largest)))
             .collect();
         largest.gpus.clear();
+        let expects_gpus = assumed.values().any(|size| !size.gpus.is_empty());
         for (&(node, machine), mut size) in fleet.nodes.iter().zip(sizes) {
             // A removed node can outlive its Machine in the snapshot, if the watch of nodes is late.
-            let is_going = machine.map_or(node.is_closed(), |x| x.deleting || self.is_leaving(x));
+            let is_going =
+                machine.map_or_else(|| node.is_closed(), |x| x.deleting || self.is_leaving(x));
             if !is_going {
                 self.staying.add(&size, 1);
             }
-            if size.gpus.values().all(|count| *count == 0)
+            if expects_gpus
+                && size.gpus.values().all(|count| *count == 0)
                 && let Some(expected) = machine.and_then(|x| assumed.get(&*x.group))
             {
                 size.gpus.clone_from(&expected.gpus);
@@ -245,7 +251,7 @@ impl<'a> Ledger<'a> {
 
     /// Whether an operation, or a step added here, removes the machine.
     pub fn is_leaving(&self, machine: &Machine) -> bool {
-        self.leaving.contains(machine.id.as_str())
+        !self.leaving.is_empty() && self.leaving.contains(machine.id.as_str())
     }
 
     /// The group's bounds and account, if it may be resized at all.
@@ -424,12 +430,13 @@ impl<'a> Ledger<'a> {
                 .with_remedy("It ends when the machine controller has caught up.")
                 .into());
         }
-        let size = self
-            .cluster
-            .node_of(machine)
-            .map(Amounts::of_node)
-            .unwrap_or_default();
-        for (resource, range) in &self.limits {
+        let size = LazyCell::new(|| {
+            self.cluster
+                .node_of(machine)
+                .map(Amounts::of_node)
+                .unwrap_or_default()
+        });
+        for (resource, range) in self.limits.iter().filter(|(_, range)| range.min > 0) {
             let left = self
                 .staying
                 .get(resource)

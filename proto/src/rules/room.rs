@@ -121,14 +121,17 @@ fn survey<'a>(cluster: &'a Cluster, node: &'a Node) -> (Destination, BTreeMap<&'
         .collect();
     let amount = |free: &BTreeMap<&str, i64>, name: &str| free.get(name).copied().unwrap_or(0);
     let size = ["cpu", "memory"].map(|name| amount(&free, name).max(1) as f64);
-    let shapes = cluster
-        .pods_on(&node.name)
-        .filter_map(|pod| cluster.shape(pod.shape));
-    for shape in shapes.filter(|shape| !is_expendable(cluster, shape)) {
+    let shapes = cluster.pods_on(&node.name).map(|pod| pod.shape);
+    // Pods of one controller have like names, and so follow each other.
+    for run in Vec::from_iter(shapes).chunk_by(u64::eq) {
+        let Some(shape) = cluster.shape(run[0]).filter(|x| !is_expendable(cluster, x)) else {
+            continue;
+        };
         let requests = shape.requests.iter().map(|(name, x)| (name.as_str(), *x));
         for (name, request) in requests.chain([("pods", 1)]) {
-            free.entry(name)
-                .and_modify(|x| *x = x.saturating_sub(request));
+            if let Some(free) = free.get_mut(name) {
+                *free = free.saturating_sub(request.saturating_mul(run.len() as i64));
+            }
         }
     }
     let room = ["cpu", "memory", "pods"].map(|name| amount(&free, name));

@@ -16,6 +16,14 @@ pub(crate) struct BudgetIndex {
     filed: FxHashMap<u64, Vec<usize>>,
 }
 
+#[derive(Clone, Debug)]
+pub(crate) struct Coverage {
+    /// The ids of the budgets that select a shape.
+    pub ids: Vec<String>,
+    /// How many selectors were tried to find them.
+    pub tried: usize,
+}
+
 /// A label, a key with any value, or with an empty key the whole namespace.
 fn slot(namespace: &str, key: &str, value: Option<&str>) -> u64 {
     BuildHasherDefault::<DefaultHasher>::new().hash_one((namespace, key, value))
@@ -72,6 +80,17 @@ impl BudgetIndex {
     /// The ids of all budgets that select the shape, among others.
     pub fn candidates<'a>(&'a self, shape: &'a Shape) -> impl Iterator<Item = &'a String> {
         self.lists(shape).flatten().map(|place| &self.ids[*place])
+    }
+
+    pub fn coverage(&self, shape: &Shape, budgets: &BTreeMap<String, Budget>) -> Coverage {
+        let selects = |id: &&String| {
+            let selector = budgets.get(*id).and_then(|x| x.selector.as_ref());
+            selector.is_some_and(|x| x.matches(&shape.labels))
+        };
+        Coverage {
+            ids: self.candidates(shape).filter(selects).cloned().collect(),
+            tried: self.count(shape),
+        }
     }
 
     /// The number of [`Self::candidates`].

@@ -1,19 +1,23 @@
 //! A snapshot, indexed, and kept current by deltas.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
+use prost::bytes::Bytes;
 use rustc_hash::FxHashMap;
 
-use super::budget_index::BudgetIndex;
-use super::pods::Pods;
+use super::block::Block;
+use super::budget_index::{BudgetIndex, Coverage};
+use super::layout::Layout;
+use super::pods::{Count, Pods};
 use crate::contract::v1::{
     Budget, Buffer, CapacityRequest, DaemonSet, Delta, DrainPolicy, Group, HealthPolicy, Limits,
     Machine, Namespace, Node, Pod, Policy, Problem, Quota, Removed, ScaleDownPolicy, ScaleUpPolicy,
     ScalingPolicy, Shape, SharedDevice, SingleReplica, Snapshot,
 };
 
-/// Every iterator has an order that depends on the content alone, not on the deltas that led to it.
+/// Unless it says otherwise, an iterator has an order that depends on the content alone, not on the
+/// deltas that led to it.
 #[derive(Clone, Debug, Default)]
 pub struct Cluster {
     policy: Policy,
@@ -35,8 +39,13 @@ pub struct Cluster {
     requests: BTreeMap<String, CapacityRequest>,
     machines_by_group: MachineIndex,
     machines_by_node: MachineIndex,
+    deleting_by_group: MachineIndex,
     /// Built on first use, and again once a selector has changed.
     budget_index: OnceLock<BudgetIndex>,
+    /// By shape. Each is filled on first use, and emptied with that index.
+    coverage: FxHashMap<u64, OnceLock<Coverage>>,
+    /// The same, once a node or a Machine has.
+    layout: OnceLock<Layout>,
 }
 
 /// The policy's parts, with the absent ones empty.
@@ -72,9 +81,10 @@ impl MachineIndex {
 }
 
 impl From<Snapshot> for Cluster {
-    fn from(snapshot: Snapshot) -> Self {
-        let mut cluster = Self::default();
+    fn from(mut snapshot: Snapshot) -> Self {
+        let (mut cluster, pods) = (Self::default(), std::mem::take(&mut snapshot.pods));
         cluster.insert(snapshot);
+        cluster.pods = Pods::of(pods);
         cluster
     }
 }
@@ -83,6 +93,12 @@ impl Cluster {
     pub fn apply(&mut self, delta: Delta) {
         self.remove(&delta.removed.unwrap_or_default());
         self.insert(delta.changed.unwrap_or_default());
+    }
+
+    /// Packs the pods that have been read, if they are on many nodes. A holder that seldom reads
+    /// pods calls this now and then, and so needs a third of the memory for them.
+    pub fn compact(&mut self) {
+        self.pods.compact();
     }
 
     fn insert(&mut self, changed: Snapshot) {
@@ -117,12 +133,23 @@ impl Cluster {
                 health: policy.health.clone().unwrap_or_default(),
             };
             self.policy = policy;
+            self.pods.forget_memos();
+        }
+        if !(nodes.is_empty() && machines.is_empty()) {
+            self.layout.take();
+        }
+        nodes
+            .iter()
+            .for_each(|node| self.pods.forget_memo(&node.name));
+        for shape in &shapes {
+            self.pods.forget_memos_with(shape.id);
+            self.coverage.insert(shape.id, OnceLock::new());
         }
         let selects_as_before = |new: &Budget| {
             (self.budgets.get(&new.id)).is_some_and(|old| old.selector == new.selector)
         };
         if !budgets.iter().all(selects_as_before) {
-            self.budget_index.take();
+            self.forget_coverage();
         }
         put(&mut self.groups, groups, |x| &x.id);
         put(&mut self.nodes, nodes, |x| &x.name);
@@ -138,11 +165,14 @@ impl Cluster {
         put(&mut self.requests, requests, |x| &x.id);
         self.shapes
             .extend(shapes.into_iter().map(|shape| (shape.id, shape)));
-        self.pods.extend(pods);
+        pods.into_iter().for_each(|pod| self.pods.set(pod));
         for machine in machines {
             self.remove_machine(&machine.id);
             self.machines_by_group.insert(&machine.group, &machine.id);
             self.machines_by_node.insert(&machine.node, &machine.id);
+            if machine.deleting {
+                self.deleting_by_group.insert(&machine.group, &machine.id);
+            }
             self.machines.insert(machine.id.clone(), machine);
         }
     }
@@ -171,8 +201,12 @@ impl Cluster {
             requests,
         } = removed;
         if !budgets.is_empty() {
-            self.budget_index.take();
+            self.forget_coverage();
         }
+        if !(nodes.is_empty() && machines.is_empty()) {
+            self.layout.take();
+        }
+        nodes.iter().for_each(|node| self.pods.forget_memo(node));
         drop_keys(&mut self.groups, groups);
         drop_keys(&mut self.nodes, nodes);
         drop_keys(&mut self.budgets, budgets);
@@ -187,6 +221,8 @@ impl Cluster {
         drop_keys(&mut self.requests, requests);
         for id in shapes {
             self.shapes.remove(id);
+            self.coverage.remove(id);
+            self.pods.forget_memos_with(*id);
         }
         for id in pods {
             self.pods.remove(id);
@@ -196,10 +232,17 @@ impl Cluster {
         }
     }
 
+    fn forget_coverage(&mut self) {
+        if self.budget_index.take().is_some() {
+            self.coverage.values_mut().for_each(|x| drop(x.take()));
+        }
+    }
+
     fn remove_machine(&mut self, id: &str) {
         if let Some(old) = self.machines.remove(id) {
             self.machines_by_group.remove(&old.group, id);
             self.machines_by_node.remove(&old.node, id);
+            self.deleting_by_group.remove(&old.group, id);
         }
     }
 
@@ -248,6 +291,23 @@ impl Cluster {
             .get_or_init(|| BudgetIndex::new(&self.budgets))
     }
 
+    /// The budgets that select the pods of a shape. `None` if there are no budgets at all.
+    pub(crate) fn coverage(&self, shape: u64) -> Option<&Coverage> {
+        let known = self
+            .coverage
+            .get(&shape)
+            .filter(|_| !self.budgets.is_empty())?;
+        known.get().or_else(|| {
+            let shape = self.shape(shape)?;
+            Some(known.get_or_init(|| self.budget_index().coverage(shape, &self.budgets)))
+        })
+    }
+
+    pub(crate) fn layout(&self) -> &Layout {
+        self.layout
+            .get_or_init(|| Layout::new(&self.nodes, &self.machines))
+    }
+
     pub fn daemon_sets(&self) -> &BTreeMap<String, DaemonSet> {
         &self.daemon_sets
     }
@@ -288,23 +348,74 @@ impl Cluster {
         self.shapes.get(&id)
     }
 
+    /// In no particular order.
+    pub fn unsorted_shapes(&self) -> impl Iterator<Item = &Shape> {
+        self.shapes.values()
+    }
+
     pub fn shapes(&self) -> impl Iterator<Item = &Shape> {
-        let mut shapes: Vec<&Shape> = self.shapes.values().collect();
-        shapes.sort_unstable_by_key(|shape| shape.id);
-        shapes.into_iter()
+        let mut shapes = Vec::from_iter(self.shapes.iter().map(|(id, shape)| (*id, shape)));
+        shapes.sort_unstable_by_key(|(id, _)| *id);
+        shapes.into_iter().map(|(_, shape)| shape)
     }
 
     pub fn pod(&self, id: &str) -> Option<&Pod> {
         self.pods.get(id)
     }
 
+    /// The unbound pods, then node by node. It unpacks them all.
     pub fn pods(&self) -> impl Iterator<Item = &Pod> {
-        self.pods.all()
+        (self.pods.unbound()).chain(self.pods.blocks().into_iter().flat_map(Block::pods))
+    }
+
+    /// As [`Self::pods`], and what is packed stays so.
+    pub fn scan_pods(&self, mut visit: impl FnMut(&Pod)) {
+        self.pods.unbound().for_each(&mut visit);
+        self.pods
+            .blocks()
+            .into_iter()
+            .for_each(|block| block.scan(&mut visit));
+    }
+
+    /// Each node's pods, as an encoded `Snapshot`.
+    pub(super) fn encoded_bound_pods(&self) -> impl Iterator<Item = Bytes> {
+        self.pods.blocks().into_iter().map(Block::encoded)
+    }
+
+    /// The names of the nodes that pods are bound to, whether the snapshot has those nodes or not.
+    pub fn hosts(&self) -> impl Iterator<Item = &String> {
+        self.pods.blocks().into_iter().map(|block| &block.node)
+    }
+
+    /// The nodes that have pods of a shape, in no particular order.
+    pub fn homes_of(&self, shape: u64) -> impl Iterator<Item = (&str, Count)> {
+        self.pods.homes_of(shape)
+    }
+
+    /// The pods of some shapes, in the order of [`Self::pods`].
+    pub fn pods_of<'a>(&'a self, shapes: &'a BTreeSet<u64>) -> impl Iterator<Item = &'a Pod> {
+        let homes = shapes.iter().flat_map(|shape| self.homes_of(*shape));
+        let nodes = BTreeSet::from_iter(homes.map(|home| home.0));
+        (self
+            .unbound_pods()
+            .chain(nodes.into_iter().flat_map(|node| self.pods_on(node))))
+        .filter(|pod| shapes.contains(&pod.shape))
     }
 
     /// The pods that are bound to a node.
     pub fn pods_on(&self, node: &str) -> impl Iterator<Item = &Pod> + use<'_> {
-        self.pods.on(node)
+        self.pods.block(node).map_or(&[][..], Block::pods).iter()
+    }
+
+    /// What `work_out` makes of a node, its pods, their shapes and the policy. It is kept until one
+    /// of those changes, so it must read nothing else. Only one type is kept.
+    pub fn memo<T: Copy + Send + Sync + 'static>(&self, node: &str, work_out: impl Fn() -> T) -> T {
+        let kept = self
+            .pods
+            .block(node)
+            .map(|block| block.memo.get_or_init(|| Arc::new(work_out())));
+        kept.and_then(|kept| kept.downcast_ref().copied())
+            .unwrap_or_else(work_out)
     }
 
     /// The pods that have no node, nominated ones included.
@@ -322,6 +433,18 @@ impl Cluster {
     /// The number of [`Self::members`].
     pub fn member_count(&self, group: &str) -> usize {
         self.machines_by_group.0.get(group).map_or(0, BTreeSet::len)
+    }
+
+    /// The number of those that are not deleting.
+    pub fn alive_count(&self, group: &str) -> usize {
+        self.member_count(group) - self.deleting_by_group.0.get(group).map_or(0, BTreeSet::len)
+    }
+
+    /// The Machines that name no node.
+    pub fn nodeless_machines(&self) -> impl Iterator<Item = &Machine> {
+        self.machines_by_node
+            .get("")
+            .filter_map(|id| self.machines.get(id))
     }
 
     pub fn machine_of(&self, node: &str) -> Option<&Machine> {

@@ -4,6 +4,7 @@
 use std::collections::BTreeSet;
 
 use prost::Message;
+use prost::bytes::Bytes;
 
 use crate::contract::v1::{Delta, Removed, Snapshot};
 use crate::snapshot::Cluster;
@@ -16,22 +17,30 @@ macro_rules! collections {
             /// A copy of everything.
             pub fn snapshot(&self) -> Snapshot {
                 let $cluster = self;
-                $(let mut $kind = Vec::with_capacity($all.count());
-                $kind.extend($all.cloned());)*
+                $(let $kind = Vec::from_iter($all.cloned());)*
                 // With no `..`, a new collection does not compile until it is in the table.
-                Snapshot { policy: Some(self.policy().clone()), $($kind,)* }
+                let mut snapshot = Snapshot { policy: Some(self.policy().clone()), $($kind,)* };
+                snapshot.pods.clear();
+                self.scan_pods(|pod| snapshot.pods.push(pod.clone()));
+                snapshot
             }
 
-            /// [`Self::snapshot`], encoded in small pieces to be joined, and never copied whole.
-            pub fn encoded_snapshot(&self) -> Vec<Vec<u8>> {
+            /// [`Self::snapshot`], encoded in small pieces to be joined. A node's pods come in any order.
+            pub fn snapshot_pieces(&self) -> Vec<Bytes> {
                 let ($cluster, policy) = (self, Some(self.policy().clone()));
-                let mut pieces = vec![Snapshot { policy, ..Snapshot::default() }.encode_to_vec()];
+                let mut pieces = vec![Snapshot { policy, ..Snapshot::default() }.encode_to_vec().into()];
                 $(let mut entries = $all.cloned().peekable();
                 while entries.peek().is_some() {
                     let $kind = entries.by_ref().take(ENTRIES_IN_A_PIECE).collect();
-                    pieces.push(Snapshot { $kind, ..Snapshot::default() }.encode_to_vec());
+                    pieces.push(Snapshot { $kind, ..Snapshot::default() }.encode_to_vec().into());
                 })*
+                pieces.extend(self.encoded_bound_pods());
                 pieces
+            }
+
+            /// A copy of [`Self::snapshot_pieces`].
+            pub fn encoded_snapshot(&self) -> Vec<Vec<u8>> {
+                self.snapshot_pieces().into_iter().map(Vec::from).collect()
             }
         }
 
@@ -88,6 +97,13 @@ macro_rules! collections {
                 (!chunk.is_empty()).then_some(chunk)
             }
 
+                        /// Whether all that it has is pods, their shapes and their budgets.
+            pub fn has_only_pods(&self) -> bool {
+                let is_of_pods = |kind| matches!(kind, "pods" | "shapes" | "budgets");
+                self.changed.as_ref().is_none_or(|x| x.policy.is_none() $(&& (x.$kind.is_empty() || is_of_pods(stringify!($kind))))*)
+                    && self.removed.as_ref().is_none_or(|x| true $(&& (x.$kind.is_empty() || is_of_pods(stringify!($kind))))*)
+            }
+
             pub fn is_empty(&self) -> bool {
                 self.changed.as_ref().is_none_or(|x| x.policy.is_none() $(&& x.$kind.is_empty())*)
                     && self.removed.as_ref().is_none_or(|x| true $(&& x.$kind.is_empty())*)
@@ -96,14 +112,14 @@ macro_rules! collections {
     };
 }
 
-// Each row: the field, its key, how to find one entry, and how to go through all.
+// Each row: the field, its key, how to find one entry, and how to go through all but the bound pods.
 collections! {
     cluster, key;
     groups by id: String, cluster.groups().get(key), cluster.groups().values();
     machines by id: String, cluster.machines().get(key), cluster.machines().values();
     nodes by name: String, cluster.nodes().get(key), cluster.nodes().values();
     shapes by id: u64, cluster.shape(*key), cluster.shapes();
-    pods by id: String, cluster.pod(key), cluster.pods();
+    pods by id: String, cluster.pod(key), cluster.unbound_pods();
     budgets by id: String, cluster.budgets().get(key), cluster.budgets().values();
     daemon_sets by id: String, cluster.daemon_sets().get(key), cluster.daemon_sets().values();
     namespaces by name: String, cluster.namespaces().get(key), cluster.namespaces().values();

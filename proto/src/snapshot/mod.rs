@@ -1,10 +1,14 @@
 //! A whole snapshot: its indexes, and the deltas that keep it current.
 
+mod block;
 mod budget_index;
 mod builder;
 mod cluster;
 mod collections;
+mod layout;
 mod pods;
 
 pub use cluster::Cluster;
 pub use collections::Changes;
+pub use layout::NodeFacts;
+pub use pods::Count;

@@ -1,12 +1,16 @@
-//! The snapshot's pods, findable by id and by node. They are most of its memory, so each is stored
-//! once, in one list, and the indexes hold only its place there.
+//! The snapshot's pods, findable by id, by node and by shape.
 
+use std::collections::BTreeMap;
 use std::hash::BuildHasher;
 
 use hashbrown::HashTable;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
+use super::block::Block;
 use crate::contract::v1::{Pod, PodState};
+
+/// [`Pods::compact`] leaves this many blocks open, so that a small cluster never pays for packing.
+const FEW_BLOCKS: usize = 256;
 
 impl Pod {
     /// Whether the pod is on `node`, as opposed to waiting or only nominated for it.
@@ -15,134 +19,178 @@ impl Pod {
     }
 }
 
-/// Memory runs out long before these do.
+/// A number of pods.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Count {
+    pub all: i32,
+    /// Those that are not terminating.
+    pub live: i32,
+}
+
+/// A block's place. Memory runs out long before these do.
 type Slot = u32;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Pods {
-    slots: Vec<Pod>,
+    unbound: BTreeMap<String, Pod>,
+    blocks: Vec<Block>,
     vacant: Vec<Slot>,
-    by_id: HashTable<Slot>,
-    lists: Lists,
+    by_node: FxHashMap<String, Slot>,
+    /// For each bound pod: the hash of its id, and its block.
+    by_id: HashTable<(u32, Slot)>,
+    /// The blocks that have pods of each shape, in order.
+    by_shape: FxHashMap<u64, Vec<(Slot, Count)>>,
 }
 
-/// Each pod is in one list, and each list is in the order of the ids.
-#[derive(Clone, Debug, Default)]
-struct Lists {
-    by_node: FxHashMap<String, Vec<Slot>>,
-    unbound: Vec<Slot>,
+fn hash(id: &str) -> u32 {
+    FxBuildHasher.hash_one(id) as u32
 }
 
-fn hash(id: &str) -> u64 {
-    FxBuildHasher.hash_one(id)
-}
-
-fn id_at(slots: &[Pod], slot: Slot) -> &str {
-    &slots[slot as usize].id
-}
-
-impl Lists {
-    fn change(&mut self, pod: &Pod, change: impl FnOnce(&mut Vec<Slot>)) {
-        if !pod.is_bound() {
-            return change(&mut self.unbound);
-        }
-        let list = match self.by_node.get_mut(&pod.node) {
-            Some(list) => list,
-            None => self.by_node.entry(pod.node.clone()).or_default(),
-        };
-        change(list);
-        if list.is_empty() {
-            self.by_node.remove(&pod.node);
-        }
-    }
+/// The table looks at both ends of a hash.
+fn widened(hash: u32) -> u64 {
+    u64::from(hash) << 32 | u64::from(hash)
 }
 
 impl Pods {
-    pub fn extend(&mut self, pods: Vec<Pod>) {
-        if self.slots.is_empty() {
-            return self.adopt(pods);
-        }
-        for pod in pods {
-            self.remove(&pod.id);
-            self.insert(pod);
-        }
-    }
-
-    /// Indexes a full snapshot where it lies, so that it is never in memory twice.
-    fn adopt(&mut self, pods: Vec<Pod>) {
-        self.slots = pods;
-        self.by_id = HashTable::with_capacity(self.slots.len());
-        // Backwards, since of two pods with one id the later counts.
-        for slot in (0..self.slots.len() as Slot).rev() {
-            let pod = &self.slots[slot as usize];
-            if self.get(&pod.id).is_some() {
-                self.vacant.push(slot);
-                continue;
+    /// A full snapshot is about to be read, so its blocks start open.
+    pub fn of(pods: Vec<Pod>) -> Self {
+        let mut all = Self {
+            by_id: HashTable::with_capacity(pods.len()),
+            ..Self::default()
+        };
+        for run in pods.chunk_by(|a, b| a.node == b.node && a.is_bound() == b.is_bound()) {
+            if run[0].is_bound() && !all.by_node.contains_key(&run[0].node) {
+                let slot = all.slot_for(&run[0].node);
+                all.blocks[slot as usize].open_for(run.len());
             }
-            self.lists.change(pod, |list| list.push(slot));
-            self.index(slot);
         }
-        let Lists { by_node, unbound } = &mut self.lists;
-        for list in by_node.values_mut().chain([unbound]) {
-            list.sort_by_key(|slot| id_at(&self.slots, *slot));
-        }
+        pods.into_iter().for_each(|pod| all.set(pod));
+        all
     }
 
-    fn insert(&mut self, pod: Pod) {
+    fn slot_for(&mut self, node: &str) -> Slot {
+        if let Some(slot) = self.by_node.get(node) {
+            return *slot;
+        }
         let slot = self.vacant.pop().unwrap_or_else(|| {
-            self.slots.push(Pod::default());
-            self.slots.len() as Slot - 1
+            self.blocks.push(Block::default());
+            self.blocks.len() as Slot - 1
         });
-        self.lists.change(&pod, |list| {
-            let place = list.partition_point(|x| id_at(&self.slots, *x) < pod.id.as_str());
-            list.insert(place, slot);
-        });
-        self.slots[slot as usize] = pod;
-        self.index(slot);
+        self.blocks[slot as usize] = Block::new(node.into());
+        self.by_node.insert(node.into(), slot);
+        slot
     }
 
-    fn index(&mut self, slot: Slot) {
-        let hash_at = |slot: &Slot| hash(id_at(&self.slots, *slot));
-        self.by_id.insert_unique(hash_at(&slot), slot, hash_at);
+    pub fn set(&mut self, pod: Pod) {
+        self.remove_bound(&pod.id);
+        if !pod.is_bound() {
+            self.unbound.insert(pod.id.clone(), pod);
+            return;
+        }
+        self.unbound.remove(&pod.id);
+        let (hash, slot) = (hash(&pod.id), self.slot_for(&pod.node));
+        self.by_id
+            .insert_unique(widened(hash), (hash, slot), |x| widened(x.0));
+        self.count(&pod, slot, 1);
+        self.blocks[slot as usize].insert(pod);
     }
 
     pub fn remove(&mut self, id: &str) {
-        let is_it = |slot: &Slot| id_at(&self.slots, *slot) == id;
-        let Ok(entry) = self.by_id.find_entry(hash(id), is_it) else {
+        self.unbound.remove(id);
+        self.remove_bound(id);
+    }
+
+    fn remove_bound(&mut self, id: &str) {
+        let Some((slot, _)) = self.find(id) else {
             return;
         };
-        let (slot, _) = entry.remove();
-        self.lists.change(&self.slots[slot as usize], |list| {
-            if let Ok(place) = list.binary_search_by_key(&id, |x| id_at(&self.slots, *x)) {
-                list.remove(place);
-            }
-        });
-        self.slots[slot as usize] = Pod::default();
-        self.vacant.push(slot);
+        let entry = (hash(id), slot);
+        if let Ok(found) = self.by_id.find_entry(widened(entry.0), |x| *x == entry) {
+            found.remove();
+        }
+        if let Some(pod) = self.blocks[slot as usize].remove(id) {
+            self.count(&pod, slot, -1);
+        }
+        if self.blocks[slot as usize].is_empty() {
+            self.by_node
+                .remove(&std::mem::take(&mut self.blocks[slot as usize]).node);
+            self.vacant.push(slot);
+        }
+    }
+
+    fn count(&mut self, pod: &Pod, slot: Slot, sign: i32) {
+        let homes = self.by_shape.entry(pod.shape).or_default();
+        let place = homes.partition_point(|home| home.0 < slot);
+        if homes.get(place).is_none_or(|home| home.0 != slot) {
+            homes.insert(place, (slot, Count::default()));
+        }
+        let count = &mut homes[place].1;
+        count.all += sign;
+        count.live += sign * i32::from(pod.gone_by_unix_ms.is_none());
+        if count.all == 0 {
+            homes.remove(place);
+        }
+        if homes.is_empty() {
+            self.by_shape.remove(&pod.shape);
+        }
+    }
+
+    fn find(&self, id: &str) -> Option<(Slot, &Pod)> {
+        let hash = hash(id);
+        let mut alike = self.by_id.iter_hash(widened(hash)).filter(|x| x.0 == hash);
+        alike.find_map(|&(_, slot)| {
+            let block = &self.blocks[slot as usize];
+            Some((slot, &block.pods()[block.place_of(id)?]))
+        })
     }
 
     pub fn get(&self, id: &str) -> Option<&Pod> {
-        let is_it = |slot: &Slot| id_at(&self.slots, *slot) == id;
-        Some(&self.slots[*self.by_id.find(hash(id), is_it)? as usize])
+        self.find(id)
+            .map(|found| found.1)
+            .or_else(|| self.unbound.get(id))
     }
 
-    fn listed<'a>(&'a self, list: &'a [Slot]) -> impl Iterator<Item = &'a Pod> {
-        list.iter().map(|slot| &self.slots[*slot as usize])
+    pub(super) fn block(&self, node: &str) -> Option<&Block> {
+        Some(&self.blocks[*self.by_node.get(node)? as usize])
     }
 
-    pub fn on(&self, node: &str) -> impl Iterator<Item = &Pod> + use<'_> {
-        self.listed(self.lists.by_node.get(node).map_or(&[], Vec::as_slice))
+    /// In the order of their nodes' names.
+    pub(super) fn blocks(&self) -> Vec<&Block> {
+        let mut blocks = Vec::from_iter(self.blocks.iter().filter(|block| !block.is_empty()));
+        blocks.sort_unstable_by_key(|block| &block.node);
+        blocks
     }
 
     pub fn unbound(&self) -> impl Iterator<Item = &Pod> {
-        self.listed(&self.lists.unbound)
+        self.unbound.values()
     }
 
-    /// Every pod: the unbound ones, then node by node.
-    pub fn all(&self) -> impl Iterator<Item = &Pod> {
-        let mut nodes: Vec<&String> = self.lists.by_node.keys().collect();
-        nodes.sort_unstable();
-        self.unbound()
-            .chain(nodes.into_iter().flat_map(|node| self.on(node)))
+    pub fn homes_of(&self, shape: u64) -> impl Iterator<Item = (&str, Count)> {
+        let homes = self.by_shape.get(&shape).into_iter().flatten();
+        homes.map(|(slot, count)| (self.blocks[*slot as usize].node.as_str(), *count))
+    }
+
+    pub fn forget_memo(&mut self, node: &str) {
+        if let Some(slot) = self.by_node.get(node) {
+            self.blocks[*slot as usize].memo.take();
+        }
+    }
+
+    pub fn forget_memos_with(&mut self, shape: u64) {
+        for (slot, _) in self.by_shape.get(&shape).into_iter().flatten() {
+            self.blocks[*slot as usize].memo.take();
+        }
+    }
+
+    pub fn forget_memos(&mut self) {
+        self.blocks
+            .iter_mut()
+            .for_each(|block| drop(block.memo.take()));
+    }
+
+    pub fn compact(&mut self) {
+        if self.blocks.iter().filter(|block| block.is_open()).count() > FEW_BLOCKS {
+            self.blocks.iter_mut().for_each(Block::close);
+        }
     }
 }

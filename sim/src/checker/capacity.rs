@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     Kind, Object, Role, Shape, Write,
-    resources::{self, Amounts, GPU, UNIT},
+    resources::{Amounts, GPU, UNIT},
     selector::selects,
 };
 
@@ -30,24 +30,31 @@ pub(super) struct CapacityLog {
     raised: BTreeMap<String, Duration>,
 }
 
-fn count(totals: &mut Totals, capacity: &Amounts, accelerator: Option<&str>, nodes: usize) {
+fn count(totals: &mut Totals, capacity: &Amounts, gpus: Option<(&str, i128)>, nodes: usize) {
     let amount = |name| capacity.get(name).copied().unwrap_or(0);
     let each = [
         (Measure::Nodes, UNIT),
         (Measure::Cores, amount("cpu")),
         (Measure::Memory, amount("memory")),
     ];
-    let gpus = accelerator.map(|model| (Measure::Gpus(model.into()), amount(GPU)));
+    let gpus = gpus.map(|(model, amount)| (Measure::Gpus(model.into()), amount));
     for (measure, amount) in each.into_iter().chain(gpus) {
         *totals.entry(measure).or_default() += amount * nodes as i128;
     }
+}
+
+/// What a write is measured on, before and after.
+pub(super) struct Gauge {
+    /// The one group whose share it can change, if there is only one.
+    group: Option<String>,
+    before: Totals,
 }
 
 impl Judge {
     fn count_in_quotas(
         &self,
         totals: &mut Totals,
-        capacity: &Amounts,
+        (capacity, gpus): (&Amounts, i128),
         labels: &Value,
         nodes: usize,
     ) {
@@ -65,9 +72,7 @@ impl Judge {
             for key in quota_limits(quota).into_keys() {
                 let each = match key.as_str() {
                     "nodes" => UNIT,
-                    model if labels[ACCELERATOR] == model => {
-                        capacity.get(GPU).copied().unwrap_or(0)
-                    }
+                    model if model == GPU || labels[ACCELERATOR] == model => gpus,
                     name => capacity.get(name).copied().unwrap_or(0),
                 };
                 *totals
@@ -79,37 +84,41 @@ impl Judge {
 
     /// Adds up the nodes outside the groups, and `size` machines of each group.
     fn totals(&self, size: impl Fn(&Object) -> usize) -> Totals {
-        let (mut totals, unknown) = (Totals::new(), Shape::default());
+        let mut totals = Totals::new();
         for group in self.view().groups() {
-            let shape = self.rules.shapes.get(group.name()).unwrap_or(&unknown);
-            let accelerator = shape.labels.get(ACCELERATOR).map(String::as_str);
-            let mut left = size(group);
-            let members = self.view().members(group.name()).into_iter();
-            for node in members
-                .filter_map(|machine| self.view().node_of(machine))
-                .take(left)
-            {
-                let mut capacity = resources::amounts(&node["status"]["capacity"]);
-                // Its GPUs may not show yet.
-                capacity.entry(GPU.into()).or_insert(shape.amount(GPU));
-                count(&mut totals, &capacity, accelerator, 1);
-                self.count_in_quotas(&mut totals, &capacity, node.labels(), 1);
-                left -= 1;
-            }
-            count(&mut totals, &shape.capacity, accelerator, left);
-            self.count_in_quotas(&mut totals, &shape.capacity, &json!(shape.labels), left);
+            self.count_group(&mut totals, group, size(group));
         }
         for node in self.view().outside_nodes() {
-            let capacity = resources::amounts(&node["status"]["capacity"]);
-            count(
-                &mut totals,
-                &capacity,
-                node.labels()[ACCELERATOR].as_str(),
-                1,
-            );
-            self.count_in_quotas(&mut totals, &capacity, node.labels(), 1);
+            let model = node.labels()[ACCELERATOR].as_str();
+            self.count_node(&mut totals, node, model, 0);
         }
         totals
+    }
+
+    fn count_group(&self, totals: &mut Totals, group: &Object, mut left: usize) {
+        let unknown = Shape::default();
+        let shape = self.rules.shapes.get(group.name()).unwrap_or(&unknown);
+        let (model, gpus) = (
+            shape.labels.get(ACCELERATOR).map(String::as_str),
+            shape.amount(GPU),
+        );
+        let members = self.view().members(group.name()).into_iter();
+        for node in members
+            .filter_map(|machine| self.view().node_of(machine))
+            .take(left)
+        {
+            self.count_node(totals, node, model, gpus);
+            left -= 1;
+        }
+        count(totals, &shape.capacity, model.zip(Some(gpus)), left);
+        self.count_in_quotas(totals, (&shape.capacity, gpus), &json!(shape.labels), left);
+    }
+
+    /// It counts as having `expected` GPUs until it shows any.
+    fn count_node(&self, totals: &mut Totals, node: &Object, model: Option<&str>, expected: i128) {
+        let gpus = node.capacity().get(GPU).copied().unwrap_or(expected);
+        count(totals, node.capacity(), model.zip(Some(gpus)), 1);
+        self.count_in_quotas(totals, (node.capacity(), gpus), node.labels(), 1);
     }
 
     /// Whether every limit allows one more node of this group.
@@ -133,7 +142,7 @@ impl Judge {
         };
         let (mut largest, mut totals) = (Amounts::new(), Totals::new());
         // Such a Machine may be of the control plane, whose nodes have no group's shape.
-        let of_nodes = (view.nodes()).map(|node| resources::amounts(&node["status"]["capacity"]));
+        let of_nodes = (view.nodes()).map(|node| node.capacity().clone());
         let of_groups = self.rules.shapes.values().map(|x| x.capacity.clone());
         for (name, amount) in of_nodes.chain(of_groups).flatten() {
             let most = largest.entry(name).or_default();
@@ -152,17 +161,54 @@ impl Judge {
         self.totals(|group| self.view().promised_in(group))
     }
 
+    fn promised_by(&self, group: Option<&str>) -> Totals {
+        let Some(group) = group.and_then(|name| self.view().group(name)) else {
+            return self.promised();
+        };
+        let mut totals = Totals::new();
+        self.count_group(&mut totals, group, self.view().promised_in(group));
+        totals
+    }
+
+    /// The name of the group that is resized, whose member a controller writes, or to which a node comes.
+    fn sole_group(&self, write: &Write) -> Option<String> {
+        let view = self.view();
+        if self.resize(write).is_some() {
+            return write
+                .before
+                .as_ref()
+                .filter(|_| !write.is_gone)
+                .map(|x| x.name().into());
+        }
+        let machine = match write.kind == Kind::NODE {
+            true => view
+                .all_machines()
+                .find(|x| x.name() == write.object.name() && x.node_name().is_none())?,
+            false => &write.object,
+        };
+        let is_routine = write.author.role == Role::Controller
+            && view.is_counted(machine)
+            && machine.kind_name() == "Machine";
+        Some(view.group_of(machine).filter(|_| is_routine)?.name().into())
+    }
+
     /// The promised totals, if the write that is about to be applied can change them.
-    pub(super) fn promised_before(&self, write: &Write) -> Option<Totals> {
-        let is_machine = write.kind == self.flavor.machine();
+    pub(super) fn promised_before(&self, write: &Write) -> Option<Gauge> {
+        let is_machine = self.flavor.is_machine(&write.kind);
         let is_new = (is_machine || write.kind == Kind::NODE) && write.before.is_none();
         // A Machine that is relabelled leaves its group, which then makes another.
         let is_edited =
             is_machine && (write.starts_deletion() || write.author.role == Role::Person);
-        (is_new || is_edited || self.resize(write).is_some()).then(|| self.promised())
+        (is_new || is_edited || self.resize(write).is_some()).then(|| {
+            let group = self.sole_group(write);
+            Gauge {
+                before: self.promised_by(group.as_deref()),
+                group,
+            }
+        })
     }
 
-    pub(super) fn check_capacity(&mut self, write: &Write, before: Option<Totals>) {
+    pub(super) fn check_capacity(&mut self, write: &Write, before: Option<Gauge>) {
         if write.kind == Kind::LEASE {
             self.note_leader(write);
         }
@@ -190,12 +236,12 @@ impl Judge {
         }
     }
 
-    fn check_ceiling(&mut self, write: &Write, before: &Totals) {
+    fn check_ceiling(&mut self, write: &Write, Gauge { group, before }: &Gauge) {
         let is_to_blame =
             write.author.role == Role::Autoscaler || self.follows_from_a_hasty_raise(write);
-        let since = horizon(write);
-        for (measure, total) in self.promised() {
-            let added = total - before.get(&measure).unwrap_or(&0);
+        let (since, mut all) = (horizon(write), None);
+        for (measure, after) in self.promised_by(group.as_deref()) {
+            let added = after - before.get(&measure).unwrap_or(&0);
             if added <= 0 {
                 continue;
             }
@@ -203,6 +249,8 @@ impl Judge {
                 self.capacity.additions.push((write.at, measure, added));
                 continue;
             }
+            let total =
+                (all.get_or_insert_with(|| self.promised()).get(&measure)).map_or(0, |x| *x);
             let unseen = self
                 .capacity
                 .additions
@@ -292,6 +340,13 @@ impl Judge {
             || self.view().groups().any(is_pending)
             || self.is_touched(Subject::Capacity, since)
         {
+            return;
+        }
+        let is_bounded = |measure: &Measure| {
+            self.views_since(since)
+                .any(|view| *self.rules.limit(view, measure).start() > 0)
+        };
+        if !self.promised_by(Some(name)).keys().any(is_bounded) {
             return;
         }
         let own = self.totals(|group| usize::from(group.name() == name));

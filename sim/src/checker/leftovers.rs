@@ -94,7 +94,7 @@ impl Judge {
     }
 
     pub(super) fn check_ownership(&mut self, write: &Write) {
-        if write.kind != Kind::NODE && write.kind != self.flavor.machine() {
+        if write.kind != Kind::NODE && !self.flavor.is_machine(&write.kind) {
             return;
         }
         let object = &write.object;
@@ -144,7 +144,7 @@ impl Judge {
         let is_sweepable = match &sign {
             Sign::Taint(key) => key == REMOVAL_TAINT || key == SOFT_TAINT,
             Sign::Cordon => object.has_taint(REMOVAL_TAINT),
-            Sign::Annotation(key) if self.flavor.marks().contains(&key.as_str()) => {
+            Sign::Annotation(key) if self.flavor.of(object).marks().contains(&key.as_str()) => {
                 is_autoscalers_mark(value)
             }
             Sign::Annotation(key) => key.starts_with("plimsoll.io/"),

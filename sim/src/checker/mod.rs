@@ -237,7 +237,7 @@ fn horizon(write: &Write) -> Duration {
 
 impl Judge {
     fn see(&mut self, write: &Write) {
-        let is_machinery = write.kind.api_version == self.flavor.api_version();
+        let is_machinery = self.flavor.has(&write.kind);
         let is_watched =
             is_machinery || [Kind::NODE, Kind::POD, Kind::DEPLOYMENT].contains(&write.kind);
         let is_setting = write
@@ -269,11 +269,14 @@ impl Judge {
         self.check_requests(write);
         self.check_capacity(write, promised);
         self.check_ownership(write);
+        if write.kind == Kind::NODE && write.is_gone {
+            self.forget_spells();
+        }
     }
 
     fn note_touches(&mut self, write: &Write) {
         let (object, mut subjects) = (&write.object, Vec::new());
-        let is_machine = write.kind == self.flavor.machine();
+        let is_machine = self.flavor.is_machine(&write.kind);
         if is_machine
             && write
                 .before
@@ -290,6 +293,14 @@ impl Judge {
                     true => subjects.extend([Subject::Group(name()), Subject::Shrink(name())]),
                     false => subjects.push(Subject::Growth(name())),
                 }
+            } else if write.kind == self.flavor.machine_deployment()
+                && write
+                    .before
+                    .as_ref()
+                    .is_some_and(|x| x["spec"]["template"] != object["spec"]["template"])
+            {
+                // A rollout begins, which takes Machines of its own choice.
+                subjects.extend([Subject::Capacity, Subject::Group(object.name().into())]);
             } else if is_machine {
                 subjects.push(Subject::Capacity);
                 subjects.extend(
@@ -309,14 +320,17 @@ impl Judge {
 
     /// The sizes before and after, if the write resizes a group.
     fn resize(&self, write: &Write) -> Option<(usize, usize)> {
-        let is_group = write.kind == self.flavor.machine_deployment()
-            || (write.kind == self.flavor.machine_set()
-                && write.object.owner_kind() != "MachineDeployment");
+        let is_group = self.flavor.has(&write.kind)
+            && !self.flavor.is_machine(&write.kind)
+            && write.object.owner_kind() != "MachineDeployment";
+        if !is_group {
+            return None;
+        }
         let sizes = (
             write.before.as_ref().map_or(0, Object::replicas),
             write.object.replicas(),
         );
-        Some(sizes).filter(|(from, to)| is_group && from != to)
+        Some(sizes).filter(|(from, to)| from != to)
     }
 
     fn is_touched(&self, subject: Subject, since: Duration) -> bool {

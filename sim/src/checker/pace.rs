@@ -75,13 +75,15 @@ impl Judge {
             {
                 self.pace.removals.insert(object.name().into(), removal);
             }
+        } else if write.kind == Kind::NODE && write.is_gone {
+            self.pace.removals.remove(object.name());
         } else if write.is_eviction && is_ours && !object.is_node_agent() {
             self.check_drain(object.node_name().unwrap_or_default());
         }
         if self.objects.count(&Kind::SCALING_POLICY) > 0
             && (write.kind == Kind::NODE
                 || write.kind == Kind::SCALING_POLICY
-                || write.kind == self.flavor.machine())
+                || self.flavor.is_machine(&write.kind))
         {
             let view = View {
                 flavor: self.flavor,
@@ -135,7 +137,7 @@ impl Judge {
             flavor: self.flavor,
             objects: &self.objects,
         };
-        let machine = view.all_machines().find(|x| x.node_name() == Some(node));
+        let machine = view.machines_on(node).next();
         let is_live =
             |x: &&Object| x.phase() != "Failed" && view.node_of(x).is_some_and(Object::is_ready);
         let group = machine.filter(is_live).and_then(|x| view.group_of(x));
@@ -216,9 +218,10 @@ impl Judge {
             let is_this = |now: &Removal| {
                 now.start == x.removal.start && (now.is_journalled || now.operation.is_empty())
             };
-            let has_pods = self.view().pods().any(|pod| {
-                pod.node_name() == Some(&x.node) && !pod.is_node_agent() && !pod.is_finished()
-            });
+            let has_pods = self
+                .view()
+                .pods_on(&x.node)
+                .any(|pod| !pod.is_node_agent() && !pod.is_finished());
             is_closed && has_pods && log.removals.get(&x.node).is_some_and(is_this)
         };
         let groups = self.view().groups().filter(|group| covers(policy, group));

@@ -49,7 +49,8 @@ impl Judge {
                 .annotation(key)
                 .is_some_and(|value| Some(value) != before)
         };
-        let marks = write.kind == self.flavor.machine() && self.flavor.marks().iter().any(is_set);
+        let marks = self.flavor.is_machine(&write.kind)
+            && self.flavor.of(object).marks().iter().any(is_set);
         let is_working = |node: &&str| {
             self.objects
                 .get(&Kind::NODE, "", node)
@@ -89,6 +90,18 @@ impl Judge {
                 format!("{count} {what} ran at once; the limit is {most}"),
             );
         }
+    }
+
+    /// Drops the removals that are over, and that none which may go on ran beside.
+    pub(super) fn forget_spells(&mut self) {
+        let may_go_on = |x: &&Spell| self.objects.node(&x.node).is_some();
+        let earliest = self
+            .spells
+            .iter()
+            .find(may_go_on)
+            .map_or(Duration::MAX, |x| x.start);
+        self.spells
+            .retain(|x| x.lasts_until.unwrap_or(x.start) >= earliest);
     }
 
     fn most_at_once(

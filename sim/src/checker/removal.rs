@@ -35,7 +35,7 @@ struct Decrement {
 
 impl Judge {
     pub(super) fn check_removal(&mut self, write: &Write) {
-        let (object, is_machine) = (&write.object, write.kind == self.flavor.machine());
+        let (object, is_machine) = (&write.object, self.flavor.is_machine(&write.kind));
         let (kind, name) = (&write.kind.name, object.name());
         match write.author.role {
             Role::Controller if is_machine && write.starts_deletion() => self.check_victim(write),
@@ -133,11 +133,7 @@ impl Judge {
                 && !pod.is_node_agent()
                 && !self.is_older(&pod["metadata"]["deletionTimestamp"], OVERDUE)
         };
-        let fault = match view
-            .pods()
-            .filter(|pod| pod.node_name() == Some(node.name()))
-            .find(is_awaited)
-        {
+        let fault = match view.pods_on(node.name()).find(is_awaited) {
             Some(pod) => format!("with pod {} on it", pod.name()),
             None if !node.has_taint(REMOVAL_TAINT) => "while open to new pods".into(),
             None if node.annotation(&format!("{ANNOTATIONS}/scale-down-disabled"))

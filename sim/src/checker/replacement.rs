@@ -8,9 +8,8 @@ use serde_json::Value;
 use super::{Judge, Promise, Subject, horizon};
 use crate::{
     Kind, Object, Role, View, Write,
-    control::filters::Host,
+    control::filters::{Host, Need},
     object::{items, text},
-    resources,
 };
 
 const PRICE: &str = "plimsoll.io/hourly-price";
@@ -241,16 +240,9 @@ impl Judge {
 }
 
 fn has_room(view: View<'_>, pod: &Object, old: &[String]) -> bool {
-    let requests = resources::requests(&pod["spec"]);
+    let need = Need::of(pod);
     let mut others = view
         .nodes()
         .filter(|node| old.iter().all(|name| name != node.name()));
-    others.any(|node| {
-        let mut host = Host::new(node);
-        let residents = view
-            .pods()
-            .filter(|x| x.node_name() == Some(node.name()) && !x.is_finished());
-        residents.for_each(|x| host.add(x, &resources::requests(&x["spec"])));
-        host.takes(&pod["spec"], &requests)
-    })
+    others.any(|node| Host::new(node, view.objects).takes(&need))
 }

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::{Judge, Promise, horizon};
 use crate::{
     Kind, Object, Write,
-    control::scheduler::Scheduler,
+    control::{filters::Need, scheduler::hosts},
     object::{items, merged, text},
     resources,
 };
@@ -70,11 +70,7 @@ impl Judge {
     fn has_room_for(&self, request: &Object) -> bool {
         let mut objects = self.objects.clone();
         // Pods of a negative priority may be counted on to yield.
-        for pod in self
-            .view()
-            .pods()
-            .filter(|x| x["spec"]["priority"].as_i64().is_some_and(|x| x < 0))
-        {
+        for pod in self.view().pods().filter(|x| x.priority() < 0) {
             objects.remove(&Kind::POD, pod);
         }
         items(&request["spec"]["podSets"]).iter().all(|set| {
@@ -93,9 +89,10 @@ impl Judge {
                 resources::requests(&spec),
                 set["count"].as_u64().unwrap_or(0),
             );
-            for mut host in Scheduler::default().hosts(&objects) {
-                while left > 0 && host.node.is_ready() && host.takes(&spec, &requests) {
-                    resources::add(&mut host.used, &requests);
+            let need = Need::new(&spec, &requests);
+            for mut host in hosts(&objects) {
+                while left > 0 && host.node.is_ready() && host.takes(&need) {
+                    host.free.add(&requests, -1);
                     left -= 1;
                 }
             }

@@ -91,7 +91,10 @@ fn settings<'a>(view: View<'a>) -> &'a Value {
 }
 
 fn group_option(view: View<'_>, machine: &Object, name: &str) -> Option<Duration> {
-    let key = format!("{}/autoscaling-options-{name}", view.flavor.api_group());
+    let key = format!(
+        "{}/autoscaling-options-{name}",
+        view.flavor.of(machine).api_group()
+    );
     duration(view.group_of(machine)?.annotation(&key)?)
 }
 
@@ -152,7 +155,7 @@ impl Rules {
 
     pub(super) fn is_expendable(&self, view: View<'_>, pod: &Object) -> bool {
         let cutoff = settings(view)["podPriorityThreshold"].as_i64();
-        let priority = pod["spec"]["priority"].as_i64().unwrap_or(0);
+        let priority = pod.priority();
         priority < cutoff.unwrap_or(self.expendable_priority_cutoff)
     }
 
@@ -176,6 +179,7 @@ impl View<'_> {
                 .map(|field| usize::try_from(scaler["spec"][field].as_u64()?).ok()),
             None => self
                 .flavor
+                .of(group)
                 .bound_keys()
                 .map(|key| group.annotation(&key).unwrap_or("0").trim().parse().ok()),
         };

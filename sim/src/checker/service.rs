@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use super::{Judge, Promise};
 use crate::{
-    Object,
-    control::filters::{Host, feasible},
-    manifest, resources,
+    Object, Objects,
+    control::filters::{Host, Need, feasible},
+    manifest,
 };
 
 impl Judge {
@@ -46,6 +46,7 @@ impl Judge {
         // What one new node does to a spread depends on the other groups.
         if !may_grow
             || !self.has_room_for_one(name)
+            || self.rules.is_expendable(view, pod)
             || !pod["spec"]["topologySpreadConstraints"].is_null()
             // The autoscaler may not know a group's devices, and buys nothing for a request's pods.
             || !pod["spec"]["resourceClaims"].is_null()
@@ -54,20 +55,13 @@ impl Judge {
             return false;
         }
         let node = Object::from(manifest::node("next", shape));
-        let mut host = Host::new(&node);
+        let mut host = Host::new(&node, &Objects::default());
         let mut agents: Vec<&Object> = view.pods().filter(|pod| pod.is_node_agent()).collect();
         agents.sort_by_key(|agent| agent.owner_name());
         agents.dedup_by_key(|agent| agent.owner_name());
         for agent in agents {
-            host.add(agent, &resources::requests(&agent["spec"]));
+            host.add(agent);
         }
-        !pod.is_node_agent()
-            && !feasible(
-                &self.objects,
-                &[host],
-                pod,
-                &resources::requests(&pod["spec"]),
-            )
-            .is_empty()
+        !pod.is_node_agent() && !feasible(&self.objects, &[host], pod, &Need::of(pod)).is_empty()
     }
 }

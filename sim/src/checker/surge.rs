@@ -51,10 +51,10 @@ impl Judge {
             let is_surged = owner
                 .and_then(|x| self.surges.raised.get(x.uid()))
                 .is_some_and(|at| *at <= write.author.informed_at);
-            let has_second = (self.view().pods())
-                .any(|pod| pod.owner_name() == object.owner_name() && serves(pod));
+            let has_second =
+                || set.is_some_and(|x| self.objects.owned_by(&Kind::POD, x).any(serves));
             if is_surged
-                && !has_second
+                && !has_second()
                 && self.surges.losses.get(object.owner_name()) < Some(&since)
             {
                 self.report(

@@ -19,7 +19,7 @@ pub(super) struct WaitLog {
 impl Judge {
     pub(super) fn note_waits(&mut self, write: &Write) {
         let (view, machine) = (self.view(), &write.object);
-        if write.kind != self.flavor.machine() {
+        if !self.flavor.is_machine(&write.kind) {
             return;
         }
         let Some(group) = view.group_of(machine).map(|x| x.name().to_owned()) else {

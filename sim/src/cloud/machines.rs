@@ -13,7 +13,7 @@ pub(crate) const FINALIZER: &str = "sim.plimsoll.io/instance";
 /// The status of a Machine that has failed, on the APIs that report it.
 pub(crate) fn failure(flavor: Flavor, message: &str) -> Option<Value> {
     let (reason_field, message_field) = match flavor {
-        Flavor::MachineApi => ("errorReason", "errorMessage"),
+        Flavor::MachineApi | Flavor::Legacy | Flavor::Both => ("errorReason", "errorMessage"),
         Flavor::ClusterApiV1Beta1 => ("failureReason", "failureMessage"),
         Flavor::ClusterApiV1Beta2 => return None,
     };
@@ -39,7 +39,7 @@ impl Cloud {
         let status = match shape.outcome {
             _ if machine.phase().is_empty() => Some(json!({"phase": "Provisioning"})),
             Outcome::Joins if booted => return self.join(machine, shape).await,
-            Outcome::OutOfQuota if booted => failure(self.flavor, "quota exceeded"),
+            Outcome::OutOfQuota if booted => failure(self.flavor.of(machine), "quota exceeded"),
             _ => None,
         };
         if let Some(status) = status {
@@ -75,7 +75,7 @@ impl Cloud {
             _ => {}
         }
         let mut status = json!({"phase": "Running", "nodeRef": {"name": name}});
-        if self.flavor != Flavor::ClusterApiV1Beta2 {
+        if self.flavor.of(&machine) != Flavor::ClusterApiV1Beta2 {
             status["nodeRef"]["kind"] = "Node".into();
         }
         self.api.update_status(&machine, status).await.map(drop)
@@ -83,10 +83,11 @@ impl Cloud {
 
     fn new_node(&self, machine: &Object, shape: &Shape) -> Value {
         let (name, namespace) = (machine.name(), machine.namespace());
-        let annotations = if self.flavor.is_cluster_api() {
+        let api = self.flavor.of(machine);
+        let annotations = if api.is_cluster_api() {
             json!({"cluster.x-k8s.io/machine": name, "cluster.x-k8s.io/cluster-namespace": namespace})
         } else {
-            json!({"machine.openshift.io/machine": format!("{namespace}/{name}")})
+            json!({format!("{}/machine", api.api_group()): format!("{namespace}/{name}")})
         };
         let passing = shape
             .startup_taint

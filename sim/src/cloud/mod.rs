@@ -1,11 +1,13 @@
 //! The machine controllers, the cloud and the kubelets.
 //!
-//! Each pass looks at everything and writes what is due. Most writes are conditional, so acting on a
+//! Each pass writes what is due on its agenda. Most writes are conditional, so acting on a
 //! stale copy only earns a conflict, and the change that caused it starts another pass. A size is
 //! passed on as it was read, so a late watch carries an outdated one down, level by level.
 
+mod agenda;
 mod kubelet;
 mod machines;
+mod rollout;
 mod sets;
 pub(crate) mod victims;
 
@@ -15,9 +17,10 @@ use std::{
     time::Duration,
 };
 
-use tokio::{sync::watch, time::Instant};
+use tokio::time::Instant;
 
-use crate::{Api, Clock, Error, Flavor, Object, Objects, Shape, View, lock::lock};
+use crate::{Api, Clock, Error, Flavor, Object, Objects, Shape, View, lock::lock, mirror::Mirror};
+use agenda::{Agenda, Level};
 pub(crate) use kubelet::ready_condition;
 pub(crate) use machines::{FINALIZER, failure};
 
@@ -37,6 +40,9 @@ pub struct Undrained {
 pub(crate) struct Shared {
     pub shapes: BTreeMap<String, Shape>,
     pub hurry: bool,
+    pub rolls_out: bool,
+    /// Whether one of those has changed since the last pass.
+    pub is_all_due: bool,
     /// Whether the last pass left something to do at a later time.
     pub is_waiting: bool,
     pub undrained: Vec<Undrained>,
@@ -53,6 +59,7 @@ pub(crate) struct Cloud {
     since: BTreeMap<(&'static str, String), Instant>,
     /// The nodes that have registered and are still starting.
     starting: BTreeMap<String, Shape>,
+    /// When the object that is being looked at is due again.
     wake: Option<Instant>,
 }
 
@@ -70,50 +77,58 @@ impl Cloud {
         }
     }
 
-    pub async fn run(mut self, mut copy: watch::Receiver<Objects>) {
+    pub async fn run(mut self, mirror: Mirror) {
+        // A pass keeps to the objects as they were at its start, so it needs a copy of its own.
+        let (mut objects, mut agenda) = (Objects::default(), Agenda::default());
+        let (mut signal, flavor) = (mirror.objects.subscribe(), self.flavor);
         loop {
-            let objects = copy.borrow_and_update().clone();
-            self.pass(View {
-                flavor: self.flavor,
+            signal.mark_unchanged();
+            let changes = std::mem::take(&mut *lock(&mirror.changes));
+            for change in changes {
+                let old = objects.by_key(&change.kind, change.object.key()).cloned();
+                change.apply_to(&mut objects);
+                let moved = old.filter(|old| old.owner_name() != change.object.owner_name());
+                for object in moved.iter().chain([&change.object]) {
+                    agenda.add_around(
+                        View {
+                            flavor,
+                            objects: &objects,
+                        },
+                        object,
+                    );
+                }
+            }
+            let view = View {
+                flavor,
                 objects: &objects,
-            })
-            .await;
-            drop(objects);
-            lock(&self.shared).is_waiting = self.wake.is_some();
-            let changed = match self.wake.take() {
-                Some(wake) => tokio::time::timeout_at(wake, copy.changed())
-                    .await
-                    .unwrap_or(Ok(())),
-                None => copy.changed().await,
             };
-            if changed.is_err() {
-                return;
+            if std::mem::take(&mut lock(&self.shared).is_all_due) {
+                agenda.add_all(view);
+            }
+            self.pass(view, &mut agenda).await;
+            lock(&self.shared).is_waiting = agenda.next_time().is_some();
+            match agenda.next_time() {
+                Some(time) => _ = tokio::time::timeout_at(time, signal.changed()).await,
+                None => _ = signal.changed().await,
             }
             // Changes come in bursts, and one pass serves a whole burst.
             tokio::time::sleep(Duration::from_millis(5)).await;
         }
     }
 
-    async fn pass(&mut self, view: View<'_>) {
-        for deployment in view.objects.all(&self.flavor.machine_deployment()) {
-            let result = self.sync_deployment(view, deployment).await;
-            self.note(result);
-        }
-        for set in view.sets() {
-            let result = self.sync_set(view, set).await;
-            self.note(result);
-        }
-        for machine in view.all_machines() {
-            let result = self.sync_machine(view, machine).await;
-            self.note(result);
-        }
-        for node in view.nodes() {
-            let result = self.sync_node(node).await;
-            self.note(result);
-        }
-        for pod in view.pods() {
-            let result = self.sync_pod(view, pod).await;
-            self.note(result);
+    async fn pass(&mut self, view: View<'_>, agenda: &mut Agenda) {
+        for subject in agenda.take_due() {
+            if let Some(object) = view.objects.by_key(&subject.kind, &subject.key) {
+                let result = match subject.level {
+                    Level::Deployment => self.sync_deployment(view, object).await,
+                    Level::Set => self.sync_set(view, object).await,
+                    Level::Machine => self.sync_machine(view, object).await,
+                    Level::Node => self.sync_node(object).await,
+                    Level::Pod => self.sync_pod(view, object).await,
+                };
+                self.note(result);
+            }
+            agenda.set_time(subject, self.wake.take());
         }
     }
 

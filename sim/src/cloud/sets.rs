@@ -2,10 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::{Cloud, machines::FINALIZER, victims};
+use super::{Cloud, machines::FINALIZER, rollout, victims};
 use crate::{
-    Error, Object, View, manifest,
-    object::{entries, merged},
+    Error, Object, View,
+    lock::lock,
+    manifest,
+    object::{entries, merged, text},
 };
 
 const REVISION: &str = "machinedeployment.clusters.x-k8s.io/revision";
@@ -13,7 +15,7 @@ const REVISION: &str = "machinedeployment.clusters.x-k8s.io/revision";
 const BURST: usize = 500;
 
 impl Cloud {
-    /// Resizes the newest set, or under OnDelete shrinks the oldest. A rollout makes no other progress.
+    /// Resizes the newest set, or under OnDelete shrinks the oldest. Unless rollouts run, that is all.
     pub(super) async fn sync_deployment(
         &mut self,
         view: View<'_>,
@@ -22,24 +24,28 @@ impl Cloud {
         if is_paused(deployment) {
             return Ok(());
         }
-        let mut sets: Vec<_> = view
-            .sets()
-            .filter(|set| set.is_owned_by(deployment))
-            .collect();
-        sets.sort_by_key(|set| {
-            set.annotation(REVISION)
-                .and_then(|revision| revision.parse::<u64>().ok())
-        });
+        let mut sets = view.sets_in(deployment);
+        sets.sort_by_key(|set| revision(set));
         let Some((newest, older)) = sets.split_last() else {
-            return self.api.create(&self.first_set(deployment)).await.map(drop);
+            let first = self.new_set(deployment, 1, deployment.replicas());
+            return self.api.create(&first).await.map(drop);
         };
+        let rolls_out = lock(&self.shared).rolls_out && !rolls_on_delete(deployment);
+        let recipe = |group: &Object| group["spec"]["template"]["spec"].clone();
+        if rolls_out && recipe(newest) != recipe(deployment) {
+            let next = self.new_set(deployment, revision(newest).unwrap_or(0) + 1, 0);
+            return self.api.create(&next).await.map(drop);
+        }
         let in_older: usize = older.iter().map(|set| set.replicas()).sum();
         let surplus = (in_older + newest.replicas()).saturating_sub(deployment.replicas());
         let oldest = (older.iter().filter(|set| set.replicas() > 0))
             .min_by_key(|set| (set.created(), set.name()));
         let (set, wanted) = match oldest.filter(|_| surplus > 0 && rolls_on_delete(deployment)) {
-            Some(oldest) => (oldest, oldest.replicas().saturating_sub(surplus)),
-            None => (newest, deployment.replicas().saturating_sub(in_older)),
+            Some(oldest) => (*oldest, oldest.replicas().saturating_sub(surplus)),
+            None if rolls_out && in_older > 0 => {
+                rollout::next_step(view, deployment, newest, older)
+            }
+            None => (*newest, deployment.replicas().saturating_sub(in_older)),
         };
         if set.replicas() != wanted {
             // As in the real controller, nothing stops a size that was read a moment ago.
@@ -53,22 +59,22 @@ impl Cloud {
         self.report(deployment, size).await
     }
 
-    fn first_set(&self, deployment: &Object) -> Value {
+    fn new_set(&self, deployment: &Object, revision: u64, replicas: usize) -> Value {
         let (name, spec) = (deployment.name(), &deployment["spec"]);
         let own_label = json!({"cluster.x-k8s.io/deployment-name": name});
         let template = merged(
             spec["template"].clone(),
             &json!({"metadata": {"labels": own_label}}),
         );
-        let set_spec = json!({"clusterName": spec["clusterName"], "replicas": deployment.replicas(),
+        let set_spec = json!({"clusterName": spec["clusterName"], "replicas": replicas,
                               "selector": spec["selector"], "template": template});
         json!({
             "apiVersion": self.flavor.api_version(), "kind": "MachineSet",
             "metadata": {
-                "name": format!("{name}-r1"), "namespace": deployment.namespace(),
+                "name": format!("{name}-r{revision}"), "namespace": deployment.namespace(),
                 "ownerReferences": deployment.as_owner(), "labels": template["metadata"]["labels"],
                 // A set inherits its deployment's annotations, the bounds among them.
-                "annotations": merged(deployment["metadata"]["annotations"].clone(), &json!({REVISION: "1"})),
+                "annotations": merged(deployment["metadata"]["annotations"].clone(), &json!({REVISION: revision.to_string()})),
             },
             "spec": merged(set_spec, &manifest::delete_policy(self.flavor, false, victims::policy(deployment))),
         })
@@ -79,7 +85,7 @@ impl Cloud {
             return Ok(());
         }
         let members = view
-            .all_machines()
+            .owned_by(set)
             .filter(|machine| machine.is_counted_by(set));
         let (mut counted, mut leaving) = (0, 0);
         for machine in members.filter(|machine| self.flavor.counts(machine)) {
@@ -90,9 +96,21 @@ impl Cloud {
             return self.report(set, counted as u64).await;
         }
         // The copy may lack Machines that the last pass created or deleted.
+        let labels = entries(&set["spec"]["selector"]["matchLabels"]);
+        let labels = Vec::from_iter(labels.map(|(key, value)| format!("{key}={}", text(value))));
+        // A Machine without labels counts too, and no selector finds it.
+        let is_labelled = view
+            .owned_by(set)
+            .all(|x| entries(x.labels()).next().is_some());
+        let query = form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(
+                (is_labelled && set.kind_name() == "MachineSet")
+                    .then(|| ("labelSelector", labels.join(","))),
+            )
+            .finish();
         let live = self
             .api
-            .list(&self.flavor.machine(), set.namespace(), "")
+            .list(&self.flavor.of(set).machine(), set.namespace(), &query)
             .await?;
         let ranked = victims::in_order(view, set, live.iter());
         for _ in 0..set.replicas().saturating_sub(ranked.len()).min(BURST) {
@@ -116,13 +134,18 @@ impl Cloud {
         } else {
             set.name()
         };
+        let mut labels = template["metadata"]["labels"].clone();
+        if set.kind_name() == "MachinePool" {
+            let own = json!({"cluster.x-k8s.io/pool-name": group, "cluster.x-k8s.io/cluster-name": set["spec"]["clusterName"]});
+            labels = merged(labels, &own);
+        }
         loop {
             self.serial += 1;
             let machine = json!({
-                "apiVersion": self.flavor.api_version(), "kind": "Machine", "spec": template["spec"],
+                "apiVersion": set["apiVersion"], "kind": "Machine", "spec": template["spec"],
                 "metadata": {
                     "name": format!("{group}-{:03}", self.serial), "namespace": set.namespace(),
-                    "labels": template["metadata"]["labels"], "ownerReferences": set.as_owner(),
+                    "labels": labels, "ownerReferences": set.as_owner(),
                     "finalizers": [FINALIZER],
                 },
             });
@@ -141,6 +164,10 @@ impl Cloud {
         }
         Ok(())
     }
+}
+
+fn revision(set: &Object) -> Option<u64> {
+    set.annotation(REVISION)?.parse().ok()
 }
 
 fn rolls_on_delete(deployment: &Object) -> bool {

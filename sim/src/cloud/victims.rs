@@ -13,7 +13,7 @@ pub fn in_order<'a>(
     set: &Object,
     machines: impl Iterator<Item = &'a Object>,
 ) -> Vec<&'a Object> {
-    let (flavor, policy) = (view.flavor, policy(set));
+    let (flavor, policy) = (view.flavor.of(set), policy(set));
     let counted = machines.filter(|machine| machine.is_counted_by(set) && flavor.counts(machine));
     let mut ranked: Vec<_> = counted
         .map(|machine| {

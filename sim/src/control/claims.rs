@@ -11,6 +11,9 @@ use crate::{
 pub const FINALIZER: &str = "resource.kubernetes.io/delete-protection";
 
 pub fn sync(store: &mut Store) {
+    if Kind::DRA.iter().all(|kind| store.objects.count(kind) == 0) {
+        return;
+    }
     let objects = store.objects.clone();
     for slice in objects.all(&Kind::SLICE) {
         if slice["spec"]["nodeName"]

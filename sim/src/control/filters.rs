@@ -1,7 +1,9 @@
 //! The scheduler's hard constraints.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::hash::BuildHasher;
 
+use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
 
 use crate::{
@@ -11,53 +13,133 @@ use crate::{
     selector::{accepts, selects, selects_node, tolerates},
 };
 
-/// A node with the pods that are bound to it.
-pub struct Host<'a> {
-    pub node: &'a Object,
-    pub allocatable: Amounts,
-    pub used: Amounts,
-    /// Its pods that are not being deleted, counted by namespace and controller.
-    pub families: BTreeMap<(&'a str, &'a str), u32>,
-    pods: Vec<&'a Object>,
-    /// Those of the pods that have a required anti-affinity.
-    repellers: Vec<&'a Object>,
+const BASICS: [&str; 3] = ["cpu", "memory", "pods"];
+const ZONE: &str = "topology.kubernetes.io/zone";
+
+/// Amounts, with those that every pod asks for apart.
+#[derive(Clone, Default)]
+pub struct Room {
+    /// In the order of [`BASICS`].
+    pub basics: [i128; 3],
+    others: Amounts,
 }
 
-impl<'a> Host<'a> {
-    pub fn new(node: &'a Object) -> Self {
-        let allocatable = resources::amounts(&node["status"]["allocatable"]);
-        Self {
-            node,
-            allocatable,
-            used: Amounts::new(),
-            families: BTreeMap::new(),
-            pods: Vec::new(),
-            repellers: Vec::new(),
+impl Room {
+    pub fn of(amounts: &Amounts) -> Self {
+        let mut room = Self::default();
+        room.add(amounts, 1);
+        room
+    }
+
+    pub fn add(&mut self, amounts: &Amounts, times: i128) {
+        for (name, amount) in amounts {
+            *match BASICS.iter().position(|basic| basic == name) {
+                Some(place) => &mut self.basics[place],
+                None => self.others.entry(name.clone()).or_default(),
+            } += amount * times;
         }
     }
 
-    pub fn add(&mut self, pod: &'a Object, requests: &Amounts) {
-        resources::add(&mut self.used, requests);
-        self.pods.push(pod);
-        *self
-            .families
-            .entry((pod.namespace(), pod.owner_name()))
-            .or_default() += u32::from(!pod.is_deleting());
+    pub fn holds(&self, wanted: &Self) -> bool {
+        let fits = |wanted: &i128, free: &i128| *wanted == 0 || wanted <= free;
+        wanted
+            .basics
+            .iter()
+            .zip(&self.basics)
+            .all(|(x, free)| fits(x, free))
+            && (wanted.others.iter()).all(|(name, x)| fits(x, self.others.get(name).unwrap_or(&0)))
+    }
+}
+
+/// What a pod asks of a node.
+pub struct Need<'a> {
+    spec: &'a Value,
+    pub requests: Room,
+    selects_nodes: bool,
+}
+
+impl<'a> Need<'a> {
+    pub fn new(spec: &'a Value, requests: &Amounts) -> Self {
+        Self {
+            spec,
+            requests: Room::of(requests),
+            selects_nodes: !(spec["nodeSelector"].is_null() && spec["affinity"].is_null()),
+        }
+    }
+
+    pub fn of(pod: &'a Object) -> Self {
+        Self::new(&pod["spec"], pod.requests())
+    }
+}
+
+fn digest(names: (&str, &str)) -> u64 {
+    std::hash::BuildHasherDefault::<std::hash::DefaultHasher>::default().hash_one(names)
+}
+
+/// Stands for a pod's namespace and controller.
+pub fn family(pod: &Object) -> u64 {
+    digest((pod.namespace(), pod.owner_name()))
+}
+
+/// A node with the pods that are bound to it.
+pub struct Host {
+    pub node: Object,
+    /// Allocatable CPU and memory.
+    pub size: [i128; 2],
+    pub free: Room,
+    /// Stands for its zone.
+    pub zone: Option<u64>,
+    /// Whether a taint asks pods to prefer other nodes.
+    pub is_shunned: bool,
+    /// Its pods that are not being deleted, counted by [`family`].
+    pub families: FxHashMap<u64, u32>,
+    pub pods: Vec<Object>,
+    pub lowest_priority: i64,
+    /// Whether it has neither a taint nor a cordon.
+    is_plain: bool,
+    /// Those of the pods that have a required anti-affinity.
+    repellers: Vec<Object>,
+}
+
+impl Host {
+    /// With the pods that `objects` has on it.
+    pub fn new(node: &Object, objects: &Objects) -> Self {
+        let free = Room::of(&resources::amounts(&node["status"]["allocatable"]));
+        let mut host = Self {
+            node: node.clone(),
+            size: [free.basics[0], free.basics[1]],
+            free,
+            zone: node.labels()[ZONE].as_str().map(|zone| digest((zone, ""))),
+            is_shunned: node
+                .taints()
+                .iter()
+                .any(|x| x["effect"] == "PreferNoSchedule"),
+            families: FxHashMap::default(),
+            pods: Vec::new(),
+            lowest_priority: i64::MAX,
+            is_plain: node.taints().is_empty() && !node.is_cordoned(),
+            repellers: Vec::new(),
+        };
+        let pods = objects.on_node(&Kind::POD, node.name());
+        pods.filter(|pod| !pod.is_finished())
+            .for_each(|pod| host.add(pod));
+        host
+    }
+
+    pub fn add(&mut self, pod: &Object) {
+        self.free.add(pod.requests(), -1);
+        self.pods.push(pod.clone());
+        self.lowest_priority = self.lowest_priority.min(pod.priority());
+        *self.families.entry(family(pod)).or_default() += u32::from(!pod.is_deleting());
         self.repellers
-            .extend((!terms(pod, "podAntiAffinity").is_empty()).then_some(pod));
+            .extend((!terms(pod, "podAntiAffinity").is_empty()).then(|| pod.clone()));
     }
 
     /// The filters that need no other pod's spec.
-    pub fn takes(&self, spec: &Value, requests: &Amounts) -> bool {
-        self.has_room(requests) && self.admits(spec) && accepts(spec, self.node)
-    }
-
-    fn has_room(&self, requests: &Amounts) -> bool {
-        let free =
-            |name| self.allocatable.get(name).unwrap_or(&0) - self.used.get(name).unwrap_or(&0);
-        requests
-            .iter()
-            .all(|(name, amount)| *amount == 0 || *amount <= free(name))
+    pub fn takes(&self, need: &Need) -> bool {
+        self.free.holds(&need.requests)
+            && (self.is_plain || self.admits(need.spec))
+            && (!need.selects_nodes || accepts(need.spec, &self.node))
     }
 
     fn admits(&self, spec: &Value) -> bool {
@@ -70,22 +152,24 @@ impl<'a> Host<'a> {
     }
 
     /// The node's value for the topology key of a term or a constraint.
-    fn domain(&self, term: &Value) -> Option<&'a str> {
+    fn domain(&self, term: &Value) -> Option<&str> {
         self.node.labels()[text(&term["topologyKey"])].as_str()
     }
 }
 
 /// The indexes of the hosts that can take the pod.
-pub fn feasible(
-    objects: &Objects,
-    hosts: &[Host<'_>],
-    pod: &Object,
-    requests: &Amounts,
-) -> Vec<usize> {
+pub fn feasible(objects: &Objects, hosts: &[Host], pod: &Object, need: &Need) -> Vec<usize> {
     let spec = &pod["spec"];
-    let mut open: Vec<_> = hosts.iter().enumerate().collect();
-    let mut keep = |filter: &dyn Fn(&Host<'_>) -> bool| open.retain(|(_, host)| filter(host));
-    keep(&|host| host.takes(spec, requests));
+    let mut open: Vec<_> = hosts
+        .iter()
+        .enumerate()
+        .filter(|(_, host)| host.takes(need))
+        .collect();
+    if open.is_empty() {
+        return Vec::new();
+    }
+    let mut keep = |filter: &dyn Fn(&Host) -> bool| open.retain(|(_, host)| filter(host));
+
     for port in host_ports(pod) {
         keep(&|host| {
             !host
@@ -98,10 +182,10 @@ pub fn feasible(
         .iter()
         .filter_map(|volume| volume_zone(objects, pod, volume))
     {
-        keep(&|host| selects_node(zone, host.node));
+        keep(&|host| selects_node(zone, &host.node));
     }
     let domains_with = |term| -> BTreeSet<&str> {
-        let holds_match = |host: &&Host<'_>| {
+        let holds_match = |host: &&Host| {
             host.pods
                 .iter()
                 .any(|other| targets(objects, pod, term, other))
@@ -151,6 +235,12 @@ pub fn feasible(
     open.into_iter().map(|(index, _)| index).collect()
 }
 
+/// Whether the binding of another pod may let this one in.
+pub fn depends_on_others(pod: &Object) -> bool {
+    !terms(pod, "podAffinity").is_empty()
+        || !items(&pod["spec"]["topologySpreadConstraints"]).is_empty()
+}
+
 fn terms<'a>(pod: &'a Object, affinity: &str) -> &'a [Value] {
     items(&pod["spec"]["affinity"][affinity]["requiredDuringSchedulingIgnoredDuringExecution"])
 }
@@ -169,7 +259,7 @@ fn targets(objects: &Objects, owner: &Object, term: &Value, other: &Object) -> b
 }
 
 /// The domains in which one more pod keeps a spread constraint.
-fn within_skew<'a>(hosts: &[Host<'a>], pod: &Object, spread: &Value) -> BTreeSet<&'a str> {
+fn within_skew<'a>(hosts: &'a [Host], pod: &Object, spread: &Value) -> BTreeSet<&'a str> {
     let counts_as = |other: &Object| {
         other.namespace() == pod.namespace()
             && !other.is_deleting()
@@ -178,7 +268,7 @@ fn within_skew<'a>(hosts: &[Host<'a>], pod: &Object, spread: &Value) -> BTreeSet
     let mut counts: BTreeMap<&str, u64> = BTreeMap::new();
     for host in hosts {
         let is_eligible = (spread["nodeAffinityPolicy"] == "Ignore"
-            || accepts(&pod["spec"], host.node))
+            || accepts(&pod["spec"], &host.node))
             && (spread["nodeTaintsPolicy"] != "Honor" || host.admits(&pod["spec"]));
         if let Some(domain) = host.domain(spread).filter(|_| is_eligible) {
             *counts.entry(domain).or_default() +=

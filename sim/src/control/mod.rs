@@ -1,9 +1,12 @@
 //! What kube-controller-manager and kube-scheduler do for a real control plane.
+//!
+//! Each controller is told of every write, and works only on what those may have changed.
 
 pub(crate) mod budgets;
 mod claims;
 mod devices;
 pub(crate) mod filters;
+mod preemption;
 pub(crate) mod scheduler;
 mod scores;
 mod workloads;
@@ -18,21 +21,44 @@ use crate::{Author, Role, lock::lock, store::Store};
 /// How long the controllers take to react to a change.
 const REACTION: Duration = Duration::from_millis(20);
 
+#[derive(Default)]
+struct Controllers {
+    workloads: workloads::Workloads,
+    budgets: budgets::Budgets,
+    scheduler: scheduler::Scheduler,
+}
+
+impl Controllers {
+    /// Each sees the writes of those before it.
+    fn pass(&mut self, store: &mut Store) {
+        store.author = Author::new("workloads", Role::Controller);
+        self.hear(store);
+        self.workloads.sync_deployments(store);
+        self.hear(store);
+        self.workloads.sync_pods(store);
+        claims::sync(store);
+        self.hear(store);
+        self.budgets.sync(store);
+        store.author = Author::new("scheduler", Role::Controller);
+        self.scheduler.sync(store);
+    }
+
+    fn hear(&mut self, store: &mut Store) {
+        for write in std::mem::take(&mut store.news) {
+            self.workloads.hear(&write);
+            self.budgets.hear(store, &write);
+            self.scheduler.hear(&write);
+        }
+    }
+}
+
 pub(crate) async fn run(store: Arc<Mutex<Store>>) {
     let mut activity = lock(&store).activity.subscribe();
-    let mut scheduler = scheduler::Scheduler::default();
+    let mut controllers = Controllers::default();
     loop {
         tokio::time::sleep(REACTION).await;
         activity.mark_unchanged();
-        {
-            let store = &mut lock(&store);
-            store.author = Author::new("workloads", Role::Controller);
-            workloads::sync(store);
-            claims::sync(store);
-            budgets::sync(store);
-            store.author = Author::new("scheduler", Role::Controller);
-            scheduler.sync(store);
-        }
+        controllers.pass(&mut lock(&store));
         if activity.changed().await.is_err() {
             return;
         }

@@ -1,111 +1,206 @@
-//! Binds each pending pod to the first of the best nodes that take it. It never preempts.
+//! Binds each pending pod to the first of the best nodes that take it, or preempts for it.
 
-use std::{
-    cmp::Reverse,
-    collections::{BTreeMap, BTreeSet},
-};
+use std::{cmp::Reverse, collections::BTreeSet, mem::take, sync::Arc};
 
 use serde_json::{Value, json};
 
 use super::devices::{Devices, claims_of};
-use super::filters::{Host, feasible};
+use super::filters::{Host, Need, depends_on_others, family, feasible};
+use super::preemption;
 use super::scores::best;
-use crate::{
-    Kind, Object, Objects, View,
-    object::items,
-    resources::{self, Amounts},
-    store::Store,
-};
+use crate::{Kind, Object, Objects, View, Write, object::items, store::Store};
 
 #[derive(Default)]
 pub struct Scheduler {
-    /// Each pod's requests, by UID.
-    requests: BTreeMap<String, Amounts>,
+    /// In the order of their names.
+    hosts: Vec<Host>,
+    /// The nodes whose hosts are out of date.
+    stale: BTreeSet<String>,
+    /// The keys of the pods that have not been tried since they changed, and of the nominated ones.
+    untried: BTreeSet<Arc<str>>,
+    /// Whether something has happened that may let any waiting pod in.
+    has_hope: bool,
+    /// Whether a pod has been bound, which may let some in.
+    has_bound: bool,
+}
+
+enum Verdict {
+    Bound,
+    /// It waits for room on this host.
+    Nominated(usize),
+    Stuck,
 }
 
 impl Scheduler {
+    pub fn hear(&mut self, write: &Write) {
+        let (object, before) = (&write.object, write.before.as_ref());
+        if write.kind == Kind::POD {
+            let state = |x: &Object| (x.node_name().is_some(), x.is_finished(), x.is_deleting());
+            let is_same = |x: &Object| state(x) == state(object) && x.labels() == object.labels();
+            match object.node_name() {
+                None => _ = self.untried.insert(Arc::clone(object.key())),
+                Some(node) if write.is_gone || !before.is_some_and(is_same) => {
+                    self.stale.insert(node.into());
+                    self.has_bound = true;
+                    self.has_hope |=
+                        write.is_gone || before.is_some_and(|x| x.node_name().is_some());
+                }
+                Some(_) => {}
+            }
+            self.has_hope |= before.is_some_and(is_nominated) && !is_nominated(object)
+                || write.is_gone && is_nominated(object);
+        } else if !matches!(
+            &*write.kind.name,
+            "Deployment" | "ReplicaSet" | "PodDisruptionBudget"
+        ) {
+            self.stale
+                .extend((write.kind == Kind::NODE).then(|| object.name().into()));
+            self.has_hope = true;
+        }
+    }
+
     pub fn sync(&mut self, store: &mut Store) {
-        let objects = store.objects.clone();
-        let waits = |pod: &&Object| {
-            pod.node_name().is_none()
-                && pod.is_active()
-                && items(&pod["spec"]["schedulingGates"]).is_empty()
-        };
-        let mut queue: Vec<_> = objects.all(&Kind::POD).filter(waits).collect();
+        let queue = self.queue(&store.objects);
         if queue.is_empty() {
             return;
         }
-        queue.sort_by_key(|pod| {
-            (
-                !pod.is_node_agent(),
-                Reverse(pod["spec"]["priority"].as_i64()),
-                pod.created(),
-            )
-        });
-        let mut hosts = self.hosts(&objects);
-        let mut devices = Devices::new(&objects);
-        // What stops one replica stops the next, until something is bound.
-        let mut stuck = BTreeSet::new();
-        for pod in queue {
-            let (requests, family) = (self.requests_of(pod), (pod.namespace(), pod.owner_name()));
+        self.refresh(&store.objects);
+        let inventory = store.objects.only(&Kind::DRA);
+        let mut devices = Devices::new(&inventory);
+        // What stops one replica stops the next, unless the next pod that is bound helps it.
+        let (mut stuck, mut stuck_for_now) = (BTreeSet::new(), BTreeSet::new());
+        for pod in &queue {
+            let stopped = if depends_on_others(pod) {
+                &mut stuck_for_now
+            } else {
+                &mut stuck
+            };
             let is_hopeless =
-                matches!(pod.owner_kind(), "ReplicaSet" | "Job") && stuck.contains(&family);
-            let Some(claims) = claims_of(&store.objects, pod) else {
-                refuse(store, pod);
-                continue;
-            };
-            let mut options = if is_hopeless {
-                Vec::new()
-            } else {
-                feasible(&objects, &hosts, pod, requests)
-            };
-            options.retain(|x| {
-                claims.is_empty() || devices.find(store, &claims, hosts[*x].node).is_some()
-            });
-            let best = best(&hosts, &options, pod, requests).first().copied();
-            if let Some(host) = best.and_then(|index| hosts.get_mut(index)) {
-                let picks = devices.find(store, &claims, host.node).unwrap_or_default();
-                devices.allocate(store, &claims, (pod, host.node), &picks);
-                let patch = json!({"spec": {"nodeName": host.node.name()}, "status": scheduled(store, "True", "")});
-                store.patch(&Kind::POD, pod, &patch);
-                host.add(pod, requests);
-                stuck.clear();
-            } else {
-                stuck.insert(family);
-                refuse(store, pod);
+                matches!(pod.owner_kind(), "ReplicaSet" | "Job") && stopped.contains(&family(pod));
+            let claims =
+                claims_of(&store.objects, pod).filter(|_| !is_hopeless || is_nominated(pod));
+            match claims.map(|claims| self.schedule(store, &mut devices, pod, &claims)) {
+                Some(Verdict::Bound) => stuck_for_now.clear(),
+                Some(Verdict::Nominated(host)) => {
+                    // Its room is held against the pods that come later in the queue.
+                    let host = &mut self.hosts[host];
+                    host.free.add(pod.requests(), -1);
+                    self.stale.insert(host.node.name().into());
+                    self.untried.insert(Arc::clone(pod.key()));
+                    refuse(store, pod, Some(host.node.name()));
+                }
+                Some(Verdict::Stuck) => {
+                    stopped.insert(family(pod));
+                    refuse(store, pod, None);
+                }
+                None => refuse(store, pod, None),
             }
         }
     }
 
-    fn requests_of(&mut self, pod: &Object) -> &Amounts {
-        self.requests
-            .entry(pod.uid().into())
-            .or_insert_with(|| resources::requests(&pod["spec"]))
+    fn queue(&mut self, objects: &Objects) -> Vec<Object> {
+        let (untried, has_hope, has_bound) = (
+            take(&mut self.untried),
+            take(&mut self.has_hope),
+            take(&mut self.has_bound),
+        );
+        if untried.is_empty() && !has_hope && !has_bound {
+            return Vec::new();
+        }
+        let is_due = |pod: &&Object| {
+            has_hope || untried.contains(pod.key()) || has_bound && depends_on_others(pod)
+        };
+        let waits =
+            |pod: &&Object| pod.is_active() && items(&pod["spec"]["schedulingGates"]).is_empty();
+        let mut queue =
+            Vec::from_iter(objects.on_node(&Kind::POD, "").filter(is_due).filter(waits));
+        // A nominated pod goes first, or another would take the room that was made for it.
+        queue.sort_by_cached_key(|pod| {
+            let precedence = (!is_nominated(pod), !pod.is_node_agent());
+            (precedence, Reverse(pod.priority()), pod.created())
+        });
+        queue.into_iter().cloned().collect()
     }
 
-    pub(crate) fn hosts<'a>(&mut self, objects: &'a Objects) -> Vec<Host<'a>> {
-        let mut hosts: BTreeMap<_, _> = objects
-            .all(&Kind::NODE)
-            .map(|node| (node.name(), Host::new(node)))
-            .collect();
-        for pod in objects.all(&Kind::POD).filter(|pod| !pod.is_finished()) {
-            if let Some(host) = pod.node_name().and_then(|name| hosts.get_mut(name)) {
-                host.add(pod, self.requests_of(pod));
+    fn refresh(&mut self, objects: &Objects) {
+        for name in take(&mut self.stale) {
+            let place = self
+                .hosts
+                .binary_search_by(|host| host.node.name().cmp(&name));
+            match (
+                place,
+                objects.node(&name).map(|node| Host::new(node, objects)),
+            ) {
+                (Ok(place), Some(host)) => self.hosts[place] = host,
+                (Err(place), Some(host)) => self.hosts.insert(place, host),
+                (Ok(place), None) => _ = self.hosts.remove(place),
+                (Err(_), None) => {}
             }
         }
-        hosts.into_values().collect()
+    }
+
+    fn schedule(
+        &mut self,
+        store: &mut Store,
+        devices: &mut Devices,
+        pod: &Object,
+        claims: &[Object],
+    ) -> Verdict {
+        let (hosts, need) = (&mut self.hosts, Need::of(pod));
+        let mut options = feasible(&store.objects, hosts, pod, &need);
+        options.retain(|x| {
+            claims.is_empty() || devices.find(store, claims, &hosts[*x].node).is_some()
+        });
+        if let Some(host) = best(hosts, &options, pod, &need)
+            .first()
+            .map(|x| &mut hosts[*x])
+        {
+            let picks = devices.find(store, claims, &host.node).unwrap_or_default();
+            devices.allocate(store, claims, (pod, &host.node), &picks);
+            let patch = json!({"spec": {"nodeName": host.node.name()}, "status": scheduled(store, "True", "", None)});
+            store.patch(&Kind::POD, pod, &patch);
+            host.add(pod);
+            return Verdict::Bound;
+        }
+        let Some((host, victims)) = claims
+            .is_empty()
+            .then(|| preemption::find(&store.objects, hosts, pod))
+            .flatten()
+        else {
+            return Verdict::Stuck;
+        };
+        for victim in victims {
+            // A host keeps a pod as it was when it last mattered.
+            if let Some(victim) = store.objects.by_key(&Kind::POD, victim.key()).cloned() {
+                store.delete(&Kind::POD, &victim, None);
+            }
+        }
+        Verdict::Nominated(host)
     }
 }
 
-fn scheduled(store: &Store, status: &str, reason: &str) -> Value {
-    json!({"conditions": [{"type": "PodScheduled", "status": status, "reason": reason, "lastTransitionTime": store.clock.stamp()}]})
+pub(crate) fn hosts(objects: &Objects) -> Vec<Host> {
+    objects
+        .all(&Kind::NODE)
+        .map(|node| Host::new(node, objects))
+        .collect()
 }
 
-fn refuse(store: &mut Store, pod: &Object) {
-    if (pod.condition("PodScheduled"))
-        .is_none_or(|scheduled| scheduled["reason"] != "Unschedulable")
+fn is_nominated(pod: &Object) -> bool {
+    pod["status"]["nominatedNodeName"].is_string()
+}
+
+fn scheduled(store: &Store, status: &str, reason: &str, nominee: Option<&str>) -> Value {
+    let condition = json!({"type": "PodScheduled", "status": status, "reason": reason, "lastTransitionTime": store.clock.stamp()});
+    json!({"conditions": [condition], "nominatedNodeName": nominee})
+}
+
+fn refuse(store: &mut Store, pod: &Object, nominee: Option<&str>) {
+    if pod["status"]["nominatedNodeName"].as_str() != nominee
+        || (pod.condition("PodScheduled"))
+            .is_none_or(|scheduled| scheduled["reason"] != "Unschedulable")
     {
-        let patch = json!({"status": scheduled(store, "False", "Unschedulable")});
+        let patch = json!({"status": scheduled(store, "False", "Unschedulable", nominee)});
         store.patch(&Kind::POD, pod, &patch);
     }
 }
@@ -113,12 +208,9 @@ fn refuse(store: &mut Store, pod: &Object) {
 impl View<'_> {
     /// The nodes among which the scheduler would choose for a pod.
     pub fn best_nodes(self, pod: &Object) -> Vec<String> {
-        let (hosts, requests) = (
-            Scheduler::default().hosts(self.objects),
-            resources::requests(&pod["spec"]),
-        );
-        let options = feasible(self.objects, &hosts, pod, &requests);
-        let best = best(&hosts, &options, pod, &requests).into_iter();
+        let (hosts, need) = (hosts(self.objects), Need::of(pod));
+        let options = feasible(self.objects, &hosts, pod, &need);
+        let best = best(&hosts, &options, pod, &need).into_iter();
         best.map(|index| hosts[index].node.name().into()).collect()
     }
 }

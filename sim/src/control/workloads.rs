@@ -1,12 +1,12 @@
 //! Pods follow their Deployments, ReplicaSets, StatefulSets, Jobs and DaemonSets.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{collections::BTreeSet, mem::take, sync::Arc};
 
 use serde_json::{Value, json};
 
 use crate::{
-    Kind, Object, Objects,
-    object::{items, merged, text},
+    Kind, Object, Write,
+    object::{items, key, merged},
     selector::{accepts, tolerates},
     store::Store,
 };
@@ -16,43 +16,80 @@ const MAX_PODS: usize = 150_000;
 /// On a Job's pod, until its success has been counted.
 const UNCOUNTED: &str = "sim.plimsoll.io/uncounted";
 
-pub fn sync(store: &mut Store) {
-    let objects = store.objects.clone();
-    for deployment in objects.all(&Kind::DEPLOYMENT) {
-        sync_deployment(store, &objects, deployment);
+type Sync = fn(&mut Store, &Object, &[&Object]);
+
+/// The kinds that own pods. The first also follows the nodes.
+const OWNERS: [(Kind, Sync); 4] = [
+    (Kind::DAEMON_SET, sync_daemon_set),
+    (Kind::REPLICA_SET, |store, set, pods| {
+        keep(store, set, pods, set.replicas())
+    }),
+    (Kind::STATEFUL_SET, sync_stateful_set),
+    (Kind::JOB, sync_job),
+];
+
+/// The keys of the objects that are due for a look.
+#[derive(Default)]
+pub struct Workloads {
+    deployments: BTreeSet<Arc<str>>,
+    /// In the order of [`OWNERS`].
+    owners: [BTreeSet<Arc<str>>; 4],
+    has_node_news: bool,
+}
+
+impl Workloads {
+    pub fn hear(&mut self, write: &Write) {
+        self.has_node_news |= write.kind == Kind::NODE;
+        if let Some(due) = self.due(&write.kind.name) {
+            due.insert(Arc::clone(write.object.key()));
+        }
+        for object in write.before.iter().chain([&write.object]) {
+            if let Some(due) = self.due(object.owner_kind()) {
+                due.insert(key(object.namespace(), object.owner_name()).into());
+            }
+        }
     }
-    let objects = store.objects.clone();
-    let mut owned: BTreeMap<_, Vec<&Object>> = BTreeMap::new();
-    for pod in objects.all(&Kind::POD) {
-        owned
-            .entry((pod.owner_kind(), pod.namespace(), pod.owner_name()))
-            .or_default()
-            .push(pod);
+
+    fn due(&mut self, kind: &str) -> Option<&mut BTreeSet<Arc<str>>> {
+        match OWNERS.iter().position(|(owner, _)| owner.name == kind) {
+            Some(place) => Some(&mut self.owners[place]),
+            None => (kind == "Deployment").then_some(&mut self.deployments),
+        }
     }
-    type Sync = fn(&mut Store, &Object, &[&Object]);
-    let controllers: [(Kind, Sync); 4] = [
-        (Kind::DAEMON_SET, sync_daemon_set),
-        (Kind::REPLICA_SET, |store, set, pods| {
-            keep(store, set, pods, set.replicas())
-        }),
-        (Kind::STATEFUL_SET, sync_stateful_set),
-        (Kind::JOB, sync_job),
-    ];
-    for (kind, sync) in controllers {
-        for owner in objects.all(&kind) {
-            let pods = owned.get(&(text(&owner["kind"]), owner.namespace(), owner.name()));
-            sync(store, owner, pods.map_or(&[], Vec::as_slice));
+
+    pub fn sync_deployments(&mut self, store: &mut Store) {
+        for key in take(&mut self.deployments) {
+            if let Some(deployment) = store.objects.by_key(&Kind::DEPLOYMENT, &key).cloned() {
+                sync_deployment(store, &deployment);
+            }
+        }
+    }
+
+    pub fn sync_pods(&mut self, store: &mut Store) {
+        if take(&mut self.has_node_news) {
+            let sets = store.objects.all(&Kind::DAEMON_SET);
+            self.owners[0].extend(sets.map(|set| Arc::clone(set.key())));
+        }
+        for ((kind, sync), due) in OWNERS.into_iter().zip(take(&mut self.owners)) {
+            for key in due {
+                if let Some(owner) = store.objects.by_key(&kind, &key).cloned() {
+                    let pods = Vec::from_iter(store.objects.owned_by(&Kind::POD, &owner).cloned());
+                    sync(store, &owner, &Vec::from_iter(&pods));
+                }
+            }
         }
     }
 }
 
 /// A changed template replaces all pods at once.
-fn sync_deployment(store: &mut Store, objects: &Objects, deployment: &Object) {
+fn sync_deployment(store: &mut Store, deployment: &Object) {
     let (spec, mut has_current) = (&deployment["spec"], false);
-    for set in objects
-        .all(&Kind::REPLICA_SET)
-        .filter(|set| set.is_owned_by(deployment))
-    {
+    for set in &Vec::from_iter(
+        store
+            .objects
+            .owned_by(&Kind::REPLICA_SET, deployment)
+            .cloned(),
+    ) {
         let is_current = !has_current
             && set["spec"]["template"]["spec"] == spec["template"]["spec"]
             && set["spec"]["template"]["metadata"]["annotations"]

@@ -10,7 +10,7 @@ use super::{
     verbs::{self, Refusal},
 };
 use crate::{
-    Kind, Object,
+    Kind, Object, Objects,
     object::merged,
     selector::{self, selects},
     store::{Store, is_scalable},
@@ -24,12 +24,14 @@ pub enum Reply {
     Watch(Query),
 }
 
+type Field = fn(&Object) -> &str;
+
 /// Which objects a list or a watch asks for, and how.
 pub struct Query {
     pub kind: Kind,
     namespace: String,
-    labels: Value,
-    fields: Vec<(String, bool, String)>,
+    labels: Option<Value>,
+    fields: Vec<(Field, bool, String)>,
     options: BTreeMap<String, String>,
 }
 
@@ -42,23 +44,27 @@ impl Query {
         let field = |term: &str| {
             let (field, value) = term.split_once('=').unwrap_or((term, ""));
             let (name, value) = (field.trim_end_matches('!'), value.trim_start_matches('='));
-            match name {
-                "metadata.name" | "metadata.namespace" | "spec.nodeName" | "status.phase" => Ok((
-                    format!("/{}", name.replace('.', "/")),
-                    name == field,
-                    value.to_owned(),
-                )),
-                _ => Err(Refusal::new(
-                    400,
-                    format!("field label not supported: {name}"),
-                )),
-            }
+            let read: Field = match name {
+                "metadata.name" => Object::name,
+                "metadata.namespace" => Object::namespace,
+                "spec.nodeName" => |x| x.node_name().unwrap_or_default(),
+                "status.phase" => Object::phase,
+                _ => {
+                    return Err(Refusal::new(
+                        400,
+                        format!("field label not supported: {name}"),
+                    ));
+                }
+            };
+            Ok((read, name == field, value.to_owned()))
         };
         let fields = option("fieldSelector")
             .split_terminator(',')
             .map(field)
             .collect::<Result<_, _>>()?;
-        let labels = selector::parse(option("labelSelector"));
+        let labels = Some(option("labelSelector"))
+            .filter(|x| !x.is_empty())
+            .map(selector::parse);
         Ok(Self {
             kind: kind.clone(),
             namespace: namespace.into(),
@@ -73,18 +79,23 @@ impl Query {
     }
 
     pub fn matches(&self, object: &Object) -> bool {
-        let field = |pointer: &str| {
-            object
-                .pointer(pointer)
-                .and_then(Value::as_str)
-                .unwrap_or_default()
-        };
         (self.namespace.is_empty() || self.namespace == object.namespace())
+            && (self.fields.iter()).all(|(read, equal, value)| (read(object) == value) == *equal)
             && self
-                .fields
-                .iter()
-                .all(|(pointer, equal, value)| (field(pointer) == value) == *equal)
-            && selects(&self.labels, object.labels())
+                .labels
+                .as_ref()
+                .is_none_or(|x| selects(x, object.labels()))
+    }
+
+    fn matching<'a>(&'a self, objects: &'a Objects) -> impl Iterator<Item = &'a Object> {
+        let mut terms = self.option("fieldSelector").split(',');
+        let node = terms.find_map(|term| term.strip_prefix("spec.nodeName="));
+        let candidates: Box<dyn Iterator<Item = &Object>> =
+            match node.filter(|_| self.kind == Kind::POD) {
+                Some(node) => Box::new(objects.on_node(&self.kind, node.trim_start_matches('='))),
+                None => Box::new(objects.all(&self.kind)),
+            };
+        candidates.filter(|object| self.matches(object))
     }
 }
 
@@ -96,8 +107,14 @@ pub fn handle(store: &mut Store, request: &Parts, body: &[u8]) -> Result<Reply, 
         .split('/')
         .filter(|part| !part.is_empty())
         .collect();
-    if let Some(answer) = discovery::answer(store, &path) {
-        return Ok(Reply::Json(answer.to_string()));
+    if let Some(known) = store.discovered.get(request.uri.path()) {
+        return Ok(Reply::Json(known.clone()));
+    }
+    if let Some(answer) = discovery::answer(store, &path).map(|x| x.to_string()) {
+        store
+            .discovered
+            .insert(request.uri.path().into(), answer.clone());
+        return Ok(Reply::Json(answer));
     }
     let (api_version, rest) = match path.as_slice() {
         ["api", version, rest @ ..] => (version.to_string(), rest),
@@ -127,7 +144,7 @@ pub fn handle(store: &mut Store, request: &Parts, body: &[u8]) -> Result<Reply, 
         (&Method::GET, "") => return list(store, &query).map(Reply::Json),
         (&Method::POST, "") => {
             return Ok(Reply::Json(
-                verbs::create(store, &kind, namespace, body)?.to_string(),
+                verbs::create(store, &kind, namespace, body)?.json().into(),
             ));
         }
         _ => {}
@@ -164,7 +181,7 @@ pub fn handle(store: &mut Store, request: &Parts, body: &[u8]) -> Result<Reply, 
     Ok(Reply::Json(if is_scale {
         verbs::scale_of(&object).to_string()
     } else {
-        object.to_string()
+        object.json().into()
     }))
 }
 
@@ -204,11 +221,8 @@ fn list(store: &mut Store, query: &Query) -> Result<String, Refusal> {
         .ok()
         .filter(|limit| *limit > 0)
         .unwrap_or(usize::MAX);
-    let mut rest = objects
-        .all(&query.kind)
-        .filter(|object| query.matches(object))
-        .skip(sent);
-    let page: Vec<&Value> = rest.by_ref().take(limit).map(|object| &**object).collect();
+    let mut rest = query.matching(&objects).skip(sent);
+    let page: Vec<&str> = rest.by_ref().take(limit).map(Object::json).collect();
     let mut metadata = json!({"resourceVersion": version.to_string()});
     if rest.next().is_some() {
         metadata["continue"] = format!("{version}-{}", sent + page.len()).into();
@@ -221,9 +235,8 @@ fn list(store: &mut Store, query: &Query) -> Result<String, Refusal> {
         json!(query.kind.api_version),
         json!(format!("{}List", query.kind.name)),
     );
-    let items =
-        serde_json::to_string(&page).map_err(|error| Refusal::new(500, error.to_string()))?;
+    let items = page.join(",");
     Ok(format!(
-        r#"{{"apiVersion":{api_version},"kind":{kind},"metadata":{metadata},"items":{items}}}"#
+        r#"{{"apiVersion":{api_version},"kind":{kind},"metadata":{metadata},"items":[{items}]}}"#
     ))
 }

@@ -7,7 +7,6 @@ use crate::{
     Kind, Object,
     control::budgets,
     object::{merged, text},
-    selector::selects,
 };
 
 /// The most that etcd takes for one ConfigMap's data.
@@ -89,16 +88,22 @@ pub fn replace(
     kind: &Kind,
     old: &Object,
     (subresource, manager): (&str, &str),
-    new: Value,
+    mut new: Value,
 ) -> Result<Object, Refusal> {
     check_preconditions(old, &new["metadata"])?;
     validate(kind, &new)?;
-    // Each part is cleared first, so that the merge replaces it.
-    let with = |base: Value, field: &str, part: &Value| {
-        merged(merged(base, &json!({field: null})), &json!({field: part}))
+    let with_status = |mut base: Value, status: Value| {
+        if let Some(fields) = base.as_object_mut() {
+            fields.remove("status");
+            fields.extend((!status.is_null()).then(|| ("status".into(), status)));
+        }
+        base
     };
     let mut value = match subresource {
-        "status" => with(old.to_value(), "status", &new["status"]),
+        "status" => with_status(
+            old.to_value(),
+            new.get_mut("status").map(Value::take).unwrap_or_default(),
+        ),
         "scale" => merged(
             old.to_value(),
             &json!({"spec": {"replicas": new["spec"]["replicas"].as_u64().unwrap_or(0)}}),
@@ -120,7 +125,10 @@ pub fn replace(
                 .collect();
             let identity =
                 json!({"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata});
-            without_zeroes(kind, merged(with(new, "status", &old["status"]), &identity))
+            without_zeroes(
+                kind,
+                merged(with_status(new, old["status"].clone()), &identity),
+            )
         }
     };
     if *kind == Kind::DEPLOYMENT && value["spec"]["replicas"] != old["spec"]["replicas"] {
@@ -218,12 +226,7 @@ pub fn evict(store: &mut Store, pod: &Object, options: &Value) -> Result<(), Ref
 }
 
 fn check_budget(store: &Store, pod: &Object) -> Result<(), Refusal> {
-    let in_namespace = store
-        .objects
-        .all(&Kind::BUDGET)
-        .filter(|budget| budget.namespace() == pod.namespace());
-    let mut covering =
-        in_namespace.filter(|budget| selects(&budget["spec"]["selector"], pod.labels()));
+    let mut covering = budgets::covering(store, pod);
     let Some(budget) = covering.next() else {
         return Ok(());
     };
@@ -233,7 +236,7 @@ fn check_budget(store: &Store, pod: &Object) -> Result<(), Refusal> {
             "This pod has more than one PodDisruptionBudget",
         ));
     }
-    let health = budgets::health(&store.objects, budget);
+    let health = budgets::health(store, budget);
     let lets_unready_go = budget["spec"]["unhealthyPodEvictionPolicy"] == "AlwaysAllow"
         || (health.desired > 0 && health.current >= health.desired);
     if health.allowed() > 0 || (!pod.is_ready() && lets_unready_go) {

@@ -135,7 +135,7 @@ impl Meter {
     }
 
     fn count_pod(&mut self, at: f64, pod: &Object, sign: f64) {
-        let requests = size(&resources::requests(&pod["spec"]));
+        let requests = size(pod.requests());
         for (total, amount) in self.requested.iter_mut().zip(requests) {
             total.add(at, sign * amount);
         }

@@ -87,7 +87,9 @@ async fn perform(
 ) -> anyhow::Result<Report> {
     let origin = scenario.start.checked_sub(scenario.lead)?;
     let (flavor, clock) = (scenario.flavor, Clock::starting_at(origin));
-    let flags = [&scenario.flags[..], &["--leader-elect=false".into()]].concat();
+    // There is one process, and nobody reads its status from a ConfigMap.
+    let alone = ["--leader-elect=false", "--write-status-configmap=false"].map(String::from);
+    let flags = [&scenario.flags[..], &alone].concat();
     let stand_in = StandIn::new(&flags, flavor, &scenario.namespace, clock)
         .map_err(|error| anyhow!(scenario.blame_timeline(&format!("spec.flags: {error:#}"))))?;
 

@@ -90,6 +90,15 @@ impl Process {
         self.child.id()
     }
 
+    /// One of the memory figures in Linux's `/proc/PID/status`, such as `VmRSS`.
+    #[allow(dead_code, reason = "only the benchmarks ask")]
+    pub fn mebibytes(&self, figure: &str) -> anyhow::Result<u64> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.id()))?;
+        let line = status.lines().find(|line| line.starts_with(figure));
+        let kibibytes = line.and_then(|line| line.split_whitespace().nth(1));
+        Ok(kibibytes.context("no such figure")?.parse::<u64>()? / 1024)
+    }
+
     /// Its standard output and error so far.
     pub fn log(&self) -> String {
         String::from_utf8_lossy(&fs::read(&self.log).unwrap_or_default()).into_owned()

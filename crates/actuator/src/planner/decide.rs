@@ -14,7 +14,7 @@ use super::engine::EngineClient;
 use crate::admission::{Admission, DecisionTrace, PlanSource, admit, advance, live_check, publish};
 use crate::history::RecordingQueue;
 use crate::observe::{Call, Notice, Trouble};
-use crate::state::{Answer, Term};
+use crate::state::{Answer, News, Term};
 use crate::work::Workers;
 use crate::work::sweep::Unneeded;
 
@@ -28,8 +28,9 @@ const MOST_SPACING: Duration = Duration::from_secs(5);
 const AFTER_ENGINE_FAILURE: Duration = Duration::from_secs(1);
 /// A refusal can end with time alone.
 const AFTER_REFUSAL: Duration = Duration::from_secs(10);
-/// So can a replacement's wait.
+/// So can a replacement's wait. The looks at it slow down while nothing changes.
 const WHILE_REPLACING: Duration = Duration::from_secs(5);
+const LONGEST_WHILE_REPLACING: Duration = Duration::from_secs(40);
 
 /// When one of the two calls is next made.
 struct Pace {
@@ -59,6 +60,7 @@ struct Decider<'a> {
     unneeded: &'a watch::Sender<Unneeded>,
     /// When the demand that has not led to a decision yet was first seen.
     demand_seen: Option<Instant>,
+    while_replacing: Duration,
 }
 
 pub(crate) async fn keep_deciding(
@@ -73,25 +75,36 @@ pub(crate) async fn keep_deciding(
         engine: EngineClient::new(term, recording),
         unneeded,
         demand_seen: None,
+        while_replacing: WHILE_REPLACING,
     };
     let mut news = term.process.view.news();
     let (mut demand, mut bursts) = (news.borrow().demand, Bursts::default());
+    let mut upheavals = news.borrow().upheavals;
     let [mut up, mut down] = [(); 2].map(|()| Pace {
         due: Some(Instant::now()),
         not_before: Instant::now(),
     });
     loop {
         let next = up.next().into_iter().chain(down.next()).min();
-        let changed = tokio::select! {
+        let is_churn = |news: &watch::Receiver<News>| news.borrow().upheavals == upheavals;
+        let patience = tokio::select! {
             biased;
-            _ = news.changed() => true,
-            () = term.wake.notified() => true,
-            () = sleep_until(next.unwrap_or_else(Instant::now)), if next.is_some() => false,
+            _ = news.changed() => Some(term.process.view.patience_with_churn(AFTER_CHANGE)),
+            () = term.wake.notified() => Some(AFTER_CHANGE),
+            () = sleep_until(next.unwrap_or_else(Instant::now)), if next.is_some() => None,
         };
         let has_demand = news.borrow().demand != demand;
-        if changed || has_demand {
-            up.bring_forward(AFTER_CHANGE);
-            down.bring_forward(AFTER_CHANGE);
+        let patience = if has_demand || !is_churn(&news) {
+            Some(AFTER_CHANGE)
+        } else {
+            patience
+        };
+        upheavals = news.borrow().upheavals;
+        let changed = patience.is_some();
+        if let Some(patience) = patience {
+            up.bring_forward(patience);
+            down.bring_forward(patience);
+            decider.while_replacing = WHILE_REPLACING;
         }
         if has_demand {
             decider.demand_seen.get_or_insert_with(Instant::now);
@@ -102,9 +115,8 @@ pub(crate) async fn keep_deciding(
             up.bring_forward(Duration::ZERO);
         }
         // ScaleDown must know what ScaleUp makes of the same change.
-        let up_has_news = up
-            .due
-            .is_some_and(|due| due <= Instant::now() + AFTER_CHANGE);
+        let soon = Instant::now() + term.process.view.patience_with_churn(AFTER_CHANGE);
+        let up_has_news = up.due.is_some_and(|due| due <= soon);
         if up.is_due() || (down.is_due() && up_has_news) {
             up = decider.round(Call::ScaleUp).await;
         }
@@ -180,9 +192,11 @@ impl Decider<'_> {
         let verdicts = self
             .judge(call, plan.unwrap_or_default(), &reasons, trace)
             .await;
-        let mut is_replacing = false;
+        let mut next_look = None;
         if call == Call::ScaleDown {
-            is_replacing = advance(self.workers, &withdrawn_replacements);
+            next_look =
+                advance(self.workers, &withdrawn_replacements).then_some(self.while_replacing);
+            self.while_replacing = LONGEST_WHILE_REPLACING.min(2 * self.while_replacing);
             let paused = self.term.with_in_flight(|x| x.pause.is_some());
             self.term
                 .process
@@ -208,7 +222,7 @@ impl Decider<'_> {
         wake.map(|ms| Duration::from_millis(ms.unsigned_abs()))
             .into_iter()
             .chain(again)
-            .chain(is_replacing.then_some(WHILE_REPLACING))
+            .chain(next_look)
             .min()
     }
 

@@ -104,13 +104,18 @@ impl Writer<'_> {
         (self.next_look, self.not_before) = (None, Instant::now() + LOOK_SPACING);
         let room = self.outbox.room_for_pods();
         let (events, census) = ReportInput::look(self.term, |input| {
-            (self.narrator.look(&input, room), Census::of(&input))
+            (
+                self.narrator.look(&input, room),
+                self.map.is_some().then(|| Census::of(&input)),
+            )
         });
         if events.len() >= room {
             self.look_soon();
         }
         self.queue(events);
-        self.write_status(&census).await;
+        if let Some(census) = census {
+            self.write_status(&census).await;
+        }
     }
 
     async fn write_status(&mut self, census: &Census) {

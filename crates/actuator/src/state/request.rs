@@ -2,7 +2,7 @@
 //! messages would be three times the size, and the allocator would keep much of that memory.
 
 use plimsoll_proto::v1::Situation;
-use prost::bytes::{Buf, BufMut};
+use prost::bytes::{Buf, BufMut, Bytes};
 use prost::encoding::{DecodeContext, WireType, encode_key, encode_varint, key_len, skip_field};
 use prost::{DecodeError, Message, length_delimiter_len};
 
@@ -14,13 +14,13 @@ const SNAPSHOT_FIELD: u32 = 3;
 pub(crate) struct Request {
     /// Without its snapshot.
     pub situation: Situation,
-    /// From `Cluster::encoded_snapshot`.
-    pub snapshot: Option<Vec<Vec<u8>>>,
+    /// From `Cluster::snapshot_pieces`.
+    pub snapshot: Option<Vec<Bytes>>,
 }
 
 impl Request {
     fn snapshot_len(&self) -> Option<usize> {
-        Some(self.snapshot.as_ref()?.iter().map(Vec::len).sum())
+        Some(self.snapshot.as_ref()?.iter().map(Bytes::len).sum())
     }
 
     fn situation_len(&self) -> usize {
@@ -106,7 +106,7 @@ mod tests {
                     seed: 7,
                     ..Situation::default()
                 },
-                snapshot: cluster.as_ref().map(Cluster::encoded_snapshot),
+                snapshot: cluster.as_ref().map(Cluster::snapshot_pieces),
             };
             let expected = Some(Situation {
                 snapshot: cluster.as_ref().map(Cluster::snapshot),

@@ -17,8 +17,12 @@ use crate::observe::{Observer, Trouble};
 
 /// Four missed heartbeats.
 const SILENCE: Duration = Duration::from_secs(20);
+const PATIENCE_PER_NODE: Duration = Duration::from_millis(2);
+const MOST_PATIENT_NODES: usize = 2500;
 /// Past this many changed keys, the engine gets a full snapshot instead.
 const MOST_TRACKED: usize = 200_000;
+/// The pods that have been unpacked are packed again after this many updates.
+const COMPACT_EVERY: u64 = 128;
 
 pub(crate) struct View {
     /// Tells this process's revisions from those of others that share the engine.
@@ -44,6 +48,8 @@ pub(crate) struct News {
     pub demand: u64,
     /// When an update last brought a new pod that has no node.
     pub last_creation: Option<Instant>,
+    /// Counts the changes that were more than churn: pods that come, go or move on their way to running.
+    pub upheavals: u64,
 }
 
 impl View {
@@ -65,6 +71,13 @@ impl View {
 
     pub(crate) fn news(&self) -> watch::Receiver<News> {
         self.news.subscribe()
+    }
+
+    /// How long churn may wait to be looked at, if anything else waits `usually`. The looks then take
+    /// the same share of a core in a cluster of any size.
+    pub(crate) fn patience_with_churn(&self, usually: Duration) -> Duration {
+        let nodes = self.cluster().nodes().len().min(MOST_PATIENT_NODES);
+        usually.max(PATIENCE_PER_NODE * nodes as u32)
     }
 
     pub(crate) fn age(&self) -> Option<Duration> {
@@ -102,7 +115,7 @@ impl View {
                 request.situation.base_revision = base;
                 request.situation.delta = Some(changes.delta(&state.cluster));
             }
-            None => request.snapshot = Some(state.cluster.encoded_snapshot()),
+            None => request.snapshot = Some(state.cluster.snapshot_pieces()),
         }
         request
     }
@@ -116,7 +129,7 @@ impl View {
             let why = format!("no snapshots from the collector: {}", status.message());
             observer.set_problem(Trouble::Collector, &why);
             self.state.write().stale = why;
-            self.news.send_modify(|_| {});
+            self.news.send_modify(|news| news.upheavals += 1);
             sleep(Duration::from_millis(500)).await;
         }
     }
@@ -171,6 +184,7 @@ impl View {
             .flat_map(|delta| &delta.changed)
             .flat_map(|changed| &changed.pods);
         let demand = (pods.clone()).any(|pod| pod.state() == PodState::Unschedulable);
+        let is_churn = replacement.is_none() && deltas.iter().all(Delta::has_only_pods);
         let has_new =
             (pods.filter(|pod| !pod.is_bound())).any(|pod| self.cluster().pod(&pod.id).is_none());
         {
@@ -188,10 +202,15 @@ impl View {
                 .sent
                 .take_if(|(_, changes)| changes.len() > MOST_TRACKED);
             state.revision += u64::from(changed);
+            if state.revision.is_multiple_of(COMPACT_EVERY) {
+                state.cluster.compact();
+            }
             (state.heard, state.stale) = (Some(Instant::now()), stale);
         }
-        if changed || was_stale != self.staleness() {
+        let has_turned = was_stale != self.staleness();
+        if changed || has_turned {
             self.news.send_modify(|news| {
+                news.upheavals += u64::from(has_turned || !is_churn);
                 news.demand += u64::from(demand);
                 news.last_creation = news.last_creation.max(has_new.then(Instant::now));
             });

@@ -142,7 +142,12 @@ pub(crate) async fn keep_swept(term: &Term, mut unneeded: watch::Receiver<Unneed
     let (mut news, mut endings) = (term.process.view.news(), term.endings.subscribe());
     let (mut running, mut busy) = (FuturesUnordered::new(), BTreeSet::new());
     let mut next_look = Some(Instant::now());
+    let mut upheavals = news.borrow().upheavals;
     loop {
+        // Pods matter only to a surge, which is looked at again when its operation ends.
+        let is_roused = async {
+            let _ = news.wait_for(|news| news.upheavals != upheavals).await;
+        };
         tokio::select! {
             biased;
             Some(chore) = running.next() => drop(busy.remove(&chore)),
@@ -155,10 +160,11 @@ pub(crate) async fn keep_swept(term: &Term, mut unneeded: watch::Receiver<Unneed
                 next_look = None;
                 continue;
             }
-            _ = news.changed() => {}
+            () = is_roused => {}
             _ = endings.changed() => {}
             Ok(()) = unneeded.changed() => {}
         }
+        upheavals = news.borrow().upheavals;
         next_look.get_or_insert_with(|| Instant::now() + LOOK_PERIOD);
     }
 }

@@ -113,18 +113,20 @@ struct Kin {
 
 impl Kin {
     fn of(cluster: &Cluster, pod: &Pod, victims: &[Arc<Victim>]) -> Self {
-        let mut kin = Self {
-            bound: 0,
-            unschedulable: 0,
+        let is_elsewhere = |node: &str| victims.iter().all(|victim| victim.machine.node != node);
+        let homes = cluster
+            .homes_of(pod.shape)
+            .filter(|(node, _)| is_elsewhere(node));
+        let is_stuck = |x: &&Pod| {
+            x.shape == pod.shape
+                && x.gone_by_unix_ms.is_none()
+                && x.state() == PodState::Unschedulable
+                && is_elsewhere(&x.node)
         };
-        let alike = cluster
-            .pods()
-            .filter(|x| x.shape == pod.shape && x.gone_by_unix_ms.is_none());
-        for other in alike.filter(|x| victims.iter().all(|victim| victim.machine.node != x.node)) {
-            kin.bound += usize::from(other.is_bound());
-            kin.unschedulable += usize::from(other.state() == PodState::Unschedulable);
+        Self {
+            bound: homes.map(|(_, count)| count.live as usize).sum(),
+            unschedulable: cluster.unbound_pods().filter(is_stuck).count(),
         }
-        kin
     }
 }
 

@@ -119,6 +119,20 @@ fn two_drains_do_not_share_a_budget() {
 }
 
 #[test]
+fn a_drain_does_not_wait_for_the_replacement_of_an_expendable_pod() {
+    let verdict = |priority, allowed| {
+        let mut scene = Scene::new(&[("a", 2, 0, 5)]);
+        scene.pod("a0").priority = priority;
+        scene.pod("a0");
+        scene.budget(allowed);
+        scene.remove(&["a0"])
+    };
+    assert_eq!(verdict(0, 1), [ACCEPTED]);
+    assert_eq!(verdict(-11, 1), [Protected]);
+    assert_eq!(verdict(-11, 2), [ACCEPTED]);
+}
+
+#[test]
 fn an_unready_pod_passes_a_spent_budget_only_as_the_eviction_api_lets_it() {
     let mut scene = Scene::new(&[("a", 1, 0, 5)]);
     scene.pod("a0");

@@ -2,7 +2,7 @@
 
 mod discovery;
 mod list;
-mod page;
+pub(crate) mod page;
 mod request;
 mod supervise;
 mod watch;

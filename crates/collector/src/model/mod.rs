@@ -418,8 +418,12 @@ impl Model {
                 .into_iter()
                 .flat_map(of)
         };
+        let mut pods = Vec::new();
         let held: Box<dyn Iterator<Item = &str>> = match &feed.source {
-            Source::Pods => Box::new(cluster.pods().map(|pod| pod.id.as_str())),
+            Source::Pods => {
+                cluster.scan_pods(|pod| pods.extend(is_wanted(&pod.id).then(|| pod.id.clone())));
+                Box::new(pods.iter().map(String::as_str))
+            }
             Source::Nodes => of(cluster.nodes()),
             Source::Namespaces => of(cluster.namespaces()),
             Source::Budgets => of(cluster.budgets()),

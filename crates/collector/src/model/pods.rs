@@ -6,7 +6,7 @@ use std::mem::take;
 
 use plimsoll_proto::v1::{Owner, Pod, Shape};
 use plimsoll_proto::words::short_name;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::devices::{Devices, News};
 use super::{store::Store, volumes::Volumes};
@@ -27,7 +27,7 @@ pub(crate) struct Pods {
     pub unlisted: BTreeSet<ControllerKind>,
     shapes: FxHashMap<u64, ShapeUse>,
     shapes_by_controller: BTreeSet<(Controller, u64)>,
-    dirty_shapes: FxHashSet<u64>,
+    dirty_shapes: BTreeSet<u64>,
 }
 
 #[derive(Clone, Default, PartialEq)]
@@ -137,15 +137,8 @@ impl Pods {
                 .extend(store.cluster().shapes().filter(asks).map(|x| x.id));
         }
         if !self.dirty_shapes.is_empty() {
-            // A controller seldom comes or goes while it has pods, so a scan is cheaper than an index.
             let shapes = take(&mut self.dirty_shapes);
-            dirty.extend(
-                store
-                    .cluster()
-                    .pods()
-                    .filter(|pod| shapes.contains(&pod.shape))
-                    .map(|pod| pod.id.clone()),
-            );
+            dirty.extend(store.cluster().pods_of(&shapes).map(|pod| pod.id.clone()));
         }
         for id in dirty {
             let cluster = store.cluster();

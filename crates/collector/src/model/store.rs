@@ -10,6 +10,8 @@ use plimsoll_proto::{Changes, Cluster, words::printable};
 
 /// A reader that is further behind than this many keys starts again from a full snapshot.
 const MAX_BACKLOG: usize = 200_000;
+/// Each change may unpack one node's pods. They are packed again after this many.
+const COMPACT_EVERY: u64 = 256;
 
 #[derive(Default)]
 pub(crate) struct Store {
@@ -131,5 +133,12 @@ impl Store {
         });
         self.cluster.apply(delta);
         self.revision += 1;
+        if self.revision.is_multiple_of(COMPACT_EVERY) {
+            self.cluster.compact();
+        }
+    }
+
+    pub(crate) fn compact(&mut self) {
+        self.cluster.compact();
     }
 }

@@ -128,6 +128,7 @@ impl Cursor {
             .as_mut()
             .and_then(|walk| walk.next(store.cluster()))
         {
+            store.compact();
             return Some(self.response(Some(chunk)));
         }
         let ends_walk = self.walk.take().is_some();
@@ -160,12 +161,7 @@ impl Cursor {
 
 impl Walk {
     fn new(cluster: &Cluster) -> Self {
-        let mut hosts: Vec<String> = Vec::new();
-        for pod in cluster.pods().filter(|pod| pod.is_bound()) {
-            if hosts.last() != Some(&pod.node) {
-                hosts.push(pod.node.clone());
-            }
-        }
+        let hosts = cluster.hosts().cloned().collect();
         let keys = Removed {
             groups: cluster.groups().keys().cloned().collect(),
             machines: cluster.machines().keys().cloned().collect(),

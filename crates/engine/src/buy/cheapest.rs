@@ -108,21 +108,42 @@ pub(crate) fn cheapest(
 type Entry = Reverse<(i64, i32, usize, [Option<usize>; 2], i32)>;
 
 fn enough_in_total(sellers: &[Seller], need: Basics, below: i64) -> Vec<Entry> {
+    // No mix gives a resource for less than its cheapest seller does.
+    let rate = |x: usize| {
+        sellers
+            .iter()
+            .map(|seller| seller.price as f64 / seller.room[x].max(1) as f64)
+            .fold(f64::MAX, f64::min)
+    };
+    let rates = [0, 1, 2].map(|x| rate(x) * (1.0 - 1e-9));
+    let is_too_dear =
+        |left: &Basics, budget: i64| (0..3).any(|x| left[x] as f64 * rates[x] >= budget as f64);
+    let mut entries = Vec::new();
+    if is_too_dear(&need, below) {
+        return entries;
+    }
     let choices = || [None].into_iter().chain((0..sellers.len()).map(Some));
     let pairs = choices().flat_map(|a| choices().filter(move |b| a <= *b).map(move |b| [a, b]));
-    let mut entries = Vec::new();
     for extras in pairs {
         let (mut left, mut paid) = (need, 0);
         for extra in extras.into_iter().flatten().map(|x| &sellers[x]) {
             left = [0, 1, 2].map(|x| left[x].saturating_sub(extra.room[x]));
             paid += extra.price;
         }
+        if paid >= below || is_too_dear(&left, below - paid) {
+            continue;
+        }
         for (last, seller) in sellers.iter().enumerate() {
             if paid + seller.price >= below || extras.contains(&Some(last)) {
                 continue;
             }
-            let needed = |x: usize| (left[x] as f64 / seller.room[x].max(1) as f64).ceil() as i32;
-            let count = needed(0).max(needed(1)).max(needed(2)).max(1);
+            let needed = |x: usize| {
+                left[x]
+                    .max(1)
+                    .unsigned_abs()
+                    .div_ceil(seller.room[x].max(1).unsigned_abs())
+            };
+            let count = i32::try_from(needed(0).max(needed(1)).max(needed(2))).unwrap_or(i32::MAX);
             let price = seller
                 .price
                 .saturating_mul(count.into())

@@ -117,15 +117,14 @@ impl Candidate<'_> {
     pub(crate) fn cause(&self, ledger: &Ledger) -> Result<RemovalCause, Veto> {
         let (bounds, account) = ledger.open_account(self.view.group)?;
         let above_max = account.least > bounds.max;
-        self.check_usage(above_max)?;
+        if self.is_too_busy(above_max) {
+            return Err(self.usage.too_high().into());
+        }
         (self.method.cause)(self, above_max)
     }
 
-    pub(crate) fn check_usage(&self, above_max: bool) -> Result<(), Veto> {
-        if self.usage.is_low() || above_max || self.stands_in {
-            return Ok(());
-        }
-        Err(self.usage.too_high().into())
+    pub(crate) fn is_too_busy(&self, above_max: bool) -> bool {
+        !(self.usage.is_low() || above_max || self.stands_in)
     }
 
     pub(crate) fn why(&self, cluster: &Cluster, cause: RemovalCause) -> String {

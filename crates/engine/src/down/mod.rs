@@ -42,6 +42,7 @@ pub fn scale_down_within(cluster: &Cluster, situation: &Situation, work_limit: u
 }
 
 fn decide(round: &mut Round) {
+    let last_search = round.memory.last_search.take();
     let (survey, mut ledger) = Survey::take(round);
     explain_bystanders(round, &survey);
     let mut candidates = screen::candidates(round, &survey, &ledger);
@@ -127,7 +128,7 @@ fn decide(round: &mut Round) {
             hosts: &hosts,
             standings: &mut standings,
         };
-        consolidation.run(round, &delays);
+        consolidation.run(round, &delays, last_search);
     }
     // What has been found unneeded must not be starved by what was not reached.
     scene.placement.work.allow(round.work_limit / 2);
@@ -180,8 +181,16 @@ fn destinations(scene: &Scene, candidates: &[Option<HostId>]) -> (Vec<HostId>, V
     last_resorts.retain(|host| std::mem::take(&mut is_destination[*host]));
     stayers.retain(|host| is_destination[*host]);
     // In name order the zones would come one after another, and a spread pod would try them all.
-    stayers.sort_by_cached_key(|host| digest(&scene.placement.site(*host).node.name));
-    (stayers, last_resorts)
+    let mut shuffled = Vec::from_iter(
+        stayers
+            .into_iter()
+            .map(|host| (digest(&scene.placement.site(host).node.name), host)),
+    );
+    shuffled.sort_unstable();
+    (
+        shuffled.into_iter().map(|(_, host)| host).collect(),
+        last_resorts,
+    )
 }
 
 /// Places the pods that have no node, or are losing it, before any node is counted as unneeded.

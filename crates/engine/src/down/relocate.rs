@@ -7,16 +7,14 @@ use plimsoll_proto::rules::{Veto, surge_for};
 use plimsoll_proto::v1::{Pod, Reason, ReasonCode};
 use rustc_hash::FxHashMap;
 
-use crate::place::{
-    Claimant, HostId, KindId, Placement, Presence, Resident, belongs_to_node, never_placed, within,
-};
+use crate::place::{Claimant, HostId, KindId, Placement, Presence, Resident, within};
 use crate::undo::Undo;
 use crate::work::stopped_early;
 
 pub(crate) struct Relocator {
     /// Hosts that stay, and the candidates, which are used only when those are full.
     lists: [Vec<HostId>; 2],
-    /// By kind: how many hosts at the head of each list are known to have no room for it.
+    /// By the first of kinds that are alike: how many hosts at the head of each list are known to have no room for it.
     cursors: FxHashMap<KindId, [usize; 2]>,
     /// A kind's cursors before each change.
     log: Vec<(KindId, [usize; 2])>,
@@ -57,8 +55,9 @@ impl Relocator {
             .attempt(|(relocator, placement)| relocator.move_pods(cluster, placement, host));
         moved.map_err(|stuck| {
             if let Some(cursors) = stuck.cursors {
-                let undone = self.cursors.insert(stuck.kind, cursors);
-                self.log.push((stuck.kind, undone.unwrap_or_default()));
+                let alike = placement.first_alike(stuck.kind);
+                let undone = self.cursors.insert(alike, cursors);
+                self.log.push((alike, undone.unwrap_or_default()));
             }
             homeless(placement, stuck.kind, stuck.pod).into()
         })
@@ -70,7 +69,7 @@ impl Relocator {
         placement: &mut Placement<'a>,
         host: HostId,
     ) -> Result<(), Stuck<'a>> {
-        let mut moving = placement.lift(host, |pod| !belongs_to_node(cluster, pod));
+        let mut moving = placement.lift_workload(host);
         moving.retain(|resident| {
             !resident.is_terminating() && !placement.kind(resident.kind).expendable
         });
@@ -91,10 +90,14 @@ impl Relocator {
 
         for (index, &Resident { kind, claimant, .. }) in moving.iter().enumerate() {
             let Some(pod) = claimant.pod() else { continue };
-            let is_known = never_placed(placement.kind(kind).shape).is_none();
+            let is_known = placement.is_placeable(kind);
             let home = is_known.then(|| self.find(placement, kind, claimant));
             let Some(home) = home.flatten() else {
-                let cursors = self.cursors.get(&kind).copied().filter(|_| index == 0);
+                let cursors = self
+                    .cursors
+                    .get(&placement.first_alike(kind))
+                    .copied()
+                    .filter(|_| index == 0);
                 return Err(Stuck { kind, pod, cursors });
             };
             placement.place(home, Resident::guest(kind, claimant));
@@ -104,8 +107,9 @@ impl Relocator {
 
     fn find(&mut self, placement: &mut Placement, kind: KindId, pod: Claimant) -> Option<HostId> {
         let requests = placement.kind(kind).basics;
-        let cursors = self.cursors.entry(kind).or_default();
-        self.log.push((kind, *cursors));
+        let alike = placement.first_alike(kind);
+        let cursors = self.cursors.entry(alike).or_default();
+        self.log.push((alike, *cursors));
         for (list, cursor) in self.lists.iter().zip(cursors) {
             for (index, &host) in list.iter().enumerate().skip(*cursor) {
                 placement.work.charge(1);

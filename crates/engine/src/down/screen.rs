@@ -1,5 +1,7 @@
 //! Judges the machines one by one, before any pod is moved.
 
+use std::collections::BTreeMap;
+
 use plimsoll_proto::rules::{self, Disruptions, Ledger, MachineState, Veto};
 use plimsoll_proto::v1::{DeleteMark, Machine, Reason, ReasonCode, SubjectKind};
 
@@ -19,17 +21,19 @@ pub(crate) fn candidates<'r: 'a, 'a>(
     ledger: &Ledger,
 ) -> Vec<Candidate<'a>> {
     let mut candidates = Vec::new();
-    let mut gauge = Gauge::new(round.cluster, round.now);
+    let gauge = Gauge::new(round.cluster, round.now);
+    // Most nodes are busy, so their reasons are put into words once.
+    let mut busy: BTreeMap<_, (Usage, Vec<&String>)> = BTreeMap::new();
     let lessons = Lessons::new(round.cluster, &round.memory);
     for (group, view) in survey.groups.iter().enumerate() {
         let held = group_veto(ledger, view);
         let too_many_marks = too_many_marks(round, view);
         let account = ledger.open_account(view.group);
-        let has_idle_newcomer = held.is_none() && has_idle_newcomer(&mut gauge, view);
+        let has_idle_newcomer = held.is_none() && has_idle_newcomer(&gauge, view);
         let mut screen = Screen {
             has_idle_newcomer,
             round: &mut *round,
-            gauge: &mut gauge,
+            gauge: &gauge,
             lessons: &lessons,
             survey,
             group,
@@ -57,7 +61,12 @@ pub(crate) fn candidates<'r: 'a, 'a>(
                 },
             };
             match verdict {
-                Ok(candidate) => candidates.push(candidate),
+                Ok(Screened::Candidate(candidate)) => candidates.push(candidate),
+                Ok(Screened::Busy(usage, node)) => busy
+                    .entry(usage.gist())
+                    .or_insert((usage, Vec::new()))
+                    .1
+                    .push(node),
                 Err(veto) => explain_member(&mut screen.round.answer, view, member, *veto),
             }
         }
@@ -76,7 +85,18 @@ pub(crate) fn candidates<'r: 'a, 'a>(
             round.answer.explain(SubjectKind::Node, held_nodes, *veto);
         }
     }
+    for (usage, nodes) in busy.into_values() {
+        round
+            .answer
+            .explain(SubjectKind::Node, nodes, usage.too_high());
+    }
     candidates
+}
+
+enum Screened<'a> {
+    Candidate(Candidate<'a>),
+    /// With the name of its node.
+    Busy(Usage, &'a String),
 }
 
 /// What keeps every machine of a group.
@@ -122,7 +142,7 @@ fn too_many_marks(round: &Round, view: &GroupView) -> Option<Veto> {
 }
 
 /// Whether an OnDelete rollout keeps an idle node. Then only an older one can go in its place.
-fn has_idle_newcomer(gauge: &mut Gauge, view: &GroupView) -> bool {
+fn has_idle_newcomer(gauge: &Gauge, view: &GroupView) -> bool {
     let ready = |x: &&Member| x.state == MachineState::Ready && !x.leaving;
     let newer = (view.members.iter().filter(ready)).filter(|x| !x.machine.in_shrinking_set);
     !view.group.cannot_shrink.is_empty()
@@ -132,7 +152,7 @@ fn has_idle_newcomer(gauge: &mut Gauge, view: &GroupView) -> bool {
 struct Screen<'s, 'r, 'a> {
     has_idle_newcomer: bool,
     round: &'s mut Round<'r>,
-    gauge: &'s mut Gauge<'r>,
+    gauge: &'s Gauge<'r>,
     lessons: &'s Lessons,
     survey: &'a Survey<'a>,
     group: usize,
@@ -140,7 +160,7 @@ struct Screen<'s, 'r, 'a> {
 }
 
 impl<'r: 'a, 'a> Screen<'_, 'r, 'a> {
-    fn judge(&mut self, index: usize, member: &'a Member<'a>) -> Result<Candidate<'a>, Veto> {
+    fn judge(&mut self, index: usize, member: &'a Member<'a>) -> Result<Screened<'a>, Veto> {
         let (cluster, now, view) = (
             self.round.cluster,
             self.round.now,
@@ -188,14 +208,16 @@ impl<'r: 'a, 'a> Screen<'_, 'r, 'a> {
             stands_in: self.has_idle_newcomer && member.machine.in_shrinking_set,
             price: view.price.filter(|_| may_be_replaced),
             pods: Vec::new(),
-            key: timer_key(member),
+            key: 0,
             since: None,
         };
         if let Some(node) = member.node.filter(|_| method.needs_low_usage) {
             let changes_at;
             (candidate.usage, changes_at) = self.gauge.read(&view.policy, node);
             self.round.answer.wake_at(changes_at.unwrap_or(now));
-            candidate.check_usage(self.above_max || candidate.price.is_some())?;
+            if candidate.is_too_busy(self.above_max || candidate.price.is_some()) {
+                return Ok(Screened::Busy(candidate.usage, &node.name));
+            }
         }
         if method.pods != Pods::NothingToDrain {
             candidate.pods = rules::pods_to_evict(cluster, &member.machine.node, now)?;
@@ -203,6 +225,7 @@ impl<'r: 'a, 'a> Screen<'_, 'r, 'a> {
         if method.heeds_undone_drains && !candidate.pods.is_empty() && !self.above_max {
             self.lessons.veto(cluster, &member.machine.node)?;
         }
+        candidate.key = timer_key(member);
         let (key, memory) = (candidate.key, &self.round.memory);
         // A timer outlasts a removal only if that was undone because its leader stopped.
         let setback = memory.setbacks.get(&digest(&member.machine.id));
@@ -210,6 +233,6 @@ impl<'r: 'a, 'a> Screen<'_, 'r, 'a> {
             .filter(|since| setback.is_none_or(|x| x.at < **since));
         let since = memory.unneeded_since.get(&key).or(shelved);
         candidate.since = since.map(|since| now.min(*since));
-        Ok(candidate)
+        Ok(Screened::Candidate(candidate))
     }
 }

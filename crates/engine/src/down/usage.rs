@@ -1,5 +1,6 @@
 //! How much of a node its pods request, as in Cluster Autoscaler's `simulator/utilization/info.go`.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use plimsoll_proto::Cluster;
@@ -8,7 +9,7 @@ use plimsoll_proto::rules::{GroupPolicy, gpu_shares, is_expendable};
 use plimsoll_proto::v1::{Node, Owner, Reason, ReasonCode};
 use rustc_hash::FxHashMap;
 
-use crate::place::is_the_nodes;
+use crate::place::belongs_to_node;
 
 const RESOURCES: [&str; 4] = ["cpu", "memory", "GPUs", "devices"];
 const GPUS: usize = 2;
@@ -32,46 +33,84 @@ struct Weight {
     is_ignored: bool,
 }
 
+/// What a node's pods request, of what. It is kept from one decision to the next.
+#[derive(Clone, Copy)]
+struct Load {
+    /// Without the terminating pods, which count only for a time.
+    used: [f64; 3],
+    whole: [f64; 3],
+    has_terminating_pods: bool,
+    has_gpus: bool,
+    busiest_driver: f64,
+}
+
+impl Load {
+    fn add(&mut self, weight: Weight) {
+        for (index, request) in weight.requests.into_iter().enumerate() {
+            if weight.is_ignored {
+                self.whole[index] -= request;
+            } else {
+                self.used[index] += request;
+            }
+        }
+    }
+}
+
 pub(crate) struct Gauge<'a> {
     cluster: &'a Cluster,
     now: i64,
-    weights: FxHashMap<u64, Weight>,
+    weights: RefCell<FxHashMap<u64, Weight>>,
 }
 
 impl<'a> Gauge<'a> {
     pub(crate) fn new(cluster: &'a Cluster, now: i64) -> Self {
-        let weights = FxHashMap::default();
         Self {
             cluster,
             now,
-            weights,
+            weights: RefCell::default(),
         }
     }
 
-    /// The node's usage, and when a terminating pod next stops counting.
-    pub(crate) fn read(&mut self, policy: &GroupPolicy, node: &Node) -> (Usage, Option<i64>) {
-        let cluster = self.cluster;
-        let (mut used, mut whole) = ([0.0; 3], amounts(&node.allocatable));
-        let has_gpus = whole[GPUS] > 0.0 || node.labels.contains_key(ACCELERATOR_LABEL);
-        let mut changes_at: Option<i64> = None;
-        for pod in cluster.pods_on(&node.name) {
+    fn weight(&self, shape: u64) -> Weight {
+        *(self.weights.borrow_mut().entry(shape)).or_insert_with(|| weigh(self.cluster, shape))
+    }
+
+    fn load(&self, node: &Node) -> Load {
+        let whole = amounts(&node.allocatable);
+        let mut load = Load {
+            used: [0.0; 3],
+            whole,
+            has_terminating_pods: false,
+            has_gpus: whole[GPUS] > 0.0 || node.labels.contains_key(ACCELERATOR_LABEL),
+            busiest_driver: busiest_driver(self.cluster, node),
+        };
+        for pod in self.cluster.pods_on(&node.name) {
             match pod.gone_by_unix_ms {
-                Some(gone) if gone <= self.now => continue,
-                Some(gone) => changes_at = Some(changes_at.map_or(gone, |at| at.min(gone))),
-                None => {}
+                Some(_) => load.has_terminating_pods = true,
+                None => load.add(self.weight(pod.shape)),
             }
-            let weight = self
-                .weights
-                .entry(pod.shape)
-                .or_insert_with(|| weigh(cluster, pod.shape));
-            for (index, request) in weight.requests.into_iter().enumerate() {
-                if weight.is_ignored {
-                    whole[index] -= request;
-                } else {
-                    used[index] += request;
+        }
+        load
+    }
+
+    /// The node's usage, and when a terminating pod next stops counting.
+    pub(crate) fn read(&self, policy: &GroupPolicy, node: &Node) -> (Usage, Option<i64>) {
+        let mut load = self.cluster.memo(&node.name, || self.load(node));
+        let mut changes_at: Option<i64> = None;
+        if load.has_terminating_pods {
+            for pod in self.cluster.pods_on(&node.name) {
+                if let Some(gone) = pod.gone_by_unix_ms.filter(|gone| *gone > self.now) {
+                    changes_at = Some(changes_at.map_or(gone, |at| at.min(gone)));
+                    load.add(self.weight(pod.shape));
                 }
             }
         }
+        let Load {
+            used,
+            whole,
+            has_gpus,
+            ..
+        } = load;
         let share = |index: usize| used[index] / whole[index].max(1.0);
         let (resource, threshold) = if has_gpus {
             (GPUS, policy.gpu_utilization_threshold)
@@ -81,7 +120,7 @@ impl<'a> Gauge<'a> {
                 policy.utilization_threshold,
             )
         };
-        let (resource, fraction) = match busiest_driver(cluster, node) {
+        let (resource, fraction) = match load.busiest_driver {
             held if held > share(resource) => (DEVICES, held),
             _ => (resource, share(resource)),
         };
@@ -101,7 +140,14 @@ impl<'a> Gauge<'a> {
 /// networks, so hides nothing.
 fn busiest_driver(cluster: &Cluster, node: &Node) -> f64 {
     let mut counts: BTreeMap<&str, [f64; 2]> = BTreeMap::new();
-    for device in node.devices.iter().filter(|x| !is_the_nodes(cluster, x)) {
+    let pods = cluster
+        .pods_on(&node.name)
+        .take_while(|_| !node.devices.is_empty());
+    let own = Vec::from_iter(
+        pods.filter(|pod| belongs_to_node(cluster, pod))
+            .map(|pod| &pod.id),
+    );
+    for device in node.devices.iter().filter(|x| !own.contains(&&x.holder)) {
         let [held, all] = counts.entry(&device.driver).or_default();
         *held += f64::from(!device.holder.is_empty());
         *all += 1.0;
@@ -152,8 +198,22 @@ impl Usage {
         )
     }
 
+    fn threshold_percent(&self) -> i64 {
+        (self.threshold * 100.0 + 1e-9) as i64
+    }
+
+    /// The same for all that [`Self::too_high`] puts into the same words.
+    pub(crate) fn gist(&self) -> [i64; 4] {
+        [
+            self.resource as i64,
+            self.has_gpus.into(),
+            self.threshold_percent(),
+            self.percent(),
+        ]
+    }
+
     pub(crate) fn too_high(&self) -> Reason {
-        let threshold = (self.threshold * 100.0 + 1e-9).floor() as i64;
+        let threshold = self.threshold_percent();
         let message = format!("{}, above the threshold of {threshold}%", self.in_words());
         let setting = match self.has_gpus {
             true => "--scale-down-gpu-utilization-threshold",

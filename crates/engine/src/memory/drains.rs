@@ -11,7 +11,7 @@ use plimsoll_proto::v1::{Operation, Outcome, Pod, Reason, ReasonCode, RemovalCau
 
 use super::{Drain, Memory};
 use crate::digest::digest;
-use crate::place::belongs_to_node;
+use crate::place::{belongs_to_node, is_a_nodes_own};
 
 const MOST_DRAINS: usize = 64;
 const MOST_SHAPES: usize = 128;
@@ -173,5 +173,10 @@ pub(crate) fn load_of(cluster: &Cluster, node: &str) -> (u64, Vec<u64>) {
 
 fn workload_pods(cluster: &Cluster) -> u64 {
     let counts = |pod: &&Pod| pod.gone_by_unix_ms.is_none() && !belongs_to_node(cluster, pod);
-    cluster.pods().filter(counts).count() as u64
+    let shapes = cluster
+        .unsorted_shapes()
+        .filter(|shape| !is_a_nodes_own(shape));
+    let homes = shapes.flat_map(|shape| cluster.homes_of(shape.id));
+    homes.map(|(_, count)| count.live as u64).sum::<u64>()
+        + cluster.unbound_pods().filter(counts).count() as u64
 }

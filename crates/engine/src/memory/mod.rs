@@ -12,7 +12,7 @@ pub(crate) use requests::request_key;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use plimsoll_proto::v1::Group;
+use plimsoll_proto::v1::{Group, Reason};
 use plimsoll_proto::{Cluster, MAX_MEMORY_BYTES};
 use prost::Message;
 
@@ -51,6 +51,38 @@ pub(crate) struct Memory {
     /// The request at which the work limit was reached. The next decision starts there.
     #[prost(fixed64, optional, tag = "24")]
     pub next_request: Option<u64>,
+    #[prost(message, optional, tag = "25")]
+    pub last_search: Option<LastSearch>,
+}
+
+/// What the search for cheaper nodes made of a large cluster, which stands until the next search.
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct LastSearch {
+    /// In Unix milliseconds.
+    #[prost(int64, tag = "1")]
+    pub until: i64,
+    /// A digest of what would make it void.
+    #[prost(fixed64, tag = "2")]
+    pub premises: u64,
+    /// By the keys of their timers.
+    #[prost(btree_map = "fixed64, message", tag = "3")]
+    pub nodes: BTreeMap<u64, Finding>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Finding {
+    /// Why the node does not go now, if the search had a say in that.
+    #[prost(message, optional, tag = "1")]
+    pub reason: Option<Reason>,
+    /// Whether it is unneeded all the same.
+    #[prost(bool, tag = "2")]
+    pub waits: bool,
+    /// Whether it is in a move, so that its timer runs.
+    #[prost(bool, tag = "3")]
+    pub is_timed: bool,
+    /// Whether it seemed unneeded, and is not.
+    #[prost(bool, tag = "4")]
+    pub stays: bool,
 }
 
 /// A ProvisioningRequest that holds room. Times are in Unix milliseconds.
@@ -256,6 +288,7 @@ impl Memory {
             halve(&mut self.groups);
             halve(&mut self.setbacks);
             self.drains.clear();
+            self.last_search = None;
             self.shelved_timers.clear();
         }
         halve(&mut self.unneeded_since);

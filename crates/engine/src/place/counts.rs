@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use plimsoll_proto::Cluster;
 use plimsoll_proto::v1::{Shape, SpreadConstraint};
 use prost::Message;
 use rustc_hash::FxHashMap;
@@ -22,6 +23,9 @@ pub(crate) struct Counts<'a> {
     counters: Vec<Counter>,
     /// By kind. Empty until the first counter is needed.
     census: Vec<Census>,
+    cluster: Option<&'a Cluster>,
+    /// The hosts that have the snapshot's pods, by name.
+    real_hosts: FxHashMap<&'a str, HostId>,
 }
 
 /// A topology key, and the domain of each host under it.
@@ -51,9 +55,21 @@ struct Counter {
 
 #[derive(Clone, Default)]
 struct Census {
-    /// Where a kind's pods are: all of them, and those that are not terminating.
-    hosts: FxHashMap<HostId, [i32; 2]>,
+    /// The shape by which the snapshot's pods are of the kind.
+    shape: Option<u64>,
+    /// The pods that have come and gone since: all of them, and those that are not terminating.
+    changes: Vec<(HostId, [i32; 2])>,
     counters: Vec<usize>,
+}
+
+impl Census {
+    fn add(&mut self, host: HostId, change: [i32; 2]) {
+        // Most changes are taken back, the last one first.
+        let inverse = (host, change.map(|x| -x));
+        if self.changes.pop_if(|last| *last == inverse).is_none() {
+            self.changes.push((host, change));
+        }
+    }
 }
 
 /// Counts by domain, without the zeros.
@@ -77,14 +93,24 @@ impl<'a> Counts<'a> {
         !self.census.is_empty()
     }
 
-    /// Takes the census. Every host must be loaded.
-    pub(crate) fn start(&mut self, kinds: usize, hosts: &[Host]) {
-        self.census = vec![Census::default(); kinds];
-        for (id, host) in hosts.iter().enumerate() {
-            for resident in &host.residents {
-                self.count(id, resident, 1);
-            }
-        }
+    /// `shapes` go by kind. A kind's pods are read only by the counters that need them.
+    pub(crate) fn start(
+        &mut self,
+        cluster: &'a Cluster,
+        shapes: impl Iterator<Item = Option<u64>>,
+        hosts: &[Host<'a>],
+    ) {
+        self.census = shapes
+            .map(|shape| Census {
+                shape,
+                ..Census::default()
+            })
+            .collect();
+        self.cluster = Some(cluster);
+        let real = hosts.iter().enumerate().filter(|(_, host)| host.is_real);
+        self.real_hosts.reserve(hosts.len());
+        self.real_hosts
+            .extend(real.map(|(id, host)| (host.site.node.name.as_str(), id)));
     }
 
     /// Notes a pod that comes or goes. Returns the number of counters that it is in.
@@ -93,15 +119,18 @@ impl<'a> Counts<'a> {
             return 0;
         };
         let change = [sign, if resident.is_terminating() { 0 } else { sign }];
-        let pods = census.hosts.entry(host).or_default();
-        *pods = [pods[0] + change[0], pods[1] + change[1]];
-        if pods[0] == 0 {
-            census.hosts.remove(&host);
-        }
+        census.add(host, change);
         for &counter in &census.counters {
             self.counters[counter].add(&self.keys, &self.scopes, host, change);
         }
         census.counters.len()
+    }
+
+    /// Whether such a change of a host's presence may bear on a count.
+    pub(crate) fn heeds(&self, was: Presence, is: Presence) -> bool {
+        let turns = |presence| (was == presence) != (is == presence);
+        turns(Presence::Gone) && !self.scopes.is_empty()
+            || turns(Presence::Closed) && self.scopes.iter().any(|x| x.constraint.honor_node_taints)
     }
 
     /// Notes a new host, or a change of presence. The host's pods must not be counted meanwhile.
@@ -182,8 +211,15 @@ impl<'a> Counts<'a> {
         for &kind in kinds {
             let census = &mut self.census[kind];
             census.counters.push(self.counters.len());
-            work.charge(census.hosts.len() * CHECK);
-            for (&host, &pods) in &census.hosts {
+            let homes = self
+                .cluster
+                .zip(census.shape)
+                .into_iter()
+                .flat_map(|(cluster, shape)| cluster.homes_of(shape));
+            let bound =
+                homes.filter_map(|(node, x)| Some((*self.real_hosts.get(node)?, [x.all, x.live])));
+            for (host, pods) in bound.chain(census.changes.iter().copied()) {
+                work.charge(CHECK);
                 counter.add(&self.keys, &self.scopes, host, pods);
             }
         }

@@ -1,17 +1,17 @@
 //! One pod on one existing node, exactly as the scheduler would judge it.
 
-use plimsoll_proto::Cluster;
 use plimsoll_proto::rules::Veto;
 use plimsoll_proto::v1::{Owner, Pod, PodState, Reason, ReasonCode, Shape};
+use plimsoll_proto::{Cluster, NodeFacts};
 
-use super::{Claimant, Placement, Presence, Site};
+use super::{Claimant, KindId, Placement, Presence, Site};
 
 /// Whether the scheduler's filters would accept a pod on an existing node, without preemption.
 pub fn fits(cluster: &Cluster, pod: &Pod, node: &str) -> Result<(), Veto> {
     let mut placement = Placement::new(cluster, u64::MAX);
     let mut target = None;
     for other in cluster.nodes().values() {
-        let host = placement.add_node(Site::of(other), Presence::Open);
+        let host = placement.add_node(Site::of(other), &NodeFacts::of(other), Presence::Open);
         if other.name == node {
             target = Some(host);
         }
@@ -59,6 +59,16 @@ pub fn fits(cluster: &Cluster, pod: &Pod, node: &str) -> Result<(), Veto> {
         }
     }
     check(&mut placement)
+}
+
+impl Placement<'_> {
+    /// Whether [`never_placed`] has nothing against the kind.
+    pub(crate) fn is_placeable(&mut self, kind: KindId) -> bool {
+        let kind = &mut self.kinds.all[kind];
+        *kind
+            .is_placeable
+            .get_or_insert_with(|| never_placed(kind.shape).is_none())
+    }
 }
 
 /// Why pods of a shape neither cause growth nor are moved.

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use plimsoll_proto::rules::stands_in;
 use plimsoll_proto::v1::{HostPort, Shape};
 
-use super::kinds::{BASIC_NAMES, Basics, PodKind, basics};
+use super::kinds::{BASIC_NAMES, Basics, PodKind};
 use super::{Claimant, KindId, Misfit, Site};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,6 +51,8 @@ pub(crate) struct Host<'a> {
     /// Hosts that are made from one template share this.
     pub site_id: usize,
     pub presence: Presence,
+    /// Whether the snapshot's pods on that node are its own.
+    pub is_real: bool,
     /// Whether the node's pods have been read. Most decisions never look at most nodes.
     pub loaded: bool,
     pub residents: Vec<Resident<'a>>,
@@ -67,12 +69,17 @@ pub(crate) struct Host<'a> {
 }
 
 impl<'a> Host<'a> {
-    pub(crate) fn new(site: Site<'a>, site_id: usize, presence: Presence) -> Self {
-        let allocatable = basics(&site.node.allocatable);
+    pub(crate) fn new(
+        site: Site<'a>,
+        site_id: usize,
+        allocatable: Basics,
+        presence: Presence,
+    ) -> Self {
         Self {
             site,
             site_id,
             presence,
+            is_real: false,
             loaded: false,
             residents: Vec::new(),
             allocatable,
@@ -116,7 +123,7 @@ impl<'a> Host<'a> {
 
     pub(crate) fn add(&mut self, kind: &PodKind<'a>, resident: Resident<'a>) {
         self.residents.push(resident);
-        self.ports.extend(&kind.shape.host_ports);
+        self.ports.extend(kind.ports);
         if kind.is_daemon {
             self.daemons.push((kind.shape, kind.is_outranked));
         }
@@ -132,7 +139,7 @@ impl<'a> Host<'a> {
         if let Some(index) = found {
             self.residents.remove(index);
         }
-        for port in &kind.shape.host_ports {
+        for port in kind.ports {
             if let Some(index) = self.ports.iter().rposition(|taken| *taken == port) {
                 self.ports.swap_remove(index);
             }
@@ -241,7 +248,7 @@ impl<'a> Host<'a> {
     }
 
     pub(crate) fn taken_port(&self, kind: &PodKind<'a>) -> Option<&'a HostPort> {
-        kind.shape.host_ports.iter().find(|wanted| {
+        kind.ports.iter().find(|wanted| {
             self.ports.iter().any(|taken| {
                 (taken.port, &taken.protocol) == (wanted.port, &wanted.protocol)
                     && (taken.ip.is_empty() || wanted.ip.is_empty() || taken.ip == wanted.ip)

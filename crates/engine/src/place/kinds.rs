@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use plimsoll_proto::Cluster;
 use plimsoll_proto::rules::is_expendable;
-use plimsoll_proto::v1::{Owner, Shape};
+use plimsoll_proto::v1::{HostPort, Owner, Shape};
 use prost::Message;
 use rustc_hash::FxHashMap;
 
 use super::KindId;
+use super::owner::is_a_nodes_own;
 
 /// The resources that every pod takes, in the order of [`BASIC_NAMES`].
 pub(crate) type Basics = [i64; 3];
@@ -37,6 +38,15 @@ pub(crate) struct PodKind<'a> {
     pub is_outranked: bool,
     /// PodKinds of one class are admitted by the same sites. Set on first use.
     class: Option<usize>,
+    /// See [`PodKinds::first_alike`]. Set on first use.
+    alike: Option<KindId>,
+    /// Whether its pods may be placed at all. Set on first use.
+    pub(super) is_placeable: Option<bool>,
+    /// Whether its pods come and go with their nodes.
+    pub is_a_nodes_own: bool,
+    /// The shape's, which is seldom near in memory.
+    pub ports: &'a [HostPort],
+    pub has_claims: bool,
 }
 
 /// The DaemonSets' shapes in their order, then those of pods, buffers and requests.
@@ -44,6 +54,8 @@ pub(crate) struct PodKinds<'a> {
     pub all: Vec<PodKind<'a>>,
     by_shape: FxHashMap<u64, KindId>,
     classes: FxHashMap<Vec<u8>, usize>,
+    /// By class, requests, priority, and whether they preempt.
+    firsts: FxHashMap<(usize, Basics, i32, bool), KindId>,
 }
 
 impl<'a> PodKinds<'a> {
@@ -53,14 +65,12 @@ impl<'a> PodKinds<'a> {
             .values()
             .filter_map(|x| x.pod.as_ref());
         let mut all: Vec<PodKind> = daemons.map(|shape| PodKind::new(cluster, shape)).collect();
-        let mut by_shape: FxHashMap<u64, KindId> = FxHashMap::default();
+        let shapes = cluster.shapes();
+        all.reserve(shapes.size_hint().0);
+        let mut by_shape = FxHashMap::with_capacity_and_hasher(all.capacity(), Default::default());
         let buffers = cluster.buffers().values().filter_map(|x| x.pod.as_ref());
         let sets = cluster.requests().values().flat_map(|x| &x.pod_sets);
-        for shape in cluster
-            .shapes()
-            .chain(buffers)
-            .chain(sets.flat_map(|x| &x.pod))
-        {
+        for shape in shapes.chain(buffers).chain(sets.flat_map(|x| &x.pod)) {
             by_shape.insert(shape.id, all.len());
             all.push(PodKind::new(cluster, shape));
         }
@@ -77,11 +87,33 @@ impl<'a> PodKinds<'a> {
             all,
             by_shape,
             classes: FxHashMap::default(),
+            firsts: FxHashMap::default(),
         }
     }
 
     pub(crate) fn of_shape(&self, id: u64) -> Option<KindId> {
         self.by_shape.get(&id).copied()
+    }
+
+    /// By kind: the shape by which the snapshot's pods are of it.
+    pub(crate) fn pod_shapes(&self) -> impl Iterator<Item = Option<u64>> {
+        let ids = self.all.iter().map(|kind| kind.shape.id).enumerate();
+        ids.map(|(kind, id)| Some(id).filter(|id| self.of_shape(*id) == Some(kind)))
+    }
+
+    /// The first kind that was asked about of those that any one host takes or refuses alike.
+    pub(crate) fn first_alike(&mut self, id: KindId) -> KindId {
+        let class = self.class(id);
+        let kind = &mut self.all[id];
+        *kind.alike.get_or_insert_with(|| {
+            if kind.has_claims || !(kind.ports.is_empty() && kind.extras.is_empty()) {
+                return id;
+            }
+            *self
+                .firsts
+                .entry((class, kind.basics, kind.shape.priority, kind.preempts))
+                .or_insert(id)
+        })
     }
 
     pub(crate) fn class(&mut self, kind: KindId) -> usize {
@@ -103,21 +135,31 @@ impl<'a> PodKinds<'a> {
 
 impl<'a> PodKind<'a> {
     fn new(cluster: &Cluster, shape: &'a Shape) -> Self {
-        let [cpu, memory, _] = basics(&shape.requests);
-        let requests = shape.requests.iter().map(|(name, x)| (name.as_str(), *x));
+        let (mut basics, mut extras) = ([0, 0, 1], Vec::new());
+        for (name, &amount) in shape.requests.iter().filter(|(_, amount)| **amount > 0) {
+            match name.as_str() {
+                "cpu" => basics[0] = amount,
+                "memory" => basics[1] = amount,
+                "pods" => {}
+                name => extras.push((name, amount)),
+            }
+        }
         let expendable = is_expendable(cluster, shape);
         Self {
             shape,
-            basics: [cpu, memory, 1],
-            extras: requests
-                .filter(|(name, amount)| *amount > 0 && !BASIC_NAMES.contains(name))
-                .collect(),
+            basics,
+            extras,
             expendable,
             preempts: !expendable && !shape.never_preempts,
             is_daemon: !expendable
                 && (shape.drain.as_ref()).is_some_and(|x| x.owner() == Owner::DaemonSet),
             is_outranked: false,
             class: None,
+            alike: None,
+            is_placeable: None,
+            is_a_nodes_own: is_a_nodes_own(shape),
+            ports: &shape.host_ports,
+            has_claims: !shape.claims.is_empty(),
         }
     }
 }

@@ -1,11 +1,15 @@
 //! Who owns a pod.
 
 use plimsoll_proto::Cluster;
-use plimsoll_proto::v1::{Device, Owner, Pod};
+use plimsoll_proto::v1::{Device, Owner, Pod, Shape};
 
 /// Whether the pod comes and goes with its node.
 pub(crate) fn belongs_to_node(cluster: &Cluster, pod: &Pod) -> bool {
-    matches!(owner(cluster, pod), Owner::DaemonSet | Owner::Mirror)
+    cluster.shape(pod.shape).is_some_and(is_a_nodes_own)
+}
+
+pub(crate) fn is_a_nodes_own(shape: &Shape) -> bool {
+    (shape.drain.as_ref()).is_some_and(|x| matches!(x.owner(), Owner::DaemonSet | Owner::Mirror))
 }
 
 pub(crate) fn owner(cluster: &Cluster, pod: &Pod) -> Owner {

@@ -2,17 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use plimsoll_proto::Cluster;
 use plimsoll_proto::rules::{Allocator, Grant, Shortfall};
 use plimsoll_proto::v1::Pod;
+use plimsoll_proto::{Cluster, NodeFacts};
 
 use super::host::{Host, Presence, Resident};
-use super::kinds::{Basics, PodKind, PodKinds};
+use super::kinds::{Basics, PodKind, PodKinds, basics};
 use super::sketch::Sketch;
 use super::topology::{Rules, Topology};
 use super::{Claimant, HostId, KindId, Misfit, Site};
 use crate::undo::Undo;
 use crate::work::{CHECK, MATCH, Work};
+
+const FEW_CLASSES: usize = 2;
 
 pub(crate) struct Placement<'a> {
     pub work: Work,
@@ -38,6 +40,7 @@ pub(crate) struct Placement<'a> {
 pub(crate) struct HostTemplate<'a> {
     site: Site<'a>,
     site_id: usize,
+    allocatable: Basics,
     daemons: &'a [KindId],
     reserved: &'a BTreeMap<String, i64>,
 }
@@ -75,14 +78,17 @@ impl<'a> Placement<'a> {
         }
     }
 
-    /// Adds a node that exists, with its pods. This is never taken back.
-    pub(crate) fn add_node(&mut self, site: Site<'a>, presence: Presence) -> HostId {
+    /// Adds a node that exists, with its pods. This is never taken back, and comes before any check.
+    pub(crate) fn add_node(
+        &mut self,
+        site: Site<'a>,
+        facts: &NodeFacts,
+        presence: Presence,
+    ) -> HostId {
         self.sites.push(None);
-        let id = self.push(Host::new(site, self.sites.len() - 1, presence));
-        if self.topology.counts.is_started() {
-            self.load(id);
-        }
-        id
+        let mut host = Host::new(site, self.sites.len() - 1, facts.allocatable, presence);
+        host.is_real = true;
+        self.push(host)
     }
 
     /// `daemons` are places among the cluster's DaemonSets.
@@ -96,6 +102,7 @@ impl<'a> Placement<'a> {
         HostTemplate {
             site,
             site_id: self.sites.len() - 1,
+            allocatable: basics(&site.node.allocatable),
             daemons,
             reserved,
         }
@@ -103,7 +110,12 @@ impl<'a> Placement<'a> {
 
     /// Adds a host that has only its own pods.
     pub(crate) fn open(&mut self, template: HostTemplate<'a>) -> HostId {
-        let mut host = Host::new(template.site, template.site_id, Presence::Open);
+        let mut host = Host::new(
+            template.site,
+            template.site_id,
+            template.allocatable,
+            Presence::Open,
+        );
         host.loaded = true;
         for (resource, amount) in template.reserved {
             host.reserve(resource, *amount);
@@ -138,9 +150,12 @@ impl<'a> Placement<'a> {
         if std::mem::replace(&mut host.loaded, true) {
             return;
         }
-        for pod in self.cluster.pods_on(&host.site.node.name) {
+        let pods = self.cluster.pods_on(&host.site.node.name);
+        host.residents.reserve(pods.size_hint().0);
+        for pod in pods {
             match self.resident(pod, false) {
-                Some(resident) => self.add(id, resident),
+                // The counts take these pods from the snapshot.
+                Some(resident) => self.hosts[id].add(&self.kinds.all[resident.kind], resident),
                 // What a pod without a shape takes is not known, so nothing else fits.
                 None => self.hosts[id].reserve("pods", i64::MAX),
             }
@@ -194,6 +209,10 @@ impl<'a> Placement<'a> {
         self.kinds.class(kind)
     }
 
+    pub(crate) fn first_alike(&mut self, kind: KindId) -> KindId {
+        self.kinds.first_alike(kind)
+    }
+
     pub(crate) fn resident(&self, pod: &'a Pod, guest: bool) -> Option<Resident<'a>> {
         let (kind, claimant) = (self.kind_of(pod)?, Claimant::Pod(pod));
         Some(Resident {
@@ -213,7 +232,8 @@ impl<'a> Placement<'a> {
         let shape = self.kinds.all[kind].shape;
         let needs = needs.get_or_insert_with(|| Sketch::of_needs(shape));
         self.work.charge(4);
-        if *needs != Sketch::default() {
+        // A sketch of a site pays off only once several classes ask for it.
+        if class >= FEW_CLASSES && *needs != Sketch::default() {
             let labels = &host.site.node.labels;
             let has = self.sites[host.site_id].get_or_insert_with(|| Sketch::of_labels(labels));
             if !has.may_cover(needs) {
@@ -243,8 +263,7 @@ impl<'a> Placement<'a> {
         self.admits(kind, host)?;
         self.load(host);
         let (id, kind) = (kind, &self.kinds.all[kind]);
-        let parts =
-            kind.extras.len() + kind.shape.host_ports.len() + pod.attachments().len().pow(2);
+        let parts = kind.extras.len() + kind.ports.len() + pod.attachments().len().pow(2);
         self.work.charge(CHECK * (1 + parts));
         self.hosts[host].check(kind, pod)?;
         match self.find_devices(id, host) {
@@ -259,7 +278,7 @@ impl<'a> Placement<'a> {
         kind: KindId,
         host: HostId,
     ) -> Option<Result<Grant<'a>, Shortfall<'a>>> {
-        let shape = Some(self.kind(kind).shape).filter(|x| !x.claims.is_empty())?;
+        let shape = Some(self.kind(kind)).filter(|x| x.has_claims)?.shape;
         let mut steps = CHECK;
         let found = self
             .devices
@@ -291,13 +310,23 @@ impl<'a> Placement<'a> {
             return Rules::default();
         }
         if !self.topology.counts.is_started() {
-            (0..self.hosts.len()).for_each(|host| self.load(host));
-            self.topology
-                .counts
-                .start(self.kinds.all.len(), &self.hosts);
+            self.start_counts();
         }
         let (kinds, work) = (&self.kinds.all, &mut self.work);
         self.topology.compile(shape, kinds, &self.hosts, work)
+    }
+
+    /// The counts begin with the snapshot, and are told what has been changed so far.
+    fn start_counts(&mut self) {
+        let counts = &mut self.topology.counts;
+        counts.start(self.cluster, self.kinds.pod_shapes(), &self.hosts);
+        for change in &self.log {
+            match change {
+                Change::Placed(host, resident) => _ = counts.count(*host, resident, 1),
+                Change::Lifted(host, resident) => _ = counts.count(*host, resident, -1),
+                _ => {}
+            }
+        }
     }
 
     /// Numbers of which one must rise before a misfit that yields to more pods can be lifted.
@@ -323,11 +352,26 @@ impl<'a> Placement<'a> {
 
     /// Takes the pods that pass a test off a host.
     pub(crate) fn lift(&mut self, host: HostId, test: impl Fn(&Pod) -> bool) -> Vec<Resident<'a>> {
+        self.lift_if(host, |_, pod| test(pod))
+    }
+
+    /// Takes off a host the pods that do not belong to it.
+    pub(crate) fn lift_workload(&mut self, host: HostId) -> Vec<Resident<'a>> {
+        self.lift_if(host, |kind, _| !kind.is_a_nodes_own)
+    }
+
+    fn lift_if(
+        &mut self,
+        host: HostId,
+        test: impl Fn(&PodKind, &Pod) -> bool,
+    ) -> Vec<Resident<'a>> {
         self.load(host);
-        let residents = self.hosts[host].residents.iter().copied();
-        let lifted: Vec<Resident> = residents
-            .filter(|x| x.claimant.pod().is_some_and(&test))
-            .collect();
+        let mut lifted = self.hosts[host].residents.clone();
+        lifted.retain(|x| {
+            x.claimant
+                .pod()
+                .is_some_and(|pod| test(self.kind(x.kind), pod))
+        });
         self.work.charge(CHECK * lifted.len());
         for &resident in lifted.iter().rev() {
             self.remove(host, resident);
@@ -358,18 +402,18 @@ impl<'a> Placement<'a> {
     }
 
     fn switch(&mut self, id: HostId, presence: Presence) {
-        let (host, counts) = (&mut self.hosts[id], &mut self.topology.counts);
-        let mut updates = 0;
-        for resident in &host.residents {
-            updates += 2 * counts.count(id, resident, -1);
+        let was = std::mem::replace(&mut self.hosts[id].presence, presence);
+        if self.topology.counts.heeds(was, presence) {
+            self.load(id);
+            let (host, counts) = (&self.hosts[id], &mut self.topology.counts);
+            let updates: usize = host.residents.iter().map(|x| counts.count(id, x, -1)).sum();
+            counts.include(id, host, &mut self.work);
+            host.residents
+                .iter()
+                .for_each(|x| _ = counts.count(id, x, 1));
+            self.work.charge(2 * CHECK * updates);
         }
-        host.presence = presence;
-        counts.include(id, host, &mut self.work);
-        for resident in &host.residents {
-            counts.count(id, resident, 1);
-        }
-        self.rooms[id] = host.room(true);
-        self.work.charge(CHECK * updates);
+        self.rooms[id] = self.hosts[id].room(true);
     }
 }
 

@@ -12,7 +12,7 @@ use plimsoll_proto::v1::{
 };
 use plimsoll_proto::{Cluster, OperationKind, words};
 use prost::Message;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
 pub(crate) use answer::{Answer, count};
 
@@ -33,8 +33,6 @@ pub(crate) struct Round<'a> {
     pub memory: Memory,
     pub answer: Answer,
     vetoes: Vetoes<'a>,
-    /// Machines that are not deleting, by group id.
-    alive: FxHashMap<&'a str, i32>,
 }
 
 impl<'a> Round<'a> {
@@ -50,7 +48,6 @@ impl<'a> Round<'a> {
             memory: Memory::read(&situation.memory),
             answer: Answer::new(situation.now_unix_ms),
             vetoes: Vetoes::new(&situation.vetoes),
-            alive: FxHashMap::default(),
         }
     }
 
@@ -96,7 +93,7 @@ impl<'a> Round<'a> {
 
     /// Whether any group has, or is being given, more replicas than Machines.
     pub(crate) fn has_unbuilt_replicas(&self) -> bool {
-        let alive = |id: &str| self.alive.get(id).copied().unwrap_or(0);
+        let alive = |id: &str| self.cluster.alive_count(id) as i32;
         let mut groups = self.cluster.groups().values();
         groups.any(|group| group.replicas > alive(&group.id))
             || self.operations.iter().any(may_grow)
@@ -205,14 +202,9 @@ impl<'a> Round<'a> {
         }
     }
 
-    /// One pass, with no look-up for a machine that has a node: it runs on every change.
     fn read_machines(&mut self) {
         let cluster = self.cluster;
-        for machine in cluster.machines().values().filter(|x| !x.deleting) {
-            *self.alive.entry(&machine.group).or_default() += 1;
-            if !machine.node.is_empty() {
-                continue;
-            }
+        for machine in cluster.nodeless_machines().filter(|x| !x.deleting) {
             let Some(record) = self.memory.groups.get_mut(&machine.group) else {
                 continue;
             };

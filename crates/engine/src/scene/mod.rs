@@ -5,9 +5,9 @@ mod demand;
 mod pack;
 pub(crate) mod requests;
 
-use plimsoll_proto::Cluster;
 use plimsoll_proto::rules::{MachineState, is_ready};
 use plimsoll_proto::v1::{Node, Pod, PodState};
+use plimsoll_proto::{Cluster, NodeFacts};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub(crate) use demand::Demand;
@@ -99,7 +99,11 @@ impl<'a> Scene<'a> {
             if leaving {
                 scene.add_leaving(node, round.now);
             } else {
-                scene.add_existing(site, is_ready(cluster.health_policy(), node));
+                scene.add_existing(
+                    site,
+                    &NodeFacts::of(node),
+                    is_ready(cluster.health_policy(), node),
+                );
             }
         }
         for (index, view) in survey.groups.iter().enumerate() {
@@ -216,10 +220,10 @@ impl<'a> Scene<'a> {
             node,
             reopened: is_reopening(view, node),
         };
-        Some(self.add_existing(site, member.state == MachineState::Ready))
+        Some(self.add_existing(site, member.facts, member.state == MachineState::Ready))
     }
 
-    fn add_existing(&mut self, site: Site<'a>, ready: bool) -> HostId {
+    fn add_existing(&mut self, site: Site<'a>, facts: &NodeFacts, ready: bool) -> HostId {
         let gives_room =
             ready && !site.node.terminating && !self.troubled.contains(site.node.name.as_str());
         let presence = if gives_room {
@@ -228,18 +232,17 @@ impl<'a> Scene<'a> {
             Presence::Shut
         };
         self.origins.push(Origin::Existing);
-        self.placement.add_node(site, presence)
+        self.placement.add_node(site, facts, presence)
     }
 
     /// A pod that only an emptied node keeps from spreading needs no new node: that one is about
     /// to vanish. A drain may take hours, so a node with pods still counts as a domain.
     fn add_leaving(&mut self, node: &'a Node, now: i64) -> HostId {
-        let cluster = self.cluster;
-        let host = self.placement.add_node(Site::of(node), Presence::Closed);
-        self.origins.push(Origin::Existing);
-        let lifted = self
+        let host = self
             .placement
-            .lift(host, |pod| !belongs_to_node(cluster, pod));
+            .add_node(Site::of(node), &NodeFacts::of(node), Presence::Closed);
+        self.origins.push(Origin::Existing);
+        let lifted = self.placement.lift_workload(host);
         let pods = lifted.iter().filter_map(|resident| resident.claimant.pod());
         if pods
             .clone()

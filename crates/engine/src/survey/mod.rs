@@ -9,11 +9,9 @@ mod sample;
 mod siblings;
 mod template;
 
-use plimsoll_proto::rules::{
-    self, Account, Fleet, GroupPolicy, Ledger, MachineState, state_with_node,
-};
+use plimsoll_proto::rules::{self, Account, Fleet, GroupPolicy, Ledger, MachineState};
 use plimsoll_proto::v1::{Group, Machine, Node, Price, Reason};
-use plimsoll_proto::{Cluster, words};
+use plimsoll_proto::{Cluster, NodeFacts, words};
 
 pub(crate) use advice::no_template;
 pub(crate) use template::Template;
@@ -64,13 +62,15 @@ impl GroupView<'_> {
 pub(crate) struct Member<'a> {
     pub machine: &'a Machine,
     pub node: Option<&'a Node>,
+    /// Of its node.
+    pub facts: &'a NodeFacts,
     pub state: MachineState,
     /// Whether it is being removed, by us or by anyone.
     pub leaving: bool,
     /// Whether its node is within the startup time.
     pub young: bool,
     /// What its node will be like, if that is still on its way.
-    pub expected: Option<Node>,
+    pub expected: Option<Box<Node>>,
 }
 
 impl Member<'_> {
@@ -146,12 +146,11 @@ fn members<'a>(
     policy: &GroupPolicy,
     claimed: &mut [bool],
 ) -> Vec<Member<'a>> {
-    let cluster = round.cluster;
     let startup_time = policy.startup_time_ms;
     let member = |listed: &rules::Member<'a>| {
         let (machine, place) = (listed.machine, listed.node);
         let mut node = place.map(|place| fleet.nodes[place].0);
-        let mut state = state_with_node(cluster, machine, node, round.now);
+        let mut state = fleet.state(listed, round.now);
         // Of two machines that name one node, only the first stands for it.
         let is_taken = place.is_some_and(|place| std::mem::replace(&mut claimed[place], true));
         if node.take_if(|_| is_taken).is_some() && !machine.deleting {
@@ -160,6 +159,7 @@ fn members<'a>(
         Member {
             machine,
             node,
+            facts: place.map_or(&NodeFacts::NONE, |place| &fleet.facts[place]),
             state,
             leaving: machine.deleting
                 || ledger.is_leaving(machine)

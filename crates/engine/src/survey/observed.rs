@@ -42,7 +42,7 @@ impl<'a> SpecialRequests<'a> {
     /// The devices that running pods hold on a node which does not list them, and that no known claim explains.
     fn unlisted_on(&self, node: &Node) -> Resources {
         let users = self.device_users.get_or_init(|| {
-            let shapes = self.cluster.shapes();
+            let shapes = self.cluster.unsorted_shapes();
             let using = shapes.filter(|shape| devices(&shape.requests).next().is_some());
             using.map(|shape| (shape.id, shape)).collect()
         });
@@ -178,7 +178,7 @@ impl ObservedCapacity {
         requests: &SpecialRequests,
     ) -> Resources {
         let mut most = Resources::new();
-        for witness in witnesses {
+        for witness in witnesses.iter().filter(|x| !x.node.storage.is_empty()) {
             raise(&mut most, witness.node.storage.clone());
         }
         let wanted = || requests.storage_classes().iter().copied();
@@ -188,8 +188,8 @@ impl ObservedCapacity {
             // An older node may hold volumes whose pods have gone, but if no node reports the
             // class, its driver does not serve the group.
             let shown = if *young { &node.storage } else { &absent };
-            let mut pods = requests.cluster.pods_on(&node.name);
-            if !shown.is_empty() && pods.all(|pod| pod.attachments.is_empty()) {
+            let pods = || requests.cluster.pods_on(&node.name);
+            if !shown.is_empty() && pods().all(|pod| pod.attachments.is_empty()) {
                 raise(&mut self.storage, shown.clone());
                 self.newest_witness = self.newest_witness.max(node.created_unix_ms);
             }

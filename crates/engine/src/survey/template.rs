@@ -122,7 +122,9 @@ pub(crate) fn learn<'a>(
     sample.node.storage.clone_from(&storage);
 
     for member in members.iter_mut() {
-        member.expected = judge.expected(member, &sample.node, &presumed);
+        member.expected = judge
+            .expected(member, &sample.node, &presumed)
+            .map(Box::new);
     }
     // A node that has all that was expected of it need not wait for workload to be believed.
     // Otherwise a pod that is too large for it would buy one such node after another.
@@ -276,7 +278,9 @@ impl<'a> Judge<'a> {
                 self.is_current(member),
                 member.state == MachineState::Ready,
                 !node.cordoned && !singled_out,
-                sample::devices(&node.allocatable).count(),
+                (member.facts.has_extended_resources)
+                    .then(|| sample::devices(&node.allocatable).count())
+                    .unwrap_or(0),
                 node.devices.len(),
                 node.created_unix_ms,
                 Reverse(&node.name),

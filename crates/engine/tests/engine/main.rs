@@ -9,6 +9,7 @@ mod empty_groups;
 mod failures;
 mod filters;
 mod growth;
+mod incremental;
 mod lab;
 mod memory;
 mod packing;

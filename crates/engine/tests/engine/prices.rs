@@ -65,6 +65,62 @@ fn booked_room_stops_a_move_but_neither_its_timer_nor_the_removal_of_a_spare() {
     assert_ne!(replacement(&lab.down()), "");
 }
 
+/// Too many busy nodes for one search, each of which a cheap one could replace.
+fn large_and_dear() -> Lab {
+    let mut lab = priced(&[("dear", 60, S, Some(300)), ("cheap", 0, S, Some(100))]);
+    for node in lab.snapshot.nodes.clone() {
+        lab.run(&node.name, &pod(3000));
+    }
+    lab.down_policy().max_parallel_removals = 2;
+    lab
+}
+
+#[test]
+fn a_large_cluster_keeps_its_reasons_between_searches_and_moves_on_time() {
+    let mut lab = large_and_dear();
+    let (began, searched) = (lab.now(), lab.down());
+    lab.wait(MINUTE);
+    let recalled = lab.down();
+    let words = |decision: &Decision| {
+        let reasons = decision.reasons.iter();
+        let said = reasons.flat_map(|x| {
+            x.subjects
+                .iter()
+                .map(|name| format!("{name}: {}", x.message))
+        });
+        std::collections::BTreeSet::from_iter(said)
+    };
+    assert_eq!(words(&recalled), words(&searched));
+    assert!(recalled.memory == searched.memory, "it has searched again");
+    let mut decision = recalled;
+    while replacement(&decision).is_empty() {
+        lab.wait(decision.wake_unix_ms.unwrap() - lab.now());
+        decision = lab.down();
+        assert!(
+            lab.now() <= began + 10 * MINUTE,
+            "it has not moved in the unneeded time"
+        );
+    }
+    assert_eq!(lab.now(), began + 10 * MINUTE);
+}
+
+#[test]
+fn a_new_price_ends_the_pause_between_searches() {
+    let mut lab = large_and_dear();
+    let would_save = |decision: Decision| {
+        decision
+            .reasons
+            .iter()
+            .any(|x| x.message.contains("would save"))
+    };
+    assert!(would_save(lab.down()));
+    // Bounds are not among the things that end the pause.
+    lab.spec("cheap").bounds = None;
+    assert!(would_save(lab.down()));
+    lab.spec("cheap").hourly_price_micros = Some(9_000_000);
+    assert!(!would_save(lab.down()));
+}
+
 #[test]
 fn the_cheapest_mix_is_bought() {
     let lab = |large| priced(&[("large", 0, X, Some(large)), ("small", 0, S, Some(100))]);

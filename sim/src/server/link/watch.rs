@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::sync::watch::Receiver;
 
 use super::Link;
@@ -48,7 +48,7 @@ impl Watch {
                     .filter(|object| query.matches(object));
                 (
                     store.version,
-                    present.map(|object| line("ADDED", object)).collect(),
+                    present.map(|object| line("ADDED", object.json())).collect(),
                 )
             }
         };
@@ -123,7 +123,9 @@ impl Watch {
         if self.cursor < log.floor || (is_cut && is_expired) {
             self.unsent += &line(
                 "ERROR",
-                &Refusal::new(410, "too old resource version").status(),
+                &Refusal::new(410, "too old resource version")
+                    .status()
+                    .to_string(),
             );
         }
         self.is_over = self.cursor < log.floor || is_cut || now >= self.ends_at;
@@ -143,7 +145,7 @@ impl Watch {
         if now >= self.bookmark_at {
             let (kind, version) = (&self.query.kind, store.version.to_string());
             let bookmark = json!({"apiVersion": kind.api_version, "kind": kind.name, "metadata": {"resourceVersion": version}});
-            self.unsent += &line("BOOKMARK", &bookmark);
+            self.unsent += &line("BOOKMARK", &bookmark.to_string());
             self.bookmark_at = now + BOOKMARK_EVERY;
         }
         self.ends_at.min(self.bookmark_at) - now
@@ -162,10 +164,9 @@ fn event(query: &Query, write: &Write) -> Option<String> {
         (true, false) => "DELETED",
         (false, false) => return None,
     };
-    Some(line(change, &write.object))
+    Some(line(change, write.object.json()))
 }
 
-fn line(change: &str, object: &Value) -> String {
-    let object = serde_json::to_string(object).unwrap_or_default();
-    format!("{{\"type\":\"{change}\",\"object\":{object}}}\n")
+fn line(change: &str, object: &str) -> String {
+    ["{\"type\":\"", change, "\",\"object\":", object, "}\n"].concat()
 }

@@ -80,8 +80,7 @@ fn of_workload(
         .filter(|shape| shape.namespace == namespace);
     let shapes: BTreeSet<u64> = neighbours.filter(controls).map(|shape| shape.id).collect();
     let is_own = |pod: &&Pod| shapes.contains(&pod.shape);
-    let (bound, pending): (Vec<_>, Vec<_>) =
-        cluster.pods().filter(is_own).partition(|x| x.is_bound());
+    let (bound, pending): (Vec<_>, Vec<_>) = cluster.pods_of(&shapes).partition(|x| x.is_bound());
     if bound.is_empty() && pending.is_empty() {
         let message = format!("there is no unfinished pod of {}", brief(id, 400));
         return Err(Status::not_found(message));

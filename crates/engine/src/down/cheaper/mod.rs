@@ -1,6 +1,7 @@
 //! `--consolidate`: looks for the move that is worth most, and asks for it once it has been worth
 //! making for the unneeded time.
 
+mod pause;
 mod preferences;
 mod search;
 mod stock;
@@ -8,16 +9,17 @@ mod window;
 mod words;
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use plimsoll_proto::rules::{Budgets, Disruptions, Ledger, Pace, Veto, rival_veto, worth};
-use plimsoll_proto::v1::{Reason, ReasonCode, RemovalCause, Replacement, Resize};
+use plimsoll_proto::v1::{Machine, Reason, ReasonCode, RemovalCause, Replacement, Resize};
 
-use super::candidate::Candidate;
+use super::candidate::{Candidate, is_rival};
 use super::select::Standing;
 use super::timers::{self, Delays};
 use super::waiting;
 use crate::buy::Market;
-use crate::memory::load_of;
+use crate::memory::{LastSearch, load_of};
 use crate::place::{HostId, Presence, never_replaced};
 use crate::round::Round;
 use crate::scene::Scene;
@@ -29,7 +31,8 @@ use window::{Move, Old, Set, Window};
 pub(super) const WINDOW: usize = 24;
 /// For the best move of a window. The fallback and the reasons each get a quarter as many.
 const SEARCH_STEPS: u64 = 16_000_000;
-/// In a larger cluster, a further window is searched beside the first, and gives way after this time.
+/// In a larger cluster, a further window is searched beside the first, and gives way after this time,
+/// or after the pause between searches.
 pub(super) const TURN_MS: i64 = 15_000;
 
 pub(super) struct Consolidation<'s, 'a> {
@@ -57,7 +60,21 @@ struct Found {
 }
 
 impl<'a> Consolidation<'_, 'a> {
-    pub(super) fn run<'r: 'a>(&mut self, round: &mut Round<'r>, delays: &Delays) {
+    pub(super) fn run<'r: 'a>(
+        &mut self,
+        round: &mut Round<'r>,
+        delays: &Delays,
+        last: Option<LastSearch>,
+    ) {
+        let movable = self.screen(round, delays);
+        let is_large = movable.len() > pause::MOST_WITHOUT_A_PAUSE;
+        let is_due = waiting::is_one_due(round);
+        if last
+            .filter(|_| is_large)
+            .is_some_and(|last| self.recall(round, last, &movable))
+        {
+            return self.hold_drains((0..self.candidates.len()).filter(|_| is_due));
+        }
         let mut market = Market::new(round, self.survey, self.ledger.clone());
         for barred in market
             .offers
@@ -66,7 +83,7 @@ impl<'a> Consolidation<'_, 'a> {
         {
             round.answer.wake_at(barred);
         }
-        let olds = self.screen(round, delays);
+        let olds = self.rank(round, &movable);
         let windows = windows(round, &olds);
         let spares = self.spares();
         let is_taken = round.replacements.iter().any(|x| x.is_pursued());
@@ -91,7 +108,6 @@ impl<'a> Consolidation<'_, 'a> {
             .best
             .sort_by_key(|(worth, step)| (step.estimated, Reverse(*worth)));
 
-        let is_due = waiting::is_one_due(round);
         if is_due {
             self.hold_drains(0..self.candidates.len());
         } else if !found.best.is_empty() {
@@ -121,15 +137,41 @@ impl<'a> Consolidation<'_, 'a> {
         }
         if let Some(step) = chosen {
             self.ask_for(round, &market, step);
+        } else if is_large {
+            let searched = windows
+                .iter()
+                .flat_map(|(olds, _)| olds)
+                .map(|old| old.candidate);
+            let is_kept = |x: &usize| matches!(&self.standings[*x], Standing::Waits(x) if x.code() == ReasonCode::RoomReserved);
+            let kept = (0..self.candidates.len())
+                .filter(|x| self.is_spare(*x))
+                .filter(is_kept);
+            // Those that the windows had no room for must not set off one search after another.
+            let going = movable
+                .iter()
+                .copied()
+                .filter(|x| matches!(self.standings[*x], Standing::Goes(_)));
+            self.remember(
+                round,
+                BTreeSet::from_iter(searched.chain(kept).chain(going)),
+                &found.stay,
+            );
         }
     }
 
-    /// The nodes that may be in a move: first those whose timers run, then the most wasteful.
-    fn screen(&mut self, round: &mut Round, delays: &Delays) -> Vec<(Old<'a>, bool)> {
-        let (cluster, mut olds) = (round.cluster, Vec::new());
-        let budgets = Budgets::new(cluster, &[]);
+    /// The candidates that may be in a move.
+    fn screen(&mut self, round: &mut Round, delays: &Delays) -> Vec<usize> {
+        let (budgets, mut movable) = (Budgets::new(round.cluster, &[]), Vec::new());
+        let rivals = Vec::from_iter(self.survey.groups.iter().map(|view| {
+            let staying = view
+                .members
+                .iter()
+                .filter(|x| !x.leaving)
+                .map(|x| x.machine);
+            Vec::from_iter(staying.filter(|x| is_rival(x)))
+        }));
         for (index, candidate) in self.candidates.iter().enumerate() {
-            let (Some(price), Some(host), Some(node)) =
+            let (Some(_), Some(host), Some(_)) =
                 (candidate.price, self.hosts[index], candidate.member.node)
             else {
                 continue;
@@ -145,7 +187,9 @@ impl<'a> Consolidation<'_, 'a> {
                 continue;
             }
             let verdict = match (is_free, delays.provisioning(candidate)) {
-                (true, None) => self.check_alone(round, &budgets, candidate),
+                (true, None) => {
+                    self.check_alone(round, &budgets, candidate, &rivals[candidate.group])
+                }
                 (true, Some(reason)) => {
                     // Its timer runs on, or frequent requests would put a move off for ever.
                     (round.memory.unneeded_since)
@@ -156,32 +200,7 @@ impl<'a> Consolidation<'_, 'a> {
                     Err(Reason::new(ReasonCode::RoomReserved, "a pod counts on room on it").into())
                 }
             };
-            if verdict.is_ok() {
-                let shapes = candidate
-                    .pods
-                    .iter()
-                    .filter_map(|pod| cluster.shape(pod.shape));
-                let used = shapes
-                    .map(|x| worth(&x.requests))
-                    .fold(0, i64::saturating_add);
-                let value = used as f64 / price.hourly_micros.max(1) as f64;
-                let old = Old {
-                    candidate: index,
-                    machine: candidate.member.machine,
-                    host,
-                    price: price.hourly_micros,
-                    evictions: candidate.pods.len(),
-                    key: candidate.key.wrapping_add(load_of(cluster, &node.name).0),
-                };
-                olds.push((
-                    (
-                        price.estimated,
-                        candidate.since.is_none(),
-                        (value * 1e6) as i64,
-                    ),
-                    old,
-                ));
-            }
+            movable.extend(verdict.is_ok().then_some(index));
             let obstacle = verdict
                 .err()
                 .unwrap_or_else(|| words::not_searched().into());
@@ -191,6 +210,42 @@ impl<'a> Consolidation<'_, 'a> {
                 self.standings[index] = Standing::Stays(obstacle);
             }
         }
+        movable
+    }
+
+    /// First those whose timers run, then the most wasteful. Each with whether its price is an estimate.
+    fn rank(&self, round: &Round, movable: &[usize]) -> Vec<(Old<'a>, bool)> {
+        let old = |&index: &usize| {
+            let candidate = &self.candidates[index];
+            let (price, machine) = (candidate.price?, candidate.member.machine);
+            let shapes = candidate
+                .pods
+                .iter()
+                .filter_map(|pod| round.cluster.shape(pod.shape));
+            let used = shapes
+                .map(|x| worth(&x.requests))
+                .fold(0, i64::saturating_add);
+            let value = used as f64 / price.hourly_micros.max(1) as f64;
+            let old = Old {
+                candidate: index,
+                machine,
+                host: self.hosts[index]?,
+                price: price.hourly_micros,
+                evictions: candidate.pods.len(),
+                key: candidate
+                    .key
+                    .wrapping_add(load_of(round.cluster, &machine.node).0),
+            };
+            Some((
+                (
+                    price.estimated,
+                    candidate.since.is_none(),
+                    (value * 1e6) as i64,
+                ),
+                old,
+            ))
+        };
+        let mut olds = Vec::from_iter(movable.iter().filter_map(old));
         olds.sort_by_key(|(order, old)| (*order, old.key));
         olds.into_iter()
             .map(|(order, old)| (old, order.0))
@@ -202,17 +257,13 @@ impl<'a> Consolidation<'_, 'a> {
         round: &Round,
         budgets: &Budgets,
         candidate: &Candidate,
+        rivals: &[&Machine],
     ) -> Result<(), Veto> {
         let (cluster, machine, view) = (round.cluster, candidate.member.machine, candidate.view);
         self.ledger.check_removal(machine)?;
         self.pace.check(&[machine])?;
         if let Some(api) = &view.group.api {
-            let others = view
-                .members
-                .iter()
-                .filter(|x| !x.leaving)
-                .map(|x| x.machine);
-            rival_veto(api, machine, others)?;
+            rival_veto(api, machine, rivals.iter().copied())?;
         }
         budgets.check(&candidate.pods)?;
         let mut shapes = candidate
@@ -229,11 +280,14 @@ impl<'a> Consolidation<'_, 'a> {
     fn spares(&self) -> Vec<Vec<HostId>> {
         let mut spares = vec![Vec::new(); self.survey.groups.len()];
         for (index, candidate) in self.candidates.iter().enumerate() {
-            let is_spare =
-                candidate.price.is_some() && candidate.pods.is_empty() && self.is_unneeded(index);
-            spares[candidate.group].extend(self.hosts[index].filter(|_| is_spare));
+            spares[candidate.group].extend(self.hosts[index].filter(|_| self.is_spare(index)));
         }
         spares
+    }
+
+    fn is_spare(&self, index: usize) -> bool {
+        let candidate = &self.candidates[index];
+        candidate.price.is_some() && candidate.pods.is_empty() && self.is_unneeded(index)
     }
 
     fn is_unneeded(&self, candidate: usize) -> bool {
@@ -436,11 +490,12 @@ fn windows<'a>(round: &mut Round, olds: &[(Old<'a>, bool)]) -> Vec<(Vec<Old<'a>>
     for alike in olds.chunk_by(|a, b| a.1 == b.1) {
         let mut all = alike.chunks(WINDOW);
         let (first, others) = (all.next(), all.len() as i64);
-        let turn = round.now.div_euclid(TURN_MS);
+        let turn_ms = TURN_MS.max(pause::length_ms(round));
+        let turn = round.now.div_euclid(turn_ms);
         if others > 1 {
             round
                 .answer
-                .wake_at(turn.saturating_add(1).saturating_mul(TURN_MS));
+                .wake_at(turn.saturating_add(1).saturating_mul(turn_ms));
         }
         let second = all.nth(turn.rem_euclid(others.max(1)) as usize);
         windows.extend(

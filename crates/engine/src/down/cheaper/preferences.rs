@@ -22,32 +22,10 @@ struct Apart<'a> {
 impl<'a> Preferences<'a> {
     pub(super) fn new(cluster: &'a Cluster, movers: &[Mover]) -> Self {
         let mut all: Vec<Apart> = Vec::new();
-        let mut by_shape: FxHashMap<u64, Vec<usize>> = FxHashMap::default();
         let shapes = movers.iter().filter_map(|x| cluster.shape(x.pod.shape));
         for term in shapes.flat_map(|shape| &shape.prefers_apart) {
             if all.iter().all(|known| known.term != term) {
-                let selected = cluster.shapes().filter(|x| term_selects(cluster, term, x));
-                let shapes: FxHashSet<u64> = selected.map(|x| x.id).collect();
-                shapes
-                    .iter()
-                    .for_each(|id| by_shape.entry(*id).or_default().push(all.len()));
-                all.push(Apart {
-                    term,
-                    shapes,
-                    domains: FxHashMap::default(),
-                });
-            }
-        }
-        let is_there = |pod: &&Pod| pod.is_bound() && pod.gone_by_unix_ms.is_none();
-        for pod in cluster
-            .pods()
-            .take_while(|_| !by_shape.is_empty())
-            .filter(is_there)
-        {
-            for &index in by_shape.get(&pod.shape).into_iter().flatten() {
-                if let Some(domain) = all[index].domain_of(cluster, pod) {
-                    *all[index].domains.entry(domain).or_default() += 1;
-                }
+                all.push(Apart::new(cluster, term));
             }
         }
         Self(all)
@@ -103,11 +81,28 @@ impl<'a> Preferences<'a> {
 }
 
 impl<'a> Apart<'a> {
-    fn domain_of(&self, cluster: &'a Cluster, pod: &Pod) -> Option<&'a str> {
+    fn new(cluster: &'a Cluster, term: &'a PodAffinityTerm) -> Self {
+        let selected = cluster
+            .unsorted_shapes()
+            .filter(|x| term_selects(cluster, term, x));
+        let mut apart = Self {
+            term,
+            shapes: selected.map(|x| x.id).collect(),
+            domains: FxHashMap::default(),
+        };
+        for (node, count) in apart.shapes.iter().flat_map(|x| cluster.homes_of(*x)) {
+            if let Some(domain) = apart.domain_of(cluster, node) {
+                *apart.domains.entry(domain).or_default() += count.live;
+            }
+        }
+        apart
+    }
+
+    fn domain_of(&self, cluster: &'a Cluster, node: &str) -> Option<&'a str> {
         Some(
             cluster
                 .nodes()
-                .get(&pod.node)?
+                .get(node)?
                 .labels
                 .get(&self.term.topology_key)?,
         )
@@ -124,7 +119,7 @@ impl<'a> Apart<'a> {
         let (mut new_hosts, mut last) = (FxHashSet::default(), None);
         for (pod, host) in moves.filter(|(pod, _)| self.shapes.contains(&pod.shape)) {
             last = Some(pod);
-            if let Some(domain) = self.domain_of(cluster, pod) {
+            if let Some(domain) = self.domain_of(cluster, &pod.node) {
                 *changes.entry(domain).or_default() -= 1;
             }
             match placement

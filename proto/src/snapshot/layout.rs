@@ -1,0 +1,81 @@
+//! What is read of every node and Machine in every decision, side by side. It holds until one of
+//! them changes, which is rare beside the changes of pods.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+
+use crate::contract::keys::ACCELERATOR_LABEL;
+use crate::contract::v1::{Machine, Node};
+
+/// Numbers that would otherwise be looked up by name. None is below zero.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct NodeFacts {
+    /// Millicores and bytes.
+    pub capacity: [i64; 2],
+    /// Millicores, bytes and pods.
+    pub allocatable: [i64; 3],
+    /// Whether it has the label that names the type of its GPUs.
+    pub has_gpu_type: bool,
+    /// Whether it lists a resource with a domain, as a device plugin's has.
+    pub has_extended_resources: bool,
+}
+
+impl NodeFacts {
+    /// Of no node.
+    pub const NONE: Self = Self {
+        capacity: [0; 2],
+        allocatable: [0; 3],
+        has_gpu_type: false,
+        has_extended_resources: false,
+    };
+
+    pub fn of(node: &Node) -> Self {
+        let amount =
+            |list: &BTreeMap<String, i64>, name: &str| list.get(name).map_or(0, |x| (*x).max(0));
+        Self {
+            capacity: ["cpu", "memory"].map(|name| amount(&node.capacity, name)),
+            allocatable: ["cpu", "memory", "pods"].map(|name| amount(&node.allocatable, name)),
+            has_gpu_type: node.labels.contains_key(ACCELERATOR_LABEL),
+            has_extended_resources: node.allocatable.keys().any(|name| name.contains('/')),
+        }
+    }
+}
+
+/// Nodes and Machines are given by their places in the order of their keys.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Layout {
+    /// By node.
+    pub facts: Vec<NodeFacts>,
+    /// By group: each Machine, with its node.
+    pub members: BTreeMap<String, Vec<(usize, Option<usize>)>>,
+    /// By node: the first Machine that names it.
+    pub owners: Vec<Option<usize>>,
+}
+
+impl Layout {
+    pub fn new(nodes: &BTreeMap<String, Node>, machines: &BTreeMap<String, Machine>) -> Self {
+        let places: FxHashMap<&str, usize> = nodes.keys().map(String::as_str).zip(0..).collect();
+        let mut members: FxHashMap<&str, Vec<_>> = FxHashMap::default();
+        let mut owners = vec![None; nodes.len()];
+        for (index, machine) in machines.values().enumerate() {
+            let node = places.get(machine.node.as_str()).copied();
+            if let Some(place) = node {
+                owners[place].get_or_insert(index);
+            }
+            members
+                .entry(&machine.group)
+                .or_default()
+                .push((index, node));
+        }
+        Self {
+            facts: nodes.values().map(NodeFacts::of).collect(),
+            members: members
+                .into_iter()
+                .map(|(group, list)| (group.into(), list))
+                .collect(),
+            owners,
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! Makes room for a pod by deleting pods of lower priority. It follows `preemption/preemption.go`,
+//! but frees only resources, and heeds no budget.
+
+use std::cmp::Reverse;
+
+use super::filters::{Host, Need, feasible};
+use crate::{Object, Objects, resources::Amounts};
+
+/// The host on which the least is lost, and the pods that must go from it.
+pub(super) fn find(
+    objects: &Objects,
+    hosts: &[Host],
+    pod: &Object,
+) -> Option<(usize, Vec<Object>)> {
+    let (priority, spec) = (pod.priority(), &pod["spec"]);
+    if spec["preemptionPolicy"] == "Never" || hosts.iter().all(|x| x.lowest_priority >= priority) {
+        return None;
+    }
+    let need = Need::of(pod);
+    let options = feasible(objects, hosts, pod, &Need::new(spec, &Amounts::new()));
+    let options = options
+        .into_iter()
+        .filter_map(|x| Some((x, victims(&hosts[x], &need, priority)?)));
+    options.min_by_key(|(_, victims)| (victims.iter().map(Object::priority).max(), victims.len()))
+}
+
+/// As many as can are spared, the most important first. Those that are stopping are waited for.
+fn victims(host: &Host, need: &Need, priority: i64) -> Option<Vec<Object>> {
+    let mut lower = Vec::from_iter(host.pods.iter().filter(|x| x.priority() < priority));
+    let mut free = host.free.clone();
+    lower.iter().for_each(|x| free.add(x.requests(), 1));
+    if !free.holds(&need.requests) {
+        return None;
+    }
+    lower.retain(|x| !x.is_deleting());
+    lower.sort_by_key(|x| (Reverse(x.priority()), x.created()));
+    lower.retain(|x| {
+        free.add(x.requests(), -1);
+        let must_go = !free.holds(&need.requests);
+        free.add(x.requests(), must_go.into());
+        must_go
+    });
+    Some(lower.into_iter().cloned().collect())
+}
