@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use rustc_hash::FxHashMap;
+
 use super::{Veto, is_expendable, surge_for};
 use crate::contract::v1::{Budget, Operation, Pod, PodState, Reason, ReasonCode};
 use crate::snapshot::Cluster;
@@ -33,7 +35,8 @@ impl<'a> Budgets<'a> {
         if self.cluster.budgets().is_empty() {
             return Ok(());
         }
-        let mut needed: BTreeMap<&str, (i32, bool)> = BTreeMap::new();
+        let mut needed: FxHashMap<&str, (i32, bool)> = FxHashMap::default();
+        needed.reserve(pods.len());
         for pod in pods {
             let mut budgets = self.guarding(pod);
             let Some(budget) = budgets.next() else {

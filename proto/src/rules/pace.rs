@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use super::{Calendar, Veto, is_dead, pods_to_evict};
+use super::{Calendar, Fate, Veto, fate, is_dead};
 use crate::contract::v1::{
     Disruption, Machine, Operation, PolicyStatus, Reason, ReasonCode, ReplacementStage,
     ReplacementStatus, ScalingPolicy,
@@ -130,8 +130,8 @@ impl<'a> Pace<'a> {
     /// Whether the machine's drain would be a disruption, in a group that has a policy.
     pub fn concerns(&self, machine: &Machine) -> bool {
         let (cluster, now) = (self.cluster, self.now);
-        let is_empty =
-            || pods_to_evict(cluster, &machine.node, now).is_ok_and(|pods| pods.is_empty());
+        let stays_put = |pod| fate(cluster, pod, now).is_ok_and(|fate| fate != Fate::Evicted);
+        let is_empty = || cluster.pods_on(&machine.node).all(stays_put);
         !(self.book.places(&machine.group).is_empty()
             || machine.failed
             || is_dead(cluster, machine, now)

@@ -2,13 +2,14 @@
 
 use std::{cmp::Reverse, collections::BTreeSet, mem::take, sync::Arc};
 
+use rustc_hash::FxHashSet;
 use serde_json::{Value, json};
 
 use super::devices::{Devices, claims_of};
 use super::filters::{Host, Need, depends_on_others, family, feasible};
 use super::preemption;
 use super::scores::best;
-use crate::{Kind, Object, Objects, View, Write, object::items, store::Store};
+use crate::{Kind, Object, Objects, View, Write, object::items, resources::Amounts, store::Store};
 
 #[derive(Default)]
 pub struct Scheduler {
@@ -49,10 +50,9 @@ impl Scheduler {
             }
             self.has_hope |= before.is_some_and(is_nominated) && !is_nominated(object)
                 || write.is_gone && is_nominated(object);
-        } else if !matches!(
-            &*write.kind.name,
-            "Deployment" | "ReplicaSet" | "PodDisruptionBudget"
-        ) {
+        } else if [Kind::NODE, Kind::NAMESPACE, Kind::CLAIM, Kind::VOLUME].contains(&write.kind)
+            || Kind::DRA.contains(&write.kind)
+        {
             self.stale
                 .extend((write.kind == Kind::NODE).then(|| object.name().into()));
             self.has_hope = true;
@@ -69,7 +69,13 @@ impl Scheduler {
         let mut devices = Devices::new(&inventory);
         // What stops one replica stops the next, unless the next pod that is bound helps it.
         let (mut stuck, mut stuck_for_now) = (BTreeSet::new(), BTreeSet::new());
+        // Room only shrinks in a pass, so the pods of other apps that ask the same are stuck too.
+        let mut roomless = FxHashSet::default();
         for pod in &queue {
+            if roomless.contains(&demand(pod)) {
+                refuse(store, pod, None);
+                continue;
+            }
             let stopped = if depends_on_others(pod) {
                 &mut stuck_for_now
             } else {
@@ -91,6 +97,11 @@ impl Scheduler {
                 }
                 Some(Verdict::Stuck) => {
                     stopped.insert(family(pod));
+                    let need = Need::of(pod);
+                    let may_preempt = |host: &Host| host.lowest_priority < pod.priority();
+                    if !self.hosts.iter().any(|x| may_preempt(x) || x.takes(&need)) {
+                        roomless.insert(demand(pod));
+                    }
                     refuse(store, pod, None);
                 }
                 None => refuse(store, pod, None),
@@ -184,6 +195,12 @@ pub(crate) fn hosts(objects: &Objects) -> Vec<Host> {
         .all(&Kind::NODE)
         .map(|node| Host::new(node, objects))
         .collect()
+}
+
+/// All that [`Host::takes`] reads of a pod, and its priority.
+fn demand(pod: &Object) -> (&Amounts, i64, [&Value; 3]) {
+    let rules = ["tolerations", "nodeSelector", "affinity"].map(|x| &pod["spec"][x]);
+    (pod.requests(), pod.priority(), rules)
 }
 
 fn is_nominated(pod: &Object) -> bool {
