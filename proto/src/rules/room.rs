@@ -71,19 +71,19 @@ fn fit<'a>(
         let mut devices = Allocator::new(cluster);
         let take = |pod: usize, place: usize| {
             let (shape, node) = (pods[pod].1, nodes[place]);
-            let has = |(name, amount): (&String, &i64)| {
-                let free = free[place].get(name.as_str()).copied().unwrap_or(0);
-                let taken = taken.get(&(place, name.as_str())).copied().unwrap_or(0);
-                *amount <= free.saturating_sub(taken).max(0) || stands_in(shape, node, name)
+            let has = |(name, amount): (&str, i64)| {
+                let free = free[place].get(name).map_or(0, |x| x.for_pod(shape));
+                let taken = taken.get(&(place, name)).copied().unwrap_or(0);
+                amount <= free.saturating_sub(taken).max(0) || stands_in(shape, node, name)
             };
             let fits = admits(node, shape)
-                && shape.requests.iter().all(has)
+                && needs(shape).all(has)
                 && (shape.claims.is_empty()
                     || (devices.find(shape, (place, node), &mut 0))
                         .map(|x| devices.take(x))
                         .is_ok());
-            for (name, amount) in shape.requests.iter().filter(|_| fits) {
-                *taken.entry((place, name)).or_default() += (*amount).max(0);
+            for (name, amount) in needs(shape).filter(|_| fits) {
+                *taken.entry((place, name)).or_default() += amount.max(0);
             }
             fits
         };
@@ -114,23 +114,55 @@ fn room_for(shape: &Shape) -> Room {
     [amount("cpu"), amount("memory"), 1]
 }
 
-/// The node as a destination, and what it has free of every resource. Expendable pods yield.
-fn survey<'a>(cluster: &'a Cluster, node: &'a Node) -> (Destination, BTreeMap<&'a str, i64>) {
-    let mut free: BTreeMap<&str, i64> = (node.allocatable.iter())
-        .map(|(name, x)| (name.as_str(), *x))
+fn needs(shape: &Shape) -> impl Iterator<Item = (&str, i64)> {
+    let requests = shape.requests.iter().map(|(name, x)| (name.as_str(), *x));
+    requests.chain([("pods", 1)])
+}
+
+/// Of one resource, on one node.
+struct Free {
+    /// Once the expendable pods have yielded.
+    at_most: i64,
+    expendable: i64,
+}
+
+impl Free {
+    fn for_pod(&self, shape: &Shape) -> i64 {
+        match shape.never_preempts {
+            true => self.at_most.saturating_sub(self.expendable),
+            false => self.at_most,
+        }
+    }
+}
+
+/// The node as a destination, and what it has free of every resource.
+fn survey<'a>(cluster: &'a Cluster, node: &'a Node) -> (Destination, BTreeMap<&'a str, Free>) {
+    let mut free: BTreeMap<&str, Free> = (node.allocatable.iter())
+        .map(|(name, &at_most)| {
+            (
+                name.as_str(),
+                Free {
+                    at_most,
+                    expendable: 0,
+                },
+            )
+        })
         .collect();
-    let amount = |free: &BTreeMap<&str, i64>, name: &str| free.get(name).copied().unwrap_or(0);
+    let amount = |free: &BTreeMap<&str, Free>, name: &str| free.get(name).map_or(0, |x| x.at_most);
     let size = ["cpu", "memory"].map(|name| amount(&free, name).max(1) as f64);
     let shapes = cluster.pods_on(&node.name).map(|pod| pod.shape);
     // Pods of one controller have like names, and so follow each other.
     for run in Vec::from_iter(shapes).chunk_by(u64::eq) {
-        let Some(shape) = cluster.shape(run[0]).filter(|x| !is_expendable(cluster, x)) else {
+        let Some(shape) = cluster.shape(run[0]) else {
             continue;
         };
-        let requests = shape.requests.iter().map(|(name, x)| (name.as_str(), *x));
-        for (name, request) in requests.chain([("pods", 1)]) {
-            if let Some(free) = free.get_mut(name) {
-                *free = free.saturating_sub(request.saturating_mul(run.len() as i64));
+        let yields = is_expendable(cluster, shape);
+        for (name, request) in needs(shape) {
+            let held = request.saturating_mul(run.len() as i64);
+            match free.get_mut(name) {
+                Some(free) if yields => free.expendable = free.expendable.saturating_add(held),
+                Some(free) => free.at_most = free.at_most.saturating_sub(held),
+                None => {}
             }
         }
     }

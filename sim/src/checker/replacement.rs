@@ -183,7 +183,7 @@ impl Judge {
             Some((group, ..)) => format!("before the new nodes of {group} were ready"),
             None if !is_news
                 && !self.rules.is_expendable(view, pod)
-                && !has_room(view, pod, &old) =>
+                && !self.has_room_elsewhere(pod, &old) =>
             {
                 "with no room for it".into()
             }
@@ -237,12 +237,21 @@ impl Judge {
             self.report(Promise::BuyFirst, message);
         }
     }
-}
 
-fn has_room(view: View<'_>, pod: &Object, old: &[String]) -> bool {
-    let need = Need::of(pod);
-    let mut others = view
-        .nodes()
-        .filter(|node| old.iter().all(|name| name != node.name()));
-    others.any(|node| Host::new(node, view.objects).takes(&need))
+    /// Expendable pods yield to one that may preempt them.
+    fn has_room_elsewhere(&self, pod: &Object, old: &[String]) -> bool {
+        let (view, need) = (self.view(), Need::of(pod));
+        let preempts = pod["spec"]["preemptionPolicy"] != "Never";
+        let yields = |x: &&Object| preempts && self.rules.is_expendable(view, x);
+        let mut others = view
+            .nodes()
+            .filter(|node| old.iter().all(|name| name != node.name()));
+        others.any(|node| {
+            let mut host = Host::new(node, view.objects);
+            for victim in host.pods.iter().filter(yields) {
+                host.free.add(victim.requests(), 1);
+            }
+            host.takes(&need)
+        })
+    }
 }

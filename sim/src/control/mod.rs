@@ -7,6 +7,7 @@ mod claims;
 mod devices;
 pub(crate) mod filters;
 mod preemption;
+mod queue;
 pub(crate) mod scheduler;
 mod scores;
 mod workloads;

@@ -1,27 +1,27 @@
 //! Makes room for a pod by deleting pods of lower priority. It follows `preemption/preemption.go`,
-//! but frees only resources, and heeds no budget.
+//! but frees no device or port, and heeds no budget.
 
 use std::cmp::Reverse;
 
 use super::filters::{Host, Need, feasible};
 use crate::{Object, Objects, resources::Amounts};
 
-/// The host on which the least is lost, and the pods that must go from it.
-pub(super) fn find(
+/// The hosts, each with the pods that must go from it. Those on which the least is lost come first.
+pub(super) fn options(
     objects: &Objects,
     hosts: &[Host],
     pod: &Object,
-) -> Option<(usize, Vec<Object>)> {
+) -> Vec<(usize, Vec<Object>)> {
     let (priority, spec) = (pod.priority(), &pod["spec"]);
     if spec["preemptionPolicy"] == "Never" || hosts.iter().all(|x| x.lowest_priority >= priority) {
-        return None;
+        return Vec::new();
     }
     let need = Need::of(pod);
     let options = feasible(objects, hosts, pod, &Need::new(spec, &Amounts::new()));
-    let options = options
-        .into_iter()
-        .filter_map(|x| Some((x, victims(&hosts[x], &need, priority)?)));
-    options.min_by_key(|(_, victims)| (victims.iter().map(Object::priority).max(), victims.len()))
+    let with_victims = |x: usize| Some((x, victims(&hosts[x], &need, priority)?));
+    let mut options = Vec::from_iter(options.into_iter().filter_map(with_victims));
+    options.sort_by_key(|(_, victims)| (victims.iter().map(Object::priority).max(), victims.len()));
+    options
 }
 
 /// As many as can are spared, the most important first. Those that are stopping are waited for.

@@ -1,18 +1,20 @@
 //! Binds each pending pod to the first of the best nodes that take it, or preempts for it.
 
-use std::{cmp::Reverse, collections::BTreeSet, mem::take, sync::Arc};
+use std::{collections::BTreeSet, mem::take, sync::Arc};
 
 use rustc_hash::FxHashSet;
 use serde_json::{Value, json};
 
 use super::devices::{Devices, claims_of};
-use super::filters::{Host, Need, depends_on_others, family, feasible};
+use super::filters::{Host, Need, family, feasible};
 use super::preemption;
+use super::queue::{Queue, Waiting, is_nominated, is_refused};
 use super::scores::best;
-use crate::{Kind, Object, Objects, View, Write, object::items, resources::Amounts, store::Store};
+use crate::{Kind, Object, Objects, View, Write, store::Store};
 
 #[derive(Default)]
 pub struct Scheduler {
+    queue: Queue,
     /// In the order of their names.
     hosts: Vec<Host>,
     /// The nodes whose hosts are out of date.
@@ -36,6 +38,7 @@ impl Scheduler {
     pub fn hear(&mut self, write: &Write) {
         let (object, before) = (&write.object, write.before.as_ref());
         if write.kind == Kind::POD {
+            self.queue.hear(write);
             let state = |x: &Object| (x.node_name().is_some(), x.is_finished(), x.is_deleting());
             let is_same = |x: &Object| state(x) == state(object) && x.labels() == object.labels();
             match object.node_name() {
@@ -60,10 +63,26 @@ impl Scheduler {
     }
 
     pub fn sync(&mut self, store: &mut Store) {
-        let queue = self.queue(&store.objects);
-        if queue.is_empty() {
+        let (untried, has_hope, has_bound) = (
+            take(&mut self.untried),
+            take(&mut self.has_hope),
+            take(&mut self.has_bound),
+        );
+        if untried.is_empty() && !has_hope && !has_bound {
             return;
         }
+        let is_due = |x: &&Waiting| {
+            has_hope || has_bound && x.depends_on_others || untried.contains(x.pod.key())
+        };
+        let queue = take(&mut self.queue);
+        let due = Vec::from_iter(queue.iter().filter(is_due));
+        if !due.is_empty() {
+            self.try_all(store, &due);
+        }
+        self.queue = queue;
+    }
+
+    fn try_all(&mut self, store: &mut Store, due: &[&Waiting]) {
         self.refresh(&store.objects);
         let inventory = store.objects.only(&Kind::DRA);
         let mut devices = Devices::new(&inventory);
@@ -71,12 +90,14 @@ impl Scheduler {
         let (mut stuck, mut stuck_for_now) = (BTreeSet::new(), BTreeSet::new());
         // Room only shrinks in a pass, so the pods of other apps that ask the same are stuck too.
         let mut roomless = FxHashSet::default();
-        for pod in &queue {
-            if roomless.contains(&demand(pod)) {
-                refuse(store, pod, None);
+        for waiting @ Waiting { pod, demand, .. } in due {
+            if roomless.contains(demand) {
+                if !waiting.is_refused {
+                    refuse(store, pod, None);
+                }
                 continue;
             }
-            let stopped = if depends_on_others(pod) {
+            let stopped = if waiting.depends_on_others {
                 &mut stuck_for_now
             } else {
                 &mut stuck
@@ -100,37 +121,13 @@ impl Scheduler {
                     let need = Need::of(pod);
                     let may_preempt = |host: &Host| host.lowest_priority < pod.priority();
                     if !self.hosts.iter().any(|x| may_preempt(x) || x.takes(&need)) {
-                        roomless.insert(demand(pod));
+                        roomless.insert(*demand);
                     }
                     refuse(store, pod, None);
                 }
                 None => refuse(store, pod, None),
             }
         }
-    }
-
-    fn queue(&mut self, objects: &Objects) -> Vec<Object> {
-        let (untried, has_hope, has_bound) = (
-            take(&mut self.untried),
-            take(&mut self.has_hope),
-            take(&mut self.has_bound),
-        );
-        if untried.is_empty() && !has_hope && !has_bound {
-            return Vec::new();
-        }
-        let is_due = |pod: &&Object| {
-            has_hope || untried.contains(pod.key()) || has_bound && depends_on_others(pod)
-        };
-        let waits =
-            |pod: &&Object| pod.is_active() && items(&pod["spec"]["schedulingGates"]).is_empty();
-        let mut queue =
-            Vec::from_iter(objects.on_node(&Kind::POD, "").filter(is_due).filter(waits));
-        // A nominated pod goes first, or another would take the room that was made for it.
-        queue.sort_by_cached_key(|pod| {
-            let precedence = (!is_nominated(pod), !pod.is_node_agent());
-            (precedence, Reverse(pod.priority()), pod.created())
-        });
-        queue.into_iter().cloned().collect()
     }
 
     fn refresh(&mut self, objects: &Objects) {
@@ -173,10 +170,9 @@ impl Scheduler {
             host.add(pod);
             return Verdict::Bound;
         }
-        let Some((host, victims)) = claims
-            .is_empty()
-            .then(|| preemption::find(&store.objects, hosts, pod))
-            .flatten()
+        let mut options = preemption::options(&store.objects, hosts, pod).into_iter();
+        let Some((host, victims)) =
+            options.find(|(x, _)| devices.find(store, claims, &hosts[*x].node).is_some())
         else {
             return Verdict::Stuck;
         };
@@ -197,26 +193,13 @@ pub(crate) fn hosts(objects: &Objects) -> Vec<Host> {
         .collect()
 }
 
-/// All that [`Host::takes`] reads of a pod, and its priority.
-fn demand(pod: &Object) -> (&Amounts, i64, [&Value; 3]) {
-    let rules = ["tolerations", "nodeSelector", "affinity"].map(|x| &pod["spec"][x]);
-    (pod.requests(), pod.priority(), rules)
-}
-
-fn is_nominated(pod: &Object) -> bool {
-    pod["status"]["nominatedNodeName"].is_string()
-}
-
 fn scheduled(store: &Store, status: &str, reason: &str, nominee: Option<&str>) -> Value {
     let condition = json!({"type": "PodScheduled", "status": status, "reason": reason, "lastTransitionTime": store.clock.stamp()});
     json!({"conditions": [condition], "nominatedNodeName": nominee})
 }
 
 fn refuse(store: &mut Store, pod: &Object, nominee: Option<&str>) {
-    if pod["status"]["nominatedNodeName"].as_str() != nominee
-        || (pod.condition("PodScheduled"))
-            .is_none_or(|scheduled| scheduled["reason"] != "Unschedulable")
-    {
+    if !is_refused(pod, nominee) {
         let patch = json!({"status": scheduled(store, "False", "Unschedulable", nominee)});
         store.patch(&Kind::POD, pod, &patch);
     }

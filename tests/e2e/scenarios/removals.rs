@@ -4,7 +4,7 @@ use plimsoll_proto::keys::CANDIDATE_TAINT;
 use plimsoll_sim::{Ambush, Faults, Flavor, Outcome, View, manifest::Workload};
 use serde_json::json;
 
-use super::{big_pods, group, idle, small_pod};
+use super::{STALE_MARK, big_pods, group, idle, small_pod};
 use crate::world::{BRISK, MINUTE, SECOND, World};
 
 /// A MachineDeployment whose old set has three busy Machines, and whose new set has one more.
@@ -55,6 +55,31 @@ async fn a_machine_that_never_joins_during_a_rollout_is_only_reported() {
     assert_eq!((status.ready, status.unhealthy), (3, 1));
     assert_ne!(status.note, "");
     world.finish().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stale_mark_is_swept_though_a_rollout_stalls_with_its_surge() {
+    let mut world = World::in_memory(Flavor::ClusterApiV1Beta2).await;
+    world.stage.let_rollouts_run();
+    let old = world.add_group(group("a", 2, 2, 6)).await;
+    (world.stage).reshape("a", |shape| shape.outcome = Outcome::NeverJoins);
+    let path = world.stage.look(|view| view.group("a").unwrap().path());
+    let template = json!({"spec": {"template": {"spec": {"version": "v1.34.9"}}}});
+    world.patch(&path, template).await;
+    let has_surge = |view: View| view.members("a").len() == 3;
+    (world
+        .stage
+        .until("the rollout surges", MINUTE, has_surge)
+        .await)
+        .unwrap();
+    world.mark(&old[0], STALE_MARK).await;
+    world.start(&[]);
+    let is_swept = |view: View| view.leftovers().is_empty() && has_surge(view);
+    (world
+        .stage
+        .until("the mark is gone", MINUTE, is_swept)
+        .await)
+        .unwrap();
 }
 
 /// kubernetes/autoscaler#3104

@@ -79,8 +79,11 @@ pub(super) async fn look(term: &Term, group: &Group) -> Result<Look, Fault> {
     let has_passed_on = before.zip(after.as_ref()).is_none_or(|(before, after)| {
         !before.is_unobserved() && before.generation() == after.generation()
     });
+    // A rollout's surplus lasts as long as it stalls, and is then taken from Machines that go anyway.
+    let reports = |live: &Object| live.data["status"]["observedGeneration"].is_i64();
+    let is_surge = members.rolling_out && after.as_ref().is_some_and(reports);
     Ok(Look {
-        is_at_rest: has_passed_on && members.sets_are_at_rest && !has_surplus,
+        is_at_rest: has_passed_on && members.sets_are_at_rest && (is_surge || !has_surplus),
         group: after,
         members,
         has_surplus,

@@ -110,3 +110,20 @@ fn the_drain_waits_for_ready_nodes_in_which_the_pods_fit() {
         scene.snapshot.nodes[1] = good;
     }
 }
+
+#[test]
+fn the_room_of_an_expendable_pod_is_only_for_one_that_may_preempt() {
+    for (never_preempts, cpu, fits) in
+        [(false, 4000, true), (true, 1000, true), (true, 1001, false)]
+    {
+        let mut scene = Scene::new(&[("a", 2, 0, 5)]);
+        let moving = scene.pod("a0");
+        (moving.requests, moving.never_preempts) = ([("cpu".into(), cpu)].into(), never_preempts);
+        let expendable = scene.pod("a1");
+        (expendable.requests, expendable.priority) = ([("cpu".into(), 3000)].into(), -20);
+        let cluster = Cluster::from(scene.snapshot.clone());
+        let status = ReplacementStatus::new("r".into(), &step(&["a0"], &[]), &cluster, NOW);
+        let next = next(&cluster, (&[], &[]), &status, &scene.context);
+        assert_eq!(matches!(next, Next::Drain(_)), fits, "{cpu}: {next:?}");
+    }
+}
