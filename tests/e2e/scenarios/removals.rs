@@ -57,29 +57,45 @@ async fn a_machine_that_never_joins_during_a_rollout_is_only_reported() {
     world.finish().await;
 }
 
-#[tokio::test(start_paused = true)]
-async fn a_stale_mark_is_swept_though_a_rollout_stalls_with_its_surge() {
-    let mut world = World::in_memory(Flavor::ClusterApiV1Beta2).await;
+/// Starts a rollout whose new Machine never joins.
+async fn stall_a_rollout(world: &World) {
     world.stage.let_rollouts_run();
-    let old = world.add_group(group("a", 2, 2, 6)).await;
     (world.stage).reshape("a", |shape| shape.outcome = Outcome::NeverJoins);
     let path = world.stage.look(|view| view.group("a").unwrap().path());
     let template = json!({"spec": {"template": {"spec": {"version": "v1.34.9"}}}});
     world.patch(&path, template).await;
-    let has_surge = |view: View| view.members("a").len() == 3;
+}
+
+async fn expect_no_leftovers_beside_a_surge(world: &World) {
+    let is_tidy = |view: View| view.leftovers().is_empty() && view.members("a").len() == 3;
     (world
         .stage
-        .until("the rollout surges", MINUTE, has_surge)
+        .until("no mark is left", 2 * MINUTE, is_tidy)
         .await)
         .unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stale_mark_is_swept_though_a_rollout_stalls() {
+    let mut world = World::in_memory(Flavor::ClusterApiV1Beta2).await;
+    let old = world.add_group(group("a", 2, 2, 6)).await;
+    stall_a_rollout(&world).await;
+    expect_no_leftovers_beside_a_surge(&world).await;
     world.mark(&old[0], STALE_MARK).await;
     world.start(&[]);
-    let is_swept = |view: View| view.leftovers().is_empty() && has_surge(view);
-    (world
-        .stage
-        .until("the mark is gone", MINUTE, is_swept)
-        .await)
-        .unwrap();
+    tokio::time::sleep(SECOND).await;
+    expect_no_leftovers_beside_a_surge(&world).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_removal_is_undone_if_a_rollout_begins_at_its_mark_and_stalls() {
+    let mut world = World::in_memory(Flavor::ClusterApiV1Beta2).await;
+    world.add_group(group("a", 2, 1, 6)).await;
+    world.start(BRISK);
+    let is_marked = |view: View| view.members("a").iter().any(|x| view.flavor.is_marked(x));
+    (world.stage.until("a mark", MINUTE, is_marked).await).unwrap();
+    stall_a_rollout(&world).await;
+    expect_no_leftovers_beside_a_surge(&world).await;
 }
 
 /// kubernetes/autoscaler#3104

@@ -75,15 +75,17 @@ pub(super) async fn look(term: &Term, group: &Group) -> Result<Look, Fault> {
     let before = read().await?;
     let members = term.members(group).await?;
     let after = read().await?;
-    let has_surplus = (after.as_ref()).is_some_and(|live| Some(members.alive()) > live.replicas());
+    let is_over = (after.as_ref()).is_some_and(|live| Some(members.alive()) > live.replicas());
     let has_passed_on = before.zip(after.as_ref()).is_none_or(|(before, after)| {
         !before.is_unobserved() && before.generation() == after.generation()
     });
     // A rollout's surplus lasts as long as it stalls, and is then taken from Machines that go anyway.
     let reports = |live: &Object| live.data["status"]["observedGeneration"].is_i64();
-    let is_surge = members.rolling_out && after.as_ref().is_some_and(reports);
+    let is_settled = has_passed_on && members.sets_are_at_rest;
+    let is_surge = is_settled && members.rolling_out && after.as_ref().is_some_and(reports);
+    let has_surplus = is_over && !is_surge;
     Ok(Look {
-        is_at_rest: has_passed_on && members.sets_are_at_rest && (is_surge || !has_surplus),
+        is_at_rest: is_settled && !has_surplus,
         group: after,
         members,
         has_surplus,

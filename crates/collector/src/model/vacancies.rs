@@ -55,7 +55,9 @@ impl Store {
             return;
         };
         let alive = cluster.members(&group.id).filter(|x| !x.deleting).count();
-        if alive as i64 <= i64::from(group.replicas) {
+        // A rollout's surge is beyond the replicas, and is replaced all the same.
+        let is_surge = || !machine.outdated && cluster.members(&group.id).any(|x| x.outdated);
+        if alive as i64 <= i64::from(group.replicas) || is_surge() {
             let since = machine
                 .awaited_since_unix_ms
                 .unwrap_or(machine.created_unix_ms);
@@ -95,8 +97,8 @@ mod tests {
     use super::*;
 
     /// The wait of the Machine that follows one without a node, in a group of one that is next seen
-    /// at this generation.
-    fn inherited_wait(generation: i64) -> Option<i64> {
+    /// at this generation. In a rollout, an outdated Machine stands beside it.
+    fn inherited_wait(generation: i64, rolls_out: bool) -> Option<i64> {
         let group = |generation| Group {
             id: "g".into(),
             replicas: 1,
@@ -112,6 +114,11 @@ mod tests {
         };
         let mut store = Store::default();
         store.set_group("g", Some(group(1)));
+        let old = Machine {
+            outdated: true,
+            ..machine("old", 0)
+        };
+        store.set_machine("old", rolls_out.then_some(old));
         store.set_machine("first", Some(machine("first", 1_000)));
         store.set_group("g", Some(group(generation)));
         store.set_machine("first", None);
@@ -121,8 +128,13 @@ mod tests {
 
     #[test]
     fn a_wait_is_handed_on_unless_a_decrement_may_have_been_missed() {
-        assert_eq!(inherited_wait(1), Some(1_000));
-        assert_eq!(inherited_wait(2), Some(1_000));
-        assert_eq!(inherited_wait(3), None);
+        assert_eq!(inherited_wait(1, false), Some(1_000));
+        assert_eq!(inherited_wait(2, false), Some(1_000));
+        assert_eq!(inherited_wait(3, false), None);
+    }
+
+    #[test]
+    fn the_surge_of_a_rollout_hands_its_wait_on() {
+        assert_eq!(inherited_wait(1, true), Some(1_000));
     }
 }
