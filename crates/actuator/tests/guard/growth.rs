@@ -241,8 +241,12 @@ fn a_decrease_without_a_victim_takes_only_replicas_that_were_given_up() {
     assert_eq!(scene.resize(&[("a", 4, 2)]), [WrongMachine]);
     scene.context.short_since.insert("a".into(), 0);
     assert_eq!(
-        scene.resize(&[("a", 4, 1), ("a", 4, 2)]),
-        [WrongMachine, ACCEPTED]
+        scene.resize(&[("a", 4, 1), ("a", 4, 2), ("a", 2, 3)]),
+        [WrongMachine, ACCEPTED, ACCEPTED]
+    );
+    assert_eq!(
+        scene.resize(&[("a", 4, 3), ("a", 3, 2)]),
+        [ACCEPTED, Refusal::Busy]
     );
 }
 
@@ -254,6 +258,7 @@ fn only_an_operator_annotates_and_never_as_the_actuator() {
         ("machine.openshift.io/delete-machine", "plimsoll:1"),
         ("plimsoll.io/epoch", "1"),
         ("a b", ""),
+        ("example.com/", ""),
     ];
     let change = |(key, value): (&str, &str)| AnnotationChange {
         machine: "a0".into(),
@@ -264,9 +269,12 @@ fn only_an_operator_annotates_and_never_as_the_actuator() {
         annotations: changes.map(change).into(),
         ..Default::default()
     };
-    assert_eq!(scene.judge(plan.clone()), [Invalid; 4]);
+    assert_eq!(scene.judge(plan.clone()), [Invalid; 5]);
     scene.context.from_operator = true;
-    assert_eq!(scene.judge(plan), [ACCEPTED, Invalid, Invalid, Invalid]);
+    assert_eq!(
+        scene.judge(plan),
+        [ACCEPTED, Invalid, Invalid, Invalid, Invalid]
+    );
 }
 
 #[test]

@@ -1,6 +1,8 @@
 //! The guard against wrong plans, and through it the rules that it shares with the engine.
 
 mod growth;
+mod journal;
+mod progress;
 mod removals;
 mod replacements;
 mod scene;

@@ -1,7 +1,7 @@
 use plimsoll_proto::v1::Refusal::{Busy, Invalid, Protected, WrongMachine};
 use plimsoll_proto::v1::*;
 
-use crate::scene::{ACCEPTED, NOW, Scene};
+use crate::scene::{ACCEPTED, NOW, Scene, removing};
 
 #[test]
 fn a_group_above_its_maximum_shrinks_as_far_as_its_minimum() {
@@ -171,4 +171,98 @@ fn a_machine_without_a_node_goes_only_after_the_provision_time() {
     assert_eq!(scene.remove(&["a1"]), [ACCEPTED]);
     scene.machine("a1").created_unix_ms = NOW;
     assert_eq!(scene.remove(&["a1"]), [WrongMachine]);
+}
+
+#[test]
+fn a_booting_machine_goes_only_from_above_the_maximum() {
+    for (max, verdict) in [(2, WrongMachine), (1, ACCEPTED)] {
+        let mut scene = Scene::new(&[("a", 2, 0, max)]);
+        let machine = scene.machine("a1");
+        (machine.node, machine.created_unix_ms) = (String::new(), NOW);
+        assert_eq!(scene.remove(&["a1"]), [verdict]);
+    }
+}
+
+#[test]
+fn dead_machines_go_while_scale_down_is_off_and_wait_for_no_turn() {
+    let mut scene = Scene::new(&[
+        ("a", 1, 0, 5),
+        ("b", 1, 0, 5),
+        ("c", 1, 0, 5),
+        ("d", 1, 0, 5),
+    ]);
+    let policy = scene.policy().scale_down.as_mut().unwrap();
+    (policy.enabled, policy.max_parallel_removals) = (false, 1);
+    scene.snapshot.nodes.retain(|node| node.name != "b0");
+    scene.machine("c0").failed = true;
+    scene.pod("c0").drain = Some(DrainFacts::default());
+    scene.machine("d0").node.clear();
+    assert_eq!(
+        scene.remove(&["a0", "b0", "c0", "d0"]),
+        [Refusal::Frozen, ACCEPTED, ACCEPTED, ACCEPTED]
+    );
+}
+
+#[test]
+fn a_leftover_taint_is_swept_before_its_node_goes() {
+    let mut scene = Scene::new(&[("a", 1, 0, 5)]);
+    scene.snapshot.nodes[0].claimed = true;
+    assert_eq!(scene.remove(&["a0"]), [Busy]);
+}
+
+#[test]
+fn machines_that_a_person_marked_are_all_emptied_while_one_may_go() {
+    let mut scene = Scene::new(&[("a", 3, 2, 5)]);
+    for id in ["a0", "a1"] {
+        scene.machine(id).set_mark(DeleteMark::Person);
+    }
+    assert_eq!(scene.remove(&["a0"]), [ACCEPTED]);
+    assert_eq!(
+        scene.remove(&["a0", "a1", "a2"]),
+        [ACCEPTED, ACCEPTED, Refusal::Bounds]
+    );
+    scene.operations.push(removing("a0"));
+    assert_eq!(scene.remove(&["a1"]), [ACCEPTED]);
+    scene.machine("a0").set_mark(DeleteMark::Unspecified);
+    assert_eq!(scene.remove(&["a1"]), [Refusal::Bounds]);
+    scene.machine("a0").set_mark(DeleteMark::Person);
+    scene.snapshot.groups[0].bounds = Some(Bounds { min: 3, max: 5 });
+    assert_eq!(scene.remove(&["a1"]), [Refusal::Bounds]);
+}
+
+#[test]
+fn a_minimum_keeps_only_nodes_that_count_toward_it() {
+    let mut scene = Scene::new(&[("a", 2, 0, 5)]);
+    scene.limits().memory_bytes = Some(Range {
+        min: 16 << 30,
+        max: None,
+    });
+    scene
+        .limits()
+        .gpus
+        .insert("t4".into(), Range { min: 1, max: None });
+    assert_eq!(scene.remove(&["a0", "a1"]), [ACCEPTED, Refusal::Bounds]);
+}
+
+#[test]
+fn a_spent_budget_lets_go_a_pod_that_it_does_not_count_on() {
+    let verdict = |desired, change: fn(&mut Pod)| {
+        let mut scene = Scene::new(&[("a", 1, 0, 5)]);
+        scene.pod("a0");
+        change(&mut scene.snapshot.pods[0]);
+        let budget = scene.budget(0);
+        (
+            budget.desired_healthy,
+            budget.current_healthy,
+            budget.allows_after_surge,
+        ) = (desired, 2, true);
+        scene.remove(&["a0"])[0]
+    };
+    assert_eq!(verdict(2, |_| {}), Protected);
+    assert_eq!(verdict(2, |pod| pod.ready = false), ACCEPTED);
+    assert_eq!(verdict(0, |pod| pod.ready = false), Protected);
+    assert_eq!(
+        verdict(2, |pod| pod.set_state(PodState::Starting)),
+        ACCEPTED
+    );
 }

@@ -4,31 +4,10 @@ use plimsoll_proto::rules::Delivery;
 use plimsoll_proto::v1::Refusal::{Bounds, Busy, Ceiling, Invalid, Protected};
 use plimsoll_proto::v1::*;
 
-use crate::scene::{ACCEPTED, NOW, Scene, node};
-
-fn step(machines: &[&str], purchases: &[(&str, i32, i32)]) -> Replacement {
-    let resize = |&(group, from, to): &(&str, i32, i32)| Resize {
-        group: group.into(),
-        from,
-        to,
-        ..Default::default()
-    };
-    Replacement {
-        machines: machines.iter().map(ToString::to_string).collect(),
-        purchases: purchases.iter().map(resize).collect(),
-        ..Default::default()
-    }
-}
+use crate::scene::{ACCEPTED, NOW, Scene, node, removing, replacement as step};
 
 fn scene() -> Scene {
     Scene::new(&[("a", 3, 1, 5), ("b", 0, 0, 2), ("c", 0, 0, 2)])
-}
-
-fn judge(scene: &Scene, replacements: &[Replacement]) -> Vec<Refusal> {
-    scene.judge(Plan {
-        replacements: replacements.to_vec(),
-        ..Default::default()
-    })
 }
 
 #[test]
@@ -49,12 +28,12 @@ fn a_wrong_replacement_is_refused_whole_and_takes_no_room() {
     ] {
         let right = step(&["a0"], &[("b", 0, 1)]);
         assert_eq!(
-            judge(&scene, &[wrong, right.clone(), right]),
+            scene.replace(&[wrong, right.clone(), right]),
             [refusal, ACCEPTED, Busy]
         );
     }
     scene.context.from_operator = true;
-    assert_eq!(judge(&scene, &[step(&["a0"], &[])]), [Invalid]);
+    assert_eq!(scene.replace(&[step(&["a0"], &[])]), [Invalid]);
 }
 
 #[test]
@@ -125,5 +104,41 @@ fn the_room_of_an_expendable_pod_is_only_for_one_that_may_preempt() {
         let status = ReplacementStatus::new("r".into(), &step(&["a0"], &[]), &cluster, NOW);
         let next = next(&cluster, (&[], &[]), &status, &scene.context);
         assert_eq!(matches!(next, Next::Drain(_)), fits, "{cpu}: {next:?}");
+    }
+}
+
+#[test]
+fn a_purchase_needs_a_group_at_rest_and_other_drains_do_not_count() {
+    let mut scene = Scene::new(&[("a", 2, 0, 5), ("b", 1, 0, 5), ("c", 1, 0, 5)]);
+    scene.pod("a0");
+    scene.pod("b0");
+    scene.budget(1);
+    scene.operations.push(removing("b0"));
+    scene.snapshot.groups[2].replicas = 2;
+    for (purchase, verdict) in [
+        (("b", 1, 2), Busy),
+        (("c", 2, 3), Busy),
+        (("a", 2, 3), ACCEPTED),
+    ] {
+        assert_eq!(scene.replace(&[step(&["a0"], &[purchase])]), [verdict]);
+    }
+}
+
+#[test]
+fn its_machines_go_together_or_not_at_all() {
+    let mut scene = scene();
+    scene.machine("a2").set_mark(DeleteMark::Person);
+    assert_eq!(
+        scene.replace(&[step(&["a0"], &[])]),
+        [Refusal::WrongMachine]
+    );
+    for (most, verdict) in [(1, Busy), (2, ACCEPTED)] {
+        scene
+            .policy()
+            .scale_down
+            .as_mut()
+            .unwrap()
+            .max_parallel_removals = most;
+        assert_eq!(scene.replace(&[step(&["a2", "a0"], &[])]), [verdict]);
     }
 }

@@ -99,6 +99,13 @@ impl Scene {
         })
     }
 
+    pub fn replace(&self, replacements: &[Replacement]) -> Vec<Refusal> {
+        self.judge(Plan {
+            replacements: replacements.to_vec(),
+            ..Default::default()
+        })
+    }
+
     pub fn remove(&self, machines: &[&str]) -> Vec<Refusal> {
         let removal = |id: &&str| Removal {
             machine: id.to_string(),
@@ -108,6 +115,30 @@ impl Scene {
             removals: machines.iter().map(removal).collect(),
             ..Default::default()
         })
+    }
+}
+
+pub fn replacement(machines: &[&str], purchases: &[(&str, i32, i32)]) -> Replacement {
+    let resize = |&(group, from, to): &(&str, i32, i32)| Resize {
+        group: group.into(),
+        from,
+        to,
+        ..Default::default()
+    };
+    Replacement {
+        machines: machines.iter().map(ToString::to_string).collect(),
+        purchases: purchases.iter().map(resize).collect(),
+        ..Default::default()
+    }
+}
+
+/// The operation that removes a machine such as `a0`.
+pub fn removing(machine: &str) -> Operation {
+    Operation {
+        group: machine[..1].into(),
+        machine: machine.into(),
+        node: machine.into(),
+        ..Default::default()
     }
 }
 

@@ -4,7 +4,7 @@ use plimsoll_proto::keys::ZONE_LABEL;
 use plimsoll_proto::v1::Refusal::{Bounds, Ceiling, Frozen, Pace};
 use plimsoll_proto::v1::*;
 
-use crate::scene::{ACCEPTED, NOW, Scene};
+use crate::scene::{ACCEPTED, NOW, Scene, removing, replacement};
 
 const ALL_DAY: TimeWindow = TimeWindow {
     weekdays: Vec::new(),
@@ -34,23 +34,7 @@ fn under(policy: ScalingPolicy) -> Scene {
 }
 
 fn replace(machine: &str, group: &str, from: i32) -> Replacement {
-    Replacement {
-        machines: vec![machine.into()],
-        purchases: vec![Resize {
-            group: group.into(),
-            from,
-            to: from + 1,
-            ..Default::default()
-        }],
-        ..Default::default()
-    }
-}
-
-fn replacing(scene: &Scene, replacements: Vec<Replacement>) -> Vec<Refusal> {
-    scene.judge(Plan {
-        replacements,
-        ..Default::default()
-    })
+    replacement(&[machine], &[(group, from, from + 1)])
 }
 
 #[test]
@@ -72,7 +56,7 @@ fn a_closed_or_broken_policy_lets_only_empty_and_dead_nodes_go() {
             scene.remove(&["a0", "a2", "c0"]),
             [Pace, ACCEPTED, ACCEPTED]
         );
-        assert_eq!(replacing(&scene, vec![replace("a0", "c", 1)]), [Pace]);
+        assert_eq!(scene.replace(&[replace("a0", "c", 1)]), [Pace]);
         scene
             .snapshot
             .nodes
@@ -124,7 +108,7 @@ fn the_rate_counts_the_last_hour_and_the_replacements_that_wait() {
     scene.context.disruptions = vec![start("a", 3_600_000), start("b", 3_599_999), start("c", 0)];
     assert_eq!(scene.remove(&["a0", "b0"]), [ACCEPTED, Pace]);
     assert_eq!(
-        replacing(&scene, vec![replace("a0", "a", 3), replace("b0", "b", 2)]),
+        scene.replace(&[replace("a0", "a", 3), replace("b0", "b", 2)]),
         [ACCEPTED, Pace]
     );
     scene.context.replacements.push(ReplacementStatus {
@@ -153,7 +137,7 @@ fn a_schedule_is_a_minimum_that_a_purchase_can_make_room_above() {
         [ACCEPTED, Bounds, Bounds]
     );
     assert_eq!(
-        replacing(&scene, vec![replace("b0", "c", 1), replace("b0", "b", 2)]),
+        scene.replace(&[replace("b0", "c", 1), replace("b0", "b", 2)]),
         [Bounds, ACCEPTED]
     );
     scene.context.removals_held = Some("paused".into());
@@ -202,7 +186,12 @@ fn a_quota_counts_what_is_on_its_way_across_groups() {
 
 #[test]
 fn an_empty_group_may_get_the_platforms_labels_and_no_others() {
-    for (label, verdict) in [(ZONE_LABEL, Ceiling), ("team", ACCEPTED)] {
+    for (label, verdict) in [
+        (ZONE_LABEL, Ceiling),
+        ("team", ACCEPTED),
+        ("example.com/team", ACCEPTED),
+        ("node-role.kubernetes.io/infra", ACCEPTED),
+    ] {
         let mut scene = with_quota(label, "nodes", 2);
         let capacity = [("cpu".into(), 4000), ("memory".into(), 1 << 34)].into();
         scene.snapshot.add_group("d", 0, 0..=9).template = Some(NodeTemplate {
@@ -229,5 +218,51 @@ fn gpus_are_limited_by_their_resource_or_their_type_before_a_driver_shows_them()
             [Ceiling, Ceiling, ACCEPTED],
             "{key}"
         );
+    }
+}
+
+#[test]
+fn each_policy_counts_only_the_drains_that_it_governs() {
+    let one = ScalingPolicy {
+        max_at_once: Some(1),
+        ..Default::default()
+    };
+    let mut scene = under(one);
+    assert_eq!(scene.replace(&[replacement(&["a0", "b0"], &[])]), [Pace]);
+    // An empty node's removal is none, though a drain in its group is on record.
+    scene.operations.push(removing("a2"));
+    scene.context.disruptions.push(Disruption {
+        group: "a".into(),
+        started_unix_ms: NOW,
+    });
+    assert_eq!(scene.remove(&["b0"]), [ACCEPTED]);
+    scene.operations.push(removing("a1"));
+    assert_eq!(scene.remove(&["b0"]), [Pace]);
+}
+
+#[test]
+fn a_share_is_of_the_ready_nodes() {
+    let mut scene = under(ScalingPolicy {
+        max_at_once: Some(25),
+        max_at_once_is_percentage: true,
+        ..Default::default()
+    });
+    scene.snapshot.nodes[2].ready = false;
+    assert_eq!(scene.remove(&["a0", "b0"]), [ACCEPTED, Pace]);
+}
+
+#[test]
+fn no_drain_starts_that_the_journal_has_no_room_to_record() {
+    let mut scene = under(ScalingPolicy {
+        max_per_hour: Some(5000),
+        ..Default::default()
+    });
+    for (recorded, verdict) in [(999, ACCEPTED), (1000, Pace), (1001, Pace)] {
+        let start = Disruption {
+            group: "a".into(),
+            started_unix_ms: NOW,
+        };
+        scene.context.disruptions = vec![start; recorded];
+        assert_eq!(scene.remove(&["b0"]), [verdict], "{recorded}");
     }
 }
