@@ -38,7 +38,7 @@ fn what_kubernetes_documents_is_true() {
         r"OWN.model.matches('^H\\d+$') && matches(OWN.model, 'H')",
         "MEMORY == quantity('80Gi') && MEMORY.compareTo(quantity('80G')) == 1",
         "MEMORY.sub(quantity('1Gi')).add(1).isLessThan(quantity('80Gi'))",
-        "MEMORY.isInteger() && MEMORY.asInteger() > 0 && MEMORY.asApproximateFloat() > 1.0",
+        "MEMORY.isInteger() && MEMORY.asInteger() > 0 && MEMORY.asApproximateFloat() == 85899345920.0",
         "OWN.firmware == semver('1.10.0') && OWN.firmware.isGreaterThan(semver('1.9.0'))",
         "[OWN.firmware.major(), OWN.firmware.minor(), OWN.firmware.patch()] == [1, 10, 0]",
         "isQuantity('1k') && !isQuantity('1K') && isSemver('1.0.0') && !isSemver('1.0')",

@@ -6,9 +6,8 @@ mod stand_in;
 use std::io;
 
 use clap::{Args, FromArgMatches};
+use futures::StreamExt;
 use futures::channel::mpsc;
-use futures::stream::FuturesUnordered;
-use futures::{FutureExt, StreamExt};
 use plimsoll_actuator::{Actuator, Links};
 use plimsoll_collector::Collector;
 use plimsoll_engine::Engine;
@@ -81,17 +80,14 @@ impl Assembly {
         let (to_actuator, actuator_server) =
             in_memory(grpc::actuator_and_history_routes(actuator.clone()));
         let running = async move {
-            let parts = [
-                async { Ok(collector.run(CancellationToken::new()).await?) }.boxed(),
-                collector_server.boxed(),
-                engine_server.boxed(),
-                actuator_server.boxed(),
-                async { Ok(actuator.run(stop).await?) }.boxed(),
-            ];
-            FuturesUnordered::from_iter(parts)
-                .next()
-                .await
-                .unwrap_or(Ok(()))
+            tokio::select! {
+                biased;
+                ended = collector.run(CancellationToken::new()) => Ok(ended?),
+                ended = collector_server => ended,
+                ended = engine_server => ended,
+                ended = actuator_server => ended,
+                ended = actuator.run(stop) => Ok(ended?),
+            }
         };
         (to_actuator, Box::pin(running))
     }

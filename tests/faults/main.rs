@@ -96,7 +96,7 @@ fn the_promises_hold_under_faults() {
 
 #[test]
 fn a_seed_replays_exactly() {
-    for seed in 0..3 {
+    for seed in 120..135 {
         let (first, second) = (run::run(seed, true).1, run::run(seed, true).1);
         let writes = |history: &str| {
             history

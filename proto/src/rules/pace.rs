@@ -133,7 +133,6 @@ impl<'a> Pace<'a> {
         let stays_put = |pod| fate(cluster, pod, now).is_ok_and(|fate| fate != Fate::Evicted);
         let is_empty = || cluster.pods_on(&machine.node).all(stays_put);
         !(self.book.places(&machine.group).is_empty()
-            || machine.failed
             || is_dead(cluster, machine, now)
             || is_empty())
     }

@@ -112,6 +112,9 @@ fn other_nodes_crowd_a_group_out_unless_they_hold_its_gpus() {
     snapshot.nodes[0]
         .capacity
         .insert("nvidia.com/gpu".into(), 1);
+    snapshot.nodes[0]
+        .allocatable
+        .insert("nvidia.com/gpu".into(), 1);
     let is_crowded = |snapshot: &Snapshot| {
         let cluster = Cluster::from(snapshot.clone());
         Ledger::new(&cluster, &[])
@@ -120,6 +123,8 @@ fn other_nodes_crowd_a_group_out_unless_they_hold_its_gpus() {
     };
     assert!(!is_crowded(&snapshot));
     snapshot.limits_mut().max_nodes = Some(1);
+    assert!(is_crowded(&snapshot));
+    snapshot.limits_mut().gpus.insert("t4".into(), up_to(2));
     assert!(is_crowded(&snapshot));
     snapshot.limits_mut().gpus.insert("t4".into(), up_to(1));
     assert!(!is_crowded(&snapshot));
@@ -149,6 +154,7 @@ fn the_devices_of_a_gpu_driver_are_gpus() {
 #[test]
 fn the_bill_is_of_the_machines_that_have_not_failed_at_a_current_nodes_worth() {
     assert_eq!(worth_of(2000, 4 << 30, 1), 2 * 33_174 + 4 * 4_446 + 700_000);
+    assert_eq!(worth_of(i64::MAX, 0, 0), 1_000_000_000_000);
     let mut snapshot = one_node();
     snapshot.groups[0].template = Some(NodeTemplate {
         capacity: amounts(&[("cpu", 1)]),
@@ -187,11 +193,28 @@ fn a_schedule_holds_until_its_window_closes_and_its_policy_says_so() {
         max_node_age_ms: Some(7),
         ..ScalingPolicy::default()
     });
+    let lower = Schedule {
+        window: Some(TimeWindow {
+            to_minute: 230,
+            ..TimeWindow::default()
+        }),
+        ..Schedule::default()
+    };
+    let later = Schedule {
+        window: Some(TimeWindow {
+            to_minute: 300,
+            ..TimeWindow::default()
+        }),
+        ..Schedule::default()
+    };
+    snapshot.scaling_policies[0]
+        .schedules
+        .extend([lower, later]);
     let cluster = Cluster::from(snapshot.clone());
     let reason = scheduled(&cluster, NOW)["a"].reason(&snapshot.groups[0]);
     assert_eq!(reason.until_unix_ms, Some(four));
     let pace = Pace::new(&cluster, &[], NOW);
-    assert_eq!(pace.statuses()[0].next_change_unix_ms, Some(four));
+    assert_eq!(pace.statuses()[0].next_change_unix_ms, Some(four - 600_000));
     assert_eq!(pace.max_age("a").map(|(age, _)| age), Some(7));
     snapshot.groups[0].bounds = Some(Bounds { min: 2, max: 5 });
     assert!(scheduled(&snapshot.into(), NOW).is_empty());
@@ -213,4 +236,17 @@ fn a_quota_that_stops_growth_tells_what_would_be_promised() {
         "{:?}",
         reason(4)
     );
+}
+
+#[test]
+fn a_quota_on_gpus_holds_no_group_without_any() {
+    let mut snapshot = one_node();
+    snapshot.quotas.push(Quota {
+        limits: amounts(&[("nvidia.com/gpu", 0)]),
+        ..Quota::default()
+    });
+    assert_eq!(headroom(&snapshot, "a").0, 4);
+    let cluster = Cluster::from(snapshot.clone());
+    let selects = |group| Ledger::new(&cluster, &[]).quotas()[0].selects(group);
+    assert!(selects(&snapshot.groups[0]) && !selects(&Group::default()));
 }

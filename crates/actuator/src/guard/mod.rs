@@ -355,3 +355,25 @@ fn refuse(veto: impl Into<Veto>) -> Refused {
     };
     (refusal, veto.message)
 }
+
+#[cfg(test)]
+mod tests {
+    use plimsoll_proto::v1::{Node, Snapshot};
+
+    use super::*;
+
+    #[test]
+    fn an_inherited_removal_goes_on_only_if_it_is_still_right() {
+        for (min, goes_on) in [(0, true), (1, false)] {
+            let mut snapshot = Snapshot::with_default_policy();
+            snapshot.add_group("a", 1, min..=1);
+            snapshot.add_machine("a", "m", 0).node = "n".into();
+            snapshot.add_node("n", Node::of_size(1, 1), 0).claimed = true;
+            let step = Removal {
+                machine: "m".into(),
+                ..Removal::default()
+            };
+            assert_eq!(may_go_on(&snapshot.into(), &[], &step, 0), goes_on);
+        }
+    }
+}

@@ -9,8 +9,6 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::stream::FuturesUnordered;
-use futures::{FutureExt, StreamExt};
 use parking_lot::Mutex;
 use plimsoll_proto::Cluster;
 use tokio::sync::{mpsc, watch};
@@ -166,27 +164,17 @@ impl Leader<'_> {
     async fn govern(&self, workers: &Workers) {
         let (term, mode) = (&workers.term, self.process.settings.mode);
         let (unneeded, to_sweep) = watch::channel((mode == Mode::CleanUp).then(BTreeSet::new));
-        // Each is polled only when it is woken, which a `select!` would not do.
-        let mut duties = FuturesUnordered::new();
-        if mode != Mode::CleanUp {
-            duties.push(keep_deciding(workers, self.recording.as_ref(), &unneeded).boxed());
-        }
-        if mode != Mode::DryRun {
-            duties.push(sweep::keep_swept(term, to_sweep).boxed());
-        }
-        duties.extend([term.keep_saved().boxed(), term.keep_pauses_timed().boxed()]);
-        if mode == Mode::Act {
-            duties.extend([
-                memory::keep_stored(&term.api, term.memory.subscribe()).boxed(),
-                keep_statuses(term).boxed(),
-                keep_reporting(term).boxed(),
-                writer::keep_written(term).boxed(),
-            ]);
-        }
         tokio::select! {
             biased;
             () = until_clean(term), if mode == Mode::CleanUp => {}
-            Some(never) = duties.next() => match never {},
+            never = keep_deciding(workers, self.recording.as_ref(), &unneeded), if mode != Mode::CleanUp => match never {},
+            never = sweep::keep_swept(term, to_sweep), if mode != Mode::DryRun => match never {},
+            never = memory::keep_stored(&term.api, term.memory.subscribe()), if mode == Mode::Act => match never {},
+            never = term.keep_saved() => match never {},
+            never = term.keep_pauses_timed() => match never {},
+            never = keep_statuses(term), if mode == Mode::Act => match never {},
+            never = keep_reporting(term), if mode == Mode::Act => match never {},
+            never = writer::keep_written(term), if mode == Mode::Act => match never {},
         }
     }
 }

@@ -149,3 +149,49 @@ fn by_domain<'a>(values: impl Iterator<Item = (&'a String, Value)>) -> Value {
     }
     domains.into()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn steps(text: &str) -> u64 {
+        Selector::new(text).unwrap().steps
+    }
+
+    #[test]
+    fn the_bound_follows_sizes_loops_and_searches() {
+        let long = "x".repeat(640);
+        for (text, expected) in [
+            ("device.driver".into(), 2),
+            ("device.attributes".into(), 200),
+            ("other".into(), 1),
+            ("other.driver".into(), 2),
+            ("other.attributes".into(), 2),
+            (format!("'{long}'"), 11),
+            (format!("b'{long}'"), 11),
+            ("'a'.indexOf('b')".into(), 2 + 3 * 3 * 64 + 1),
+            ("sets.contains(x, y)".into(), 3 + 4 * 4 + 1),
+        ] {
+            assert_eq!(steps(&text), expected, "{text}");
+        }
+        let search = steps("'a'.indexOf('b')");
+        let nested = steps("[1, 2, 3].all(x, [1, 2, 3].all(y, 'a'.indexOf('b')))");
+        assert!((9 * search..10 * search).contains(&nested), "{nested}");
+    }
+
+    #[test]
+    fn verdicts_are_dropped_at_over_twice_the_devices() {
+        let mut selector = Selector::new("device.driver == 'a'").unwrap();
+        for driver in 0..6 {
+            let device = Device {
+                driver: driver.to_string(),
+                ..Device::default()
+            };
+            assert_eq!(selector.judge(&device, 1), Ok(false));
+        }
+        selector.trim(3);
+        assert_eq!(selector.verdicts.len(), 6);
+        selector.trim(2);
+        assert_eq!(selector.verdicts.len(), 0);
+    }
+}
