@@ -37,6 +37,13 @@ fn growth_names_the_tightest_limit_and_its_setting() {
     snapshot.limits_mut().memory_bytes = Some(up_to(48 << 30));
     let (nodes, reason) = headroom(&snapshot, "a");
     assert!(nodes == 2 && reason.remedy.contains("--memory-total"));
+    snapshot.limits_mut().max_nodes = Some(1);
+    assert!(
+        headroom(&snapshot, "a")
+            .1
+            .remedy
+            .contains("--max-nodes-total")
+    );
     snapshot.groups[0].bounds = Some(Bounds { min: 0, max: 0 });
     assert_eq!(
         headroom(&snapshot, "a").1.message,

@@ -126,8 +126,9 @@ fn a_priority_at_the_cutoff_is_not_expendable() {
 
 #[test]
 fn only_a_pod_that_serves_is_surged_and_one_at_a_time() {
-    let changes: [(Change, bool); 4] = [
+    let changes: [(Change, bool); 5] = [
         (|_| {}, true),
+        (|x| x.nodes[0].ready = false, false),
         (|x| x.pods[0].ready = false, false),
         (|x| x.pods[0].gone_by_unix_ms = Some(NOW), false),
         (|x| x.shapes[0].priority = -11, false),

@@ -166,7 +166,7 @@ mod tests {
             ("device.attributes".into(), 200),
             ("other".into(), 1),
             ("other.driver".into(), 2),
-            ("other.attributes".into(), 2),
+            ("other.attributes.a.b".into(), 4),
             (format!("'{long}'"), 11),
             (format!("b'{long}'"), 11),
             ("'a'.indexOf('b')".into(), 2 + 3 * 3 * 64 + 1),
@@ -177,6 +177,8 @@ mod tests {
         let search = steps("'a'.indexOf('b')");
         let nested = steps("[1, 2, 3].all(x, [1, 2, 3].all(y, 'a'.indexOf('b')))");
         assert!((9 * search..10 * search).contains(&nested), "{nested}");
+        let in_a_loop = Selector::new("[1].all(x, device.driver == 'a')").unwrap();
+        assert!(in_a_loop.reads.is_some());
     }
 
     #[test]
