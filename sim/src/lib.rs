@@ -18,7 +18,7 @@
 //! - `shape`, `flavor`, `objects`: what a machine is, the machine APIs, and a set of objects
 //! - `resources`, `selector`: quantities and label selectors
 //! - `object`: one object
-//! - `kind`, `clock`, `lock`: kinds, time and locking
+//! - `kind`, `clock`, `lock`, `signal`: kinds, time, locking and waking
 #![doc(hidden)]
 
 mod api;
@@ -40,6 +40,7 @@ pub mod scenario;
 pub mod selector;
 mod server;
 mod shape;
+mod signal;
 mod stage;
 mod store;
 mod view;

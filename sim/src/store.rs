@@ -13,6 +13,7 @@ use crate::{
     Clock, Kind, Object, Objects,
     coverage::Coverage,
     object::{merged, text},
+    signal::Signal,
 };
 
 /// How many changes of one kind a watch can resume from.
@@ -79,7 +80,7 @@ pub struct Log {
     pub writes: VecDeque<Write>,
     /// The version of the last write that was forgotten.
     pub floor: u64,
-    pub signal: watch::Sender<()>,
+    pub signal: Signal,
 }
 
 type Observer = Box<dyn FnMut(&Write, &Objects) + Send>;
@@ -289,7 +290,7 @@ impl Store {
         if log.writes.len() > length {
             log.floor = log.writes.pop_front().map_or(0, |oldest| oldest.version);
         }
-        log.signal.send_replace(());
+        log.signal.raise();
         if is_gone && (is_scalable(kind) || [Kind::DAEMON_SET, Kind::JOB].contains(kind)) {
             self.delete_dependents(&object);
         }

@@ -278,9 +278,10 @@ impl<'a> Judge<'a> {
                 self.is_current(member),
                 member.state == MachineState::Ready,
                 !node.cordoned && !singled_out,
-                (member.facts.has_extended_resources)
-                    .then(|| sample::devices(&node.allocatable).count())
-                    .unwrap_or(0),
+                match member.facts.has_extended_resources {
+                    true => sample::devices(&node.allocatable).count(),
+                    false => 0,
+                },
                 node.devices.len(),
                 node.created_unix_ms,
                 Reverse(&node.name),

@@ -13,15 +13,13 @@ use futures::stream;
 use http::{Method, Request, Response, StatusCode, request::Parts};
 use http_body::Frame;
 use http_body_util::{BodyExt, Full, StreamBody, combinators::UnsyncBoxBody};
-use tokio::{
-    sync::watch::{Receiver, Sender},
-    time::sleep,
-};
+use tokio::time::sleep;
 
 use super::{
     routes::{self, Reply},
     verbs::Refusal,
 };
+use crate::signal::{Listener, Signal};
 use crate::store::{Author, Store};
 use crate::{Clock, Kind, lock::lock};
 use watch::Watch;
@@ -101,7 +99,7 @@ struct Inner {
     clock: Clock,
     author: Author,
     state: Mutex<State>,
-    troubles: Sender<()>,
+    troubles: Signal,
 }
 
 impl Link {
@@ -122,7 +120,7 @@ impl Link {
             clock,
             author,
             state,
-            troubles: Sender::default(),
+            troubles: Signal::default(),
         }))
     }
 
@@ -198,7 +196,9 @@ impl Link {
     /// Resolves when the link dies. Its owner should then drop the process that uses it.
     pub async fn killed(&self) {
         let mut troubles = self.troubles();
-        while !self.state().is_dead && troubles.changed().await.is_ok() {}
+        while !self.state().is_dead {
+            troubles.raised().await;
+        }
     }
 
     fn trouble(&self, change: impl FnOnce(&mut State)) {
@@ -223,7 +223,7 @@ impl Link {
             Duration::MAX
         };
         state.trouble = (began.min(now.saturating_sub(lag)), ends);
-        self.0.troubles.send_replace(());
+        self.0.troubles.raise();
     }
 
     async fn exchange(self, request: Parts, body: Bytes) -> io::Result<Response<Body>> {
@@ -340,8 +340,8 @@ impl Link {
         &self.0.store
     }
 
-    pub(super) fn troubles(&self) -> Receiver<()> {
-        self.0.troubles.subscribe()
+    pub(super) fn troubles(&self) -> Listener {
+        self.0.troubles.listen()
     }
 }
 

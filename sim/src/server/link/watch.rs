@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use serde_json::json;
-use tokio::sync::watch::Receiver;
 
 use super::Link;
 use crate::server::{routes::Query, verbs::Refusal};
+use crate::signal::Listener;
 use crate::{Write, lock::lock};
 
 const BOOKMARK_EVERY: Duration = Duration::from_secs(60);
@@ -22,8 +22,8 @@ pub struct Watch {
     is_over: bool,
     /// How often the link's watches had been cut when this one opened.
     cuts: u64,
-    writes: Receiver<()>,
-    troubles: Receiver<()>,
+    writes: Listener,
+    troubles: Listener,
 }
 
 impl Watch {
@@ -57,7 +57,7 @@ impl Watch {
             .entry(query.kind.clone())
             .or_default()
             .signal
-            .subscribe();
+            .listen();
         drop(store);
         let ends_at = after(
             query
@@ -99,8 +99,8 @@ impl Watch {
             }
             tokio::select! {
                 biased;
-                _ = self.writes.changed() => {}
-                _ = self.troubles.changed() => {}
+                () = self.writes.raised() => {}
+                () = self.troubles.raised() => {}
                 () = tokio::time::sleep(wait) => {}
             }
         }
