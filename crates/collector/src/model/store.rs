@@ -13,12 +13,21 @@ const MAX_BACKLOG: usize = 200_000;
 /// Each change may unpack one node's pods. They are packed again after this many.
 const COMPACT_EVERY: u64 = 256;
 
+/// A replica whose Machine was deleted before it gave a node.
+pub(super) struct Vacancy {
+    pub since: i64,
+    /// In a rollout, its MachineSet. The rollout itself may have taken the Machine, so no other set inherits.
+    pub only_in: Option<String>,
+}
+
 #[derive(Default)]
 pub(crate) struct Store {
     cluster: Cluster,
     revision: u64,
-    /// By group: since when each replica has waited whose Machine was deleted before it gave a node.
-    pub(super) vacancies: BTreeMap<String, Vec<i64>>,
+    /// By group.
+    pub(super) vacancies: BTreeMap<String, Vec<Vacancy>>,
+    /// By Machine of a MachineDeployment: its MachineSet.
+    pub(super) sets: BTreeMap<String, String>,
     /// By group: the deletions that its last lowering has yet to bring.
     pub(super) surpluses: BTreeMap<String, i64>,
     /// A reader that is absent needs a full snapshot.

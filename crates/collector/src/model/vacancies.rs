@@ -3,9 +3,9 @@
 //! A MachineHealthCheck deletes a Machine that has no node sooner than our provision time ends, and
 //! the set makes another. If each began afresh, the group would never be seen to fail.
 
-use plimsoll_proto::v1::{Group, Machine};
+use plimsoll_proto::v1::{DeleteMark, Group, Machine};
 
-use super::store::Store;
+use super::store::{Store, Vacancy};
 
 /// A node's first conditions are stamped within this time of its registration.
 const REGISTRATION_MS: i64 = 30_000;
@@ -23,10 +23,20 @@ impl Store {
         if let Some(known) = known.filter(|x| !x.deleting && same(x).is_none_or(|x| x.deleting)) {
             self.vacate(&known);
         }
-        let machine = machine?;
+        let Some(machine) = machine else {
+            self.sets.remove(id);
+            return None;
+        };
+        let set = self.sets.get(id);
         let vacancies = self.vacancies.get_mut(&machine.group).filter(|_| is_new);
+        let inherited = vacancies.and_then(|all| {
+            let place = all
+                .iter()
+                .rposition(|x| x.only_in.is_none() || x.only_in.as_ref() == set)?;
+            Some(all.remove(place).since)
+        });
         Some(Machine {
-            awaited_since_unix_ms: vacancies.and_then(Vec::pop).or(awaited_since_unix_ms),
+            awaited_since_unix_ms: inherited.or(awaited_since_unix_ms),
             ..machine
         })
     }
@@ -47,24 +57,29 @@ impl Store {
             }
             None => machine.node.is_empty(),
         };
-        let marks = [machine.mark(), machine.outweighed_mark()];
-        if !never_served || marks.iter().any(|mark| mark.is_an_autoscalers()) {
+        // A marked Machine goes by a decrement, which a late watch may not have shown yet.
+        if !never_served || machine.mark() != DeleteMark::Unspecified {
             return;
         }
         let Some(group) = cluster.group_of(machine) else {
             return;
         };
         let alive = cluster.members(&group.id).filter(|x| !x.deleting).count();
-        // A rollout's surge is beyond the replicas, and is replaced all the same.
-        let is_surge = || !machine.outdated && cluster.members(&group.id).any(|x| x.outdated);
-        if alive as i64 <= i64::from(group.replicas) || is_surge() {
+        // In a rollout there are more Machines than replicas, and each set replaces its own.
+        let is_over = alive as i64 > i64::from(group.replicas);
+        let set = self
+            .sets
+            .get(&machine.id)
+            .filter(|_| !group.cannot_shrink.is_empty());
+        let only_in = set.filter(|_| is_over).cloned();
+        if !is_over || only_in.is_some() {
             let since = machine
                 .awaited_since_unix_ms
                 .unwrap_or(machine.created_unix_ms);
             self.vacancies
                 .entry(machine.group.clone())
                 .or_default()
-                .push(since);
+                .push(Vacancy { since, only_in });
         }
     }
 
@@ -96,45 +111,55 @@ impl Store {
 mod tests {
     use super::*;
 
-    /// The wait of the Machine that follows one without a node, in a group of one that is next seen
-    /// at this generation. In a rollout, an outdated Machine stands beside it.
-    fn inherited_wait(generation: i64, rolls_out: bool) -> Option<i64> {
+    /// The wait of `next`, which follows the first of these Machines in a group of one that is next seen
+    /// at this generation. A Machine's set is the first letter of its name.
+    fn inherited_wait(
+        generation: i64,
+        mark: DeleteMark,
+        machines: &[&str],
+        next: &str,
+    ) -> Option<i64> {
+        let cannot_shrink = if machines.len() > 1 { "a rollout" } else { "" };
         let group = |generation| Group {
             id: "g".into(),
             replicas: 1,
             generation,
+            cannot_shrink: cannot_shrink.into(),
             ..Group::default()
         };
-        let machine = |id: &str, created_unix_ms| Machine {
-            id: id.into(),
-            uid: id.into(),
-            group: "g".into(),
-            created_unix_ms,
-            ..Machine::default()
+        let add = |store: &mut Store, id: &str, created_unix_ms| {
+            let machine = Machine {
+                id: id.into(),
+                uid: id.into(),
+                group: "g".into(),
+                created_unix_ms,
+                mark: mark.into(),
+                ..Machine::default()
+            };
+            store.sets.insert(id.into(), id[..1].into());
+            store.set_machine(id, Some(machine));
         };
         let mut store = Store::default();
         store.set_group("g", Some(group(1)));
-        let old = Machine {
-            outdated: true,
-            ..machine("old", 0)
-        };
-        store.set_machine("old", rolls_out.then_some(old));
-        store.set_machine("first", Some(machine("first", 1_000)));
+        machines.iter().for_each(|id| add(&mut store, id, 1_000));
         store.set_group("g", Some(group(generation)));
-        store.set_machine("first", None);
-        store.set_machine("second", Some(machine("second", 9_000)));
-        store.cluster().machines()["second"].awaited_since_unix_ms
+        store.set_machine(machines[0], None);
+        add(&mut store, next, 9_000);
+        store.cluster().machines()[next].awaited_since_unix_ms
     }
 
     #[test]
     fn a_wait_is_handed_on_unless_a_decrement_may_have_been_missed() {
-        assert_eq!(inherited_wait(1, false), Some(1_000));
-        assert_eq!(inherited_wait(2, false), Some(1_000));
-        assert_eq!(inherited_wait(3, false), None);
+        let wait = |generation, mark| inherited_wait(generation, mark, &["a1"], "a2");
+        assert_eq!(wait(1, DeleteMark::Unspecified), Some(1_000));
+        assert_eq!(wait(2, DeleteMark::Unspecified), Some(1_000));
+        assert_eq!(wait(3, DeleteMark::Unspecified), None);
+        assert_eq!(wait(1, DeleteMark::Person), None);
     }
 
     #[test]
-    fn the_surge_of_a_rollout_hands_its_wait_on() {
-        assert_eq!(inherited_wait(1, true), Some(1_000));
+    fn in_a_rollout_a_wait_stays_within_its_set() {
+        let wait = |next| inherited_wait(1, DeleteMark::Unspecified, &["a1", "b1"], next);
+        assert_eq!([wait("a2"), wait("b2")], [Some(1_000), None]);
     }
 }

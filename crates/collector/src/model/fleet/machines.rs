@@ -68,7 +68,7 @@ impl Fleet {
             || self.find(machine.parent.as_ref()).is_some_and(differs)
     }
 
-    fn find(&self, parent: Option<&Parent>) -> Option<&GroupRecord> {
+    pub(super) fn find(&self, parent: Option<&Parent>) -> Option<&GroupRecord> {
         let parent = parent?;
         let by_label = || {
             let is_hashed = parent.id.contains("/hash_");

@@ -274,6 +274,14 @@ impl Fleet {
         let (known, new): (Vec<_>, Vec<_>) = (take(&mut self.dirty_machines).into_iter())
             .partition(|id| store.cluster().machines().contains_key(id));
         for id in known.into_iter().chain(new) {
+            let set = self
+                .machines
+                .get(&id)
+                .and_then(|x| self.find(x.parent.as_ref()));
+            store.sets.extend(
+                set.filter(|x| x.parent.is_some())
+                    .map(|x| (id.clone(), x.id())),
+            );
             store.set_machine(&id, self.machine(&id, settings));
         }
         for key in take(&mut self.dirty_autoscalers) {
