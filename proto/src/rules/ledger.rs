@@ -199,7 +199,9 @@ impl<'a> Ledger<'a> {
         }
         let size_in = |group: &str| assumed.get(group).unwrap_or(&largest);
         let mut coming = Vec::new();
-        for machine in fleet.without_a_node() {
+        // A failed Machine brings no node, and only a group would make another in its place.
+        let may_bring_one = |x: &&Machine| !x.failed || cluster.group_of(x).is_some();
+        for machine in fleet.without_a_node().filter(may_bring_one) {
             coming.push((cluster.group_of(machine), 1, size_in(&machine.group)));
         }
         for (group, account) in cluster.groups().values().zip(self.accounts.values()) {

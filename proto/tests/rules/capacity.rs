@@ -80,10 +80,15 @@ fn a_node_of_unknown_size_holds_growth_up_until_the_last_one_fails_or_is_overdue
 }
 
 #[test]
-fn a_machine_with_neither_group_nor_node_is_promised() {
-    let mut snapshot = Snapshot::with_default_policy();
-    snapshot.add_machine("", "stray", 0);
-    assert_eq!(Ledger::new(&snapshot.into(), &[]).promised().nodes, 1);
+fn a_machine_with_neither_group_nor_node_is_promised_until_it_fails() {
+    for (group, failed, promised) in [("", false, 2), ("", true, 1), ("a", true, 2)] {
+        let mut snapshot = Snapshot::with_default_policy();
+        snapshot.add_group("a", 1, 0..=1);
+        snapshot.add_machine("a", "member", 0);
+        snapshot.add_machine(group, "other", 0).failed = failed;
+        let cluster = snapshot.into();
+        assert_eq!(Ledger::new(&cluster, &[]).promised().nodes, promised);
+    }
 }
 
 #[test]
