@@ -7,7 +7,7 @@ use plimsoll_proto::v1::{Group, Machine, Node};
 use super::store::Store;
 
 impl Store {
-    pub(crate) fn set_group(&mut self, id: &str, group: Option<Group>) {
+    pub(crate) fn set_group(&mut self, id: &str, group: Option<Group>, is_unobserved: bool) {
         let group = group.map(|group| {
             let known = (self.cluster().groups().get(id)).filter(|known| known.uid == group.uid);
             Group {
@@ -15,17 +15,17 @@ impl Store {
                 ..group
             }
         });
-        self.review_vacancies(id, group.as_ref());
+        self.review_vacancies(id, group.as_ref(), is_unobserved);
         self.replace_group(id, group);
     }
 
-    pub(crate) fn set_machine(&mut self, id: &str, machine: Option<Machine>) {
+    pub(crate) fn set_machine(&mut self, id: &str, machine: Option<Machine>, set: Option<String>) {
         if machine.is_none()
             && let Some(gone) = self.cluster().machines().get(id)
         {
             self.note_departure(&gone.node.clone());
         }
-        let machine = self.carry_wait(id, machine);
+        let machine = self.carry_wait(id, machine, set);
         self.replace_machine(id, machine);
     }
 

@@ -12,7 +12,12 @@ const REGISTRATION_MS: i64 = 30_000;
 
 impl Store {
     /// Gives the machine as it is to be stored.
-    pub(super) fn carry_wait(&mut self, id: &str, machine: Option<Machine>) -> Option<Machine> {
+    pub(super) fn carry_wait(
+        &mut self,
+        id: &str,
+        machine: Option<Machine>,
+        set: Option<String>,
+    ) -> Option<Machine> {
         let known = self.cluster().machines().get(id).cloned();
         let same = |known: &Machine| machine.as_ref().filter(|new| new.uid == known.uid);
         let awaited_since_unix_ms = match &known {
@@ -27,14 +32,15 @@ impl Store {
             self.sets.remove(id);
             return None;
         };
-        let set = self.sets.get(id);
+
         let vacancies = self.vacancies.get_mut(&machine.group).filter(|_| is_new);
         let inherited = vacancies.and_then(|all| {
             let place = all
                 .iter()
-                .rposition(|x| x.only_in.is_none() || x.only_in.as_ref() == set)?;
+                .rposition(|x| x.only_in.is_none() || x.only_in == set)?;
             Some(all.remove(place).since)
         });
+        self.sets.extend(set.map(|set| (id.into(), set)));
         Some(Machine {
             awaited_since_unix_ms: inherited.or(awaited_since_unix_ms),
             ..machine
@@ -64,7 +70,7 @@ impl Store {
         let Some(group) = cluster.group_of(machine) else {
             return;
         };
-        let alive = cluster.members(&group.id).filter(|x| !x.deleting).count();
+        let alive = cluster.alive_count(&group.id);
         // In a rollout there are more Machines than replicas, and each set replaces its own.
         let is_over = alive as i64 > i64::from(group.replicas);
         let set = self
@@ -84,11 +90,12 @@ impl Store {
     }
 
     /// A lowered group replaces nothing, and an edited one deserves a fresh start. Each generation
-    /// that a broken watch has skipped may have been a decrement, whose mark was missed too.
-    pub(super) fn review_vacancies(&mut self, id: &str, new: Option<&Group>) {
+    /// that a broken watch has skipped may have been a decrement, whose mark was missed too. So may
+    /// one from before our first look, unless the controller has reported since.
+    pub(super) fn review_vacancies(&mut self, id: &str, new: Option<&Group>, is_unobserved: bool) {
         let both = self.cluster().groups().get(id).zip(new);
         let both = both.filter(|(old, new)| old.uid == new.uid);
-        let skipped = both.map_or(0, |(old, new)| {
+        let skipped = both.map_or(is_unobserved.into(), |(old, new)| {
             new.generation
                 .saturating_sub(old.generation)
                 .saturating_sub(1)
@@ -98,7 +105,7 @@ impl Store {
         };
         if skipped > 0 || !both.is_some_and(goes_on) {
             self.vacancies.remove(id);
-            let alive = self.cluster().members(id).filter(|x| !x.deleting).count() as i64;
+            let alive = self.cluster().alive_count(id) as i64;
             match new.map(|group| (alive - i64::from(group.replicas)).max(skipped.min(1))) {
                 Some(surplus @ 1..) => self.surpluses.insert(id.into(), surplus),
                 _ => self.surpluses.remove(id),
@@ -111,15 +118,30 @@ impl Store {
 mod tests {
     use super::*;
 
-    /// The wait of `next`, which follows the first of these Machines in a group of one that is next seen
-    /// at this generation. A Machine's set is the first letter of its name.
-    fn inherited_wait(
+    /// A group of one, as it is first seen and then at `generation`. A Machine's set is the first
+    /// letter of its name.
+    #[derive(Clone, Copy)]
+    struct Story {
+        begins_unobserved: bool,
         generation: i64,
         mark: DeleteMark,
-        machines: &[&str],
-        next: &str,
-    ) -> Option<i64> {
-        let cannot_shrink = if machines.len() > 1 { "a rollout" } else { "" };
+        machines: &'static [&'static str],
+    }
+
+    const PLAIN: Story = Story {
+        begins_unobserved: false,
+        generation: 1,
+        mark: DeleteMark::Unspecified,
+        machines: &["a1"],
+    };
+
+    /// The wait of `next`, which is made when the first Machine has gone.
+    fn inherited_wait(story: Story, next: &str) -> Option<i64> {
+        let cannot_shrink = if story.machines.len() > 1 {
+            "a rollout"
+        } else {
+            ""
+        };
         let group = |generation| Group {
             id: "g".into(),
             replicas: 1,
@@ -133,33 +155,61 @@ mod tests {
                 uid: id.into(),
                 group: "g".into(),
                 created_unix_ms,
-                mark: mark.into(),
+                mark: story.mark.into(),
                 ..Machine::default()
             };
-            store.sets.insert(id.into(), id[..1].into());
-            store.set_machine(id, Some(machine));
+            store.set_machine(id, Some(machine), Some(id[..1].into()));
         };
         let mut store = Store::default();
-        store.set_group("g", Some(group(1)));
-        machines.iter().for_each(|id| add(&mut store, id, 1_000));
-        store.set_group("g", Some(group(generation)));
-        store.set_machine(machines[0], None);
+        store.set_group("g", Some(group(1)), story.begins_unobserved);
+        story
+            .machines
+            .iter()
+            .for_each(|id| add(&mut store, id, 1_000));
+        store.set_group("g", Some(group(story.generation)), true);
+        store.set_machine(story.machines[0], None, None);
         add(&mut store, next, 9_000);
         store.cluster().machines()[next].awaited_since_unix_ms
     }
 
     #[test]
     fn a_wait_is_handed_on_unless_a_decrement_may_have_been_missed() {
-        let wait = |generation, mark| inherited_wait(generation, mark, &["a1"], "a2");
-        assert_eq!(wait(1, DeleteMark::Unspecified), Some(1_000));
-        assert_eq!(wait(2, DeleteMark::Unspecified), Some(1_000));
-        assert_eq!(wait(3, DeleteMark::Unspecified), None);
-        assert_eq!(wait(1, DeleteMark::Person), None);
+        let wait = |story| inherited_wait(story, "a2");
+        assert_eq!(wait(PLAIN), Some(1_000));
+        assert_eq!(
+            wait(Story {
+                generation: 2,
+                ..PLAIN
+            }),
+            Some(1_000)
+        );
+        assert_eq!(
+            wait(Story {
+                generation: 3,
+                ..PLAIN
+            }),
+            None
+        );
+        assert_eq!(
+            wait(Story {
+                mark: DeleteMark::Person,
+                ..PLAIN
+            }),
+            None
+        );
+        assert_eq!(
+            wait(Story {
+                begins_unobserved: true,
+                ..PLAIN
+            }),
+            None
+        );
     }
 
     #[test]
     fn in_a_rollout_a_wait_stays_within_its_set() {
-        let wait = |next| inherited_wait(1, DeleteMark::Unspecified, &["a1", "b1"], next);
+        let machines = &["a1", "b1"];
+        let wait = |next| inherited_wait(Story { machines, ..PLAIN }, next);
         assert_eq!([wait("a2"), wait("b2")], [Some(1_000), None]);
     }
 }

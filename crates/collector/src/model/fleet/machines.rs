@@ -11,8 +11,13 @@ use crate::model::store::Store;
 use crate::settings::Settings;
 
 impl Fleet {
-    /// `None` if the Machine is gone, is another cluster's, or mirrors one that is counted.
-    pub(super) fn machine(&self, id: &str, settings: &Settings) -> Option<Machine> {
+    /// The Machine, and under a MachineDeployment the id of its MachineSet. `None` if it is gone, is
+    /// another cluster's, or mirrors one that is counted.
+    pub(super) fn machine(
+        &self,
+        id: &str,
+        settings: &Settings,
+    ) -> Option<(Machine, Option<String>)> {
         let record = self.machines.get(id)?;
         let (namespace, name) = id.split_once('/').unwrap_or(("", id));
         let owner = self.find(record.parent.as_ref());
@@ -41,7 +46,7 @@ impl Fleet {
         let node = self.node_of(record, name).cloned().unwrap_or_default();
         // Old Cluster API releases keep the phase after any passing error of a running instance.
         let is_alive = self.origins.get(&node).is_some_and(|x| x.is_alive);
-        Some(Machine {
+        let machine = Machine {
             group: group.map(GroupRecord::id).unwrap_or_default(),
             node,
             failed: record.machine.failed && !is_alive,
@@ -50,7 +55,9 @@ impl Fleet {
                 .is_some_and(|(set, x)| self.is_shrinking_set(set, x)),
             outdated: group.is_some_and(|group| self.is_outdated(record, group)),
             ..record.machine.clone()
-        })
+        };
+        let set = owner.filter(|x| x.parent.is_some());
+        Some((machine, set.map(GroupRecord::id)))
     }
 
     /// Machine API copies its template into each Machine. Cluster API keeps an old one in the
@@ -119,7 +126,7 @@ impl Fleet {
                     ..Machine::default()
                 };
                 self.instances_by_pool.insert(id, &machine.id);
-                store.set_machine(&machine.id.clone(), Some(machine));
+                store.set_machine(&machine.id.clone(), Some(machine), None);
             }
         }
         let kept: Vec<&String> = self.instances_by_pool.get(id).collect();
@@ -127,7 +134,7 @@ impl Fleet {
             .iter()
             .filter(|instance| kept.binary_search(instance).is_err())
         {
-            store.set_machine(gone, None);
+            store.set_machine(gone, None, None);
         }
     }
 }

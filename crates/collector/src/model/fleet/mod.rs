@@ -265,7 +265,7 @@ impl Fleet {
                     .map(|faults| faults.join("; ")),
             );
             self.settle_instances(&id, group.is_some(), store);
-            store.set_group(&id, group);
+            store.set_group(&id, group, self.is_unobserved(&id));
         }
         for key in take(&mut self.dirty_policies) {
             self.settle_policy(&key, settings, store);
@@ -274,15 +274,8 @@ impl Fleet {
         let (known, new): (Vec<_>, Vec<_>) = (take(&mut self.dirty_machines).into_iter())
             .partition(|id| store.cluster().machines().contains_key(id));
         for id in known.into_iter().chain(new) {
-            let set = self
-                .machines
-                .get(&id)
-                .and_then(|x| self.find(x.parent.as_ref()));
-            store.sets.extend(
-                set.filter(|x| x.parent.is_some())
-                    .map(|x| (id.clone(), x.id())),
-            );
-            store.set_machine(&id, self.machine(&id, settings));
+            let (machine, set) = self.machine(&id, settings).unzip();
+            store.set_machine(&id, machine, set.flatten());
         }
         for key in take(&mut self.dirty_autoscalers) {
             store.set_problem(
