@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use plimsoll_sim::manifest::{self, Group, NAMESPACE, Workload};
-use plimsoll_sim::{Flavor, Kind, Shape};
+use plimsoll_sim::{Flavor, Kind, Object, Shape};
 use serde_json::{Value, json};
 
 const PODS_PER_NODE: usize = 20;
@@ -82,7 +82,7 @@ fn dump(nodes: usize) -> Vec<Value> {
         let name = format!("n{index}");
         let mut machine = manifest::object(&Flavor::MachineApi.machine(), NAMESPACE, &name);
         machine["metadata"]["labels"] = json!({"group": "g"});
-        machine["metadata"]["ownerReferences"] = owned_by(&items[0]);
+        machine["metadata"]["ownerReferences"] = Object::from(items[0].clone()).as_owner();
         machine["status"] = json!({"phase": "Running", "nodeRef": {"name": name}});
         items.extend([machine, manifest::node(&name, &Shape::new(16, 64))]);
         for slot in 0..PODS_PER_NODE / if index % 10 == 0 { 4 } else { 1 } {
@@ -90,7 +90,7 @@ fn dump(nodes: usize) -> Vec<Value> {
             let (owner, pod_name) = (&apps[number][0], format!("app{number}-{slot}"));
             let mut pod = manifest::object(&Kind::POD, "default", &pod_name);
             pod["metadata"]["labels"] = json!({"app": owner["metadata"]["name"], "statefulset.kubernetes.io/pod-name": pod_name});
-            pod["metadata"]["ownerReferences"] = owned_by(owner);
+            pod["metadata"]["ownerReferences"] = Object::from(owner.clone()).as_owner();
             pod["spec"] = owner["spec"]["template"]["spec"].clone();
             pod["spec"]["nodeName"] = name.clone().into();
             pod["status"] =
@@ -100,11 +100,6 @@ fn dump(nodes: usize) -> Vec<Value> {
     }
     items.extend(apps.into_iter().flatten());
     items
-}
-
-fn owned_by(owner: &Value) -> Value {
-    let name = &owner["metadata"]["name"];
-    json!([{"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": name, "controller": true}])
 }
 
 /// Two hours, in which every app doubles, and then falls back.

@@ -73,7 +73,7 @@ pub async fn create_pod(api: &Api, app: &Object, name: &str, place: (&str, Value
         manifest::object(&Kind::POD, "default", name),
     );
     pod["metadata"]["labels"] = template["metadata"]["labels"].clone();
-    pod["metadata"]["ownerReferences"] = owned_by(app);
+    pod["metadata"]["ownerReferences"] = app.as_owner();
     pod["spec"] = template["spec"].clone();
     pod["spec"][place.0] = place.1;
     api.create(&pod).await?;
@@ -95,7 +95,7 @@ pub async fn mark_unschedulable(api: &Api, pod: &str) -> Result<()> {
 async fn create_node(api: &Api, group: &Object, name: &str) -> Result<()> {
     let mut machine = manifest::object(&Flavor::MachineApi.machine(), NAMESPACE, name);
     machine["metadata"]["labels"] = json!({"group": group.name()});
-    machine["metadata"]["ownerReferences"] = owned_by(group);
+    machine["metadata"]["ownerReferences"] = group.as_owner();
     let machine = api.create(&machine).await?;
     api.update_status(
         &machine,
@@ -111,8 +111,4 @@ async fn create_node(api: &Api, group: &Object, name: &str) -> Result<()> {
     // Admission gives every new node the not-ready taint.
     api.update(&node, json!({"spec": {"taints": null}})).await?;
     Ok(())
-}
-
-fn owned_by(owner: &Object) -> Value {
-    json!([{"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": owner.name(), "uid": owner.uid(), "controller": true}])
 }

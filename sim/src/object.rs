@@ -192,7 +192,7 @@ impl Object {
     }
 
     /// The `ownerReferences` of something that this object controls.
-    pub(crate) fn as_owner(&self) -> Value {
+    pub fn as_owner(&self) -> Value {
         json!([{"apiVersion": self["apiVersion"], "kind": self["kind"], "name": self.name(),
                 "uid": self.uid(), "controller": true}])
     }

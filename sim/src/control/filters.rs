@@ -1,7 +1,7 @@
 //! The scheduler's hard constraints.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
 use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
@@ -72,8 +72,8 @@ impl<'a> Need<'a> {
     }
 }
 
-fn digest(names: (&str, &str)) -> u64 {
-    std::hash::BuildHasherDefault::<std::hash::DefaultHasher>::default().hash_one(names)
+pub(super) fn digest(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
 }
 
 /// Stands for a pod's namespace and controller.

@@ -1,9 +1,8 @@
 //! The pods that wait for a node, in the order in which the scheduler tries them.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 
-use super::filters::depends_on_others;
+use super::filters::{depends_on_others, digest};
 use crate::{Object, Write, object::items};
 
 #[derive(Default)]
@@ -40,7 +39,7 @@ impl Queue {
             let demand = (pod.requests(), pod.priority(), rules);
             let waiting = Waiting {
                 pod: pod.clone(),
-                demand: BuildHasherDefault::<DefaultHasher>::default().hash_one(demand),
+                demand: digest(demand),
                 depends_on_others: depends_on_others(pod),
                 is_refused: is_refused(pod, None),
             };

@@ -19,7 +19,9 @@ pub(crate) trait Live {
     /// The status of a condition: `True`, `False`, `Unknown`, or none.
     fn condition(&self, kind: &str) -> Option<&str>;
     fn replicas(&self) -> Option<i32>;
-    /// Whether its controller has not yet reported on the present spec. Some never report.
+    /// The last generation that its controller has reported on. Some never report.
+    fn observed_generation(&self) -> Option<i64>;
+    /// Whether its controller reports, and has not yet on the present spec.
     fn is_unobserved(&self) -> bool;
 }
 
@@ -97,9 +99,13 @@ impl Live for Object {
         }
     }
 
+    fn observed_generation(&self) -> Option<i64> {
+        self.data["status"]["observedGeneration"].as_i64()
+    }
+
     fn is_unobserved(&self) -> bool {
-        let observed = self.data["status"]["observedGeneration"].as_i64();
-        observed.is_some_and(|observed| observed < self.generation())
+        self.observed_generation()
+            .is_some_and(|observed| observed < self.generation())
     }
 }
 

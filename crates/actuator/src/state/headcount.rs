@@ -53,7 +53,7 @@ impl Counted {
 
 impl Headcount {
     fn of(cluster: &Cluster, group: &Group) -> Self {
-        let alive = cluster.members(&group.id).filter(|x| !x.deleting).count();
+        let alive = cluster.alive_count(&group.id);
         let surplus = surplus(cluster, group);
         Self {
             counted: Some(Counted {

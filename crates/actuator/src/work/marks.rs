@@ -80,7 +80,7 @@ pub(super) async fn look(term: &Term, group: &Group) -> Result<Look, Fault> {
         !before.is_unobserved() && before.generation() == after.generation()
     });
     // A rollout's surplus lasts as long as it stalls, and is then taken from Machines that go anyway.
-    let reports = |live: &Object| live.data["status"]["observedGeneration"].is_i64();
+    let reports = |live: &Object| live.observed_generation().is_some();
     let is_settled = has_passed_on && members.sets_are_at_rest;
     let is_surge = is_settled && members.rolling_out && after.as_ref().is_some_and(reports);
     let has_surplus = is_over && !is_surge;

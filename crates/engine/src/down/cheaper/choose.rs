@@ -1,0 +1,159 @@
+//! Which nodes may be in a move, and which of those are searched now.
+
+use plimsoll_proto::rules::{Budgets, Veto, rival_veto, worth};
+use plimsoll_proto::v1::{Machine, Reason, ReasonCode, RemovalCause};
+
+use super::window::Old;
+use super::{Consolidation, TURN_MS, WINDOW, pause, words};
+use crate::down::candidate::{Candidate, is_rival};
+use crate::down::select::Standing;
+use crate::down::timers::{self, Delays};
+use crate::memory::load_of;
+use crate::place::{Presence, never_replaced};
+use crate::round::Round;
+
+impl<'a> Consolidation<'_, 'a> {
+    /// The candidates that may be in a move.
+    pub(super) fn screen(&mut self, round: &mut Round, delays: &Delays) -> Vec<usize> {
+        let (budgets, mut movable) = (Budgets::new(round.cluster, &[]), Vec::new());
+        let rivals = Vec::from_iter(self.survey.groups.iter().map(|view| {
+            let staying = view
+                .members
+                .iter()
+                .filter(|x| !x.leaving)
+                .map(|x| x.machine);
+            Vec::from_iter(staying.filter(|x| is_rival(x)))
+        }));
+        for (index, candidate) in self.candidates.iter().enumerate() {
+            let (Some(_), Some(host), Some(_)) =
+                (candidate.price, self.hosts[index], candidate.member.node)
+            else {
+                continue;
+            };
+            let is_free = self.scene.placement.presence(host) == Presence::Open
+                && self.scene.placement.guest(host).is_none();
+            if candidate.pods.is_empty()
+                || matches!(
+                    self.standings[index],
+                    Standing::Goes(RemovalCause::AboveMax)
+                )
+            {
+                continue;
+            }
+            let verdict = match (is_free, delays.provisioning(candidate)) {
+                (true, None) => {
+                    self.check_alone(round, &budgets, candidate, &rivals[candidate.group])
+                }
+                (true, Some(reason)) => {
+                    // Its timer runs on, or frequent requests would put a move off for ever.
+                    (round.memory.unneeded_since)
+                        .extend(candidate.since.map(|x| (candidate.key, x)));
+                    Err(reason.into())
+                }
+                (false, _) => {
+                    Err(Reason::new(ReasonCode::RoomReserved, "a pod counts on room on it").into())
+                }
+            };
+            movable.extend(verdict.is_ok().then_some(index));
+            let obstacle = verdict
+                .err()
+                .unwrap_or_else(|| words::not_searched().into());
+            round.answer.wake_at(obstacle.until_unix_ms.unwrap_or(0));
+            if matches!(&self.standings[index], Standing::Stays(x) if x.code() == ReasonCode::Utilized)
+            {
+                self.standings[index] = Standing::Stays(obstacle);
+            }
+        }
+        movable
+    }
+
+    /// First those whose timers run, then the most wasteful. Each with whether its price is an estimate.
+    pub(super) fn rank(&self, round: &Round, movable: &[usize]) -> Vec<(Old<'a>, bool)> {
+        let old = |&index: &usize| {
+            let candidate = &self.candidates[index];
+            let (price, machine) = (candidate.price?, candidate.member.machine);
+            let shapes = candidate
+                .pods
+                .iter()
+                .filter_map(|pod| round.cluster.shape(pod.shape));
+            let used = shapes
+                .map(|x| worth(&x.requests))
+                .fold(0, i64::saturating_add);
+            let value = used as f64 / price.hourly_micros.max(1) as f64;
+            let old = Old {
+                candidate: index,
+                machine,
+                host: self.hosts[index]?,
+                price: price.hourly_micros,
+                evictions: candidate.pods.len(),
+                key: candidate
+                    .key
+                    .wrapping_add(load_of(round.cluster, &machine.node).0),
+            };
+            Some((
+                (
+                    price.estimated,
+                    candidate.since.is_none(),
+                    (value * 1e6) as i64,
+                ),
+                old,
+            ))
+        };
+        let mut olds = Vec::from_iter(movable.iter().filter_map(old));
+        olds.sort_by_key(|(order, old)| (*order, old.key));
+        olds.into_iter()
+            .map(|(order, old)| (old, order.0))
+            .collect()
+    }
+
+    fn check_alone(
+        &self,
+        round: &Round,
+        budgets: &Budgets,
+        candidate: &Candidate,
+        rivals: &[&Machine],
+    ) -> Result<(), Veto> {
+        let (cluster, machine, view) = (round.cluster, candidate.member.machine, candidate.view);
+        self.ledger.check_removal(machine)?;
+        self.pace.check(&[machine])?;
+        if let Some(api) = &view.group.api {
+            rival_veto(api, machine, rivals.iter().copied())?;
+        }
+        budgets.check(&candidate.pods)?;
+        let mut shapes = candidate
+            .pods
+            .iter()
+            .filter_map(|pod| cluster.shape(pod.shape));
+        let obstacle = shapes
+            .find_map(never_replaced)
+            .or_else(|| timers::resting(round, candidate));
+        obstacle.map_or(Ok(()), |reason| Err(reason.into()))
+    }
+}
+
+/// For given prices and for estimates: the first window, and the one whose turn it is.
+pub(super) fn windows<'a>(
+    round: &mut Round,
+    olds: &[(Old<'a>, bool)],
+) -> Vec<(Vec<Old<'a>>, bool)> {
+    let mut windows = Vec::new();
+    for alike in olds.chunk_by(|a, b| a.1 == b.1) {
+        let mut all = alike.chunks(WINDOW);
+        let (first, others) = (all.next(), all.len() as i64);
+        let turn_ms = TURN_MS.max(pause::length_ms(round));
+        let turn = round.now.div_euclid(turn_ms);
+        if others > 1 {
+            round
+                .answer
+                .wake_at(turn.saturating_add(1).saturating_mul(turn_ms));
+        }
+        let second = all.nth(turn.rem_euclid(others.max(1)) as usize);
+        windows.extend(
+            first
+                .into_iter()
+                .chain(second)
+                .map(|x| (x.iter().map(|x| x.0).collect(), x[0].1)),
+        );
+    }
+    windows
+}
