@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use plimsoll_proto::v1::{Delta, Machine, Pod, Removed, Snapshot};
+use plimsoll_proto::rules::Fleet;
+use plimsoll_proto::v1::{Delta, Machine, Node, Pod, Removed, Snapshot};
 use plimsoll_proto::{Changes, Cluster};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -145,5 +146,31 @@ fn packed_pods_read_like_those_of_a_plain_map() {
                 .step_by(7)
                 .all(|(id, pod)| cluster.pod(id) == Some(pod))
         );
+    }
+}
+
+#[test]
+fn a_fleet_that_is_read_after_each_delta_is_like_a_new_one() {
+    let read = |cluster: &Cluster| {
+        let fleet = Fleet::new(cluster);
+        let members = ["x", "y"]
+            .map(|group| Vec::from_iter(fleet.members(group).iter().map(|x| (x.machine, x.node))));
+        format!("{:?} {:?} {members:?}", fleet.nodes, fleet.facts)
+    };
+    let (mut cluster, mut random) = (Cluster::default(), fastrand::Rng::with_seed(1));
+    for time in 0..1000 {
+        let (mut delta, name) = (Delta::default(), random.u8(..3).to_string());
+        let changed = delta.changed.get_or_insert_default();
+        match random.u8(..10) {
+            0 => delta.removed.get_or_insert_default().nodes.push(name),
+            1 => delta.removed.get_or_insert_default().machines.push(name),
+            2..6 => _ = changed.add_node(&name, Node::of_size(random.i64(1..3), 1), time),
+            _ => {
+                let machine = changed.add_machine(["x", "y"][random.usize(..2)], &name, time);
+                machine.node = random.u8(..2).to_string();
+            }
+        }
+        cluster.apply(delta);
+        assert_eq!(read(&cluster), read(&cluster.snapshot().into()));
     }
 }

@@ -8,7 +8,8 @@ use rustc_hash::FxHashMap;
 
 use super::block::Block;
 use super::budget_index::{BudgetIndex, Coverage};
-use super::layout::Layout;
+use super::layout::{Layout, NodeFacts};
+use super::machine_index::MachineIndex;
 use super::pods::{Count, Pods};
 use crate::contract::v1::{
     Budget, Buffer, CapacityRequest, DaemonSet, Delta, DrainPolicy, Group, HealthPolicy, Limits,
@@ -44,7 +45,7 @@ pub struct Cluster {
     budget_index: OnceLock<BudgetIndex>,
     /// By shape. Each is filled on first use, and emptied with that index.
     coverage: FxHashMap<u64, OnceLock<Coverage>>,
-    /// The same, once a node or a Machine has.
+    /// Built on first use, and again once a node or a Machine has come, gone, moved or changed its size.
     layout: OnceLock<Layout>,
 }
 
@@ -56,28 +57,6 @@ struct PolicySections {
     scale_down: ScaleDownPolicy,
     drain: DrainPolicy,
     health: HealthPolicy,
-}
-
-#[derive(Clone, Debug, Default)]
-struct MachineIndex(FxHashMap<String, BTreeSet<String>>);
-
-impl MachineIndex {
-    fn insert(&mut self, key: &str, id: &str) {
-        self.0.entry(key.into()).or_default().insert(id.into());
-    }
-
-    fn remove(&mut self, key: &str, id: &str) {
-        if let Some(ids) = self.0.get_mut(key) {
-            ids.remove(id);
-            if ids.is_empty() {
-                self.0.remove(key);
-            }
-        }
-    }
-
-    fn get(&self, key: &str) -> impl Iterator<Item = &String> + use<'_> {
-        self.0.get(key).into_iter().flatten()
-    }
 }
 
 impl From<Snapshot> for Cluster {
@@ -103,7 +82,13 @@ impl Cluster {
 
     fn insert(&mut self, changed: Snapshot) {
         fn put<T>(map: &mut BTreeMap<String, T>, items: Vec<T>, key: fn(&T) -> &String) {
-            map.extend(items.into_iter().map(|item| (key(&item).clone(), item)));
+            let is_many = items.len() > map.len() / 16;
+            let entries = items.into_iter().map(|item| (key(&item).clone(), item));
+            // A tree that is built in bulk has full leaves, and so half the size.
+            match is_many {
+                true => map.append(&mut entries.collect()),
+                false => map.extend(entries),
+            }
         }
         // With no `..`, a new collection does not compile until it is kept.
         let Snapshot {
@@ -135,7 +120,7 @@ impl Cluster {
             self.policy = policy;
             self.pods.forget_memos();
         }
-        if !(nodes.is_empty() && machines.is_empty()) {
+        if self.layout.get().is_some() && !self.keeps_layout(&nodes, &machines) {
             self.layout.take();
         }
         nodes
@@ -175,6 +160,18 @@ impl Cluster {
             }
             self.machines.insert(machine.id.clone(), machine);
         }
+    }
+
+    /// Most changes of a node or a Machine, such as a taint or a mark, leave the layout as it is.
+    fn keeps_layout(&self, nodes: &[Node], machines: &[Machine]) -> bool {
+        let is_same_size = |new: &Node| {
+            (self.nodes.get(&new.name)).is_some_and(|old| NodeFacts::of(old) == NodeFacts::of(new))
+        };
+        let is_in_place = |new: &Machine| {
+            (self.machines.get(&new.id))
+                .is_some_and(|old| old.group == new.group && old.node == new.node)
+        };
+        nodes.iter().all(is_same_size) && machines.iter().all(is_in_place)
     }
 
     fn remove(&mut self, removed: &Removed) {
@@ -427,28 +424,30 @@ impl Cluster {
     pub fn members(&self, group: &str) -> impl Iterator<Item = &Machine> + use<'_> {
         self.machines_by_group
             .get(group)
+            .iter()
             .filter_map(|id| self.machines.get(id))
     }
 
     /// The number of [`Self::members`].
     pub fn member_count(&self, group: &str) -> usize {
-        self.machines_by_group.0.get(group).map_or(0, BTreeSet::len)
+        self.machines_by_group.get(group).len()
     }
 
     /// The number of those that are not deleting.
     pub fn alive_count(&self, group: &str) -> usize {
-        self.member_count(group) - self.deleting_by_group.0.get(group).map_or(0, BTreeSet::len)
+        self.member_count(group) - self.deleting_by_group.get(group).len()
     }
 
     /// The Machines that name no node.
     pub fn nodeless_machines(&self) -> impl Iterator<Item = &Machine> {
         self.machines_by_node
             .get("")
+            .iter()
             .filter_map(|id| self.machines.get(id))
     }
 
     pub fn machine_of(&self, node: &str) -> Option<&Machine> {
-        let id = self.machines_by_node.get(node).next()?;
+        let id = self.machines_by_node.get(node).first()?;
         self.machines.get(id).filter(|_| !node.is_empty())
     }
 

@@ -1,5 +1,5 @@
-//! What is read of every node and Machine in every decision, side by side. It holds until one of
-//! them changes, which is rare beside the changes of pods.
+//! What is read of every node and Machine in every decision, side by side. It seldom changes,
+//! unlike the pods.
 
 use std::collections::BTreeMap;
 

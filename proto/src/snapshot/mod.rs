@@ -6,6 +6,7 @@ mod builder;
 mod cluster;
 mod collections;
 mod layout;
+mod machine_index;
 mod pods;
 
 pub use cluster::Cluster;
