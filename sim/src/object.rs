@@ -27,6 +27,7 @@ struct Parsed {
     phase: String,
     deleting: bool,
     ready: bool,
+    is_node_agent: bool,
     json: OnceLock<String>,
     amounts: OnceLock<BTreeMap<String, i128>>,
 }
@@ -80,7 +81,11 @@ impl From<Value> for Object {
             .as_str()
             .or(value["status"]["nodeRef"]["name"].as_str());
         let namespace = text(&metadata["namespace"]);
+        let annotations = &metadata["annotations"];
         Self(Arc::new(Parsed {
+            is_node_agent: owner["kind"] == "DaemonSet"
+                || annotations["kubernetes.io/config.mirror"].is_string()
+                || annotations["cluster-autoscaler.kubernetes.io/daemonset-pod"] == "true",
             key: key(namespace, text(&metadata["name"])).into(),
             namespace_length: namespace.len(),
             kind: text(&value["kind"]).into(),
@@ -245,8 +250,6 @@ impl Object {
 
     /// Whether a Pod belongs to its node, and needs no other home when the node goes.
     pub fn is_node_agent(&self) -> bool {
-        self.owner_kind() == "DaemonSet"
-            || self.annotation("kubernetes.io/config.mirror").is_some()
-            || self.annotation("cluster-autoscaler.kubernetes.io/daemonset-pod") == Some("true")
+        self.0.is_node_agent
     }
 }

@@ -1,6 +1,6 @@
 //! Disruption budgets, judged as the Eviction API judges them.
 
-use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
@@ -12,7 +12,10 @@ use crate::snapshot::Cluster;
 #[derive(Clone, Debug)]
 pub struct Budgets<'a> {
     cluster: &'a Cluster,
-    claimed: BTreeMap<&'a str, i32>,
+    /// In the order of their ids, by which the snapshot numbers them.
+    all: Arc<[&'a Budget]>,
+    /// By place in `all`.
+    claimed: FxHashMap<usize, i32>,
 }
 
 impl<'a> Budgets<'a> {
@@ -20,7 +23,8 @@ impl<'a> Budgets<'a> {
     pub fn new(cluster: &'a Cluster, operations: &[Operation]) -> Self {
         let mut budgets = Self {
             cluster,
-            claimed: BTreeMap::new(),
+            all: cluster.budgets().values().collect(),
+            claimed: FxHashMap::default(),
         };
         for operation in operations {
             budgets.claim(cluster.pods_on(&operation.node));
@@ -35,17 +39,17 @@ impl<'a> Budgets<'a> {
         if self.cluster.budgets().is_empty() {
             return Ok(());
         }
-        let mut needed: FxHashMap<&str, (i32, bool)> = FxHashMap::default();
+        let mut needed: FxHashMap<usize, (i32, bool)> = FxHashMap::default();
         needed.reserve(pods.len());
         for pod in pods {
-            let mut budgets = self.guarding(pod);
-            let Some(budget) = budgets.next() else {
+            let [place, others @ ..] = self.guarding(pod) else {
                 continue;
             };
-            if let Some(second) = budgets.next() {
+            let budget = self.all[*place];
+            if let [second, ..] = others {
                 let why = format!(
                     "and also under {}, which the Eviction API refuses",
-                    second.id
+                    self.all[*second].id
                 );
                 return Err(veto(
                     pod,
@@ -57,14 +61,11 @@ impl<'a> Budgets<'a> {
             if !takes_from(budget, pod) {
                 continue;
             }
-            let (needs, has_expendable) = needed.entry(&budget.id).or_default();
+            let (needs, has_expendable) = needed.entry(*place).or_default();
             *needs += 1;
             let shape = self.cluster.shape(pod.shape);
             *has_expendable |= shape.is_some_and(|shape| is_expendable(self.cluster, shape));
-            let (allowed, claimed) = (
-                budget.disruptions_allowed,
-                self.claimed.get(budget.id.as_str()),
-            );
+            let (allowed, claimed) = (budget.disruptions_allowed, self.claimed.get(place));
             if allowed < 1 && !(budget.allows_after_surge && surge_for(self.cluster, pod).is_some())
             {
                 let remedy = "Add a healthy replica, or relax the budget.";
@@ -93,24 +94,29 @@ impl<'a> Budgets<'a> {
 
     pub fn claim<'p>(&mut self, pods: impl IntoIterator<Item = &'p Pod>) {
         for pod in pods {
-            for budget in self.guarding(pod).filter(|budget| takes_from(budget, pod)) {
-                *self.claimed.entry(&budget.id).or_default() += 1;
+            for &place in self.guarding(pod) {
+                if takes_from(self.all[place], pod) {
+                    *self.claimed.entry(place).or_default() += 1;
+                }
             }
         }
     }
 
-    /// The budgets that the Eviction API would consult. It skips them for a pod that has not
-    /// started or is already being deleted.
-    fn guarding(&self, pod: &Pod) -> impl Iterator<Item = &'a Budget> + use<'a> {
-        let cluster = self.cluster;
+    /// The places of the budgets that the Eviction API would consult. It skips them for a pod that
+    /// has not started or is already being deleted.
+    fn guarding(&self, pod: &Pod) -> &'a [usize] {
         let consulted = pod.state() == PodState::Running && pod.gone_by_unix_ms.is_none();
-        matching(cluster, pod.shape).take_while(move |_| consulted)
+        if consulted {
+            matching(self.cluster, pod.shape)
+        } else {
+            &[]
+        }
     }
 }
 
-pub(super) fn matching(cluster: &Cluster, shape: u64) -> impl Iterator<Item = &Budget> {
-    let ids = cluster.coverage(shape).into_iter().flat_map(|x| &x.ids);
-    ids.filter_map(|id| cluster.budgets().get(id))
+/// The places of the budgets that select a shape.
+pub(super) fn matching(cluster: &Cluster, shape: u64) -> &[usize] {
+    cluster.coverage(shape).map_or(&[], |x| &x.places)
 }
 
 fn takes_from(budget: &Budget, pod: &Pod) -> bool {

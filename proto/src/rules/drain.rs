@@ -193,7 +193,7 @@ fn protection(
         return None;
     }
     let is_system = policy.skip_system_pods && shape.namespace == "kube-system";
-    if is_system && budgets::matching(cluster, shape.id).next().is_none() {
+    if is_system && budgets::matching(cluster, shape.id).is_empty() {
         let old_at = pod
             .created_unix_ms
             .saturating_add(policy.system_pod_timeout_ms);

@@ -18,8 +18,8 @@ pub(crate) struct BudgetIndex {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Coverage {
-    /// The ids of the budgets that select a shape.
-    pub ids: Vec<String>,
+    /// The budgets that select a shape, by their places in the order of all budgets' ids.
+    pub places: Vec<usize>,
     /// How many selectors were tried to find them.
     pub tried: usize,
 }
@@ -41,12 +41,12 @@ fn slots(namespace: &str, test: &Requirement) -> Vec<u64> {
 
 impl BudgetIndex {
     pub fn new(budgets: &BTreeMap<String, Budget>) -> Self {
-        let selecting = budgets.values().filter_map(|budget| {
+        let selecting = budgets.values().enumerate().filter_map(|(place, budget)| {
             let (namespace, _) = budget.id.split_once('/')?;
             let tests = budget.selector.as_ref()?.requirements.iter();
             let choices = tests.map(|test| slots(namespace, test));
             let choices: Vec<Vec<u64>> = choices.filter(|slots| !slots.is_empty()).collect();
-            Some((&budget.id, namespace, choices))
+            Some((place, namespace, choices))
         });
         let selecting: Vec<_> = selecting.collect();
         let mut demand: FxHashMap<u64, usize> = FxHashMap::default();
@@ -55,9 +55,11 @@ impl BudgetIndex {
         }
         let crowd = |slots: &Vec<u64>| slots.iter().filter_map(|x| demand.get(x)).sum::<usize>();
 
-        let mut index = Self::default();
-        for (place, (id, namespace, choices)) in selecting.into_iter().enumerate() {
-            index.ids.push(id.clone());
+        let mut index = Self {
+            ids: budgets.keys().cloned().collect(),
+            ..Self::default()
+        };
+        for (place, namespace, choices) in selecting {
             let rarest = choices.into_iter().min_by_key(crowd);
             for slot in rarest.unwrap_or_else(|| vec![slot(namespace, "", None)]) {
                 let list = index.filed.entry(slot).or_default();
@@ -77,24 +79,26 @@ impl BudgetIndex {
             .filter_map(|(key, value)| self.filed.get(&slot(&shape.namespace, key, value)))
     }
 
-    /// The ids of all budgets that select the shape, among others.
-    pub fn candidates<'a>(&'a self, shape: &'a Shape) -> impl Iterator<Item = &'a String> {
-        self.lists(shape).flatten().map(|place| &self.ids[*place])
+    /// The places of all budgets that select the shape, among others.
+    fn candidates<'a>(&'a self, shape: &'a Shape) -> impl Iterator<Item = usize> {
+        self.lists(shape).flatten().copied()
     }
 
     pub fn coverage(&self, shape: &Shape, budgets: &BTreeMap<String, Budget>) -> Coverage {
-        let selects = |id: &&String| {
-            let selector = budgets.get(*id).and_then(|x| x.selector.as_ref());
+        let selects = |place: &usize| {
+            let selector = budgets
+                .get(&self.ids[*place])
+                .and_then(|x| x.selector.as_ref());
             selector.is_some_and(|x| x.matches(&shape.labels))
         };
         Coverage {
-            ids: self.candidates(shape).filter(selects).cloned().collect(),
+            places: self.candidates(shape).filter(selects).collect(),
             tried: self.count(shape),
         }
     }
 
     /// The number of [`Self::candidates`].
-    pub fn count(&self, shape: &Shape) -> usize {
+    fn count(&self, shape: &Shape) -> usize {
         self.lists(shape).map(Vec::len).sum()
     }
 }
@@ -134,7 +138,8 @@ mod tests {
             labels: [("chart".into(), "db".into()), ("name".into(), "7".into())].into(),
             ..Shape::default()
         };
-        let mut ids: Vec<String> = cluster.budget_index().candidates(&shape).cloned().collect();
+        let index = cluster.budget_index();
+        let mut ids = Vec::from_iter(index.candidates(&shape).map(|x| index.ids[x].clone()));
         ids.sort();
         ids
     }
@@ -151,6 +156,10 @@ mod tests {
         };
         let mut budgets: Vec<Budget> = (0..100).map(one_of_many).collect();
         budgets.extend([
+            Budget {
+                selector: None,
+                ..budget("n/a-selects-none", &[])
+            },
             budget("n/all", &[]),
             budget("n/exists", &[("name", Operator::Exists, &[])]),
             budget("n/lacks", &[("other", Operator::Exists, &[])]),

@@ -85,6 +85,7 @@ pub(super) fn replace<'r: 'a, 'a>(
         market: Market::new(round, survey, ledger.clone()),
         ledger: ledger.clone(),
         pace: round.with_work(pace),
+        budgets: Budgets::new(round.cluster, &[]),
         rivals: FxHashMap::default(),
     };
     let mut reasons = Vec::new();
@@ -138,6 +139,8 @@ struct Judge<'a> {
     /// Counts on one more node in each group that has an entry in `rivals`.
     ledger: Ledger<'a>,
     pace: Pace<'a>,
+    /// With nothing claimed.
+    budgets: Budgets<'a>,
     /// By group.
     rivals: FxHashMap<usize, Vec<&'a Machine>>,
 }
@@ -163,7 +166,7 @@ impl Judge<'_> {
             staying.map(|x| x.machine).filter(|x| is_rival(x)).collect()
         });
         let pods = pods_to_evict(cluster, &old.node.name, round.now)?;
-        Budgets::new(cluster, &[]).check(&pods)?;
+        self.budgets.check(&pods)?;
         self.pace.check(&[old.machine])?;
         self.ledger.check_removal(old.machine)?;
         rival_veto(
