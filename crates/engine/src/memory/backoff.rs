@@ -43,10 +43,7 @@ impl Backoff {
     pub(crate) fn after(last: Option<&Self>, policy: &HealthPolicy, at: i64, cause: &str) -> Self {
         let length_ms = match last {
             Some(last) if at < last.until => return last.clone(),
-            Some(last)
-                if last.length_ms > 0
-                    && at.saturating_sub(last.failed_at) < policy.backoff_reset_ms =>
-            {
+            Some(last) if last.length_ms > 0 && last.is_recent(policy, at) => {
                 last.length_ms.saturating_mul(2).min(policy.max_backoff_ms)
             }
             _ => policy.initial_backoff_ms,
@@ -54,8 +51,17 @@ impl Backoff {
         Self {
             until: at.saturating_add(length_ms),
             length_ms,
-            ..Self::without_rest(at, cause)
+            ..Self::without_rest(last, policy, at, cause)
         }
+    }
+
+    /// When the failures began that the group has not made good.
+    pub(crate) fn failing_since(&self) -> i64 {
+        self.first_failed_at.unwrap_or(self.failed_at)
+    }
+
+    fn is_recent(&self, policy: &HealthPolicy, now: i64) -> bool {
+        now.saturating_sub(self.failed_at) < policy.backoff_reset_ms
     }
 
     pub(crate) fn remedy(&self) -> &'static str {
@@ -67,8 +73,10 @@ impl Backoff {
         }
     }
 
-    fn without_rest(at: i64, cause: &str) -> Self {
+    fn without_rest(last: Option<&Self>, policy: &HealthPolicy, at: i64, cause: &str) -> Self {
+        let unmended = last.filter(|x| !x.has_delivered && x.is_recent(policy, at));
         Self {
+            first_failed_at: unmended.map(Self::failing_since),
             until: at,
             failed_at: at,
             cause: words::brief(cause, MOST_CAUSE_CHARS),
@@ -83,11 +91,11 @@ impl GroupRecord {
     }
 
     /// Notes a failure that may not be the group's own. It lets others go first, but does not rest.
-    pub(crate) fn falter(&mut self, at: i64, cause: &str) {
+    pub(crate) fn falter(&mut self, policy: &HealthPolicy, at: i64, cause: &str) {
         if self.backoff.as_ref().is_none_or(|last| last.until <= at) {
             self.backoff = Some(Backoff {
                 length_ms: self.backoff.as_ref().map_or(0, |last| last.length_ms),
-                ..Backoff::without_rest(at, cause)
+                ..Backoff::without_rest(self.backoff.as_ref(), policy, at, cause)
             });
         }
     }
@@ -119,8 +127,7 @@ impl GroupRecord {
         let ordered_at = backoff.ordered_at.unwrap_or(backoff.failed_at);
         backoff.has_delivered = ready
             .any(|x| x.created_unix_ms >= ordered_at && !self.culprits.contains(&digest(&x.id)));
-        let is_recent = now.saturating_sub(backoff.failed_at) < policy.backoff_reset_ms;
-        (is_recent && !backoff.has_delivered).then_some(backoff.failed_at)
+        (backoff.is_recent(policy, now) && !backoff.has_delivered).then_some(backoff.failed_at)
     }
 
     pub(crate) fn backed_off(&self, group: &Group, now: i64) -> Option<Reason> {

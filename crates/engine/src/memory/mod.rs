@@ -195,6 +195,9 @@ pub(crate) struct Backoff {
     /// Whether the group has given a node from that order or a later one.
     #[prost(bool, tag = "6")]
     pub has_delivered: bool,
+    /// The first of the failures before this one, if the group gave no node between them.
+    #[prost(int64, optional, tag = "7")]
+    pub first_failed_at: Option<i64>,
 }
 
 #[derive(Clone, Copy, PartialEq, Message)]

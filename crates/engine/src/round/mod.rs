@@ -166,7 +166,7 @@ impl<'a> Round<'a> {
                 let cause = format!("a resize failed: {}", outcome.message);
                 match obstacle {
                     Obstacle::ApiServer => {}
-                    Obstacle::Unanswered => record.falter(at, &cause),
+                    Obstacle::Unanswered => record.falter(policy, at, &cause),
                     _ => record.back_off(policy, at, &cause),
                 }
             }

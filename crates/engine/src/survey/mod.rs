@@ -42,13 +42,16 @@ pub(crate) struct GroupView<'a> {
     pub unhealthy: Option<Reason>,
     /// When it last failed, if it has given no node since.
     pub unproven_since: Option<i64>,
+    /// When the first of those failures was.
+    failing_since: Option<i64>,
 }
 
 impl GroupView<'_> {
-    /// Whether the member is booting in an attempt that follows a failure.
+    /// Whether the member is booting in an attempt that follows a failure. Attempts may overlap, so
+    /// a later failure does not clear it.
     pub(crate) fn is_on_probation(&self, member: &Member) -> bool {
         let is_later = |failed_at| member.machine.created_unix_ms > failed_at;
-        member.is_coming() && self.unproven_since.is_some_and(is_later)
+        member.is_coming() && self.failing_since.is_some_and(is_later)
     }
 
     /// How many nodes are on their way that no pod should wait for, if another group can serve it.
@@ -108,6 +111,9 @@ impl<'a> Survey<'a> {
             let (record, health) = (round.memory.group(group), cluster.health_policy());
             let ready = members.iter().filter(|x| x.state == MachineState::Ready);
             let unproven_since = record.unproven_since(health, ready.map(|x| x.machine), round.now);
+            let failing_since = unproven_since
+                .and(record.backoff.as_ref())
+                .map(|x| x.failing_since());
             if let Some(since) = unproven_since {
                 round
                     .answer
@@ -117,6 +123,7 @@ impl<'a> Survey<'a> {
                 group,
                 policy,
                 unproven_since,
+                failing_since,
                 unhealthy: health::of_group(cluster, group, &members),
                 price: rules::price_of(cluster, group, template.as_ref().map(|x| &x.node.capacity)),
                 members,

@@ -65,6 +65,35 @@ fn machines_that_never_join_fall_back_after_the_provision_time() {
 }
 
 #[test]
+fn a_second_failure_does_not_make_pods_wait_for_the_attempt_between() {
+    for (delivers, expected) in [(false, &["b=1"][..]), (true, &[])] {
+        let mut lab = Lab::new()
+            .group("a", 4, 0..=5, S)
+            .group("b", 0, 0..=5, (4000, 32 * GI));
+        lab.snapshot.machines.clear();
+        lab.snapshot.nodes.clear();
+        let [first, second, third] = [(); 3].map(|()| lab.boot("a"));
+        lab.fail(&first);
+        lab.down();
+        lab.wait(6 * MINUTE);
+        lab.boot("a");
+        if delivers {
+            lab.join(&third);
+            lab.run(&third, &pod(3000));
+        } else {
+            lab.snapshot.remove_machine(&third);
+            lab.spec("a").replicas -= 1;
+        }
+        lab.down();
+        lab.wait(MINUTE);
+        lab.fail(&second);
+        lab.declared("a").capacity = resources(S);
+        lab.pend(1, &pod(3000));
+        assert_eq!(lab.up().resizes(), expected, "{delivers}");
+    }
+}
+
+#[test]
 fn one_stuck_machine_backs_its_group_off_once() {
     let mut lab = preferred_group_grown();
     lab.spec("a").bounds = Some(Bounds { min: 2, max: 5 });
