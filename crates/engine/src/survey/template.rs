@@ -95,7 +95,13 @@ pub(crate) fn learn<'a>(
     let mut news = known.as_ref().filter(|_| is_news).map(Sample::to_memory);
     let mut is_guess = known.is_none() && remembered.is_none();
     let (mut sample, presumed, mut likeness) = if is_guess {
-        let any = judge.best(members, |_, node| node.allocatable.contains_key("cpu"));
+        // An old node that has broken down shows more than one that is still starting. Pods for which
+        // it caused a purchase must go on counting on the new node.
+        let has_size = |_: &Member, node: &Node| node.allocatable.contains_key("cpu");
+        let is_old = |x: &Member, node: &Node| !x.young && judge.is_current(x) && has_size(x, node);
+        let any = judge
+            .best(members, is_old)
+            .or_else(|| judge.best(members, has_size));
         let any = any.map(|(member, node)| sample_of(member, node));
         let guess = hints.guess(group, &judge.declared, any)?;
         (guess.sample, guess.presumed, guess.likeness)

@@ -58,6 +58,24 @@ fn a_declared_device_that_nodes_offer_otherwise_buys_nothing() {
 }
 
 #[test]
+fn a_node_that_is_bought_for_a_dead_members_device_is_kept_while_it_starts() {
+    let mut lab = Lab::new().group("a", 1, 1..=9, S);
+    lab.declared("a").capacity = resources(S);
+    lab.down_policy().delay_after_add_ms = 0;
+    lab.down_policy().unneeded_time_ms = 0;
+    let dead = lab.node("a-0");
+    dead.allocatable.insert(GPU.into(), 1);
+    (dead.ready, dead.scale_down_disabled) = (false, true);
+    lab.pend(1, &pod(100).asks(GPU, 1));
+    let decision = lab.up();
+    assert_eq!(decision.resizes(), ["a=2"]);
+    lab.land(&decision);
+    lab.join("a-1").taints.push(taint("example.com/starting"));
+    assert_eq!(lab.up().resizes(), NOTHING);
+    assert_eq!(lab.down().code("a-1"), ReasonCode::RoomReserved);
+}
+
+#[test]
 fn an_empty_group_is_wrong_about_its_device_once() {
     for device in OTHER_NAMES {
         let mut lab = declaring_a_gpu(0, device);
