@@ -46,12 +46,21 @@ pub(super) fn check_purchase(
             .clone()
             .any(|x| matches!(x.state, MachineState::Booting | MachineState::Starting))
         || operations.iter().any(|x| x.group == view.group.id);
-    let message = match (is_taken, is_changing) {
-        (true, _) => "another replacement is under way".into(),
-        (_, true) => format!("{} is changing its size", view.group.name),
-        _ => return Ok(()),
+    let (name, rollout) = (&view.group.name, &view.group.cannot_shrink);
+    let reason = match (is_taken, is_changing) {
+        (true, _) => Reason::new(ReasonCode::Parallelism, "another replacement is under way"),
+        (_, false) => return Ok(()),
+        // A rollout can stall, and its surge then stays until a person acts.
+        _ if !rollout.is_empty() => Reason::new(
+            ReasonCode::GroupCannotShrink,
+            format!("nothing is bought from {name} now: {rollout}"),
+        )
+        .with_name("group", &view.group.id),
+        _ => Reason::new(
+            ReasonCode::Parallelism,
+            format!("{name} is changing its size"),
+        ),
     };
-    let reason = Reason::new(ReasonCode::Parallelism, message);
     Err(reason
         .with_remedy("It is judged again once that has ended.")
         .into())

@@ -42,6 +42,23 @@ fn replacement(decision: &Decision) -> String {
 }
 
 #[test]
+fn a_move_that_waits_for_a_rollout_says_so() {
+    for (rollout, code) in [
+        ("", ReasonCode::Parallelism),
+        ("it rolls out", ReasonCode::GroupCannotShrink),
+    ] {
+        let mut lab = priced(&[("dear", 1, S, Some(300)), ("cheap", 2, S, Some(100))]);
+        for node in lab.snapshot.nodes.clone() {
+            lab.run(&node.name, &pod(3000));
+        }
+        (lab.spec("cheap").replicas, lab.spec("cheap").cannot_shrink) = (1, rollout.into());
+        let decision = lab.down_later();
+        assert_eq!(replacement(&decision), "");
+        assert_eq!(decision.code("dear-0"), code);
+    }
+}
+
+#[test]
 fn booked_room_stops_a_move_but_neither_its_timer_nor_the_removal_of_a_spare() {
     let mut lab = priced(&[("dear", 1, S, Some(300)), ("cheap", 2, S, Some(100))]);
     let busy = lab.snapshot.nodes[0].name.clone();
