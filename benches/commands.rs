@@ -68,9 +68,11 @@ fn app(index: usize, replicas: usize) -> [Value; 2] {
 }
 
 fn group(replicas: usize) -> Value {
-    let group = Group::new("g", replicas)
+    let mut group = Group::new("g", replicas)
         .bounds(1, 10_000)
         .shape(Shape::new(16, 64));
+    // `simulate` has no node to learn the size from, and would assume a quarter of it.
+    group.declares_capacity = true;
     group.manifest(Flavor::MachineApi)
 }
 
