@@ -11,7 +11,9 @@ mod contract;
 pub mod rules;
 mod snapshot;
 
-pub use contract::defaults::{UNLIMITED_CORES, UNLIMITED_GIB, default_policy};
+pub use contract::defaults::{
+    UNLIMITED_CORES, UNLIMITED_GIB, UNLIMITED_GRACE_SECONDS, default_policy,
+};
 pub use contract::operation::OperationKind;
 pub use contract::requests::BOOKING_MS;
 pub use contract::step::Step;

@@ -317,6 +317,16 @@ const OF_A_NODE: &[(ReasonCode, Change)] = &[
             ..Budget::default()
         });
     }),
+    (LocalVolume, |w| {
+        let machine = &mut w.snapshot.machines[0];
+        (machine.local_volume, machine.local_claim) = ("disk".into(), "default/data".into());
+    }),
+    (WorkloadNotReady, |w| {
+        w.facts().workload = "Deployment/default/web".into();
+        let shape = w.pod().shape;
+        let pod = w.snapshot.add_pod("default/web-1", shape, "worker-a-1", 0);
+        pod.ready = false;
+    }),
     (PodMustComplete, |w| {
         w.facts().set_safe_to_evict(SafeToEvict::OnCompletion)
     }),

@@ -3,7 +3,7 @@
 use clap::{Arg, ArgAction};
 use plimsoll_proto::rules::parse_price;
 use plimsoll_proto::v1::{Expander, Limits, Policy, Range};
-use plimsoll_proto::{UNLIMITED_CORES, UNLIMITED_GIB, words};
+use plimsoll_proto::{UNLIMITED_CORES, UNLIMITED_GIB, UNLIMITED_GRACE_SECONDS, words};
 
 use super::values;
 
@@ -106,7 +106,10 @@ impl Field {
         match self {
             Self::Switch(place) => ("BOOL", Some(place(defaults).to_string())),
             Self::Millis(place) => ("DURATION", Some(words::duration(*place(defaults)))),
-            Self::Seconds(place) => ("SECONDS", Some(place(defaults).to_string())),
+            Self::Seconds(place) => {
+                let seconds = Some(*place(defaults)).filter(|x| *x != UNLIMITED_GRACE_SECONDS);
+                ("SECONDS", seconds.map(|seconds| seconds.to_string()))
+            }
             Self::Count(_, place) => ("N", Some(place(defaults).to_string())),
             Self::Ratio(_, place) => ("NUMBER", Some(place(defaults).to_string())),
             Self::Share(place) => ("SHARE", Some(format!("{}%", *place(defaults) * 100.0))),

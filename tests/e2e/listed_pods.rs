@@ -104,6 +104,9 @@ fn variations() -> Vec<Value> {
             json!({"diskName": "d", "diskURI": "https://example.com/d.vhd"}),
         ),
         volume("portworxVolume", json!({"volumeID": "d"})),
+        json!({"spec": {"affinity": {"podAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [
+            {"weight": 1, "podAffinityTerm": {"topologyKey": "zone", "labelSelector": {}}},
+        ]}}}}),
         json!({"status": {"nominatedNodeName": "n1"}}),
         json!({"status": {"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]}}),
         json!({"spec": {"nodeName": "n1"}, "status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}}),
@@ -139,16 +142,23 @@ async fn pods_in_protobuf_and_in_json_give_the_same_snapshot() {
     let path = Kind::POD.path("default", "p0");
     api.send(http::Method::DELETE, &path, None).await.unwrap();
 
+    let mut objects = api.list(&Kind::POD, "", "").await.unwrap();
+    // With a ReplicaSet among the objects, the absence of another counts, as it does in the cluster.
+    for (name, replicas) in [("idle", 0), ("other", 3)] {
+        let set = manifest::Workload::new(name, replicas).kind(Kind::REPLICA_SET);
+        objects.push(api.create(&set.manifest()).await.unwrap());
+    }
+
     let settings = Settings::default();
     let listed = read_snapshot(&settings, api.0.clone(), api.0.clone());
     let listed = listed.await.unwrap();
-    let mut objects = api.list(&Kind::POD, "", "").await.unwrap();
-    // So that the controller's absence counts, as it does in the cluster.
-    let other = manifest::Workload::new("other", 0).kind(Kind::REPLICA_SET);
-    objects.push(api.create(&other.manifest()).await.unwrap());
     let in_json = snapshot_of(objects.iter().map(Object::to_value), &settings);
     assert_eq!(listed.pods, in_json.pods);
     assert_eq!(listed.shapes, in_json.shapes);
+    assert_eq!(
+        (listed.workloads.len(), &listed.workloads),
+        (1, &in_json.workloads)
+    );
 
     assert!(listed.pods.iter().any(|pod| pod.gone_by_unix_ms.is_some()));
     let pods = listed.pods.iter();

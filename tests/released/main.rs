@@ -5,7 +5,6 @@ mod flags;
 mod json;
 mod list;
 mod metrics;
-mod paths;
 mod scene;
 mod stored;
 mod values;

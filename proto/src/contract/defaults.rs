@@ -9,8 +9,11 @@ const HOUR: i64 = 60 * MINUTE;
 /// Cluster Autoscaler has no way to say "no limit", so its default maximums stand for that.
 pub const UNLIMITED_CORES: i64 = 320_000;
 pub const UNLIMITED_GIB: i64 = 6_400_000;
+/// A cap that no pod's grace period reaches.
+pub const UNLIMITED_GRACE_SECONDS: i64 = i32::MAX as i64;
 
-/// Cluster Autoscaler's defaults, so that the same settings give the same policy.
+/// Cluster Autoscaler's defaults, so that the same settings give the same policy. Only its cap on
+/// grace periods is left out, since it kills pods that asked for longer.
 pub fn default_policy() -> Policy {
     Policy {
         halted: String::new(),
@@ -45,7 +48,7 @@ pub fn default_policy() -> Policy {
             system_pod_timeout_ms: HOUR,
             skip_custom_controller_pods: true,
             min_replica_count: 0,
-            max_grace_seconds: 600,
+            max_grace_seconds: UNLIMITED_GRACE_SECONDS,
             max_eviction_time_ms: 2 * MINUTE,
             delay_after_taint_ms: 5 * SECOND,
             deletion_delay_timeout_ms: 2 * MINUTE,

@@ -25,6 +25,7 @@ pub const GPU_RESOURCES: [&str; 5] = [
 pub const CAPACITY_PREFIX: &str = "capacity.cluster-autoscaler.kubernetes.io";
 
 pub const ARCH_LABEL: &str = "kubernetes.io/arch";
+pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
 pub const OS_LABEL: &str = "kubernetes.io/os";
 pub const INSTANCE_TYPE_LABEL: &str = "node.kubernetes.io/instance-type";
 pub const REGION_LABEL: &str = "topology.kubernetes.io/region";
@@ -67,6 +68,10 @@ pub const OWN_MARK_PREFIX: &str = "plimsoll:";
 pub const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
 /// On a pod: see [`safe_to_evict`].
 pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+/// On a pod or a node: `true` protects it. This is Karpenter's key.
+pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
+/// On a PersistentVolume, its claim or its StorageClass: `true` lets the volume go with its node.
+pub const EXPENDABLE_VOLUME: &str = "plimsoll.io/expendable";
 /// On a pod: `true` makes it count as a DaemonSet's.
 pub const DAEMON_SET_POD: &str = "cluster-autoscaler.kubernetes.io/daemonset-pod";
 /// On a pod: present on mirror pods.
@@ -83,6 +88,17 @@ pub fn safe_to_evict(value: Option<&str>) -> SafeToEvict {
         Some("on-completion") => SafeToEvict::OnCompletion,
         _ => SafeToEvict::Unspecified,
     }
+}
+
+/// Whether the pod or node with these annotations has [`DO_NOT_DISRUPT`]. Any value but `false` is
+/// a wish to be left alone, and so is honoured.
+pub fn is_not_to_be_disrupted<'a>(annotation: impl Fn(&str) -> Option<&'a str>) -> bool {
+    annotation(DO_NOT_DISRUPT).is_some_and(|value| !value.trim().eq_ignore_ascii_case("false"))
+}
+
+/// Whether the node with these annotations is protected from scale-down.
+pub fn is_scale_down_disabled<'a>(annotation: impl Fn(&str) -> Option<&'a str>) -> bool {
+    annotation(SCALE_DOWN_DISABLED) == Some("true") || is_not_to_be_disrupted(annotation)
 }
 
 /// Whether the Machine Config Operator is updating the node with these annotations.

@@ -1,6 +1,6 @@
 //! What an operation does.
 
-use super::v1::Operation;
+use super::v1::{Obstacle, Operation};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OperationKind {
@@ -50,5 +50,12 @@ mod tests {
         assert_eq!(kind("", None, Some(9)), OperationKind::Fence);
         assert_eq!(kind("ns/m", None, None), OperationKind::Removal);
         assert_eq!(kind("ns/m", Some(2), Some(1)), OperationKind::Removal);
+    }
+}
+
+impl Obstacle {
+    /// Whether it says nothing against the step, which may be taken again as it was.
+    pub fn is_an_interruption(self) -> bool {
+        matches!(self, Self::LeaderStopped | Self::EvictionsHeld)
     }
 }

@@ -78,6 +78,11 @@ pub fn short_name(id: &str) -> &str {
     id.rsplit('/').next().unwrap_or(id)
 }
 
+/// A workload's id in a sentence: `Deployment shop/web`.
+pub fn workload_name(id: &str) -> String {
+    id.replacen('/', " ", 1)
+}
+
 /// The text with control and direction characters escaped, so that it is safe in a terminal or a log.
 pub fn printable(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());

@@ -1,9 +1,10 @@
-//! Disruption budgets, judged as the Eviction API judges them.
+//! Disruption budgets, judged as the Eviction API judges them. A Job's retries are a budget too.
 
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::jobs::JobEvictions;
 use super::{Veto, is_expendable, surge_for};
 use crate::contract::v1::{Budget, Operation, Pod, PodState, Reason, ReasonCode};
 use crate::snapshot::Cluster;
@@ -16,6 +17,7 @@ pub struct Budgets<'a> {
     all: Arc<[&'a Budget]>,
     /// By place in `all`.
     claimed: FxHashMap<usize, i32>,
+    jobs: JobEvictions<'a>,
 }
 
 impl<'a> Budgets<'a> {
@@ -25,6 +27,7 @@ impl<'a> Budgets<'a> {
             cluster,
             all: cluster.budgets().values().collect(),
             claimed: FxHashMap::default(),
+            jobs: JobEvictions::default(),
         };
         for operation in operations {
             budgets.claim(cluster.pods_on(&operation.node));
@@ -36,6 +39,7 @@ impl<'a> Budgets<'a> {
     /// more than it allows now: the pods then go one after another, as their replacements start.
     /// No room is kept for an expendable pod, so nothing may wait for its replacement.
     pub fn check(&self, pods: &[&Pod]) -> Result<(), Veto> {
+        self.jobs.check(self.cluster, pods)?;
         if self.cluster.budgets().is_empty() {
             return Ok(());
         }
@@ -94,6 +98,7 @@ impl<'a> Budgets<'a> {
 
     pub fn claim<'p>(&mut self, pods: impl IntoIterator<Item = &'p Pod>) {
         for pod in pods {
+            self.jobs.claim(self.cluster, pod);
             for &place in self.guarding(pod) {
                 if takes_from(self.all[place], pod) {
                     *self.claimed.entry(place).or_default() += 1;
@@ -117,6 +122,18 @@ impl<'a> Budgets<'a> {
 /// The places of the budgets that select a shape.
 pub(super) fn matching(cluster: &Cluster, shape: u64) -> &[usize] {
     cluster.coverage(shape).map_or(&[], |x| &x.places)
+}
+
+/// Checks that no budget still needs a pod that may be running on a node that is cut off. The pod
+/// no longer counts as healthy, so a budget that is met has done without it.
+pub(super) fn check_cut_off(cluster: &Cluster, pod: &Pod) -> Result<(), Veto> {
+    let is_short = |x: &&Budget| x.current_healthy < x.desired_healthy && !x.always_allow_unhealthy;
+    let places = matching(cluster, pod.shape).iter();
+    let mut budgets = places.filter_map(|place| cluster.budgets().values().nth(*place));
+    budgets.find(is_short).map_or(Ok(()), |budget| {
+        let remedy = "Relax the budget, or set its unhealthyPodEvictionPolicy to AlwaysAllow.";
+        Err(veto(pod, budget, "which has too few healthy pods", remedy))
+    })
 }
 
 fn takes_from(budget: &Budget, pod: &Pod) -> bool {

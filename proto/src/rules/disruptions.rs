@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::Veto;
-use super::drain::pods_to_evict;
+use super::drain::{Fate, fate};
 use crate::contract::v1::{Machine, Operation, Pod, Reason, ReasonCode};
 use crate::snapshot::Cluster;
 
@@ -20,9 +20,12 @@ impl<'a> Disruptions<'a> {
         let removals = || operations.iter().filter(|x| x.is_removal());
         // A drain goes on with the pods that it was allowed, though a rule may now protect one.
         let has_pods = |operation: &&Operation| {
-            !pods_to_evict(cluster, &operation.node, now).is_ok_and(|pods| pods.is_empty())
+            cluster.pods_on(&operation.node).any(|pod| {
+                pod.gone_by_unix_ms.is_none()
+                    && fate(cluster, pod, now).map_or(true, |fate| fate == Fate::Evicted)
+            })
         };
-        // A replacement evicts one pod at a time, however many nodes it has closed.
+        // A replacement evicts from one node at a time, however many it has closed.
         let mut replacements = BTreeSet::new();
         let is_another =
             |x: &&Operation| x.replacement.is_empty() || replacements.insert(x.replacement.clone());

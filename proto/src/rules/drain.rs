@@ -1,17 +1,22 @@
 //! Which nodes may be emptied, and which pods keep a node.
 
 use super::{Veto, budgets, is_dead, is_expendable, surge};
-use crate::contract::keys::{LINGER_MS, SAFE_TO_EVICT, SCALE_DOWN_DISABLED};
+use crate::contract::keys::{
+    DO_NOT_DISRUPT, EXPENDABLE_VOLUME, LINGER_MS, SAFE_TO_EVICT, SCALE_DOWN_DISABLED,
+};
 use crate::contract::v1::{
-    DrainFacts, Machine, Node, Owner, Pod, Reason, ReasonCode, SafeToEvict, Shape,
+    DeleteMark, DrainFacts, Machine, Node, Owner, Pod, Reason, ReasonCode, SafeToEvict, Shape,
 };
 use crate::contract::words;
 use crate::snapshot::Cluster;
 
+/// A node is not closed while a pod on it may need longer than this to shut down.
+const LONGEST_SHUTDOWN_MS: i64 = 600_000;
+
 /// What a drain does with a pod that does not keep its node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fate {
-    /// A mirror pod, or one that should have gone long ago.
+    /// A mirror pod, or one that is being deleted and cannot be waited for.
     Ignored,
     /// It goes with the node, and needs no new home.
     DaemonSet,
@@ -21,32 +26,45 @@ pub enum Fate {
     Evicted,
 }
 
-/// Checks what protects a node, whatever runs on it.
-pub fn node_veto(cluster: &Cluster, node: &Node) -> Result<(), Veto> {
-    protect_node(cluster, node, node.updating)
-}
-
-/// As [`node_veto`], for a machine's node. An update that a dead node never finished keeps nothing.
+/// Checks what protects a machine and its node, whatever runs there.
 pub fn machine_veto(
     cluster: &Cluster,
     machine: &Machine,
-    node: &Node,
+    node: Option<&Node>,
     now: i64,
 ) -> Result<(), Veto> {
-    protect_node(
-        cluster,
-        node,
-        node.updating && !is_dead(cluster, machine, now),
-    )
+    if let Some(node) = node {
+        // An update that a dead node never finished keeps nothing.
+        let is_updating = node.updating && !is_dead(cluster, machine, now);
+        protect_node(cluster, node, is_updating)?;
+    }
+    protect_data(machine)
+}
+
+fn protect_data(machine: &Machine) -> Result<(), Veto> {
+    let (volume, claim) = (&machine.local_volume, &machine.local_claim);
+    if volume.is_empty() || machine.failed || machine.mark() == DeleteMark::Person {
+        return Ok(());
+    }
+    let message = format!("it is the only home of volume {volume}, of claim {claim}");
+    let remedy = format!(
+        "Delete the claim, annotate it {EXPENDABLE_VOLUME}=true, or give the Machine a delete mark. The data is then lost."
+    );
+    Err(Reason::new(ReasonCode::LocalVolume, message)
+        .with_remedy(remedy)
+        .with_name("volume", volume)
+        .with_name("claim", claim)
+        .into())
 }
 
 fn protect_node(cluster: &Cluster, node: &Node, is_updating: bool) -> Result<(), Veto> {
     let reason = if node.scale_down_disabled {
-        Reason::new(
-            ReasonCode::NodeProtected,
-            format!("it is annotated {SCALE_DOWN_DISABLED}"),
-        )
-        .with_remedy("Remove the annotation.")
+        let key = match node.do_not_disrupt {
+            true => DO_NOT_DISRUPT,
+            false => SCALE_DOWN_DISABLED,
+        };
+        Reason::new(ReasonCode::NodeProtected, format!("it is annotated {key}"))
+            .with_remedy("Remove the annotation.")
     } else if is_updating {
         Reason::new(
             ReasonCode::NodeUpdating,
@@ -80,10 +98,16 @@ pub fn fate(cluster: &Cluster, pod: &Pod, now: i64) -> Result<Fate, Veto> {
         return Err(not_understood(&pod.id, "the snapshot lacks its shape").into());
     };
     match (facts.owner(), pod.gone_by_unix_ms) {
+        (_, None) if facts.do_not_disrupt => {}
         (Owner::Mirror, _) => return Ok(Fate::Ignored),
-        (_, Some(gone_by)) if gone_by <= now => return Ok(Fate::Ignored),
+        (Owner::DaemonSet, Some(gone_by)) if gone_by <= now => return Ok(Fate::Ignored),
         (Owner::DaemonSet, _) => return Ok(Fate::DaemonSet),
-        (_, Some(gone_by)) => return wait_for(cluster, pod, gone_by, now),
+        (_, Some(gone_by)) => {
+            if cluster.nodes().get(&pod.node).is_none_or(|x| !x.ready) {
+                check_cut_off(cluster, pod, shape, facts, now)?;
+            }
+            return wait_for(cluster, pod, gone_by, now);
+        }
         _ => {}
     }
     let mut problems = cluster.problems().values();
@@ -98,24 +122,48 @@ pub fn fate(cluster: &Cluster, pod: &Pod, now: i64) -> Result<Fate, Veto> {
     }
 }
 
+/// Kubernetes deletes the pods of a node that has been cut off for five minutes, but its kubelet never
+/// hears of that. They may still run, and so they keep the node as they did before.
+fn check_cut_off(
+    cluster: &Cluster,
+    pod: &Pod,
+    shape: &Shape,
+    facts: &DrainFacts,
+    now: i64,
+) -> Result<(), Veto> {
+    // Its owner deleted it along with its controller.
+    if facts.owner() == Owner::Missing {
+        return Ok(());
+    }
+    let Some(reason) = protection(cluster, pod, shape, facts, now) else {
+        return budgets::check_cut_off(cluster, pod);
+    };
+    let message = format!("{}, and may still be running", reason.message);
+    let remedy = "Delete the pod with --force, or delete the Machine.";
+    let reason = Reason { message, ..reason }.with_remedy(remedy);
+    Err(reason.with_name("pod", &pod.id).into())
+}
+
 fn wait_for(cluster: &Cluster, pod: &Pod, gone_by: i64, now: i64) -> Result<Fate, Veto> {
-    let patience = cluster
-        .drain_policy()
-        .max_grace_seconds
-        .saturating_mul(1000);
+    let is_dead = || (cluster.machine_of(&pod.node)).is_some_and(|x| is_dead(cluster, x, now));
+    if gone_by <= now || cluster.nodes().get(&pod.node).is_none() || is_dead() {
+        return Ok(Fate::Ignored);
+    }
+    let cap = cluster.drain_policy().max_grace_seconds;
+    let patience = cap.saturating_mul(1000).min(LONGEST_SHUTDOWN_MS);
     let drainable_at = gone_by.saturating_sub(LINGER_MS).saturating_sub(patience);
     if drainable_at <= now {
         return Ok(Fate::Leaving);
     }
     let message = format!(
-        "pod {} is shutting down, for longer than a drain waits",
+        "pod {} is shutting down, and has much of its grace period left",
         pod.id
     );
     let reason = Reason::new(ReasonCode::PodMustComplete, message).with_name("pod", &pod.id);
     Err(reason.until(drainable_at).into())
 }
 
-/// Cluster Autoscaler's drain rules, in its order.
+/// Karpenter's annotation, and then Cluster Autoscaler's drain rules in its order.
 fn protection(
     cluster: &Cluster,
     pod: &Pod,
@@ -134,6 +182,11 @@ fn protection(
             &format!("Annotate it {SAFE_TO_EVICT}=true, or move it."),
         )
     };
+    if facts.do_not_disrupt {
+        let why = format!("is annotated {DO_NOT_DISRUPT}");
+        let remedy = "Remove the annotation, or move the pod.";
+        return Some(keeps(ReasonCode::PodNotSafeToEvict, &why, remedy));
+    }
     // An expendable pod keeps its node only by asking to.
     let matters = !is_expendable(cluster, shape);
 

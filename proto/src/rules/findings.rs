@@ -1,8 +1,9 @@
-//! Settings that are valid, and yet do nothing in this cluster. `plan`, `simulate` and `status` all
-//! report these.
+//! Settings that are valid, and yet do nothing in this cluster, and dead nodes that are kept. `plan`,
+//! `simulate` and `status` all report these.
 
 use std::collections::BTreeSet;
 
+use super::kept_nodes::kept_dead_nodes;
 use super::prices::{goes_by_price, price_key, price_of};
 use super::{gpu_count, priorities};
 use crate::contract::Labels;
@@ -25,13 +26,18 @@ pub struct Finding {
     pub problem: Problem,
 }
 
-pub fn findings(cluster: &Cluster) -> Vec<Finding> {
+pub fn findings(cluster: &Cluster, now: i64) -> Vec<Finding> {
+    let kept = kept_dead_nodes(cluster, now).map(|problem| Finding {
+        code: "kept-dead-node",
+        problem,
+    });
     (void_gpu_limits(cluster).take(MOST_FINDINGS))
         .chain(unlimited_gpus(cluster).take(MOST_FINDINGS))
         .chain(void_balancing_labels(cluster).take(MOST_FINDINGS))
         .chain(priority_table(cluster))
         .chain(void_prices(cluster).take(MOST_FINDINGS))
         .chain(missing_prices(cluster).take(MOST_FINDINGS))
+        .chain(kept.take(MOST_FINDINGS))
         .collect()
 }
 

@@ -35,9 +35,19 @@ pub enum Choice {
     Fullest,
 }
 
-/// The order of a replacement's evictions: pods with placement rules first, then the largest.
-/// Pods of one shape follow each other.
-pub fn eviction_order<'a>(pod: &'a Pod, shape: &Shape) -> impl Ord + use<'a> {
+/// Puts pods in the order of a replacement's evictions, which empty one node after another. Pods
+/// with placement rules go first, then the largest, and a node goes when its first pod would. But a
+/// StatefulSet's pods are the dearest to restart in vain, so they and their nodes go last.
+pub(super) fn sort_for_eviction(pods: &mut [(&Pod, &Shape)]) {
+    pods.sort_by_cached_key(|(pod, shape)| (shape.is_stateful(), hardest_first(pod, shape)));
+    let mut nodes: BTreeMap<&str, (bool, usize)> = BTreeMap::new();
+    for (place, (pod, shape)) in pods.iter().enumerate() {
+        nodes.entry(&pod.node).or_insert((false, place)).0 |= shape.is_stateful();
+    }
+    pods.sort_by_cached_key(|(pod, _)| nodes.get(pod.node.as_str()).copied());
+}
+
+fn hardest_first<'a>(pod: &'a Pod, shape: &Shape) -> impl Ord + use<'a> {
     let is_easy = shape.node_selector.is_empty()
         && shape.node_affinity.is_none()
         && shape.volume_affinity.is_empty()
@@ -58,13 +68,15 @@ pub fn forecast(
     mut take: impl FnMut(usize, usize) -> bool,
 ) -> Result<(), usize> {
     let mut free: Vec<Room> = destinations.iter().map(|x| x.free).collect();
-    let (mut kin, mut counted) = (Vec::new(), None);
+    // By shape: how many of its pods each destination has.
+    let mut kin_by_shape: BTreeMap<u64, Vec<u32>> = BTreeMap::new();
     let mut ranked: Vec<(f64, usize)> = Vec::new();
     for (index, (shape, requests)) in pods.into_iter().enumerate() {
-        if choice == Choice::Scheduler && counted.replace(shape) != Some(shape) {
+        let kin = kin_by_shape.entry(shape).or_insert_with(|| {
             let count = |x: &&Destination| x.shapes.get(&shape).copied().unwrap_or(0);
-            kin = destinations.iter().map(count).collect();
-        }
+            let counted = destinations.iter().filter(|_| choice == Choice::Scheduler);
+            counted.map(count).collect()
+        });
         ranked.clear();
         for (place, (destination, free)) in destinations.iter().zip(&free).enumerate() {
             if (0..3).all(|x| requests[x] <= free[x].max(0)) {
@@ -72,7 +84,7 @@ pub fn forecast(
             }
         }
         if choice == Choice::Scheduler {
-            add_spread(&mut ranked, &kin);
+            add_spread(&mut ranked, kin);
         }
         let home = loop {
             let scores = ranked.iter().map(|x| x.0).enumerate();

@@ -15,6 +15,8 @@ mod fleet;
 mod forecast;
 mod group_policy;
 mod health;
+mod jobs;
+mod kept_nodes;
 mod ledger;
 mod ledger_reasons;
 mod pace;
@@ -22,6 +24,7 @@ mod prices;
 mod priorities;
 mod quotas;
 mod replacement;
+mod replicas;
 mod rivals;
 mod rollout;
 mod room;
@@ -38,25 +41,30 @@ pub use devices::{
     driver_resource, drivers, gpu_count, gpu_shares, has_accelerator, is_gpu_driver,
 };
 pub use disruptions::Disruptions;
-pub use drain::{Fate, fate, machine_veto, node_veto, pods_to_evict};
+pub use drain::{Fate, fate, machine_veto, pods_to_evict};
 pub use expendable::is_expendable;
 pub use findings::{Finding, findings};
 pub use fleet::{Fleet, Member};
-pub use forecast::{Choice, Destination, Room, eviction_order, forecast};
+pub use forecast::{Choice, Destination, Room, forecast};
 pub use group_policy::{GroupPolicy, provision_time_ms, startup_time_ms, unready_time_ms};
 pub use health::{
     MachineState, awaited_since, is_dead, is_ready, is_startup_taint, machine_state,
     state_with_node,
 };
+pub use jobs::{check_jobs, retries_of};
 pub use ledger::{Account, Assumption, Headroom, Ledger};
 pub use pace::{MOST_DISRUPTIONS, Pace, RATE_PERIOD_MS};
 pub use prices::{bill, bill_for, goes_by_price, parse_price, price_of, worth, worth_of};
 pub use priorities::Priorities;
 pub use quotas::{QuotaUse, quota_amount};
 pub use replacement::Delivery;
+pub use replicas::{
+    check_replicas, check_stuck_replicas, counted_shape, most_out_of_service, ready_time_ms,
+    too_few_ready,
+};
 pub use rivals::{reported_error, rival_veto};
 pub use rollout::{REVISION_ANNOTATIONS, SetFacts, shrinking_set};
-pub use room::{check_room, pods_to_move};
+pub use room::{check_room, check_schedulers_room, pods_to_move};
 pub use schedules::{Scheduled, scheduled};
 pub use selector::{Selector, Unjudged};
 pub use surge::surge_for;
@@ -65,7 +73,3 @@ use crate::contract::v1::Reason;
 
 /// Why a step may not be taken. It has no subjects yet.
 pub type Veto = Box<Reason>;
-
-/// The released name of [`Member`].
-#[doc(hidden)]
-pub use Member as Seat;

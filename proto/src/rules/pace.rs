@@ -212,7 +212,8 @@ impl<'a> Pace<'a> {
         self.book.terms.iter().enumerate().map(status).collect()
     }
 
-    fn check_windows(&self, group: &str) -> Result<(), Veto> {
+    /// Checks that the windows of the group's policies allow disruptions now.
+    pub fn check_windows(&self, group: &str) -> Result<(), Veto> {
         let Some((places, opening)) = self.book.groups.get(group) else {
             return Ok(());
         };

@@ -6,7 +6,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::forecast::{Choice, Destination, Room, eviction_order, forecast};
+use super::forecast::{Choice, Destination, Room, forecast, sort_for_eviction};
 use super::{Allocator, Fate, Veto, fate, is_expendable, is_ready, stands_in};
 use crate::contract::v1::{Node, Pod, Reason, ReasonCode, Shape, TaintEffect};
 use crate::snapshot::Cluster;
@@ -37,13 +37,31 @@ pub fn pods_to_move<'a>(
         }
     }
     pods.retain(|(_, shape)| !is_expendable(cluster, shape));
-    pods.sort_by_cached_key(|(pod, shape)| eviction_order(pod, shape));
+    sort_for_eviction(&mut pods);
     Ok(pods)
 }
 
 /// Checks that the pods fit together on nodes other than `old`, as the scheduler would place them
 /// or as a person would.
 pub fn check_room(cluster: &Cluster, old: &[&str], pods: &[(&Pod, &Shape)]) -> Result<(), Veto> {
+    check(cluster, old, pods, &[Choice::Scheduler, Choice::Fullest])
+}
+
+/// As [`check_room`], but only the scheduler's way counts.
+pub fn check_schedulers_room(
+    cluster: &Cluster,
+    old: &[&str],
+    pods: &[(&Pod, &Shape)],
+) -> Result<(), Veto> {
+    check(cluster, old, pods, &[Choice::Scheduler])
+}
+
+fn check(
+    cluster: &Cluster,
+    old: &[&str],
+    pods: &[(&Pod, &Shape)],
+    choices: &[Choice],
+) -> Result<(), Veto> {
     let takes_pods = |node: &&Node| {
         let is_going = cluster.machine_of(&node.name).is_some_and(|x| x.deleting);
         is_ready(cluster.health_policy(), node)
@@ -53,8 +71,8 @@ pub fn check_room(cluster: &Cluster, old: &[&str], pods: &[(&Pod, &Shape)]) -> R
     let mut nodes: Vec<&Node> = cluster.nodes().values().filter(takes_pods).collect();
     nodes.sort_by_key(|node| Reverse(node.created_unix_ms));
     match nodes.get(..NEWEST) {
-        Some(newest) if fit(cluster, newest, pods).is_ok() => Ok(()),
-        _ => fit(cluster, &nodes, pods),
+        Some(newest) if fit(cluster, newest, pods, choices).is_ok() => Ok(()),
+        _ => fit(cluster, &nodes, pods, choices),
     }
 }
 
@@ -62,11 +80,12 @@ fn fit<'a>(
     cluster: &'a Cluster,
     nodes: &[&'a Node],
     pods: &[(&Pod, &'a Shape)],
+    choices: &[Choice],
 ) -> Result<(), Veto> {
     let (destinations, free): (Vec<_>, Vec<_>) = nodes.iter().map(|x| survey(cluster, x)).unzip();
     let destinations: Vec<&Destination> = destinations.iter().collect();
     let mut stuck = 0;
-    for choice in [Choice::Scheduler, Choice::Fullest] {
+    for &choice in choices {
         let mut taken: BTreeMap<(usize, &str), i64> = BTreeMap::new();
         let mut devices = Allocator::new(cluster);
         let take = |pod: usize, place: usize| {

@@ -11,10 +11,11 @@ use super::budget_index::{BudgetIndex, Coverage};
 use super::layout::{Layout, NodeFacts};
 use super::machine_index::MachineIndex;
 use super::pods::{Count, Pods};
+use super::workload_index::{Shortages, WorkloadIndex};
 use crate::contract::v1::{
     Budget, Buffer, CapacityRequest, DaemonSet, Delta, DrainPolicy, Group, HealthPolicy, Limits,
     Machine, Namespace, Node, Pod, Policy, Problem, Quota, Removed, ScaleDownPolicy, ScaleUpPolicy,
-    ScalingPolicy, Shape, SharedDevice, SingleReplica, Snapshot,
+    ScalingPolicy, Shape, SharedDevice, SingleReplica, Snapshot, Workload,
 };
 
 /// Unless it says otherwise, an iterator has an order that depends on the content alone, not on the
@@ -38,6 +39,10 @@ pub struct Cluster {
     single_replicas: BTreeMap<String, SingleReplica>,
     shared_devices: BTreeMap<String, SharedDevice>,
     requests: BTreeMap<String, CapacityRequest>,
+    workloads: BTreeMap<String, Workload>,
+    shapes_by_workload: WorkloadIndex,
+    /// Built on first use, and again after any change.
+    shortages: OnceLock<Shortages>,
     machines_by_group: MachineIndex,
     machines_by_node: MachineIndex,
     deleting_by_group: MachineIndex,
@@ -70,6 +75,7 @@ impl From<Snapshot> for Cluster {
 
 impl Cluster {
     pub fn apply(&mut self, delta: Delta) {
+        self.shortages.take();
         self.remove(&delta.removed.unwrap_or_default());
         self.insert(delta.changed.unwrap_or_default());
     }
@@ -108,6 +114,7 @@ impl Cluster {
             single_replicas,
             shared_devices,
             requests,
+            workloads,
         } = changed;
         if let Some(policy) = policy {
             self.sections = PolicySections {
@@ -129,6 +136,10 @@ impl Cluster {
         for shape in &shapes {
             self.pods.forget_memos_with(shape.id);
             self.coverage.insert(shape.id, OnceLock::new());
+            if let Some(old) = self.shapes.get(&shape.id) {
+                self.shapes_by_workload.remove(old);
+            }
+            self.shapes_by_workload.insert(shape);
         }
         let selects_as_before = |new: &Budget| {
             (self.budgets.get(&new.id)).is_some_and(|old| old.selector == new.selector)
@@ -148,6 +159,7 @@ impl Cluster {
         put(&mut self.single_replicas, single_replicas, |x| &x.id);
         put(&mut self.shared_devices, shared_devices, |x| &x.id);
         put(&mut self.requests, requests, |x| &x.id);
+        put(&mut self.workloads, workloads, |x| &x.id);
         self.shapes
             .extend(shapes.into_iter().map(|shape| (shape.id, shape)));
         pods.into_iter().for_each(|pod| self.pods.set(pod));
@@ -196,6 +208,7 @@ impl Cluster {
             single_replicas,
             shared_devices,
             requests,
+            workloads,
         } = removed;
         if !budgets.is_empty() {
             self.forget_coverage();
@@ -216,8 +229,11 @@ impl Cluster {
         drop_keys(&mut self.single_replicas, single_replicas);
         drop_keys(&mut self.shared_devices, shared_devices);
         drop_keys(&mut self.requests, requests);
+        drop_keys(&mut self.workloads, workloads);
         for id in shapes {
-            self.shapes.remove(id);
+            if let Some(old) = self.shapes.remove(id) {
+                self.shapes_by_workload.remove(&old);
+            }
             self.coverage.remove(id);
             self.pods.forget_memos_with(*id);
         }
@@ -339,6 +355,20 @@ impl Cluster {
 
     pub fn requests(&self) -> &BTreeMap<String, CapacityRequest> {
         &self.requests
+    }
+
+    pub fn workloads(&self) -> &BTreeMap<String, Workload> {
+        &self.workloads
+    }
+
+    /// The ids of the shapes of a workload's pods.
+    pub fn shapes_of(&self, workload: &str) -> &[u64] {
+        self.shapes_by_workload.get(workload)
+    }
+
+    pub(crate) fn shortages(&self) -> &Shortages {
+        (self.shortages)
+            .get_or_init(|| Shortages::new(&self.pods, &self.shapes_by_workload, &self.workloads))
     }
 
     pub fn shape(&self, id: u64) -> Option<&Shape> {

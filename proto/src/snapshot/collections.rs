@@ -97,9 +97,9 @@ macro_rules! collections {
                 (!chunk.is_empty()).then_some(chunk)
             }
 
-                        /// Whether all that it has is pods, their shapes and their budgets.
+            /// Whether all that it has is pods, their shapes, their budgets and their workloads.
             pub fn has_only_pods(&self) -> bool {
-                let is_of_pods = |kind| matches!(kind, "pods" | "shapes" | "budgets");
+                let is_of_pods = |kind| matches!(kind, "pods" | "shapes" | "budgets" | "workloads");
                 self.changed.as_ref().is_none_or(|x| x.policy.is_none() $(&& (x.$kind.is_empty() || is_of_pods(stringify!($kind))))*)
                     && self.removed.as_ref().is_none_or(|x| true $(&& (x.$kind.is_empty() || is_of_pods(stringify!($kind))))*)
             }
@@ -130,6 +130,7 @@ collections! {
     single_replicas by id: String, cluster.single_replicas().get(key), cluster.single_replicas().values();
     shared_devices by id: String, cluster.shared_devices().get(key), cluster.shared_devices().values();
     requests by id: String, cluster.requests().get(key), cluster.requests().values();
+    workloads by id: String, cluster.workloads().get(key), cluster.workloads().values();
 }
 
 impl Changes {

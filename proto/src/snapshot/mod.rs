@@ -8,8 +8,10 @@ mod collections;
 mod layout;
 mod machine_index;
 mod pods;
+mod workload_index;
 
 pub use cluster::Cluster;
 pub use collections::Changes;
 pub use layout::NodeFacts;
 pub use pods::Count;
+pub(crate) use workload_index::Shortage;

@@ -17,6 +17,11 @@ impl Pod {
     pub fn is_bound(&self) -> bool {
         matches!(self.state(), PodState::Starting | PodState::Running)
     }
+
+    /// Whether it is Ready, and not being deleted.
+    pub fn is_serving(&self) -> bool {
+        self.ready && self.gone_by_unix_ms.is_none()
+    }
 }
 
 /// A number of pods.
@@ -25,6 +30,8 @@ pub struct Count {
     pub all: i32,
     /// Those that are not terminating.
     pub live: i32,
+    /// Those of them that are Ready.
+    pub serving: i32,
 }
 
 /// A block's place. Memory runs out long before these do.
@@ -127,6 +134,7 @@ impl Pods {
         let count = &mut homes[place].1;
         count.all += sign;
         count.live += sign * i32::from(pod.gone_by_unix_ms.is_none());
+        count.serving += sign * i32::from(pod.is_serving());
         if count.all == 0 {
             homes.remove(place);
         }

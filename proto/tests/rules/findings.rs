@@ -2,12 +2,12 @@ use plimsoll_proto::keys::{ACCELERATOR_LABEL, INSTANCE_TYPE_LABEL};
 use plimsoll_proto::rules::findings;
 use plimsoll_proto::v1::*;
 
-use crate::{amounts, one_node};
+use crate::{NOW, amounts, one_node};
 
 /// Each finding must have its code, and these words after its id.
 #[track_caller]
 fn expect(snapshot: &Snapshot, expected: &[(&str, &str)]) {
-    let found = findings(&snapshot.clone().into());
+    let found = findings(&snapshot.clone().into(), NOW);
     let found = Vec::from_iter(
         found
             .iter()
@@ -94,4 +94,21 @@ fn the_priority_expander_and_its_table_need_each_other() {
         .expanders
         .insert(0, Expander::Random.into());
     expect(&snapshot, &[("unused-priorities", "after random")]);
+}
+
+#[test]
+fn a_dead_node_that_is_kept_is_told_with_its_cost_and_the_way_to_let_it_go() {
+    let mut snapshot = one_node();
+    snapshot.groups[0].hourly_price_micros = Some(384_000);
+    snapshot.nodes[0].ready = false;
+    expect(&snapshot, &[]);
+    let machine = &mut snapshot.machines[0];
+    (machine.local_volume, machine.local_claim) = ("disk".into(), "shop/data".into());
+    let words = "Node/a0: it is dead and costs 0.384 an hour, but stays, since it is the only home \
+                 of volume disk, of claim shop/data. Delete the claim, annotate it plimsoll.io/expendable";
+    expect(&snapshot, &[("kept-dead-node", words)]);
+    snapshot.nodes[0].ready_changed_unix_ms = NOW;
+    expect(&snapshot, &[]);
+    snapshot.nodes.clear();
+    expect(&snapshot, &[("kept-dead-node", words)]);
 }

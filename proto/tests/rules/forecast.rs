@@ -1,4 +1,4 @@
-use plimsoll_proto::rules::{Choice, Destination, eviction_order, forecast};
+use plimsoll_proto::rules::{Choice, Destination, forecast, pods_to_move};
 use plimsoll_proto::v1::*;
 
 use crate::amounts;
@@ -68,17 +68,49 @@ fn a_pod_with_any_placement_rule_is_evicted_before_a_larger_one_without() {
         |x| x.spread.push(Default::default()),
         |x| x.claims.push(Default::default()),
     ];
-    let (pod, large) = (
-        Pod::default(),
-        Shape {
-            requests: amounts(&[("cpu", 1000)]),
-            ..Shape::default()
-        },
-    );
     for rule in rules {
-        let mut small = Shape::default();
-        assert!(eviction_order(&pod, &small) > eviction_order(&pod, &large));
-        rule(&mut small);
-        assert!(eviction_order(&pod, &small) < eviction_order(&pod, &large));
+        let mut pods = [("a0", sized(1000, "")), ("a0", sized(1, ""))];
+        assert_eq!(eviction_order(&pods), [0, 1]);
+        rule(&mut pods[1].1);
+        assert_eq!(eviction_order(&pods), [1, 0]);
     }
+}
+
+#[test]
+fn one_node_is_emptied_after_another_and_stateful_pods_go_last() {
+    let pods = [
+        ("a0", sized(3000, "StatefulSet/shop/db")),
+        ("a0", sized(2500, "")),
+        ("a1", sized(1000, "")),
+        ("a2", sized(2000, "")),
+        ("a2", sized(500, "")),
+    ];
+    assert_eq!(eviction_order(&pods), [3, 4, 2, 1, 0]);
+}
+
+fn sized(cpu: i64, workload: &str) -> Shape {
+    Shape {
+        requests: amounts(&[("cpu", cpu)]),
+        drain: Some(DrainFacts {
+            owner: Owner::Replicated.into(),
+            workload: workload.into(),
+            ..DrainFacts::default()
+        }),
+        ..Shape::default()
+    }
+}
+
+/// Each pod is given by its node and its shape, and named by its place.
+fn eviction_order(pods: &[(&str, Shape)]) -> Vec<u64> {
+    let mut snapshot = Snapshot::with_default_policy();
+    for (id, (node, shape)) in (0..).zip(pods) {
+        snapshot.add_pod(&id.to_string(), id, node, 0);
+        snapshot.shapes.push(Shape {
+            id,
+            ..shape.clone()
+        });
+    }
+    let cluster = snapshot.into();
+    let order = pods_to_move(&cluster, &["a0", "a1", "a2"], 0).unwrap();
+    order.iter().map(|(pod, _)| pod.shape).collect()
 }

@@ -1,6 +1,6 @@
 use plimsoll_proto::keys::ACCELERATOR_LABEL;
 use plimsoll_proto::rules::{
-    MachineState, SetFacts, machine_state, node_veto, rival_veto, shrinking_set,
+    MachineState, SetFacts, machine_state, machine_veto, rival_veto, shrinking_set,
 };
 use plimsoll_proto::v1::*;
 
@@ -37,7 +37,8 @@ fn an_update_protects_a_node() {
         updating: true,
         ..Node::default()
     };
-    let veto = node_veto(&one_node().into(), &node).unwrap_err();
+    let machine = &one_node().machines[0];
+    let veto = machine_veto(&one_node().into(), machine, Some(&node), NOW).unwrap_err();
     assert_eq!(veto.code(), ReasonCode::NodeUpdating);
 }
 

@@ -33,12 +33,13 @@ pub fn audit(
     limits: &[LimitStatus],
     places: &Places,
     slips: &[(String, String)],
+    now: i64,
 ) -> Vec<Finding> {
     let problems = cluster
         .problems()
         .values()
         .map(|problem| finding("invalid", &problem.id, &problem.message));
-    let void = rules::findings(cluster).into_iter();
+    let void = rules::findings(cluster, now).into_iter();
     let void = void.map(|x| finding(x.code, x.problem.id, x.problem.message));
     let slips = slips
         .iter()

@@ -136,7 +136,7 @@ impl Report {
         let status = status::describe(cluster, &[], now);
         Ok(Self {
             saving: None,
-            findings: audit(cluster, &status.limits, places, slips),
+            findings: audit(cluster, &status.limits, places, slips, now),
             status,
             up,
             down,

@@ -215,6 +215,10 @@ async fn pods_that_share_a_claim_move_together(world: &mut World) {
         .add_group(with_devices("b", [1, 1, 1], &["h100"]))
         .await;
     world.start(BRISK);
+    // That takes both down at once, which only their owner may allow.
+    world.expect_steady(&[("a", 1)], MINUTE).await;
+    let budget = manifest::budget("pair", json!({"maxUnavailable": 2}));
+    world.create(budget).await;
     world.expect_sizes(&[("a", 0)], MINUTE).await;
     world.expect_running("pair", 2, MINUTE).await;
     assert!(world.hosts("pair").iter().all(|host| *host == home[0]));

@@ -11,7 +11,7 @@ use super::admit::{PlanSource, announce, launch, start_removal};
 use crate::guard::{self, Context, Next};
 use crate::observe::{keep_latest, trace};
 use crate::state::{InFlight, Intent};
-use crate::work::{Victim, Workers, empty_together};
+use crate::work::{Victim, Workers, drain_together};
 
 /// How long a replacement waits for what blocks it to pass, while old and new nodes are both paid for.
 const BLOCKED_PATIENCE_MS: i64 = 20_000;
@@ -158,7 +158,7 @@ impl Progress<'_> {
         };
         let (operations, victims): (Vec<_>, Vec<_>) = removals.iter().filter_map(prepare).unzip();
         let (term, trace) = (&self.workers.term, self.trace());
-        let gate = empty_together(term.clone(), victims.clone());
+        let gate = drain_together(self.workers.clone(), victims.clone());
         for (operation, victim) in operations.into_iter().zip(victims) {
             start_removal(self.workers, &operation, victim, Some(gate.clone()), &trace);
             announce(term, self.in_flight, self.cluster, operation, &[]);

@@ -102,6 +102,10 @@ impl Api {
         self.workload("apps", "deployments", Some(namespace))
     }
 
+    pub(crate) fn jobs(&self, namespace: Option<&str>) -> Objects {
+        self.workload("batch", "jobs", namespace)
+    }
+
     pub(crate) fn custom(&self, kind: Custom, version: &str, namespace: Option<&str>) -> Objects {
         const UPSTREAM: &str = "autoscaling.x-k8s.io";
         let (client, group, plural) = match kind {

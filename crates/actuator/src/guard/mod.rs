@@ -286,6 +286,7 @@ impl<'a> Guard<'a> {
 
         if !self.has_begun {
             self.pace.check(&[machine]).map_err(refuse)?;
+            rules::check_replicas(cluster, &pods, self.context.now).map_err(refuse)?;
         }
         self.disruptions.check(machine, &pods).map_err(refuse)?;
         self.pace.add(machine);
@@ -303,8 +304,9 @@ impl<'a> Guard<'a> {
         machine: &Machine,
     ) -> Result<Vec<&'a plimsoll_proto::v1::Pod>, Refused> {
         let (cluster, now) = (self.cluster, self.context.now);
-        if let Some(node) = cluster.node_of(machine) {
-            rules::machine_veto(cluster, machine, node, now).map_err(refuse)?;
+        let node = cluster.node_of(machine);
+        rules::machine_veto(cluster, machine, node, now).map_err(refuse)?;
+        if let Some(node) = node {
             // The sweep leaves a node alone in mid-update.
             let is_swept = node.is_closed() && !node.updating && !self.has_begun;
             require(!is_swept, Refusal::Busy, || {

@@ -20,7 +20,7 @@ pub enum Next {
     Blocked(Obstacle, String),
     /// These removals start together, and evict one pod at a time.
     Drain(Vec<Removal>),
-    /// A leader stopped in mid-drain. It waits again, for these machines.
+    /// Its drain was interrupted. It waits again, for these machines.
     Resume(Vec<String>),
     /// Its old machines are gone.
     Done,
@@ -148,7 +148,7 @@ fn after_drain(
             .iter()
             .filter(|x| x.ended_unix_ms >= replacement.started_unix_ms);
         let last = own.rfind(|x| x.operation.as_ref().is_some_and(|x| x.machine == *id));
-        last.filter(|x| x.ending() != Ending::Done && x.obstacle() != Obstacle::LeaderStopped)
+        last.filter(|x| x.ending() != Ending::Done && !x.obstacle().is_an_interruption())
     });
     match failure {
         _ if staying.is_empty() => Next::Done,

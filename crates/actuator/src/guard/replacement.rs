@@ -91,6 +91,8 @@ impl<'a> Guard<'a> {
         }
         self.pace.check(&machines).map_err(refuse)?;
         self.budgets.check(&pods).map_err(refuse)?;
+        // Replicas that are only starting are waited for in the drain.
+        rules::check_stuck_replicas(cluster, &pods, self.context.now).map_err(refuse)?;
         self.disruptions
             .check_together(&machines, &pods)
             .map_err(refuse)?;

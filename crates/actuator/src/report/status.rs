@@ -38,7 +38,7 @@ pub fn describe(cluster: &Cluster, operations: &[Operation], now: i64) -> GetSta
         limits: limits.collect(),
         operations: operations.to_vec(),
         problems: (cluster.problems().values().cloned())
-            .chain(findings(cluster).into_iter().map(|x| x.problem))
+            .chain(findings(cluster, now).into_iter().map(|x| x.problem))
             .collect(),
         unschedulable_pods: cluster
             .unbound_pods()

@@ -99,6 +99,7 @@ mod tests {
             single_replicas: vec![SingleReplica::default()],
             shared_devices: vec![SharedDevice::default()],
             requests: vec![CapacityRequest::default()],
+            workloads: vec![Default::default()],
         });
         for cluster in [None, Some(Cluster::default()), Some(full)] {
             let request = Request {

@@ -19,6 +19,10 @@ impl Stop {
         Self::Hindered(Obstacle::LeaderStopped, why.into())
     }
 
+    pub(crate) fn no_room(why: String) -> Self {
+        Self::Hindered(Obstacle::NoRoom, why)
+    }
+
     /// For a request that the group itself cannot have made fail, such as a read.
     pub(crate) fn outage(fault: Fault) -> Self {
         Self::Hindered(Obstacle::ApiServer, fault.to_string())
@@ -37,7 +41,7 @@ pub(super) fn outcome(result: Result<(), Stop>, now: i64) -> Outcome {
         Ok(()) => (Ending::Done, Obstacle::Unspecified, String::new()),
         Err(Stop::Failed(why)) => (Ending::Failed, Obstacle::Unspecified, why),
         Err(Stop::Abandoned(why)) => (Ending::Abandoned, Obstacle::Unspecified, why),
-        Err(Stop::Hindered(cause @ Obstacle::LeaderStopped, why)) => {
+        Err(Stop::Hindered(cause, why)) if cause.is_an_interruption() => {
             (Ending::Abandoned, cause, why)
         }
         Err(Stop::Hindered(obstacle, why)) => (Ending::Failed, obstacle, why),

@@ -7,7 +7,8 @@ use plimsoll_proto::v1::DeleteMark;
 use tokio::time::{Instant, sleep};
 
 use super::decrement::{self, Turn};
-use super::{Gate, Victim, Workers, taints};
+use super::drain::{Order, drain};
+use super::{Gate, Victim, Workers, surge, taints};
 use crate::api::Object;
 use crate::observe::trace;
 use crate::state::{Stop, Term};
@@ -18,12 +19,11 @@ const RIVAL_PATIENCE: Duration = Duration::from_secs(30);
 pub(crate) async fn remove(workers: Workers, victim: Arc<Victim>, gate: Option<Gate>) {
     let term = &workers.term;
     let drain = async {
-        let Some(gate) = gate else {
-            term.save().await?;
-            return victim.drain(term).await;
-        };
-        trace::step("move the pods one by one", gate).await?;
-        victim.empty(term).await
+        match gate {
+            Some(gate) => gate.await?,
+            None => drain(&workers, std::slice::from_ref(&victim), Order::AllAtOnce).await?,
+        }
+        victim.wind_down(term).await
     };
     let mut result = tokio::select! {
         biased;
@@ -35,7 +35,7 @@ pub(crate) async fn remove(workers: Workers, victim: Arc<Victim>, gate: Option<G
         result = trace::step("mark and lower replicas", take_turns(&workers, &victim)).await;
     }
     if result.is_err() {
-        victim.undo_surges(term).await;
+        surge::undo_all(term, &victim).await;
         reopen(term, &victim.machine.node).await;
     }
     term.finish(&victim.operation, result).await;

@@ -5,13 +5,15 @@
 
 use std::time::Duration;
 
+use futures::future::join_all;
 use jiff::Timestamp;
 use kube::api::ListParams;
 use plimsoll_proto::keys::{self, SURGE_MANAGER};
+use plimsoll_proto::rules::ready_time_ms;
 use plimsoll_proto::v1::{Ending, SingleReplica};
 use serde_json::json;
 
-use super::Victim;
+use super::victim::{Victim, millis};
 use crate::api::live::Live;
 use crate::api::{Fault, Object};
 use crate::observe::trace;
@@ -32,6 +34,29 @@ fn is_surged(deployment: &Object) -> bool {
         .is_some_and(|x| keys::is_surged(x, &writers))
 }
 
+/// Moves all the single replicas of a node. They go first, so that no other pod is evicted in vain
+/// if one cannot be moved.
+pub(super) async fn move_all(term: &Term, victim: &Victim) -> Result<(), Stop> {
+    if victim.surges.is_empty() {
+        return Ok(());
+    }
+    let occupants = victim.occupants(term).await?;
+    let moves = (occupants.to_evict.iter())
+        .filter_map(|pod| Some(move_pod(term, victim, pod, victim.surges.get(pod.uid())?)));
+    join_all(moves).await.into_iter().collect()
+}
+
+pub(super) async fn undo_all(term: &Term, victim: &Victim) {
+    for single in victim.surges.values() {
+        if let Err(fault) = put_back(term, &single.id).await {
+            tracing::warn!(
+                deployment = single.id,
+                "the surge is left for the sweep: {fault}"
+            );
+        }
+    }
+}
+
 /// If this fails, the Deployment may still stand at two.
 pub(super) async fn move_pod(
     term: &Term,
@@ -46,6 +71,7 @@ pub(super) async fn move_pod(
         single,
     };
     let moved = async {
+        victim.may_evict(term)?;
         surge.raise().await?;
         surge.evict_once_doubled().await?;
         surge.await_third().await;
@@ -150,7 +176,10 @@ impl Surge<'_> {
         let warm_up = Duration::from_secs(self.single.min_ready_seconds.max(0) as u64);
         let mut backoff = term.api.backoff();
         loop {
-            let is_doubled = self.siblings().await?.iter().any(|x| self.is_available(x));
+            let siblings = self.siblings().await?;
+            let is_doubled = siblings.iter().any(|x| self.is_available(x));
+            let starting =
+                (siblings.iter()).find(|x| !is_doubled && !x.text("/spec/nodeName").is_empty());
             let occupants = self.victim.occupants(term).await?;
             let Some(pod) = occupants
                 .to_evict
@@ -166,14 +195,23 @@ impl Surge<'_> {
                     self.failed("had its replicas set by something else, such as an HPA or GitOps")
                 );
             }
-            let obstacle = match is_doubled {
-                false => self.failed("had no second pod available on another node in time"),
-                true => match self.victim.evict(term, pod).await {
+            self.victim.may_evict(term)?;
+            let mut patience = self.victim.eviction_time();
+            let obstacle = match (is_doubled, starting) {
+                (false, None) => self.failed("had no second pod available on another node in time"),
+                (false, Some(second)) => {
+                    patience = millis(ready_time_ms(&self.victim.policy));
+                    self.failed(&format!(
+                        "had no second pod available in time: {} is not",
+                        second.id()
+                    ))
+                }
+                (true, _) => match self.victim.evict(term, pod).await {
                     Ok(()) => return Ok(()),
                     Err(fault) => fault.into(),
                 },
             };
-            if backoff.elapsed() >= self.victim.eviction_time() + warm_up {
+            if backoff.elapsed() >= patience.saturating_add(warm_up) {
                 return Err(obstacle);
             }
             backoff.pause().await;

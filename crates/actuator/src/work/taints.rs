@@ -2,7 +2,6 @@
 
 use plimsoll_proto::keys::{
     self, CANDIDATE_TAINT, CORDON_ANNOTATION, REMOVAL_ANNOTATION, REMOVAL_TAINT,
-    SCALE_DOWN_DISABLED,
 };
 use plimsoll_proto::v1::{Node, Taint};
 use serde_json::{Value, json};
@@ -19,7 +18,7 @@ pub(super) fn state(live: &Object) -> Node {
     Node {
         taints: live.items("/spec/taints").iter().map(key).collect(),
         cordoned: live.data["spec"]["unschedulable"] == true,
-        scale_down_disabled: live.annotation(SCALE_DOWN_DISABLED) == Some("true"),
+        scale_down_disabled: keys::is_scale_down_disabled(|key| live.annotation(key)),
         updating: keys::is_updating(|key| live.annotation(key)),
         claimed: live.annotation(REMOVAL_ANNOTATION).is_some(),
         cordon_is_ours: live.annotation(CORDON_ANNOTATION).is_some(),

@@ -1,4 +1,4 @@
-//! A machine that is to go, and the steps that close and empty its node.
+//! A machine that is to go, and the steps that close its node, look at it and evict from it.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -9,8 +9,10 @@ use plimsoll_proto::Cluster;
 use plimsoll_proto::keys::{
     self, DAEMON_SET_POD, LINGER_MS, MIRROR_POD, REMOVAL_ANNOTATION, REMOVAL_TAINT, SAFE_TO_EVICT,
 };
-use plimsoll_proto::rules::{self, Fate};
-use plimsoll_proto::v1::{DeleteMark, DrainFacts, DrainPolicy, Group, Machine, SingleReplica};
+use plimsoll_proto::rules::{self, Fate, Pace};
+use plimsoll_proto::v1::{
+    DeleteMark, DrainFacts, DrainPolicy, Group, Machine, Obstacle, SafeToEvict, SingleReplica,
+};
 use serde_json::Value;
 use tokio::time::sleep;
 
@@ -37,9 +39,11 @@ pub(crate) struct Victim {
     ready_changed: i64,
     /// When an earlier leader closed its node, in Unix milliseconds.
     closed_at: Option<i64>,
-    policy: DrainPolicy,
+    pub(super) policy: DrainPolicy,
     /// By UID: the pods that the guard allowed to be evicted, and the DaemonSets' pods.
     pods: BTreeMap<String, (Fate, DrainFacts)>,
+    /// By id: the workloads of the pods that are evicted, each with its number of bound pods.
+    workloads: BTreeMap<String, i32>,
     /// By the UID of its only pod: each Deployment that must be raised first.
     pub(super) surges: BTreeMap<String, SingleReplica>,
 }
@@ -50,7 +54,7 @@ pub(super) struct Occupants {
     pub to_evict: Vec<Object>,
     daemons: Vec<Object>,
     /// The id of a pod that is shutting down and must be waited for.
-    leaving: Option<String>,
+    pub leaving: Option<String>,
 }
 
 impl Victim {
@@ -70,8 +74,17 @@ impl Victim {
         });
         let surges = (cluster.pods_on(&machine.node))
             .filter_map(|pod| Some((pod.uid.clone(), rules::surge_for(cluster, pod)?.clone())));
-        let node = cluster.node_of(machine);
+        let (node, pods) = (cluster.node_of(machine), BTreeMap::from_iter(pods));
+        let mut workloads = BTreeMap::new();
+        for (_, facts) in pods.values().filter(|(fate, _)| *fate == Fate::Evicted) {
+            workloads.entry(facts.workload.clone()).or_insert_with(|| {
+                let shapes = cluster.shapes_of(&facts.workload).iter();
+                let homes = shapes.flat_map(|shape| cluster.homes_of(*shape));
+                homes.map(|(_, count)| count.live).sum()
+            });
+        }
         Some(Self {
+            workloads,
             surges: surges.collect(),
             operation,
             stamp,
@@ -82,7 +95,7 @@ impl Victim {
             ready_changed: node.map_or(0, |node| node.ready_changed_unix_ms),
             closed_at: node.and_then(taints::closed_at),
             policy: *cluster.drain_policy(),
-            pods: pods.collect(),
+            pods,
         })
     }
 
@@ -92,6 +105,53 @@ impl Victim {
 
     pub(super) fn eviction_time(&self) -> Duration {
         millis(self.policy.max_eviction_time_ms)
+    }
+
+    pub(super) fn has_running_pods(&self) -> bool {
+        !(self.machine.node.is_empty() || self.machine.failed)
+    }
+
+    pub(super) fn workloads(&self) -> impl Iterator<Item = &str> {
+        self.workloads.keys().map(String::as_str)
+    }
+
+    /// It stands in for the replicas of a controller whose kind is not known.
+    pub(super) fn pods_at_start(&self, workload: &str) -> i32 {
+        self.workloads.get(workload).copied().unwrap_or(0)
+    }
+
+    /// Checks that the snapshot has brought nothing since the plan that protects the machine.
+    pub(super) fn check_plan(&self, term: &Term) -> Result<(), Stop> {
+        let (cluster, now) = (term.process.view.cluster(), term.process.now());
+        let Some(machine) = cluster.machines().get(&self.machine.id) else {
+            return Ok(());
+        };
+        // Its pods would be waited for in vain, and the rules for a dead node are others.
+        if !self.dead && !machine.failed && rules::is_dead(&cluster, machine, now) {
+            let why = format!("node {} has died in mid-drain", machine.node);
+            return Err(Stop::Abandoned(why));
+        }
+        rules::machine_veto(&cluster, machine, cluster.node_of(machine), now)
+            .map_err(|veto| Stop::Failed(format!("node {} stays: {}", machine.node, veto.message)))
+    }
+
+    pub(super) fn is_paused(&self, term: &Term) -> bool {
+        term.with_in_flight(|in_flight| in_flight.pause.is_some())
+    }
+
+    /// Checks that no pause and no forbidden window has begun. Either may last for days, so the drain
+    /// ends and its nodes are reopened.
+    pub(super) fn may_evict(&self, term: &Term) -> Result<(), Stop> {
+        let held = |why: String| Stop::Hindered(Obstacle::EvictionsHeld, why);
+        if self.is_paused(term) {
+            return Err(held("an operator has paused it".into()));
+        }
+        let cluster = term.process.view.cluster();
+        let windows = Pace::new(&cluster, &[], term.process.now()).check_windows(&self.group.id);
+        match windows {
+            Err(veto) if !self.dead => Err(held(veto.message)),
+            _ => Ok(()),
+        }
     }
 
     pub(super) async fn close(&self, term: &Term) -> Result<(), Stop> {
@@ -112,10 +172,34 @@ impl Victim {
         trace::step("wait for the taint to be seen", delay).await;
     }
 
-    pub(super) async fn empty(&self, term: &Term) -> Result<(), Stop> {
-        let daemons = trace::step("evict the pods", self.evict_all(term)).await?;
-        self.evict_daemons(term, &daemons).await;
+    /// What follows the evictions.
+    pub(super) async fn wind_down(&self, term: &Term) -> Result<(), Stop> {
+        if !self.has_running_pods() {
+            return Ok(());
+        }
+        let shutdowns = self.await_shutdowns(term, Duration::MAX);
+        let occupants = trace::step("wait for the pods to shut down", shutdowns).await?;
+        if !self.is_paused(term) {
+            self.evict_daemons(term, &occupants.daemons).await;
+        }
         self.wait_for_holds(term).await
+    }
+
+    /// Waits until each pod that is being deleted has gone or has had its grace period, or for `most`.
+    pub(super) async fn await_shutdowns(
+        &self,
+        term: &Term,
+        most: Duration,
+    ) -> Result<Occupants, Stop> {
+        let mut backoff = term.api.backoff();
+        loop {
+            let occupants = self.occupants(term).await?;
+            if occupants.leaving.is_none() || backoff.elapsed() >= most {
+                return Ok(occupants);
+            }
+            self.check_plan(term)?;
+            backoff.pause().await;
+        }
     }
 
     /// The last look before the decrement: the node is still closed, unprotected and empty.
@@ -125,6 +209,7 @@ impl Victim {
         }
         let node = term.api.get(&term.api.nodes(), &self.machine.node).await?;
         self.check_node(node.as_ref())?;
+        self.check_plan(term)?;
         if self.machine.failed {
             return Ok(());
         }
@@ -181,15 +266,25 @@ impl Victim {
                 .controller()
                 .is_some_and(|(kind, _)| kind == "DaemonSet")
                 || pod.annotation(DAEMON_SET_POD) == Some("true");
+            let safe_to_evict = keys::safe_to_evict(pod.annotation(SAFE_TO_EVICT));
+            let objects = keys::is_not_to_be_disrupted(|key| pod.annotation(key));
             let allowed = self.pods.get(pod.uid()).is_some_and(|(fate, facts)| {
-                *fate == Fate::Evicted
-                    && facts.safe_to_evict() == keys::safe_to_evict(pod.annotation(SAFE_TO_EVICT))
+                *fate == Fate::Evicted && facts.safe_to_evict() == safe_to_evict && !objects
             });
             if finished || pod.annotation(MIRROR_POD).is_some() {
                 continue;
             } else if is_daemon {
                 occupants.daemons.push(pod);
             } else if let Some(gone_by) = gone_by(&pod) {
+                let is_protected =
+                    objects || matches!(safe_to_evict, SafeToEvict::No | SafeToEvict::OnCompletion);
+                let was_allowed = self.pods.get(pod.uid()).is_some_and(|(_, facts)| {
+                    (facts.safe_to_evict(), facts.do_not_disrupt) == (safe_to_evict, objects)
+                });
+                if self.dead && !self.machine.failed && is_protected && !was_allowed {
+                    let why = format!("pod {} is protected, and may still be running", pod.id());
+                    return Err(Stop::Failed(why));
+                }
                 if !self.dead && !self.node_uid.is_empty() && term.process.now() < gone_by {
                     occupants.leaving = Some(pod.id());
                 }
@@ -203,42 +298,6 @@ impl Victim {
             }
         }
         Ok(occupants)
-    }
-
-    /// Evicts until only DaemonSets' pods are left, and gives those.
-    async fn evict_all(&self, term: &Term) -> Result<Vec<Object>, Stop> {
-        let eviction_time = self.eviction_time();
-        let grace = millis(
-            self.policy
-                .max_grace_seconds
-                .saturating_mul(2000)
-                .saturating_add(LINGER_MS),
-        );
-        let mut backoff = term.api.backoff();
-        loop {
-            let Occupants {
-                to_evict,
-                daemons,
-                leaving,
-            } = self.occupants(term).await?;
-            match leaving {
-                None if to_evict.is_empty() => return Ok(daemons),
-                Some(pod) if backoff.elapsed() > eviction_time.saturating_add(grace) => {
-                    return Err(Stop::Failed(format!("pod {pod} did not shut down in time")));
-                }
-                _ => {}
-            }
-            let results = join_all(to_evict.iter().map(|pod| self.evict(term, pod))).await;
-            for (pod, result) in to_evict.iter().zip(results) {
-                if let Err(fault) = result
-                    && backoff.elapsed() >= eviction_time
-                {
-                    self.tell(term, pod, false);
-                    return Err(fault.into());
-                }
-            }
-            backoff.pause().await;
-        }
     }
 
     /// At best effort, so that they can shut down cleanly. They are not waited for.
@@ -325,17 +384,13 @@ fn is_unready_since(node: &Object, since: i64) -> bool {
     node.condition("Ready").is_none() || conditions.iter().filter(is_bad).any(is_as_old)
 }
 
-/// When a pod that is being deleted counts as gone, even if it lingers.
+/// When a pod that is being deleted counts as gone, even if it lingers. Its time of deletion is the
+/// end of its grace period.
 fn gone_by(pod: &Object) -> Option<i64> {
     let deleted = pod.metadata.deletion_timestamp.as_ref()?.0.as_millisecond();
-    let grace = pod
-        .metadata
-        .deletion_grace_period_seconds
-        .unwrap_or(0)
-        .saturating_mul(1000);
-    Some(deleted.saturating_add(grace).saturating_add(LINGER_MS))
+    Some(deleted.saturating_add(LINGER_MS))
 }
 
-fn millis(ms: i64) -> Duration {
+pub(super) fn millis(ms: i64) -> Duration {
     Duration::from_millis(ms.max(0).unsigned_abs())
 }

@@ -3,6 +3,7 @@
 pub(crate) mod autoscalers;
 pub(crate) mod budget;
 pub(crate) mod buffer;
+pub(crate) mod controller;
 mod count;
 pub(crate) mod device_claim;
 pub(crate) mod device_slice;

@@ -1,7 +1,7 @@
 //! The parts of a pod's spec that say where it may run.
 
 use plimsoll_proto::{Labels, v1};
-use serde::{Deserialize, de::IgnoredAny};
+use serde::Deserialize;
 
 use super::node::Effect;
 use super::selectors::{LabelSelector, NodeSelector, NodeSelectorTerm, requirement};
@@ -10,7 +10,7 @@ use super::selectors::{LabelSelector, NodeSelector, NodeSelectorTerm, requiremen
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Affinity {
     pub node_affinity: Rules<Option<NodeSelector>, PreferredNodes>,
-    pub pod_affinity: Rules<Vec<AffinityTerm>, IgnoredAny>,
+    pub pod_affinity: Rules<Vec<AffinityTerm>, PreferredPods>,
     pub pod_anti_affinity: Rules<Vec<AffinityTerm>, PreferredPods>,
 }
 

@@ -17,6 +17,7 @@ use crate::kinds::spec::ControllerKind;
 const EXEMPT_VOLUMES: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
 const SCALE_UP_DELAY: &str = "cluster-autoscaler.kubernetes.io/pod-scale-up-delay";
 const EVICT_DAEMON: &str = "cluster-autoscaler.kubernetes.io/enable-ds-eviction";
+const INDEX_FAILURES: &str = "batch.kubernetes.io/job-index-failure-count";
 const CONSUMES: [&str; 2] = [
     "autoscaling.x-k8s.io/consume-provisioning-request",
     "cluster-autoscaler.kubernetes.io/consume-provisioning-request",
@@ -97,10 +98,6 @@ pub(crate) fn pod(
         }
         _ => (PodState::Queued, ""),
     };
-    let lingers_ms = metadata
-        .deletion_grace_period_seconds
-        .saturating_mul(1000)
-        .saturating_add(LINGER_MS);
     let pod = Pod {
         id: metadata.key(),
         uid: metadata.uid.clone(),
@@ -109,9 +106,10 @@ pub(crate) fn pod(
         node: node.into(),
         created_unix_ms: metadata.created_ms(),
         ready: status.conditions.is("Ready", "True"),
+        // The time of deletion is the end of the grace period, and not its start.
         gone_by_unix_ms: metadata
             .deletion_timestamp
-            .map(|at| at.as_millisecond().saturating_add(lingers_ms)),
+            .map(|at| at.as_millisecond().saturating_add(LINGER_MS)),
         attachments: Vec::new(),
     };
     let claim = |volume: &Volume| match (&volume.persistent_volume_claim, volume.ephemeral) {
@@ -192,7 +190,13 @@ fn shape(metadata: Meta, spec: PodSpec, status: &PodStatus, owner: Owner) -> Sha
                 .is_some_and(|dir| dir.medium != "Memory");
         is_local && !exempt.split(',').any(|name| name == volume.name)
     };
+    let is_replica = matches!(owner, Owner::Replicated | Owner::Custom);
+    let workload = metadata.controller().filter(|_| is_replica);
+    let index_failures = metadata.annotation(INDEX_FAILURES);
     let drain = DrainFacts {
+        workload: (workload.map(|x| x.id(&metadata.namespace))).unwrap_or_default(),
+        do_not_disrupt: keys::is_not_to_be_disrupted(|key| metadata.annotation(key)),
+        index_failures: index_failures.and_then(|x| x.parse().ok()).unwrap_or(0),
         owner: owner.into(),
         too_few_replicas: None,
         deployment: String::new(),
@@ -218,12 +222,16 @@ fn shape(metadata: Meta, spec: PodSpec, status: &PodStatus, owner: Owner) -> Sha
         requests::effective(&spec, status),
         requests::host_ports(&spec),
     );
+    let memory_limit_bytes = requests::memory_limit(&spec);
     let spread = spec.topology_spread_constraints.into_iter();
     let (soft, hard): (Vec<_>, Vec<_>) = spread.partition(|x| x.is_preference());
     let apart = spec.affinity.pod_anti_affinity.preferred.into_iter();
     let apart = (apart.map(|x| x.pod_affinity_term)).chain(soft.into_iter().map(|x| x.into_term()));
     let preferred_nodes = spec.affinity.node_affinity.preferred.into_iter();
+    let near = spec.affinity.pod_affinity.preferred.into_iter();
     Shape {
+        memory_limit_bytes,
+        prefers_near: terms(near.map(|x| x.pod_affinity_term).collect()),
         controller: String::new(),
         id: 0,
         requests,

@@ -95,6 +95,17 @@ pub(crate) fn effective(spec: &PodSpec, status: &PodStatus) -> BTreeMap<String, 
     total
 }
 
+/// The pod's own limit, or else the most that its containers' limits allow at one time.
+pub(crate) fn memory_limit(spec: &PodSpec) -> i64 {
+    let limit = |x: &Requirements| x.limits.get("memory").map(|x| x.amount("memory").max(0));
+    let of = |container: &Container| limit(&container.resources).unwrap_or(0);
+    let (sidecars, inits): (Vec<_>, Vec<_>) =
+        spec.init_containers.iter().partition(|x| x.is_sidecar());
+    let lasting = spec.containers.iter().chain(sidecars).map(of);
+    let together = lasting.fold(0, i64::saturating_add);
+    limit(&spec.resources).unwrap_or(inits.into_iter().map(of).fold(together, i64::max))
+}
+
 fn add(total: &mut Resources, more: Resources) {
     for (name, quantity) in more {
         let sum = total.entry(name).or_default();

@@ -151,6 +151,11 @@ impl LabelSelector {
 
     /// In the syntax of a `labelSelector` query.
     pub(crate) fn query(&self) -> String {
+        self.requirements().join(",")
+    }
+
+    /// The parts of [`Self::query`].
+    pub(crate) fn requirements(&self) -> Vec<String> {
         let equal = self
             .match_labels
             .iter()
@@ -166,6 +171,6 @@ impl LabelSelector {
                 Operator::Lt => format!("{key}<{values}"),
             }
         });
-        equal.chain(others).collect::<Vec<_>>().join(",")
+        equal.chain(others).collect()
     }
 }

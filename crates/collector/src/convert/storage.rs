@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use plimsoll_proto::Labels;
+use plimsoll_proto::keys::EXPENDABLE_VOLUME;
 use plimsoll_proto::v1::{self, Attachment, NodeSelectorTerm, Operator};
 use serde::Deserialize;
 
 use super::Resources;
 use super::selectors::{NodeSelector, requirement};
-use crate::decode::{Object, Unread};
+use crate::decode::{Meta, Object, Unread, key};
 
 /// In-tree plugins, and the CSI drivers that have taken them over.
 const MIGRATED: [(&str, &str); 6] = [
@@ -54,7 +55,7 @@ struct ClaimResources {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(crate) struct ClaimStatus {
+pub(crate) struct Status {
     phase: String,
 }
 
@@ -71,6 +72,12 @@ pub(crate) struct Claim {
     pub is_for_many_nodes: bool,
     /// Set while its volume is being made for a node that the scheduler has chosen.
     pub chosen_node: Option<v1::NodeSelector>,
+    /// Whether its data may be lost with a node: it is annotated so, or it is deleted with its pod.
+    pub is_expendable: bool,
+}
+
+fn is_expendable(metadata: &Meta) -> bool {
+    metadata.annotation(EXPENDABLE_VOLUME) == Some("true")
 }
 
 pub(crate) fn claim(
@@ -78,7 +85,7 @@ pub(crate) fn claim(
         metadata,
         spec,
         status,
-    }: Object<ClaimSpec, ClaimStatus>,
+    }: Object<ClaimSpec, Status>,
 ) -> Claim {
     let is_complete = status.phase == "Bound"
         || metadata
@@ -97,6 +104,8 @@ pub(crate) fn claim(
     };
     Claim {
         is_bound,
+        is_expendable: is_expendable(&metadata)
+            || metadata.controller().is_some_and(|x| x.kind == "Pod"),
         bytes: (spec.resources.requests.get("storage")).map_or(0, |size| size.units()),
         volume: spec.volume_name,
         class: metadata
@@ -120,6 +129,10 @@ pub(crate) fn claim(
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct VolumeSpec {
     node_affinity: VolumeAffinity,
+    storage_class_name: String,
+    claim_ref: Option<ClaimRef>,
+    local: Option<Unread>,
+    host_path: Option<Unread>,
     csi: Option<Csi>,
     aws_elastic_block_store: Option<Unread>,
     gce_persistent_disk: Option<Unread>,
@@ -127,6 +140,13 @@ pub(crate) struct VolumeSpec {
     cinder: Option<Unread>,
     vsphere_volume: Option<Unread>,
     portworx_volume: Option<Unread>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ClaimRef {
+    namespace: String,
+    name: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -146,9 +166,21 @@ struct Csi {
 pub(crate) struct Volume {
     pub affinity: Vec<v1::NodeSelector>,
     pub attachment: Option<Attachment>,
+    pub class: String,
+    /// The key of the claim to which it says that it is bound.
+    pub claim: Option<String>,
+    /// Whether its source is a path on a node. A CSI driver's volume may be on a node's disk too.
+    pub is_a_path: bool,
+    pub is_expendable: bool,
 }
 
-pub(crate) fn volume(Object { metadata, spec, .. }: Object<VolumeSpec>) -> Volume {
+pub(crate) fn volume(
+    Object {
+        metadata,
+        spec,
+        status,
+    }: Object<VolumeSpec, Status>,
+) -> Volume {
     let in_tree = [
         spec.aws_elastic_block_store,
         spec.gce_persistent_disk,
@@ -164,9 +196,15 @@ pub(crate) fn volume(Object { metadata, spec, .. }: Object<VolumeSpec>) -> Volum
     let migrated = migrated.map(|(_, (_, driver))| Attachment {
         driver: driver.into(),
         volume: metadata.name.clone(),
+        one_node_only: false,
     });
     let required = spec.node_affinity.required.map(Into::into);
+    let claim = spec.claim_ref.filter(|_| status.phase == "Bound");
     Volume {
+        class: spec.storage_class_name,
+        claim: claim.map(|claim| key(&claim.namespace, &claim.name)),
+        is_a_path: spec.local.or(spec.host_path).is_some(),
+        is_expendable: is_expendable(&metadata),
         affinity: required
             .into_iter()
             .chain(zone_affinity(&metadata.labels))
@@ -176,6 +214,7 @@ pub(crate) fn volume(Object { metadata, spec, .. }: Object<VolumeSpec>) -> Volum
             .map(|csi| Attachment {
                 driver: csi.driver,
                 volume: csi.volume_handle,
+                one_node_only: false,
             })
             .or(migrated),
     }
@@ -218,6 +257,7 @@ fn any_of(terms: Vec<Vec<v1::Requirement>>) -> v1::NodeSelector {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct ClassObject {
+    metadata: Meta,
     provisioner: String,
     volume_binding_mode: String,
     allowed_topologies: Vec<Topology>,
@@ -241,6 +281,7 @@ pub(crate) struct Class {
     /// `None` if the class makes no volumes.
     pub driver: Option<String>,
     pub waits_for_pod: bool,
+    pub is_expendable: bool,
     pub topology: Option<v1::NodeSelector>,
 }
 
@@ -268,6 +309,7 @@ pub(crate) fn class(object: ClassObject) -> Class {
     let terms: Vec<_> = object.allowed_topologies.into_iter().map(term).collect();
     Class {
         driver,
+        is_expendable: is_expendable(&object.metadata),
         waits_for_pod: object.volume_binding_mode == "WaitForFirstConsumer",
         topology: (!terms.is_empty()).then(|| any_of(terms)),
     }

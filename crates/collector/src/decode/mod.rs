@@ -109,7 +109,6 @@ pub(crate) struct Meta {
     pub generation: i64,
     pub creation_timestamp: Option<Timestamp>,
     pub deletion_timestamp: Option<Timestamp>,
-    pub deletion_grace_period_seconds: i64,
     pub labels: Labels,
     pub annotations: Labels,
     pub owner_references: Vec<OwnerRef>,
@@ -125,6 +124,13 @@ pub(crate) struct OwnerRef {
     pub controller: bool,
 }
 
+impl OwnerRef {
+    /// `<Kind>/<namespace>/<name>`.
+    pub(crate) fn id(&self, namespace: &str) -> String {
+        format!("{}/{namespace}/{}", self.kind, self.name)
+    }
+}
+
 impl Meta {
     pub(crate) fn salvaged(object: &Value) -> Self {
         Self {
@@ -135,7 +141,6 @@ impl Meta {
             generation: salvage(object, "/metadata/generation"),
             creation_timestamp: salvage(object, "/metadata/creationTimestamp"),
             deletion_timestamp: salvage(object, "/metadata/deletionTimestamp"),
-            deletion_grace_period_seconds: 0,
             labels: salvage(object, "/metadata/labels"),
             annotations: salvage(object, "/metadata/annotations"),
             owner_references: salvage(object, "/metadata/ownerReferences"),

@@ -1,5 +1,5 @@
-//! The protobuf numbers of the pod fields that `convert` reads. A field that is missing here is
-//! missing from every listed pod.
+//! The protobuf numbers of the fields that `convert` reads of pods and ReplicaSets. A field that is
+//! missing here is missing from every listed object.
 
 use super::protobuf::Fields;
 use super::protobuf::Type::{self, Flag, Inline, List, Map, Message, Number, Quantity, Text, Time};
@@ -8,6 +8,15 @@ pub(crate) const POD: Fields = &[
     (1, "metadata", Message(METADATA)),
     (2, "spec", Message(SPEC)),
     (3, "status", Message(STATUS)),
+];
+
+pub(crate) const REPLICA_SET: Fields = &[
+    (1, "metadata", Message(METADATA)),
+    (
+        2,
+        "spec",
+        Message(&[(1, "replicas", Number), (2, "selector", LABEL_SELECTOR)]),
+    ),
 ];
 
 /// A message of which only the presence counts.
@@ -21,7 +30,6 @@ const METADATA: Fields = &[
     (5, "uid", Text),
     (8, "creationTimestamp", Time),
     (9, "deletionTimestamp", Time),
-    (10, "deletionGracePeriodSeconds", Number),
     (11, "labels", Map(&Text)),
     (12, "annotations", Map(&Text)),
     (13, "ownerReferences", List(&Message(OWNER))),
@@ -108,7 +116,11 @@ const AFFINITY: Fields = &[
             (2, PREFERRED, PREFERRED_NODES),
         ]),
     ),
-    (2, "podAffinity", Message(&[(1, REQUIRED, POD_TERMS)])),
+    (
+        2,
+        "podAffinity",
+        Message(&[(1, REQUIRED, POD_TERMS), (2, PREFERRED, PREFERRED_PODS)]),
+    ),
     (
         3,
         "podAntiAffinity",

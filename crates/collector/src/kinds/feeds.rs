@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use super::apis::{Api, Family, GroupKind, MACHINE_API_NAMESPACE, MIRROR_NAMESPACE};
-use super::spec::{DEVICE_GROUP, Kind, Need, Origin, Reads, Side, Source};
+use super::spec::{DEVICE_GROUP, Kind, Need, Origin, Side, Source};
 use crate::settings::Settings;
 
 pub(crate) const PRIORITY_CONFIG_MAP: &str = "cluster-autoscaler-priority-expander";
@@ -20,6 +20,8 @@ pub(crate) struct Feed {
     /// Whether decisions may go ahead without it.
     pub optional: bool,
     pub metadata_only: bool,
+    /// Whether a CapacityBuffer may need the pod template of a controller.
+    pub needs_templates: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -98,18 +100,13 @@ impl Feed {
     fn new(source: Source, resource: Resource, settings: &Settings) -> Self {
         let (spec, policy) = (source.spec(), &settings.policy);
         let is_heeded = source.is_heeded(policy);
-        let counts_replicas = policy
-            .drain
-            .is_some_and(|drain| drain.min_replica_count > 0);
         Self {
             resource,
             namespace: String::new(),
             field_selector: String::new(),
             optional: spec.need == Need::Optional || !is_heeded,
-            metadata_only: match spec.reads {
-                Reads::Whole => !is_heeded,
-                Reads::Replicas => !(counts_replicas || policy.controls_buffers),
-            },
+            metadata_only: !is_heeded,
+            needs_templates: policy.controls_buffers,
             source,
         }
     }

@@ -65,7 +65,6 @@ pub(crate) struct KindSpec<'a> {
     pub scope: Scope,
     pub origin: Origin,
     pub need: Need,
-    pub reads: Reads,
     pub freezes: Freezes,
 }
 
@@ -95,14 +94,6 @@ pub(crate) enum Origin {
 pub(crate) enum Need {
     Required,
     Optional,
-}
-
-/// How much of each object is asked for.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Reads {
-    Whole,
-    /// Only the metadata, unless `--min-replica-count` or a CapacityBuffer may need the spec.
-    Replicas,
 }
 
 /// What an object that cannot be read freezes. It is a problem in the snapshot in every case.
@@ -195,48 +186,48 @@ impl Source {
 
     #[rustfmt::skip]
     pub(crate) fn spec(&self) -> KindSpec<'_> {
-        use {ControllerKind::*, Freezes as F, Need::*, Origin::*, Reads::*, Scope::*, Side::*};
+        use {ControllerKind::*, Freezes as F, Need::*, Origin::*, Scope::*, Side::*};
         const STORAGE: &str = "storage.k8s.io";
         const NAME: &str = "/metadata/name";
 
-        let (group, kind, side, scope, origin, need, reads, freezes) = match self {
-            Self::Nodes                    => ("",                    "Node",                  Workload,   Global,     BuiltIn, Required, Whole,    F::Node(NAME)),
-            Self::Pods                     => ("",                    "Pod",                   Workload,   Namespaced, BuiltIn, Required, Whole,    F::Node("/spec/nodeName")),
-            Self::Namespaces               => ("",                    "Namespace",             Workload,   Global,     BuiltIn, Required, Whole,    F::Namespace(NAME)),
-            Self::Budgets                  => ("policy",              "PodDisruptionBudget",   Workload,   Namespaced, BuiltIn, Required, Whole,    F::Namespace("/metadata/namespace")),
-            Self::Controllers(ReplicaSet)  => ("apps",                "ReplicaSet",            Workload,   Namespaced, BuiltIn, Required, Replicas, F::Pods),
+        let (group, kind, side, scope, origin, need, freezes) = match self {
+            Self::Nodes                    => ("",                    "Node",                  Workload,   Global,     BuiltIn, Required, F::Node(NAME)),
+            Self::Pods                     => ("",                    "Pod",                   Workload,   Namespaced, BuiltIn, Required, F::Node("/spec/nodeName")),
+            Self::Namespaces               => ("",                    "Namespace",             Workload,   Global,     BuiltIn, Required, F::Namespace(NAME)),
+            Self::Budgets                  => ("policy",              "PodDisruptionBudget",   Workload,   Namespaced, BuiltIn, Required, F::Namespace("/metadata/namespace")),
+            Self::Controllers(ReplicaSet)  => ("apps",                "ReplicaSet",            Workload,   Namespaced, BuiltIn, Required, F::Pods),
             Self::Controllers(ReplicationController)
-                                           => ("",                    "ReplicationController", Workload,   Namespaced, BuiltIn, Required, Replicas, F::Pods),
-            Self::Controllers(StatefulSet) => ("apps",                "StatefulSet",           Workload,   Namespaced, BuiltIn, Required, Replicas, F::Pods),
-            Self::Controllers(Job)         => ("batch",               "Job",                   Workload,   Namespaced, BuiltIn, Required, Replicas, F::Pods),
-            Self::Controllers(DaemonSet)   => ("apps",                "DaemonSet",             Workload,   Namespaced, BuiltIn, Required, Whole,    F::Pods),
-            Self::Claims                   => ("",                    "PersistentVolumeClaim", Workload,   Namespaced, BuiltIn, Required, Whole,    F::Pods),
-            Self::Volumes                  => ("",                    "PersistentVolume",      Workload,   Global,     BuiltIn, Required, Whole,    F::Pods),
-            Self::StorageClasses           => (STORAGE,               "StorageClass",          Workload,   Global,     BuiltIn, Required, Whole,    F::Pods),
-            Self::CsiNodes                 => (STORAGE,               "CSINode",               Workload,   Global,     BuiltIn, Required, Whole,    F::Node(NAME)),
-            Self::CsiDrivers               => (STORAGE,               "CSIDriver",             Workload,   Global,     BuiltIn, Optional, Whole,    F::Nothing),
-            Self::StoragePools             => (STORAGE,               "CSIStorageCapacity",    Workload,   Namespaced, BuiltIn, Optional, Whole,    F::Nothing),
-            Self::PriorityClasses          => ("scheduling.k8s.io",   "PriorityClass",         Workload,   Global,     BuiltIn, Optional, Whole,    F::Nothing),
-            Self::Priorities               => ("",                    "ConfigMap",             Workload,   Namespaced, BuiltIn, Optional, Whole,    F::Nothing),
-            Self::ClusterAutoscalers       => (AUTOSCALING_GROUP,     "ClusterAutoscaler",     Workload,   Global,     Custom,  Required, Whole,    F::Scaling),
-            Self::Infrastructures          => ("config.openshift.io", "Infrastructure",        Workload,   Global,     Custom,  Optional, Whole,    F::Nothing),
-            Self::Buffers                  => (UPSTREAM_GROUP,        "CapacityBuffer",        Workload,   Namespaced, Custom,  Required, Whole,    F::Record),
-            Self::Quotas                   => (UPSTREAM_GROUP,        "CapacityQuota",         Workload,   Global,     Custom,  Required, Whole,    F::Record),
-            Self::ProvisioningRequests     => (UPSTREAM_GROUP,        "ProvisioningRequest",   Workload,   Namespaced, Custom,  Required, Whole,    F::Record),
-            Self::DeviceClasses            => (DEVICE_GROUP,          "DeviceClass",           Workload,   Global,     Custom,  Optional, Whole,    F::Pods),
-            Self::DeviceSlices             => (DEVICE_GROUP,          "ResourceSlice",         Workload,   Global,     Custom,  Optional, Whole,    F::Node("/spec/nodeName")),
-            Self::DeviceClaims             => (DEVICE_GROUP,          "ResourceClaim",         Workload,   Namespaced, Custom,  Optional, Whole,    F::Pods),
-            Self::DeviceTemplates          => (DEVICE_GROUP,          "ResourceClaimTemplate", Workload,   Namespaced, Custom,  Optional, Whole,    F::Pods),
-            Self::Deployments              => ("apps",                "Deployment",            Workload,   Namespaced, BuiltIn, Required, Whole,    F::Namespace("/metadata/namespace")),
-            Self::PodTemplates             => ("",                    "PodTemplate",           Workload,   Namespaced, BuiltIn, Required, Whole,    F::Nothing),
-            Self::ResourceQuotas           => ("",                    "ResourceQuota",         Workload,   Namespaced, BuiltIn, Required, Whole,    F::Record),
-            Self::ScalingPolicies          => ("plimsoll.io",         "ScalingPolicy",         Management, Namespaced, Custom,  Required, Whole,    F::Record),
-            Self::MachineAutoscalers       => (AUTOSCALING_GROUP,     "MachineAutoscaler",     Management, Namespaced, Custom,  Required, Whole,    F::Group),
-            Self::Machines(api)            => (&*api.group,           "Machine",               Management, Namespaced, Custom,  Required, Whole,    F::Group),
-            Self::Groups(api, kind)        => (&*api.group,           kind.name(),             Management, Namespaced, Custom,  Required, Whole,    F::Group),
-            Self::Clusters(api)            => (&*api.group,           "Cluster",               Management, Namespaced, Custom,  Optional, Whole,    F::Nothing),
-            Self::Templates((group, kind)) => (group.as_str(),        kind.as_str(),           Management, Namespaced, Custom,  Optional, Whole,    F::Nothing),
+                                           => ("",                    "ReplicationController", Workload,   Namespaced, BuiltIn, Required, F::Pods),
+            Self::Controllers(StatefulSet) => ("apps",                "StatefulSet",           Workload,   Namespaced, BuiltIn, Required, F::Pods),
+            Self::Controllers(Job)         => ("batch",               "Job",                   Workload,   Namespaced, BuiltIn, Required, F::Pods),
+            Self::Controllers(DaemonSet)   => ("apps",                "DaemonSet",             Workload,   Namespaced, BuiltIn, Required, F::Pods),
+            Self::Claims                   => ("",                    "PersistentVolumeClaim", Workload,   Namespaced, BuiltIn, Required, F::Pods),
+            Self::Volumes                  => ("",                    "PersistentVolume",      Workload,   Global,     BuiltIn, Required, F::Pods),
+            Self::StorageClasses           => (STORAGE,               "StorageClass",          Workload,   Global,     BuiltIn, Required, F::Pods),
+            Self::CsiNodes                 => (STORAGE,               "CSINode",               Workload,   Global,     BuiltIn, Required, F::Node(NAME)),
+            Self::CsiDrivers               => (STORAGE,               "CSIDriver",             Workload,   Global,     BuiltIn, Optional, F::Nothing),
+            Self::StoragePools             => (STORAGE,               "CSIStorageCapacity",    Workload,   Namespaced, BuiltIn, Optional, F::Nothing),
+            Self::PriorityClasses          => ("scheduling.k8s.io",   "PriorityClass",         Workload,   Global,     BuiltIn, Optional, F::Nothing),
+            Self::Priorities               => ("",                    "ConfigMap",             Workload,   Namespaced, BuiltIn, Optional, F::Nothing),
+            Self::ClusterAutoscalers       => (AUTOSCALING_GROUP,     "ClusterAutoscaler",     Workload,   Global,     Custom,  Required, F::Scaling),
+            Self::Infrastructures          => ("config.openshift.io", "Infrastructure",        Workload,   Global,     Custom,  Optional, F::Nothing),
+            Self::Buffers                  => (UPSTREAM_GROUP,        "CapacityBuffer",        Workload,   Namespaced, Custom,  Required, F::Record),
+            Self::Quotas                   => (UPSTREAM_GROUP,        "CapacityQuota",         Workload,   Global,     Custom,  Required, F::Record),
+            Self::ProvisioningRequests     => (UPSTREAM_GROUP,        "ProvisioningRequest",   Workload,   Namespaced, Custom,  Required, F::Record),
+            Self::DeviceClasses            => (DEVICE_GROUP,          "DeviceClass",           Workload,   Global,     Custom,  Optional, F::Pods),
+            Self::DeviceSlices             => (DEVICE_GROUP,          "ResourceSlice",         Workload,   Global,     Custom,  Optional, F::Node("/spec/nodeName")),
+            Self::DeviceClaims             => (DEVICE_GROUP,          "ResourceClaim",         Workload,   Namespaced, Custom,  Optional, F::Pods),
+            Self::DeviceTemplates          => (DEVICE_GROUP,          "ResourceClaimTemplate", Workload,   Namespaced, Custom,  Optional, F::Pods),
+            Self::Deployments              => ("apps",                "Deployment",            Workload,   Namespaced, BuiltIn, Required, F::Namespace("/metadata/namespace")),
+            Self::PodTemplates             => ("",                    "PodTemplate",           Workload,   Namespaced, BuiltIn, Required, F::Nothing),
+            Self::ResourceQuotas           => ("",                    "ResourceQuota",         Workload,   Namespaced, BuiltIn, Required, F::Record),
+            Self::ScalingPolicies          => ("plimsoll.io",         "ScalingPolicy",         Management, Namespaced, Custom,  Required, F::Record),
+            Self::MachineAutoscalers       => (AUTOSCALING_GROUP,     "MachineAutoscaler",     Management, Namespaced, Custom,  Required, F::Group),
+            Self::Machines(api)            => (&*api.group,           "Machine",               Management, Namespaced, Custom,  Required, F::Group),
+            Self::Groups(api, kind)        => (&*api.group,           kind.name(),             Management, Namespaced, Custom,  Required, F::Group),
+            Self::Clusters(api)            => (&*api.group,           "Cluster",               Management, Namespaced, Custom,  Optional, F::Nothing),
+            Self::Templates((group, kind)) => (group.as_str(),        kind.as_str(),           Management, Namespaced, Custom,  Optional, F::Nothing),
         };
-        KindSpec { group, kind, side, scope, origin, need, reads, freezes }
+        KindSpec { group, kind, side, scope, origin, need, freezes }
     }
 }

@@ -9,7 +9,7 @@ use crate::decode::protobuf::{self, Fields};
 use crate::decode::{Raw, pod_fields};
 use crate::failure::Failure;
 use crate::kinds::feeds::Feed;
-use crate::kinds::spec::Source;
+use crate::kinds::spec::{ControllerKind, Source};
 use crate::state::Shared;
 
 const PAGE: &str = "500";
@@ -46,7 +46,14 @@ impl Feed {
 
     /// The table by which a list is read, if it is asked for in protobuf.
     fn fields(&self) -> Option<Fields> {
-        (self.source == Source::Pods).then_some(pod_fields::POD)
+        match self.source {
+            Source::Pods => Some(pod_fields::POD),
+            // Each Deployment keeps ten old ones, whose templates would be most of a list in JSON.
+            Source::Controllers(ControllerKind::ReplicaSet) if !self.needs_templates => {
+                Some(pod_fields::REPLICA_SET)
+            }
+            _ => None,
+        }
     }
 
     /// `suffix` is `List` for a list, and empty for a watch.

@@ -26,7 +26,7 @@ impl Store {
             self.note_departure(&gone.node.clone());
         }
         let machine = self.carry_wait(id, machine, set);
-        self.replace_machine(id, machine);
+        self.replace_machine(id, machine.map(|x| self.with_local_volume(x)));
     }
 
     pub(crate) fn set_node(&mut self, name: &str, node: Option<Node>) {

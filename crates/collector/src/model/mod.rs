@@ -6,6 +6,7 @@ mod departures;
 mod devices;
 mod fleet;
 mod index;
+mod local_volumes;
 mod pods;
 mod policy;
 mod pools;
@@ -15,6 +16,7 @@ mod store;
 mod unreadable;
 mod vacancies;
 mod volumes;
+mod workloads;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
@@ -25,10 +27,10 @@ use serde::Deserialize;
 use crate::convert::autoscalers::machine_autoscaler;
 use crate::convert::node::{NodeSpec, NodeStatus};
 use crate::convert::{
-    budget, buffer, device_claim, device_slice, group, machine, node, pod, priorities, quota,
-    request, scaling_policy, storage, storage_pool, template, workload,
+    budget, buffer, controller, device_claim, device_slice, group, machine, node, pod, priorities,
+    quota, request, scaling_policy, storage, storage_pool, template, workload,
 };
-use crate::decode::{self, Head, Object, Raw, salvage};
+use crate::decode::{Head, Object, Raw, salvage};
 use crate::kinds::apis::Api;
 use crate::kinds::feeds::Feed;
 use crate::kinds::spec::{ControllerKind, Kind, Source, surges};
@@ -45,6 +47,8 @@ pub(crate) struct Model {
     daemons: daemons::Daemons,
     buffers: buffers::Buffers,
     singles: singles::Singles,
+    workloads: workloads::Workloads,
+    local_volumes: local_volumes::LocalVolumes,
     requests: requests::Requests,
     fleet: fleet::Fleet,
     policy: policy::PolicySources,
@@ -57,7 +61,6 @@ pub(crate) struct Model {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct SmallSpec {
-    replicas: Option<i32>,
     paused: bool,
 }
 
@@ -76,6 +79,8 @@ impl Model {
             daemons: Default::default(),
             buffers: Default::default(),
             singles: Default::default(),
+            workloads: Default::default(),
+            local_volumes: Default::default(),
             fleet: fleet::Fleet::new(),
             policy: Default::default(),
             policy_dirty: true,
@@ -155,6 +160,8 @@ impl Model {
         self.fleet
             .settle(&self.settings, selectors, &mut self.store);
         self.pods.settle(&mut devices, &mut self.store);
+        self.workloads.settle(&mut self.store);
+        (self.local_volumes).settle(&mut self.pods.volumes, &mut self.store);
         self.daemons.settle(&self.pods, &mut self.store);
         self.buffers
             .settle(&mut self.pods, &self.daemons, &mut self.store);
@@ -362,32 +369,24 @@ impl Model {
         key: &str,
         raw: Option<Raw>,
     ) -> Result<(), String> {
-        let mut state = ControllerState::default();
-        match kind {
-            ControllerKind::DaemonSet => self.daemons.set(key, read(raw, pod::daemon_set)?),
-            ControllerKind::ReplicaSet | ControllerKind::ReplicationController => {
-                let (object, policy) =
-                    (read(raw, |x: Object<SmallSpec>| x)?, &self.settings.policy);
-                let replicas = object.as_ref().map(|x| x.spec.replicas.unwrap_or(1));
-                let least = policy.drain.map(|x| x.min_replica_count);
-                state.too_few =
-                    replicas.filter(|replicas| least.is_some_and(|least| *replicas < least));
-                if let Some(metadata) = object.map(|x| x.metadata).filter(|_| surges(policy))
-                    && let Some(owner) = metadata.controller().filter(|x| x.kind == "Deployment")
-                {
-                    state.deployment = decode::key(&metadata.namespace, &owner.name);
-                }
+        let (mut state, id) = (ControllerState::default(), (kind, key.to_owned()));
+        if kind == ControllerKind::DaemonSet {
+            self.daemons.set(key, read(raw, pod::daemon_set)?);
+        } else {
+            let record = read(raw, |x| controller::controller(kind, x))?.transpose()?;
+            if let Some(record) = &record {
+                state = ControllerState::new(kind, record, &self.settings.policy);
             }
-            ControllerKind::StatefulSet | ControllerKind::Job => {}
+            self.workloads.set(&id, record);
         }
-        self.pods
-            .set_controller((kind, key.into()), raw.map(|_| state));
+        self.pods.set_controller(id, raw.map(|_| state));
         Ok(())
     }
 
     fn set_node(&mut self, name: &str, object: Option<Object<NodeSpec, NodeStatus>>) {
         let (node, origin) = object.map(|object| node::node(object, &self.apis)).unzip();
         self.fleet.set_origin(name, origin);
+        (self.local_volumes).note_node(name, node.as_ref(), self.store.cluster());
         self.store_node(name, node);
     }
 

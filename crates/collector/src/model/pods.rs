@@ -4,14 +4,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
 
-use plimsoll_proto::v1::{Owner, Pod, Shape};
+use plimsoll_proto::v1::{Owner, Pod, Policy, Shape};
 use plimsoll_proto::words::short_name;
 use rustc_hash::FxHashMap;
 
 use super::devices::{Devices, News};
 use super::{store::Store, volumes::Volumes};
+use crate::convert::controller::ControllerRecord;
 use crate::convert::pod::{Controller, Draft, Unmodelled, seal};
-use crate::kinds::spec::ControllerKind;
+use crate::kinds::spec::{ControllerKind, surges};
 
 #[derive(Default)]
 pub(crate) struct Pods {
@@ -36,6 +37,25 @@ pub(crate) struct ControllerState {
     pub too_few: Option<i32>,
     /// The key of a ReplicaSet's Deployment, if single replicas are surged.
     pub deployment: String,
+    /// The id of its workload. Empty for a DaemonSet.
+    pub workload: String,
+}
+
+impl ControllerState {
+    pub(crate) fn new(kind: ControllerKind, record: &ControllerRecord, policy: &Policy) -> Self {
+        let least = match kind {
+            ControllerKind::ReplicaSet | ControllerKind::ReplicationController => {
+                policy.drain.map_or(0, |drain| drain.min_replica_count)
+            }
+            _ => 0,
+        };
+        let deployment = record.workload.strip_prefix("Deployment/");
+        Self {
+            too_few: Some(record.replicas).filter(|replicas| *replicas < least),
+            deployment: deployment.filter(|_| surges(policy)).unwrap_or("").into(),
+            workload: record.workload.clone(),
+        }
+    }
 }
 
 struct ShapeUse {
@@ -168,6 +188,12 @@ impl Pods {
             });
             let state = state.cloned().unwrap_or_default();
             (facts.too_few_replicas, facts.deployment) = (state.too_few, state.deployment);
+            if lineage.owner != Owner::DaemonSet {
+                facts.workload = match state.workload {
+                    unknown if unknown.is_empty() => format!("{:?}/{}", controller.0, controller.1),
+                    known => known,
+                };
+            }
             shape.controller = format!("{:?}/{}", controller.0, short_name(&controller.1));
             salt = format!(
                 "{} {} {}",

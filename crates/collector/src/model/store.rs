@@ -5,8 +5,11 @@ use std::collections::BTreeMap;
 use plimsoll_proto::v1::{
     Budget, Buffer, CapacityRequest, DaemonSet, Delta, Group, Machine, Namespace, Node, Pod,
     Policy, Problem, Quota, Removed, ScalingPolicy, Shape, SharedDevice, SingleReplica, Snapshot,
+    Workload,
 };
 use plimsoll_proto::{Changes, Cluster, words::printable};
+
+use super::index::replace;
 
 /// A reader that is further behind than this many keys starts again from a full snapshot.
 const MAX_BACKLOG: usize = 200_000;
@@ -30,6 +33,8 @@ pub(crate) struct Store {
     pub(super) sets: BTreeMap<String, String>,
     /// By group: the deletions that its last lowering has yet to bring.
     pub(super) surpluses: BTreeMap<String, i64>,
+    /// By node: a volume that has no other home, and its claim.
+    pub(super) local_volumes: BTreeMap<String, (String, String)>,
     /// A reader that is absent needs a full snapshot.
     pub backlogs: BTreeMap<u64, Changes>,
 }
@@ -74,6 +79,7 @@ impl Store {
         set_single_replica: SingleReplica, in single_replicas, by |cluster, key| cluster.single_replicas().get(key);
         set_shared_device: SharedDevice, in shared_devices, by |cluster, key| cluster.shared_devices().get(key);
         set_request: CapacityRequest, in requests, by |cluster, key| cluster.requests().get(key);
+        set_workload: Workload, in workloads, by |cluster, key| cluster.workloads().get(key);
         replace_problem: Problem, in problems, by |cluster, key| cluster.problems().get(key);
     }
 
@@ -84,6 +90,21 @@ impl Store {
                 ..Snapshot::default()
             });
         }
+    }
+
+    pub(crate) fn set_local_volume(&mut self, node: &str, volume: Option<(String, String)>) {
+        if replace(&mut self.local_volumes, node, volume).is_some()
+            && let Some(machine) = self.cluster.machine_of(node)
+        {
+            let machine = self.with_local_volume(machine.clone());
+            self.replace_machine(&machine.id.clone(), Some(machine));
+        }
+    }
+
+    pub(super) fn with_local_volume(&self, mut machine: Machine) -> Machine {
+        let volume = self.local_volumes.get(&machine.node).cloned();
+        (machine.local_volume, machine.local_claim) = volume.unwrap_or_default();
+        machine
     }
 
     pub(crate) fn add_shape(&mut self, shape: Shape) {

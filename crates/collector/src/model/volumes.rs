@@ -25,6 +25,8 @@ pub(crate) struct Volumes {
     /// The pods whose claims have changed.
     dirty: BTreeSet<String>,
     dirty_classes: BTreeSet<String>,
+    /// The volumes that have changed, or whose claims or classes have.
+    pub changed_volumes: BTreeSet<String>,
 }
 
 impl Volumes {
@@ -35,9 +37,11 @@ impl Volumes {
         if let Some(old) = old {
             self.claims_by_volume.remove(&old.volume, key);
             self.unbound_by_class.remove(&old.class, key);
+            self.changed_volumes.insert(old.volume);
         }
         if let Some(new) = self.claims.get(key) {
             self.claims_by_volume.insert(&new.volume, key);
+            self.changed_volumes.insert(new.volume.clone());
             if !new.is_bound {
                 self.unbound_by_class.insert(&new.class, key);
             }
@@ -47,6 +51,7 @@ impl Volumes {
 
     pub(crate) fn set_volume(&mut self, name: &str, volume: Option<Volume>) {
         if replace(&mut self.volumes, name, volume).is_some() {
+            self.changed_volumes.insert(name.into());
             let claims = self.claims_by_volume.get(name);
             self.dirty.extend(
                 claims
@@ -59,7 +64,22 @@ impl Volumes {
     pub(crate) fn set_class(&mut self, name: &str, class: Option<Class>) {
         if replace(&mut self.classes, name, class).is_some() {
             self.dirty_classes.insert(name.into());
+            self.changed_volumes.extend(self.volumes.keys().cloned());
         }
+    }
+
+    /// A volume and the key of its claim, if it is bound and nothing lets its data go.
+    pub(crate) fn lasting(&self, name: &str) -> Option<(&Volume, &String)> {
+        let volume = self.volumes.get(name).filter(|x| !x.is_expendable)?;
+        // The volume and its claim come on separate watches, and the word of either is enough.
+        let is_bound = |key: &&String| self.claims.get(*key).is_some_and(|x| x.is_bound);
+        let key = (volume.claim.as_ref()).or(self.claims_by_volume.get(name).find(is_bound))?;
+        let claim = self.claims.get(key);
+        let classes = [Some(&volume.class), claim.map(|claim| &claim.class)];
+        let mut classes = classes.into_iter().filter_map(|x| self.classes.get(x?));
+        let is_expendable =
+            claim.is_some_and(|x| x.is_expendable) || classes.any(|x| x.is_expendable);
+        (!is_expendable).then_some((volume, key))
     }
 
     pub(crate) fn set_pool(&mut self, key: &str, pool: Option<Pool>) {
@@ -165,7 +185,11 @@ impl Volumes {
             shape
                 .volume_affinity
                 .extend(volume.affinity.iter().cloned());
-            pod.attachments.extend(volume.attachment.clone());
+            pod.attachments
+                .extend(volume.attachment.clone().map(|x| Attachment {
+                    one_node_only: !claim.is_for_many_nodes,
+                    ..x
+                }));
         } else {
             let class = self
                 .classes
@@ -182,6 +206,7 @@ impl Volumes {
                 Some(driver) => pod.attachments.push(Attachment {
                     driver: driver.clone(),
                     volume: key.into(),
+                    one_node_only: !claim.is_for_many_nodes,
                 }),
                 None if unmodelled.is_none() => {
                     *unmodelled = Some(Unmodelled::HandMadeVolume(key.into()))

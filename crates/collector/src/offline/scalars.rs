@@ -6,6 +6,7 @@ use serde_json::Value;
 
 #[rustfmt::skip]
 const INTEGERS: &[&str] = &[
+    "backoffLimit", "backoffLimitPerIndex", "failed",
     "completions", "containerPort", "count", "currentHealthy", "deletionGracePeriodSeconds",
     "desiredHealthy", "disruptionsAllowed", "expectedPods", "generation", "hostPort",
     "logVerbosity", "max", "maxNodesTotal", "maxPodGracePeriod", "maxReplicas", "maxSkew",
@@ -59,7 +60,7 @@ fn coerce(parent: &str, name: &str, value: &mut Value) {
             }
             fields.iter_mut().for_each(|(key, x)| coerce(name, key, x));
         }
-        ("conditions", "status", value @ Value::Bool(_)) => {
+        ("conditions" | "onPodConditions", "status", value @ Value::Bool(_)) => {
             *value = if *value == true { "True" } else { "False" }.into()
         }
         ("conditions", "status", value) | ("taints" | "tolerations", "value", value) => {
@@ -67,6 +68,8 @@ fn coerce(parent: &str, name: &str, value: &mut Value) {
         }
         // A CSINode's, which unlike a Node's is no list of resources.
         ("allocatable", "count", value) => to_integer(value),
+        // Unlike those of a selector, these are numbers.
+        ("onExitCodes", "values", value) => to_integer(value),
         (.., value) if TEXT_MAPS.contains(&parent) || TEXTS.contains(&name) => to_text(value),
         (.., value) if INTEGERS.contains(&name) => to_integer(value),
         (.., value) if SWITCHES.contains(&name) => to_switch(value),

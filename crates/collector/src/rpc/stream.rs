@@ -178,6 +178,7 @@ impl Walk {
             single_replicas: cluster.single_replicas().keys().cloned().collect(),
             shared_devices: cluster.shared_devices().keys().cloned().collect(),
             requests: cluster.requests().keys().cloned().collect(),
+            workloads: cluster.workloads().keys().cloned().collect(),
         };
         Self {
             keys: Delta {

@@ -3,6 +3,7 @@
 mod devices;
 mod groups;
 mod live;
+mod local_volumes;
 mod machines;
 mod pods;
 mod policy;
@@ -12,6 +13,7 @@ mod scalars;
 mod templates;
 mod volumes;
 mod wishes;
+mod workloads;
 
 use plimsoll_collector::{Settings, snapshot_of};
 use plimsoll_proto::Cluster;

@@ -2,7 +2,8 @@
 //! It is no removal method, since it also works in a group that is at its minimum.
 
 use plimsoll_proto::rules::{
-    Budgets, Ledger, MachineState, Pace, Veto, machine_veto, pods_to_evict, rival_veto,
+    Budgets, Ledger, MachineState, Pace, Veto, check_stuck_replicas, machine_veto, pods_to_evict,
+    rival_veto,
 };
 use plimsoll_proto::v1::{Machine, Node, Reason, ReasonCode, Replacement, Resize, ScalingPolicy};
 use plimsoll_proto::words::duration;
@@ -150,7 +151,7 @@ impl Judge<'_> {
     fn check_node(&mut self, round: &Round, old: &Overdue, key: u64) -> Result<(), Veto> {
         let (cluster, view) = (round.cluster, &self.survey.groups[old.group]);
         check_scale_down(round, self.survey)?;
-        machine_veto(cluster, old.machine, old.node, round.now)?;
+        machine_veto(cluster, old.machine, Some(old.node), round.now)?;
         let headroom = self.market.headroom(old.group);
         if headroom.nodes == 0 {
             let message = format!("no node can be bought first: {}", headroom.bound_by.message);
@@ -167,6 +168,7 @@ impl Judge<'_> {
         });
         let pods = pods_to_evict(cluster, &old.node.name, round.now)?;
         self.budgets.check(&pods)?;
+        check_stuck_replicas(cluster, &pods, round.now)?;
         self.pace.check(&[old.machine])?;
         self.ledger.check_removal(old.machine)?;
         rival_veto(
@@ -230,7 +232,7 @@ fn check_room<'r: 'a, 'a>(
             .map(drop)
             .map_err(|x| {
                 stuck(format!(
-                    "pod {} would fit on no other node, nor on a new one",
+                    "pod {} would fit on no other node that suits it, nor on a new one",
                     movers[x].pod.id
                 ))
             })

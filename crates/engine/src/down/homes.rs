@@ -6,6 +6,7 @@ use plimsoll_proto::Cluster;
 use plimsoll_proto::rules::{Choice, Destination, forecast, pods_to_move, surge_for, worth_of};
 use plimsoll_proto::v1::Pod;
 
+use super::suitable::Needs;
 use crate::place::{
     Basics, Claimant, HostId, KindId, Placement, Presence, Resident, belongs_to_node,
     never_replaced, within,
@@ -21,6 +22,7 @@ pub(super) struct Mover<'a> {
     pub pod: &'a Pod,
     pub kind: KindId,
     pub requests: Basics,
+    pub needs: Needs<'a>,
 }
 
 /// The pods of these nodes, in the order of their eviction. `None` if one cannot be moved.
@@ -39,6 +41,8 @@ pub(super) fn movers<'a>(
             pod,
             kind,
             requests: placement.kind(kind).basics,
+            needs: (cluster.nodes().get(&pod.node))
+                .map_or_else(Needs::default, |node| Needs::of(cluster, node, shape)),
         })
     })
     .collect()
@@ -61,6 +65,7 @@ pub(super) fn roomiest(
     movers: &[Mover],
 ) -> Vec<HostId> {
     let mut kinds = Vec::from_iter(movers.iter().map(|x| (x.kind, x.requests)));
+    kinds.sort_unstable();
     kinds.dedup();
     hosts.sort_by_cached_key(|host| {
         placement.load(*host);
@@ -99,16 +104,21 @@ pub(super) fn settle<'a>(
     let hosts = [roomiest(placement, existing, movers), bought].concat();
     let described = Vec::from_iter(hosts.iter().map(|x| describe(cluster, placement, *x)));
     let destinations = Vec::from_iter(&described);
-    let mut by = |choice| placement.attempt(|x| place(x, movers, (&hosts, &destinations), choice));
+    let mut by = |choice| {
+        let suits =
+            |mover: &Mover, placement: &Placement, host| mover.needs.check(placement, host).is_ok();
+        placement.attempt(|x| place(x, movers, (&hosts, &destinations), choice, suits))
+    };
     by(Choice::Scheduler).or_else(|_| by(Choice::Emptiest))
 }
 
-/// Places the pods under all filters, and gives the host of each. The error is the pod that is stuck.
+/// Places the pods under all filters and `suits`, and gives the host of each. The error is the pod that is stuck.
 pub(super) fn place<'a>(
     placement: &mut Placement<'a>,
     movers: &[Mover<'a>],
     (hosts, destinations): (&[HostId], &[&Destination]),
     choice: Choice,
+    suits: impl Fn(&Mover, &Placement, HostId) -> bool,
 ) -> Result<Vec<HostId>, usize> {
     placement
         .work
@@ -116,12 +126,9 @@ pub(super) fn place<'a>(
     let mut homes = Vec::with_capacity(movers.len());
     let pods = movers.iter().map(|x| (x.pod.shape, x.requests));
     forecast(pods, destinations, choice, |pod, place| {
-        let (kind, pod, host) = (
-            movers[pod].kind,
-            Claimant::Pod(movers[pod].pod),
-            hosts[place],
-        );
-        let fits = placement.check(kind, pod, host).is_ok();
+        let (mover, host) = (&movers[pod], hosts[place]);
+        let (kind, pod) = (mover.kind, Claimant::Pod(mover.pod));
+        let fits = suits(mover, placement, host) && placement.check(kind, pod, host).is_ok();
         if fits {
             placement.place(host, Resident::guest(kind, pod));
             homes.push(host);

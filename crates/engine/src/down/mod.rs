@@ -6,9 +6,11 @@ mod expired;
 mod homes;
 mod methods;
 pub(crate) mod outlook;
+mod preferences;
 mod relocate;
 mod screen;
 mod select;
+mod suitable;
 mod timers;
 mod usage;
 mod waiting;
@@ -75,7 +77,9 @@ fn decide(round: &mut Round) {
     for host in arriving {
         scene.placement.set_presence(host, Presence::Shut);
     }
+    let leaving = waiting::leaving_nodes(round);
     let inputs = Inputs {
+        leaving: &leaving,
         cluster: round.cluster,
         operations: round.operations,
         now: round.now,

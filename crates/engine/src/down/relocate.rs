@@ -7,11 +7,15 @@ use plimsoll_proto::rules::{Veto, surge_for};
 use plimsoll_proto::v1::{Pod, Reason, ReasonCode};
 use rustc_hash::FxHashMap;
 
+use super::preferences::Preferences;
+use super::suitable::Needs;
 use crate::place::{Claimant, HostId, KindId, Placement, Presence, Resident, within};
 use crate::undo::Undo;
-use crate::work::stopped_early;
+use crate::work::{CHECK, stopped_early};
 
-pub(crate) struct Relocator {
+pub(super) struct Relocator<'a> {
+    cluster: &'a Cluster,
+    preferences: Preferences<'a>,
     /// Hosts that stay, and the candidates, which are used only when those are full.
     lists: [Vec<HostId>; 2],
     /// By the first of kinds that are alike: how many hosts at the head of each list are known to have no room for it.
@@ -26,12 +30,20 @@ struct Stuck<'a> {
     pod: &'a Pod,
     /// Its kind's cursors, if no pod had been moved yet, so that they hold after the roll-back.
     cursors: Option<[usize; 2]>,
+    /// What was wrong with a node that had room for it.
+    objection: Option<Veto>,
 }
 
-impl Relocator {
-    pub(crate) fn new(stayers: &[HostId], last_resorts: &[HostId]) -> Self {
+impl<'a> Relocator<'a> {
+    pub(super) fn new(
+        cluster: &'a Cluster,
+        lists: [&[HostId]; 2],
+        preferences: Preferences<'a>,
+    ) -> Self {
         Self {
-            lists: [stayers.to_vec(), last_resorts.to_vec()],
+            cluster,
+            preferences,
+            lists: lists.map(Vec::from),
             cursors: FxHashMap::default(),
             log: Vec::new(),
         }
@@ -45,30 +57,32 @@ impl Relocator {
     /// Closes a host and moves its pods, or changes nothing.
     pub(crate) fn vacate(
         &mut self,
-        cluster: &Cluster,
-        placement: &mut Placement,
+        placement: &mut Placement<'a>,
         host: HostId,
+        heeds_preferences: bool,
     ) -> Result<(), Veto> {
         // The undone moves free room, so the cursors go back with them. They skipped this host
         // while it was closed; `add_stayer` offers it again.
-        let moved = (&mut *self, &mut *placement)
-            .attempt(|(relocator, placement)| relocator.move_pods(cluster, placement, host));
+        let moved = (&mut *self, &mut *placement).attempt(|(relocator, placement)| {
+            relocator.move_pods(placement, host, heeds_preferences)
+        });
         moved.map_err(|stuck| {
             if let Some(cursors) = stuck.cursors {
                 let alike = placement.first_alike(stuck.kind);
                 let undone = self.cursors.insert(alike, cursors);
                 self.log.push((alike, undone.unwrap_or_default()));
             }
-            homeless(placement, stuck.kind, stuck.pod).into()
+            (stuck.objection).unwrap_or_else(|| homeless(placement, stuck.kind, stuck.pod).into())
         })
     }
 
-    fn move_pods<'a>(
+    fn move_pods(
         &mut self,
-        cluster: &Cluster,
         placement: &mut Placement<'a>,
         host: HostId,
+        heeds_preferences: bool,
     ) -> Result<(), Stuck<'a>> {
+        let (cluster, node) = (self.cluster, placement.site(host).node);
         let mut moving = placement.lift_workload(host);
         moving.retain(|resident| {
             !resident.is_terminating() && !placement.kind(resident.kind).expendable
@@ -90,22 +104,34 @@ impl Relocator {
 
         for (index, &Resident { kind, claimant, .. }) in moving.iter().enumerate() {
             let Some(pod) = claimant.pod() else { continue };
-            let is_known = placement.is_placeable(kind);
-            let home = is_known.then(|| self.find(placement, kind, claimant));
-            let Some(home) = home.flatten() else {
-                let cursors = self
-                    .cursors
-                    .get(&placement.first_alike(kind))
-                    .copied()
-                    .filter(|_| index == 0);
-                return Err(Stuck { kind, pod, cursors });
+            let needs = Needs::of(cluster, node, placement.kind(kind).shape);
+            let found = match placement.is_placeable(kind) {
+                true => self.find(placement, (kind, pod), needs, heeds_preferences),
+                false => Err(None),
             };
+            let home = found.map_err(|objection| {
+                let cursors = self.cursors.get(&placement.first_alike(kind));
+                Stuck {
+                    kind,
+                    pod,
+                    cursors: cursors.copied().filter(|_| index == 0),
+                    objection,
+                }
+            })?;
             placement.place(home, Resident::guest(kind, claimant));
         }
         Ok(())
     }
 
-    fn find(&mut self, placement: &mut Placement, kind: KindId, pod: Claimant) -> Option<HostId> {
+    /// A host for the pod. The error tells what was wrong with the first that had room, if one had.
+    fn find(
+        &mut self,
+        placement: &mut Placement<'a>,
+        (kind, pod): (KindId, &'a Pod),
+        needs: Needs,
+        heeds_preferences: bool,
+    ) -> Result<HostId, Option<Veto>> {
+        let mut objection = None;
         let requests = placement.kind(kind).basics;
         let alike = placement.first_alike(kind);
         let cursors = self.cursors.entry(alike).or_default();
@@ -115,12 +141,30 @@ impl Relocator {
                 placement.work.charge(1);
                 if within(&requests, placement.room(host)) {
                     if placement.work.is_exhausted() {
-                        return None;
+                        return Err(None);
                     }
-                    match placement.check(kind, pod, host) {
-                        Ok(()) => return Some(host),
-                        Err(misfit) if !misfit.is_local() => continue,
-                        Err(_) => {}
+                    // The cursors pass no host for these reasons, since other pods may differ in them.
+                    let suits = needs.check(placement, host);
+                    if suits.is_err() && objection.is_some() {
+                        placement.work.charge(CHECK);
+                        continue;
+                    }
+                    match (placement.check(kind, Claimant::Pod(pod), host), suits) {
+                        (Ok(()), Err(unsuitable)) => {
+                            objection =
+                                Some(unsuitable.reason(pod, placement.kind(kind).shape).into());
+                            continue;
+                        }
+                        (Ok(()), Ok(())) if !heeds_preferences => return Ok(host),
+                        (Ok(()), Ok(())) => match self.preferences.make(placement, [(pod, host)]) {
+                            Ok(()) => return Ok(host),
+                            Err(undone) => {
+                                objection.get_or_insert_with(|| undone.into());
+                                continue;
+                            }
+                        },
+                        (Err(misfit), _) if !misfit.is_local() => continue,
+                        (Err(_), _) => {}
                     }
                 }
                 if index == *cursor {
@@ -128,18 +172,20 @@ impl Relocator {
                 }
             }
         }
-        None
+        Err(objection)
     }
 }
 
-impl Undo for Relocator {
-    type Checkpoint = (usize, usize);
+impl Undo for Relocator<'_> {
+    type Checkpoint = [usize; 3];
 
-    fn checkpoint(&self) -> (usize, usize) {
-        (self.log.len(), self.lists[0].len())
+    fn checkpoint(&self) -> [usize; 3] {
+        let moves = self.preferences.checkpoint();
+        [self.log.len(), self.lists[0].len(), moves]
     }
 
-    fn roll_back(&mut self, (changes, stayers): (usize, usize)) {
+    fn roll_back(&mut self, [changes, stayers, moves]: [usize; 3]) {
+        self.preferences.roll_back(moves);
         self.cursors.extend(self.log.drain(changes..).rev());
         self.lists[0].truncate(stayers);
     }

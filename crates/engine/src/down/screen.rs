@@ -180,7 +180,7 @@ impl<'r: 'a, 'a> Screen<'_, 'r, 'a> {
                     .answer
                     .wake_at(node.ready_changed_unix_ms.saturating_add(time));
             }
-            rules::machine_veto(cluster, member.machine, node, now)?;
+            rules::machine_veto(cluster, member.machine, Some(node), now)?;
             if is_reopening(view, node) {
                 let message = "it is being reopened, after a removal that did not finish";
                 return Err(Reason::new(ReasonCode::CoolingDown, message).into());
@@ -188,6 +188,8 @@ impl<'r: 'a, 'a> Screen<'_, 'r, 'a> {
         } else if cluster.node_of(member.machine).is_some() {
             let message = format!("another machine also names node {}", member.machine.node);
             return Err(Reason::new(ReasonCode::NodeProblem, message).into());
+        } else {
+            rules::machine_veto(cluster, member.machine, None, now)?;
         }
         waiting::veto(self.round, member)?;
         let (rank, method) = methods::choose(self.round, self.survey, view, member)?;

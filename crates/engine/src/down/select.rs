@@ -1,13 +1,16 @@
 //! Checks removals together, so that no two count on the same room, budget or slack above a minimum.
 
 use plimsoll_proto::Cluster;
-use plimsoll_proto::rules::{Budgets, Disruptions, Ledger, Pace, Veto, rival_veto};
+use plimsoll_proto::rules::{
+    Budgets, Disruptions, Ledger, Pace, Veto, check_replicas, check_stuck_replicas, rival_veto,
+};
 use plimsoll_proto::v1::{
     DeleteMark, Machine, MachineApi, Operation, Reason, ReasonCode, RemovalCause,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::candidate::{Candidate, Pods, is_rival};
+use super::preferences::Preferences;
 use super::relocate::Relocator;
 use crate::place::{Claimant, HostId, Placement, Presence};
 use crate::undo::Undo;
@@ -32,6 +35,8 @@ pub(crate) struct Inputs<'s, 'a> {
     pub hosts: &'s [Option<HostId>],
     pub stayers: &'s [HostId],
     pub last_resorts: &'s [HostId],
+    /// The names of the nodes that other removals and replacements are to empty.
+    pub leaving: &'s [&'a str],
 }
 
 pub(crate) struct Selector<'s, 'a> {
@@ -54,7 +59,7 @@ struct Walk<'a> {
     is_for_now: bool,
     ledger: Ledger<'a>,
     budgets: Budgets<'a>,
-    relocator: Relocator,
+    relocator: Relocator<'a>,
     disruptions: Disruptions<'a>,
     pace: Pace<'a>,
     /// By group: the machines that stay and that the controller might prefer.
@@ -140,7 +145,11 @@ impl<'a> Selector<'_, 'a> {
                     &[]
                 },
             ),
-            relocator: Relocator::new(self.given.stayers, self.given.last_resorts),
+            relocator: Relocator::new(
+                self.given.cluster,
+                [self.given.stayers, self.given.last_resorts],
+                Preferences::new(self.given.cluster, self.given.leaving),
+            ),
             disruptions: Disruptions::new(
                 self.given.cluster,
                 self.given.operations,
@@ -171,7 +180,8 @@ impl<'a> Selector<'_, 'a> {
                     let machine = candidate.member.machine;
                     rivals.push(machine);
                     let is_turn = |x: &Veto| {
-                        matches!(x.code(), ReasonCode::Parallelism | ReasonCode::PodBudget)
+                        use ReasonCode::{Parallelism, PodBudget, WorkloadNotReady};
+                        matches!(x.code(), Parallelism | PodBudget | WorkloadNotReady)
                     };
                     if walk.is_for_now
                         && machine.mark() == DeleteMark::Person
@@ -208,19 +218,26 @@ impl<'a> Selector<'_, 'a> {
             walk.pace.check(&[machine])?;
             walk.disruptions.check(machine, &candidate.pods)?;
         }
-        if !self.given.cluster.budgets().is_empty() {
+        let (cluster, now) = (self.given.cluster, self.given.now);
+        if !cluster.budgets().is_empty() {
             let selectors = walk.budgets.effort(&candidate.pods);
             let steps = (3 * candidate.pods.len() + 2 * selectors) * MATCH;
             self.placement.work.charge(steps);
-            walk.budgets.check(&candidate.pods)?;
+        }
+        walk.budgets.check(&candidate.pods)?;
+        match walk.is_for_now {
+            true => check_replicas(cluster, &candidate.pods, now)?,
+            false => check_stuck_replicas(cluster, &candidate.pods, now)?,
         }
         if let Some(host) = self.given.hosts[index].filter(|_| !has_nothing_to_drain) {
             if let Some(guest) = self.placement.guest(host) {
                 return Err(reserved(guest).into());
             }
             if candidate.method.pods == Pods::NeedRoom {
-                walk.relocator
-                    .vacate(self.given.cluster, self.placement, host)?;
+                // A group's maximum, a person's mark and an unready node outweigh any preference.
+                let is_for_a_saving = cause == RemovalCause::Underutilized && !candidate.is_rival();
+                let heeds_preferences = is_for_a_saving && cluster.scale_down_policy().consolidate;
+                (walk.relocator).vacate(self.placement, host, heeds_preferences)?;
             }
         }
         walk.ledger.remove(machine);

@@ -70,6 +70,15 @@ pub(crate) fn is_waiting(replacement: &&ReplacementStatus) -> bool {
     replacement.stage() == ReplacementStage::Waiting
 }
 
+/// The names of the nodes that removals and replacements in flight are to empty.
+pub(super) fn leaving_nodes<'a>(round: &Round<'a>) -> Vec<&'a str> {
+    let machines = round.cluster.machines();
+    let pursued = round.replacements.iter().filter(|x| x.is_pursued());
+    let replaced = (pursued.flat_map(|x| &x.machines)).filter_map(|id| machines.get(id));
+    let removed = round.operations.iter().map(|x| x.node.as_str());
+    removed.chain(replaced.map(|x| x.node.as_str())).collect()
+}
+
 /// Whether a replacement is draining, or is about to.
 pub(crate) fn is_one_due(round: &Round) -> bool {
     let mut pursued = round.replacements.iter().filter(|x| x.is_pursued());

@@ -1,5 +1,6 @@
 //! A failed filter, in words.
 
+use plimsoll_proto::keys::ARCH_LABEL;
 use plimsoll_proto::rules::Shortfall;
 use plimsoll_proto::v1::{Node, NodeSelector, Operator, Reason, ReasonCode, Requirement};
 use plimsoll_proto::v1::{Shape, Taint, TaintEffect};
@@ -27,6 +28,16 @@ impl Placement<'_> {
             ),
             Misfit::Taint => host.site.untolerated(shape).map(|x| untolerated(x, name)),
             Misfit::NodeSelector => Some(unselected(shape, node, name)),
+            Misfit::Architecture => kind.architectures.as_ref().map(|known| {
+                let known = Vec::from_iter(known.iter().copied()).join(" and ");
+                let own = node.labels.get(ARCH_LABEL).map_or("", String::as_str);
+                let message = format!("the pod's siblings run on {known}, and {name} is {own}");
+                Reason::new(ReasonCode::NodeMismatch, message)
+                    .with_remedy(format!(
+                        "If its image runs there, list its architectures in a node affinity on {ARCH_LABEL}."
+                    ))
+                    .with_name("label", ARCH_LABEL)
+            }),
             Misfit::VolumeZone => Some(volume_elsewhere(shape, node, name)),
             Misfit::Storage => host
                 .site

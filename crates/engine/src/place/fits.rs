@@ -31,6 +31,7 @@ pub fn fits(cluster: &Cluster, pod: &Pod, node: &str) -> Result<(), Veto> {
         return Err(reason.into());
     }
     placement.kinds.all[kind].preempts = false;
+    placement.kinds.all[kind].architectures = None;
 
     let check = |placement: &mut Placement| {
         let verdict = placement.check(kind, Claimant::Pod(pod), host);

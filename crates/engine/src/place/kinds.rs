@@ -9,6 +9,7 @@ use prost::Message;
 use rustc_hash::FxHashMap;
 
 use super::KindId;
+use super::architecture::{Architectures, Siblings};
 use super::owner::is_a_nodes_own;
 
 /// The resources that every pod takes, in the order of [`BASIC_NAMES`].
@@ -47,13 +48,15 @@ pub(crate) struct PodKind<'a> {
     /// The shape's, which is seldom near in memory.
     pub ports: &'a [HostPort],
     pub has_claims: bool,
+    /// If its pods wait for a node and name no architecture: those of their running siblings.
+    pub(super) architectures: Option<Architectures<'a>>,
 }
 
 /// The DaemonSets' shapes in their order, then those of pods, buffers and requests.
 pub(crate) struct PodKinds<'a> {
     pub all: Vec<PodKind<'a>>,
     by_shape: FxHashMap<u64, KindId>,
-    classes: FxHashMap<Vec<u8>, usize>,
+    classes: FxHashMap<(Vec<u8>, Option<Architectures<'a>>), usize>,
     /// By class, requests, priority, and whether they preempt.
     firsts: FxHashMap<(usize, Basics, i32, bool), KindId>,
 }
@@ -81,6 +84,15 @@ impl<'a> PodKinds<'a> {
             let highest = preempting.map(|kind| kind.shape.priority).max();
             for kind in all.iter_mut().filter(|kind| kind.is_daemon) {
                 kind.is_outranked = Some(kind.shape.priority) < highest;
+            }
+        }
+        let (mut siblings, mut last) = (Siblings::new(cluster), None);
+        for pod in cluster.unbound_pods() {
+            // Pods of one shape have like names, and so follow each other.
+            if last.replace(pod.shape) != Some(pod.shape)
+                && let Some(kind) = by_shape.get(&pod.shape).map(|x| &mut all[*x])
+            {
+                kind.architectures = siblings.architectures(kind.shape);
             }
         }
         Self {
@@ -117,7 +129,12 @@ impl<'a> PodKinds<'a> {
     }
 
     pub(crate) fn class(&mut self, kind: KindId) -> usize {
-        let PodKind { shape, class, .. } = &mut self.all[kind];
+        let PodKind {
+            shape,
+            class,
+            architectures,
+            ..
+        } = &mut self.all[kind];
         *class.get_or_insert_with(|| {
             let needs = Shape {
                 node_selector: shape.node_selector.clone(),
@@ -128,7 +145,10 @@ impl<'a> PodKinds<'a> {
                 ..Shape::default()
             };
             let next = self.classes.len();
-            *self.classes.entry(needs.encode_to_vec()).or_insert(next)
+            *self
+                .classes
+                .entry((needs.encode_to_vec(), architectures.clone()))
+                .or_insert(next)
         })
     }
 }
@@ -160,6 +180,7 @@ impl<'a> PodKind<'a> {
             is_a_nodes_own: is_a_nodes_own(shape),
             ports: &shape.host_ports,
             has_claims: !shape.claims.is_empty(),
+            architectures: None,
         }
     }
 }

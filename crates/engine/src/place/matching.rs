@@ -28,7 +28,7 @@ fn listed(selector: &LabelSelector) -> impl Iterator<Item = &Requirement> {
     requirements.filter(|requirement| requirement.operator() == Operator::In)
 }
 
-pub(crate) fn term_selects(cluster: &Cluster, term: &PodAffinityTerm, shape: &Shape) -> bool {
+fn term_selects(cluster: &Cluster, term: &PodAffinityTerm, shape: &Shape) -> bool {
     let selects_namespace = |selector: &LabelSelector| {
         let namespace = cluster.namespaces().get(&shape.namespace);
         selector.matches(namespace.map_or(&Labels::new(), |namespace| &namespace.labels))

@@ -5,6 +5,7 @@
 //! A [`Placement`] holds hosts: nodes that exist, or that would. Whatever depends only on a pod's
 //! shape is worked out once per shape, and only for the shapes and hosts that a decision comes to.
 
+mod architecture;
 mod claimant;
 mod counts;
 mod explain;
@@ -18,12 +19,12 @@ mod site;
 mod sketch;
 mod topology;
 
+pub(crate) use architecture::names_an_architecture;
 pub(crate) use claimant::Claimant;
 pub use fits::fits;
 pub(crate) use fits::{never_placed, never_replaced};
 pub(crate) use host::{Presence, Resident};
 pub(crate) use kinds::{Basics, within};
-pub(crate) use matching::term_selects;
 pub(crate) use owner::{belongs_to_node, is_a_nodes_own, is_the_nodes, owner};
 pub(crate) use placement::{HostTemplate, Placement};
 pub(crate) use site::{OWN_NAME, Site, tolerates_taint};
@@ -41,6 +42,8 @@ pub(crate) enum Misfit {
     Cordoned,
     Taint,
     NodeSelector,
+    /// The pod's running siblings are on another CPU architecture. The scheduler has no such filter.
+    Architecture,
     VolumeZone,
     /// The node's own disks have no room for a volume.
     Storage,

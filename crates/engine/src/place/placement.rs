@@ -1,11 +1,12 @@
 //! Hosts and their pods, with a log by which changes are taken back.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use plimsoll_proto::rules::{Allocator, Grant, Shortfall};
-use plimsoll_proto::v1::Pod;
+use plimsoll_proto::v1::{Pod, PodAffinityTerm};
 use plimsoll_proto::{Cluster, NodeFacts};
 
+use super::architecture::allows;
 use super::host::{Host, Presence, Resident};
 use super::kinds::{Basics, PodKind, PodKinds, basics};
 use super::sketch::Sketch;
@@ -204,6 +205,15 @@ impl<'a> Placement<'a> {
         self.kinds.of_shape(shape)
     }
 
+    /// The ids of the shapes whose pods a term selects, in ascending order.
+    pub(crate) fn shapes_selected_by(&mut self, term: &'a PodAffinityTerm) -> Vec<u64> {
+        let (kinds, matcher) = (&self.kinds.all, &self.topology.matcher);
+        let selects = |shape: &_| matcher.term_matches(term, shape);
+        let selected = matcher.select(kinds, term.selector.as_ref(), selects, &mut self.work);
+        let ids = BTreeSet::from_iter(selected.into_iter().map(|kind| kinds[kind].shape.id));
+        ids.into_iter().collect()
+    }
+
     /// PodKinds of one class are admitted by the same nodes.
     pub(crate) fn class(&mut self, kind: KindId) -> usize {
         self.kinds.class(kind)
@@ -246,7 +256,11 @@ impl<'a> Placement<'a> {
         }
         *answers[host.site_id].get_or_insert_with(|| {
             self.work.charge(MATCH);
-            host.site.admits(shape)
+            host.site.admits(shape)?;
+            match &self.kinds.all[kind].architectures {
+                Some(known) if !allows(known, host.site.node) => Err(Misfit::Architecture),
+                _ => Ok(()),
+            }
         })
     }
 

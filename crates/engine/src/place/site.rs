@@ -1,7 +1,7 @@
 //! The filters that look at a node's labels, taints and storage, and at no other pod.
 
 use plimsoll_proto::keys::REMOVAL_TAINT;
-use plimsoll_proto::v1::{Node, Shape, Taint, TaintEffect};
+use plimsoll_proto::v1::{Group, Node, Shape, Taint, TaintEffect};
 
 use super::Misfit;
 
@@ -16,6 +16,8 @@ pub(crate) struct Site<'a> {
     pub node: &'a Node,
     /// Whether to see it as it will be once an autoscaler's taint and cordon are lifted.
     pub reopened: bool,
+    /// Whether its group's machines are spot ones.
+    pub is_spot: bool,
 }
 
 pub(crate) fn tolerates_taint(shape: &Shape, taint: &Taint) -> bool {
@@ -31,6 +33,14 @@ impl<'a> Site<'a> {
         Self {
             node,
             reopened: false,
+            is_spot: false,
+        }
+    }
+
+    pub(crate) fn in_group(node: &'a Node, group: &Group) -> Self {
+        Self {
+            is_spot: group.spot,
+            ..Self::of(node)
         }
     }
 

@@ -15,7 +15,7 @@ use crate::work::Work;
 
 pub(crate) struct Topology<'a> {
     pub counts: Counts<'a>,
-    matcher: Matcher<'a>,
+    pub(super) matcher: Matcher<'a>,
     counter_ids: FxHashMap<Counted<'a>, usize>,
 }
 

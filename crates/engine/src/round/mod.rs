@@ -157,7 +157,7 @@ impl<'a> Round<'a> {
                 self.memory
                     .note_setback(&operation.machine, ending, at, self.now);
             }
-            Ending::Abandoned if is_removal && obstacle != Obstacle::LeaderStopped => {
+            Ending::Abandoned if is_removal && !obstacle.is_an_interruption() => {
                 self.memory
                     .note_setback(&operation.machine, ending, at, self.now);
             }

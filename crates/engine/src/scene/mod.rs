@@ -93,8 +93,8 @@ impl<'a> Scene<'a> {
             let leaving =
                 node.deleting || cluster.machine_of(&node.name).is_some_and(|x| x.deleting);
             let site = Site {
-                node,
                 reopened: node.claimed,
+                ..Site::of(node)
             };
             if leaving {
                 scene.add_leaving(node, round.now);
@@ -109,9 +109,11 @@ impl<'a> Scene<'a> {
         for (index, view) in survey.groups.iter().enumerate() {
             let template = view.template.as_ref();
             let planned = template.map(|x| {
-                scene
-                    .placement
-                    .template(Site::of(&x.node), &x.daemons, &x.reserved)
+                scene.placement.template(
+                    Site::in_group(&x.node, view.group),
+                    &x.daemons,
+                    &x.reserved,
+                )
             });
             scene.templates.push(planned);
             let members = view.members.iter();
@@ -202,9 +204,11 @@ impl<'a> Scene<'a> {
         if let (Some(expected), Some(template)) = (&member.expected, &view.template)
             && !self.troubled.contains(node.name.as_str())
         {
-            let finished =
-                self.placement
-                    .template(Site::of(expected), &template.daemons, &template.reserved);
+            let finished = self.placement.template(
+                Site::in_group(expected, view.group),
+                &template.daemons,
+                &template.reserved,
+            );
             let host = self.placement.open(finished);
             self.origins.push(Origin::Arriving(group));
             for pod in self.cluster.pods_on(&node.name) {
@@ -217,8 +221,8 @@ impl<'a> Scene<'a> {
             return Some(host);
         }
         let site = Site {
-            node,
             reopened: is_reopening(view, node),
+            ..Site::in_group(node, view.group)
         };
         Some(self.add_existing(site, member.facts, member.state == MachineState::Ready))
     }

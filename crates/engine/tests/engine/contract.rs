@@ -45,10 +45,9 @@ pub fn check_down(cluster: &Cluster, situation: &Situation, decision: &Decision)
             "{machine:?}"
         );
         ledger.check_removal(machine).unwrap();
-        if let Some(node) = cluster.node_of(machine) {
-            rules::node_veto(cluster, node).unwrap();
-            assert!(!node.is_closed());
-        }
+        let node = cluster.node_of(machine);
+        rules::machine_veto(cluster, machine, node, now).unwrap();
+        assert!(!node.is_some_and(|node| node.is_closed()));
         let (bounds, account) = ledger
             .open_account(cluster.group_of(machine).unwrap())
             .unwrap();
@@ -58,6 +57,7 @@ pub fn check_down(cluster: &Cluster, situation: &Situation, decision: &Decision)
             _ => {
                 let pods = rules::pods_to_evict(cluster, &machine.node, now).unwrap();
                 budgets.check(&pods).unwrap();
+                rules::check_replicas(cluster, &pods, now).unwrap();
                 (removals, drains) = (removals + 1, drains + i32::from(!pods.is_empty()));
                 budgets.claim(pods);
                 let policy = cluster.scale_down_policy();

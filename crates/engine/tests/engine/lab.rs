@@ -214,6 +214,14 @@ impl Lab {
         ids.last().cloned().unwrap_or_default()
     }
 
+    pub fn workload(&mut self, id: &str, replicas: i32) -> &mut Workload {
+        self.snapshot.workloads.push_mut(Workload {
+            id: id.into(),
+            replicas,
+            ..Workload::default()
+        })
+    }
+
     pub fn daemon_set(&mut self, shape: Shape) {
         let id = self.serial("daemon");
         let pod = Some(shape.app(&id).owned_by(Owner::DaemonSet));

@@ -9,6 +9,7 @@ mod empty_groups;
 mod failures;
 mod filters;
 mod growth;
+mod harm;
 mod incremental;
 mod lab;
 mod memory;

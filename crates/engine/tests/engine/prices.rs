@@ -11,7 +11,7 @@ use crate::shapes::*;
 const X: Size = (16_000, 64 * GI);
 
 /// Groups with their replicas, sizes, and prices in cents.
-fn priced(groups: &[(&str, i32, Size, Option<i64>)]) -> Lab {
+pub fn priced(groups: &[(&str, i32, Size, Option<i64>)]) -> Lab {
     let mut lab = Lab::new();
     for &(name, replicas, size, cents) in groups {
         lab = lab.group(name, replicas, 0..=100, size);
@@ -34,7 +34,7 @@ fn bought(mut lab: Lab, pods: usize, shape: &Shape) -> Vec<String> {
     decision.resizes()
 }
 
-fn replacement(decision: &Decision) -> String {
+pub fn replacement(decision: &Decision) -> String {
     let steps = decision.plan.iter().flat_map(|plan| &plan.replacements);
     steps
         .map(|step| plimsoll_proto::Step::Replacement(step).to_string())

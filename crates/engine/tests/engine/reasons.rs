@@ -201,6 +201,11 @@ fn provoke(code: ReasonCode, lab: &mut Lab) -> Decision {
             });
             hosting(lab, small.facts(|x| x.deployment = id))
         }
+        LocalVolume => down(lab, |lab| lab.machine("a-1").local_volume = "disk".into()),
+        WorkloadNotReady => {
+            lab.workload("Deployment/default/web", 2);
+            hosting(lab, small.of("Deployment/default/web"))
+        }
         PodMustComplete => hosting(
             lab,
             small.facts(|x| x.set_safe_to_evict(SafeToEvict::OnCompletion)),

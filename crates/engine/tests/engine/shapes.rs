@@ -140,6 +140,10 @@ pub trait Build: Sized {
         self.with(|x| edit(x.drain.get_or_insert_default()))
     }
 
+    fn of(self, workload: &str) -> Shape {
+        self.facts(|facts| facts.workload = workload.into())
+    }
+
     fn owned_by(self, owner: Owner) -> Shape {
         self.facts(|facts| facts.set_owner(owner))
     }

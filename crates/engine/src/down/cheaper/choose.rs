@@ -1,6 +1,6 @@
 //! Which nodes may be in a move, and which of those are searched now.
 
-use plimsoll_proto::rules::{Budgets, Veto, rival_veto, worth};
+use plimsoll_proto::rules::{Budgets, Veto, check_stuck_replicas, rival_veto, worth};
 use plimsoll_proto::v1::{Machine, Reason, ReasonCode, RemovalCause};
 
 use super::window::Old;
@@ -120,6 +120,7 @@ impl<'a> Consolidation<'_, 'a> {
             rival_veto(api, machine, rivals.iter().copied())?;
         }
         budgets.check(&candidate.pods)?;
+        check_stuck_replicas(cluster, &candidate.pods, round.now)?;
         let mut shapes = candidate
             .pods
             .iter()

@@ -3,7 +3,6 @@
 
 mod choose;
 mod pause;
-mod preferences;
 mod search;
 mod stock;
 mod window;
@@ -16,6 +15,7 @@ use plimsoll_proto::rules::{Budgets, Disruptions, Ledger, Pace, Veto};
 use plimsoll_proto::v1::{Reason, ReasonCode, Replacement, Resize};
 
 use super::candidate::Candidate;
+use super::preferences::Preferences;
 use super::select::Standing;
 use super::timers::Delays;
 use super::waiting;
@@ -180,7 +180,7 @@ impl<'a> Consolidation<'_, 'a> {
 
     fn search(
         &mut self,
-        round: &Round,
+        round: &Round<'a>,
         (olds, estimated): &(Vec<Old<'a>>, bool),
         supply: &mut Supply<'_, 'a>,
         found: &mut Found,
@@ -201,9 +201,16 @@ impl<'a> Consolidation<'_, 'a> {
                 .filter(|x| is_home[*x]),
         );
         let past = (self.ledger, &round.memory, round.now);
+        let preferences = Preferences::new(cluster, &waiting::leaving_nodes(round));
         self.scene.placement.work.allow(round.work_limit);
-        let Some(mut window) = Window::new((olds, *estimated), others, self.scene, supply, past)
-        else {
+        let Some(mut window) = Window::new(
+            (olds, *estimated),
+            others,
+            self.scene,
+            supply,
+            past,
+            preferences,
+        ) else {
             return;
         };
         let steps = SEARCH_STEPS.min(round.work_limit);
@@ -238,10 +245,14 @@ impl<'a> Consolidation<'_, 'a> {
         window.scene.placement.work.allow(steps / 4);
         for (old, n) in olds.iter().zip(0..) {
             let conceivable = window.conceivable(1 << n, old.price);
-            // An underused node goes as it always would, unless the scheduler would strand a pod.
-            let fits_elsewhere = conceivable
-                .as_ref()
-                .is_some_and(|(step, _)| step.nodes.is_empty());
+            // An underused node goes as it always would, unless the scheduler would strand a pod, or
+            // put one where it must not be.
+            let fits_elsewhere = conceivable.as_ref().is_some_and(|(step, verdict)| {
+                let harms = |x: &Veto| {
+                    x.code() == ReasonCode::NoRoomElsewhere && x.names.contains_key("pod")
+                };
+                step.nodes.is_empty() && !verdict.as_ref().is_err_and(harms)
+            });
             let is_unneeded = !matches!(self.standings[old.candidate], Standing::Stays(_));
             if is_unneeded && (fits_elsewhere || window.scene.placement.work.is_exhausted()) {
                 continue;

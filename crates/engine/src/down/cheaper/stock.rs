@@ -3,11 +3,12 @@
 use plimsoll_proto::Cluster;
 use plimsoll_proto::rules::{Destination, Pace, Veto, worth_of};
 use plimsoll_proto::v1::Operation;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::buy::Market;
 use crate::buy::cheapest::{MOST_SELLERS, Mix, Seller};
 use crate::down::homes::{Mover, describe};
+use crate::down::suitable::Needs;
 use crate::down::waiting::check_purchase;
 use crate::place::{Claimant, HostId, KindId};
 use crate::scene::{Origin, Scene};
@@ -16,16 +17,18 @@ use crate::undo::Undo;
 /// Of one group, in one move.
 pub(super) const MOST_NODES: i32 = 32;
 
-/// All but `suits` go by seller.
+/// The lists go by seller.
 #[derive(Default)]
-pub(super) struct Stock {
+pub(super) struct Stock<'a> {
     pub sellers: Vec<Seller>,
     /// What a new node is like.
     pub fresh: Vec<Destination>,
     /// Empty nodes that would go. They are used before any is bought, and count at their price.
     pub spares: Vec<Vec<HostId>>,
     /// By kind: a bit for each seller whose node takes it.
-    pub suits: FxHashMap<KindId, u32>,
+    pub takers: FxHashMap<KindId, u32>,
+    /// The same, of those whose node also meets these needs.
+    suits: FxHashMap<(KindId, Needs<'a>), u32>,
 }
 
 pub(super) struct Supply<'s, 'a> {
@@ -46,9 +49,10 @@ impl<'a> Supply<'_, 'a> {
         scene: &mut Scene<'a>,
         movers: &[Mover<'a>],
         estimated: bool,
-    ) -> Stock {
+    ) -> Stock<'a> {
         let mut kinds = movers.to_vec();
-        kinds.dedup_by_key(|x| x.kind);
+        let mut seen = FxHashSet::default();
+        kinds.retain(|x| seen.insert((x.kind, x.needs)));
         let offer = |group: usize| {
             let view = self.market.offers[group].view;
             let price = view
@@ -61,7 +65,14 @@ impl<'a> Supply<'_, 'a> {
                         .check_alone(x.kind, Claimant::Pod(x.pod), host)
                         .is_ok()
                 };
-                let suits: Vec<bool> = kinds.iter().map(takes).collect();
+                let takes: Vec<bool> = kinds.iter().map(takes).collect();
+                let meets = |x: &Mover| x.needs.check(placement, host).is_ok();
+                let suits = Vec::from_iter(
+                    kinds
+                        .iter()
+                        .zip(&takes)
+                        .map(|(x, takes)| *takes && meets(x)),
+                );
                 let fresh = describe(self.cluster, placement, host);
                 let for_sale = self
                     .check_rest(group)
@@ -75,7 +86,9 @@ impl<'a> Supply<'_, 'a> {
                     room: fresh.free,
                     most,
                 };
-                suits.contains(&true).then_some((seller, fresh, suits))
+                takes
+                    .contains(&true)
+                    .then_some((seller, fresh, suits, takes))
             })
         };
         let mut offers = Vec::from_iter((0..self.market.offers.len()).filter_map(offer));
@@ -96,11 +109,13 @@ impl<'a> Supply<'_, 'a> {
         let mut offers = Vec::from_iter(offers.into_iter().zip(is_needed));
         offers.sort_by_key(|(_, is_needed)| !is_needed);
         let mut stock = Stock::default();
-        for (place, ((seller, fresh, suits), _)) in
+        for (place, ((seller, fresh, suits, takes), _)) in
             offers.into_iter().take(MOST_SELLERS).enumerate()
         {
-            for (mover, suits) in kinds.iter().zip(suits) {
-                *stock.suits.entry(mover.kind).or_default() |= u32::from(suits) << place;
+            for ((mover, suits), takes) in kinds.iter().zip(suits).zip(takes) {
+                *stock.takers.entry(mover.kind).or_default() |= u32::from(takes) << place;
+                *stock.suits.entry((mover.kind, mover.needs)).or_default() |=
+                    u32::from(suits) << place;
             }
             stock.sellers.push(seller);
             stock.fresh.push(fresh);
@@ -134,7 +149,15 @@ impl<'a> Supply<'_, 'a> {
     }
 }
 
-impl Stock {
+impl<'a> Stock<'a> {
+    /// A bit for each seller whose node takes the pod, and suits it.
+    pub(super) fn suits(&self, mover: &Mover<'a>) -> u32 {
+        self.suits
+            .get(&(mover.kind, mover.needs))
+            .copied()
+            .unwrap_or(0)
+    }
+
     /// The groups that must grow for a mix, and by how much.
     pub(super) fn purchases(&self, mix: &Mix) -> impl Iterator<Item = (usize, i32)> {
         let sellers = self.sellers.iter().zip(&self.spares).zip(*mix);

@@ -1,14 +1,14 @@
 //! A few nodes that could go, and the cheapest way to remove any set of them.
 
-use plimsoll_proto::rules::{Choice, Destination, Ledger, Veto, forecast};
+use plimsoll_proto::rules::{Choice, Destination, Ledger, Veto, check_jobs, forecast};
 use plimsoll_proto::v1::Machine;
 use rustc_hash::FxHashMap;
 
-use super::preferences::Preferences;
 use super::stock::{MOST_NODES, Stock, Supply};
 use crate::buy::cheapest::{Fit, Mix, Seller, cheapest, effort, price_of};
 use crate::digest::digest;
 use crate::down::homes::{self, Mover};
+use crate::down::preferences::Preferences;
 use crate::memory::Memory;
 use crate::place::{Basics, HostId};
 use crate::scene::{Origin, Scene};
@@ -49,6 +49,14 @@ pub(super) struct Move {
     pub key: u64,
 }
 
+/// Pods are given by their places among the movers.
+enum Placed {
+    Well,
+    AgainstPreference(Veto),
+    Unsuitably(usize, Veto),
+    Stuck(usize),
+}
+
 pub(super) struct Window<'w, 's, 'a> {
     pub olds: &'w [Old<'a>],
     pub estimated: bool,
@@ -61,7 +69,7 @@ pub(super) struct Window<'w, 's, 'a> {
     movers: Vec<(Set, Mover<'a>)>,
     /// Each with its bit if it is an old node, or else zero.
     homes: Vec<(Set, HostId, Destination)>,
-    stock: Stock,
+    stock: Stock<'a>,
     preferences: Preferences<'a>,
 }
 
@@ -73,6 +81,7 @@ impl<'w, 's, 'a> Window<'w, 's, 'a> {
         scene: &'w mut Scene<'a>,
         supply: &'w mut Supply<'s, 'a>,
         (ledger, memory, now): (&'w Ledger<'a>, &'w Memory, i64),
+        preferences: Preferences<'a>,
     ) -> Option<Self> {
         let (cluster, placement) = (supply.cluster, &mut scene.placement);
         let nodes = Vec::from_iter(olds.iter().map(|x| x.machine.node.as_str()));
@@ -93,7 +102,7 @@ impl<'w, 's, 'a> Window<'w, 's, 'a> {
         Some(Self {
             homes: homes.collect(),
             stock: supply.stock(scene, &movers, estimated),
-            preferences: Preferences::new(cluster, &movers),
+            preferences,
             movers: movers
                 .into_iter()
                 .map(|x| (bits[x.pod.node.as_str()], x))
@@ -150,6 +159,11 @@ impl<'w, 's, 'a> Window<'w, 's, 'a> {
             .work
             .charge(effort(sellers) + 2 * self.movers.len());
         let movers = Vec::from_iter(self.movers.iter().filter(|x| x.0 & set != 0).map(|x| x.1));
+        let retries = check_jobs(
+            self.supply.cluster,
+            &Vec::from_iter(movers.iter().map(|x| x.pod)),
+        );
+        retries.ok()?;
         let mut need: Basics = [0; 3];
         for mover in &movers {
             need = [0, 1, 2].map(|x| need[x].saturating_add(mover.requests[x]));
@@ -162,31 +176,25 @@ impl<'w, 's, 'a> Window<'w, 's, 'a> {
             if self.scene.placement.work.is_exhausted() {
                 return Fit::Useless;
             }
-            let preferred = match self.fit(set, &movers, mix) {
-                Ok(preferred) => preferred,
-                Err(stuck) => {
-                    let suits = self
-                        .stock
-                        .suits
-                        .get(&movers[stuck].kind)
-                        .copied()
-                        .unwrap_or(0);
-                    let may_help = (0..sellers.len()).any(|x| mix[x] > 0 && suits >> x & 1 == 1);
-                    return if may_help {
-                        Fit::TooSmall
-                    } else {
-                        Fit::Useless
-                    };
-                }
+            let helps = |stock: &Stock, stuck: usize| {
+                let suits = stock.suits(&movers[stuck]);
+                (0..sellers.len()).any(|x| mix[x] > 0 && suits >> x & 1 == 1)
             };
-            let (step, is_preferred) = (self.describe(set, mix), preferred.is_ok());
+            // More nodes may give room, keep the pods apart, or draw a pod away from one that harms it.
+            let (preferred, more_may_help) = match self.fit(set, &movers, mix) {
+                Placed::Well => (Ok(()), false),
+                Placed::AgainstPreference(veto) => (Err(veto), true),
+                Placed::Unsuitably(pod, veto) => (Err(veto), helps(&self.stock, pod)),
+                Placed::Stuck(pod) if helps(&self.stock, pod) => return Fit::TooSmall,
+                Placed::Stuck(_) => return Fit::Useless,
+            };
+            let step = self.describe(set, mix);
             let verdict = preferred.and_then(|()| self.check(set, mix, step.key));
             if verdict.is_err() && must_be_allowed {
-                // More nodes may keep the pods apart.
-                return if is_preferred {
-                    Fit::Useless
-                } else {
+                return if more_may_help {
                     Fit::TooSmall
+                } else {
+                    Fit::Useless
                 };
             }
             found = Some((step, verdict));
@@ -195,14 +203,12 @@ impl<'w, 's, 'a> Window<'w, 's, 'a> {
         found
     }
 
-    /// Whether the pods fit where the scheduler would put them, and if so whether their preferences
-    /// hold. The error is a pod that is stuck.
-    fn fit(
-        &mut self,
-        set: Set,
-        movers: &[Mover<'a>],
-        mix: &Mix,
-    ) -> Result<Result<(), Veto>, usize> {
+    /// What comes of the pods where the scheduler would put them.
+    fn fit(&mut self, set: Set, movers: &[Mover<'a>], mix: &Mix) -> Placed {
+        self.place(set, movers, mix).unwrap_or_else(Placed::Stuck)
+    }
+
+    fn place(&mut self, set: Set, movers: &[Mover<'a>], mix: &Mix) -> Result<Placed, usize> {
         let (stock, cluster) = (&self.stock, self.supply.cluster);
         let staying = || self.homes.iter().filter(|x| x.0 & set == 0);
         let mut hosts = Vec::from_iter(staying().map(|x| x.1));
@@ -223,7 +229,7 @@ impl<'w, 's, 'a> Window<'w, 's, 'a> {
             Choice::Scheduler,
             |pod, place| match place.checked_sub(hosts.len()) {
                 None => placement.admits(movers[pod].kind, hosts[place]).is_ok(),
-                Some(n) => stock.suits[&movers[pod].kind] >> new[n].0 & 1 == 1,
+                Some(n) => stock.takers[&movers[pod].kind] >> new[n].0 & 1 == 1,
             },
         )?;
         let olds = self.members(set);
@@ -237,15 +243,20 @@ impl<'w, 's, 'a> Window<'w, 's, 'a> {
                         .ok_or(0_usize)?,
                 );
             }
-            let homes = homes::place(
-                &mut scene.placement,
-                movers,
-                (&hosts, &destinations),
-                Choice::Scheduler,
-            )?;
-            Ok(self
-                .preferences
-                .check(cluster, &scene.placement, movers, &homes))
+            // The scheduler knows nothing of what suits a pod, so that is checked once it has chosen.
+            let (placement, hosts) = (&mut scene.placement, (&hosts[..], &destinations[..]));
+            let homes = homes::place(placement, movers, hosts, Choice::Scheduler, |_, _, _| true)?;
+            for (index, (mover, home)) in movers.iter().zip(&homes).enumerate() {
+                if let Err(unsuitable) = mover.needs.check(placement, *home) {
+                    let reason = unsuitable.reason(mover.pod, placement.kind(mover.kind).shape);
+                    return Ok(Placed::Unsuitably(index, reason.into()));
+                }
+            }
+            let moves = movers.iter().map(|x| x.pod).zip(homes);
+            Ok(match self.preferences.trial(|x| x.make(placement, moves)) {
+                Ok(()) => Placed::Well,
+                Err(undone) => Placed::AgainstPreference(undone.into()),
+            })
         })
     }
 

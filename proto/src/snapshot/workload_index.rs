@@ -1,0 +1,119 @@
+//! The shapes of each workload, and the workloads that have fewer Ready pods than they want.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+
+use super::pods::Pods;
+use crate::contract::v1::{Pod, Shape, Workload};
+
+impl Shape {
+    /// The id of its pods' workload. Empty if they have none.
+    pub fn workload(&self) -> &str {
+        self.drain.as_ref().map_or("", |facts| &facts.workload)
+    }
+
+    pub fn is_a_jobs(&self) -> bool {
+        self.workload().starts_with("Job/")
+    }
+
+    /// Whether its pods have names and data of their own, so that no other stands in while one restarts.
+    pub fn is_stateful(&self) -> bool {
+        self.workload().starts_with("StatefulSet/")
+    }
+}
+
+/// By workload: the ids of its shapes, in ascending order.
+#[derive(Clone, Debug, Default)]
+pub(super) struct WorkloadIndex(FxHashMap<String, Vec<u64>>);
+
+impl WorkloadIndex {
+    pub fn insert(&mut self, shape: &Shape) {
+        if !shape.workload().is_empty() {
+            let shapes = self.0.entry(shape.workload().into()).or_default();
+            if let Err(place) = shapes.binary_search(&shape.id) {
+                shapes.insert(place, shape.id);
+            }
+        }
+    }
+
+    pub fn remove(&mut self, shape: &Shape) {
+        if let Some(shapes) = self.0.get_mut(shape.workload()) {
+            if let Ok(place) = shapes.binary_search(&shape.id) {
+                shapes.remove(place);
+            }
+            if shapes.is_empty() {
+                self.0.remove(shape.workload());
+            }
+        }
+    }
+
+    pub fn get(&self, workload: &str) -> &[u64] {
+        self.0.get(workload).map_or(&[], Vec::as_slice)
+    }
+}
+
+/// A workload that has fewer Ready pods than it wants.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Shortage {
+    pub replicas: i32,
+    pub serving: i32,
+    /// The creation time and id of each pod that is neither Ready nor being deleted, oldest first.
+    pub unready: Vec<(i64, String)>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Shortages {
+    all: Vec<Shortage>,
+    /// Places in `all`.
+    by_shape: FxHashMap<u64, usize>,
+}
+
+impl Shortages {
+    pub(super) fn new(
+        pods: &Pods,
+        index: &WorkloadIndex,
+        workloads: &BTreeMap<String, Workload>,
+    ) -> Self {
+        let mut unbound: FxHashMap<u64, Vec<&Pod>> = FxHashMap::default();
+        for pod in pods.unbound().filter(|pod| pod.gone_by_unix_ms.is_none()) {
+            unbound.entry(pod.shape).or_default().push(pod);
+        }
+        let mut shortages = Self::default();
+        for (id, shapes) in &index.0 {
+            let (mut serving, mut unready) = (0, Vec::new());
+            for shape in shapes {
+                unready.extend(unbound.get(shape).into_iter().flatten().copied());
+                for (node, count) in pods.homes_of(*shape) {
+                    serving += count.serving;
+                    if count.serving < count.live {
+                        let there = pods.block(node).into_iter().flat_map(|block| block.pods());
+                        unready.extend(there.filter(|pod| {
+                            pod.shape == *shape && !pod.ready && pod.gone_by_unix_ms.is_none()
+                        }));
+                    }
+                }
+            }
+            // A controller of an unknown kind is taken to want the pods that it has.
+            let replicas =
+                (workloads.get(id)).map_or(serving + unready.len() as i32, |known| known.replicas);
+            if serving < replicas {
+                let place = shortages.all.len();
+                (shortages.by_shape).extend(shapes.iter().map(|shape| (*shape, place)));
+                let unready = unready.iter().map(|x| (x.created_unix_ms, x.id.clone()));
+                let mut unready = Vec::from_iter(unready);
+                unready.sort_unstable();
+                shortages.all.push(Shortage {
+                    replicas,
+                    serving,
+                    unready,
+                });
+            }
+        }
+        shortages
+    }
+
+    pub fn of(&self, shape: u64) -> Option<&Shortage> {
+        self.all.get(*self.by_shape.get(&shape)?)
+    }
+}
