@@ -137,6 +137,9 @@ impl Group {
         let mut notes = self
             .bounds
             .map_or(json!({}), |(min, max)| bounds(flavor, min, max));
+        if self.is_pool {
+            notes["plimsoll.io/honours-delete-marks"] = "true".into();
+        }
         if !self.declares_capacity {
             return notes;
         }

@@ -58,6 +58,8 @@ pub const SURGE_MANAGER: &str = "plimsoll-surge";
 pub const EPOCH_ANNOTATION: &str = "plimsoll.io/epoch";
 /// On a MachinePool: its provider took another instance than the marked one, so it is not shrunk.
 pub const IGNORES_MARKS_ANNOTATION: &str = "plimsoll.io/ignores-delete-marks";
+/// On a MachinePool: `true` if its provider removes the marked Machine when replicas fall.
+pub const HONOURS_MARKS_ANNOTATION: &str = "plimsoll.io/honours-delete-marks";
 /// On the Lease: Plimsoll has held it.
 pub const LED_ANNOTATION: &str = "plimsoll.io/has-led";
 /// Our delete marks are this, followed by the operation's id.

@@ -280,6 +280,7 @@ async fn a_pool_that_ignores_a_mark_is_not_shrunk_again() {
     let mut world = World::in_memory_with(CAPI, std::slice::from_ref(&kind)).await;
     let mut pool = manifest::object(&kind, NAMESPACE, "pool");
     pool["metadata"]["annotations"] = manifest::bounds(CAPI, 0, 3);
+    pool["metadata"]["annotations"]["plimsoll.io/honours-delete-marks"] = json!("true");
     pool["spec"] = json!({"clusterName": "lab", "replicas": 2, "template": {"spec": {}}});
     let pool = world.create(pool).await;
     for name in ["busy", "idle"] {

@@ -232,6 +232,7 @@ fn a_rollout_stops_shrinking_only() {
 #[test]
 fn a_pool_shrinks_only_if_it_has_machines() {
     let pool = group(CAPI2, "MachinePool", "p")
+        .note("plimsoll.io/honours-delete-marks", "true")
         .with("spec: {providerIDList: ['aws:///a/i-1', 'aws:///a/i-2']}");
     let host = node("n").with("spec: {providerID: 'aws:///a/i-1'}");
     let bare = cluster([pool.clone(), host.clone()]);

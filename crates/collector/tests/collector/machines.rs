@@ -223,7 +223,8 @@ fn a_machine_under_the_other_apis_authority_cannot_go() {
 /// The label's value is what Cluster API gives for this name.
 #[test]
 fn a_pool_with_a_long_name_finds_its_machines_by_its_hash() {
-    let pool = group(CAPI2, "MachinePool", &"machineSetName".repeat(12));
+    let pool = group(CAPI2, "MachinePool", &"machineSetName".repeat(12))
+        .note("plimsoll.io/honours-delete-marks", "true");
     let member = object(CAPI2, "Machine", &format!("{HOME}/m"))
         .with("metadata: {labels: {cluster.x-k8s.io/pool-name: hash_FR_ghQ_z}}");
     let cluster = cluster([pool, member]);
@@ -239,13 +240,31 @@ fn a_pool_with_a_long_name_finds_its_machines_by_its_hash() {
 }
 
 #[test]
-fn a_pool_whose_provider_is_known_to_ignore_marks_does_not_shrink() {
-    let pool = group(CAPI2, "MachinePool", "p")
-        .with("spec: {template: {spec: {infrastructureRef: {kind: AWSMachinePool, name: p}}}}");
-    let cluster = cluster([machine("m", &pool), pool]);
-    assert!(
-        only_group(&cluster)
-            .cannot_shrink
-            .contains("AWSMachinePool ignores delete marks")
-    );
+fn a_pool_shrinks_only_if_it_is_known_to_honour_marks() {
+    const HONOURS: &str = "plimsoll.io/honours-delete-marks";
+    const IGNORES: &str = "plimsoll.io/ignores-delete-marks";
+    for (kind, notes, blamed) in [
+        ("AzureMachinePool", &[][..], None),
+        ("DockerMachinePool", &[], None),
+        ("AWSMachinePool", &[], Some(HONOURS)),
+        ("OCIMachinePool", &[], Some(HONOURS)),
+        ("", &[], Some(HONOURS)),
+        ("OCIMachinePool", &[(HONOURS, "true")], None),
+        ("OCIMachinePool", &[(HONOURS, "yes")], Some(HONOURS)),
+        ("AzureMachinePool", &[(HONOURS, "false")], Some(HONOURS)),
+        (
+            "AzureMachinePool",
+            &[(HONOURS, "true"), (IGNORES, "")],
+            Some(IGNORES),
+        ),
+    ] {
+        let reference = format!("infrastructureRef: {{kind: '{kind}', name: p}}");
+        let pool = group(CAPI2, "MachinePool", "p")
+            .with(&format!("spec: {{template: {{spec: {{{reference}}}}}}}"));
+        let pool = notes.iter().fold(pool, |pool, (key, x)| pool.note(key, x));
+        let cluster = cluster([machine("m", &pool), pool]);
+        let why = &only_group(&cluster).cannot_shrink;
+        let is_right = blamed.map_or(why.is_empty(), |key| why.contains(key));
+        assert!(is_right, "{kind} {notes:?}: {why}");
+    }
 }

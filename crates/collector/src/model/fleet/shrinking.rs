@@ -1,6 +1,6 @@
 //! Whether a decrement can be aimed at a Machine.
 
-use plimsoll_proto::keys::IGNORES_MARKS_ANNOTATION;
+use plimsoll_proto::keys::{HONOURS_MARKS_ANNOTATION, IGNORES_MARKS_ANNOTATION};
 use plimsoll_proto::rules::{SetFacts, shrinking_set};
 use plimsoll_proto::words::brief;
 
@@ -10,8 +10,9 @@ use crate::convert::machine::MachineRecord;
 use crate::decode::key;
 use crate::kinds::apis::{Family, GroupKind, MACHINE_API_NAMESPACE, MIRROR_NAMESPACE};
 
-/// Their providers make Machines, but let the cloud choose the instance that goes, undrained.
-const POOLS_THAT_IGNORE_MARKS: [&str; 2] = ["AWSMachinePool", "AWSManagedMachinePool"];
+/// Their providers delete a marked Machine first. Others may let the cloud choose the instance that
+/// goes, undrained, even if they make Machines.
+const POOLS_THAT_HONOUR_MARKS: [&str; 2] = ["AzureMachinePool", "DockerMachinePool"];
 
 impl Fleet {
     pub(super) fn cannot_shrink(
@@ -33,14 +34,16 @@ impl Fleet {
     }
 
     fn pool_cannot_shrink(&self, pool: &GroupRecord) -> Option<String> {
-        let kind = pool.template.infrastructure().map(|((_, kind), _)| kind);
         let cause = if !self.pool_has_machines(pool) {
             "the pool has no Machine objects".into()
-        } else if let Some(kind) = kind.filter(|kind| POOLS_THAT_IGNORE_MARKS.contains(&&**kind)) {
-            format!("an {kind} ignores delete marks")
-        } else {
-            pool.metadata.annotation(IGNORES_MARKS_ANNOTATION)?;
+        } else if pool.metadata.annotation(IGNORES_MARKS_ANNOTATION).is_some() {
             format!("the pool is annotated {IGNORES_MARKS_ANNOTATION}")
+        } else if !honours_marks(pool) {
+            format!(
+                "its provider is not known to honour delete marks, and the pool is not annotated {HONOURS_MARKS_ANNOTATION}=true"
+            )
+        } else {
+            return None;
         };
         Some(format!(
             "{cause}, so the instance that goes cannot be chosen"
@@ -89,5 +92,13 @@ impl Fleet {
                 brief(authority, 40)
             )
         })
+    }
+}
+
+fn honours_marks(pool: &GroupRecord) -> bool {
+    match pool.metadata.annotation(HONOURS_MARKS_ANNOTATION) {
+        Some(value) => value == "true",
+        None => (pool.template.infrastructure())
+            .is_some_and(|((_, kind), _)| POOLS_THAT_HONOUR_MARKS.contains(&kind.as_str())),
     }
 }
