@@ -1,5 +1,5 @@
-//! Settings that are valid, and yet do nothing in this cluster. `plan`, `simulate` and `status` all
-//! report these.
+//! Settings that are valid, and yet do nothing in this cluster, and Machines at odds with their Nodes.
+//! `plan`, `simulate` and `status` all report these.
 
 use std::collections::BTreeSet;
 
@@ -30,6 +30,7 @@ pub fn findings(cluster: &Cluster) -> Vec<Finding> {
         .chain(unlimited_gpus(cluster).take(MOST_FINDINGS))
         .chain(void_balancing_labels(cluster).take(MOST_FINDINGS))
         .chain(priority_table(cluster))
+        .chain(disputed_nodes(cluster).take(MOST_FINDINGS))
         .chain(void_prices(cluster).take(MOST_FINDINGS))
         .chain(missing_prices(cluster).take(MOST_FINDINGS))
         .collect()
@@ -54,6 +55,30 @@ fn values_of<'a>(cluster: &'a Cluster, key: &str) -> BTreeSet<&'a str> {
     let declared = templates.flat_map(|x| [&x.labels, &x.default_labels]);
     let all = cluster.nodes().values().map(|x| &x.labels).chain(declared);
     all.filter_map(|x| Some(x.get(key)?.as_str())).collect()
+}
+
+/// Machines that would be removed as dead or lost, but for their own status.
+fn disputed_nodes(cluster: &Cluster) -> impl Iterator<Item = Finding> {
+    let machines = cluster.machines().values();
+    let kept = machines.filter(|x| x.reports_node_ready && !x.deleting && !x.cannot_go.is_empty());
+    kept.filter_map(|machine| {
+        let group = cluster.group_of(machine)?;
+        let is_scaled = group.bounds.is_some() && group.frozen.is_empty();
+        if !is_scaled || cluster.node_of(machine).is_some_and(|node| node.ready) {
+            return None;
+        }
+        let cost = price_of(cluster, group, None).map(|price| format!(", at {price} an hour"));
+        let message = format!(
+            "it {}, so it is kept{}; check the Machine's controller, or delete the Machine",
+            machine.cannot_go,
+            cost.unwrap_or_default()
+        );
+        Some(finding(
+            "disputed-node",
+            &format!("Machine/{}", machine.id),
+            message,
+        ))
+    })
 }
 
 fn void_gpu_limits(cluster: &Cluster) -> impl Iterator<Item = Finding> {

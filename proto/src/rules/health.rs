@@ -102,10 +102,10 @@ pub fn is_startup_taint(policy: &HealthPolicy, key: &str) -> bool {
 }
 
 /// Whether the machine's pods cannot be waited for: it has failed, or its kubelet has been
-/// unready for the configured time.
+/// unready for the configured time. A Machine that says otherwise is believed.
 pub fn is_dead(cluster: &Cluster, machine: &Machine, now: i64) -> bool {
     let time = unready_time_ms(cluster, cluster.group_of(machine));
     let silent =
         |node: &Node| !node.ready && now.saturating_sub(node.ready_changed_unix_ms) >= time;
-    machine.failed || cluster.node_of(machine).is_some_and(silent)
+    !machine.reports_node_ready && (machine.failed || cluster.node_of(machine).is_some_and(silent))
 }

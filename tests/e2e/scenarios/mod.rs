@@ -19,6 +19,7 @@ mod reports;
 mod requests;
 mod room;
 mod surges;
+mod unseen_nodes;
 
 use plimsoll_sim::{
     Shape,

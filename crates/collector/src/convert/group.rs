@@ -87,6 +87,8 @@ pub(crate) struct GroupRecord {
     /// Those over which a MachinePool spreads.
     pub failure_domains: Vec<String>,
     pub instances: Vec<String>,
+    /// Whether a MachinePool's status lists Nodes.
+    pub has_nodes: bool,
     /// `authoritativeAPI` of the spec and of the status.
     pub authority: [String; 2],
     /// Why the object cannot be read. Empty if it can.
@@ -129,6 +131,7 @@ pub(crate) fn group(raw: Raw, api: &Api, kind: GroupKind) -> GroupRecord {
         template_hash: template_hash(&whole),
         failure_domains: spec.failure_domains,
         instances: spec.provider_ids.iter().map(|id| instance(id)).collect(),
+        has_nodes: whole["status"]["nodeRefs"].get(0).is_some(),
         authority: [spec.authority, status.authority],
         unreadable,
         metadata,
@@ -173,7 +176,20 @@ pub(crate) fn cluster_name(metadata: &Meta, in_spec: String, api: &Api) -> Strin
     }
 }
 
+/// A Cluster's `<namespace>/<name>`, or nothing if it has no name.
+pub(crate) fn cluster_key(namespace: &str, name: &str) -> String {
+    match name {
+        "" => String::new(),
+        _ => key(namespace, name),
+    }
+}
+
 impl GroupRecord {
+    /// The `<namespace>/<name>` of its Cluster. Empty if it names none.
+    pub(crate) fn cluster_key(&self) -> String {
+        cluster_key(&self.metadata.namespace, &self.cluster)
+    }
+
     pub(crate) fn id(&self) -> String {
         self.kind.id(&self.metadata.key())
     }

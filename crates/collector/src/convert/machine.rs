@@ -4,11 +4,14 @@ use plimsoll_proto::{Labels, rules::reported_error, v1::Machine, words::brief};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::group::{Parent, cluster_name};
+use super::group::{Parent, cluster_key, cluster_name};
 use super::node::instance;
 use super::provider::{Provider, ProviderSpec};
-use crate::decode::{Conditions, Meta, Object, Raw, key, salvage};
+use crate::decode::{Condition, Conditions, Meta, Object, Raw, key, salvage};
 use crate::kinds::apis::{Api, GroupKind};
+
+/// The reasons with which Cluster API says that a Machine's Node has been deleted.
+const NODE_IS_GONE: [&str; 2] = ["NodeDeleted", "NodeNotFound"];
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -25,8 +28,25 @@ struct MachineStatus {
     node_ref: NodeRef,
     phase: String,
     conditions: Conditions,
+    /// Where `v1beta1` keeps the conditions of the next version.
+    v1beta2: NextStatus,
     #[serde(rename = "authoritativeAPI")]
     authority: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct NextStatus {
+    conditions: Conditions,
+}
+
+impl MachineStatus {
+    /// What Cluster API last saw of the Node. Older releases have only `NodeHealthy`.
+    fn node_condition(&self) -> Option<&Condition> {
+        (self.conditions.get("NodeReady"))
+            .or(self.v1beta2.conditions.get("NodeReady"))
+            .or(self.conditions.get("NodeHealthy"))
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -47,6 +67,8 @@ pub(crate) struct MachineRecord {
     /// `status.authoritativeAPI`.
     pub authority: String,
     pub provider: Provider,
+    /// Whether its status says that its Node has been deleted.
+    pub reports_node_gone: bool,
     pub is_unreadable: bool,
 }
 
@@ -67,7 +89,11 @@ pub(crate) fn machine(raw: Raw, api: &Api) -> Result<MachineRecord, String> {
         .health_conditions
         .iter()
         .any(|kind| status.conditions.is(kind, "False"));
-    let mut record = record(metadata, spec, status.node_ref.name, api);
+    let mut record = record(metadata, spec, status.node_ref.name.clone(), api);
+    if let Some(node) = status.node_condition() {
+        record.machine.reports_node_ready = node.status == "True";
+        record.reports_node_gone = NODE_IS_GONE.contains(&node.reason.as_str());
+    }
     record.authority = status.authority;
     record.machine.failed = status.phase == "Failed";
     record.machine.broken = record.machine.failed || failure.is_some() || is_unhealthy;
@@ -106,6 +132,7 @@ fn record(metadata: Meta, spec: MachineSpec, node: String, api: &Api) -> Machine
         cluster: cluster_name(&metadata, spec.cluster_name, api),
         instance: instance(&spec.provider_id),
         provider: spec.provider_spec.0,
+        reports_node_gone: false,
         is_unreadable: false,
         machine: Machine {
             id: metadata.key(),
@@ -119,5 +146,13 @@ fn record(metadata: Meta, spec: MachineSpec, node: String, api: &Api) -> Machine
         },
         labels: metadata.labels,
         authority: String::new(),
+    }
+}
+
+impl MachineRecord {
+    /// The `<namespace>/<name>` of its Cluster. Empty if it names none.
+    pub(crate) fn cluster_key(&self) -> String {
+        let namespace = self.machine.id.split_once('/').map_or("", |(x, _)| x);
+        cluster_key(namespace, &self.cluster)
     }
 }

@@ -10,6 +10,7 @@ mod properties;
 mod providers;
 mod scalars;
 mod templates;
+mod unseen_nodes;
 mod volumes;
 mod wishes;
 

@@ -144,6 +144,11 @@ impl Fleet {
             format!("its bounds are invalid: {why}")
         } else if metadata.is_deleting() {
             "it is being deleted".into()
+        } else if self.sightings.is_elsewhere(group) {
+            format!(
+                "no Node of its Cluster {} was ever seen here, though its Machines have them",
+                group.cluster
+            )
         } else if let Some(key) = group.pause() {
             format!("it is annotated {key}")
         } else if group.api.pause_key().is_some()

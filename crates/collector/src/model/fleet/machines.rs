@@ -1,6 +1,7 @@
 //! A Machine's group and Node.
 
 use plimsoll_proto::v1::Machine;
+use plimsoll_proto::words::short_name;
 
 use super::Fleet;
 use crate::convert::group::{GroupRecord, Parent};
@@ -43,14 +44,18 @@ impl Fleet {
             return None;
         }
         let group = group.filter(|_| owner.is_some_and(|owner| is_counted_by(owner, record)));
-        let node = self.node_of(record, name).cloned().unwrap_or_default();
+        let node = self.node_of(record).cloned().unwrap_or_default();
         // Old Cluster API releases keep the phase after any passing error of a running instance.
         let is_alive = self.origins.get(&node).is_some_and(|x| x.is_alive);
+        let reports_ready = record.machine.reports_node_ready;
+        // One of the two is late or wrong, and the node may be running pods that are not seen.
+        let dispute = (reports_ready && !is_alive)
+            .then(|| "says that its node is Ready, though no such Node is Ready here".into());
         let machine = Machine {
             group: group.map(GroupRecord::id).unwrap_or_default(),
             node,
-            failed: record.machine.failed && !is_alive,
-            cannot_go: self.cannot_go(record, namespace, name).unwrap_or_default(),
+            failed: record.machine.failed && !is_alive && !reports_ready,
+            cannot_go: (self.cannot_go(record, namespace, name).or(dispute)).unwrap_or_default(),
             in_shrinking_set: (owner.zip(group))
                 .is_some_and(|(set, x)| self.is_shrinking_set(set, x)),
             outdated: group.is_some_and(|group| self.is_outdated(record, group)),
@@ -88,14 +93,14 @@ impl Fleet {
     }
 
     /// By `nodeRef`, else by provider ID, else by the Node's annotation.
-    fn node_of<'a>(&'a self, record: &'a MachineRecord, name: &str) -> Option<&'a String> {
+    pub(super) fn node_of<'a>(&'a self, record: &'a MachineRecord) -> Option<&'a String> {
         if !record.machine.node.is_empty() {
             return Some(&record.machine.node);
         }
         let annotated = self
             .nodes_by_machine
             .get(&record.machine.id)
-            .chain(self.nodes_by_machine.get(name));
+            .chain(self.nodes_by_machine.get(short_name(&record.machine.id)));
         let mut nodes = self
             .nodes_by_instance
             .get(&record.instance)

@@ -8,6 +8,7 @@ mod machines;
 mod policies;
 mod scope;
 mod shrinking;
+mod sightings;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
@@ -24,6 +25,7 @@ use crate::convert::template::Infrastructure;
 use crate::kinds::apis::{Api, GroupKind};
 use crate::kinds::spec::Kind;
 use crate::settings::Settings;
+use sightings::Sightings;
 
 /// The most kinds of infrastructure template that are watched.
 const MAX_TEMPLATE_KINDS: usize = 64;
@@ -44,6 +46,7 @@ pub(crate) struct Fleet {
 
     sets_by_deployment: Index,
     machines_by_parent: Index,
+    machines_by_cluster: Index,
     machines_by_node_ref: Index,
     machines_without_node_ref: BTreeSet<String>,
     autoscalers_by_target: Index,
@@ -54,6 +57,7 @@ pub(crate) struct Fleet {
     instances_by_pool: Index,
     /// The clusters in which auto-discovery selects a group, as `<namespace>/<name>`.
     selected_clusters: BTreeSet<String>,
+    sightings: Sightings,
 
     all_dirty: bool,
     links_dirty: bool,
@@ -130,12 +134,14 @@ impl Fleet {
         self.machines_without_node_ref.remove(id);
         if let Some(old) = &old {
             self.machines_by_node_ref.remove(&old.machine.node, id);
+            self.machines_by_cluster.remove(&old.cluster_key(), id);
             self.machines_by_parent
                 .remove(old.parent.as_ref().map_or("", |parent| &parent.id), id);
         }
         let new = self.machines.get(id);
         if let Some(new) = new {
             self.machines_by_node_ref.insert(&new.machine.node, id);
+            self.machines_by_cluster.insert(&new.cluster_key(), id);
             self.machines_by_parent
                 .insert(new.parent.as_ref().map_or("", |parent| &parent.id), id);
             if new.machine.node.is_empty() {
@@ -238,6 +244,10 @@ impl Fleet {
         selectors: &mut Selectors,
         store: &mut Store,
     ) {
+        let has_changed = self.all_dirty
+            || self.links_dirty
+            || !self.dirty_groups.is_empty()
+            || !self.dirty_machines.is_empty();
         if take(&mut self.all_dirty) {
             self.selected_clusters = self.select_clusters(settings);
             store.set_problem("--node-group-auto-discovery", self.void_discovery(settings));
@@ -252,6 +262,9 @@ impl Fleet {
                 .extend(self.machines_without_node_ref.iter().cloned());
             let pools: Vec<String> = self.pools().map(GroupRecord::id).collect();
             self.dirty_groups.extend(pools);
+        }
+        if has_changed {
+            self.settle_sightings(settings, store);
         }
         for id in take(&mut self.dirty_groups) {
             let (mut group, faults) = self.group(&id, settings).unzip();

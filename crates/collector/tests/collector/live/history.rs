@@ -24,7 +24,10 @@ fn versions() -> Vec<Value> {
         machine("m", &set).with("spec: {providerID: i-1}"),
         machine("m", &set).with("status: {phase: [1]}"),
         machine("m", &mirror),
-        machine("k", &child("d1")).with("status: {nodeRef: {name: n1}}"),
+        // Without the condition, its Cluster would be frozen only for a collector that never saw `n1`.
+        machine("k", &child("d1")).with(
+            "status: {nodeRef: {name: n1}, conditions: [{type: NodeReady, reason: NodeDeleted}]}",
+        ),
         machine("k", &child("d2")),
         machine("k", &pool).with("spec: {providerID: i-2}"),
         machine("k", &child("d1")).with("status: {phase: [1]}"),

@@ -1,4 +1,4 @@
-//! A node that a taint keeps unready. Its kubelet answers, so its pods may be running.
+//! A node that a taint keeps unready, or whose Machine calls it Ready. Its pods may be running.
 
 use plimsoll_proto::rules::{GroupPolicy, MachineState, Veto};
 use plimsoll_proto::v1::{Reason, ReasonCode, RemovalCause};
@@ -27,7 +27,8 @@ fn applies(round: &mut Round, view: &GroupView, member: &Member) -> Result<bool,
     };
     let unready_time = view.policy.unready_time_ms;
     let dead_at = node.ready_changed_unix_ms.saturating_add(unready_time);
-    if !node.ready {
+    let may_be_dead = !node.ready && !member.machine.reports_node_ready;
+    if may_be_dead {
         round.answer.wake_at(dead_at);
     }
     if member.expected.is_some() {
@@ -37,7 +38,7 @@ fn applies(round: &mut Round, view: &GroupView, member: &Member) -> Result<bool,
         return Err(reason.until(until).into());
     }
     check_enabled(round)?;
-    if node.ready {
+    if !may_be_dead {
         return Ok(true);
     }
     let time = words::duration(unready_time);
