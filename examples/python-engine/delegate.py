@@ -35,7 +35,7 @@ def ask(call: str, situation: Situation, context: grpc.ServicerContext) -> Decis
         return send(ScaleUpRequest(situation=situation), timeout=30).decision
     except grpc.RpcError as error:
         upstream.cache_clear()  # The certificate may have been renewed.
-        context.abort(error.code(), error.details() or "")  # It may ask for the full snapshot.
+        context.abort(error.code(), error.details() or "")
 
 
 @cache

@@ -15,7 +15,7 @@ pub use contract::defaults::{UNLIMITED_CORES, UNLIMITED_GIB, default_policy};
 pub use contract::operation::OperationKind;
 pub use contract::requests::BOOKING_MS;
 pub use contract::step::Step;
-pub use contract::{Labels, keys, quantity, trace, v1, words};
+pub use contract::{Labels, deltas, keys, quantity, trace, v1, words};
 pub use snapshot::{Changes, Cluster, Count, NodeFacts};
 
 /// The contract as an encoded `FileDescriptorSet`, for gRPC reflection.

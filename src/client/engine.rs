@@ -5,11 +5,12 @@ use std::time::Duration;
 use http::uri::PathAndQuery;
 use plimsoll_actuator::reply::Reply;
 use plimsoll_proto::MAX_MESSAGE_BYTES;
+use plimsoll_proto::deltas::holds_snapshot;
 use plimsoll_proto::v1::engine_service_server::EngineService;
 use plimsoll_proto::v1::{Decision, ScaleDownRequest, ScaleUpRequest, Situation};
 use tonic::client::Grpc;
 use tonic::transport::Channel;
-use tonic::{Request, Status};
+use tonic::{Request, Response, Status};
 use tonic_prost::ProstCodec;
 
 use crate::flags::TlsFlags;
@@ -33,19 +34,32 @@ pub trait Decides {
 
 impl Decides for plimsoll_engine::Engine {
     async fn decide(&self, call: Call, situation: Situation) -> Result<Decision, Status> {
-        let situation = Some(situation);
-        let decision = match call {
+        let (revision, situation) = (situation.revision.clone(), Some(situation));
+        let response = match call {
             Call::ScaleUp => {
                 let request = Request::new(ScaleUpRequest { situation });
-                self.scale_up(request).await?.into_inner().decision
+                self.scale_up(request).await?.map(|x| x.decision)
             }
             Call::ScaleDown => {
                 let request = Request::new(ScaleDownRequest { situation });
-                self.scale_down(request).await?.into_inner().decision
+                self.scale_down(request).await?.map(|x| x.decision)
             }
         };
-        Ok(decision.unwrap_or_default())
+        decision_of(response.map(|x| Ok(x.unwrap_or_default())), revision)
     }
+}
+
+/// The decision, with `held_revision` set in whichever way the engine said that it holds the snapshot.
+fn decision_of(
+    response: Response<Result<Decision, Status>>,
+    revision: String,
+) -> Result<Decision, Status> {
+    let is_held = holds_snapshot(response.metadata());
+    let mut decision = response.into_inner()?;
+    if is_held {
+        decision.held_revision = revision;
+    }
+    Ok(decision)
 }
 
 /// Another engine to try in place of ours.
@@ -79,6 +93,7 @@ impl Remote {
 
 impl Decides for Remote {
     async fn decide(&self, call: Call, situation: Situation) -> Result<Decision, Status> {
+        let revision = situation.revision.clone();
         let (mut client, situation) = (self.0.clone(), Some(situation));
         let path = PathAndQuery::from_static(match call {
             Call::ScaleUp => "/plimsoll.v1.EngineService/ScaleUp",
@@ -90,7 +105,7 @@ impl Decides for Remote {
             // The two requests are the same on the wire.
             let request = Request::new(ScaleUpRequest { situation });
             let reply = client.unary(request, path, ProstCodec::<_, Reply>::default());
-            reply.await?.into_inner().decision()
+            decision_of(reply.await?.map(Reply::decision), revision)
         };
         let late = |_| {
             Err(Status::deadline_exceeded(format!(

@@ -1,4 +1,4 @@
-//! The example that changes one rule, in front of our engine.
+//! The examples that change one rule, in front of our engine.
 
 use plimsoll_sim::Flavor;
 
@@ -111,4 +111,36 @@ async fn run_serves_our_engine_to_it() {
         "is leading",
     )
     .await;
+}
+
+#[tokio::test]
+#[ignore = "needs Python with grpcio"]
+async fn the_example_that_reads_the_snapshot_keeps_its_nodes() {
+    let (folder, port, upstream) = (Folder::default(), Port::free(), Port::free());
+    let listen = format!("--listen={upstream}");
+    let flags = ["engine", &listen, "--address=127.0.0.1:0"];
+    let mut ours = folder.spawn("engine", plimsoll().args(flags));
+    ours.until_logged("serving gRPC").await;
+    let mut python = python_engine("keep_nodes.py", &folder, &port).await;
+    python.env("PLIMSOLL_UPSTREAM", upstream.to_string());
+    let mut keeper = folder.spawn("python", &mut python);
+    keeper.until_logged("listening").await;
+
+    let (url, examples) = (port.url(), concat!(env!("CARGO_MANIFEST_DIR"), "/examples"));
+    let scene = format!("{examples}/kept-nodes.yaml");
+    let (code, text) = run(
+        plimsoll(),
+        &["simulate", &scene, "--engine", &url, "-o=json"],
+    )
+    .await;
+    assert_eq!(code, 0, "{text}");
+    let report: serde_json::Value = serde_json::from_str(&text).unwrap();
+    let expected = serde_json::json!({"pinned": 2, "spare": 0});
+    assert_eq!(
+        report["scenarios"][0]["ending"]["replicas"], expected,
+        "{text}"
+    );
+    let dump = format!("{examples}/dump.yaml");
+    let check = ["check-engine", &url, "--only=from-zero", "-f", &dump];
+    until(&check, 0, "ok    your-files").await;
 }

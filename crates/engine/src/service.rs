@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use plimsoll_proto::Cluster;
+use plimsoll_proto::deltas::set_holds_snapshot;
 use plimsoll_proto::trace::set_time_taken;
 use plimsoll_proto::v1::engine_service_server::EngineService;
 use plimsoll_proto::v1::{
@@ -31,13 +32,14 @@ impl Engine {
         &self,
         situation: Option<Situation>,
         decide: fn(&Cluster, &Situation) -> Decision,
-    ) -> Result<Option<Decision>, Status> {
+    ) -> Result<Response<Option<Decision>>, Status> {
+        let began = Instant::now();
         let mut situation =
             situation.ok_or_else(|| Status::invalid_argument("the request has no situation"))?;
         // The snapshot is out of its slot while it is in use, so a panic leaves no half-applied delta.
         let mut slot = self.held.lock().unwrap_or_else(PoisonError::into_inner);
         let cluster = current(&mut slot, &mut situation)?;
-        let mut decision = decide(&cluster, &situation);
+        let decision = decide(&cluster, &situation);
         tracing::debug!(
             revision = ?situation.revision,
             resizes = decision.plan.as_ref().map_or(0, |plan| plan.resizes.len()),
@@ -45,14 +47,17 @@ impl Engine {
             memory_bytes = decision.memory.len(),
             "decided"
         );
+        let mut response = Response::new(Some(decision));
         if !situation.revision.is_empty() {
-            decision.held_revision.clone_from(&situation.revision);
+            set_holds_snapshot(response.metadata_mut());
             *slot = Some(Held {
                 revision: situation.revision,
                 cluster,
             });
         }
-        Ok(Some(decision))
+        // The time becomes the engine's span in the decision's trace.
+        set_time_taken(response.metadata_mut(), began.elapsed());
+        Ok(response)
     }
 }
 
@@ -79,30 +84,21 @@ fn current(slot: &mut Option<Held>, situation: &mut Situation) -> Result<Cluster
         .ok_or_else(|| Status::failed_precondition("the engine does not hold base_revision"))
 }
 
-/// The time becomes the engine's span in the decision's trace.
-fn timed<T>(message: T, began: Instant) -> Response<T> {
-    let mut response = Response::new(message);
-    set_time_taken(response.metadata_mut(), began.elapsed());
-    response
-}
-
 #[tonic::async_trait]
 impl EngineService for Engine {
     async fn scale_up(
         &self,
         request: Request<ScaleUpRequest>,
     ) -> Result<Response<ScaleUpResponse>, Status> {
-        let began = Instant::now();
-        let decision = self.answer(request.into_inner().situation, scale_up)?;
-        Ok(timed(ScaleUpResponse { decision }, began))
+        let response = self.answer(request.into_inner().situation, scale_up)?;
+        Ok(response.map(|decision| ScaleUpResponse { decision }))
     }
 
     async fn scale_down(
         &self,
         request: Request<ScaleDownRequest>,
     ) -> Result<Response<ScaleDownResponse>, Status> {
-        let began = Instant::now();
-        let decision = self.answer(request.into_inner().situation, scale_down)?;
-        Ok(timed(ScaleDownResponse { decision }, began))
+        let response = self.answer(request.into_inner().situation, scale_down)?;
+        Ok(response.map(|decision| ScaleDownResponse { decision }))
     }
 }

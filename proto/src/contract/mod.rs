@@ -1,6 +1,7 @@
 //! The generated messages, and what single messages and keys mean.
 
 pub mod defaults;
+pub mod deltas;
 mod history;
 pub mod keys;
 pub mod operation;

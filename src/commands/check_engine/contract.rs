@@ -183,6 +183,7 @@ pub fn difference(one: &Decision, other: &Decision) -> Option<&'static str> {
         ("reasons", one.reasons != other.reasons),
         ("memory", one.memory != other.memory),
         ("wake_unix_ms", one.wake_unix_ms != other.wake_unix_ms),
+        ("proposed", one.proposed != other.proposed),
         ("unneeded_nodes", one.unneeded_nodes != other.unneeded_nodes),
         (
             "withdrawn_replacements",

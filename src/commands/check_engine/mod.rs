@@ -2,12 +2,14 @@
 
 mod cases;
 mod contract;
+mod deltas;
 pub(crate) mod fake_cluster;
 mod play;
 #[cfg(test)]
 mod tests;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::bail;
@@ -15,8 +17,9 @@ use clap::builder::PossibleValuesParser;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::plan::source::Source;
 use crate::client::{Call, Decides, Remote};
-use crate::flags::TlsFlags;
+use crate::flags::{TlsFlags, with_environment};
 use crate::print::{Output, Page, Tone, count, label};
 use cases::CASES;
 use contract::Rule;
@@ -28,6 +31,9 @@ pub struct Args {
     /// Play only this situation; may be repeated
     #[arg(long, value_name = "NAME", value_parser = PossibleValuesParser::new(CASES.iter().map(|x| x.name)))]
     only: Vec<String>,
+    /// Also compare its answers with and without deltas on this saved cluster, as `plan` reads it; repeatable
+    #[arg(short, long = "filename", value_name = "FILE")]
+    files: Vec<PathBuf>,
     /// When each situation begins, for an engine that goes by the clock
     #[arg(long, value_name = "TIME", default_value = "2026-01-01T00:00:00Z")]
     at: Timestamp,
@@ -62,8 +68,16 @@ struct Finding {
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let engine = Remote::new(&args.url, &args.tls)?;
+    let mut saved = None;
+    if !args.files.is_empty() {
+        let source = Source::Files(crate::input::read(&args.files)?);
+        saved = Some(source.read(&with_environment(Default::default())?).await?);
+    }
     reach(&engine, &args.url).await?;
-    let reports = check(&engine, &args.only, args.at.as_millisecond()).await;
+    let mut reports = check(&engine, &args.only, args.at.as_millisecond()).await;
+    if let Some(view) = saved {
+        reports.push(deltas::on_files(&engine, view.snapshot, view.time.as_millisecond()).await);
+    }
     let passes = |x: &Report| x.findings.is_empty() && !(args.strict && x.scales_less.is_some());
     let passed = reports.iter().all(passes);
     let data = serde_json::json!({"passed": passed, "situations": reports});

@@ -10,6 +10,7 @@ use tonic::{Code, Status};
 
 use super::cases::Case;
 use super::contract::{self, Rule};
+use super::deltas;
 use super::fake_cluster::{FakeCluster, MINUTE};
 use super::{Call, Decides, Finding, Report};
 use crate::print::{cause, label};
@@ -214,12 +215,16 @@ impl<E: Decides> Play<'_, E> {
             ..situation.clone()
         };
         let decision = self.engine.decide(call, full.clone()).await?;
-        let again = self.engine.decide(call, full).await?;
+        let again = self.engine.decide(call, full.clone()).await?;
         if let Some(field) = contract::difference(&decision, &again) {
             let text = format!("{call:?}: the same request got two answers that differ in {field}");
             self.report(Rule::Determinism, &text);
         } else if let Some(field) = by_delta.and_then(|x| contract::difference(&decision, &x)) {
             let text = format!("{call:?}: a delta and the full snapshot differ in {field}");
+            self.report(Rule::Deltas, &text);
+        } else if self.world.now == self.began
+            && let Some(text) = deltas::compare(self.engine, call, &full, &decision).await?
+        {
             self.report(Rule::Deltas, &text);
         }
         Ok(decision)

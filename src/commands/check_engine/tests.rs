@@ -5,6 +5,7 @@ use std::cell::Cell;
 use plimsoll_engine::Engine;
 use plimsoll_proto::v1::{
     Decision, DeleteMark, Phase, Reason, ReasonCode, Removal, Resize, Situation, Snapshot,
+    SubjectKind,
 };
 use tonic::Status;
 
@@ -275,4 +276,47 @@ async fn an_engine_that_removes_nothing_for_a_day_scales_less_then_and_not_later
         later.findings.is_empty() && later.scales_less.is_none(),
         "{later:?}"
     );
+}
+
+#[tokio::test]
+async fn overlooking_part_of_a_delta_is_reported() {
+    let engine = Spoiled {
+        engine: Engine::default(),
+        sees: |situation: &mut Situation| {
+            let changed = situation.delta.iter_mut().flat_map(|x| &mut x.changed);
+            changed.for_each(|x| x.budgets.clear());
+        },
+        says: |_, _: &Situation, _: &mut Decision| Ok(()),
+    };
+    assert_eq!(rules(&engine, "protections").await, [Rule::Deltas]);
+}
+
+#[tokio::test]
+async fn reading_the_snapshot_while_taking_deltas_shows_on_the_users_files() {
+    let mut world = fake_cluster::FakeCluster::default();
+    world.group("a", 2, 0, 4);
+    world.snapshot.nodes[0]
+        .labels
+        .insert("keep".into(), "true".into());
+    for takes_deltas in [true, false] {
+        let engine = Spoiled {
+            engine: Engine::default(),
+            sees: |situation: &mut Situation| {
+                let nodes = situation.snapshot.iter().flat_map(|x| &x.nodes);
+                for node in nodes.filter(|x| x.labels.contains_key("keep")) {
+                    let why = Reason::new(ReasonCode::NodeProtected, "it is kept");
+                    (situation.vetoes).push(why.about(SubjectKind::Node, [&node.name]));
+                }
+            },
+            says: |_, _: &Situation, decision: &mut Decision| {
+                if !takes_deltas {
+                    decision.held_revision.clear();
+                }
+                Ok(())
+            },
+        };
+        let report = deltas::on_files(&engine, world.snapshot.clone(), START).await;
+        let found = Vec::from_iter(report.findings.iter().map(|x| x.rule));
+        assert_eq!(found, Vec::from_iter(takes_deltas.then_some(Rule::Deltas)));
+    }
 }

@@ -6,7 +6,7 @@ mod html;
 mod migration;
 mod report;
 mod saving;
-mod source;
+pub(super) mod source;
 
 use std::path::PathBuf;
 use std::process::ExitCode;

@@ -1,4 +1,4 @@
-//! An engine that only takes steps out of our plan, and knows nothing of vetoes.
+//! Engines that stand in front of ours, and edit its request or its plan.
 
 use std::sync::{Arc, Mutex};
 
@@ -6,7 +6,7 @@ use plimsoll_engine::Engine;
 use plimsoll_proto::keys::CANDIDATE_TAINT;
 use plimsoll_proto::v1::{
     Decision, Reason, ReasonCode, ScaleDownRequest, ScaleDownResponse, ScaleUpRequest,
-    ScaleUpResponse, SubjectKind, engine_service_server::EngineService,
+    ScaleUpResponse, Situation, SubjectKind, engine_service_server::EngineService,
 };
 use plimsoll_proto::words::short_name;
 use plimsoll_sim::Flavor;
@@ -15,7 +15,7 @@ use tonic::{Request, Response};
 use super::{big_pods, group, small_pod};
 use crate::world::{BRISK, MINUTE, SECOND, World};
 
-/// It holds the name of a node or a group that must not be touched.
+/// Only takes steps out of our plan, and knows nothing of vetoes. It holds the name of a node or a group that must not be touched.
 #[derive(Clone, Default)]
 struct Sparing(Engine, Arc<Mutex<String>>);
 
@@ -124,6 +124,103 @@ async fn pods_get_their_node_from_a_group_that_is_not_spared() {
             .look(|view| format!("default/{}", view.pending_pods().next().unwrap().name()));
         let words = world.memory().words(SubjectKind::Pod, &pod).await;
         assert!(words.contains("it is spared"), "{words}");
+        world.finish().await;
+    }
+}
+
+/// Vetoes each node that it finds in the snapshot, and knows nothing of deltas. It passes on the
+/// request's metadata, as a traced engine would, and our decision as it is.
+#[derive(Default)]
+struct Reading(Engine);
+
+#[tonic::async_trait]
+impl EngineService for Reading {
+    async fn scale_up(
+        &self,
+        request: Request<ScaleUpRequest>,
+    ) -> tonic::Result<Response<ScaleUpResponse>> {
+        Ok(Response::new(self.0.scale_up(request).await?.into_inner()))
+    }
+
+    async fn scale_down(
+        &self,
+        mut request: Request<ScaleDownRequest>,
+    ) -> tonic::Result<Response<ScaleDownResponse>> {
+        let situation = request.get_mut().situation.get_or_insert_default();
+        for node in situation.snapshot.iter().flat_map(|x| &x.nodes) {
+            let why = Reason::new(ReasonCode::NodeProtected, "it is kept");
+            (situation.vetoes).push(why.about(SubjectKind::Node, [&node.name]));
+        }
+        Ok(Response::new(
+            self.0.scale_down(request).await?.into_inner(),
+        ))
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_engine_that_reads_the_snapshot_gets_one() {
+    let mut world = World::in_memory(Flavor::MachineApi).await;
+    world.add_group(group("a", 2, 0, 3)).await;
+    world.start_with(Reading::default(), BRISK);
+    world.expect_steady(&[("a", 2)], 5 * MINUTE).await;
+    world.finish().await;
+}
+
+/// Ours, and a count of the full snapshots that it is sent.
+#[derive(Clone, Default)]
+struct Counting {
+    engine: Engine,
+    snapshots: Arc<Mutex<usize>>,
+    /// Whether it asks for deltas in the decision, as any engine may, and not in our way.
+    sets_held_revision: bool,
+}
+
+impl Counting {
+    /// Gives the request's revision.
+    fn count(&self, situation: Option<&Situation>) -> String {
+        let situation = situation.unwrap();
+        *self.snapshots.lock().unwrap() += usize::from(situation.snapshot.is_some());
+        situation.revision.clone()
+    }
+}
+
+#[tonic::async_trait]
+impl EngineService for Counting {
+    async fn scale_up(
+        &self,
+        request: Request<ScaleUpRequest>,
+    ) -> tonic::Result<Response<ScaleUpResponse>> {
+        let revision = self.count(request.get_ref().situation.as_ref());
+        let mut response = self.engine.scale_up(request).await?;
+        if self.sets_held_revision {
+            response.metadata_mut().clear();
+            let decision = response.get_mut().decision.get_or_insert_default();
+            decision.held_revision = revision;
+        }
+        Ok(response)
+    }
+
+    async fn scale_down(
+        &self,
+        request: Request<ScaleDownRequest>,
+    ) -> tonic::Result<Response<ScaleDownResponse>> {
+        self.count(request.get_ref().situation.as_ref());
+        self.engine.scale_down(request).await
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn ours_and_an_engine_that_asks_for_deltas_get_them() {
+    for sets_held_revision in [false, true] {
+        let mut world = World::in_memory(Flavor::MachineApi).await;
+        world.add_group(group("a", 2, 1, 3)).await;
+        let engine = Counting {
+            sets_held_revision,
+            ..Counting::default()
+        };
+        world.start_with(engine.clone(), BRISK);
+        world.expect_sizes(&[("a", 1)], MINUTE).await;
+        assert_eq!(*engine.snapshots.lock().unwrap(), 1);
         world.finish().await;
     }
 }

@@ -1,6 +1,7 @@
 //! Calls to the engine, with deltas if it takes them.
 
 use plimsoll_proto::MAX_MESSAGE_BYTES;
+use plimsoll_proto::deltas::holds_snapshot;
 use plimsoll_proto::v1::{Decision, Situation};
 use prost::Message;
 use tokio::time::timeout;
@@ -118,7 +119,7 @@ impl<'a> EngineClient<'a> {
         // Unboxed, this is copied into the stack frame of every caller in a debug build.
         let answer = timeout(patience, Box::pin(self.call(path, request, trace)));
         match term.process.observer.liveness.while_asking(answer).await {
-            Ok(reply) => reply?.decision(),
+            Ok(decision) => decision,
             Err(_) => Err(Status::deadline_exceeded(format!(
                 "no answer in {patience:?}"
             ))),
@@ -130,11 +131,18 @@ impl<'a> EngineClient<'a> {
         path: &'static str,
         request: Request,
         trace: &mut DecisionTrace,
-    ) -> Result<Reply, Status> {
+    ) -> Result<Decision, Status> {
+        let revision = request.situation.revision.clone();
         let (path, request) = (PathAndQuery::from_static(path), trace.request(request));
         let ready = self.client.ready().await;
         ready.map_err(|error| Status::unavailable(error.to_string()))?;
-        let reply = self.client.unary(request, path, ProstCodec::default());
-        Ok(trace.response(reply.await?))
+        let codec = ProstCodec::<_, Reply>::default();
+        let response = self.client.unary(request, path, codec).await?;
+        let is_held = holds_snapshot(response.metadata());
+        let mut decision = trace.response(response).decision()?;
+        if is_held {
+            decision.held_revision = revision;
+        }
+        Ok(decision)
     }
 }

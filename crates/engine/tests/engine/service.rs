@@ -65,7 +65,7 @@ fn a_delta_gives_the_same_answer_as_the_full_snapshot() {
         )
         .unwrap();
         assert_eq!(answer, ask(&Engine::default(), full(&new, "2")).unwrap());
-        assert_eq!(answer[0].as_ref().unwrap().held_revision, "2");
+        assert_eq!(answer[0].as_ref().unwrap().held_revision, "");
     });
 }
 
