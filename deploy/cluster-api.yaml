@@ -507,6 +507,7 @@ rules:
     resources: [configmaps]
     resourceNames:
       - plimsoll-journal
+      - plimsoll-holds
       - plimsoll-memory
       - plimsoll-history-0
       - plimsoll-history-1

@@ -82,6 +82,10 @@ async fn send(args: Args, request: SetPausedRequest) -> anyhow::Result<ExitCode>
             },
             pause_in_words(&answer.pause.clone().unwrap_or_default()),
         ),
+        (_, false) if !answer.lifted_limits.is_empty() => format!(
+            "Resumed, without these limits of the deleted ClusterAutoscaler: {}.",
+            answer.lifted_limits.join(", ")
+        ),
         (true, false) => "Resumed.".into(),
         (false, false) => "It was not paused.".into(),
     };

@@ -29,9 +29,10 @@ pub struct ReportFlags {
 /// The status takes the place of whatever the ConfigMap holds.
 fn status_name(text: &str) -> Result<String, String> {
     match text {
-        "plimsoll-journal" | "plimsoll-memory" | "cluster-autoscaler-priority-expander" => {
-            Err("that ConfigMap has another use".into())
-        }
+        "plimsoll-journal"
+        | "plimsoll-holds"
+        | "plimsoll-memory"
+        | "cluster-autoscaler-priority-expander" => Err("that ConfigMap has another use".into()),
         _ if text.starts_with("plimsoll-history-") => Err("that ConfigMap has another use".into()),
         _ => values::object_name(text),
     }

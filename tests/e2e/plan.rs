@@ -181,10 +181,9 @@ fn chart_values_give_the_cluster_autoscalers_policy() {
             ..Settings::default()
         },
     );
-    assert_eq!(
-        from_flags.policy,
-        snapshot_of([object], &Settings::default()).policy
-    );
+    let mut from_object = snapshot_of([object], &Settings::default()).policy.unwrap();
+    assert!(from_object.cluster_autoscaler.take().is_some());
+    assert_eq!(from_flags.policy, Some(from_object));
 
     let expected =
         json!({"max-nodes-total": 6, "cores-total": "4:64", "scale-down-unneeded-time": "5m"});

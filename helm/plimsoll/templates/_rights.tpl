@@ -124,6 +124,7 @@ and on the management cluster. The clean-up has the collector's and the actuator
   resources: [configmaps]
   resourceNames:
     - plimsoll-journal
+    - plimsoll-holds
     - plimsoll-memory
     {{- range until 32 }}
     - plimsoll-history-{{ . }}

@@ -14,6 +14,7 @@ pub const UNLIMITED_GIB: i64 = 6_400_000;
 pub fn default_policy() -> Policy {
     Policy {
         halted: String::new(),
+        cluster_autoscaler: None,
         limits: Some(Limits::default()),
         scale_up: Some(ScaleUpPolicy {
             expanders: vec![Expander::LeastWaste.into()],

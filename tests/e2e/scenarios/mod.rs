@@ -7,6 +7,7 @@ mod devices;
 mod engines;
 mod hard_times;
 mod history;
+mod holds;
 mod neighbours;
 mod new_nodes;
 mod openshift;

@@ -22,7 +22,7 @@ use crate::observe::Trouble;
 use crate::planner::{keep_deciding, memory};
 use crate::report::{keep_reporting, keep_statuses};
 use crate::settings::Mode;
-use crate::state::{InFlight, Process, Task, Term};
+use crate::state::{InFlight, Process, Task, Term, holds};
 use crate::work::{Workers, sweep};
 use lease::Lease;
 use takeover::take_over;
@@ -172,6 +172,7 @@ impl Leader<'_> {
             never = memory::keep_stored(&term.api, term.memory.subscribe()), if mode == Mode::Act => match never {},
             never = term.keep_saved() => match never {},
             never = term.keep_pauses_timed() => match never {},
+            never = holds::keep_stored(term), if mode == Mode::Act => match never {},
             never = keep_statuses(term), if mode == Mode::Act => match never {},
             never = keep_reporting(term), if mode == Mode::Act => match never {},
             never = writer::keep_written(term), if mode == Mode::Act => match never {},

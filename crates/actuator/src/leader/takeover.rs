@@ -15,10 +15,11 @@ use tracing::Instrument;
 use crate::admission::live_check::live_groups;
 use crate::admission::{give_up, take_up};
 use crate::api::live::Live;
-use crate::api::{Api, Fault};
+use crate::api::{Api, Cause, Fault};
 use crate::observe::{Trouble, trace};
 use crate::planner::memory;
 use crate::settings::Mode;
+use crate::state::holds::Holds;
 use crate::state::journal::{Found, Journal};
 use crate::state::journal_format::Contents;
 use crate::state::{InFlight, Process, Task, Term};
@@ -39,14 +40,11 @@ pub(crate) async fn take_over(
     let (journal, found) = Journal::open(api).await?;
     let (contents, lost) = match found {
         Found::Intact(contents) => (contents, false),
-        // Earlier releases leave no sign on the Lease, but they store the engine's memory.
-        Found::Missing if !memory::load(api).await.is_empty() => {
-            let message = "the earlier leader's journal is missing, so a pause is forgotten";
-            process.observer.set_problem(Trouble::LostJournal, message);
-            (Contents::default(), true)
-        }
-        Found::Missing => (Contents::default(), had_leader),
-        Found::Corrupt => (Contents::default(), true),
+        Found::Missing => without_journal(api, had_leader).await?,
+        Found::Corrupt => (
+            Holds::load(api).await?.unwrap_or_default().into_journal(),
+            true,
+        ),
     };
     let workers = Workers::new(Term::new(
         process.clone(),
@@ -101,6 +99,26 @@ pub(crate) async fn take_over(
     Ok(workers)
 }
 
+/// What is left of a journal that is missing, and whether there ever was one.
+async fn without_journal(api: &Api, had_leader: bool) -> Result<(Contents, bool), Fault> {
+    // Earlier releases leave no sign on the Lease, but they store the engine's memory.
+    let has_memory = !memory::load(api).await.is_empty();
+    let holds = match Holds::load(api).await {
+        // A first start needs no right to the copy. The term reports that it lacks it.
+        Err(fault) if fault.cause == Cause::Refused && !had_leader && !has_memory => None,
+        loaded => loaded?,
+    };
+    let has_traces = has_memory || holds.is_some();
+    if has_traces {
+        let message = "the earlier leader's journal is missing, and is written anew";
+        api.observer.set_problem(Trouble::LostJournal, message);
+    }
+    Ok((
+        holds.unwrap_or_default().into_journal(),
+        had_leader || has_traces,
+    ))
+}
+
 async fn wait_briefly(tasks: &TaskTracker) {
     tasks.close();
     let _ = timeout(INHERITANCE_PATIENCE, tasks.wait()).await;
@@ -126,6 +144,7 @@ fn adopt(
     lost: bool,
 ) -> Inherited {
     in_flight.pause = contents.paused.then(|| contents.pause.into());
+    (term.process.view).edit_last_settings(|last| last.adopt(contents.obeyed, cluster.policy()));
     (in_flight.applied, in_flight.paced.has_policies) = (contents.applied, contents.has_policies);
     in_flight.paced.restore(&contents.disruptions, cluster);
     if term.process.settings.mode != Mode::CleanUp {

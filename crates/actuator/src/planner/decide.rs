@@ -197,14 +197,15 @@ impl Decider<'_> {
             next_look =
                 advance(self.workers, &withdrawn_replacements).then_some(self.while_replacing);
             self.while_replacing = LONGEST_WHILE_REPLACING.min(2 * self.while_replacing);
-            let paused = self.term.with_in_flight(|x| x.pause.is_some());
+            let is_held = self.term.with_in_flight(|x| x.pause.is_some())
+                || self.term.lost_limits().is_some();
             self.term
                 .process
                 .latest
                 .lock()
                 .unneeded
                 .clone_from(&unneeded_nodes);
-            self.set_unneeded(unneeded_nodes.into_iter().filter(|_| !paused).collect());
+            self.set_unneeded(unneeded_nodes.into_iter().filter(|_| !is_held).collect());
         }
         let again = match &verdicts {
             None => Some(Duration::ZERO),

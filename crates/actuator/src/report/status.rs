@@ -11,7 +11,7 @@ use plimsoll_proto::v1::{
 
 use crate::observe::Trouble;
 use crate::settings::Mode;
-use crate::state::{Process, Term};
+use crate::state::{Hold, Process, Term};
 use crate::work::sweep::leftovers;
 
 /// The part of the status that follows from a snapshot and the operations in flight.
@@ -136,6 +136,7 @@ pub(crate) fn status(process: &Process, term: Option<&Term>) -> GetStatusRespons
     let (waiting_for, age) = (waiting_for(process, term), process.view.age());
     let mut status = describe(&process.view.cluster(), &operations, process.now());
     status.policies = Pace::new(&process.view.cluster(), &disruptions, process.now()).statuses();
+    status.problems.extend(term.and_then(Term::lost_limits));
     status.problems.extend(process.observer.problems());
     let latest = process.latest.lock();
     GetStatusResponse {
@@ -168,6 +169,7 @@ pub(crate) fn waiting_for(process: &Process, term: Option<&Term>) -> Option<Stri
         || Some(process.view.cluster().policy().halted.clone()).filter(|why| !why.is_empty());
     term.not_current()
         .or_else(halted)
+        .or_else(|| Some(Hold::LostLimits(term.lost_limits()?).to_string()))
         .or_else(|| problem(Trouble::Engine))
         .or_else(|| problem(Trouble::Journal))
 }

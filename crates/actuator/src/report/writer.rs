@@ -143,6 +143,9 @@ impl Writer<'_> {
         if self.term.is_paused() {
             return Hold::Paused.to_string();
         }
+        if let Some(problem) = self.term.lost_limits() {
+            return Hold::LostLimits(problem).to_string();
+        }
         let engine = process.observer.problem(Trouble::Engine);
         let halted = || process.view.cluster().policy().halted.clone();
         process.view.staleness().or(engine).unwrap_or_else(halted)

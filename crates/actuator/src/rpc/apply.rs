@@ -150,7 +150,9 @@ fn held(hold: Hold) -> Status {
         Hold::Paused => Status::failed_precondition("the actuator is paused"),
         // The next leader will take the plan.
         Hold::Stopping => Status::unavailable(hold.to_string()),
-        Hold::DryRun | Hold::CleaningUp => Status::failed_precondition(hold.to_string()),
+        Hold::DryRun | Hold::CleaningUp | Hold::LostLimits(_) => {
+            Status::failed_precondition(hold.to_string())
+        }
     }
 }
 

@@ -12,8 +12,8 @@ use super::apply::apply;
 use crate::actuator::Actuator;
 use crate::report::explain::{LatestAnswers, explain, gone};
 use crate::report::status::waiting_for;
-use crate::state::Hold;
 use crate::state::journal_format::MAX_REASON;
+use crate::state::{Hold, holds};
 use crate::work::Workers;
 
 type Reply<T> = Result<Response<T>, Status>;
@@ -71,8 +71,14 @@ impl ActuatorService for Actuator {
         let was_paused = term
             .with_in_flight(|x| std::mem::replace(&mut x.pause, pause.clone()))
             .is_some();
+        let mut lifted_limits = Vec::new();
+        if pause.is_none() {
+            (self.process.view).edit_last_settings(|last| lifted_limits = last.let_go());
+        }
         tracing::info!(paused = pause.is_some(), terms = ?pause, "set by an operator");
         term.pause_changed.notify_one();
+        // In case this call fails, or its caller leaves.
+        term.holds_changed.notify_one();
         term.wake.notify_one();
         let unsaved = |fault| {
             Status::unavailable(format!(
@@ -80,7 +86,12 @@ impl ActuatorService for Actuator {
             ))
         };
         term.save().await.map_err(unsaved)?;
-        Ok(Response::new(SetPausedResponse { was_paused, pause }))
+        holds::copy(&term).await;
+        Ok(Response::new(SetPausedResponse {
+            was_paused,
+            pause,
+            lifted_limits,
+        }))
     }
 
     async fn get_status(&self, _: Request<GetStatusRequest>) -> Reply<GetStatusResponse> {

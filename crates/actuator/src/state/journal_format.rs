@@ -7,6 +7,7 @@ use plimsoll_proto::words::brief;
 use serde::{Deserialize, Serialize};
 
 use super::intent::IntentRecord;
+use super::obeyed::Obeyed;
 use super::paced::PacedRecord;
 
 pub(crate) const VERSION: u64 = 1;
@@ -43,6 +44,8 @@ pub(crate) struct Contents {
     pub disruptions: Vec<PacedRecord>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub has_policies: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub obeyed: Option<Obeyed>,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -1,10 +1,12 @@
 //! What the actuator knows: for as long as the process lives, and for one term.
 
 mod headcount;
+pub(crate) mod holds;
 mod in_flight;
 mod intent;
 pub(crate) mod journal;
 pub(crate) mod journal_format;
+mod obeyed;
 mod paced;
 mod process;
 mod request;

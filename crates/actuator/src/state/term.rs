@@ -10,7 +10,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use plimsoll_proto::Cluster;
-use plimsoll_proto::v1::{Ending, Group, Operation, Outcome, Pause, Phase};
+use plimsoll_proto::v1::{Ending, Group, Operation, Outcome, Pause, Phase, Problem};
 use tokio::sync::{Notify, OwnedMutexGuard, mpsc, watch};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -30,7 +30,7 @@ const AFTER_FAILED_SAVE: Duration = Duration::from_secs(10);
 pub(crate) type Task = BoxFuture<'static, ()>;
 
 /// Why a term starts no operation, whatever the guard says.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum Hold {
     #[error("this is a dry run")]
     DryRun,
@@ -40,6 +40,9 @@ pub(crate) enum Hold {
     Stopping,
     #[error("the actuator is cleaning up")]
     CleaningUp,
+    /// A ClusterAutoscaler was deleted, and the flags are looser.
+    #[error("{}: {}", .0.id, .0.message)]
+    LostLimits(Problem),
 }
 
 pub(crate) struct Term {
@@ -67,6 +70,10 @@ pub(crate) struct Term {
     pub counting: Arc<tokio::sync::Mutex<()>>,
     /// Signalled when an operator sets or ends a pause.
     pub pause_changed: Notify,
+    /// Signalled when the copy of the holds may be out of date.
+    pub holds_changed: Notify,
+    /// Held from the copy's read to its write, so that an earlier state never lands after a later one.
+    pub copying_holds: tokio::sync::Mutex<()>,
     save_failed: Notify,
     locks: Mutex<BTreeMap<String, Arc<tokio::sync::Mutex<()>>>>,
     tasks: mpsc::UnboundedSender<Task>,
@@ -97,6 +104,8 @@ impl Term {
             applying: tokio::sync::Mutex::default(),
             counting: Arc::default(),
             pause_changed: Notify::new(),
+            holds_changed: Notify::new(),
+            copying_holds: tokio::sync::Mutex::default(),
             save_failed: Notify::new(),
             locks: Mutex::default(),
             tasks,
@@ -148,8 +157,13 @@ impl Term {
             _ if in_flight.is_paused() => Some(Hold::Paused),
             _ if self.stopping.is_cancelled() => Some(Hold::Stopping),
             Mode::CleanUp => Some(Hold::CleaningUp),
-            Mode::Act => None,
+            Mode::Act => self.lost_limits().map(Hold::LostLimits),
         }
+    }
+
+    /// Only a leader that acts is held by them: no other can be resumed.
+    pub(crate) fn lost_limits(&self) -> Option<Problem> {
+        (self.process.view.lost_limits()).filter(|_| self.process.settings.mode == Mode::Act)
     }
 
     /// The group's Machines, read live. Only the snapshot knows whether a Failed Machine's node is
@@ -203,6 +217,7 @@ impl Term {
                 pause: in_flight.pause.clone().unwrap_or_default().into(),
                 disruptions: in_flight.paced.records(),
                 has_policies: in_flight.paced.has_policies,
+                obeyed: self.process.view.obeyed(),
                 operations: in_flight.records(),
                 applied: in_flight.applied.clone(),
                 replacements: in_flight.intents.iter().map(Into::into).collect(),

@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use parking_lot::{MappedRwLockReadGuard, RwLock, RwLockReadGuard};
 use plimsoll_proto::v1::collector_service_client::CollectorServiceClient;
-use plimsoll_proto::v1::{Delta, PodState, WatchSnapshotsRequest};
+use plimsoll_proto::v1::{Delta, PodState, Problem, WatchSnapshotsRequest};
 use plimsoll_proto::{Changes, Cluster, MAX_MESSAGE_BYTES};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 use tonic::Status;
 use tonic::transport::Channel;
 
+use super::obeyed::{LastSettings, Obeyed};
 use super::request::Request;
 use crate::observe::{Observer, Trouble};
 
@@ -29,6 +30,8 @@ pub(crate) struct View {
     nonce: u64,
     state: RwLock<State>,
     news: watch::Sender<News>,
+    /// It changes under the lock of `state`, so nothing is judged on a policy that it has not noted.
+    last_settings: watch::Sender<LastSettings>,
 }
 
 #[derive(Default)]
@@ -62,6 +65,7 @@ impl View {
             nonce,
             state: RwLock::new(state),
             news: watch::Sender::default(),
+            last_settings: watch::Sender::default(),
         }
     }
 
@@ -71,6 +75,27 @@ impl View {
 
     pub(crate) fn news(&self) -> watch::Receiver<News> {
         self.news.subscribe()
+    }
+
+    pub(crate) fn last_settings(&self) -> watch::Receiver<LastSettings> {
+        self.last_settings.subscribe()
+    }
+
+    pub(crate) fn obeyed(&self) -> Option<Obeyed> {
+        self.last_settings.borrow().obeyed.clone()
+    }
+
+    /// Set while a deleted ClusterAutoscaler holds new work back. It may be asked while the snapshot is read.
+    pub(crate) fn lost_limits(&self) -> Option<Problem> {
+        self.last_settings.borrow().problem()
+    }
+
+    pub(crate) fn edit_last_settings(&self, edit: impl FnOnce(&mut LastSettings)) {
+        self.last_settings.send_if_modified(|last| {
+            let before = last.clone();
+            edit(last);
+            *last != before
+        });
     }
 
     /// How long churn may wait to be looked at, if anything else waits `usually`. The looks then take
@@ -197,6 +222,9 @@ impl View {
                     changes.note(&delta);
                 }
                 state.cluster.apply(delta);
+            }
+            if !is_churn {
+                self.edit_last_settings(|last| last.note(state.cluster.policy()));
             }
             state
                 .sent

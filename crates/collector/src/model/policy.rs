@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use plimsoll_proto::keys::ALWAYS_IGNORED_LABELS;
-use plimsoll_proto::v1::{Limits, PriorityRule, Range};
+use plimsoll_proto::v1::{Limits, PriorityRule, Range, SettingsObject};
 use plimsoll_proto::{UNLIMITED_CORES, UNLIMITED_GIB};
 
 use super::store::Store;
@@ -17,8 +17,8 @@ pub(crate) const HALTED: &str = ", so scaling is halted";
 
 #[derive(Default)]
 pub(crate) struct PolicySources {
-    /// Only the one that is honoured is read, and has a spec.
-    pub autoscalers: BTreeMap<String, Option<ClusterAutoscalerSpec>>,
+    /// Only the one that is honoured is read, and has an object.
+    pub autoscalers: BTreeMap<String, Option<Object<ClusterAutoscalerSpec>>>,
     /// The objects that halt scaling because they cannot be read: each problem's id, and why.
     pub unreadable: BTreeMap<String, String>,
     pub priorities: BTreeMap<String, Vec<PriorityRule>>,
@@ -43,8 +43,7 @@ impl PolicySources {
         }
         match raw {
             Some(raw) if name == honoured => {
-                let object: Object<ClusterAutoscalerSpec> = raw.decode()?;
-                self.autoscalers.insert(name.into(), Some(object.spec))
+                self.autoscalers.insert(name.into(), Some(raw.decode()?))
             }
             Some(_) => self.autoscalers.insert(name.into(), None),
             None => self.autoscalers.remove(name),
@@ -54,10 +53,18 @@ impl PolicySources {
 
     pub(crate) fn settle(&self, settings: &Settings, store: &mut Store) {
         let mut policy = settings.policy.clone();
-        let id = format!("ClusterAutoscaler/{}", settings.cluster_autoscaler_name);
-        let fault = match self.autoscalers.get(&settings.cluster_autoscaler_name) {
-            Some(Some(spec)) => spec.apply(&mut policy).err(),
-            _ => settings
+        let name = &settings.cluster_autoscaler_name;
+        let id = format!("ClusterAutoscaler/{name}");
+        let object = self.autoscalers.get(name).and_then(Option::as_ref);
+        if object.is_some() || self.unreadable.contains_key(&id) {
+            policy.cluster_autoscaler = Some(SettingsObject {
+                name: name.clone(),
+                uid: object.map(|x| x.metadata.uid.clone()).unwrap_or_default(),
+            });
+        }
+        let fault = match object {
+            Some(object) => object.spec.apply(&mut policy).err(),
+            None => settings
                 .require_cluster_autoscaler
                 .then(|| "it is required, and does not exist".into()),
         };
