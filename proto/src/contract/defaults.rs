@@ -17,6 +17,7 @@ pub const UNLIMITED_GRACE_SECONDS: i64 = i32::MAX as i64;
 pub fn default_policy() -> Policy {
     Policy {
         halted: String::new(),
+        cluster_autoscaler: None,
         limits: Some(Limits::default()),
         scale_up: Some(ScaleUpPolicy {
             expanders: vec![Expander::LeastWaste.into()],

@@ -7,6 +7,7 @@ mod devices;
 mod engines;
 mod hard_times;
 mod history;
+mod holds;
 mod neighbours;
 mod new_nodes;
 mod openshift;
@@ -19,6 +20,7 @@ mod reports;
 mod requests;
 mod room;
 mod surges;
+mod unseen_nodes;
 
 use plimsoll_sim::{
     Shape,
