@@ -31,6 +31,8 @@ impl Kind {
     pub const CONFIG_MAP: Self = Self::of("v1", "ConfigMap");
     pub const VOLUME: Self = Self::of("v1", "PersistentVolume");
     pub const CLAIM: Self = Self::of("v1", "PersistentVolumeClaim");
+    pub const STORAGE_CLASS: Self = Self::of("storage.k8s.io/v1", "StorageClass");
+    pub const POD_AUTOSCALER: Self = Self::of("autoscaling/v2", "HorizontalPodAutoscaler");
     pub const PRIORITY_CLASS: Self = Self::of("scheduling.k8s.io/v1", "PriorityClass");
     pub const DEPLOYMENT: Self = Self::of("apps/v1", "Deployment");
     pub const REPLICA_SET: Self = Self::of("apps/v1", "ReplicaSet");

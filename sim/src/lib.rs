@@ -13,8 +13,9 @@
 //! - `cloud`, `server`: machine controllers and kubelets, and the API server
 //! - `mirror`: the controllers' cache
 //! - `control`, `api`: the scheduler and workload controllers, and a client
+//! - `startup`: how long a pod takes to be Ready
 //! - `store`, `view`, `manifest`: objects with their history, as a cluster, and to start from
-//! - `coverage`: which budgets may select which pods
+//! - `coverage`, `defaults`: which budgets may select which pods, and what a server fills in
 //! - `shape`, `flavor`, `objects`: what a machine is, the machine APIs, and a set of objects
 //! - `resources`, `selector`: quantities and label selectors
 //! - `object`: one object
@@ -27,6 +28,7 @@ mod clock;
 mod cloud;
 mod control;
 mod coverage;
+mod defaults;
 mod flavor;
 mod kind;
 mod lock;
@@ -42,6 +44,7 @@ mod server;
 mod shape;
 mod signal;
 mod stage;
+mod startup;
 mod store;
 mod view;
 

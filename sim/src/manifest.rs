@@ -19,6 +19,20 @@ const SECOND_NAMESPACE: &str = "openshift-cluster-api";
 pub const STOP_SECONDS: &str = "sim.plimsoll.io/stop-seconds";
 /// On a pod: after how many seconds it succeeds. The default is never.
 pub const RUN_SECONDS: &str = "sim.plimsoll.io/run-seconds";
+/// On a pod: how many seconds it takes to be Ready, or [`NEVER`]. By default its probes tell, or
+/// its controller's `minReadySeconds`; with neither, it is Ready at once.
+pub const READY_SECONDS: &str = "sim.plimsoll.io/ready-seconds";
+pub const NEVER: &str = "never";
+/// On a pod: what its images are built for, with commas. Elsewhere it is never Ready.
+pub const IMAGE_ARCHITECTURES: &str = "sim.plimsoll.io/architectures";
+pub const ARCHITECTURE: &str = "kubernetes.io/arch";
+pub const ZONE: &str = "topology.kubernetes.io/zone";
+pub const REGION: &str = "topology.kubernetes.io/region";
+pub const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
+/// On a ReplicaSet: the replicas of its Deployment.
+pub const DESIRED_REPLICAS: &str = "deployment.kubernetes.io/desired-replicas";
+/// The finalizer that a Job's pod has until its end is counted.
+pub const JOB_TRACKING: &str = "batch.kubernetes.io/job-tracking";
 pub const CAPACITY: &str = "capacity.cluster-autoscaler.kubernetes.io";
 
 /// A node group: a MachineSet on Machine API, a MachineDeployment on Cluster API.
@@ -197,6 +211,7 @@ pub struct Workload {
     replicas: usize,
     resources: Value,
     template: Value,
+    own_spec: Value,
 }
 
 impl Workload {
@@ -208,6 +223,7 @@ impl Workload {
             replicas,
             resources: json!({}),
             template,
+            own_spec: json!({}),
         }
     }
 
@@ -244,6 +260,34 @@ impl Workload {
 
     pub fn stop_time(self, time: Duration) -> Self {
         self.annotation(STOP_SECONDS, &time.as_secs_f64().to_string())
+    }
+
+    pub fn ready_time(self, time: Duration) -> Self {
+        self.annotation(READY_SECONDS, &time.as_secs_f64().to_string())
+    }
+
+    pub fn never_ready(self) -> Self {
+        self.annotation(READY_SECONDS, NEVER)
+    }
+
+    /// The pods mount a claim, such as that of a [`local_volume`].
+    pub fn mounts(self, claim: &str) -> Self {
+        self.spec(
+            json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": claim}}]}),
+        )
+    }
+
+    /// On a node that does not answer, the pods are marked for deletion after this many seconds.
+    pub fn leaves_a_lost_node_after(self, seconds: u64) -> Self {
+        let toleration = json!({"key": crate::view::UNREACHABLE, "operator": "Exists",
+            "effect": "NoExecute", "tolerationSeconds": seconds});
+        self.spec(json!({"tolerations": [toleration]}))
+    }
+
+    /// Merges anything else into the controller's own `spec`, such as a strategy or a `backoffLimit`.
+    pub fn with(mut self, patch: Value) -> Self {
+        self.own_spec = merged(self.own_spec, &patch);
+        self
     }
 
     /// Annotates the pods.
@@ -291,6 +335,7 @@ impl Workload {
                 json!({"spec": {"replicas": self.replicas, "selector": selector, "template": template}})
             }
         };
+        let body = merged(body, &json!({"spec": self.own_spec}));
         merged(object(&self.kind, "default", &self.name), &body)
     }
 }
@@ -312,6 +357,40 @@ pub fn budget(app: &str, spec: Value) -> Value {
         object(&Kind::BUDGET, "default", app),
         &json!({"spec": spec}),
     )
+}
+
+/// A volume on one node's own disk, and the claim of the same name that it is bound to.
+pub fn local_volume(name: &str, node: &str) -> [Value; 2] {
+    let [volume, claim] = volume(name, "kubernetes.io/hostname", node);
+    let source = json!({"spec": {"csi": null, "local": {"path": "/mnt/disk"}}});
+    [merged(volume, &source), claim]
+}
+
+/// A disk that any node of a zone can attach, and its claim.
+pub fn zonal_volume(name: &str, zone: &str) -> [Value; 2] {
+    volume(name, ZONE, zone)
+}
+
+fn volume(name: &str, key: &str, value: &str) -> [Value; 2] {
+    let (size, modes) = (json!({"storage": "10Gi"}), ["ReadWriteOnce"]);
+    let term = json!({"matchExpressions": [{"key": key, "operator": "In", "values": [value]}]});
+    let volume = json!({"capacity": size, "accessModes": modes, "storageClassName": "disk",
+        "csi": {"driver": "disk.example.com", "volumeHandle": name},
+        "claimRef": {"namespace": "default", "name": name},
+        "nodeAffinity": {"required": {"nodeSelectorTerms": [term]}}});
+    let claim = json!({"resources": {"requests": size}, "accessModes": modes,
+        "storageClassName": "disk", "volumeName": name});
+    [
+        wish(&Kind::VOLUME, name, volume),
+        wish(&Kind::CLAIM, name, claim),
+    ]
+}
+
+/// A HorizontalPodAutoscaler for a [`Workload`] that is a Deployment.
+pub fn pod_autoscaler(app: &str, min: usize, max: usize) -> Value {
+    let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": app});
+    let spec = json!({"minReplicas": min, "maxReplicas": max, "scaleTargetRef": target});
+    wish(&Kind::POD_AUTOSCALER, app, spec)
 }
 
 pub fn machine_autoscaler(group: &str, min: usize, max: usize) -> Value {

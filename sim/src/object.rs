@@ -216,6 +216,31 @@ impl Object {
         condition(self, name)
     }
 
+    /// Whether the object has this condition, and it is true.
+    pub fn holds(&self, name: &str) -> bool {
+        self.condition(name).is_some_and(|x| x["status"] == "True")
+    }
+
+    /// The object's conditions, with this one in place of any of its type.
+    pub(crate) fn conditions_with(&self, new: Value) -> Value {
+        let mut all = items(&self["status"]["conditions"]).to_vec();
+        all.retain(|old| old["type"] != new["type"]);
+        all.push(new);
+        all.into()
+    }
+
+    /// A Pod's conditions, with the one that says that the cluster ends it, and not its own fault.
+    pub(crate) fn conditions_as_disrupted(&self, reason: &str, stamp: &str) -> Value {
+        self.conditions_with(json!({"type": "DisruptionTarget", "status": "True",
+            "reason": reason, "lastTransitionTime": stamp}))
+    }
+
+    pub fn has_finalizer(&self, name: &str) -> bool {
+        items(&self["metadata"]["finalizers"])
+            .iter()
+            .any(|x| x == name)
+    }
+
     /// Whether a Node or a Pod is Ready.
     pub fn is_ready(&self) -> bool {
         self.0.ready

@@ -105,16 +105,21 @@ pub fn selects_node(selector: &Value, node: &Object) -> bool {
     })
 }
 
-/// Whether a pod's `spec` tolerates a taint. A taint that only states a preference bars nothing.
+/// Whether a pod's `spec` gets past a taint. A taint that only states a preference bars nothing.
 pub fn tolerates(spec: &Value, taint: &Value) -> bool {
-    let covers = |toleration: &Value| {
-        let agrees =
-            |field: &str| text(&toleration[field]).is_empty() || toleration[field] == taint[field];
-        let value_agrees = toleration["operator"] == "Exists"
-            || text(&toleration["value"]) == text(&taint["value"]);
-        agrees("key") && agrees("effect") && value_agrees
-    };
-    taint["effect"] == "PreferNoSchedule" || items(&spec["tolerations"]).iter().any(covers)
+    taint["effect"] == "PreferNoSchedule" || has_toleration(spec, taint)
+}
+
+pub(crate) fn has_toleration(spec: &Value, taint: &Value) -> bool {
+    (items(&spec["tolerations"]).iter()).any(|toleration| is_tolerated_by(taint, toleration))
+}
+
+pub(crate) fn is_tolerated_by(taint: &Value, toleration: &Value) -> bool {
+    let agrees =
+        |field: &str| text(&toleration[field]).is_empty() || toleration[field] == taint[field];
+    let value_agrees =
+        toleration["operator"] == "Exists" || text(&toleration["value"]) == text(&taint["value"]);
+    agrees("key") && agrees("effect") && value_agrees
 }
 
 #[cfg(test)]

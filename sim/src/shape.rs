@@ -28,6 +28,8 @@ pub struct Shape {
     /// From the Machine's deletion until it and its Node are gone.
     pub shutdown: Duration,
     pub outcome: Outcome,
+    /// Whether its Machines repeat their Node's state in conditions, as Cluster API's do.
+    pub reports_health: bool,
 }
 
 /// How a Machine's boot ends.
@@ -68,6 +70,7 @@ impl Shape {
             startup_taint: None,
             shutdown: Duration::from_millis(500),
             outcome: Outcome::Joins,
+            reports_health: false,
         }
     }
 

@@ -58,7 +58,7 @@ impl Stage {
         })
     }
 
-    /// While on, machines boot and stop at once: for setting a scene. It starts off.
+    /// While on, machines and pods start and stop at once: for setting a scene. It starts off.
     pub fn hurry(&self, on: bool) {
         self.direct(|shared| shared.hurry = on);
     }
@@ -89,7 +89,8 @@ impl Stage {
             .any(|shape| shape.outcome != crate::Outcome::Joins)
     }
 
-    /// Whether something will happen by itself: a boot, a driver, the end of a taint or of a pod.
+    /// Whether something will happen by itself: a boot, a driver, the end of a taint, or a pod's
+    /// start or end.
     pub fn is_waiting(&self) -> bool {
         lock(&self.shared).is_waiting
     }
@@ -100,7 +101,7 @@ impl Stage {
         self.api.create(&group.manifest(self.flavor)).await
     }
 
-    /// Stops a node's kubelet, or starts it again. The pods of a stopped node never finish terminating.
+    /// Stops a node's kubelet, or starts it again. Until then, its pods cannot finish terminating.
     pub async fn set_node_ready(&self, name: &str, ready: bool) -> Result<(), Error> {
         let wanted = if ready { "True" } else { "Unknown" };
         let is_so = |node: &Object| {

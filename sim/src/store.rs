@@ -6,12 +6,14 @@ use std::{
     time::Duration,
 };
 
+use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use crate::{
     Clock, Kind, Object, Objects,
     coverage::Coverage,
+    defaults::complete,
     object::{merged, text},
     signal::Signal,
 };
@@ -105,6 +107,8 @@ pub struct Store {
     pub news: Vec<Write>,
     /// Signals each of those.
     pub activity: watch::Sender<()>,
+    /// When, by the clock, those controllers must look again though nothing has changed.
+    pub alarm: Option<Duration>,
     /// Who makes the writes that follow.
     pub author: Author,
     pub is_evicting: bool,
@@ -125,6 +129,7 @@ impl Store {
             pages: BTreeMap::new(),
             observers: Vec::new(),
             activity: watch::Sender::default(),
+            alarm: None,
             author: Author::new("", Role::Person),
             is_evicting: false,
             selects: Box::new(|_, _, _| None),
@@ -138,6 +143,10 @@ impl Store {
                 .insert((kind.api_version.to_string(), kind.plural()), kind.clone());
             self.logs.insert(kind, Log::default());
         }
+    }
+
+    pub fn set_alarm(&mut self, time: Duration) {
+        self.alarm = Some(self.alarm.map_or(time, |alarm| alarm.min(time)));
     }
 
     pub fn load(&mut self, manifest: Value) {
@@ -166,10 +175,7 @@ impl Store {
             defaults["metadata"]["managedFields"] = replicas_set_by(&self.author.name);
         }
         // Merging drops nulls too, which is how `creationTimestamp: null` asks for a default.
-        let mut value = merged(defaults, &merged(json!({}), manifest));
-        if *kind == Kind::POD {
-            request_limits(&mut value);
-        }
+        let mut value = complete(kind, merged(defaults, &merged(json!({}), manifest)));
         if !kind.is_namespaced() {
             value = merged(value, &json!({"metadata": {"namespace": null}}));
         }
@@ -212,25 +218,42 @@ impl Store {
 
     /// Starts an object's deletion. It goes once it has no finalizer and no grace left.
     pub fn delete(&mut self, kind: &Kind, old: &Object, grace: Option<u64>) -> Object {
+        match self.deletion(kind, old, grace) {
+            Some(patch) => self.patch(kind, old, &patch),
+            None => old.clone(),
+        }
+    }
+
+    /// Deletes a pod, with the condition that tells a Job that the pod was not at fault.
+    pub fn disrupt(&mut self, pod: &Object, reason: &str, grace: Option<u64>) {
+        if let Some(mut patch) = self.deletion(&Kind::POD, pod, grace) {
+            let conditions = pod.conditions_as_disrupted(reason, &self.clock.stamp());
+            patch["status"] = json!({"conditions": conditions});
+            self.patch(&Kind::POD, pod, &patch);
+        }
+    }
+
+    /// A second deletion can only shorten the grace, which still counts from the first.
+    fn deletion(&self, kind: &Kind, old: &Object, grace: Option<u64>) -> Option<Value> {
         let runs = *kind == Kind::POD && old.node_name().is_some() && !old.is_finished();
         let grace = grace
             .or(old["spec"]["terminationGracePeriodSeconds"].as_u64())
             .filter(|_| runs)
             .unwrap_or(0);
-        if old.is_deleting()
-            && old["metadata"]["deletionGracePeriodSeconds"]
-                .as_u64()
-                .unwrap_or(0)
-                <= grace
-        {
-            return old.clone();
+        let metadata = &old["metadata"];
+        let given = metadata["deletionGracePeriodSeconds"].as_u64().unwrap_or(0);
+        if old.is_deleting() && given <= grace {
+            return None;
         }
-        let stamp = self.clock.stamp_in(Duration::from_secs(grace));
-        self.patch(
-            kind,
-            old,
-            &json!({"metadata": {"deletionTimestamp": stamp, "deletionGracePeriodSeconds": grace}}),
-        )
+        let shortened = || {
+            let end = text(&metadata["deletionTimestamp"])
+                .parse::<Timestamp>()
+                .ok()?;
+            let cut = SignedDuration::from_secs(given.checked_sub(grace)?.try_into().ok()?);
+            Some(format!("{:.0}", end.checked_sub(cut).ok()?))
+        };
+        let stamp = shortened().unwrap_or_else(|| self.clock.stamp_in(Duration::from_secs(grace)));
+        Some(json!({"metadata": {"deletionTimestamp": stamp, "deletionGracePeriodSeconds": grace}}))
     }
 
     fn commit(
@@ -326,21 +349,4 @@ pub fn replicas_set_by(manager: &str) -> Value {
 
 fn has_generation(kind: &Kind) -> bool {
     kind.api_version != "v1" && !matches!(&*kind.name, "Lease" | "Event")
-}
-
-/// A container requests its limit of each resource for which it states no request.
-fn request_limits(pod: &mut Value) {
-    for list in ["/spec/containers", "/spec/initContainers"] {
-        for container in pod
-            .pointer_mut(list)
-            .and_then(Value::as_array_mut)
-            .into_iter()
-            .flatten()
-        {
-            let limits = &container["resources"]["limits"];
-            if limits.is_object() {
-                *container = merged(json!({"resources": {"requests": limits}}), container);
-            }
-        }
-    }
 }

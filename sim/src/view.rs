@@ -5,6 +5,9 @@ use crate::{Flavor, Kind, Object, Objects};
 /// The taint of a node that an autoscaler is removing.
 pub(crate) const REMOVAL_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
 pub(crate) const NOT_READY: &str = "node.kubernetes.io/not-ready";
+pub(crate) const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
+/// The conditions in which a Machine of Cluster API tells of its Node.
+pub(crate) const NODE_CONDITIONS: [&str; 2] = ["NodeReady", "NodeHealthy"];
 
 /// A cluster at one moment, with the questions that tests ask of it.
 ///
@@ -133,14 +136,16 @@ impl<'a> View<'a> {
             .collect()
     }
 
-    /// How many of a group's nodes are Ready and have lost the not-ready taint.
+    /// How many of a group's nodes are Ready and have lost the taints of a node that is not.
     pub fn ready_nodes(self, group: &str) -> usize {
         let nodes = self
             .members(group)
             .into_iter()
             .filter_map(|machine| self.node_of(machine));
         nodes
-            .filter(|node| node.is_ready() && !node.has_taint(NOT_READY))
+            .filter(|node| {
+                node.is_ready() && !node.has_taint(NOT_READY) && !node.has_taint(UNREACHABLE)
+            })
             .count()
     }
 
@@ -155,6 +160,12 @@ impl<'a> View<'a> {
             .collect();
         hosts.sort();
         hosts
+    }
+
+    /// How many pods with this `app` label are Ready, and have not been told to stop.
+    pub fn serving(self, app: &str) -> usize {
+        let serving = self.pods().filter(|pod| pod.is_active() && pod.is_ready());
+        serving.filter(|pod| pod.labels()["app"] == app).count()
     }
 
     pub fn pending_pods(self) -> impl Iterator<Item = &'a Object> {

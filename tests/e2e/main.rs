@@ -7,6 +7,7 @@ mod bad_input;
 mod clean_up;
 mod collector;
 mod contract;
+mod controllers;
 mod delegation;
 mod findings;
 mod flags;

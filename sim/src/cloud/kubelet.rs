@@ -1,29 +1,35 @@
-//! Nodes finish starting, and start and stop their pods for as long as they are Ready.
-
-use std::time::Duration;
+//! Nodes finish starting, and are tainted for as long as they are not Ready.
 
 use serde_json::{Value, json};
 
 use super::Cloud;
-use crate::view::NOT_READY;
-use crate::{
-    Clock, Error, Kind, Object, Shape, View,
-    manifest::{self, RUN_SECONDS, STOP_SECONDS},
-    resources::GPU,
-};
+use crate::view::{NOT_READY, UNREACHABLE};
+use crate::{Clock, Error, Object, Shape, manifest, resources::GPU};
 
 /// The status of a Node or a Pod whose readiness has just changed.
 pub(crate) fn ready_condition(clock: &Clock, status: &str) -> Value {
     json!({"conditions": [{"type": "Ready", "status": status, "lastTransitionTime": clock.stamp()}]})
 }
 
+/// The key of the taint that a node's state calls for.
+pub(super) fn trouble_of(node: &Object) -> Option<&'static str> {
+    match node.condition("Ready") {
+        _ if node.is_ready() => None,
+        Some(ready) if ready["status"] == "Unknown" => Some(UNREACHABLE),
+        _ => Some(NOT_READY),
+    }
+}
+
 impl Cloud {
     pub(super) async fn sync_node(&mut self, node: &Object) -> Result<(), Error> {
-        if node.is_ready() == node.has_taint(NOT_READY) {
-            let mut taints = without(node, NOT_READY);
-            taints.extend(
-                (!node.is_ready()).then(|| json!({"key": NOT_READY, "effect": "NoSchedule"})),
-            );
+        let (trouble, keys) = (trouble_of(node), [NOT_READY, UNREACHABLE]);
+        if (keys.iter()).any(|key| node.has_taint(key) != (trouble == Some(key))) {
+            let mut taints = node.taints().to_vec();
+            taints.retain(|taint| keys.iter().all(|key| taint["key"] != *key));
+            taints.extend(trouble.map(|key| json!({"key": key, "effect": "NoSchedule"})));
+            if trouble == Some(UNREACHABLE) {
+                taints.push(json!({"key": UNREACHABLE, "effect": "NoExecute", "timeAdded": self.clock.stamp()}));
+            }
             return self
                 .api
                 .update(node, json!({"spec": {"taints": taints}}))
@@ -78,57 +84,6 @@ impl Cloud {
         }
         Ok(())
     }
-
-    pub(super) async fn sync_pod(&mut self, view: View<'_>, pod: &Object) -> Result<(), Error> {
-        let Some(host) = pod.node_name() else {
-            return Ok(());
-        };
-        let Some(node) = view.objects.node(host) else {
-            // The node may only be missing from the copy.
-            return match self.api.get(&Kind::NODE.path("", host)).await {
-                Err(error) if error.code() == Some(404) => self.remove(pod).await,
-                result => result.map(drop),
-            };
-        };
-        let status = if !node.is_ready() {
-            pod.is_ready().then(|| self.pod_status("Running", "False"))
-        } else if pod.is_deleting() {
-            let grace = Duration::from_secs(
-                pod["metadata"]["deletionGracePeriodSeconds"]
-                    .as_u64()
-                    .unwrap_or(0),
-            );
-            if self.waited(
-                "stop",
-                pod,
-                seconds(pod, STOP_SECONDS).unwrap_or_default().min(grace),
-            ) {
-                self.remove(pod).await?;
-            }
-            None
-        } else if pod.is_finished() {
-            None
-        } else if !pod.is_ready() {
-            Some(self.pod_status("Running", "True"))
-        } else {
-            let ended = seconds(pod, RUN_SECONDS).is_some_and(|time| self.lasted("run", pod, time));
-            ended.then(|| self.pod_status("Succeeded", "False"))
-        };
-        if let Some(status) = status {
-            self.api.update_status(pod, status).await?;
-        }
-        Ok(())
-    }
-
-    fn pod_status(&self, phase: &str, ready: &str) -> Value {
-        let condition = |name, status| json!({"type": name, "status": status, "lastTransitionTime": self.clock.stamp()});
-        json!({"phase": phase, "conditions": [condition("PodScheduled", "True"), condition("Ready", ready)]})
-    }
-
-    async fn remove(&self, pod: &Object) -> Result<(), Error> {
-        let options = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": pod.uid()}});
-        self.api.delete_with(&pod.path(), &options).await
-    }
 }
 
 fn without(node: &Object, key: &str) -> Vec<Value> {
@@ -137,8 +92,4 @@ fn without(node: &Object, key: &str) -> Vec<Value> {
         .filter(|taint| taint["key"] != key)
         .cloned()
         .collect()
-}
-
-fn seconds(pod: &Object, annotation: &str) -> Option<Duration> {
-    Duration::try_from_secs_f64(pod.annotation(annotation)?.parse().ok()?).ok()
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Cloud, Undrained, ready_condition};
-use crate::view::NOT_READY;
+use crate::view::{NODE_CONDITIONS, NOT_READY};
 use crate::{
     Error, Flavor, Kind, Object, Outcome, Shape, View, lock::lock, manifest, object::merged,
 };
@@ -29,7 +29,10 @@ impl Cloud {
         if machine.is_deleting() {
             return self.shut_down(view, machine).await;
         }
-        if machine.node_name().is_some() || machine.phase() == "Failed" {
+        if machine.node_name().is_some() {
+            return self.report_health(view, machine).await;
+        }
+        if machine.phase() == "Failed" {
             return Ok(());
         }
         let Some(shape) = self.shape_of(view, machine) else {
@@ -69,6 +72,7 @@ impl Cloud {
                 json!({"spec": {"providerID": node["spec"]["providerID"]}}),
             )
             .await?;
+        let reports_health = shape.reports_health;
         self.starting.insert(name.into(), shape);
         match self.api.create(&node).await {
             Err(error) if !error.is_race() => return Err(error),
@@ -77,6 +81,10 @@ impl Cloud {
         let mut status = json!({"phase": "Running", "nodeRef": {"name": name}});
         if self.flavor.of(&machine) != Flavor::ClusterApiV1Beta2 {
             status["nodeRef"]["kind"] = "Node".into();
+        }
+        if reports_health {
+            let unready = |name| json!({"type": name, "status": "False", "lastTransitionTime": self.clock.stamp()});
+            status["conditions"] = Value::from_iter(NODE_CONDITIONS.map(unready));
         }
         self.api.update_status(&machine, status).await.map(drop)
     }

@@ -5,8 +5,10 @@
 //! passed on as it was read, so a late watch carries an outdated one down, level by level.
 
 mod agenda;
+mod health;
 mod kubelet;
 mod machines;
+mod pods;
 mod rollout;
 mod sets;
 pub(crate) mod victims;

@@ -81,9 +81,7 @@ fn release(store: &mut Store, objects: &Objects, claim: &Object) {
             .iter()
             .filter(|x| x["resource"] != "pods" || is_alive(x)),
     );
-    let is_ours = items(&claim["metadata"]["finalizers"])
-        .iter()
-        .any(|x| x == FINALIZER);
+    let is_ours = claim.has_finalizer(FINALIZER);
     if staying.is_empty() && is_ours {
         let status = json!({"reservedFor": null, "allocation": null});
         store.patch(

@@ -8,13 +8,13 @@ use serde_json::{Value, json};
 
 use crate::{
     Kind, Object, Objects,
+    manifest::ZONE,
     object::{items, text},
     resources::{self, Amounts},
-    selector::{accepts, selects, selects_node, tolerates},
+    selector::{accepts, has_toleration, selects, selects_node, tolerates},
 };
 
 const BASICS: [&str; 3] = ["cpu", "memory", "pods"];
-const ZONE: &str = "topology.kubernetes.io/zone";
 
 /// Amounts, with those that every pod asks for apart.
 #[derive(Clone, Default)]
@@ -89,8 +89,8 @@ pub struct Host {
     pub free: Room,
     /// Stands for its zone.
     pub zone: Option<u64>,
-    /// Whether a taint asks pods to prefer other nodes.
-    pub is_shunned: bool,
+    /// The taints that ask pods to prefer other nodes.
+    soft_taints: Vec<Value>,
     /// Its pods that are not being deleted, counted by [`family`].
     pub families: FxHashMap<u64, u32>,
     pub pods: Vec<Object>,
@@ -110,10 +110,10 @@ impl Host {
             size: [free.basics[0], free.basics[1]],
             free,
             zone: node.labels()[ZONE].as_str().map(|zone| digest((zone, ""))),
-            is_shunned: node
-                .taints()
-                .iter()
-                .any(|x| x["effect"] == "PreferNoSchedule"),
+            soft_taints: (node.taints().iter())
+                .filter(|x| x["effect"] == "PreferNoSchedule")
+                .cloned()
+                .collect(),
             families: FxHashMap::default(),
             pods: Vec::new(),
             lowest_priority: i64::MAX,
@@ -140,6 +140,15 @@ impl Host {
         self.free.holds(&need.requests)
             && (self.is_plain || self.admits(need.spec))
             && (!need.selects_nodes || accepts(need.spec, &self.node))
+    }
+
+    /// How many of its soft taints the pod does not tolerate.
+    pub fn repulsion(&self, need: &Need) -> usize {
+        let repelling = self
+            .soft_taints
+            .iter()
+            .filter(|x| !has_toleration(need.spec, x));
+        repelling.count()
     }
 
     fn admits(&self, spec: &Value) -> bool {

@@ -4,12 +4,18 @@
 
 pub(crate) mod budgets;
 mod claims;
+mod deployments;
 mod devices;
 pub(crate) mod filters;
+mod jobs;
+mod pod_autoscalers;
+mod pods;
 mod preemption;
 mod queue;
+mod replica_sets;
 pub(crate) mod scheduler;
 mod scores;
+mod volumes;
 mod workloads;
 
 use std::{
@@ -25,6 +31,8 @@ const REACTION: Duration = Duration::from_millis(20);
 #[derive(Default)]
 struct Controllers {
     workloads: workloads::Workloads,
+    pod_autoscalers: pod_autoscalers::PodAutoscalers,
+    volumes: volumes::Volumes,
     budgets: budgets::Budgets,
     scheduler: scheduler::Scheduler,
 }
@@ -32,12 +40,16 @@ struct Controllers {
 impl Controllers {
     /// Each sees the writes of those before it.
     fn pass(&mut self, store: &mut Store) {
+        store.alarm = None;
+        self.hear(store);
+        self.pod_autoscalers.sync(store);
         store.author = Author::new("workloads", Role::Controller);
         self.hear(store);
         self.workloads.sync_deployments(store);
         self.hear(store);
         self.workloads.sync_pods(store);
         claims::sync(store);
+        self.volumes.sync(store);
         self.hear(store);
         self.budgets.sync(store);
         store.author = Author::new("scheduler", Role::Controller);
@@ -47,6 +59,8 @@ impl Controllers {
     fn hear(&mut self, store: &mut Store) {
         for write in std::mem::take(&mut store.news) {
             self.workloads.hear(&write);
+            self.pod_autoscalers.hear(store, &write);
+            self.volumes.hear(store, &write);
             self.budgets.hear(store, &write);
             self.scheduler.hear(&write);
         }
@@ -59,9 +73,14 @@ pub(crate) async fn run(store: Arc<Mutex<Store>>) {
     loop {
         tokio::time::sleep(REACTION).await;
         activity.mark_unchanged();
-        controllers.pass(&mut lock(&store));
-        if activity.changed().await.is_err() {
-            return;
+        let wait = {
+            let store = &mut lock(&store);
+            controllers.pass(store);
+            (store.alarm).map(|time| time.saturating_sub(store.clock.elapsed()))
+        };
+        match wait {
+            Some(wait) => _ = tokio::time::timeout(wait, activity.changed()).await,
+            None => _ = activity.changed().await,
         }
     }
 }

@@ -10,6 +10,7 @@ use super::filters::{Host, Need, family, feasible};
 use super::preemption;
 use super::queue::{Queue, Waiting, is_nominated, is_refused};
 use super::scores::best;
+use crate::manifest::{REGION, ZONE};
 use crate::{Kind, Object, Objects, View, Write, store::Store};
 
 #[derive(Default)]
@@ -165,9 +166,8 @@ impl Scheduler {
         {
             let picks = devices.find(store, claims, &host.node).unwrap_or_default();
             devices.allocate(store, claims, (pod, &host.node), &picks);
-            let patch = json!({"spec": {"nodeName": host.node.name()}, "status": scheduled(store, "True", "", None)});
-            store.patch(&Kind::POD, pod, &patch);
-            host.add(pod);
+            let patch = binding(store, &host.node);
+            host.add(&store.patch(&Kind::POD, pod, &patch));
             return Verdict::Bound;
         }
         let mut options = preemption::options(&store.objects, hosts, pod).into_iter();
@@ -179,7 +179,7 @@ impl Scheduler {
         for victim in victims {
             // A host keeps a pod as it was when it last mattered.
             if let Some(victim) = store.objects.by_key(&Kind::POD, victim.key()).cloned() {
-                store.delete(&Kind::POD, &victim, None);
+                store.disrupt(&victim, "PreemptionByScheduler", None);
             }
         }
         Verdict::Nominated(host)
@@ -191,6 +191,18 @@ pub(crate) fn hosts(objects: &Objects) -> Vec<Host> {
         .all(&Kind::NODE)
         .map(|node| Host::new(node, objects))
         .collect()
+}
+
+/// Since Kubernetes 1.35, a pod that is bound gets its node's zone and region.
+fn binding(store: &Store, node: &Object) -> Value {
+    let mut patch =
+        json!({"spec": {"nodeName": node.name()}, "status": scheduled(store, "True", "", None)});
+    for key in [ZONE, REGION] {
+        if let Some(value) = node.labels()[key].as_str() {
+            patch["metadata"]["labels"][key] = value.into();
+        }
+    }
+    patch
 }
 
 fn scheduled(store: &Store, status: &str, reason: &str, nominee: Option<&str>) -> Value {

@@ -9,9 +9,11 @@ use crate::{Object, object::items};
 /// Those of the options that score highest.
 pub(super) fn best(hosts: &[Host], options: &[usize], pod: &Object, need: &Need) -> Vec<usize> {
     let spread = spread(hosts, options, pod);
+    let most_repulsion = options.iter().map(|x| hosts[*x].repulsion(need)).max();
     let score = |(index, spread): (&usize, i128)| {
         let host = &hosts[*index];
-        by_resources(host, need) + 2 * spread - 300 * i128::from(host.is_shunned)
+        let repulsion = 100 * host.repulsion(need) / most_repulsion.unwrap_or(0).max(1);
+        by_resources(host, need) + 2 * spread - 3 * repulsion as i128
     };
     let scores: Vec<i128> = options.iter().zip(spread).map(score).collect();
     let highest = scores.iter().max();

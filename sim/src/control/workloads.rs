@@ -4,28 +4,27 @@ use std::{collections::BTreeSet, mem::take, sync::Arc};
 
 use serde_json::{Value, json};
 
+use super::{
+    deployments, jobs,
+    pods::{self, MAX_PODS},
+    replica_sets,
+};
 use crate::{
     Kind, Object, Write,
-    object::{items, key, merged},
+    manifest::JOB_TRACKING,
+    object::{items, key, text},
     selector::{accepts, tolerates},
     store::Store,
 };
-
-/// No pod is created beyond this many, which is the most that Kubernetes supports.
-const MAX_PODS: usize = 150_000;
-/// On a Job's pod, until its success has been counted.
-const UNCOUNTED: &str = "sim.plimsoll.io/uncounted";
 
 type Sync = fn(&mut Store, &Object, &[&Object]);
 
 /// The kinds that own pods. The first also follows the nodes.
 const OWNERS: [(Kind, Sync); 4] = [
     (Kind::DAEMON_SET, sync_daemon_set),
-    (Kind::REPLICA_SET, |store, set, pods| {
-        keep(store, set, pods, set.replicas())
-    }),
+    (Kind::REPLICA_SET, replica_sets::sync),
     (Kind::STATEFUL_SET, sync_stateful_set),
-    (Kind::JOB, sync_job),
+    (Kind::JOB, jobs::sync),
 ];
 
 /// The keys of the objects that are due for a look.
@@ -34,12 +33,17 @@ pub struct Workloads {
     deployments: BTreeSet<Arc<str>>,
     /// In the order of [`OWNERS`].
     owners: [BTreeSet<Arc<str>>; 4],
+    /// The deleted pods that wait to be counted by a Job, which may be gone.
+    uncounted: BTreeSet<Arc<str>>,
     has_node_news: bool,
 }
 
 impl Workloads {
     pub fn hear(&mut self, write: &Write) {
         self.has_node_news |= write.kind == Kind::NODE;
+        if write.object.is_deleting() && write.object.has_finalizer(JOB_TRACKING) {
+            self.uncounted.insert(Arc::clone(write.object.key()));
+        }
         if let Some(due) = self.due(&write.kind.name) {
             due.insert(Arc::clone(write.object.key()));
         }
@@ -57,12 +61,12 @@ impl Workloads {
         }
     }
 
+    /// A Deployment stays due for as long as it rolls, since any of its pods may let it go on.
     pub fn sync_deployments(&mut self, store: &mut Store) {
-        for key in take(&mut self.deployments) {
-            if let Some(deployment) = store.objects.by_key(&Kind::DEPLOYMENT, &key).cloned() {
-                sync_deployment(store, &deployment);
-            }
-        }
+        self.deployments.retain(|key| {
+            let deployment = store.objects.by_key(&Kind::DEPLOYMENT, key).cloned();
+            deployment.is_some_and(|deployment| deployments::sync(store, &deployment))
+        });
     }
 
     pub fn sync_pods(&mut self, store: &mut Store) {
@@ -78,99 +82,23 @@ impl Workloads {
                 }
             }
         }
-    }
-}
-
-/// A changed template replaces all pods at once.
-fn sync_deployment(store: &mut Store, deployment: &Object) {
-    let (spec, mut has_current) = (&deployment["spec"], false);
-    for set in &Vec::from_iter(
-        store
-            .objects
-            .owned_by(&Kind::REPLICA_SET, deployment)
-            .cloned(),
-    ) {
-        let is_current = !has_current
-            && set["spec"]["template"]["spec"] == spec["template"]["spec"]
-            && set["spec"]["template"]["metadata"]["annotations"]
-                == spec["template"]["metadata"]["annotations"];
-        has_current |= is_current;
-        let wanted = if is_current { deployment.replicas() } else { 0 };
-        if set.replicas() != wanted {
-            store.patch(
-                &Kind::REPLICA_SET,
-                set,
-                &json!({"spec": {"replicas": wanted}}),
-            );
+        for key in take(&mut self.uncounted) {
+            let is_orphan = |pod: &&Object| {
+                (store
+                    .objects
+                    .get(&Kind::JOB, pod.namespace(), pod.owner_name()))
+                .is_none()
+            };
+            if let Some(pod) = store
+                .objects
+                .by_key(&Kind::POD, &key)
+                .filter(is_orphan)
+                .cloned()
+            {
+                jobs::release(store, &pod);
+            }
         }
     }
-    if !has_current {
-        let name = format!("{}-{}", deployment.name(), store.version);
-        let metadata = json!({"name": name, "namespace": deployment.namespace(), "ownerReferences": deployment.as_owner()});
-        let spec = json!({"replicas": deployment.replicas(), "selector": spec["selector"], "template": spec["template"]});
-        store.insert(
-            &Kind::REPLICA_SET,
-            &json!({"metadata": metadata, "spec": spec}),
-        );
-    }
-}
-
-/// Creates or deletes pods until `wanted` are active. Pending pods go first, then the newest.
-fn keep(store: &mut Store, owner: &Object, pods: &[&Object], wanted: usize) {
-    let mut active: Vec<_> = pods.iter().filter(|pod| pod.is_active()).collect();
-    for _ in active.len()..wanted.min(MAX_PODS) {
-        create_pod(store, owner, None, &json!({}));
-    }
-    if active.len() > wanted {
-        active.sort_by_key(|pod| (pod.node_name().is_none(), !pod.is_ready(), pod.created()));
-        for pod in active.into_iter().skip(wanted) {
-            store.delete(&Kind::POD, pod, None);
-        }
-    }
-}
-
-fn sync_job(store: &mut Store, job: &Object, pods: &[&Object]) {
-    let number = |field: &str| {
-        job["spec"][field]
-            .as_u64()
-            .and_then(|number| usize::try_from(number).ok())
-    };
-    let parallelism = number("parallelism").unwrap_or(1);
-    // The count is kept in the status, because a finished pod goes with its node.
-    let mut succeeded =
-        usize::try_from(job["status"]["succeeded"].as_u64().unwrap_or(0)).unwrap_or(usize::MAX);
-    for pod in pods
-        .iter()
-        .filter(|pod| pod.phase() == "Succeeded" && pod.annotation(UNCOUNTED).is_some())
-    {
-        store.patch(
-            &Kind::POD,
-            pod,
-            &json!({"metadata": {"annotations": {UNCOUNTED: null}}}),
-        );
-        succeeded = succeeded.saturating_add(1);
-    }
-    if job["status"]["succeeded"] != succeeded {
-        store.patch(
-            &Kind::JOB,
-            job,
-            &json!({"status": {"succeeded": succeeded}}),
-        );
-    }
-    let left = number("completions")
-        .unwrap_or(parallelism)
-        .saturating_sub(succeeded);
-    let is_idle = job["spec"]["suspend"] == true
-        || job
-            .condition("Complete")
-            .or(job.condition("Failed"))
-            .is_some();
-    keep(
-        store,
-        job,
-        pods,
-        if is_idle { 0 } else { parallelism.min(left) },
-    );
 }
 
 /// All ordinals start at once. A pod is replaced, under the same name, only after it has gone.
@@ -184,8 +112,24 @@ fn sync_stateful_set(store: &mut Store, set: &Object, pods: &[&Object]) {
         }
     }
     for name in missing {
-        create_pod(store, set, Some(name), &json!({}));
+        let volumes = volumes_of(store, set, &name);
+        let additions = json!({"metadata": {"name": name}, "spec": {"volumes": volumes}});
+        pods::create(store, set, &additions);
     }
+}
+
+/// The template's volumes, and those of the pod's own claims that exist. No claim is made here.
+fn volumes_of(store: &Store, set: &Object, pod: &str) -> Option<Vec<Value>> {
+    let mut volumes = items(&set["spec"]["template"]["spec"]["volumes"]).to_vec();
+    for template in items(&set["spec"]["volumeClaimTemplates"]) {
+        let name = text(&template["metadata"]["name"]);
+        let claim = format!("{name}-{pod}");
+        if (store.objects.get(&Kind::CLAIM, set.namespace(), &claim)).is_some() {
+            volumes.retain(|volume| volume["name"] != name);
+            volumes.push(json!({"name": name, "persistentVolumeClaim": {"claimName": claim}}));
+        }
+    }
+    Some(volumes).filter(|all| !all.is_empty())
 }
 
 fn sync_daemon_set(store: &mut Store, set: &Object, pods: &[&Object]) {
@@ -220,27 +164,7 @@ fn sync_daemon_set(store: &mut Store, set: &Object, pods: &[&Object]) {
             .iter()
             .all(|taint| tolerates(&additions, taint))
         {
-            create_pod(store, set, None, &additions);
+            pods::create(store, set, &json!({"spec": additions}));
         }
-    }
-}
-
-fn create_pod(store: &mut Store, owner: &Object, name: Option<String>, spec: &Value) {
-    let name = name.unwrap_or_else(|| format!("{}-{}", owner.name(), store.version));
-    if store.objects.count(&Kind::POD) < MAX_PODS
-        && store
-            .objects
-            .get(&Kind::POD, owner.namespace(), &name)
-            .is_none()
-    {
-        let mut metadata = json!({"name": name, "namespace": owner.namespace(), "ownerReferences": owner.as_owner()});
-        if owner["kind"] == "Job" {
-            metadata["annotations"] = json!({UNCOUNTED: "true"});
-        }
-        let pod = merged(
-            owner["spec"]["template"].clone(),
-            &json!({"metadata": metadata, "spec": spec}),
-        );
-        store.insert(&Kind::POD, &pod);
     }
 }

@@ -2,13 +2,23 @@
 
 use serde_json::{Value, json};
 
-use super::{MAX_REPLICAS, field::Field};
+use super::{
+    MAX_REPLICAS,
+    field::{Field, is_name},
+};
 use crate::{
     Flavor, Kind, Objects,
-    manifest::{NAMESPACE, RUN_SECONDS, STOP_SECONDS},
+    manifest::{IMAGE_ARCHITECTURES, NAMESPACE, NEVER, READY_SECONDS, RUN_SECONDS, STOP_SECONDS},
     object::{entries, merged, text},
     server::BUILT_IN,
 };
+
+const OWN_KEYS: [&str; 4] = [
+    RUN_SECONDS,
+    STOP_SECONDS,
+    READY_SECONDS,
+    IMAGE_ARCHITECTURES,
+];
 
 pub fn add(objects: &mut Objects, manifest: &Value) -> Result<(), String> {
     let root = Field::root(manifest);
@@ -89,18 +99,27 @@ fn check_own_keys(object: &Field<'_>, is_pod: bool) -> Result<(), String> {
             let Some(value) = field.optional(key) else {
                 continue;
             };
-            if ![RUN_SECONDS, STOP_SECONDS].contains(&key) {
-                return value.wrong(&format!(
-                    "unknown key; expected {RUN_SECONDS} or {STOP_SECONDS}"
-                ));
+            if !OWN_KEYS.contains(&key) {
+                return value.wrong(&format!("unknown key; expected {}", OWN_KEYS.join(" or ")));
             }
             if !is_pod || map != "annotations" {
                 return value.wrong("belongs in the annotations of a pod, or of a pod template");
             }
-            value.seconds()?;
+            match key {
+                IMAGE_ARCHITECTURES => check_architectures(&value)?,
+                READY_SECONDS if value.value == NEVER => {}
+                _ => _ = value.seconds()?,
+            }
         }
     }
     Ok(())
+}
+
+fn check_architectures(list: &Field<'_>) -> Result<(), String> {
+    match list.text()?.split(',').all(|x| is_name(x.trim())) {
+        true => Ok(()),
+        false => list.wrong("must be a list of architectures, such as \"amd64,arm64\""),
+    }
 }
 
 /// Checks the counts and quantities of a manifest, or of a patch for an object of this kind.
@@ -112,6 +131,12 @@ pub fn check(manifest: &Field<'_>, kind: &str) -> Result<(), String> {
     {
         check_own_keys(&template, !kind.starts_with("Machine"))?;
     }
+    if kind == Kind::POD_AUTOSCALER.name {
+        let least = manifest
+            .optional("spec")
+            .and_then(|x| x.optional("minReplicas"));
+        least.map(|x| x.count(MAX_REPLICAS)).transpose()?;
+    }
     if !manifest.value["kind"].is_null() && !is_played(manifest.value) {
         return Ok(());
     }
@@ -119,10 +144,8 @@ pub fn check(manifest: &Field<'_>, kind: &str) -> Result<(), String> {
         path.iter()
             .try_fold(manifest.clone(), |field, name| field.optional(name))
     };
-    for count in [["spec", "replicas"], ["spec", "parallelism"]]
-        .iter()
-        .filter_map(|path| at(path))
-    {
+    let counts = ["replicas", "parallelism"].map(|name| at(&["spec", name]));
+    for count in counts.into_iter().flatten() {
         count.count(MAX_REPLICAS)?;
         if !count.value.is_u64() {
             return count.wrong("must be a number");

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::{
     Flavor, Kind, Object, Objects, View, manifest,
-    object::{items, merged, text},
+    object::{entries, items, merged, text},
     selector::selects,
 };
 
@@ -148,6 +148,7 @@ fn controller_of(objects: &Objects, kind: &Kind, pods: &[&Object]) -> Option<Val
         .all(&Kind::DEPLOYMENT)
         .find(selects_pod)
         .filter(|_| *kind == Kind::REPLICA_SET);
+    let selector = deployment.map_or_else(|| selector_of(pods), |x| x["spec"]["selector"].clone());
     let template = deployment.map_or(template, |deployment| {
         deployment["spec"]["template"].clone()
     });
@@ -163,6 +164,20 @@ fn controller_of(objects: &Objects, kind: &Kind, pods: &[&Object]) -> Option<Val
     let identity = manifest::object(kind, pod.namespace(), pod.owner_name());
     Some(merged(
         identity,
-        &json!({"metadata": metadata, "spec": {size: pods.len(), "template": template}}),
+        &json!({"metadata": metadata, "spec": {size: pods.len(), "selector": selector, "template": template}}),
     ))
+}
+
+/// By the labels that the pods share, but for those that each gets from its node.
+fn selector_of(pods: &[&Object]) -> Value {
+    let is_shared = |(key, value): &(&String, &Value)| {
+        ![manifest::ZONE, manifest::REGION].contains(&key.as_str())
+            && pods.iter().all(|pod| pod.labels()[key.as_str()] == **value)
+    };
+    let first = pods.iter().take(1).flat_map(|pod| entries(pod.labels()));
+    let shared = BTreeMap::from_iter(first.filter(is_shared));
+    match shared.is_empty() {
+        true => Value::Null,
+        false => json!({"matchLabels": shared}),
+    }
 }

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use crate::{
     Object, Shape,
+    manifest::{ARCHITECTURE, REGION, ZONE},
     object::{items, text},
     resources::{self, GIB, UNIT},
 };
@@ -13,9 +14,6 @@ use crate::{
 pub const DISK: &str = "ephemeral-storage";
 pub const TYPE: &str = "node.kubernetes.io/instance-type";
 pub const OS: &str = "kubernetes.io/os";
-const ARCH: &str = "kubernetes.io/arch";
-const REGION: &str = "topology.kubernetes.io/region";
-const ZONE: &str = "topology.kubernetes.io/zone";
 const WORKER: &str = "node-role.kubernetes.io/worker";
 
 type Labels = BTreeMap<String, String>;
@@ -131,7 +129,7 @@ pub fn complete(labels: &mut Labels, live: &[&Object], all: &[&Object]) {
         let all_agree = nodes.iter().all(|node| node.labels()[key] == value);
         all_agree.then(|| value.to_owned())
     };
-    for (key, default) in [(OS, "linux"), (ARCH, "amd64")] {
+    for (key, default) in [(OS, "linux"), (ARCHITECTURE, "amd64")] {
         let value = agreed(all, key).unwrap_or(default.into());
         labels.entry(key.into()).or_insert(value);
     }
@@ -160,7 +158,7 @@ pub fn complete(labels: &mut Labels, live: &[&Object], all: &[&Object]) {
     }
     let mut copies = vec![
         (OS, "beta.kubernetes.io/os"),
-        (ARCH, "beta.kubernetes.io/arch"),
+        (ARCHITECTURE, "beta.kubernetes.io/arch"),
         (TYPE, "beta.kubernetes.io/instance-type"),
         (REGION, "failure-domain.beta.kubernetes.io/region"),
         (ZONE, "failure-domain.beta.kubernetes.io/zone"),

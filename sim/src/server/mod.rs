@@ -30,6 +30,7 @@ pub(crate) const BUILT_IN: &[Kind] = &[
     Kind::CLAIM,
     Kind::PRIORITY_CLASS,
     Kind::POD_TEMPLATE,
+    Kind::POD_AUTOSCALER,
     Kind::of("v1", "ResourceQuota"),
     Kind::of("v1", "Event"),
     Kind::of("v1", "ReplicationController"),
@@ -37,7 +38,7 @@ pub(crate) const BUILT_IN: &[Kind] = &[
     Kind::of("storage.k8s.io/v1", "CSINode"),
     Kind::of("storage.k8s.io/v1", "CSIDriver"),
     Kind::of("storage.k8s.io/v1", "CSIStorageCapacity"),
-    Kind::of("storage.k8s.io/v1", "StorageClass"),
+    Kind::STORAGE_CLASS,
     Kind::of("storage.k8s.io/v1", "VolumeAttachment"),
 ];
 
@@ -91,6 +92,11 @@ impl Server {
     /// A person's connection, without faults.
     pub fn client(&self, name: &str) -> kube::Client {
         self.link(name, Role::Person, 0).client()
+    }
+
+    /// Whether one of its controllers will act by itself: in a rollout, or for an HPA.
+    pub fn is_waiting(&self) -> bool {
+        lock(&self.store).alarm.is_some()
     }
 
     /// Everything that is stored now.

@@ -211,7 +211,13 @@ pub fn delete(
     options: &Value,
 ) -> Result<Object, Refusal> {
     check_preconditions(old, &options["preconditions"])?;
-    Ok(store.delete(kind, old, options["gracePeriodSeconds"].as_u64()))
+    Ok(store.delete(kind, old, grace_in(options)))
+}
+
+/// A negative grace period is taken for one second.
+fn grace_in(options: &Value) -> Option<u64> {
+    let seconds = options["gracePeriodSeconds"].as_i64();
+    seconds.map(|x| u64::try_from(x).unwrap_or(1))
 }
 
 pub fn evict(store: &mut Store, pod: &Object, options: &Value) -> Result<(), Refusal> {
@@ -220,7 +226,7 @@ pub fn evict(store: &mut Store, pod: &Object, options: &Value) -> Result<(), Ref
         check_budget(store, pod)?;
     }
     store.is_evicting = true;
-    store.delete(&Kind::POD, pod, options["gracePeriodSeconds"].as_u64());
+    store.disrupt(pod, "EvictionByEvictionAPI", grace_in(options));
     store.is_evicting = false;
     Ok(())
 }

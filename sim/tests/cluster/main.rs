@@ -4,6 +4,7 @@ mod checker;
 mod controllers;
 mod scenario;
 mod server;
+mod workloads;
 
 use std::time::Duration;
 

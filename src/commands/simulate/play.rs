@@ -129,6 +129,7 @@ async fn perform(
         stand_in.start("plimsoll", 0, client, engine, CancellationToken::new());
     let audience = Audience {
         scenario,
+        server: &server,
         stage: &stage,
         checker,
         story,
@@ -186,6 +187,7 @@ pub async fn explanations(actuator: &mut Actuator, stage: &Stage) -> Vec<(Object
 
 struct Audience<'a> {
     scenario: &'a Scenario,
+    server: &'a Server,
     stage: &'a Stage,
     checker: Checker,
     story: Arc<Mutex<Story>>,
@@ -275,7 +277,8 @@ impl Audience<'_> {
             view.all_machines()
                 .any(|machine| view.group_of(machine).is_some() && is_changing(machine))
         };
-        if !self.is_quiet() || self.stage.is_waiting() || self.stage.look(is_in_motion) {
+        let is_waiting = self.stage.is_waiting() || self.server.is_waiting();
+        if !self.is_quiet() || is_waiting || self.stage.look(is_in_motion) {
             return Ok(false);
         }
         let (mut actuator, status) = (self.actuator.clone(), self.status().await?);

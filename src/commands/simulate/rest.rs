@@ -39,7 +39,7 @@ impl Unrest {
     }
 
     pub fn see(&mut self, write: &Write, view: View<'_>) {
-        let pod_ends = write.kind == Kind::POD && became(write, Object::is_finished);
+        let pod_ends = write.kind == Kind::POD && became(write, |pod| pod.phase() == "Succeeded");
         let machine_fails = write.kind == view.flavor.machine() && self.fails(write, view);
         if machine_fails {
             self.last_failure = Some(write.at);
