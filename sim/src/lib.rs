@@ -14,7 +14,8 @@
 //! - `mirror`: the controllers' cache
 //! - `control`, `api`: the scheduler and workload controllers, and a client
 //! - `startup`: how long a pod takes to be Ready
-//! - `store`, `view`, `manifest`: objects with their history, as a cluster, and to start from
+//! - `store`, `view`: objects with their history, and as a cluster
+//! - `manifest`: objects to start from
 //! - `coverage`, `defaults`: which budgets may select which pods, and what a server fills in
 //! - `shape`, `flavor`, `objects`: what a machine is, the machine APIs, and a set of objects
 //! - `resources`, `selector`: quantities and label selectors

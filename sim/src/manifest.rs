@@ -28,6 +28,8 @@ pub const IMAGE_ARCHITECTURES: &str = "sim.plimsoll.io/architectures";
 pub const ARCHITECTURE: &str = "kubernetes.io/arch";
 pub const ZONE: &str = "topology.kubernetes.io/zone";
 pub const REGION: &str = "topology.kubernetes.io/region";
+/// The taint of a node whose kubelet does not answer.
+pub const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
 pub const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 /// On a ReplicaSet: the replicas of its Deployment.
 pub const DESIRED_REPLICAS: &str = "deployment.kubernetes.io/desired-replicas";
@@ -279,7 +281,7 @@ impl Workload {
 
     /// On a node that does not answer, the pods are marked for deletion after this many seconds.
     pub fn leaves_a_lost_node_after(self, seconds: u64) -> Self {
-        let toleration = json!({"key": crate::view::UNREACHABLE, "operator": "Exists",
+        let toleration = json!({"key": UNREACHABLE, "operator": "Exists",
             "effect": "NoExecute", "tolerationSeconds": seconds});
         self.spec(json!({"tolerations": [toleration]}))
     }

@@ -1,11 +1,10 @@
 use std::collections::BTreeMap;
 
-use crate::{Flavor, Kind, Object, Objects};
+use crate::{Flavor, Kind, Object, Objects, manifest::UNREACHABLE};
 
 /// The taint of a node that an autoscaler is removing.
 pub(crate) const REMOVAL_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
 pub(crate) const NOT_READY: &str = "node.kubernetes.io/not-ready";
-pub(crate) const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
 /// The conditions in which a Machine of Cluster API tells of its Node.
 pub(crate) const NODE_CONDITIONS: [&str; 2] = ["NodeReady", "NodeHealthy"];
 

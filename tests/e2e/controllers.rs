@@ -1,13 +1,13 @@
 //! The same steps have the same ends under the stand-in's controllers and under Kubernetes' own.
 //! The kubelets are the stand-in's on both.
 
-use std::{fmt::Debug, time::Duration};
+use std::{collections::BTreeSet, convert::Infallible, fmt::Debug, time::Duration};
 
 use anyhow::ensure;
 use jiff::Timestamp;
 use plimsoll_sim::{
     Api, Clock, Flavor, Kind, Object, Role, Server, Shape, Stage,
-    manifest::{self, DELETION_COST, DESIRED_REPLICAS, JOB_TRACKING, Workload},
+    manifest::{self, DELETION_COST, DESIRED_REPLICAS, JOB_TRACKING, UNREACHABLE, Workload, ZONE},
     selector::selects,
 };
 use serde_json::{Value, json};
@@ -38,23 +38,25 @@ async fn the_stand_ins_controllers_take_these_steps() {
 #[ignore = "needs a control plane"]
 async fn the_real_controllers_take_the_same() {
     let plane = ControlPlane::start(FLAVOR).await;
-    let mut command = program("kube-controller-manager");
-    command.arg("--kubeconfig").arg(&plane.kubeconfig);
-    command.args(["--leader-elect=false", "--secure-port=0"]);
-    command.arg("--controllers=taint-eviction-controller");
-    let _evictor = plane.folder.spawn("taint-eviction", &mut command);
     let (stage, cluster) = (plane.stage(FLAVOR).await, Cluster(plane.api.clone()));
     play(&cluster, stage.clock).await;
 
-    // The stand-in would evict the pod itself, so it stops, and its taint is set by hand.
+    // With the stand-in stopped, no kubelet answers, and only the real controllers act on that.
     let pod = cluster.run_a_pod_that_leaves_a_lost_node().await;
     drop(stage);
-    let taint = json!({"key": "node.kubernetes.io/unreachable", "effect": "NoExecute"});
-    let path = Kind::NODE.path("", "lost");
-    cluster
-        .patch(&path, json!({"spec": {"taints": [taint]}}))
-        .await;
-    cluster.expect_stranded(&pod).await;
+    let mut command = program("kube-controller-manager");
+    command.arg("--kubeconfig").arg(&plane.kubeconfig).args([
+        "--leader-elect=false",
+        "--secure-port=0",
+        "--controllers=node-lifecycle-controller,taint-eviction-controller",
+        "--node-monitor-period=1s",
+        "--node-monitor-grace-period=4s",
+    ]);
+    let _lifecycle = plane.folder.spawn("node-lifecycle", &mut command);
+    tokio::select! {
+        () = cluster.expect_stranded(&pod) => {}
+        never = cluster.keep_alive("plain") => match never {},
+    }
 }
 
 async fn play(cluster: &Cluster, clock: Clock) {
@@ -361,10 +363,20 @@ impl Cluster {
         (job["status"]["failed"].as_u64().unwrap_or(0), reason)
     }
 
+    /// Kubernetes evicts nothing once every node is lost, so one of them must go on answering.
+    async fn keep_alive(&self, node: &str) -> Infallible {
+        let (mut lease, clock) = (manifest::object(&Kind::LEASE, "kube-node-lease", node), Clock::system());
+        loop {
+            lease["spec"] = json!({"renewTime": format!("{:.6}", clock.now())});
+            self.apply(lease.clone()).await;
+            sleep(PAUSE / 2).await;
+        }
+    }
+
     async fn run_a_pod_that_leaves_a_lost_node(&self) -> Object {
-        self.add_node("lost", Shape::default()).await;
+        self.add_node("lost", Shape::default().label(ZONE, "far")).await;
         let pod = Workload::new("stranded", 1).kind(Kind::POD).pool("lost");
-        self.run(&pod.leaves_a_lost_node_after(3), 1)
+        self.run(&pod.leaves_a_lost_node_after(7), 1)
             .await
             .remove(0)
     }
@@ -380,6 +392,15 @@ impl Cluster {
                 reason,
             )
         };
+        let effects = async || {
+            let node = self.0.get(&Kind::NODE.path("", "lost")).await.unwrap();
+            let taints = node.taints().iter().filter(|x| x["key"] == UNREACHABLE);
+            BTreeSet::from_iter(taints.map(|x| x["effect"].as_str().unwrap().to_owned()))
+        };
+        let both = ["NoExecute", "NoSchedule"].map(String::from);
+        expect("the node is tainted", effects, both.into()).await;
+        let is_ready = async || self.0.get(&pod.path()).await.unwrap().is_ready();
+        expect("the pod is not Ready", is_ready, false).await;
         expect("the pod bears it for a while", &state, (None, None)).await;
         let marked = (Some(30), Some("DeletionByTaintManager".into()));
         expect("the pod is marked for deletion", &state, marked).await;

@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use super::Cloud;
-use crate::view::{NOT_READY, UNREACHABLE};
+use crate::manifest::UNREACHABLE;
+use crate::view::NOT_READY;
 use crate::{Clock, Error, Object, Shape, manifest, resources::GPU};
 
 /// The status of a Node or a Pod whose readiness has just changed.

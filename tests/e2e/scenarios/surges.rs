@@ -202,10 +202,10 @@ async fn until_surged(world: &World) {
 
 #[tokio::test(start_paused = true)]
 async fn the_first_pod_stays_until_the_second_has_been_ready_for_long_enough() {
-    let (mut world, node) = plain(Value::Null).await;
-    world
-        .patch(&path(), json!({"spec": {"minReadySeconds": 200}}))
-        .await;
+    let mut world = World::in_memory(Flavor::MachineApi).await;
+    let solo = small_pod("solo").ready_time(SECOND / 2);
+    let solo = solo.with(json!({"minReadySeconds": 200}));
+    let node = set(&mut world, solo, Value::Null).await;
     start(&mut world);
     until_surged(&world).await;
     sleep(199 * SECOND).await;
