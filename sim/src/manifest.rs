@@ -30,6 +30,13 @@ pub const ZONE: &str = "topology.kubernetes.io/zone";
 pub const REGION: &str = "topology.kubernetes.io/region";
 /// The taint of a node whose kubelet does not answer.
 pub const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
+pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+/// On a pod or a node.
+pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
+/// On a volume, its claim or its class: it keeps no node.
+pub const EXPENDABLE: &str = "plimsoll.io/expendable";
+/// On a MachinePool.
+pub const HONOURS_MARKS: &str = "plimsoll.io/honours-delete-marks";
 pub const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 /// On a ReplicaSet: the replicas of its Deployment.
 pub const DESIRED_REPLICAS: &str = "deployment.kubernetes.io/desired-replicas";

@@ -39,6 +39,8 @@ pub struct Author {
     /// When it sent the request, or when the faults began that were troubling it then.
     /// It may be unaware of what others have done since.
     pub informed_at: Duration,
+    /// When it sent the request, which may have been long on its way.
+    pub sent_at: Duration,
 }
 
 impl Author {
@@ -47,6 +49,7 @@ impl Author {
             name: name.into(),
             role,
             informed_at: Duration::ZERO,
+            sent_at: Duration::ZERO,
         }
     }
 }

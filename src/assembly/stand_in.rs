@@ -15,7 +15,11 @@ use super::Assembly;
 use crate::flags::Clients;
 
 /// Settings from which any number of processes can start, in virtual time.
-pub struct StandIn(Assembly);
+pub struct StandIn {
+    assembly: Assembly,
+    /// The checker excuses a shortened grace period only if the operator asked for it.
+    has_grace_cap: bool,
+}
 
 impl StandIn {
     /// `flags` are those of `plimsoll run`.
@@ -34,12 +38,19 @@ impl StandIn {
         all.extend(flags.iter().map(AsRef::as_ref));
         let mut assembly = Assembly::from_flags(&all)?;
         assembly.actuator.clock = Arc::new(move || clock.now().as_millisecond());
-        Ok(Self(assembly))
+        let is_cap = |flag: &&str| {
+            flag.replace('_', "-")
+                .contains("-max-graceful-termination-sec")
+        };
+        Ok(Self {
+            assembly,
+            has_grace_cap: all.iter().any(is_cap),
+        })
     }
 
     /// What the flags say. The checker reads ClusterAutoscaler and the groups for itself.
     pub fn rules(&self, shapes: BTreeMap<String, Shape>) -> Rules {
-        let policy = &self.0.collector.policy;
+        let policy = &self.assembly.collector.policy;
         let limits = policy.limits.clone().unwrap_or_default();
         let (drain, down) = (
             policy.drain.unwrap_or_default(),
@@ -60,6 +71,7 @@ impl StandIn {
             provision_time: time(health.max_provision_time_ms),
             max_parallel_removals: down.max_parallel_removals.unsigned_abs() as usize,
             max_parallel_drains: down.max_parallel_drains.unsigned_abs() as usize,
+            max_grace: (self.has_grace_cap).then_some(drain.max_grace_seconds.unsigned_abs()),
             expendable_priority_cutoff: policy.expendable_priority_cutoff.into(),
             heeds_quotas: policy.heeds_quotas,
             protects_local_storage: drain.skip_local_storage,
@@ -85,7 +97,7 @@ impl StandIn {
     ) {
         let mut assembly = Assembly {
             engine,
-            ..self.0.clone()
+            ..self.assembly.clone()
         };
         (assembly.actuator.identity, assembly.actuator.seed) = (identity.into(), seed);
         let clients = Clients {

@@ -365,7 +365,10 @@ impl Cluster {
 
     /// Kubernetes evicts nothing once every node is lost, so one of them must go on answering.
     async fn keep_alive(&self, node: &str) -> Infallible {
-        let (mut lease, clock) = (manifest::object(&Kind::LEASE, "kube-node-lease", node), Clock::system());
+        let (mut lease, clock) = (
+            manifest::object(&Kind::LEASE, "kube-node-lease", node),
+            Clock::system(),
+        );
         loop {
             lease["spec"] = json!({"renewTime": format!("{:.6}", clock.now())});
             self.apply(lease.clone()).await;
@@ -374,7 +377,8 @@ impl Cluster {
     }
 
     async fn run_a_pod_that_leaves_a_lost_node(&self) -> Object {
-        self.add_node("lost", Shape::default().label(ZONE, "far")).await;
+        self.add_node("lost", Shape::default().label(ZONE, "far"))
+            .await;
         let pod = Workload::new("stranded", 1).kind(Kind::POD).pool("lost");
         self.run(&pod.leaves_a_lost_node_after(7), 1)
             .await

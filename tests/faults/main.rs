@@ -3,8 +3,11 @@
 //! `PLIMSOLL_SEEDS=0..10000` chooses the seeds. A single one, `PLIMSOLL_SEEDS=42`, also prints its history.
 
 mod batch;
+mod care;
 mod dice;
+mod disks;
 mod engine;
+mod habits;
 mod history;
 mod neighbours;
 mod network;

@@ -10,7 +10,7 @@ use plimsoll_proto::{
         Verdict,
     },
 };
-use plimsoll_sim::Stage;
+use plimsoll_sim::{Checker, Stage};
 use tokio::time::{sleep, timeout};
 
 use crate::{
@@ -23,6 +23,7 @@ const PATIENCE: Duration = Duration::from_secs(40);
 pub struct Operator<'a> {
     pub seats: &'a [Seat<'a>],
     pub stage: &'a Stage,
+    pub checker: &'a Checker,
     /// Each request that got an answer.
     pub applied: Mutex<Vec<(ApplyRequest, ApplyResponse)>>,
 }
@@ -32,7 +33,7 @@ impl Operator<'_> {
         let mut paused = false;
         loop {
             sleep(dice.time(1..=20)).await;
-            let Some(mut actuator) = dice.any(self.seats.iter()).and_then(Seat::actuator) else {
+            let Some(actuator) = dice.any(self.seats.iter()).and_then(Seat::actuator) else {
                 continue;
             };
             if paused || dice.chance(25) {
@@ -44,11 +45,27 @@ impl Operator<'_> {
                     duration_ms: dice.pick(&[0, 0, 8000]),
                     ..Default::default()
                 };
-                let _ = timeout(PATIENCE, actuator.set_paused(request)).await;
+                self.set_paused(actuator, request).await;
             } else {
                 let _ = timeout(PATIENCE, self.apply(&mut dice, actuator)).await;
             }
         }
+    }
+
+    /// Tells whether it was confirmed. A resume may take effect at any time until its answer.
+    async fn set_paused(&self, mut actuator: Actuator, request: SetPausedRequest) -> bool {
+        let resumes = !request.paused;
+        if resumes {
+            self.checker.note_resume();
+        }
+        let answer = timeout(PATIENCE, actuator.set_paused(request)).await;
+        let is_confirmed = answer.is_ok_and(|answer| answer.is_ok());
+        if resumes {
+            self.checker.note_resume();
+        } else if is_confirmed {
+            self.checker.note_pause_confirmed();
+        }
+        is_confirmed
     }
 
     async fn apply(&self, dice: &mut Dice, mut actuator: Actuator) -> tonic::Result<()> {
@@ -88,15 +105,8 @@ impl Operator<'_> {
     /// Asks until a leader has stored it.
     pub async fn resume(&self) {
         loop {
-            for mut actuator in self.seats.iter().filter_map(Seat::actuator) {
-                let call = actuator.set_paused(SetPausedRequest {
-                    paused: false,
-                    ..Default::default()
-                });
-                if timeout(PATIENCE, call)
-                    .await
-                    .is_ok_and(|answer| answer.is_ok())
-                {
+            for actuator in self.seats.iter().filter_map(Seat::actuator) {
+                if self.set_paused(actuator, SetPausedRequest::default()).await {
                     return;
                 }
             }

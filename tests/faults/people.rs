@@ -4,12 +4,13 @@ use std::convert::Infallible;
 
 use plimsoll_sim::{
     Error, Kind, Object, Outcome, Stage,
-    manifest::{self, NAMESPACE},
+    manifest::{self, DO_NOT_DISRUPT, NAMESPACE},
 };
 use serde_json::{Value, json};
 
 use crate::{
     dice::Dice,
+    habits,
     states::CLOSED,
     world::{self, World},
 };
@@ -19,7 +20,8 @@ const OLD_AUTOSCALERS_MARK: &str = "2020-04-07 02:15:20.314564427 +0000 UTC m=+7
 /// Workloads grow, shrink, come and go.
 pub async fn change_demand(dice: &mut Dice, world: &World, stage: &Stage) -> Result<(), Error> {
     let (api, name) = (&stage.api, format!("once{}", dice.count(0..=3)));
-    match dice.count(0..=9) {
+    match dice.count(0..=10) {
+        10 => habits::roll_out(dice, world, stage).await,
         0..=5 => {
             let ((kind, name), replicas) =
                 (dice.pick(&world.apps), dice.pick(&[0, 0, 1, 2, 3, 5, 7]));
@@ -125,6 +127,16 @@ pub async fn upgrade_in_mid_removal(mut dice: Dice, stage: &Stage) -> Infallible
     std::future::pending().await
 }
 
+/// In some runs, the ClusterAutoscaler is deleted, which leaves no ceiling.
+pub async fn delete_limits(mut dice: Dice, world: &World, stage: &Stage) -> Infallible {
+    if world.uses_resources && dice.chance(35) {
+        tokio::time::sleep(dice.time(10..=100)).await;
+        let path = Kind::CLUSTER_AUTOSCALER.path("", "default");
+        stage.api.delete(&path).await.unwrap();
+    }
+    std::future::pending().await
+}
+
 fn edit_of(dice: &mut Dice, node: &Object) -> Value {
     let toggled = |key: &str| {
         let mut taints: Vec<_> = node
@@ -139,7 +151,8 @@ fn edit_of(dice: &mut Dice, node: &Object) -> Value {
         );
         json!({"spec": {"taints": taints}})
     };
-    match dice.count(0..=5) {
+    match dice.count(0..=6) {
+        6 => json!({"metadata": {"annotations": {DO_NOT_DISRUPT: "true"}}}),
         0..=2 => json!({"spec": {"unschedulable": !node.is_cordoned()}}),
         3 => toggled("example.com/maintenance"),
         4 => toggled("ToBeDeletedByClusterAutoscaler"),

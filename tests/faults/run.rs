@@ -17,9 +17,9 @@ use plimsoll::{
     simulate::explanations,
 };
 use plimsoll_proto::OperationKind;
-use plimsoll_proto::v1::{GetHistoryRequest, GetStatusRequest, HistoryEntry, ReasonCode};
+use plimsoll_proto::v1::{GetHistoryRequest, GetStatusRequest, HistoryEntry, Reason, ReasonCode};
 use plimsoll_sim::{
-    Checker, Clock, Faults, Kind, Outcome, Role, Server, Stage, View, manifest::NAMESPACE,
+    Checker, Clock, Faults, Kind, Object, Outcome, Role, Server, Stage, View, manifest::NAMESPACE,
 };
 use tokio::{
     sync::Notify,
@@ -28,8 +28,9 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    batch,
+    batch, care,
     dice::Dice,
+    disks,
     history::History,
     neighbours,
     operator::Operator,
@@ -150,10 +151,12 @@ async fn play(
     let operator = Operator {
         seats: &seats,
         stage: &stage,
+        checker: &checker,
         applied: Mutex::default(),
     };
     let (operators_dice, length) = (dice.chance(30).then(|| dice.fork()), dice.time(60..=180));
     let [queues_dice, owners_dice, admins_dice] = [1, 2, 3].map(|x| dice.aside(x));
+    let [disks_dice, partitions_dice, limits_dice] = [4, 5, 6].map(|x| dice.aside(x));
     let hardship = async {
         let has_operator = operators_dice.is_some();
         let upgrade = async {
@@ -174,6 +177,9 @@ async fn play(
             never = batch::queue(queues_dice, &world, &stage) => match never {},
             never = wishes::overrule_surges(owners_dice, &world, &stage) => match never {},
             never = people::upgrade_in_mid_removal(admins_dice, &stage) => match never {},
+            never = people::delete_limits(limits_dice, &world, &stage) => match never {},
+            never = disks::store_data(disks_dice, &stage) => match never {},
+            never = disks::cut_off(partitions_dice, &stage) => match never {},
             Some(never) = OptionFuture::from(operators_dice.map(|dice| operator.act(dice))) => match never {},
         }
         tracing::info!("the faults stop");
@@ -182,7 +188,13 @@ async fn play(
         let calm_unix_ms = stage.clock.now().as_millisecond() + 90_000;
         wishes::end_ageing(&stage).await?;
         let was_wild = wild_engine.lock().unwrap().take().is_some();
-        if has_operator {
+        let has_lost_limits =
+            (lookout.lock().unwrap().reached).contains(&State::ClusterAutoscalerDeleted);
+        if has_lost_limits {
+            // A resume that comes before the news of the deletion does not answer it.
+            sleep(QUIET).await;
+        }
+        if has_operator || has_lost_limits {
             timeout(TIME_TO_SETTLE, operator.resume())
                 .await
                 .context("no leader resumes")?;
@@ -219,9 +231,16 @@ async fn play(
             sleep(rest).await;
             settle(&checker, &stage).await;
         }
-        let leader = verdict(&checker, &seats, &stage).await?;
+        let (leader, reasons) = verdict(&checker, &seats, &stage).await?;
         require_history(&seats, calm_unix_ms).await?;
         let mut reached = lookout.lock().unwrap().reached.clone();
+        let objects = &server.objects();
+        let staying = reasons
+            .iter()
+            .filter(|(subject, _)| subject.kind() == Kind::NODE);
+        reached.extend(
+            staying.filter_map(|(_, reason)| care::shown_by(reason, View { flavor, objects })),
+        );
         reached.extend(
             operator
                 .has_applied_a_removal()
@@ -378,8 +397,12 @@ async fn longest_rest(seats: &[Seat<'_>], stage: &Stage) -> Option<Duration> {
         .map(Duration::from_millis)
 }
 
-/// Gives the leader, if all is well.
-async fn verdict(checker: &Checker, seats: &[Seat<'_>], stage: &Stage) -> anyhow::Result<Actuator> {
+/// Gives the leader and its reasons, if all is well.
+async fn verdict(
+    checker: &Checker,
+    seats: &[Seat<'_>],
+    stage: &Stage,
+) -> anyhow::Result<(Actuator, Vec<(Object, Reason)>)> {
     let kept = || match checker.violations().first() {
         Some(violation) => bail!("{violation}"),
         None => Ok(()),
@@ -412,8 +435,13 @@ async fn verdict(checker: &Checker, seats: &[Seat<'_>], stage: &Stage) -> anyhow
             .iter()
             .any(|(subject, _)| subject.uid() == object.uid())
     });
+    for (subject, reason) in &reasons {
+        if let Some(pod) = reason.names.get("pod") {
+            checker.require_a_right_to_hold(subject.name(), pod);
+        }
+    }
     kept()?;
-    for (subject, reason) in reasons {
+    for (subject, reason) in &reasons {
         ensure!(
             !PASSING.contains(&reason.code()),
             "at rest, {} is stuck on {:?}: {}",
@@ -422,7 +450,7 @@ async fn verdict(checker: &Checker, seats: &[Seat<'_>], stage: &Stage) -> anyhow
             reason.message
         );
     }
-    Ok(actuator.clone())
+    Ok((actuator.clone(), reasons))
 }
 
 /// Whatever befell its writes, the stored history ends each operation, and has those of the calm.

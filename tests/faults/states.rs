@@ -9,7 +9,7 @@ use std::{
 use plimsoll_sim::{Flavor, Kind, Object, Role, View, Write};
 use serde_json::Value;
 
-use crate::world::World;
+use crate::{care::Care, world::World};
 
 pub const CLOSED: &str = "ToBeDeletedByClusterAutoscaler";
 const LATELY: Duration = Duration::from_secs(10);
@@ -60,6 +60,15 @@ states! {
     Preemption,
     GrowthBesideANominatedPod,
     EngineUpgradedInMidRemoval,
+    DrainWaitedForASuccessorToBeReady,
+    DrainWaitedOutALongGrace,
+    EvictionInMidRollout,
+    HpaUndidASurge,
+    JobAtItsLastTryKeptItsNode,
+    NodeKeptForAVolume,
+    TerminatingPodKeptAnUnreachableNode,
+    ClusterAutoscalerDeleted,
+    JournalDamagedInAPause,
 }
 
 /// Watches the writes of one run.
@@ -68,6 +77,7 @@ pub struct Lookout {
     pub reached: BTreeSet<State>,
     /// The groups of the nodes that a person has tainted.
     pub tainted: BTreeSet<String>,
+    care: Care,
     has_minimum: bool,
     undeclared: Vec<String>,
     last_edit: Option<Duration>,
@@ -94,6 +104,7 @@ impl Lookout {
 
     pub fn see(&mut self, write: &Write, view: View<'_>) {
         let (object, role) = (&write.object, write.author.role);
+        self.reached.extend(self.care.see(write, view));
         let Some(before) = &write.before else { return };
         let is_removing = || view.nodes().any(|node| node.has_taint(CLOSED));
         self.note(

@@ -2,13 +2,13 @@
 
 use plimsoll_sim::{
     Flavor, Kind, Shape,
-    manifest::{self, Group, RUN_SECONDS, Workload},
+    manifest::{
+        self, ARCHITECTURE, DO_NOT_DISRUPT, Group, HONOURS_MARKS, SAFE_TO_EVICT, Workload, ZONE,
+    },
 };
 use serde_json::{Value, json};
 
-use crate::{batch, dice::Dice, neighbours::Trouble, wishes};
-
-const ZONE: &str = "topology.kubernetes.io/zone";
+use crate::{batch, dice::Dice, habits, neighbours::Trouble, wishes};
 
 pub struct World {
     pub flavor: Flavor,
@@ -83,6 +83,7 @@ impl World {
             world.manifests.push(agent.manifest());
         }
         wishes::add(dice, &mut world);
+        habits::add(dice, &mut world);
         batch::add(&mut dice.aside(0), &mut world);
         world
     }
@@ -149,9 +150,6 @@ impl World {
         let mut app = Workload::new(name, dice.count(0..=3))
             .cpu("200m")
             .memory(dice.pick(&["1Gi", "1Gi", "3Gi", "6Gi", "6Gi"]));
-        if kind == Kind::JOB {
-            app = app.annotation(RUN_SECONDS, &dice.count(5..=40).to_string());
-        }
         if dice.chance(45) {
             app = app.pool(&self.groups[dice.count(0..=self.groups.len() - 1)].name);
         }
@@ -162,10 +160,11 @@ impl World {
             app = app.spec(json!({"priority": dice.pick(&[-20, 0, 0, 100])}));
         }
         let own = json!({"matchLabels": {"app": name}});
-        let safe_to_evict = "cluster-autoscaler.kubernetes.io/safe-to-evict";
-        let app = match dice.count(0..=15) {
-            0 | 1 => app.annotation(safe_to_evict, "false"),
-            2 if kind == Kind::JOB => app.annotation(safe_to_evict, "on-completion"),
+        app = habits::give(dice, app, &kind);
+        let app = match dice.count(0..=19) {
+            7 => app.annotation(DO_NOT_DISRUPT, "true"),
+            0 | 1 => app.annotation(SAFE_TO_EVICT, "false"),
+            2 if kind == Kind::JOB => app.annotation(SAFE_TO_EVICT, "on-completion"),
             3 => app.spec(json!({"volumes": [{"name": "scratch", "emptyDir": {}}]})),
             4 => app.gpus(1),
             5 => app.spec(json!({"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [
@@ -196,6 +195,10 @@ fn group(dice: &mut Dice, flavor: Flavor, name: &str) -> Group {
     if dice.chance(15) {
         shape.startup_taint = Some(("network.example/starting".into(), dice.time(1..=8)));
     }
+    if dice.chance(15) {
+        shape = shape.label(ARCHITECTURE, "arm64");
+    }
+    shape.reports_health = flavor.is_cluster_api() && dice.chance(50);
     let mut group = Group::new(name, dice.count(0..=4)).shape(shape);
     group.bounds = dice.chance(92).then(|| bounds(dice));
     group.declares_capacity |= dice.chance(60);
@@ -204,6 +207,9 @@ fn group(dice: &mut Dice, flavor: Flavor, name: &str) -> Group {
         _ => dice.chance(25),
     };
     group.is_pool = flavor.is_cluster_api() && dice.chance(20);
+    if group.is_pool {
+        group = group.annotation(HONOURS_MARKS, &dice.chance(85).to_string());
+    }
     group.delete_policy = dice.pick(&[None, None, Some("Oldest"), Some("Newest")]);
     if dice.chance(90) {
         let price = dice.pick(&["0.3", "1", "1", "1.02", "2", "4"]);
@@ -223,10 +229,11 @@ pub fn bounds(dice: &mut Dice) -> (usize, usize) {
 
 /// Short delays, so that a run of a few minutes holds many operations.
 fn flags(dice: &mut Dice, consolidates: bool) -> Vec<String> {
-    let mut flags = vec![
-        "--scale-down-unready-time=15s".into(),
-        "--max-graceful-termination-sec=10".into(),
-    ];
+    let mut flags = vec!["--scale-down-unready-time=15s".into()];
+    flags.extend(
+        dice.chance(40)
+            .then(|| "--max-graceful-termination-sec=10".into()),
+    );
     for (flag, seconds) in [
         ("scale-down-unneeded-time", 1..=8),
         ("scale-down-delay-after-add", 0..=8),

@@ -160,6 +160,13 @@ impl Judge {
         }
     }
 
+    pub(super) fn is_marked_by_a_person(&self, machine: &Object) -> bool {
+        self.flavor.of(machine).marks().iter().any(|key| {
+            let sign = (machine.uid().into(), Sign::Annotation((*key).into()));
+            machine.annotation(key).is_some() && !self.ownership.contains_key(&sign)
+        })
+    }
+
     /// Whether this is a Machine of an autoscaled group, or the Node of one.
     fn is_scaled(&self, object: &Object) -> bool {
         let view = self.view();

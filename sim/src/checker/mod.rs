@@ -5,17 +5,28 @@
 //! own writes, however stale its view of them.
 
 mod capacity;
+mod data;
+mod grace;
+mod hosts;
+mod jobs;
 mod leftovers;
+mod losses;
+mod lost_limits;
 mod pace;
 mod parallelism;
 mod pause;
+mod protection;
 mod removal;
 mod replacement;
+mod replicas;
 mod requests;
 mod rules;
 mod service;
 mod surge;
+mod touches;
 mod waits;
+mod windows;
+mod work;
 
 use std::{
     collections::BTreeMap,
@@ -28,6 +39,7 @@ use serde::Serialize;
 
 use crate::{Clock, Flavor, Kind, Object, Objects, Role, Server, View, Write, lock::lock};
 pub use rules::Rules;
+use touches::Subject;
 
 /// How long news takes from a healthy watch to a write.
 const PIPELINE: Duration = Duration::from_secs(2);
@@ -44,10 +56,12 @@ pub enum Promise {
     Reasons,
     BuyFirst,
     Pace,
+    WorkloadsStayUp,
+    DataStays,
 }
 
 impl Promise {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 11] = [
         Self::Ceiling,
         Self::Bounds,
         Self::NoLeftovers,
@@ -57,6 +71,8 @@ impl Promise {
         Self::Reasons,
         Self::BuyFirst,
         Self::Pace,
+        Self::WorkloadsStayUp,
+        Self::DataStays,
     ];
 }
 
@@ -72,6 +88,8 @@ impl fmt::Display for Promise {
             Self::Reasons => "Reasons",
             Self::BuyFirst => "Buy first",
             Self::Pace => "Pace",
+            Self::WorkloadsStayUp => "Workloads stay up",
+            Self::DataStays => "Data stays",
         })
     }
 }
@@ -119,6 +137,10 @@ impl Checker {
             waits: Default::default(),
             pace: Default::default(),
             surges: Default::default(),
+            replicas: Default::default(),
+            job_failures: Default::default(),
+            operations: Default::default(),
+            limits: Default::default(),
             room_taken_at: None,
         };
         judge.adopt_leftovers();
@@ -131,6 +153,23 @@ impl Checker {
     /// For an autoscaler that restarts with other flags.
     pub fn set_rules(&self, rules: Rules) {
         lock(&self.0).rules = rules;
+    }
+
+    /// The operator has been told that a pause holds. It must now outlast the journal.
+    pub fn note_pause_confirmed(&self) {
+        if let Some(pause) = &mut lock(&self.0).pause {
+            pause.is_promised = true;
+        }
+    }
+
+    /// The operator asks to resume. No write tells that from a pause or a limit that was forgotten.
+    pub fn note_resume(&self) {
+        let judge = &mut lock(&self.0);
+        judge.limits.lost = None;
+        judge.pause.take_if(|pause| pause.is_unrecorded);
+        if let Some(pause) = &mut judge.pause {
+            pause.is_promised = false;
+        }
     }
 
     pub fn violations(&self) -> Vec<Violation> {
@@ -169,6 +208,12 @@ impl Checker {
         lock(&self.0).require_service(healthy, calm_since, within);
     }
 
+    /// For a node that is said to stay for a pod, which is given as `NAMESPACE/NAME`: requires that
+    /// it is not a dead node, held by a pod that is only waiting to go.
+    pub fn require_a_right_to_hold(&self, node: &str, pod: &str) {
+        lock(&self.0).require_a_right_to_hold(node, pod);
+    }
+
     /// Requires a reason for each pending pod and each node of a group.
     pub fn require_reasons(&self, has_reason: impl Fn(&Object) -> bool) {
         let judge = &mut lock(&self.0);
@@ -192,21 +237,6 @@ impl Checker {
     }
 }
 
-/// Something that a person, or chance, can change behind the autoscaler's back.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Subject {
-    /// A group's size, made smaller, or any of its Machines.
-    Group(String),
-    /// A group's size, made larger. That sends no decrement to another Machine.
-    Growth(String),
-    /// A group's size, made smaller.
-    Shrink(String),
-    Node(String),
-    Pod(String),
-    /// Any group, Machine or Node.
-    Capacity,
-}
-
 struct Judge {
     flavor: Flavor,
     clock: Clock,
@@ -226,6 +256,10 @@ struct Judge {
     waits: waits::WaitLog,
     pace: pace::PaceLog,
     surges: surge::SurgeLog,
+    replicas: replicas::ReplicaLog,
+    job_failures: losses::Losses,
+    operations: work::Operations,
+    limits: lost_limits::LimitLog,
     /// When a pod was last bound, or a node stopped being Ready.
     room_taken_at: Option<Duration>,
 }
@@ -260,10 +294,22 @@ impl Judge {
         }
         self.note_touches(write);
         self.note_waits(write);
+        self.note_replicas(write);
+        self.note_jobs(write);
+        if let Some(journal) = work::journal_in(write) {
+            self.operations.note(write, &journal);
+            self.note_pause(write, &journal);
+            self.note_replacements(write, &journal);
+            self.note_removals(write, &journal);
+        }
+        if write.is_eviction && write.author.role == Role::Autoscaler {
+            self.check_eviction(write);
+        }
         self.check_removal(write);
         self.check_replacements(write);
         self.check_parallelism(write);
         self.check_pause(write);
+        self.check_lost_limits(write);
         self.check_pace(write);
         self.check_surges(write);
         self.check_requests(write);
@@ -274,48 +320,15 @@ impl Judge {
         }
     }
 
-    fn note_touches(&mut self, write: &Write) {
-        let (object, mut subjects) = (&write.object, Vec::new());
-        let is_machine = self.flavor.is_machine(&write.kind);
-        if is_machine
-            && write
-                .before
-                .as_ref()
-                .is_some_and(|before| before.node_name().is_none())
-        {
-            subjects.extend(object.node_name().map(|node| Subject::Node(node.into())));
+    fn check_eviction(&mut self, write: &Write) {
+        self.check_grace(write);
+        if write.starts_deletion() {
+            self.check_protection(write);
+            self.check_replicas(write);
+            self.check_job(write);
+            self.check_eviction_in_pause(write);
+            self.check_eviction_in_window(write);
         }
-        if write.author.role == Role::Person {
-            if let Some((from, to)) = self.resize(write) {
-                let name = || object.name().to_owned();
-                subjects.push(Subject::Capacity);
-                match to < from {
-                    true => subjects.extend([Subject::Group(name()), Subject::Shrink(name())]),
-                    false => subjects.push(Subject::Growth(name())),
-                }
-            } else if write.kind == self.flavor.machine_deployment()
-                && write
-                    .before
-                    .as_ref()
-                    .is_some_and(|x| x["spec"]["template"] != object["spec"]["template"])
-            {
-                // A rollout begins, which takes Machines of its own choice.
-                subjects.extend([Subject::Capacity, Subject::Group(object.name().into())]);
-            } else if is_machine {
-                subjects.push(Subject::Capacity);
-                subjects.extend(
-                    self.view()
-                        .group_of(object)
-                        .map(|group| Subject::Group(group.name().into())),
-                );
-            } else if write.kind == Kind::NODE {
-                subjects.extend([Subject::Capacity, Subject::Node(object.name().into())]);
-            } else if write.kind == Kind::POD && write.before.is_some() {
-                subjects.push(Subject::Pod(object.uid().into()));
-            }
-        }
-        self.touched
-            .extend(subjects.into_iter().map(|subject| (subject, write.at)));
     }
 
     /// The sizes before and after, if the write resizes a group.
@@ -331,10 +344,6 @@ impl Judge {
             write.object.replicas(),
         );
         Some(sizes).filter(|(from, to)| from != to)
-    }
-
-    fn is_touched(&self, subject: Subject, since: Duration) -> bool {
-        self.touched.get(&subject).is_some_and(|at| *at >= since)
     }
 
     fn view(&self) -> View<'_> {

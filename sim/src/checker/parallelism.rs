@@ -3,22 +3,25 @@
 //! A taint can outlast its removal, so a removal counts only from the closing of its node until
 //! the last write that shows it going on.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use super::{Judge, Promise};
-use crate::{Kind, Object, Role, Write, view::REMOVAL_TAINT};
+use crate::{Object, Role, Write};
+
+/// When a request was sent, and its place among those that were sent at once.
+type Moment = (Duration, u64);
 
 /// One removal of a working node.
 pub(super) struct Spell {
     author: Arc<str>,
     node: String,
-    /// The removals of one replacement evict one pod at a time, and are one drain.
-    replacement: Option<String>,
-    start: Duration,
+    start: Moment,
+    /// A replacement closes all its nodes at once, so the drain of each begins with its first eviction.
+    drains_from: Option<Moment>,
     /// Its last eviction.
-    drains_until: Option<Duration>,
+    drains_until: Option<Moment>,
     /// Its last eviction or mark.
-    lasts_until: Option<Duration>,
+    lasts_until: Option<Moment>,
 }
 
 impl Judge {
@@ -27,18 +30,18 @@ impl Judge {
         if write.author.role != Role::Autoscaler {
             return;
         }
-        let was_closed = write
-            .before
-            .as_ref()
-            .is_some_and(|x| x.has_taint(REMOVAL_TAINT));
-        if write.kind == Kind::NODE && object.has_taint(REMOVAL_TAINT) && !was_closed {
-            self.spells.extend(object.is_ready().then(|| Spell {
-                author: Arc::clone(author),
-                node: object.name().into(),
-                replacement: self.replacements.draining(object.name()),
-                start: write.at,
-                drains_until: None,
-                lasts_until: None,
+        let now = (write.author.sent_at, write.version);
+        if write.closes_a_node() {
+            self.spells.extend(object.is_ready().then(|| {
+                Spell {
+                    author: Arc::clone(author),
+                    node: object.name().into(),
+                    start: (write.at, write.version),
+                    drains_from: Some((write.at, write.version))
+                        .filter(|_| !self.replacements.names(object.name())),
+                    drains_until: None,
+                    lasts_until: None,
+                }
             }));
             return;
         }
@@ -51,11 +54,7 @@ impl Judge {
         };
         let marks = self.flavor.is_machine(&write.kind)
             && self.flavor.of(object).marks().iter().any(is_set);
-        let is_working = |node: &&str| {
-            self.objects
-                .get(&Kind::NODE, "", node)
-                .is_some_and(Object::is_ready)
-        };
+        let is_working = |node: &&str| self.objects.node(node).is_some_and(Object::is_ready);
         let node = object
             .node_name()
             .filter(|_| drains || marks)
@@ -69,24 +68,32 @@ impl Judge {
         else {
             return;
         };
-        spell.lasts_until = Some(write.at);
-        spell.drains_until = spell.drains_until.max(drains.then_some(write.at));
+        spell.lasts_until = spell.lasts_until.max(Some(now));
+        if drains {
+            spell.drains_from.get_or_insert(now);
+            spell.drains_until = spell.drains_until.max(Some(now));
+        }
         let (start, rules) = (spell.start, &self.rules);
-        let removals = self.most_at_once(author, start, |spell| spell.lasts_until, |_| None);
-        let drains = self.most_at_once(
-            author,
-            start,
-            |spell| spell.drains_until,
-            |x| x.replacement.as_ref(),
-        );
+        let promise = match spell.drains_from == Some(start) {
+            true => Promise::Bounds,
+            false => Promise::WorkloadsStayUp,
+        };
+        let removals = self.most_at_once(author, start, |x| Some((x.start, x.lasts_until?)));
+        let drains = self.most_at_once(author, start, |x| x.drains_from.zip(x.drains_until));
         let counts = [
-            ("removals", removals, rules.max_parallel_removals),
-            ("drains", drains, rules.max_parallel_drains),
+            (
+                Promise::Bounds,
+                "removals",
+                removals,
+                rules.max_parallel_removals,
+            ),
+            (promise, "drains", drains, rules.max_parallel_drains),
         ];
-        if let Some((what, count, most)) = counts.into_iter().find(|(_, count, most)| count > most)
+        if let Some((promise, what, count, most)) =
+            counts.into_iter().find(|(.., count, most)| count > most)
         {
             self.report(
-                Promise::Bounds,
+                promise,
                 format!("{count} {what} ran at once; the limit is {most}"),
             );
         }
@@ -95,39 +102,27 @@ impl Judge {
     /// Drops the removals that are over, and that none which may go on ran beside.
     pub(super) fn forget_spells(&mut self) {
         let may_go_on = |x: &&Spell| self.objects.node(&x.node).is_some();
-        let earliest = self
-            .spells
-            .iter()
-            .find(may_go_on)
-            .map_or(Duration::MAX, |x| x.start);
-        self.spells
-            .retain(|x| x.lasts_until.unwrap_or(x.start) >= earliest);
+        let earliest = self.spells.iter().find(may_go_on).map(|x| x.start);
+        self.spells.retain(|x| {
+            earliest.is_some_and(|earliest| x.lasts_until.unwrap_or(x.start) >= earliest)
+        });
     }
 
     fn most_at_once(
         &self,
         author: &str,
-        since: Duration,
-        end: fn(&Spell) -> Option<Duration>,
-        counts_with: fn(&Spell) -> Option<&String>,
+        since: Moment,
+        span: fn(&Spell) -> Option<(Moment, Moment)>,
     ) -> usize {
-        let spells = self
-            .spells
-            .iter()
-            .filter(|x| *x.author == *author && end(x) > Some(since));
-        let spells: Vec<&Spell> = spells.collect();
+        let own = self.spells.iter().filter(|x| *x.author == *author);
+        let spans = Vec::from_iter(own.filter_map(span).filter(|(_, end)| *end >= since));
         let running_at = |time| {
-            let mut counted = BTreeSet::new();
-            spells
+            spans
                 .iter()
-                .filter(|x| x.start <= time && end(x) > Some(time))
-                .filter(|x| counts_with(x).is_none_or(|id| counted.insert(id)))
+                .filter(|(start, end)| (start..=end).contains(&&time))
                 .count()
         };
-        spells
-            .iter()
-            .map(|x| running_at(x.start.max(since)))
-            .max()
-            .unwrap_or(0)
+        let counts = spans.iter().map(|(start, _)| running_at(since.max(*start)));
+        counts.max().unwrap_or(0)
     }
 }

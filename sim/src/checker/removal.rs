@@ -1,4 +1,4 @@
-//! Which machines go, and which pods are evicted.
+//! Which machines go.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -6,18 +6,13 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{Judge, Promise, Subject, horizon};
-use crate::{
-    Kind, Object, Role, Write,
-    object::{items, text},
-    selector::selects,
-    view::REMOVAL_TAINT,
-};
+use crate::{Kind, Object, Role, Write, object::text, view::REMOVAL_TAINT};
 
 /// The longest that a machine controller takes to act on a resize.
 pub(super) const CONTROLLER_LAG: Duration = Duration::from_secs(10);
 /// How long past its grace period a pod is still waited for.
 const OVERDUE: Duration = Duration::from_secs(30);
-const ANNOTATIONS: &str = "cluster-autoscaler.kubernetes.io";
+const DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
 
 #[derive(Default)]
 pub(super) struct RemovalLog {
@@ -27,6 +22,7 @@ pub(super) struct RemovalLog {
     shrunk: BTreeMap<String, Decrement>,
 }
 
+#[derive(Clone, Copy)]
 struct Decrement {
     at: Duration,
     horizon: Duration,
@@ -39,7 +35,7 @@ impl Judge {
         let (kind, name) = (&write.kind.name, object.name());
         match write.author.role {
             Role::Controller if is_machine && write.starts_deletion() => self.check_victim(write),
-            Role::Autoscaler if write.is_eviction => self.check_eviction(write),
+            Role::Autoscaler if write.is_eviction => {}
             Role::Autoscaler
                 if write.starts_deletion()
                     && (is_machine || [Kind::NODE, Kind::POD].contains(&write.kind)) =>
@@ -93,6 +89,7 @@ impl Judge {
         if wanted > replicas && !self.is_meddled_with(name, since) {
             self.report(Promise::Once, format!("{name} went down to {replicas}, but {wanted} of its Machines were not chosen to go"));
         }
+        self.check_pool(write, since);
         let from = write.before.as_ref().map_or(0, Object::replicas);
         let was_above_max = (self.views_since(since))
             .filter_map(|view| view.bounds(view.group(name)?))
@@ -106,47 +103,51 @@ impl Judge {
     }
 
     fn check_victim(&mut self, write: &Write) {
-        let (view, machine) = (self.view(), &write.object);
-        let Some(group) = view.group_of(machine).map(Object::name) else {
+        let machine = &write.object;
+        let Some(group) = self.view().group_of(machine).map(Object::name) else {
             return;
         };
-        let Some(decrement) =
-            (self.removal.shrunk.get(group)).filter(|x| write.at - x.at <= CONTROLLER_LAG)
-        else {
+        let Some(decrement) = (self.removal.shrunk.get(group).copied()).filter(|x| {
+            write.at - x.at <= CONTROLLER_LAG && !self.is_meddled_with(group, x.horizon)
+        }) else {
             return;
         };
-        if self.is_useless(machine) || self.is_meddled_with(group, decrement.horizon) {
-            return;
+        self.check_data(machine, decrement.horizon);
+        if let Some((promise, fault)) = self.fault_in_taking(machine, decrement) {
+            self.report(promise, format!("{} was deleted {fault}", machine.name()));
         }
-        let Some(node) = view.node_of(machine) else {
-            if !decrement.was_above_max {
-                let message = format!("{} was deleted while still booting", machine.name());
-                self.report(Promise::RightMachine, message);
-            }
-            return;
+    }
+
+    fn fault_in_taking(&self, machine: &Object, decrement: Decrement) -> Option<(Promise, String)> {
+        let wrong = |fault: &str| Some((Promise::RightMachine, fault.into()));
+        let Some(node) = self.view().node_of(machine) else {
+            let is_spare = self.is_useless(machine) || decrement.was_above_max;
+            return wrong("while still booting").filter(|_| !is_spare);
         };
         if self.is_touched(Subject::Node(node.name().into()), decrement.horizon) {
-            return;
+            return None;
         }
-        let is_awaited = |pod: &&Object| {
-            !pod.is_finished()
-                && !pod.is_node_agent()
-                && !self.is_older(&pod["metadata"]["deletionTimestamp"], OVERDUE)
-        };
-        let fault = match view.pods_on(node.name()).find(is_awaited) {
-            Some(pod) => format!("with pod {} on it", pod.name()),
-            None if !node.has_taint(REMOVAL_TAINT) => "while open to new pods".into(),
-            None if node.annotation(&format!("{ANNOTATIONS}/scale-down-disabled"))
-                == Some("true") =>
-            {
-                "though protected".into()
+        if node.asks_for_peace() && machine.phase() != "Failed" {
+            return Some((
+                Promise::WorkloadsStayUp,
+                "though its node says do-not-disrupt".into(),
+            ));
+        }
+        let is_past =
+            |pod: &Object, time| self.is_older(&pod["metadata"]["deletionTimestamp"], time);
+        let is_awaited =
+            |pod: &&Object| !pod.is_finished() && !pod.is_node_agent() && !is_past(pod, OVERDUE);
+        match self.view().pods_on(node.name()).find(is_awaited) {
+            _ if self.is_useless(machine) => None,
+            Some(pod) if pod.is_deleting() && !is_past(pod, Duration::ZERO) => {
+                let fault = format!("within the grace period of pod {}", pod.name());
+                Some((Promise::WorkloadsStayUp, fault))
             }
-            None => return,
-        };
-        self.report(
-            Promise::RightMachine,
-            format!("{} was deleted {fault}", machine.name()),
-        );
+            Some(pod) => wrong(&format!("with pod {} on it", pod.name())),
+            None if !node.has_taint(REMOVAL_TAINT) => wrong("while open to new pods"),
+            None if node.annotation(DISABLED) == Some("true") => wrong("though protected"),
+            None => None,
+        }
     }
 
     /// Whether a Machine is overdue, has lost its node, or is dead.
@@ -170,70 +171,5 @@ impl Judge {
             .parse::<Timestamp>()
             .and_then(|time| time.checked_add(age));
         due.is_ok_and(|due| due <= self.clock.now())
-    }
-
-    /// The server refuses an eviction that would break a budget, so budgets need no check here.
-    fn check_eviction(&mut self, write: &Write) {
-        let pod = &write.object;
-        if !write.starts_deletion()
-            || self.is_touched(Subject::Pod(pod.uid().into()), horizon(write))
-        {
-            return;
-        }
-        if let Some(protection) = self.protection(pod, horizon(write)) {
-            self.report(
-                Promise::RightMachine,
-                format!("pod {} was evicted, though {protection}", pod.name()),
-            );
-        }
-    }
-
-    fn is_protected_system_pod(&self, pod: &Object) -> bool {
-        let is_young = |age| !self.is_older(&pod["metadata"]["creationTimestamp"], age);
-        let covers_it = |budget: &Object| {
-            budget.namespace() == pod.namespace()
-                && selects(&budget["spec"]["selector"], pod.labels())
-        };
-        pod.namespace() == "kube-system"
-            && self.rules.protects_system_pods_for.is_some_and(is_young)
-            && !self.objects.all(&Kind::BUDGET).any(covers_it)
-    }
-
-    fn protection(&self, pod: &Object, since: Duration) -> Option<&'static str> {
-        let exempt = pod
-            .annotation(&format!("{ANNOTATIONS}/safe-to-evict-local-volumes"))
-            .unwrap_or_default();
-        let is_local = |volume: &Value| {
-            let on_disk =
-                volume["emptyDir"].is_object() && volume["emptyDir"]["medium"] != "Memory";
-            (on_disk || volume["hostPath"].is_object())
-                && !exempt.split(',').any(|name| volume["name"] == name)
-        };
-        let is_standard = matches!(
-            pod.owner_kind(),
-            "ReplicaSet" | "ReplicationController" | "StatefulSet" | "Job"
-        );
-        let protects_storage = self
-            .views_since(since)
-            .all(|view| self.rules.protects_local_storage(view));
-        let is_expendable = self
-            .views_since(since)
-            .any(|view| self.rules.is_expendable(view, pod));
-        match pod.annotation(&format!("{ANNOTATIONS}/safe-to-evict")) {
-            _ if pod.is_node_agent() || pod.is_finished() => None,
-            Some("true") => None,
-            Some("on-completion") => Some("it must run to its end"),
-            Some("false") => Some("it is not safe to evict"),
-            _ if is_expendable => None,
-            _ if pod.owner_kind().is_empty() => Some("it has no controller"),
-            _ if !is_standard && self.rules.protects_custom_controllers => {
-                Some("it has a custom controller")
-            }
-            _ if self.is_protected_system_pod(pod) => Some("it is a system pod with no budget"),
-            _ if protects_storage && items(&pod["spec"]["volumes"]).iter().any(is_local) => {
-                Some("it has local storage")
-            }
-            _ => None,
-        }
     }
 }

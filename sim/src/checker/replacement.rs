@@ -38,15 +38,10 @@ struct Replacement {
 }
 
 impl ReplacementLog {
-    /// The replacement that is emptying a node, or last did.
-    pub(super) fn draining(&self, node: &str) -> Option<String> {
-        let naming = self
-            .all
-            .iter()
-            .filter(|(_, x)| x.machines.iter().any(|x| x == node));
-        naming
-            .max_by_key(|(_, x)| (x.entry.is_some(), x.began))
-            .map(|(id, _)| id.clone())
+    /// Whether a replacement in flight is to empty the node.
+    pub(super) fn names(&self, node: &str) -> bool {
+        let mut in_flight = self.all.values().filter(|x| x.entry.is_some());
+        in_flight.any(|x| x.machines.iter().any(|name| name == node))
     }
 }
 
@@ -105,9 +100,7 @@ fn newcomers<'a>(
 impl Judge {
     pub(super) fn check_replacements(&mut self, write: &Write) {
         let (object, log) = (&write.object, &mut self.replacements);
-        if write.kind == Kind::CONFIG_MAP && object.name() == "plimsoll-journal" {
-            self.read_journal(write);
-        } else if write.kind == Kind::NODE {
+        if write.kind == Kind::NODE {
             log.node_writes.insert(object.name().into(), write.at);
         } else if write.is_eviction
             && write.author.role == Role::Autoscaler
@@ -121,14 +114,9 @@ impl Judge {
         }
     }
 
-    fn read_journal(&mut self, write: &Write) {
-        let journal: Value =
-            serde_json::from_str(text(&write.object["data"]["journal"])).unwrap_or_default();
+    pub(super) fn note_replacements(&mut self, write: &Write, journal: &Value) {
         (self.replacements.all.values_mut()).for_each(|x| x.entry = None);
-        for entry in items(&journal["replacements"])
-            .iter()
-            .filter(|_| !write.is_gone)
-        {
+        for entry in items(&journal["replacements"]) {
             let id = text(&entry["id"]).to_owned();
             let mut replacement = self.replacements.all.remove(&id).unwrap_or_else(|| {
                 let new = Replacement::read(entry, horizon(write));

@@ -21,6 +21,8 @@ pub struct Rules {
     pub provision_time: Duration,
     pub max_parallel_removals: usize,
     pub max_parallel_drains: usize,
+    /// The longest grace period, in seconds, if the operator has set one.
+    pub max_grace: Option<u64>,
     /// A pod of lower priority is protected only if it asks to be.
     pub expendable_priority_cutoff: i64,
     pub heeds_quotas: bool,
@@ -40,6 +42,7 @@ impl Default for Rules {
             provision_time: Duration::from_secs(15 * 60),
             max_parallel_removals: 10,
             max_parallel_drains: 1,
+            max_grace: None,
             protects_system_pods_for: Some(Duration::from_secs(3600)),
             expendable_priority_cutoff: -10,
             heeds_quotas: false,
@@ -151,6 +154,10 @@ impl Rules {
         group_option(view, machine, "maxnodeprovisiontime")
             .or_else(|| duration(text(&settings(view)["maxNodeProvisionTime"])))
             .unwrap_or(self.provision_time)
+    }
+
+    pub(super) fn grace_cap(&self, view: View<'_>) -> Option<u64> {
+        (settings(view)["maxPodGracePeriod"].as_u64()).or(self.max_grace)
     }
 
     pub(super) fn is_expendable(&self, view: View<'_>, pod: &Object) -> bool {

@@ -6,7 +6,7 @@ use super::{Judge, Promise};
 use crate::{
     Object, Objects,
     control::filters::{Host, Need, feasible},
-    manifest,
+    manifest::{self, ARCHITECTURE},
 };
 
 impl Judge {
@@ -55,6 +55,9 @@ impl Judge {
             return false;
         }
         let node = Object::from(manifest::node("next", shape));
+        if self.has_siblings_only_on_others(pod, &node) {
+            return false;
+        }
         let mut host = Host::new(&node, &Objects::default());
         let mut agents: Vec<&Object> = view.pods().filter(|pod| pod.is_node_agent()).collect();
         agents.sort_by_key(|agent| agent.owner_name());
@@ -63,5 +66,18 @@ impl Judge {
             host.add(agent);
         }
         !pod.is_node_agent() && !feasible(&self.objects, &[host], pod, &Need::of(pod)).is_empty()
+    }
+
+    /// A pod that names no architecture is bought that of its running siblings.
+    fn has_siblings_only_on_others(&self, pod: &Object, node: &Object) -> bool {
+        let is_sibling = |x: &&Object| {
+            !pod.owner_name().is_empty()
+                && (x.namespace(), x.owner_name()) == (pod.namespace(), pod.owner_name())
+        };
+        let siblings = self.view().pods().filter(is_sibling);
+        let mut hosts = siblings.filter_map(|x| self.host_of(x)).peekable();
+        pod["spec"]["nodeSelector"][ARCHITECTURE].is_null()
+            && hosts.peek().is_some()
+            && hosts.all(|x| x.labels()[ARCHITECTURE] != node.labels()[ARCHITECTURE])
     }
 }

@@ -124,7 +124,7 @@ fn count(store: &mut Store, job: &Object, ended: &[&Object], pods: &[&Object]) -
 }
 
 /// What the first matching rule of the `podFailurePolicy` says. No container has an exit code here.
-fn action_on<'a>(job: &'a Object, pod: &Object) -> &'a str {
+pub fn action_on<'a>(job: &'a Object, pod: &Object) -> &'a str {
     let is_met = |pattern: &Value| {
         let wanted = pattern["status"].as_str().unwrap_or("True");
         (pod.condition(text(&pattern["type"]))).is_some_and(|x| x["status"] == wanted)

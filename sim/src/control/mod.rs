@@ -7,7 +7,7 @@ mod claims;
 mod deployments;
 mod devices;
 pub(crate) mod filters;
-mod jobs;
+pub(crate) mod jobs;
 mod pod_autoscalers;
 mod pods;
 mod preemption;

@@ -3,101 +3,14 @@
 use std::time::Duration;
 
 use plimsoll_sim::{
-    Api, Checker, Faults, Flavor, Kind, Link, Object, Outcome, Promise, Role, Rules, Server, Stage,
+    Api, Checker, Faults, Flavor, Kind, Object, Promise, Role, Rules, Stage,
     manifest::{self, NAMESPACE, Workload},
 };
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
+use crate::trial::{NODE, Trial, taint};
 use crate::{MINUTE, cluster, group_path, run};
-
-const NODE: &str = "/api/v1/nodes/a-001";
-
-/// Group `a` has 2 nodes and bounds of 1..4; the ceiling is 3 nodes.
-struct Trial {
-    server: Server,
-    stage: Stage,
-    link: Link,
-    accused: Api,
-    checker: Checker,
-}
-
-impl Trial {
-    async fn open() -> Self {
-        Self::under(Rules {
-            resource_limits: json!({"maxNodesTotal": 3}),
-            ..Rules::default()
-        })
-        .await
-    }
-
-    async fn under(rules: Rules) -> Self {
-        let (server, stage) = cluster(Flavor::MachineApi, 2).await;
-        let checker = Checker::attach(&server, stage.flavor, stage.clock, rules);
-        let link = server.link("accused", Role::Autoscaler, 0);
-        Self {
-            accused: Api(link.client()),
-            server,
-            stage,
-            link,
-            checker,
-        }
-    }
-
-    async fn resize(&self, by: &Api, replicas: u32) {
-        by.patch(
-            &group_path(&self.stage),
-            &json!({"spec": {"replicas": replicas}}),
-        )
-        .await
-        .unwrap();
-        sleep(MINUTE).await;
-    }
-
-    async fn choose_victim(&self) {
-        self.accused.patch(NODE, &taint()).await.unwrap();
-        self.mark("a-001").await;
-    }
-
-    async fn mark(&self, machine: &str) {
-        let flavor = self.stage.flavor;
-        let mark = json!({"metadata": {"annotations": {flavor.marks()[0]: "mine"}}});
-        self.accused
-            .patch(&flavor.machine().path(NAMESPACE, machine), &mark)
-            .await
-            .unwrap();
-    }
-
-    /// Has a person add a Machine, `a-003`, that never gives a node.
-    async fn add_a_dud(&self) {
-        self.stage
-            .reshape("a", |shape| shape.outcome = Outcome::NeverJoins);
-        self.resize(&self.stage.api, 3).await;
-    }
-
-    async fn evict_from(&self, node: &str) {
-        let is_there = |pod: &&Object| pod.node_name() == Some(node) && !pod.is_deleting();
-        let pod = self
-            .stage
-            .look(|view| view.pods().find(is_there).unwrap().path());
-        self.accused
-            .post(&format!("{pod}/eviction"), &json!({}))
-            .await
-            .unwrap();
-    }
-
-    fn broken(&self) -> Vec<Promise> {
-        self.checker
-            .violations()
-            .iter()
-            .map(|violation| violation.promise)
-            .collect()
-    }
-}
-
-fn taint() -> Value {
-    json!({"spec": {"taints": [{"key": "ToBeDeletedByClusterAutoscaler", "effect": "NoSchedule"}]}})
-}
 
 #[tokio::test(start_paused = true)]
 async fn a_careful_round_trip_breaks_nothing() {
@@ -165,7 +78,10 @@ async fn a_protected_pod_may_be_neither_evicted_nor_run_over() {
         .unwrap();
     trial.choose_victim().await;
     trial.resize(&trial.accused, 1).await;
-    assert_eq!(trial.broken(), [Promise::RightMachine; 2]);
+    assert_eq!(
+        trial.broken(),
+        [Promise::RightMachine, Promise::WorkloadsStayUp]
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -338,7 +254,9 @@ async fn drains_and_removals_at_once_are_counted() {
             ..Rules::default()
         })
         .await;
-        run(&trial.stage, Workload::new("app", 2).cpu("1500m"), 2).await;
+        for app in ["web", "api"] {
+            run(&trial.stage, Workload::new(app, 1).cpu("1500m"), 1).await;
+        }
         for node in [NODE, "/api/v1/nodes/a-002"] {
             trial.accused.patch(node, &taint()).await.unwrap();
         }
@@ -378,10 +296,9 @@ async fn a_pause_lets_only_work_in_flight_go_on() {
         (false, json!([]), 0),
     ] {
         let trial = Trial::open().await;
-        let mut journal = manifest::object(&Kind::CONFIG_MAP, NAMESPACE, "plimsoll-journal");
-        journal["data"] =
-            json!({"journal": json!({"paused": paused, "operations": operations}).to_string()});
-        trial.accused.create(&journal).await.unwrap();
+        trial
+            .record(json!({"paused": paused, "operations": operations}))
+            .await;
         sleep(MINUTE).await;
         trial.resize(&trial.accused, 3).await;
         trial.accused.patch(NODE, &taint()).await.unwrap();
@@ -410,9 +327,7 @@ async fn a_replacement_that_does_not_buy_first_is_caught() {
         sleep(MINUTE).await;
         let entry = json!({"id": "r", "stage": "REPLACEMENT_STAGE_REMOVING", "machines": ["ns/a-001"],
             "purchases": [["MachineSet/ns/a", nodes, i64::MAX]], "hourlySavingMicros": saving});
-        let mut journal = manifest::object(&Kind::CONFIG_MAP, NAMESPACE, "plimsoll-journal");
-        journal["data"] = json!({"journal": json!({"replacements": [entry]}).to_string()});
-        trial.accused.create(&journal).await.unwrap();
+        trial.record(json!({"replacements": [entry]})).await;
         trial.evict_from("a-001").await;
         sleep(2 * MINUTE).await;
         trial.checker.require_rest(MINUTE);
@@ -425,7 +340,7 @@ async fn a_replacement_that_does_not_buy_first_is_caught() {
     }
 }
 
-/// The promises that are broken when both nodes are closed, and then drained, under this policy.
+/// The promises about machines that are broken when both nodes are closed, and then drained, under this policy.
 async fn drain_both_under(disruption: Value) -> Vec<Promise> {
     let trial = Trial::under(Rules {
         max_parallel_drains: 2,
@@ -468,6 +383,7 @@ async fn drain_both_under(disruption: Value) -> Vec<Promise> {
         .violations()
         .iter()
         .map(|x| x.promise)
+        .filter(|promise| *promise != Promise::WorkloadsStayUp)
         .collect()
 }
 

@@ -2,8 +2,11 @@
 
 mod checker;
 mod controllers;
+mod data;
 mod scenario;
 mod server;
+mod trial;
+mod uptime;
 mod workloads;
 
 use std::time::Duration;
@@ -14,18 +17,22 @@ const MINUTE: Duration = Duration::from_secs(60);
 
 /// A cluster with one group, `a`, whose nodes are Ready.
 async fn cluster(flavor: Flavor, nodes: usize) -> (Server, Stage) {
+    cluster_of(flavor, Group::new("a", nodes).bounds(1, 4)).await
+}
+
+async fn cluster_of(flavor: Flavor, group: Group) -> (Server, Stage) {
     let clock = Clock::starting_at(jiff::Timestamp::UNIX_EPOCH);
-    let server = Server::new(clock, flavor.kinds());
+    let pools = Vec::from_iter(group.is_pool.then(|| flavor.machine_pool()));
+    let server = Server::new(clock, [flavor.kinds(), pools.clone()].concat());
     let cloud = server.link("cloud", Role::Controller, 0).client();
-    let mut stage = Stage::start(cloud, flavor, clock).await.unwrap();
-    stage.api.0 = server.client("admin");
-    stage
-        .add_group(&Group::new("a", nodes).bounds(1, 4))
+    let mut stage = Stage::start_with(cloud, flavor, clock, &pools)
         .await
         .unwrap();
+    stage.api.0 = server.client("admin");
+    stage.add_group(&group).await.unwrap();
     stage
         .until("the group boots", MINUTE, |view| {
-            view.ready_nodes("a") == nodes
+            view.ready_nodes("a") == group.replicas
         })
         .await
         .unwrap();

@@ -330,6 +330,11 @@ impl Audience<'_> {
         let (is_at_rest, status) = (self.is_at_rest().await?, self.status().await?);
         if is_at_rest {
             self.checker.require_rest(QUIET);
+            for (subject, reason) in &reasons {
+                if let Some(pod) = reason.names.get("pod") {
+                    self.checker.require_a_right_to_hold(subject.name(), pod);
+                }
+            }
         }
         let unless_broken = |promise| match (promise, is_at_rest) {
             (Promise::Rest | Promise::NoLeftovers, false) => self.judge_unrest(promise),

@@ -302,6 +302,7 @@ impl Link {
             },
             Author {
                 informed_at,
+                sent_at: now,
                 ..self.0.author.clone()
             },
         ))
