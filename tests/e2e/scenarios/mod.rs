@@ -6,6 +6,7 @@ mod delegates;
 mod devices;
 mod engines;
 mod hard_times;
+mod harm;
 mod history;
 mod holds;
 mod neighbours;

@@ -231,7 +231,7 @@ async fn a_second_pod_that_never_stays_ready_is_taken_back() {
     });
     let unready = json!({"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "False"}]}});
     let status = format!("{}/status", second.unwrap().path());
-    for _ in 0..132 {
+    for _ in 0..612 {
         let _ = world.stage.api.patch(&status, &unready).await;
         sleep(SECOND).await;
     }

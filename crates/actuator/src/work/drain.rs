@@ -14,8 +14,9 @@ use plimsoll_proto::{Cluster, v1::Pod};
 use tokio::time::Instant;
 
 use super::evictions::{Blocked, evict_allowed};
+use super::one_by_one::{OneByOne, move_next};
 use super::victim::millis;
-use super::{Victim, Workers, one_by_one, surge};
+use super::{Victim, Workers, surge};
 use crate::api::Object;
 use crate::api::live::Live;
 use crate::observe::trace;
@@ -52,8 +53,11 @@ pub(super) async fn drain(
     let mut drain = Drain {
         workers,
         victims,
-        order,
-        moved: BTreeSet::new(),
+        one_by_one: (order == Order::OneByOne).then(|| OneByOne {
+            workers,
+            victims,
+            moved: BTreeSet::new(),
+        }),
         workloads: BTreeSet::new(),
     };
     let name = match order {
@@ -80,12 +84,10 @@ async fn close(term: &Term, victim: &Victim) -> Result<(), Stop> {
     Ok(())
 }
 
-pub(super) struct Drain<'a> {
-    pub workers: &'a Workers,
-    pub victims: &'a [Arc<Victim>],
-    order: Order,
-    /// The UIDs of the pods that have gone one by one, which a late snapshot may still show.
-    pub moved: BTreeSet<String>,
+struct Drain<'a> {
+    workers: &'a Workers,
+    victims: &'a [Arc<Victim>],
+    one_by_one: Option<OneByOne<'a>>,
     /// The ids of the workloads that had pods on the nodes whose turn has come.
     workloads: BTreeSet<&'a str>,
 }
@@ -98,7 +100,7 @@ impl<'a> Drain<'a> {
             let next = next_turn(&term.process.view.cluster(), &waiting, term.process.now());
             let victim: &'a Victim = waiting.remove(next);
             self.workloads.extend(victim.workloads());
-            if self.order == Order::AllAtOnce {
+            if self.one_by_one.is_none() {
                 surge::move_all(term, victim).await?;
             }
             self.evict_from(victim).await?;
@@ -147,9 +149,9 @@ impl<'a> Drain<'a> {
         victim: &Victim,
         pods: &[Object],
     ) -> Result<Option<Blocked>, Stop> {
-        match self.order {
-            Order::AllAtOnce => evict_allowed(self.workers, victim, &Vec::from_iter(pods)).await,
-            Order::OneByOne => one_by_one::move_next(self, victim, pods).await,
+        match &mut self.one_by_one {
+            None => evict_allowed(self.workers, victim, &Vec::from_iter(pods)).await,
+            Some(one_by_one) => move_next(one_by_one, victim, pods).await,
         }
     }
 

@@ -14,7 +14,6 @@ use plimsoll_proto::rules::{self, Veto};
 use plimsoll_proto::v1::{Retries, Workload};
 use tokio::time::Instant;
 
-use super::one_by_one::SCHEDULER_PATIENCE;
 use super::{Victim, Workers};
 use crate::api::live::Live;
 use crate::api::{Cause, Fault, Object};
@@ -22,6 +21,8 @@ use crate::state::{Stop, Term};
 
 /// Longer than a request can take to land, and than another drain's list can be out of date.
 const ASKED_MEMORY: Duration = Duration::from_secs(120);
+/// How long a pod may lack room: the scheduler tries one again within 10 s.
+pub(super) const SCHEDULER_PATIENCE: Duration = Duration::from_secs(12);
 /// A Job's controller takes this off a pod once it has counted the pod's end.
 const JOB_FINALIZER: &str = "batch.kubernetes.io/job-tracking";
 

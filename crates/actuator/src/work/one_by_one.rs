@@ -10,23 +10,27 @@ use plimsoll_proto::rules::{check_room, check_schedulers_room, pods_to_move};
 use plimsoll_proto::v1::{Obstacle, Pod, PodState};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::drain::Drain;
-use super::evictions::{Blocked, evict_allowed};
-use super::{Victim, surge};
+use super::evictions::{Blocked, SCHEDULER_PATIENCE, evict_allowed};
+use super::{Victim, Workers, surge};
 use crate::api::Object;
 use crate::api::live::Live;
 use crate::state::{Stop, Term};
 
 /// How long after a pod has gone its controller may take to make another.
 const SUCCESSOR_PATIENCE: Duration = Duration::from_secs(2);
-/// The same if that one is unschedulable: the scheduler tries a pod again within 10 s.
-pub(super) const SCHEDULER_PATIENCE: Duration = Duration::from_secs(12);
 const FIRST_LOOK: Duration = Duration::from_millis(20);
 const SLOWEST_LOOK: Duration = Duration::from_millis(500);
 
+pub(super) struct OneByOne<'a> {
+    pub workers: &'a Workers,
+    pub victims: &'a [Arc<Victim>],
+    /// The UIDs of the pods that have gone, which a late snapshot may still show.
+    pub moved: BTreeSet<String>,
+}
+
 /// Moves one of the `live` pods of the victim's node, or tells why none can go.
 pub(super) async fn move_next(
-    drain: &mut Drain<'_>,
+    drain: &mut OneByOne<'_>,
     victim: &Victim,
     live: &[Object],
 ) -> Result<Option<Blocked>, Stop> {
@@ -67,7 +71,7 @@ enum Look<'a> {
 /// The next pod to evict, if it and all the others that are left still have room. One goes ahead
 /// of the `waiting` shapes only if the scheduler would still place those after it.
 fn look<'a>(
-    drain: &Drain,
+    drain: &OneByOne,
     victim: &Victim,
     live: &'a [Object],
     waiting: &BTreeSet<u64>,

@@ -116,6 +116,7 @@ fn a_volume_that_is_attached_takes_no_second_slot() {
         let attachment = Attachment {
             driver: "ebs".into(),
             volume: volume.into(),
+            ..Attachment::default()
         };
         lab.run(node, &pod(1)).attachments.push(attachment);
     }

@@ -234,6 +234,7 @@ fn attach_limits_are_counted() {
         pod.attachments.push(Attachment {
             driver: "ebs".into(),
             volume: index.to_string(),
+            ..Attachment::default()
         });
     }
     assert_eq!(lab.up().resizes(), ["a=3"]);
