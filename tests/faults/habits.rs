@@ -55,6 +55,11 @@ pub fn add(dice: &mut Dice, world: &mut World) {
         let job = world.workload(dice, "batch", Kind::JOB);
         world.manifests.push(job.manifest());
     }
+    if dice.chance(15) {
+        let fragile = Workload::new("fragile", 1).kind(Kind::JOB).cpu("100m");
+        let fragile = fragile.with(json!({"backoffLimit": dice.count(0..=1)}));
+        world.manifests.push(fragile.manifest());
+    }
     // Its pods are small, so that they share nodes and can be moved.
     if dice.chance(40) {
         let web = Workload::new("web", dice.pick(&[3, 4, 8])).cpu("100m");
@@ -65,7 +70,7 @@ pub fn add(dice: &mut Dice, world: &mut World) {
     }
     let deployments = world.manifests.iter().filter(|x| x["kind"] == "Deployment");
     let names = deployments.filter_map(|x| x["metadata"]["name"].as_str());
-    let scaled = names.filter(|name| dice.chance(if name.starts_with("solo") { 25 } else { 10 }));
+    let scaled = names.filter(|name| dice.chance(if name.starts_with("solo") { 35 } else { 10 }));
     let scalers = Vec::from_iter(scaled.map(|name| manifest::pod_autoscaler(name, 1, 5)));
     world.manifests.extend(scalers);
 }

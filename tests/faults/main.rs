@@ -14,6 +14,7 @@ mod network;
 mod operator;
 mod people;
 mod run;
+mod rush;
 mod seat;
 mod states;
 mod upgrade;
@@ -90,11 +91,13 @@ fn the_promises_hold_under_faults() {
         reached.into_inner().unwrap(),
         seeds.end - seeds.start >= DEFAULT_SEEDS.end,
     );
+    let mut missed: Vec<&states::State> = Vec::new();
     for state in states::ALL {
         let count = reached.iter().filter(|x| *x == state).count();
         println!("{count:6} {state:?}");
-        assert!(count > 0 || !is_long, "no seed reached {state:?}");
+        missed.extend((count == 0 && is_long).then_some(state));
     }
+    assert!(missed.is_empty(), "no seed reached {missed:?}");
 }
 
 #[test]

@@ -34,7 +34,7 @@ use crate::{
     history::History,
     neighbours,
     operator::Operator,
-    people,
+    people, rush,
     seat::{Actuator, Seat},
     states::{Lookout, State},
     wishes,
@@ -156,7 +156,7 @@ async fn play(
     };
     let (operators_dice, length) = (dice.chance(30).then(|| dice.fork()), dice.time(60..=180));
     let [queues_dice, owners_dice, admins_dice] = [1, 2, 3].map(|x| dice.aside(x));
-    let [disks_dice, partitions_dice, limits_dice] = [4, 5, 6].map(|x| dice.aside(x));
+    let [disks_dice, partitions_dice, limits_dice, rush_dice] = [4, 5, 6, 7].map(|x| dice.aside(x));
     let hardship = async {
         let has_operator = operators_dice.is_some();
         let upgrade = async {
@@ -178,6 +178,7 @@ async fn play(
             never = wishes::overrule_surges(owners_dice, &world, &stage) => match never {},
             never = people::upgrade_in_mid_removal(admins_dice, &stage) => match never {},
             never = people::delete_limits(limits_dice, &world, &stage) => match never {},
+            never = rush::at_awkward_moments(rush_dice, &world, &stage) => match never {},
             never = disks::store_data(disks_dice, &stage) => match never {},
             never = disks::cut_off(partitions_dice, &stage) => match never {},
             Some(never) = OptionFuture::from(operators_dice.map(|dice| operator.act(dice))) => match never {},

@@ -8,7 +8,7 @@ use std::{
 use plimsoll::{assembly::StandIn, serve::engine_routes};
 use plimsoll_proto::v1::actuator_service_client::ActuatorServiceClient;
 use plimsoll_proto::v1::history_service_client::HistoryServiceClient;
-use plimsoll_sim::{Role, Server};
+use plimsoll_sim::{Kind, Role, Server};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use tonic::transport::Channel;
@@ -64,6 +64,12 @@ impl Seat<'_> {
         }
     }
 
+    fn is_surging(&self) -> bool {
+        let objects = self.server.objects();
+        let mut deployments = objects.all(&Kind::DEPLOYMENT);
+        deployments.any(|x| x.name().starts_with("solo") && x.replicas() == 2)
+    }
+
     async fn live(&self, dice: &mut Dice, name: &str) -> anyhow::Result<()> {
         let link = self.server.link(name, Role::Autoscaler, dice.seed());
         let engine = RandomEngine {
@@ -83,9 +89,18 @@ impl Seat<'_> {
             tracing::info!("SIGTERM");
             stop.cancel();
         };
+        let is_doomed = dice.chance(30);
+        let mid_surge = async {
+            while is_doomed && !self.is_surging() {
+                sleep(Duration::from_secs(1)).await;
+            }
+            if is_doomed {
+                link.kill();
+            }
+        };
         let hardship = async {
             self.calm
-                .run_until_cancelled(futures::future::join(troubles, sigterm))
+                .run_until_cancelled(futures::future::join3(troubles, sigterm, mid_surge))
                 .await;
             network::calm(&link);
             sleep(Duration::MAX).await;

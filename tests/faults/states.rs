@@ -71,6 +71,11 @@ states! {
     JournalDamagedInAPause,
 }
 
+pub fn awaits_gpus(node: &Object) -> bool {
+    node.labels()["cluster-api/accelerator"].is_string()
+        && node["status"]["capacity"]["nvidia.com/gpu"].is_null()
+}
+
 /// Watches the writes of one run.
 #[derive(Default)]
 pub struct Lookout {
@@ -265,10 +270,6 @@ impl Lookout {
         let follows_decrement = is_recent(self.last_decrement.get(&name));
         match (write.author.role, grows) {
             (Role::Autoscaler, true) => {
-                let awaits_gpus = |node: &Object| {
-                    node.labels()["cluster-api/accelerator"].is_string()
-                        && node["status"]["capacity"]["nvidia.com/gpu"].is_null()
-                };
                 self.note(
                     State::GrowthBesideUncountedGpus,
                     view.nodes().any(awaits_gpus),

@@ -36,6 +36,7 @@ pub fn add(dice: &mut Dice, world: &mut World) {
             let solo = Workload::new(name, 1)
                 .cpu("200m")
                 .memory("1Gi")
+                .ready_time(dice.time(0..=10))
                 .stop_time(dice.time(0..=3));
             world.manifests.push(solo.manifest());
             world.manifests.extend(

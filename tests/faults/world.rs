@@ -10,6 +10,8 @@ use serde_json::{Value, json};
 
 use crate::{batch, dice::Dice, habits, neighbours::Trouble, wishes};
 
+const PRICE: &str = "plimsoll.io/hourly-price";
+
 pub struct World {
     pub flavor: Flavor,
     pub groups: Vec<Group>,
@@ -27,6 +29,8 @@ pub struct World {
     pub ceiling: usize,
     /// Whether pods differ in priority, and so preempt.
     pub has_priorities: bool,
+    /// Whether no pod is protected or tied to a group, so that many nodes can be emptied.
+    is_mobile: bool,
     /// By group.
     pub troubles: Vec<Trouble>,
 }
@@ -41,12 +45,16 @@ impl World {
             _ => Flavor::Both,
         };
         let consolidates = dice.chance(35);
-        let groups: Vec<_> = ["a", "b", "c"][..dice
+        let mut groups: Vec<_> = ["a", "b", "c"][..dice
             .pick(&[1, 2, 2, 3])
             .max(2 * usize::from(consolidates || flavor == Flavor::Both))]
             .iter()
             .map(|name| group(dice, flavor, name))
             .collect();
+        let has_bargain = consolidates && dice.chance(35);
+        if has_bargain {
+            offer_a_bargain(&mut groups);
+        }
         let masters = dice.count(0..=1);
         let nodes = masters + groups.iter().map(|group| group.replicas).sum::<usize>();
         let mut world = Self {
@@ -57,6 +65,7 @@ impl World {
             apps: Vec::new(),
             flags: flags(dice, consolidates),
             has_priorities: dice.chance(25),
+            is_mobile: has_bargain || dice.chance(15),
             has_minimum: false,
             has_maximum: false,
             uses_resources: flavor == Flavor::MachineApi && dice.chance(40),
@@ -150,7 +159,7 @@ impl World {
         let mut app = Workload::new(name, dice.count(0..=3))
             .cpu("200m")
             .memory(dice.pick(&["1Gi", "1Gi", "3Gi", "6Gi", "6Gi"]));
-        if dice.chance(45) {
+        if dice.chance(45) && !self.is_mobile {
             app = app.pool(&self.groups[dice.count(0..=self.groups.len() - 1)].name);
         }
         if dice.chance(40) {
@@ -162,6 +171,7 @@ impl World {
         let own = json!({"matchLabels": {"app": name}});
         app = habits::give(dice, app, &kind);
         let app = match dice.count(0..=19) {
+            _ if self.is_mobile => app,
             7 => app.annotation(DO_NOT_DISRUPT, "true"),
             0 | 1 => app.annotation(SAFE_TO_EVICT, "false"),
             2 if kind == Kind::JOB => app.annotation(SAFE_TO_EVICT, "on-completion"),
@@ -213,13 +223,22 @@ fn group(dice: &mut Dice, flavor: Flavor, name: &str) -> Group {
     group.delete_policy = dice.pick(&[None, None, Some("Oldest"), Some("Newest")]);
     if dice.chance(90) {
         let price = dice.pick(&["0.3", "1", "1", "1.02", "2", "4"]);
-        group = group.annotation("plimsoll.io/hourly-price", price);
+        group = group.annotation(PRICE, price);
     }
     if dice.chance(40) {
         group.wide_selector()
     } else {
         group
     }
+}
+
+/// The second group is empty, cheap and like the first, so that a move has to buy from it.
+fn offer_a_bargain(groups: &mut [Group]) {
+    let [dear, cheap, ..] = groups else { return };
+    *dear = dear.clone().bounds(0, 4).annotation(PRICE, "4");
+    *cheap = (cheap.clone().bounds(0, 4).shape(dear.shape.clone())).annotation(PRICE, "0.3");
+    (dear.replicas, cheap.replicas) = (dear.replicas.max(1), 0);
+    cheap.declares_capacity = true;
 }
 
 pub fn bounds(dice: &mut Dice) -> (usize, usize) {
