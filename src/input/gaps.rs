@@ -100,7 +100,15 @@ fn passed_over(documents: &[Document], purpose: Purpose) -> Option<String> {
                 }
             }
     };
-    let name = |x: &Document| format!("{} of {}", x.kind(), x.text("/apiVersion"));
+    let name = |x: &Document| {
+        let is_bounded = purpose == Purpose::Simulate && x.kind() == "HorizontalPodAutoscaler";
+        let but = if is_bounded {
+            " (but for its bounds)"
+        } else {
+            ""
+        };
+        format!("{} of {}{but}", x.kind(), x.text("/apiVersion"))
+    };
     let kinds: BTreeSet<_> = documents.iter().filter(is_passed_over).map(name).collect();
     let listed = brief(&Vec::from_iter(kinds).join(", "), 600);
     (!listed.is_empty())

@@ -1,9 +1,9 @@
 //! The removals in flight, and whether one more may start.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::Veto;
 use super::drain::{Fate, fate};
+use super::{Veto, nodes_in_a_turn};
 use crate::contract::v1::{Machine, Operation, Pod, Reason, ReasonCode};
 use crate::snapshot::Cluster;
 
@@ -25,14 +25,19 @@ impl<'a> Disruptions<'a> {
                     && fate(cluster, pod, now).map_or(true, |fate| fate == Fate::Evicted)
             })
         };
-        // A replacement evicts from one node at a time, however many it has closed.
-        let mut replacements = BTreeSet::new();
-        let is_another =
-            |x: &&Operation| x.replacement.is_empty() || replacements.insert(x.replacement.clone());
+        // A replacement evicts from no more nodes than may be drained, however many it has closed.
+        let mut replacements: BTreeMap<&str, usize> = BTreeMap::new();
+        let mut drains = 0;
+        for operation in removals().filter(has_pods) {
+            let nodes = replacements.entry(&operation.replacement).or_default();
+            *nodes += 1;
+            drains +=
+                i64::from(operation.replacement.is_empty() || *nodes <= nodes_in_a_turn(cluster));
+        }
         Self {
             cluster,
             removals: removals().count() as i64,
-            drains: removals().filter(has_pods).filter(is_another).count() as i64,
+            drains,
         }
     }
 
@@ -66,10 +71,12 @@ impl<'a> Disruptions<'a> {
         Err(reason.with_remedy(format!("Raise {flag}.")).into())
     }
 
-    /// Checks that a replacement's machines may all be closed now. Together they are one drain.
+    /// Checks that a replacement's machines may all be closed now, and its first turn may start.
     pub fn check_together(&self, machines: &[&Machine], pods: &[&Pod]) -> Result<(), Veto> {
         let others = machines.len().saturating_sub(1) as i64;
+        let occupied = BTreeSet::from_iter(pods.iter().map(|pod| &pod.node)).len();
         let after_others = Self {
+            drains: self.drains + occupied.clamp(1, nodes_in_a_turn(self.cluster)) as i64 - 1,
             removals: self.removals + others,
             ..*self
         };

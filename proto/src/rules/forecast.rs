@@ -3,11 +3,7 @@
 //! It follows `noderesources/least_allocated.go`, `noderesources/balanced_allocation.go`, and
 //! `podtopologyspread/scoring.go` with the default spread of a controller's pods over hosts.
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
-
-use super::worth;
-use crate::contract::v1::{Pod, Shape};
 
 /// Millicores, bytes and pods.
 pub type Room = [i64; 3];
@@ -33,29 +29,6 @@ pub enum Choice {
     Emptiest,
     /// As a person would pack them.
     Fullest,
-}
-
-/// Puts pods in the order of a replacement's evictions, which empty one node after another. Pods
-/// with placement rules go first, then the largest, and a node goes when its first pod would. But a
-/// StatefulSet's pods are the dearest to restart in vain, so they and their nodes go last.
-pub(super) fn sort_for_eviction(pods: &mut [(&Pod, &Shape)]) {
-    pods.sort_by_cached_key(|(pod, shape)| (shape.is_stateful(), hardest_first(pod, shape)));
-    let mut nodes: BTreeMap<&str, (bool, usize)> = BTreeMap::new();
-    for (place, (pod, shape)) in pods.iter().enumerate() {
-        nodes.entry(&pod.node).or_insert((false, place)).0 |= shape.is_stateful();
-    }
-    pods.sort_by_cached_key(|(pod, _)| nodes.get(pod.node.as_str()).copied());
-}
-
-fn hardest_first<'a>(pod: &'a Pod, shape: &Shape) -> impl Ord + use<'a> {
-    let is_easy = shape.node_selector.is_empty()
-        && shape.node_affinity.is_none()
-        && shape.volume_affinity.is_empty()
-        && shape.host_ports.is_empty()
-        && shape.anti_affinity.is_empty()
-        && shape.spread.is_empty()
-        && shape.claims.is_empty();
-    (is_easy, Reverse(worth(&shape.requests)), pod.shape, &pod.id)
 }
 
 /// Places `pods`, each given by its shape's id and its requests. `take` applies the other filters

@@ -9,6 +9,7 @@ mod calendar;
 mod devices;
 mod disruptions;
 mod drain;
+mod eviction_order;
 mod expendable;
 mod findings;
 mod fleet;
@@ -42,6 +43,7 @@ pub use devices::{
 };
 pub use disruptions::Disruptions;
 pub use drain::{Fate, fate, machine_veto, pods_to_evict};
+pub use eviction_order::{nodes_in_a_turn, order_in_a_turn, sort_into_turns};
 pub use expendable::is_expendable;
 pub use findings::{Finding, findings};
 pub use fleet::{Fleet, Member};

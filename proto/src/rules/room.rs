@@ -6,8 +6,11 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::forecast::{Choice, Destination, Room, forecast, sort_for_eviction};
-use super::{Allocator, Fate, Veto, fate, is_expendable, is_ready, stands_in};
+use super::forecast::{Choice, Destination, Room, forecast};
+use super::{
+    Allocator, Fate, Veto, fate, is_expendable, is_ready, order_in_a_turn, sort_into_turns,
+    stands_in,
+};
 use crate::contract::v1::{Node, Pod, Reason, ReasonCode, Shape, TaintEffect};
 use crate::snapshot::Cluster;
 
@@ -37,7 +40,10 @@ pub fn pods_to_move<'a>(
         }
     }
     pods.retain(|(_, shape)| !is_expendable(cluster, shape));
-    sort_for_eviction(&mut pods);
+    pods.sort_by_cached_key(|(pod, shape)| order_in_a_turn(pod, shape));
+    sort_into_turns(cluster, &mut pods, |&(pod, shape)| {
+        (&pod.node, shape.is_stateful())
+    });
     Ok(pods)
 }
 

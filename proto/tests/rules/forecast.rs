@@ -70,14 +70,14 @@ fn a_pod_with_any_placement_rule_is_evicted_before_a_larger_one_without() {
     ];
     for rule in rules {
         let mut pods = [("a0", sized(1000, "")), ("a0", sized(1, ""))];
-        assert_eq!(eviction_order(&pods), [0, 1]);
+        assert_eq!(eviction_order(&pods, 1), [0, 1]);
         rule(&mut pods[1].1);
-        assert_eq!(eviction_order(&pods), [1, 0]);
+        assert_eq!(eviction_order(&pods, 1), [1, 0]);
     }
 }
 
 #[test]
-fn one_node_is_emptied_after_another_and_stateful_pods_go_last() {
+fn nodes_take_turns_and_stateful_pods_go_last() {
     let pods = [
         ("a0", sized(3000, "StatefulSet/shop/db")),
         ("a0", sized(2500, "")),
@@ -85,7 +85,9 @@ fn one_node_is_emptied_after_another_and_stateful_pods_go_last() {
         ("a2", sized(2000, "")),
         ("a2", sized(500, "")),
     ];
-    assert_eq!(eviction_order(&pods), [3, 4, 2, 1, 0]);
+    assert_eq!(eviction_order(&pods, 1), [3, 4, 2, 1, 0]);
+    assert_eq!(eviction_order(&pods, 2), [3, 2, 4, 1, 0]);
+    assert_eq!(eviction_order(&pods, 3), [1, 3, 2, 4, 0]);
 }
 
 fn sized(cpu: i64, workload: &str) -> Shape {
@@ -101,8 +103,10 @@ fn sized(cpu: i64, workload: &str) -> Shape {
 }
 
 /// Each pod is given by its node and its shape, and named by its place.
-fn eviction_order(pods: &[(&str, Shape)]) -> Vec<u64> {
+fn eviction_order(pods: &[(&str, Shape)], parallelism: i32) -> Vec<u64> {
     let mut snapshot = Snapshot::with_default_policy();
+    let policy = snapshot.policy_mut().scale_down.as_mut().unwrap();
+    policy.max_parallel_drains = parallelism;
     for (id, (node, shape)) in (0..).zip(pods) {
         snapshot.add_pod(&id.to_string(), id, node, 0);
         snapshot.shapes.push(Shape {

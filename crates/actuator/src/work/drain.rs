@@ -1,4 +1,4 @@
-//! The one drain: close the nodes, and then evict from one after another.
+//! The one drain: close the nodes, and then evict from as many at a time as may be drained.
 //!
 //! A drain has no deadline of its own. It is given up when no pod has been able to go for the
 //! eviction time, and that clock stands while a pod that was evicted is still shutting down.
@@ -8,16 +8,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
-use futures::future::{BoxFuture, Shared, join_all};
-use plimsoll_proto::rules::{pods_to_move, ready_time_ms};
+use futures::future::{BoxFuture, Shared, join_all, try_join_all};
+use plimsoll_proto::rules::{nodes_in_a_turn, pods_to_move, ready_time_ms};
 use plimsoll_proto::{Cluster, v1::Pod};
 use tokio::time::Instant;
 
-use super::evictions::{Blocked, evict_allowed};
-use super::one_by_one::{OneByOne, move_next};
+use super::evictions::{Attempt, Blocked, SCHEDULER_PATIENCE, evict_allowed};
+use super::one_by_one::OneByOne;
 use super::victim::millis;
 use super::{Victim, Workers, surge};
-use crate::api::Object;
+use crate::api::Backoff;
 use crate::api::live::Live;
 use crate::observe::trace;
 use crate::state::{Stop, Term};
@@ -53,11 +53,7 @@ pub(super) async fn drain(
     let mut drain = Drain {
         workers,
         victims,
-        one_by_one: (order == Order::OneByOne).then(|| OneByOne {
-            workers,
-            victims,
-            moved: BTreeSet::new(),
-        }),
+        order,
         workloads: BTreeSet::new(),
     };
     let name = match order {
@@ -87,72 +83,81 @@ async fn close(term: &Term, victim: &Victim) -> Result<(), Stop> {
 struct Drain<'a> {
     workers: &'a Workers,
     victims: &'a [Arc<Victim>],
-    one_by_one: Option<OneByOne<'a>>,
+    order: Order,
     /// The ids of the workloads that had pods on the nodes whose turn has come.
     workloads: BTreeSet<&'a str>,
 }
 
 impl<'a> Drain<'a> {
     async fn empty_nodes(&mut self) -> Result<(), Stop> {
-        let term = &self.workers.term;
-        let mut waiting = Vec::from_iter(self.victims.iter().filter(|x| x.has_running_pods()));
+        let (workers, term) = (self.workers, &self.workers.term);
+        let running = self.victims.iter().filter(|x| x.has_running_pods());
+        let mut waiting = Vec::from_iter(running.map(Arc::as_ref));
+        let mut one_by_one = OneByOne::new(workers, self.victims);
         while !waiting.is_empty() {
-            let next = next_turn(&term.process.view.cluster(), &waiting, term.process.now());
-            let victim: &'a Victim = waiting.remove(next);
-            self.workloads.extend(victim.workloads());
-            if self.one_by_one.is_none() {
-                surge::move_all(term, victim).await?;
+            let turn = next_turn(
+                &term.process.view.cluster(),
+                &mut waiting,
+                term.process.now(),
+            );
+            self.workloads
+                .extend(turn.iter().flat_map(|x| x.workloads()));
+            if self.order == Order::OneByOne {
+                let mut clock = Clock::new(term);
+                while self
+                    .goes_on(one_by_one.move_next(&turn).await?, &mut clock)
+                    .await?
+                {}
             }
-            self.evict_from(victim).await?;
+            // In a replacement, only the expendable pods are left for this.
+            for victim in &turn {
+                surge::move_all(term, victim).await?;
+                let mut clock = Clock::new(term);
+                while self
+                    .goes_on(evict_all(workers, victim).await?, &mut clock)
+                    .await?
+                {}
+            }
             if !waiting.is_empty() {
-                victim.await_shutdowns(term, victim.eviction_time()).await?;
+                let mut shutdowns = Vec::new();
+                for victim in turn {
+                    shutdowns.push(victim.await_shutdowns(term, victim.eviction_time()));
+                }
+                try_join_all(shutdowns).await?;
             }
         }
         Ok(())
     }
 
-    async fn evict_from(&mut self, victim: &Victim) -> Result<(), Stop> {
+    /// Tells whether there is more to evict, after a pause if that is blocked.
+    async fn goes_on(&self, attempt: Attempt<'_>, clock: &mut Clock) -> Result<bool, Stop> {
         let term = &self.workers.term;
-        let (mut since, mut backoff) = (Instant::now(), term.api.backoff());
-        loop {
-            let occupants = victim.occupants(term).await?;
-            if occupants.to_evict.is_empty() {
-                return Ok(());
+        (self.victims.iter()).try_for_each(|victim| victim.check_plan(term))?;
+        let (victim, blocked) = match attempt {
+            Attempt::NothingLeft => return Ok(false),
+            Attempt::Evicted => {
+                *clock = Clock::new(term);
+                return Ok(true);
             }
-            (self.victims.iter()).try_for_each(|victim| victim.check_plan(term))?;
-            victim.may_evict(term)?;
-            let Some(blocked) = self.evict_some(victim, &occupants.to_evict).await? else {
-                (since, backoff) = (Instant::now(), term.api.backoff());
-                continue;
-            };
-            let awaited = self.awaited(&term.process.view.cluster());
-            let patience = match &awaited {
-                _ if occupants.leaving.is_some() => None,
-                Awaited::Shutdown => None,
-                Awaited::Start(_) => Some(millis(ready_time_ms(&victim.policy))),
-                Awaited::Nothing => Some(victim.eviction_time()),
-            };
-            match blocked.patience().or(patience) {
-                None => since = Instant::now(),
-                Some(patience) if since.elapsed() >= patience => {
-                    return Err(give_up(term, victim, blocked, awaited, patience));
-                }
-                Some(_) => {}
+            Attempt::Blocked(victim, blocked) => (victim, blocked),
+        };
+        victim.may_evict(term)?;
+        let awaited = self.awaited(&term.process.view.cluster());
+        let patience = match (&blocked, &awaited) {
+            (Blocked::NoRoom(_), _) => Some(SCHEDULER_PATIENCE),
+            (_, Awaited::Shutdown) => None,
+            (_, Awaited::Start(_)) => Some(millis(ready_time_ms(&victim.policy))),
+            (_, Awaited::Nothing) => Some(victim.eviction_time()),
+        };
+        match patience {
+            None => clock.since = Instant::now(),
+            Some(patience) if clock.since.elapsed() >= patience => {
+                return Err(give_up(term, victim, blocked, awaited, patience));
             }
-            backoff.pause().await;
+            Some(_) => {}
         }
-    }
-
-    /// Tells what stands in the way, if no pod could go.
-    async fn evict_some(
-        &mut self,
-        victim: &Victim,
-        pods: &[Object],
-    ) -> Result<Option<Blocked>, Stop> {
-        match &mut self.one_by_one {
-            None => evict_allowed(self.workers, victim, &Vec::from_iter(pods)).await,
-            Some(one_by_one) => move_next(one_by_one, victim, pods).await,
-        }
+        clock.backoff.pause().await;
+        Ok(true)
     }
 
     /// What the drain's workloads are doing that may let another pod go.
@@ -187,12 +192,36 @@ enum Awaited {
     Nothing,
 }
 
-/// The place of the node whose pods go next.
-fn next_turn(cluster: &Cluster, waiting: &[&Arc<Victim>], now: i64) -> usize {
+/// For how long no pod has been able to go.
+struct Clock {
+    since: Instant,
+    backoff: Backoff,
+}
+
+impl Clock {
+    fn new(term: &Term) -> Self {
+        Self {
+            since: Instant::now(),
+            backoff: term.api.backoff(),
+        }
+    }
+}
+
+/// Takes the nodes whose pods go next.
+fn next_turn<'a>(cluster: &Cluster, waiting: &mut Vec<&'a Victim>, now: i64) -> Vec<&'a Victim> {
     let nodes = Vec::from_iter(waiting.iter().map(|x| x.machine.node.as_str()));
     let pods = pods_to_move(cluster, &nodes, now).unwrap_or_default();
-    let first = pods.first().map(|(pod, _)| pod.node.as_str());
-    nodes.iter().position(|x| Some(*x) == first).unwrap_or(0)
+    waiting.sort_by_cached_key(|victim| {
+        let first = (pods.iter()).position(|(pod, _)| pod.node == victim.machine.node);
+        first.unwrap_or(usize::MAX)
+    });
+    let most = nodes_in_a_turn(cluster).min(waiting.len());
+    waiting.drain(..most).collect()
+}
+
+async fn evict_all<'a>(workers: &Workers, victim: &'a Victim) -> Result<Attempt<'a>, Stop> {
+    let pods = victim.occupants(&workers.term).await?.to_evict;
+    evict_allowed(workers, victim, &Vec::from_iter(&pods)).await
 }
 
 fn give_up(

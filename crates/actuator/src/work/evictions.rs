@@ -36,11 +36,13 @@ pub(super) enum Blocked {
     NoRoom(String),
 }
 
-impl Blocked {
-    /// How long it may last, if that is less than for an eviction.
-    pub(super) fn patience(&self) -> Option<Duration> {
-        matches!(self, Self::NoRoom(_)).then_some(SCHEDULER_PATIENCE)
-    }
+/// What came of trying to evict.
+pub(super) enum Attempt<'a> {
+    NothingLeft,
+    /// At least one pod has gone.
+    Evicted,
+    /// None could, and this holds one on that machine.
+    Blocked(&'a Victim, Blocked),
 }
 
 /// By UID: the pods whose eviction a drain of this term has asked for, and when. Two drains may
@@ -60,16 +62,20 @@ struct Batch<'a> {
     pods: Vec<(&'a Object, Limit)>,
 }
 
-/// Evicts as many of these pods as may go now. If that is none, it tells why.
-pub(super) async fn evict_allowed(
+/// Evicts as many of these pods as may go now.
+pub(super) async fn evict_allowed<'a>(
     workers: &Workers,
-    victim: &Victim,
+    victim: &'a Victim,
     pods: &[&Object],
-) -> Result<Option<Blocked>, Stop> {
+) -> Result<Attempt<'a>, Stop> {
+    if pods.is_empty() {
+        return Ok(Attempt::NothingLeft);
+    }
     let term = &workers.term;
     let (mut allowed, batches, mut held) = sort(term, victim, pods);
     let readings = join_all(batches.iter().map(|batch| read(term, batch))).await;
     let readings = readings.into_iter().collect::<Result<Vec<_>, Fault>>()?;
+    victim.check_plan(term)?;
     victim.may_evict(term)?;
     let were_asked: Vec<bool> = {
         let mut asked = workers.asked.0.lock();
@@ -104,7 +110,8 @@ pub(super) async fn evict_allowed(
             }
         }
     }
-    Ok(blocked.filter(|_| !has_evicted))
+    let blocked = blocked.filter(|_| !has_evicted);
+    Ok(blocked.map_or(Attempt::Evicted, |why| Attempt::Blocked(victim, why)))
 }
 
 /// Gives the pods that no limit counts, those that need a live read, and why one of the rest must wait.

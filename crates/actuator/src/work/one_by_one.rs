@@ -6,13 +6,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use plimsoll_proto::Cluster;
-use plimsoll_proto::rules::{check_room, check_schedulers_room, pods_to_move};
+use plimsoll_proto::rules::{
+    check_room, check_schedulers_room, order_in_a_turn, pods_to_move, sort_into_turns,
+};
 use plimsoll_proto::v1::{Obstacle, Pod, PodState};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::evictions::{Blocked, SCHEDULER_PATIENCE, evict_allowed};
+use super::evictions::{Attempt, Blocked, SCHEDULER_PATIENCE, evict_allowed};
 use super::{Victim, Workers, surge};
-use crate::api::Object;
 use crate::api::live::Live;
 use crate::state::{Stop, Term};
 
@@ -22,88 +23,101 @@ const FIRST_LOOK: Duration = Duration::from_millis(20);
 const SLOWEST_LOOK: Duration = Duration::from_millis(500);
 
 pub(super) struct OneByOne<'a> {
-    pub workers: &'a Workers,
-    pub victims: &'a [Arc<Victim>],
+    workers: &'a Workers,
+    victims: &'a [Arc<Victim>],
     /// The UIDs of the pods that have gone, which a late snapshot may still show.
-    pub moved: BTreeSet<String>,
+    moved: BTreeSet<String>,
 }
 
-/// Moves one of the `live` pods of the victim's node, or tells why none can go.
-pub(super) async fn move_next(
-    drain: &mut OneByOne<'_>,
-    victim: &Victim,
-    live: &[Object],
-) -> Result<Option<Blocked>, Stop> {
-    let (workers, patience) = (drain.workers, victim.eviction_time());
-    let term = &workers.term;
-    let is_fresh = timeout(patience, term.process.view.until(|_| true)).await;
-    is_fresh.map_err(|_| Stop::Hindered(Obstacle::ApiServer, "the snapshot is stale".into()))?;
-    let (mut waiting, mut blocked) = (BTreeSet::new(), None);
-    loop {
-        let looked = look(drain, victim, live, &waiting)?;
-        let (pod, object, kin) = match looked {
-            Look::Next(pod, object, kin) => (pod, object, kin),
-            Look::NoRoom(why) => return Ok(Some(Blocked::NoRoom(why))),
-            Look::Nobody if blocked.is_some() => return Ok(blocked),
-            // Those that are left are expendable, and need no room.
-            Look::Nobody => return evict_allowed(workers, victim, &Vec::from_iter(live)).await,
-        };
-        if let Some(single) = victim.surges.get(&pod.uid) {
-            surge::move_pod(term, victim, object, single).await?;
-        } else if let Some(obstacle) = evict_allowed(workers, victim, &[object]).await? {
-            blocked.get_or_insert(obstacle);
-            waiting.insert(pod.shape);
-            continue;
-        } else {
-            await_successor(term, drain.victims, &pod, kin, patience).await?;
+/// The pod to try next.
+struct Next<'a> {
+    victim: &'a Victim,
+    pod: Pod,
+    /// The error tells which pod would be left without a node.
+    kin: Result<Kin, String>,
+}
+
+impl<'a> OneByOne<'a> {
+    pub(super) fn new(workers: &'a Workers, victims: &'a [Arc<Victim>]) -> Self {
+        Self {
+            workers,
+            victims,
+            moved: BTreeSet::new(),
         }
-        drain.moved.insert(pod.uid);
-        return Ok(None);
     }
-}
 
-enum Look<'a> {
-    Next(Pod, &'a Object, Kin),
-    NoRoom(String),
-    Nobody,
-}
+    /// Moves one pod of the nodes whose turn it is.
+    pub(super) async fn move_next(&mut self, turn: &[&'a Victim]) -> Result<Attempt<'a>, Stop> {
+        let term = &self.workers.term;
+        let patience = turn.first().map(|x| x.eviction_time()).unwrap_or_default();
+        let is_fresh = timeout(patience, term.process.view.until(|_| true)).await;
+        is_fresh
+            .map_err(|_| Stop::Hindered(Obstacle::ApiServer, "the snapshot is stale".into()))?;
+        let (mut waiting, mut blocked) = (BTreeSet::new(), None);
+        while let Some(Next { victim, pod, kin }) = self.look(turn, &waiting)? {
+            let kin = match kin {
+                Ok(kin) => kin,
+                Err(why) => {
+                    return Ok(blocked.unwrap_or(Attempt::Blocked(victim, Blocked::NoRoom(why))));
+                }
+            };
+            let occupants = victim.occupants(term).await?;
+            let live = occupants.to_evict.iter().find(|x| x.uid() == pod.uid);
+            if let Some((live, single)) = live.zip(victim.surges.get(&pod.uid)) {
+                surge::move_pod(term, victim, live, single).await?;
+            } else if let Some(live) = live {
+                let attempt = evict_allowed(self.workers, victim, &[live]).await?;
+                if let Attempt::Blocked(..) = attempt {
+                    blocked.get_or_insert(attempt);
+                    waiting.insert(pod.shape);
+                    continue;
+                }
+                await_successor(term, self.victims, &pod, kin, patience).await?;
+            }
+            self.moved.insert(pod.uid);
+            return Ok(Attempt::Evicted);
+        }
+        Ok(blocked.unwrap_or(Attempt::NothingLeft))
+    }
 
-/// The next pod to evict, if it and all the others that are left still have room. One goes ahead
-/// of the `waiting` shapes only if the scheduler would still place those after it.
-fn look<'a>(
-    drain: &OneByOne,
-    victim: &Victim,
-    live: &'a [Object],
-    waiting: &BTreeSet<u64>,
-) -> Result<Look<'a>, Stop> {
-    let term = &drain.workers.term;
-    let (cluster, node) = (term.process.view.cluster(), &victim.machine.node);
-    let nodes = Vec::from_iter(drain.victims.iter().map(|x| x.machine.node.as_str()));
-    let pods = pods_to_move(&cluster, &nodes, term.process.now());
-    let mut pods = pods.map_err(|veto| Stop::Failed(veto.message))?;
-    let object_of = |pod: &Pod| live.iter().find(|object| object.uid() == pod.uid);
-    pods.retain(|(pod, _)| {
-        !drain.moved.contains(&pod.uid) && (pod.node != *node || object_of(pod).is_some())
-    });
-    pods.sort_by_key(|(pod, _)| pod.node != *node);
-    let Some(place) = (pods.iter()).position(|(pod, _)| !waiting.contains(&pod.shape)) else {
-        return Ok(Look::Nobody);
-    };
-    let (pod, shape) = pods[place];
-    let is_dearer = shape.is_stateful() && !pods[0].1.is_stateful();
-    let Some(object) = object_of(pod).filter(|_| !is_dearer) else {
-        return Ok(Look::Nobody);
-    };
-    pods[..=place].rotate_right(1);
-    let room = match place {
-        0 => check_room(&cluster, &nodes, &pods),
-        _ => check_schedulers_room(&cluster, &nodes, &pods),
-    };
-    Ok(match room {
-        Ok(()) => Look::Next(pod.clone(), object, Kin::of(&cluster, pod, drain.victims)),
-        Err(veto) if place == 0 => Look::NoRoom(veto.message),
-        Err(_) => Look::Nobody,
-    })
+    /// The turn's first pod that is of no `waiting` shape. It goes ahead of those only if it is no
+    /// dearer to restart, and if the scheduler would still place them after it.
+    fn look(&self, turn: &[&'a Victim], waiting: &BTreeSet<u64>) -> Result<Option<Next<'a>>, Stop> {
+        let term = &self.workers.term;
+        let cluster = term.process.view.cluster();
+        let nodes = Vec::from_iter(self.victims.iter().map(|x| x.machine.node.as_str()));
+        let pods = pods_to_move(&cluster, &nodes, term.process.now());
+        let mut pods = pods.map_err(|veto| Stop::Failed(veto.message))?;
+        pods.retain(|(pod, _)| !self.moved.contains(&pod.uid));
+        pods.sort_by_cached_key(|(pod, shape)| order_in_a_turn(pod, shape));
+        let victim_of = |pod: &Pod| turn.iter().copied().find(|x| x.machine.node == pod.node);
+        let (mut pods, mut later): (Vec<_>, Vec<_>) = pods
+            .into_iter()
+            .partition(|(pod, _)| victim_of(pod).is_some());
+        let Some(place) = (pods.iter()).position(|(pod, _)| !waiting.contains(&pod.shape)) else {
+            return Ok(None);
+        };
+        let (pod, shape) = pods[place];
+        let is_dearer = shape.is_stateful() && !pods[0].1.is_stateful();
+        pods[..=place].rotate_right(1);
+        sort_into_turns(&cluster, &mut later, |&(pod, shape)| {
+            (&pod.node, shape.is_stateful())
+        });
+        pods.append(&mut later);
+        let Some(victim) = victim_of(pod).filter(|_| !is_dearer) else {
+            return Ok(None);
+        };
+        let room = match place {
+            0 => check_room(&cluster, &nodes, &pods),
+            _ => check_schedulers_room(&cluster, &nodes, &pods),
+        };
+        let kin = room.map(|()| Kin::of(&cluster, pod, self.victims));
+        Ok(Some(Next {
+            victim,
+            pod: pod.clone(),
+            kin: kin.map_err(|veto| veto.message),
+        }))
+    }
 }
 
 /// The pods of one workload that are not on the old nodes. A successor's shape is often another, by

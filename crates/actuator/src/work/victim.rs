@@ -54,7 +54,7 @@ pub(super) struct Occupants {
     pub to_evict: Vec<Object>,
     daemons: Vec<Object>,
     /// The id of a pod that is shutting down and must be waited for.
-    pub leaving: Option<String>,
+    leaving: Option<String>,
 }
 
 impl Victim {

@@ -23,6 +23,7 @@ pub(super) struct Mover<'a> {
     pub kind: KindId,
     pub requests: Basics,
     pub needs: Needs<'a>,
+    pub is_stateful: bool,
 }
 
 /// The pods of these nodes, in the order of their eviction. `None` if one cannot be moved.
@@ -41,6 +42,7 @@ pub(super) fn movers<'a>(
             pod,
             kind,
             requests: placement.kind(kind).basics,
+            is_stateful: shape.is_stateful(),
             needs: (cluster.nodes().get(&pod.node))
                 .map_or_else(Needs::default, |node| Needs::of(cluster, node, shape)),
         })
@@ -136,4 +138,33 @@ pub(super) fn place<'a>(
         fits
     })?;
     Ok(homes)
+}
+
+/// The place of a stateful pod whose room rests on the forecast being exact. It goes last, so one
+/// pod that the scheduler put elsewhere than forecast would end the move when most harm is done.
+/// Call it with all the movers placed, each on its home.
+pub(super) fn without_margin(
+    placement: &mut Placement,
+    movers: &[Mover],
+    (homes, hosts): (&[HostId], &[HostId]),
+) -> Option<usize> {
+    (0..movers.len())
+        .filter(|x| movers[*x].is_stateful)
+        .find(|&index| {
+            let (mover, home) = (&movers[index], homes[index]);
+            placement.work.charge(CHECK * (index + hosts.len()));
+            let left = *placement.room(home);
+            let could_take_its_room = movers[..index].iter().zip(homes).any(|(other, host)| {
+                *host != home
+                    && !within(&other.requests, &left)
+                    && placement.admits(other.kind, home).is_ok()
+            });
+            could_take_its_room
+                && !hosts.iter().any(|&host| {
+                    host != home
+                        && mover.needs.check(placement, host).is_ok()
+                        && (placement.check_alone(mover.kind, Claimant::Pod(mover.pod), host))
+                            .is_ok()
+                })
+        })
 }

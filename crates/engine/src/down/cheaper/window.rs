@@ -1,6 +1,8 @@
 //! A few nodes that could go, and the cheapest way to remove any set of them.
 
-use plimsoll_proto::rules::{Choice, Destination, Ledger, Veto, check_jobs, forecast};
+use plimsoll_proto::rules::{
+    Choice, Destination, Ledger, Veto, check_jobs, forecast, order_in_a_turn, sort_into_turns,
+};
 use plimsoll_proto::v1::Machine;
 use rustc_hash::FxHashMap;
 
@@ -65,7 +67,7 @@ pub(super) struct Window<'w, 's, 'a> {
     ledger: &'w Ledger<'a>,
     memory: &'w Memory,
     now: i64,
-    /// In the order of eviction, each with the bit of its node.
+    /// In the order that they would have in one turn, each with the bit of its node.
     movers: Vec<(Set, Mover<'a>)>,
     /// Each with its bit if it is an old node, or else zero.
     homes: Vec<(Set, HostId, Destination)>,
@@ -85,7 +87,8 @@ impl<'w, 's, 'a> Window<'w, 's, 'a> {
     ) -> Option<Self> {
         let (cluster, placement) = (supply.cluster, &mut scene.placement);
         let nodes = Vec::from_iter(olds.iter().map(|x| x.machine.node.as_str()));
-        let movers = homes::movers(cluster, placement, &nodes, now)?;
+        let mut movers = homes::movers(cluster, placement, &nodes, now)?;
+        movers.sort_by_cached_key(|x| order_in_a_turn(x.pod, placement.kind(x.kind).shape));
         let bits: FxHashMap<&str, Set> = nodes.iter().zip(0..).map(|(x, n)| (*x, 1 << n)).collect();
         let hosts = [Vec::from_iter(olds.iter().map(|x| x.host)), others];
         let hosts = hosts
@@ -158,7 +161,9 @@ impl<'w, 's, 'a> Window<'w, 's, 'a> {
             .placement
             .work
             .charge(effort(sellers) + 2 * self.movers.len());
-        let movers = Vec::from_iter(self.movers.iter().filter(|x| x.0 & set != 0).map(|x| x.1));
+        let mut movers = Vec::from_iter(self.movers.iter().filter(|x| x.0 & set != 0));
+        sort_into_turns(self.supply.cluster, &mut movers, |x| (x.0, x.1.is_stateful));
+        let movers = Vec::from_iter(movers.into_iter().map(|x| x.1));
         let retries = check_jobs(
             self.supply.cluster,
             &Vec::from_iter(movers.iter().map(|x| x.pod)),
@@ -251,6 +256,9 @@ impl<'w, 's, 'a> Window<'w, 's, 'a> {
                     let reason = unsuitable.reason(mover.pod, placement.kind(mover.kind).shape);
                     return Ok(Placed::Unsuitably(index, reason.into()));
                 }
+            }
+            if let Some(pod) = homes::without_margin(placement, movers, (&homes, hosts.0)) {
+                return Err(pod);
             }
             let moves = movers.iter().map(|x| x.pod).zip(homes);
             Ok(match self.preferences.trial(|x| x.make(placement, moves)) {
