@@ -162,6 +162,9 @@ async fn minimums_and_scale_down_being_off_are_limits_too() {
         restart(&mut world, BRISK).await;
         delete_settings(&world).await;
         require_held(&world, 3).await;
+        let node = world.machines("a").remove(0);
+        let words = world.memory().words(SubjectKind::Node, &node).await;
+        assert!(words.contains("it was deleted"), "{words}");
         resume(&world).await;
         world.expect_sizes(&[("a", 1)], MINUTE).await;
         world.finish().await;

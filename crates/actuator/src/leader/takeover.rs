@@ -39,7 +39,7 @@ pub(crate) async fn take_over(
     process.view.until(|_| true).await;
     let (journal, found) = Journal::open(api).await?;
     let (contents, lost) = match found {
-        Found::Intact(contents) => (contents, false),
+        Found::Intact(contents) => (*contents, false),
         Found::Missing => without_journal(api, had_leader).await?,
         Found::Corrupt => (
             Holds::load(api).await?.unwrap_or_default().into_journal(),

@@ -2,7 +2,7 @@
 
 use plimsoll_proto::MAX_MESSAGE_BYTES;
 use plimsoll_proto::deltas::holds_snapshot;
-use plimsoll_proto::v1::{Decision, Situation};
+use plimsoll_proto::v1::{Decision, Reason, ReasonCode, Situation, SubjectKind};
 use prost::Message;
 use tokio::time::timeout;
 use tonic::client::Grpc;
@@ -16,7 +16,7 @@ use super::struck::Struck;
 use crate::admission::DecisionTrace;
 use crate::history::RecordingQueue;
 use crate::observe::Call;
-use crate::state::{InFlight, Request, Term};
+use crate::state::{Hold, InFlight, Request, Term};
 
 const SCALE_UP: &str = "/plimsoll.v1.EngineService/ScaleUp";
 const SCALE_DOWN: &str = "/plimsoll.v1.EngineService/ScaleDown";
@@ -98,7 +98,7 @@ impl<'a> EngineClient<'a> {
             outcomes: latest.outcomes.iter().cloned().collect(),
             memory: term.memory.borrow().clone(),
             seed: self.seed,
-            vetoes: self.struck.vetoes(now),
+            vetoes: [lost_limits(term), self.struck.vetoes(now)].concat(),
             ..request.situation
         };
         Some(request)
@@ -145,4 +145,17 @@ impl<'a> EngineClient<'a> {
         }
         Ok(decision)
     }
+}
+
+/// Vetoes for all nodes and groups, so that the engine gives the hold as its reason, and not a plan
+/// under limits that nobody has agreed to.
+fn lost_limits(term: &Term) -> Vec<Reason> {
+    let Some(hold) = term.lost_limits().map(Hold::LostLimits) else {
+        return Vec::new();
+    };
+    let veto = |kind: SubjectKind| Reason {
+        kind: kind.into(),
+        ..Reason::new(ReasonCode::Halted, hold.to_string())
+    };
+    vec![veto(SubjectKind::Node), veto(SubjectKind::Group)]
 }

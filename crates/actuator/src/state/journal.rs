@@ -32,7 +32,7 @@ struct Stored {
 
 /// What a new leader finds.
 pub(crate) enum Found {
-    Intact(Contents),
+    Intact(Box<Contents>),
     Missing,
     Corrupt,
 }
@@ -42,7 +42,7 @@ impl Journal {
         let object = api.get(&api.config_maps(), NAME).await?;
         let found = match object.as_ref().map(contents) {
             None => Found::Missing,
-            Some(Ok(contents)) => Found::Intact(contents),
+            Some(Ok(contents)) => Found::Intact(contents.into()),
             Some(Err(newer @ Unreadable::Newer(_))) => {
                 return Err(Fault::new(Cause::Refused, newer.to_string()));
             }
