@@ -101,7 +101,7 @@ pub async fn meddle(dice: &mut Dice, world: &World, stage: &Stage) -> Result<(),
     api.update(&object, patch).await.map(drop)
 }
 
-fn new_version(dice: &mut Dice) -> Value {
+pub fn new_version(dice: &mut Dice) -> Value {
     let version = format!("v1.34.{}", dice.count(1..=99));
     json!({"spec": {"template": {"spec": {"version": version}}}})
 }

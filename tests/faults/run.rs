@@ -178,7 +178,7 @@ async fn play(
             never = wishes::overrule_surges(owners_dice, &world, &stage) => match never {},
             never = people::upgrade_in_mid_removal(admins_dice, &stage) => match never {},
             never = people::delete_limits(limits_dice, &world, &stage) => match never {},
-            never = rush::at_awkward_moments(rush_dice, &world, &stage) => match never {},
+            never = rush::at_an_awkward_moment(rush_dice, &world, &stage) => match never {},
             never = disks::store_data(disks_dice, &stage) => match never {},
             never = disks::cut_off(partitions_dice, &stage) => match never {},
             Some(never) = OptionFuture::from(operators_dice.map(|dice| operator.act(dice))) => match never {},

@@ -2,24 +2,52 @@
 
 use std::{collections::BTreeSet, convert::Infallible};
 
-use plimsoll_sim::{Object, Stage, View, manifest::Workload};
+use plimsoll_sim::{
+    Object, Stage, View,
+    manifest::{Group, Workload},
+};
+use tokio::time::sleep;
 
-use crate::{dice::Dice, states::awaits_gpus, world::World};
+use crate::{dice::Dice, people::new_version, states::awaits_gpus, world::World};
 
-/// In some runs, each group gets pods that need new nodes, at its first such moment.
-pub async fn at_awkward_moments(mut dice: Dice, world: &World, stage: &Stage) -> Infallible {
-    let mut changes = stage.changes();
-    let mut groups = Vec::from_iter(world.groups.iter().filter(|_| dice.chance(50)));
-    while !groups.is_empty() && changes.changed().await.is_ok() {
-        let awkward = stage.look(|view| {
-            (groups.iter()).position(|group| is_awkward(view, &group.name, group.declares_capacity))
-        });
-        if let Some(group) = awkward.map(|place| groups.remove(place)) {
-            let rush = Workload::new(&format!("rush-{}", group.name), 3).memory("6Gi");
-            let rush = rush.pool(&group.name).manifest();
-            stage.api.create(&rush).await.unwrap();
-        }
+/// Gives the group room to grow, and either slow GPUs or one node of undeclared size.
+pub fn prepare(dice: &mut Dice, group: &mut Group) {
+    (group.bounds, group.replicas) = (Some((0, 8)), 1);
+    group.declares_capacity = dice.chance(60);
+    if group.declares_capacity && dice.chance(60) {
+        let shape = group.shape.clone().gpus(1);
+        group.shape = shape.label("cluster-api/accelerator", "t4");
+        group.shape.gpu_driver = dice.time(6..=10);
     }
+}
+
+/// Stirs the group that was prepared, and gives it pods that need new nodes at its first such moment.
+pub async fn at_an_awkward_moment(mut dice: Dice, world: &World, stage: &Stage) -> Infallible {
+    let Some(group) = world.groups.last().filter(|_| world.has_rush) else {
+        return std::future::pending().await;
+    };
+    let (api, mut changes) = (&stage.api, stage.changes());
+    let pods = |count| {
+        Workload::new("rush", count)
+            .memory("6Gi")
+            .pool(&group.name)
+            .manifest()
+    };
+    if group.declares_capacity {
+        sleep(dice.time(5..=30)).await;
+        let live = stage.look(|view| view.group(&group.name).cloned()).unwrap();
+        match live["kind"] == "MachineDeployment" {
+            true => api
+                .patch(&live.path(), &new_version(&mut dice))
+                .await
+                .unwrap(),
+            false => api.create(&pods(3)).await.unwrap(),
+        };
+    }
+    while !stage.look(|view| is_awkward(view, &group.name, group.declares_capacity)) {
+        changes.changed().await.unwrap();
+    }
+    api.apply(&pods(6)).await.unwrap();
     std::future::pending().await
 }
 

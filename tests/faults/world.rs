@@ -8,7 +8,7 @@ use plimsoll_sim::{
 };
 use serde_json::{Value, json};
 
-use crate::{batch, dice::Dice, habits, neighbours::Trouble, wishes};
+use crate::{batch, dice::Dice, habits, neighbours::Trouble, rush, wishes};
 
 const PRICE: &str = "plimsoll.io/hourly-price";
 
@@ -31,6 +31,8 @@ pub struct World {
     pub has_priorities: bool,
     /// Whether no pod is protected or tied to a group, so that many nodes can be emptied.
     is_mobile: bool,
+    /// Whether its last group gets demand at an awkward moment.
+    pub has_rush: bool,
     /// By group.
     pub troubles: Vec<Trouble>,
 }
@@ -55,6 +57,10 @@ impl World {
         if has_bargain {
             offer_a_bargain(&mut groups);
         }
+        let has_rush = !has_bargain && dice.chance(20);
+        if let Some(last) = groups.last_mut().filter(|_| has_rush) {
+            rush::prepare(dice, last);
+        }
         let masters = dice.count(0..=1);
         let nodes = masters + groups.iter().map(|group| group.replicas).sum::<usize>();
         let mut world = Self {
@@ -65,13 +71,17 @@ impl World {
             apps: Vec::new(),
             flags: flags(dice, consolidates),
             has_priorities: dice.chance(25),
-            is_mobile: has_bargain || dice.chance(15),
+            is_mobile: has_bargain || has_rush,
+            has_rush,
             has_minimum: false,
             has_maximum: false,
             uses_resources: flavor == Flavor::MachineApi && dice.chance(40),
-            ceiling: (nodes + usize::from(consolidates) + dice.count(0..=4))
-                .saturating_sub(1)
-                .max(2),
+            ceiling: (nodes
+                + usize::from(consolidates)
+                + 5 * usize::from(has_rush)
+                + dice.count(0..=4))
+            .saturating_sub(1)
+            .max(2),
             troubles: groups.iter().map(|_| Trouble::draw(dice)).collect(),
             groups,
         };
