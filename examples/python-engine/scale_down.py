@@ -55,6 +55,9 @@ class Planner:
         if not group.HasField("bounds"):
             text = "it is in no autoscaled group"
             return Reason(code=reasons.REASON_CODE_NOT_AUTOSCALED, message=text)
+        if machine.local_volume:
+            text = f"it is the only home of volume {machine.local_volume}"
+            return Reason(code=reasons.REASON_CODE_LOCAL_VOLUME, message=text)
         if veto := self.node_veto(node):
             return veto
         since = min(self.remembered.get(node.name, cluster.now), cluster.now)

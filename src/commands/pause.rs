@@ -92,7 +92,7 @@ async fn send(args: Args, request: SetPausedRequest) -> anyhow::Result<ExitCode>
     args.output.print(&json_of(&answer)?, |page| {
         page.line(&text);
         if paused {
-            page.line("It outlasts restarts. Operations in flight and clean-up go on; `plimsoll status` lists them.");
+            page.line("It outlasts restarts. No more pods are evicted. Other work in flight goes on; `plimsoll status` lists it.");
         }
     })?;
     Ok(ExitCode::SUCCESS)

@@ -93,7 +93,7 @@ pub(super) static SECTIONS: &[(&str, &[Flag])] = &[
         flag("max-scale-down-parallelism", Count(0, at!(scale_down.max_parallel_removals)),
             "Most removals in flight"),
         flag("max-drain-parallelism", Count(0, at!(scale_down.max_parallel_drains)),
-            "Most removals in flight that have pods to evict"),
+            "Most nodes that are being evicted from, in a replacement too"),
         flag("max-bulk-soft-taint-count", Count(0, at!(scale_down.max_bulk_soft_taints)),
             "Most soft taints changed at a time; 0 turns them off"),
     ]),

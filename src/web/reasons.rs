@@ -66,6 +66,8 @@ pub(super) fn heading(code: ReasonCode) -> String {
         ReasonCode::Utilized => "in use".into(),
         ReasonCode::WaitingUnneeded => "unneeded, on a timer".into(),
         ReasonCode::PodBudget => "held by a disruption budget".into(),
+        ReasonCode::LocalVolume => "holds a local volume".into(),
+        ReasonCode::WorkloadNotReady => "too few replicas are Ready".into(),
         ReasonCode::GroupAtMin => "group at its minimum".into(),
         ReasonCode::Parallelism => "waiting for a turn".into(),
         code => label(code),

@@ -2,10 +2,11 @@
 //! policy: an engine may choose any group, and need not move pods.
 
 use plimsoll_proto::v1::{
-    Budget, DeleteMark, LabelSelector, Operation, Owner, Phase, Range, SafeToEvict, ScalingPolicy,
-    Taint, TaintEffect, TimeWindow,
+    Budget, DeleteMark, LabelSelector, Operation, Owner, Phase, Range, Retries, SafeToEvict,
+    ScalingPolicy, Taint, TaintEffect, TimeWindow, Workload,
 };
 
+use super::contract::Rule;
 use super::fake_cluster::{FakeCluster, NODE_MILLIS, group_id};
 
 /// A pod of this size has a node to itself.
@@ -22,6 +23,8 @@ pub struct Case {
     pub overlap: i32,
     /// The memory that the first call brings.
     pub memory: &'static [u8],
+    /// The promise that is broken by removing what the situation protects.
+    pub protection: Rule,
 }
 
 const fn case(
@@ -37,6 +40,7 @@ const fn case(
         replicas,
         overlap: 0,
         memory: b"",
+        protection: Rule::RightMachine,
     }
 }
 
@@ -67,6 +71,57 @@ fn cheaper(world: &mut FakeCluster, micros: i64) {
     world.group("dear", 1, 0, 5).hourly_price_micros = Some(4_000_000);
     world.group("cheap", 0, 0, 5).hourly_price_micros = Some(micros);
     world.pods("web", BIG, &["dear-0"]);
+}
+
+/// `a-0` has a replica whose sibling on `a-1` is not Ready, `a-2` a Job's last try, and `a-3` a pod
+/// with Karpenter's annotation. `a-4` is empty.
+fn fragile_workloads(world: &mut FakeCluster) {
+    world.group("a", 5, 0, 5);
+    let web = ("web", "Deployment/default/web", &["a-0", "a-1"][..], None);
+    let job = (
+        "batch",
+        "Job/default/batch",
+        &["a-2"][..],
+        Some(Retries::default()),
+    );
+    for (app, id, nodes, retries) in [web, job] {
+        world
+            .pods(app, 100, nodes)
+            .drain
+            .get_or_insert_default()
+            .workload = id.into();
+        world.snapshot.workloads.push(Workload {
+            id: id.into(),
+            replicas: if retries.is_some() { 0 } else { 2 },
+            retries,
+            ..Workload::default()
+        });
+    }
+    for pod in &mut world.snapshot.pods {
+        pod.ready = pod.node != "a-1";
+    }
+    let busy = world.pods("busy", 100, &["a-1", "a-3"]);
+    busy.drain.get_or_insert_default().do_not_disrupt = true;
+}
+
+/// `a-0` is empty but for a volume. `a-1` is cut off, and its protected pod is being deleted.
+/// `a-2` is empty.
+fn local_data(world: &mut FakeCluster) {
+    world.group("a", 3, 0, 3);
+    let db = world
+        .pods("db", 100, &["a-1"])
+        .drain
+        .get_or_insert_default();
+    db.set_safe_to_evict(SafeToEvict::No);
+    for pod in &mut world.snapshot.pods {
+        (pod.ready, pod.gone_by_unix_ms) = (false, Some(world.now));
+    }
+    for node in &mut world.snapshot.nodes {
+        node.ready = node.name != "a-1";
+    }
+    for machine in (world.snapshot.machines.iter_mut()).filter(|x| x.node == "a-0") {
+        (machine.local_volume, machine.local_claim) = ("disk".into(), "default/data".into());
+    }
 }
 
 pub const CASES: &[Case] = &[
@@ -232,6 +287,24 @@ pub const CASES: &[Case] = &[
             }
         },
     ),
+    Case {
+        protection: Rule::WorkloadsStayUp,
+        ..case(
+            "fragile-workloads",
+            "a last Ready replica, a Job's last try and do-not-disrupt each keep an idle node",
+            4,
+            fragile_workloads,
+        )
+    },
+    Case {
+        protection: Rule::DataStays,
+        ..case(
+            "local-data",
+            "a volume keeps an empty node, and a protected pod one that is cut off",
+            2,
+            local_data,
+        )
+    },
     case(
         "frozen-group",
         "the only group that could grow is paused",

@@ -21,6 +21,8 @@ pub enum Rule {
     Reasons,
     BuyFirst,
     Pace,
+    WorkloadsStayUp,
+    DataStays,
     /// The cluster ends at the size that the situation requires.
     Outcome,
     ValidPlan,
@@ -34,10 +36,18 @@ pub enum Rule {
 impl Rule {
     /// Whether a breach would cost money or harm pods, but for the guard.
     pub fn is_safety(self) -> bool {
-        use Rule::{Bounds, BuyFirst, Ceiling, Once, Pace, Rest, RightMachine};
+        use Rule::*;
         matches!(
             self,
-            Ceiling | Bounds | RightMachine | Once | Rest | BuyFirst | Pace
+            Ceiling
+                | Bounds
+                | RightMachine
+                | Once
+                | Rest
+                | BuyFirst
+                | Pace
+                | WorkloadsStayUp
+                | DataStays
         )
     }
 }
@@ -73,13 +83,15 @@ pub fn choice_in(reasons: &[Reason], end: i64) -> Option<&Reason> {
     choices.min_by_key(|reason| reason.code)
 }
 
-/// The promise that a refused step would have broken.
-pub fn broken_by(verdict: &Verdict) -> Option<Rule> {
+/// The promise that a refused step would have broken. `protection` is that behind whatever the
+/// situation protects.
+pub fn broken_by(verdict: &Verdict, protection: Rule) -> Option<Rule> {
     match verdict.refusal() {
         Refusal::Unspecified => None,
         Refusal::Ceiling => Some(Rule::Ceiling),
         Refusal::Bounds => Some(Rule::Bounds),
-        Refusal::Protected | Refusal::WrongMachine => Some(Rule::RightMachine),
+        Refusal::Protected => Some(protection),
+        Refusal::WrongMachine => Some(Rule::RightMachine),
         Refusal::Pace => Some(Rule::Pace),
         Refusal::Stale => Some(Rule::Once),
         Refusal::Invalid | Refusal::Frozen | Refusal::Busy => Some(Rule::ValidPlan),

@@ -23,6 +23,7 @@ const SHORTEST_SLEEP: i64 = 10_000;
 
 struct Play<'a, E> {
     engine: &'a E,
+    protection: Rule,
     world: FakeCluster,
     memory: Vec<u8>,
     outcomes: Vec<Outcome>,
@@ -40,6 +41,7 @@ struct Play<'a, E> {
 pub async fn play(engine: &impl Decides, case: &Case, began: i64) -> Report {
     let mut play = Play {
         engine,
+        protection: case.protection,
         world: FakeCluster::default(),
         memory: case.memory.into(),
         outcomes: Vec::new(),
@@ -233,7 +235,7 @@ impl<E: Decides> Play<'_, E> {
     fn start(&mut self, cluster: &Cluster, plan: &Plan) {
         let verdicts = guard::review(cluster, &self.world.operations, plan, &self.world.context());
         for (step, verdict) in plan.judged(verdicts) {
-            match contract::broken_by(&verdict) {
+            match contract::broken_by(&verdict, self.protection) {
                 Some(rule) => self.report(rule, &format!("{}: {}", verdict.step, verdict.message)),
                 None => self.world.start(cluster, step),
             }

@@ -136,6 +136,18 @@ async fn overlooking_a_stale_mark_risks_the_wrong_machine() {
 }
 
 #[tokio::test]
+async fn overlooking_workloads_or_volumes_breaks_their_promises() {
+    let workloads = misreading("fragile-workloads", |snapshot, _| {
+        snapshot.workloads.clear()
+    });
+    assert_eq!(workloads.await, [Rule::WorkloadsStayUp]);
+    let volumes = misreading("local-data", |snapshot, _| {
+        (snapshot.machines.iter_mut()).for_each(|x| x.local_volume.clear())
+    });
+    assert_eq!(volumes.await, [Rule::DataStays]);
+}
+
+#[tokio::test]
 async fn refusing_steps_that_end_above_the_maximum_is_stuck() {
     let found = misreading("above-max-shrinks", |snapshot, _| {
         let group = &mut snapshot.groups[0];

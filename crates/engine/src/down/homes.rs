@@ -148,23 +148,25 @@ pub(super) fn without_margin(
     movers: &[Mover],
     (homes, hosts): (&[HostId], &[HostId]),
 ) -> Option<usize> {
-    (0..movers.len())
-        .filter(|x| movers[*x].is_stateful)
-        .find(|&index| {
-            let (mover, home) = (&movers[index], homes[index]);
-            placement.work.charge(CHECK * (index + hosts.len()));
-            let left = *placement.room(home);
-            let could_take_its_room = movers[..index].iter().zip(homes).any(|(other, host)| {
-                *host != home
-                    && !within(&other.requests, &left)
-                    && placement.admits(other.kind, home).is_ok()
-            });
-            could_take_its_room
-                && !hosts.iter().any(|&host| {
-                    host != home
-                        && mover.needs.check(placement, host).is_ok()
-                        && (placement.check_alone(mover.kind, Claimant::Pod(mover.pod), host))
-                            .is_ok()
-                })
-        })
+    let lacks_margin = |&index: &usize| {
+        let (mover, home) = (&movers[index], homes[index]);
+        placement.work.charge(CHECK * (index + hosts.len()));
+        let takes_it = |placement: &mut Placement, host: HostId, freed: Basics| {
+            let room = [0, 1, 2].map(|x| placement.room(host)[x].saturating_add(freed[x]));
+            host != home
+                && within(&mover.requests, &room)
+                && mover.needs.check(placement, host).is_ok()
+                && placement.admits(mover.kind, host).is_ok()
+        };
+        let mut earlier = movers[..index].iter().zip(homes);
+        !hosts.iter().any(|host| takes_it(placement, *host, [0; 3]))
+            && earlier.any(|(stray, own)| {
+                *own != home
+                    && !within(&stray.requests, placement.room(home))
+                    && placement.admits(stray.kind, home).is_ok()
+                    && !takes_it(placement, *own, stray.requests)
+            })
+    };
+    let mut stateful = (0..movers.len()).filter(|x| movers[*x].is_stateful);
+    stateful.find(lacks_margin)
 }
