@@ -388,6 +388,20 @@ fn it_plays_on_until_a_new_node_is_of_use() {
 }
 
 #[test]
+fn it_plays_on_until_a_slow_rollout_has_ended() {
+    let web = Workload::new("web", 1);
+    let slow = web.clone().annotation(manifest::READY_SECONDS, "1800");
+    let steps = json!([{"at": "1m", "apply": slow.manifest()}]);
+    let objects = [group(1).manifest(MAPI), web.manifest()];
+    let report = play(json!({"steps": steps}), &objects);
+    // Until the new pod is Ready, the old one runs beside it.
+    assert_eq!(report["ending"]["runningPods"], 1, "{report:#}");
+    for promise in ["rest", "workloadsStayUp", "dataStays"] {
+        assert_eq!(verdict_on(&report, promise)["verdict"], "kept");
+    }
+}
+
+#[test]
 fn it_plays_on_until_a_groups_backoff_ends() {
     let raised = json!({"metadata": {"annotations": manifest::bounds(MAPI, 1, 3)}});
     let steps = json!([
@@ -495,6 +509,14 @@ fn an_annotation_that_would_do_nothing_is_refused() {
         (
             job("sim.plimsoll.io/run-second", "60"),
             "run-second: unknown key",
+        ),
+        (
+            job(manifest::READY_SECONDS, "soon"),
+            "ready-seconds: must be a number of seconds",
+        ),
+        (
+            job(manifest::IMAGE_ARCHITECTURES, "amd64 arm64"),
+            "architectures: must be a list of architectures",
         ),
         (outside, "run-seconds: belongs in the annotations of a pod"),
     ] {

@@ -35,7 +35,7 @@ async fn restart(world: &mut World, flags: &[&str]) {
 }
 
 async fn set_pause(world: &World, request: SetPausedRequest) {
-    world.memory().actuator().set_paused(request).await.unwrap();
+    world.memory().set_paused(request).await;
 }
 
 async fn resume(world: &World) {

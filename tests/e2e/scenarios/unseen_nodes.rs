@@ -28,8 +28,10 @@ async fn a_machine_stays_for_as_long_as_it_says_that_its_node_is_ready() {
     let mut world = World::in_memory(CAPI).await;
     let nodes = world.add_group(group("a", 2, 1, 5)).await;
     world.run_on(&nodes[0], big_pods("db", 1)).await;
-    report(&world, &nodes[1], "True", "NodeReady").await;
+    // The stand-in would correct a condition that the Machine had when its Node went.
     delete_node(&world, &nodes[1]).await;
+    world.stage.settle().await;
+    report(&world, &nodes[1], "True", "NodeReady").await;
     world.start(&[]);
     world.expect_steady(&[("a", 2)], 90 * MINUTE).await;
     let problems = world.memory().status().await.problems;

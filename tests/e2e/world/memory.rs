@@ -6,7 +6,7 @@ use std::{
 use plimsoll::assembly::StandIn;
 use plimsoll_proto::v1::{
     ExplainRequest, GetHistoryRequest, GetHistoryResponse, GetStatusRequest, GetStatusResponse,
-    ListDecisionsRequest, ReasonCode, Refusal, SubjectKind,
+    ListDecisionsRequest, ReasonCode, Refusal, SetPausedRequest, SubjectKind,
     actuator_service_client::ActuatorServiceClient, history_service_client::HistoryServiceClient,
 };
 use plimsoll_sim::{
@@ -144,6 +144,19 @@ impl Memory {
 
     pub fn actuator(&self) -> ActuatorServiceClient<Channel> {
         ActuatorServiceClient::new(self.autoscaler().actuator.clone())
+    }
+
+    /// Pauses or resumes, and tells the checker, which cannot see an operator's call.
+    pub async fn set_paused(&self, request: SetPausedRequest) {
+        let checker = self.checker.as_ref().expect("the autoscaler has started");
+        let pauses = request.paused;
+        if !pauses {
+            checker.note_resume();
+        }
+        self.actuator().set_paused(request).await.unwrap();
+        if pauses {
+            checker.note_pause_confirmed();
+        }
     }
 
     pub async fn history(&self) -> GetHistoryResponse {
