@@ -162,6 +162,9 @@ async fn a_successor_that_is_never_ready_stops_the_drain_and_is_named() {
     (world.patch(&path, json!({"spec": {"template": broken}}))).await;
     world.start(BRISK);
     let serves = |view: View<'_>| view.serving("web") >= 1;
+    world.holds("one replica serves", MINUTE, serves).await;
+    let waiting = world.memory().words(SubjectKind::Node, &node).await;
+    assert!(waiting.contains("1 of the 2 replicas"), "{waiting}");
     world.holds("one replica serves", 3 * HOUR, serves).await;
 
     let stuck = world
@@ -302,6 +305,22 @@ on_both_planes!(
     a_local_volume_keeps_its_node_until_it_is_expendable,
     MachineApi
 );
+
+#[tokio::test(start_paused = true)]
+async fn a_persons_mark_lets_a_node_go_with_its_volume() {
+    for flavor in [Flavor::MachineApi, Flavor::ClusterApiV1Beta2] {
+        let mut world = World::in_memory(flavor).await;
+        let node = crowd(&mut world, []).await;
+        for object in manifest::local_volume("data", &node) {
+            world.create(object).await;
+        }
+        world.start(BRISK);
+        world.expect_steady(&[("a", 1)], MINUTE).await;
+        world.mark(&node, "true").await;
+        world.expect_sizes(&[("a", 0)], MINUTE).await;
+        world.finish().await;
+    }
+}
 
 #[tokio::test(start_paused = true)]
 async fn a_node_that_is_cut_off_stays_for_its_data_and_its_protected_pods_alone() {

@@ -234,14 +234,14 @@ fn no_move_takes_more_of_a_jobs_pods_than_it_survives() {
 
 #[test]
 fn a_stateful_pod_is_moved_only_if_one_stray_pod_cannot_take_its_room() {
-    for (spare, moves) in [(0, false), (1500, true)] {
+    for (spare, moves) in [(0, false), (1000, true)] {
         let mut lab = priced(&[("dear", 1, L, Some(300))]);
         lab = lab.group("x", 1, 1..=1, S).labelled(ZONE, "x");
         lab = lab.group("y", 1, 1..=1, L).labelled(ZONE, "y");
         label(&mut lab, "dear", ZONE, "x");
         lab.run("x-0", &pod(1500 - spare).app("resident"));
         let db = pod(2500).of("StatefulSet/default/db").selects(ZONE, "x");
-        for shape in [db, pod(1000), pod(1000)] {
+        for shape in [db, pod(1000)] {
             lab.run("dear-0", &shape);
         }
         assert_eq!(!replacement(&lab.down_later()).is_empty(), moves);

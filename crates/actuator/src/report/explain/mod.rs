@@ -4,7 +4,7 @@ mod gone;
 mod many;
 
 use plimsoll_proto::Cluster;
-use plimsoll_proto::rules::{Ledger, goes_by_price};
+use plimsoll_proto::rules::{Fate, Ledger, check_replicas, fate, goes_by_price};
 use plimsoll_proto::v1::{
     ExplainResponse, Group, Operation, Reason, ReasonCode, SubjectKind, Verdict,
 };
@@ -89,10 +89,9 @@ pub fn explain(
                 .iter()
                 .find(|operation| operation.node == subject);
             let leaving = removal.map(|x| {
-                vec![Reason::new(
-                    ReasonCode::Leaving,
-                    format!("it is being removed: {}", x.why),
-                )]
+                let removed = format!("it is being removed: {}", x.why);
+                let reasons = [Reason::new(ReasonCode::Leaving, removed)].into_iter();
+                reasons.chain(awaited(cluster, subject, now)).collect()
             });
             (
                 subject,
@@ -161,6 +160,21 @@ fn find_group<'a>(cluster: &'a Cluster, subject: &str) -> Result<Option<&'a Grou
         ))),
         (group, _) => Ok(group),
     }
+}
+
+/// What a drain waits for, which may take long.
+fn awaited(cluster: &Cluster, node: &str, now: i64) -> Option<Reason> {
+    let mut pods = Vec::from_iter(cluster.pods_on(node));
+    pods.retain(|pod| !matches!(fate(cluster, pod, now), Ok(Fate::Ignored | Fate::DaemonSet)));
+    let held = check_replicas(cluster, &pods, now).err().map(|veto| *veto);
+    held.or_else(|| {
+        let (end, pod) = (pods
+            .iter()
+            .filter_map(|x| Some((x.gone_by_unix_ms?, &x.id))))
+        .max()?;
+        let message = format!("it waits for pod {pod} to shut down");
+        Some(Reason::new(ReasonCode::Leaving, message).until(end))
+    })
 }
 
 fn size_of(cluster: &Cluster, operations: &[Operation], group: &Group, now: i64) -> Reason {
