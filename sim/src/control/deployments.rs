@@ -44,6 +44,12 @@ pub fn sync(store: &mut Store, deployment: &Object) -> bool {
         );
         return !is_first;
     }
+    // One that came from a dump has a status, which must not say for ever that it is rolling out.
+    if !deployment["status"].is_null() {
+        let status = json!({"observedGeneration": deployment["metadata"]["generation"],
+            "replicas": sizes.iter().sum::<usize>(), "updatedReplicas": current.map(|x| sizes[x])});
+        store.patch(&Kind::DEPLOYMENT, deployment, &json!({"status": status}));
+    }
     let mut goes_on = false;
     for (place, (set, size)) in sets.iter().zip(sizes).enumerate() {
         let is_current = Some(place) == current;

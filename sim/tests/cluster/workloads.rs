@@ -152,6 +152,23 @@ async fn a_rollout_waits_until_a_new_pod_has_been_ready_for_long_enough() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_status_that_a_deployment_came_with_follows_its_spec() {
+    let (_server, stage) = cluster(Flavor::MachineApi, 1).await;
+    run(&stage, Workload::new("web", 1), 1).await;
+    let path = "/apis/apps/v1/namespaces/default/deployments/web";
+    let dumped = json!({"status": {"observedGeneration": 1}});
+    let status_path = format!("{path}/status");
+    stage.api.patch(&status_path, &dumped).await.unwrap();
+    let doubled = json!({"spec": {"replicas": 2}});
+    stage.api.patch(path, &doubled).await.unwrap();
+    sleep(MINUTE).await;
+    assert_eq!(
+        stage.api.get(path).await.unwrap()["status"],
+        json!({"observedGeneration": 2, "replicas": 2, "updatedReplicas": 2})
+    );
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_stateful_sets_pod_follows_its_own_claim() {
     let (_server, stage) = cluster(Flavor::MachineApi, 2).await;
     for manifest in manifest::local_volume("data-db-0", "a-002") {
