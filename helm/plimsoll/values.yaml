@@ -1,8 +1,13 @@
+# For the `condition` of a chart that has this one as a dependency. This chart does not read it.
+enabled: true
+
 image:
   # Required. No image is published: build deploy/Dockerfile and push it to your own registry.
   repository: ""
   # The default is the chart's appVersion.
   tag: ""
+  # Such as sha256:…. It takes the place of the tag.
+  digest: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 

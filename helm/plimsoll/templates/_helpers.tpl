@@ -74,7 +74,7 @@ collector {{ if not .Values.engine.external.url }}engine {{ end }}actuator
 
 {{- define "plimsoll.image" -}}
 {{- $repository := required "set image.repository to where you pushed the image built from deploy/Dockerfile" .Values.image.repository -}}
-{{ $repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{ $repository }}{{ with .Values.image.digest }}@{{ . }}{{ else }}:{{ .Values.image.tag | default .Chart.AppVersion }}{{ end }}
 {{- end }}
 
 {{- define "plimsoll.secret" -}}

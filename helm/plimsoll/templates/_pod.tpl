@@ -64,6 +64,13 @@ securityContext:
 {{- $acts := regexMatch "^(leader-elect-(resource-name|lease-duration|renew-deadline|retry-period)|engine-timeout|write-status-configmap|status-config-map-name|emit-per-nodegroup-metrics|max-inactivity|max-failing-time)$" $flag }}
 {{- if or (has $flag (list "v" "logging-format")) (eq $component (ternary "actuator" "collector" $acts)) }}
 {{- range ternary $value (list $value) (kindIs "slice" $value) }}
+{{- /* A schema cannot compare two numbers. */}}
+{{- if has $flag (list "cores-total" "memory-total" "gpu-total") }}
+{{- $bounds := splitList ":" . | reverse }}
+{{- if gt (atoi (index $bounds 1)) (atoi (first $bounds)) }}
+{{- fail (printf "settings.%s: in %s, the minimum is above the maximum" $flag .) }}
+{{- end }}
+{{- end }}
 - {{ printf "--%s=%s" $flag (include "plimsoll.scalar" .) | quote }}
 {{- end }}
 {{- end }}

@@ -7,9 +7,9 @@ use plimsoll::cli::{self, Cli};
 use plimsoll_collector::{Settings, snapshot_of};
 use serde_json::{Map, Value, json};
 
-use super::chart::{HELMS, arguments, arguments_of, of_kind, render};
-use super::output;
-use crate::harness::{Folder, plimsoll};
+use super::chart::{HELMS, arguments, arguments_of, helm, of_kind, render};
+use super::{CHART, output};
+use crate::harness::{Folder, plimsoll, program};
 
 /// Flags that the chart sets from other values, or that only one actuator may have.
 const NO_SETTINGS: &str =
@@ -56,11 +56,22 @@ fn the_schema_has_every_flag_and_no_other() {
     for arg in cli.find_subcommand("run").unwrap().get_arguments() {
         let name = arg.get_long().unwrap();
         let is_refused = error_of(name, "1").is_some_and(|x| x.contains("cannot honour"));
+        let takes = |value| error_of(name, value).is_none();
         let expected = match arg.get_value_names().map(|names| names[0].as_str()) {
             _ if NO_SETTINGS.split_whitespace().any(|other| other == name) => None,
             _ if is_refused => Some("refused"),
             Some("BOOL") => Some("switch"),
             Some("DURATION") => Some("goDuration"),
+            _ if takes("x") => Some("flag"),
+            Some("N") if takes("-1") => Some("integer"),
+            Some("N" | "SECONDS") if takes("0") => Some("count"),
+            Some("N") => Some("positiveCount"),
+            Some("NUMBER") if takes("100") => Some("percentage"),
+            Some("NUMBER") => Some("ratio"),
+            Some("SHARE") => Some("share"),
+            Some("MIN:MAX") => Some("range"),
+            Some("TYPE:MIN:MAX") => Some("gpuRange"),
+            Some("NAMES") => Some("expanders"),
             _ => Some("flag"),
         };
         let listed = listed.remove(name);
@@ -87,6 +98,59 @@ fn every_setting_reaches_a_service_that_takes_it() {
         let passed = Value::from(objects).to_string();
         for name in all.keys() {
             assert!(passed.contains(&format!("--{name}=")), "{name}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs Helm"]
+fn the_chart_takes_the_values_that_the_services_take() {
+    let samples = json!({
+        "expendable-pods-priority-cutoff": [-10, "-10", 1.5, "010", 3e9],
+        "max-nodes-total": [0, "24", -1, "ten", true, ["1", "x"]],
+        "max-nodes-per-scaleup": [1, 0, "0"],
+        "scale-down-utilization-threshold": [0.5, 1, ".5", "5e-1", 50, "50", "50%", "0,5"],
+        "max-total-unready-percentage": [45, "99.5", 101, "101", ""],
+        "consolidation-min-saving": [0.05, "5%", 1, "5", "100%"],
+        "cores-total": ["8:128", "8:8", 128, "128", "128:8"],
+        "gpu-total": [["a:0:8", "b:9:10"], "0:8", ["a:0:8", "b:10:9"]],
+        "expander": ["priority,least-waste", "cheapest", "price,"],
+    });
+    for (name, values) in samples.as_object().unwrap() {
+        for value in values.as_array().unwrap() {
+            let text = |x: &Value| x.as_str().map_or(x.to_string(), String::from);
+            let given = value.as_array().cloned().unwrap_or(vec![value.clone()]);
+            let is_taken = given.iter().all(|x| error_of(name, &text(x)).is_none());
+            let mut render = helm("helm", "template", "--set=tls.source=none");
+            let done = render.arg(format!("--set-json=settings.{name}={value}"));
+            let done = done.output().unwrap();
+            let errors = String::from_utf8_lossy(&done.stderr);
+            assert_eq!(done.status.success(), is_taken, "{name}: {value} {errors}");
+            assert!(is_taken || errors.contains(name), "{errors}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs Helm 3 and 4"]
+fn it_is_a_subchart_with_a_condition_and_an_image_by_digest() {
+    let parent = Folder::default();
+    let dependency = json!({"name": "plimsoll", "version": "*", "condition": "plimsoll.enabled"});
+    let chart = json!({"apiVersion": "v2", "name": "parent", "version": "1.0.0", "dependencies": [dependency]});
+    parent.write("Chart.yaml", &chart.to_string());
+    let digest = format!("sha256:{}", "a".repeat(64));
+    let values = json!({"image": {"repository": "r", "digest": digest}, "tls": {"source": "none"}});
+    parent.write("values.yaml", &json!({"plimsoll": values}).to_string());
+    std::fs::create_dir(parent.path().join("charts")).unwrap();
+    std::os::unix::fs::symlink(CHART, parent.path().join("charts/plimsoll")).unwrap();
+    for version in HELMS {
+        for (enabled, count) in [(true, 5), (false, 0)] {
+            let mut render = program(version);
+            render.arg("template").arg(parent.path());
+            let rendered = output(render.arg(format!("--set=plimsoll.enabled={enabled}")));
+            let images = rendered.lines().filter(|x| x.contains(" image: "));
+            let images = Vec::from_iter(images.map(str::trim));
+            assert_eq!(images, vec![format!("image: \"r@{digest}\""); count]);
         }
     }
 }
