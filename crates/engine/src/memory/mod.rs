@@ -270,7 +270,7 @@ impl Memory {
                 }
             }
             while self.encoded_len() > room {
-                self.halve();
+                self = self.smaller();
             }
         }
         let mut bytes = HEADER.to_vec();
@@ -278,22 +278,66 @@ impl Memory {
         bytes
     }
 
-    /// Forgets half of the timers, or of the groups once no timer is left.
-    fn halve(&mut self) {
-        fn halve<K: Ord, V>(map: &mut BTreeMap<K, V>) {
-            let mut keep = true;
-            map.retain(|_, _| {
-                keep = !keep;
-                keep
-            });
+    /// Forgets half of whichever part frees the most, so that one swollen part costs no other.
+    fn smaller(self) -> Self {
+        let cuts: [fn(&mut Self); 9] = [
+            |x| halve(&mut x.groups),
+            |x| halve(&mut x.unneeded_since),
+            |x| halve(&mut x.setbacks),
+            |x| halve(&mut x.drains),
+            |x| halve(&mut x.shelved_timers),
+            |x| halve(&mut x.defeats),
+            |x| halve(&mut x.starving_limits),
+            |x| halve(&mut x.bookings),
+            |x| x.last_search = None,
+        ];
+        let after = |cut: fn(&mut Self)| {
+            let mut rest = self.clone();
+            cut(&mut rest);
+            rest
+        };
+        let smallest = cuts.into_iter().map(after).min_by_key(Self::encoded_len);
+        // If no cut helps, all is forgotten, so that the caller's loop always ends.
+        smallest
+            .filter(|rest| rest.encoded_len() < self.encoded_len())
+            .unwrap_or_default()
+    }
+}
+
+/// Keeps every second entry, and so none of one.
+fn halve<C: Default + IntoIterator + FromIterator<C::Item>>(part: &mut C) {
+    *part = std::mem::take(part)
+        .into_iter()
+        .skip(1)
+        .step_by(2)
+        .collect();
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_swollen_part_is_cut_to_fit_and_the_timers_stay() {
+        fn many<V: Default>() -> BTreeMap<u64, V> {
+            (1..80_000).map(|key| (key, V::default())).collect()
         }
-        if self.unneeded_since.is_empty() {
-            halve(&mut self.groups);
-            halve(&mut self.setbacks);
-            self.drains.clear();
-            self.last_search = None;
-            self.shelved_timers.clear();
+        let swellings: [fn(&mut Memory); 6] = [
+            |x| x.defeats = many(),
+            |x| x.bookings = many(),
+            |x| x.setbacks = many(),
+            |x| x.shelved_timers = many(),
+            |x| x.starving_limits = vec!["q".repeat(MAX_MEMORY_BYTES)],
+            |x| x.last_search.get_or_insert_default().nodes = many(),
+        ];
+        for swell in swellings {
+            let mut memory = Memory::default();
+            memory.unneeded_since.insert(1, 2);
+            swell(&mut memory);
+            assert!(memory.encoded_len() > MAX_MEMORY_BYTES);
+            let bytes = memory.write(&Cluster::default());
+            assert!(bytes.len() <= MAX_MEMORY_BYTES);
+            assert_eq!(Memory::read(&bytes).unneeded_since, [(1, 2)].into());
         }
-        halve(&mut self.unneeded_since);
     }
 }
