@@ -139,6 +139,53 @@ fn a_gpu_limit_that_counts_nothing_is_a_finding() {
 }
 
 #[test]
+fn a_quota_that_limits_nothing_is_a_finding() {
+    let shape = Shape::default().label(ACCELERATOR, "t4").gpus(1);
+    let group = Group::new("g", 0).bounds(0, 4).shape(shape).manifest(MAPI);
+    let judge = |labels: Value, resources: Value, words: Option<&str>| {
+        let spec = json!({"selector": {"matchLabels": labels}, "limits": {"resources": resources}});
+        let objects = [group.clone(), manifest::wish(&Kind::QUOTA, "team", spec)];
+        let expected = Vec::from_iter(words.map(|words| ("void-limit", words)));
+        assert_findings(&objects, &["--capacity-quotas-enabled"], &expected);
+    };
+    let sound = json!({"nodes": 1, "cpu": 8, "memory": "8Gi", "t4": 1, "nvidia.com/gpu": 1});
+    judge(json!({ACCELERATOR: "t4"}), sound.clone(), None);
+    judge(
+        json!({"pool": "mian"}),
+        sound,
+        Some("spec.selector: matches no"),
+    );
+    judge(
+        json!({}),
+        json!({}),
+        Some("spec.limits.resources: is empty"),
+    );
+    for key in ["CPU", "cpus", "node", "limits.cpu", "T4"] {
+        let words = format!("spec.limits.resources.{key}: limits nothing");
+        judge(json!({}), json!({key: 8}), Some(&words));
+    }
+}
+
+#[test]
+fn a_request_of_a_misspelt_class_is_a_finding_but_another_controllers_is_not() {
+    for (class, is_misspelt) in [
+        ("best-effort-atomic-scale-up", true),
+        ("check-capacity.kubernetes.io", true),
+        ("check-capacty.autoscaling.x-k8s.io", true),
+        ("queued-provisioning.gke.io", false),
+    ] {
+        let mut request = manifest::request("gang", true, &[("worker", 2)]);
+        request["spec"]["provisioningClassName"] = class.into();
+        let expected = Vec::from_iter(is_misspelt.then_some(("invalid", class)));
+        assert_findings(
+            &[group("a"), request],
+            &["--enable-provisioning-requests"],
+            &expected,
+        );
+    }
+}
+
+#[test]
 fn priorities_and_balancing_that_decide_nothing_are_findings() {
     let (a, b, asked) = (group("a"), group("b"), ["--expander=priority"]);
     let with = |map: Value| [a.clone(), b.clone(), map];

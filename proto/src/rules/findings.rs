@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 
 use super::kept_nodes::kept_dead_nodes;
 use super::prices::{goes_by_price, price_key, price_of};
-use super::{gpu_count, priorities};
+use super::{Fleet, QuotaUse, gpu_count, priorities};
 use crate::contract::Labels;
-use crate::contract::keys::{ACCELERATOR_LABEL, PRICE_ANNOTATION};
-use crate::contract::v1::{Expander, Group, Problem};
+use crate::contract::keys::{ACCELERATOR_LABEL, GPU_RESOURCES, PRICE_ANNOTATION};
+use crate::contract::v1::{Expander, Group, Node, Problem, Quota};
 use crate::contract::words::brief;
 use crate::snapshot::Cluster;
 
@@ -32,6 +32,7 @@ pub fn findings(cluster: &Cluster, now: i64) -> Vec<Finding> {
         problem,
     });
     (void_gpu_limits(cluster).take(MOST_FINDINGS))
+        .chain(void_quotas(cluster))
         .chain(unlimited_gpus(cluster).take(MOST_FINDINGS))
         .chain(void_balancing_labels(cluster).take(MOST_FINDINGS))
         .chain(priority_table(cluster))
@@ -103,6 +104,64 @@ fn void_gpu_limits(cluster: &Cluster) -> impl Iterator<Item = Finding> {
         );
         Some(finding("void-limit", CLUSTER, message))
     })
+}
+
+fn void_quotas(cluster: &Cluster) -> Vec<Finding> {
+    // One that cannot be read is a problem already.
+    let quotas = Vec::from_iter(cluster.quotas().values().filter(|x| x.invalid.is_empty()));
+    if quotas.is_empty() {
+        return Vec::new();
+    }
+    let (fleet, known) = (Fleet::new(cluster), quota_resources(cluster));
+    let listed = brief(&Vec::from_iter(known.iter().copied()).join(", "), 200);
+    let faults = |quota: &Quota| {
+        let unknown = quota.limits.keys().filter(|x| !known.contains(x.as_str()));
+        let mut faults = Vec::from_iter(unknown.take(MOST_FINDINGS).map(|key| format!(
+            "spec.limits.resources.{}: limits nothing, since no node or group has that resource; there are {listed}",
+            brief(key, 80)
+        )));
+        if quota.limits.is_empty() {
+            faults.push("spec.limits.resources: is empty, so the quota limits nothing".into());
+        }
+        if selects_nothing(quota, &fleet) {
+            faults.push(
+                "spec.selector: matches no node or group, so the quota limits nothing".into(),
+            );
+        }
+        faults
+    };
+    let found = quotas.into_iter().flat_map(|quota| {
+        let id = format!("CapacityQuota/{}", quota.id);
+        (faults(quota).into_iter()).map(move |message| finding("void-limit", &id, message))
+    });
+    found.take(MOST_FINDINGS).collect()
+}
+
+/// The names under which a quota can count something in this cluster.
+fn quota_resources(cluster: &Cluster) -> BTreeSet<&str> {
+    let templates = cluster.groups().values().flat_map(|x| &x.template);
+    let seen = cluster.nodes().values().map(|x| &x.capacity);
+    let capacities = seen.chain(templates.map(|x| &x.capacity));
+    let mut names = values_of(cluster, ACCELERATOR_LABEL);
+    // A node has the label before it has its GPUs.
+    if !names.is_empty() {
+        names.extend(GPU_RESOURCES);
+    }
+    names.extend(["nodes", "cpu", "memory"]);
+    names.extend(capacities.flat_map(|x| x.keys().map(String::as_str)));
+    names
+}
+
+fn selects_nothing(quota: &Quota, fleet: &Fleet) -> bool {
+    let Some(selector) = &quota.selector else {
+        return false;
+    };
+    let matches = |node: &Node| (selector.requirements.iter()).all(|x| x.matches(&node.labels));
+    if fleet.cluster.nodes().values().any(matches) {
+        return false;
+    }
+    let used = QuotaUse::new(quota, fleet, &[]);
+    !fleet.cluster.groups().values().any(|x| used.selects(x))
 }
 
 fn unlimited_gpus(cluster: &Cluster) -> impl Iterator<Item = Finding> {

@@ -1,6 +1,7 @@
 //! ProvisioningRequests, before they are joined with their PodTemplates.
 
 use plimsoll_proto::v1::CapacityRequest;
+use plimsoll_proto::words::brief;
 use plimsoll_proto::{BOOKING_MS, Labels};
 use serde::Deserialize;
 
@@ -43,7 +44,11 @@ struct Reference {
 }
 
 /// `None` if it has ended, or is for someone else. `processor` is `--check-capacity-processor-instance`.
-pub(crate) fn request(id: &str, raw: Raw, processor: &str) -> Option<RequestRecord> {
+pub(crate) fn request(
+    id: &str,
+    raw: Raw,
+    processor: &str,
+) -> Result<Option<RequestRecord>, String> {
     let object = raw.value();
     let (metadata, class) = (
         Meta::salvaged(&object),
@@ -58,8 +63,19 @@ pub(crate) fn request(id: &str, raw: Raw, processor: &str) -> Option<RequestReco
     let has_ended = ["Failed", "BookingExpired"]
         .iter()
         .any(|x| conditions.is(x, "True"));
-    if !is_ours || has_ended || metadata.is_deleting() {
-        return None;
+    if has_ended || metadata.is_deleting() {
+        return Ok(None);
+    }
+    let is_answered = ["Accepted", "Provisioned"]
+        .iter()
+        .any(|x| conditions.get(x).is_some());
+    if seems_misspelt(&class) && !is_answered {
+        return Err(format!(
+            "spec.provisioningClassName: the class \"{}\" is unknown, so the request is passed over; write {CHECK} or {ATOMIC}",
+            brief(&class, 100)
+        ));
+    } else if !is_ours {
+        return Ok(None);
     }
     let provisioned = conditions.get("Provisioned").filter(|x| x.status == "True");
     let mut request = CapacityRequest {
@@ -77,7 +93,18 @@ pub(crate) fn request(id: &str, raw: Raw, processor: &str) -> Option<RequestReco
         request.invalid = why;
         Vec::new()
     });
-    Some(RequestRecord { request, sets })
+    Ok(Some(RequestRecord { request, sets }))
+}
+
+/// Another controller's class has a name and a domain of its own, as `queued-provisioning.gke.io` has.
+fn seems_misspelt(class: &str) -> bool {
+    let Some((name, domain)) = class.split_once('.') else {
+        return true;
+    };
+    let mut ours = [CHECK, ATOMIC]
+        .into_iter()
+        .filter_map(|x| x.split_once('.'));
+    ![CHECK, ATOMIC].contains(&class) && ours.any(|own| own.0 == name || own.1 == domain)
 }
 
 /// A request that is in error gets no time to live.

@@ -338,7 +338,7 @@ impl Model {
             }
             Source::ProvisioningRequests => {
                 let read = |raw| request::request(key, raw, &policy.request_processor);
-                self.requests.set(key, raw.and_then(read));
+                self.requests.set(key, raw.map(read).transpose()?.flatten());
             }
             Source::DeviceClasses => self
                 .pods
