@@ -6,7 +6,11 @@ use serde::Deserialize;
 use serde_json::{Deserializer, Value, value::RawValue};
 
 use super::lines::Lines;
+use super::room::{Counted, DOCUMENT_BYTES, count};
 use super::{Found, MAX_DEPTH, Syntax};
+
+/// In a longer file, the list of line breaks would itself take too much memory.
+const MOST_LINES: usize = 8 << 20;
 
 #[derive(Deserialize)]
 struct List<'a> {
@@ -31,7 +35,8 @@ pub fn parse(text: &str) -> Result<Vec<Found>, Syntax> {
     for raw in Deserializer::from_str(text).into_iter::<&RawValue>() {
         let raw = raw.map_err(|error| syntax(&error, 1))?;
         let line = line_of(raw);
-        let value: Value = serde_json::from_str(raw.get()).map_err(|error| syntax(&error, line))?;
+        let counted = count(DOCUMENT_BYTES).and_then(|()| serde_json::from_str(raw.get()));
+        let Counted(value) = counted.map_err(|error| syntax(&error, line))?;
         let items = match value {
             Value::Array(_) => serde_json::from_str(raw.get()),
             _ => serde_json::from_str::<List>(raw.get()).map(|list| list.items),
@@ -54,12 +59,17 @@ fn syntax(error: &serde_json::Error, first_line: u64) -> Syntax {
     let message = error.to_string();
     let cause = message.split(" at line ").next().unwrap_or_default();
     let line = first_line + error.line().saturating_sub(1) as u64;
-    (line, format!("not valid JSON: {cause}"))
+    match error.is_data() {
+        // The syntax is sound, and a limit was passed.
+        true => (line, cause.into()),
+        false => (line, format!("not valid JSON: {cause}")),
+    }
 }
 
-/// The lines of every value's parts. `None` if the text is not JSON.
+/// The lines of every value's parts. `None` if the text is not JSON, or has too many lines.
 pub fn lines(text: &str) -> Option<Vec<Lines>> {
-    let breaks: Vec<usize> = text.match_indices('\n').map(|(at, _)| at).collect();
+    let breaks = text.match_indices('\n').map(|(at, _)| at);
+    let breaks = Some(Vec::from_iter(breaks.take(MOST_LINES))).filter(|x| x.len() < MOST_LINES)?;
     Deserializer::from_str(text)
         .into_iter::<&RawValue>()
         .map(|raw| Some(lines_of(raw.ok()?, text, &breaks, 0)))

@@ -6,6 +6,7 @@ mod json;
 mod kubectl;
 mod lines;
 mod place;
+mod room;
 mod spelling;
 mod tidy;
 mod yaml;
@@ -23,10 +24,15 @@ use walkdir::WalkDir;
 pub use gaps::{Purpose, fill_gaps};
 pub use place::Places;
 use place::{Content, Place, Source};
+use room::{DOCUMENT_BYTES, Full, Room};
 pub use spelling::slips;
 
 /// The most that one command reads, over all its files.
-pub const MAX_BYTES: u64 = 512 << 20;
+pub const MAX_BYTES: u64 = 256 << 20;
+/// The most memory that all of it takes once parsed. That leaves a command room to work in 2 GiB.
+const MAX_PARSED_BYTES: usize = 1280 << 20;
+/// The most items of one list, and documents of one YAML file. Each list needs its memory in one piece.
+const MAX_ITEMS: usize = 1_000_000;
 /// The deepest nesting of maps and lists.
 pub const MAX_DEPTH: usize = 64;
 /// The most values that a file's YAML aliases may expand to.
@@ -162,6 +168,7 @@ enum Strictness {
 struct Reader {
     documents: Vec<Document>,
     bytes: u64,
+    room: Room,
     saw_list: bool,
     /// Reported if no input holds anything.
     empty: Option<Error>,
@@ -225,8 +232,11 @@ impl Reader {
         strictness: Strictness,
     ) -> Result<(), Error> {
         let bytes = decode(input).map_err(|error| Error::new(name, error))?;
-        self.check_size(name, bytes.len() as u64)?;
-        self.bytes += bytes.len() as u64;
+        let size = size_as_text(&bytes);
+        self.check_size(name, size as u64)?;
+        self.bytes += size as u64;
+        let full = |full: Full| Error::new(name, full);
+        self.room.take(size).map_err(full)?;
         let text = String::from_utf8_lossy(&bytes);
         if strictness == Strictness::Found && !text.contains("kind") && !text.contains("apiVersion")
         {
@@ -238,17 +248,13 @@ impl Reader {
         }
         let remark = kubectl::remark(&text);
         let blame = |error: Error| remark.clone().map_or(error, at);
-        let found = if text.trim_start().starts_with(['{', '[']) {
-            // YAML may start so too.
-            json::parse(&text).or_else(|error| {
-                yaml::parse(&text).map_err(|other| if other.0 > error.0 { other } else { error })
-            })
-        } else {
-            yaml::parse(&text)
-        };
+        let (found, value_bytes) = values_in(&text, &self.room).map_err(full)?;
         let found = found.map_err(at).map_err(blame)?;
+        self.room.take(value_bytes).map_err(full)?;
+        // The lines of the fields take up to twice as much as their values, and the text is read again.
+        let lines_bytes = 2 * value_bytes + size;
         let content = path.map_or(Content::Kept(bytes), |path| Content::File(path.into()));
-        let source = Source::new(name, content);
+        let source = Source::new(name, content, self.room.clone(), lines_bytes);
         for (index, found) in found.into_iter().enumerate() {
             let origin = Place {
                 source: source.clone(),
@@ -274,13 +280,19 @@ impl Reader {
             line: origin.line,
             origin,
         };
+        let source = document.origin.source.clone();
+        let full = |full: Full| Error::new(source.name(), full);
+        (self.room.take(DOCUMENT_BYTES + document.file.len())).map_err(full)?;
         if let Some((items, inherited)) = take_items(&mut document) {
             self.saw_list = true;
+            let texts = inherited.values().filter_map(Value::as_str);
+            let inherited_bytes = texts.map(|text| DOCUMENT_BYTES + text.len()).sum();
             for (index, mut value) in items.into_iter().enumerate() {
                 if let Some(fields) = value
                     .as_object_mut()
                     .filter(|fields| !fields.contains_key("kind"))
                 {
+                    self.room.take(inherited_bytes).map_err(full)?;
                     fields.extend(inherited.clone());
                 }
                 let mut origin = document.origin.clone();
@@ -340,7 +352,31 @@ fn decode(input: impl Read) -> std::io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     let decoded = DecodeReaderBytesBuilder::new().strip_bom(true).build(input);
     decoded.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
+    bytes.shrink_to_fit();
     Ok(bytes)
+}
+
+/// What is not UTF-8 is read as U+FFFD, which is longer.
+fn size_as_text(bytes: &[u8]) -> usize {
+    let size = |chunk: std::str::Utf8Chunk| match chunk.invalid() {
+        [] => chunk.valid().len(),
+        _ => chunk.valid().len() + char::REPLACEMENT_CHARACTER.len_utf8(),
+    };
+    bytes.utf8_chunks().map(size).sum()
+}
+
+/// A file's values, and the memory that they need.
+fn values_in(text: &str, room: &Room) -> Result<(Result<Vec<Found>, Syntax>, usize), Full> {
+    if !text.trim_start().starts_with(['{', '[']) {
+        return room.try_out(|| yaml::parse(text));
+    }
+    match room.try_out(|| json::parse(text))? {
+        // YAML may start so too.
+        (Err(error), _) => room.try_out(|| {
+            yaml::parse(text).map_err(|other| if other.0 > error.0 { other } else { error })
+        }),
+        parsed => Ok(parsed),
+    }
 }
 
 fn is_manifest(path: &Path) -> bool {

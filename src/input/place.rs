@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use super::lines::Lines;
+use super::room::Room;
 use super::{Document, decode, json, yaml};
 
 pub(super) enum Content {
@@ -19,15 +20,24 @@ pub(super) struct Source {
     name: String,
     content: Content,
     lines: OnceLock<Vec<Lines>>,
+    room: Room,
+    /// What `lines` would take. Without room for that, a field is given the line of its object.
+    lines_bytes: usize,
 }
 
 impl Source {
-    pub fn new(name: &str, content: Content) -> Arc<Self> {
+    pub fn new(name: &str, content: Content, room: Room, lines_bytes: usize) -> Arc<Self> {
         Arc::new(Self {
             name: name.into(),
             content,
             lines: OnceLock::new(),
+            room,
+            lines_bytes,
         })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
     }
 
     fn lines(&self) -> &[Lines] {
@@ -37,6 +47,7 @@ impl Source {
         };
         self.lines.get_or_init(|| {
             let lines = match &self.content {
+                _ if self.room.take(self.lines_bytes).is_err() => None,
                 Content::Kept(bytes) => parse(bytes),
                 Content::File(path) => {
                     (File::open(path).and_then(decode).ok()).and_then(|bytes| parse(&bytes))

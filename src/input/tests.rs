@@ -292,8 +292,65 @@ fn a_file_over_the_limit_is_refused_unread() {
     assert!(
         error
             .to_string()
-            .ends_with("the input is over the limit of 512 MiB")
+            .ends_with("the input is over the limit of 256 MiB")
     );
+}
+
+/// Reads these files with one MiB of memory for all of them.
+fn read_in_little_room(files: &[&str]) -> Result<Vec<Document>, Error> {
+    let mut reader = Reader {
+        room: Room::new(1 << 20),
+        ..Reader::default()
+    };
+    for text in files {
+        reader.add("f", text.as_bytes(), None, Strictness::Named)?;
+    }
+    reader.finish()
+}
+
+fn object_with(items: &str, count: usize) -> String {
+    let items = vec![items; count].join(",");
+    format!("{{\"apiVersion\": \"v1\", \"kind\": \"X\",\n\"a\": [{items}]}}")
+}
+
+#[test]
+fn a_small_file_of_many_values_is_refused_before_it_fills_the_memory() {
+    let long_version = format!("v{}", "1".repeat(20_000));
+    let heirs = json!({"apiVersion": long_version, "kind": "XList", "items": vec![json!({}); 99]});
+    let mut texts = vec![
+        "{}\n".repeat(9000),
+        "---\n{}\n".repeat(9000),
+        heirs.to_string(),
+    ];
+    for prefix in ["", "# YAML\n"] {
+        texts.push(prefix.to_owned() + &object_with("0", 20_000));
+        texts.push(prefix.to_owned() + &object_with("{\"\":0}", 2000));
+    }
+    for text in texts {
+        let error = read_in_little_room(&[&text]).unwrap_err().to_string();
+        assert!(
+            error.starts_with("f: the input is over the limit of 1280 MiB of memory"),
+            "{error}"
+        );
+    }
+}
+
+#[test]
+fn one_list_is_limited() {
+    let error = error(&object_with("0", MAX_ITEMS + 1));
+    assert_eq!(error, "f:2: a list is over the limit of 1000000 items");
+}
+
+#[test]
+fn all_files_share_the_memory_and_a_fields_line_gives_way_first() {
+    let line_of_field = |text: &str| {
+        let documents = read_in_little_room(&[text]).unwrap();
+        documents[0].error("a", "is odd").to_string()
+    };
+    let large = object_with("0", 5000);
+    assert_eq!(line_of_field(&object_with("0", 5)), "f:2: X: a: is odd");
+    assert_eq!(line_of_field(&large), "f:1: X: a: is odd");
+    read_in_little_room(&[&large, &large]).unwrap_err();
 }
 
 #[test]

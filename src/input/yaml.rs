@@ -7,7 +7,8 @@ use serde_json::{Map, Value};
 use serde_saphyr::{Budget, Options, Spanned};
 
 use super::lines::Lines;
-use super::{Found, MAX_ALIASED_BYTES, MAX_ALIASED_VALUES, MAX_DEPTH, Syntax};
+use super::room::{self, Counted, DOCUMENT_BYTES};
+use super::{Found, MAX_ALIASED_BYTES, MAX_ALIASED_VALUES, MAX_DEPTH, MAX_ITEMS, Syntax};
 
 pub fn parse(text: &str) -> Result<Vec<Found>, Syntax> {
     let documents: Vec<Spanned<Outline>> =
@@ -59,13 +60,8 @@ fn options(text: &str) -> Options {
     budget.max_depth = MAX_DEPTH + 2;
     budget.max_total_scalar_bytes = text.len().saturating_add(MAX_ALIASED_BYTES);
     budget.enforce_alias_anchor_ratio = false;
-    for limit in [
-        &mut budget.max_events,
-        &mut budget.max_nodes,
-        &mut budget.max_documents,
-    ] {
-        *limit = usize::MAX;
-    }
+    budget.max_documents = MAX_ITEMS;
+    (budget.max_events, budget.max_nodes) = (usize::MAX, usize::MAX);
     for limit in [
         &mut budget.max_aliases,
         &mut budget.max_anchors,
@@ -93,6 +89,7 @@ struct Outline {
 
 impl<'de> Deserialize<'de> for Outline {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        room::count(DOCUMENT_BYTES)?;
         deserializer.deserialize_any(Outline::default())
     }
 }
@@ -100,7 +97,8 @@ impl<'de> Deserialize<'de> for Outline {
 macro_rules! scalars {
     ($($method:ident: $type:ty),*) => {$(
         fn $method<E: de::Error>(self, value: $type) -> Result<Self, E> {
-            Ok(Self { value: value.into(), ..self })
+            let Counted(value) = Counted::default().$method(value)?;
+            Ok(Self { value, ..self })
         }
     )*};
 }
@@ -124,9 +122,9 @@ impl<'de> Visitor<'de> for Outline {
 
     fn visit_seq<A: SeqAccess<'de>>(mut self, mut access: A) -> Result<Self, A::Error> {
         let mut items = Vec::new();
-        while let Some(item) = access.next_element::<Spanned<Value>>()? {
+        while let Some(item) = access.next_element::<Spanned<Counted>>()? {
             self.item_lines.push(item.referenced.line());
-            items.push(item.value);
+            room::push(&mut items, item.value.0)?;
         }
         Ok(Self {
             value: items.into(),
@@ -142,9 +140,9 @@ impl<'de> Visitor<'de> for Outline {
                 self.item_lines = items.item_lines;
                 items.value
             } else {
-                access.next_value()?
+                access.next_value::<Counted>()?.0
             };
-            fields.insert(key, value);
+            room::insert(&mut fields, key, value)?;
         }
         Ok(Self {
             value: fields.into(),
