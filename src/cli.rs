@@ -98,7 +98,8 @@ impl Command {
 pub fn main() -> ExitCode {
     let cli = parse(std::env::args_os()).unwrap_or_else(|error| exit_with_usage(&error));
     run(cli.command).unwrap_or_else(|error| {
-        report(&format!("error: {}", describe(error.as_ref())));
+        // A line break in it comes from a file or a peer, and must not start a line of its own.
+        report(&format!("error: {}", printable(&describe(error.as_ref()))));
         ExitCode::FAILURE
     })
 }

@@ -3,12 +3,13 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
-use plimsoll_proto::v1::{GetHistoryRequest, GetHistoryResponse, SubjectKind};
+use plimsoll_proto::v1::{GetHistoryRequest, GetHistoryResponse, HistoryEntry, SubjectKind};
+use serde::Serialize;
 
 use super::subject::{Subject, WRONG_USAGE, fail};
 use crate::client::{Target, stored_history};
 use crate::flags::values;
-use crate::print::{Output, Page, Tone, json_of};
+use crate::print::{Messages, Output, Page, Tone};
 
 const MOST_SHOWN: usize = 50;
 
@@ -30,6 +31,20 @@ pub struct Args {
     output: Output,
     #[command(flatten)]
     target: Target,
+}
+
+/// The answer as canonical JSON, made an entry at a time.
+#[derive(Serialize)]
+struct Data<'a> {
+    entries: Messages<'a, HistoryEntry>,
+    notes: &'a [String],
+}
+
+impl<'a> Data<'a> {
+    fn of(GetHistoryResponse { entries, notes }: &'a GetHistoryResponse) -> Self {
+        let entries = Messages(entries);
+        Self { entries, notes }
+    }
 }
 
 /// Go's durations have no days.
@@ -68,7 +83,7 @@ pub async fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     let answer = fetch(&args.target, request).await?;
     let most = if args.all { usize::MAX } else { MOST_SHOWN };
     args.output
-        .print(&json_of(&answer)?, |page| write(page, &answer, most))?;
+        .print(&Data::of(&answer), |page| write(page, &answer, most))?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -107,5 +122,32 @@ fn write(page: &mut Page, answer: &GetHistoryResponse, most: usize) {
     }
     for entry in &answer.entries[earlier..] {
         page.history_entry(entry);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::print::{Format, json_of, render};
+
+    #[test]
+    fn entry_by_entry_it_prints_as_the_whole_message_does() {
+        let entry = HistoryEntry {
+            pods: vec!["shop/web".into()],
+            ended_unix_ms: Some(5),
+            ..HistoryEntry::default()
+        };
+        for count in [0, 2] {
+            let answer = GetHistoryResponse {
+                entries: vec![entry.clone(); count],
+                notes: vec!["a page is lost".into(); count],
+            };
+            for format in [Format::Json, Format::Yaml] {
+                assert_eq!(
+                    render(&Data::of(&answer), format).unwrap(),
+                    render(&json_of(&answer).unwrap(), format).unwrap()
+                );
+            }
+        }
     }
 }

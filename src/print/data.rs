@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use anyhow::Context;
 use plimsoll_proto::words::printable;
 use prost_reflect::{DescriptorError, DescriptorPool, DynamicMessage, SerializeOptions};
+use serde::ser::{Error, Serialize, SerializeSeq, Serializer};
 use serde_json::Value;
 
 use super::Format;
@@ -22,8 +23,22 @@ pub fn json_of<M: prost::Name>(message: &M) -> anyhow::Result<Value> {
     Ok(dynamic.serialize_with_options(serde_json::value::Serializer, &options)?)
 }
 
+/// A long list of messages. Each becomes JSON only while it is written, since that takes many
+/// times the memory of the message.
+pub(crate) struct Messages<'a, M>(pub &'a [M]);
+
+impl<M: prost::Name> Serialize for Messages<'_, M> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut list = serializer.serialize_seq(Some(self.0.len()))?;
+        for message in self.0 {
+            list.serialize_element(&json_of(message).map_err(S::Error::custom)?)?;
+        }
+        list.end()
+    }
+}
+
 /// YAML if that is asked for, and otherwise JSON. It ends with a newline.
-pub fn render(data: &Value, format: Format) -> anyhow::Result<String> {
+pub fn render(data: &impl Serialize, format: Format) -> anyhow::Result<String> {
     if format == Format::Yaml {
         let yaml = serde_saphyr::to_string(data)?;
         // The YAML writer lets some unsafe characters through. JSON can escape them, and is YAML too.

@@ -11,6 +11,7 @@ mod wishes;
 
 use std::io::{self, Write};
 
+pub(crate) use data::Messages;
 pub use data::{json_of, render};
 pub(crate) use history::Deed;
 pub use page::{Page, Tone};
@@ -40,7 +41,7 @@ impl Output {
     /// Prints the page that `text` fills, or `data`.
     pub fn print(
         self,
-        data: &serde_json::Value,
+        data: &impl serde::Serialize,
         text: impl FnOnce(&mut Page),
     ) -> anyhow::Result<()> {
         let rendered = match self.format {

@@ -187,3 +187,15 @@ async fn until_said(process: &Process, words: &[&str]) {
     })
     .await;
 }
+
+#[tokio::test]
+async fn a_line_break_in_a_name_starts_no_line_of_an_error() {
+    let folder = Folder::default();
+    let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a\nforged"}, "spec": {"containers": 1}});
+    let file = folder.write("in.json", &pod.to_string());
+    let (code, text) = crate::harness::run(plimsoll(), &["simulate", file.to_str().unwrap()]).await;
+    assert!(
+        code == 1 && text.contains(r"Pod/a\nforged: spec.containers"),
+        "{text}"
+    );
+}
