@@ -179,8 +179,7 @@ async fn dashboard(plane: &ControlPlane, leader: &Process, grpc: &Port) -> Resul
         &format!("--listen={port}"),
     ];
     let mut server = plane.folder.spawn("dashboard", plimsoll().args(flags));
-    server.until_logged("The dashboard is at").await;
-    browser.open(&port.url()).await;
+    browser.open(&server.dashboard_url().await).await;
     browser.until_shown("In use").await;
     let (usable, open) = (started.elapsed(), cores(leader).await?);
     println!(

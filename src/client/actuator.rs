@@ -63,7 +63,8 @@ impl Actuator {
 
     pub fn failure(&self, status: &Status) -> anyhow::Error {
         let hint = match status.code() {
-            Code::Unauthenticated | Code::PermissionDenied => {
+            // Over plaintext, a certificate is no cure.
+            Code::Unauthenticated | Code::PermissionDenied if !self.name.starts_with("http://") => {
                 "; it needs the operator's certificate in --tls-cert"
             }
             Code::Unimplemented => "; is that an actuator?",

@@ -9,6 +9,7 @@ use tokio::net::TcpListener;
 use crate::client::Target;
 use crate::flags::values;
 use crate::print::emit;
+use crate::web::Secret;
 
 #[derive(clap::Args, Debug)]
 pub struct Args {
@@ -22,15 +23,16 @@ pub struct Args {
 pub async fn run(Args { listen, target }: Args) -> anyhow::Result<ExitCode> {
     ensure!(
         listen.ip().is_loopback(),
-        "--listen={listen} is not on loopback, and the page asks for no password; write 127.0.0.1:{}",
+        "--listen={listen} is not on loopback, and the page is not encrypted; write 127.0.0.1:{}",
         listen.port()
     );
     let socket = TcpListener::bind(listen).await;
     let socket = socket.with_context(|| format!("cannot listen on {listen} (--listen)"))?;
+    let secret = Secret::new()?;
     emit(&format!(
-        "The dashboard is at http://{}/ until you press Ctrl-C.\n",
+        "The dashboard is at http://{}/{secret}/ until you press Ctrl-C.\n",
         socket.local_addr()?
     ))?;
-    crate::web::serve(socket, target).await?;
+    crate::web::serve(socket, secret, target).await?;
     Ok(ExitCode::SUCCESS)
 }

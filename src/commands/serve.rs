@@ -9,9 +9,11 @@ use plimsoll_collector::Collector;
 use plimsoll_engine::Engine;
 use plimsoll_proto::default_policy;
 use tokio_util::sync::CancellationToken;
+use tonic::service::Routes;
 use tonic::transport::Channel;
 
 use super::clean_up::clean_within;
+use crate::assembly::in_memory;
 use crate::flags::{
     ActuatorArgs, CleanUpArgs, Clients, ClusterFlags, CollectorArgs, EngineArgs, ForeignFlags,
     RunArgs, ServerFlags, with_environment,
@@ -29,7 +31,7 @@ pub async fn run(args: RunArgs) -> anyhow::Result<ExitCode> {
         .map(|url| channel(&url, Role::Engine, credentials.as_ref()))
         .transpose()?;
     let upstream = match args.upstream_listen {
-        Some(address) => Some(Listener::bind_upstream(address).await?),
+        Some(address) => Some(Listener::bind_upstream(address, args.server.allow_plaintext).await?),
         None => None,
     };
     let verbosity = collecting.policy.log_verbosity;
@@ -41,10 +43,10 @@ pub async fn run(args: RunArgs) -> anyhow::Result<ExitCode> {
     if let Some(upstream) = upstream {
         process.spawn(upstream.serve(engine_routes(Engine::default())));
     }
-    let collector = local_collector(&mut process, collecting, &clients).await?;
+    let collector = local_collector(&mut process, collecting, &clients);
     let engine = match external {
         Some(engine) => engine,
-        None => local_engine(&mut process).await?,
+        None => in_process(&mut process, engine_routes(Engine::default())),
     };
     acting.reporting.tracers = process.trace();
     let actuator = Actuator::new(acting, links(clients, collector, engine));
@@ -65,7 +67,8 @@ pub async fn collector(args: CollectorArgs) -> anyhow::Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     };
     let stop = process.stop.clone();
-    let collector = start_collector(&mut process, settings, &clients, listener, stop);
+    let collector = start_collector(&mut process, settings, &clients, stop);
+    process.spawn(listener.serve(collector_routes(collector.clone())));
     process
         .serve_http(args.server.address, move || collector.is_synced())
         .await?;
@@ -123,8 +126,8 @@ pub async fn clean_up(args: CleanUpArgs) -> anyhow::Result<ExitCode> {
     let Some(clients) = connect(&mut process, &args.cluster).await? else {
         bail!("interrupted before the clean-up began");
     };
-    let collector = local_collector(&mut process, collecting, &clients).await?;
-    let engine = local_engine(&mut process).await?;
+    let collector = local_collector(&mut process, collecting, &clients);
+    let engine = in_process(&mut process, engine_routes(Engine::default()));
     let (identity, stop) = (acting.identity.clone(), process.stop.clone());
     let actuator = Actuator::new(acting, links(clients, collector, engine));
     process.spawn(clean_within(args.timeout, actuator, stop, identity));
@@ -166,7 +169,6 @@ fn start_collector(
     process: &mut Process,
     settings: plimsoll_collector::Settings,
     clients: &Clients,
-    listener: Listener,
     stop: CancellationToken,
 ) -> Collector {
     let collector = Collector::new(
@@ -174,34 +176,25 @@ fn start_collector(
         clients.workload.clone(),
         clients.management.clone(),
     );
-    process.spawn(listener.serve(collector_routes(collector.clone())));
     let running = collector.clone();
     process.spawn(async move { Ok(running.run(stop).await?) });
     collector
 }
 
 /// A collector that outlives the signal, since the actuator reads it while it stops.
-async fn local_collector(
+fn local_collector(
     process: &mut Process,
     settings: plimsoll_collector::Settings,
     clients: &Clients,
-) -> anyhow::Result<Channel> {
-    let listener = Listener::local(Role::Collector).await?;
-    let channel = listener.channel();
-    start_collector(
-        process,
-        settings,
-        clients,
-        listener,
-        CancellationToken::new(),
-    );
-    channel
+) -> Channel {
+    let collector = start_collector(process, settings, clients, CancellationToken::new());
+    in_process(process, collector_routes(collector))
 }
 
-async fn local_engine(process: &mut Process) -> anyhow::Result<Channel> {
-    let listener = Listener::local(Role::Engine).await?;
-    let channel = listener.channel();
-    process.spawn(listener.serve(engine_routes(Engine::default())));
+/// A service that has no port, so that nothing outside this process can call it.
+fn in_process(process: &mut Process, routes: Routes) -> Channel {
+    let (channel, serving) = in_memory(routes);
+    process.spawn(serving);
     channel
 }
 

@@ -228,7 +228,7 @@ pub struct ServerFlags {
     pub address: SocketAddr,
     #[command(flatten)]
     pub tls: TlsFlags,
-    /// Serve gRPC without TLS on an address that is not loopback, to anyone
+    /// Without TLS, serve gRPC to anyone: other users of this machine, and on any address
     #[arg(long, go_switch = false, help_heading = "TLS")]
     pub allow_plaintext: bool,
     #[command(flatten)]

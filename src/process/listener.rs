@@ -5,10 +5,11 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
+use axum::Router;
 use axum::extract::{Request, State};
 use axum::middleware::{self, Next};
 use axum::response::Response;
-use futures::{Stream, StreamExt, future, stream};
+use futures::{Stream, StreamExt, TryStreamExt, future, stream};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::server::TlsStream;
 use tonic::Status;
@@ -16,10 +17,12 @@ use tonic::service::Routes;
 use tonic::transport::Channel;
 use tonic::transport::server::{TcpConnectInfo, TlsConnectInfo};
 
-use super::{Credentials, Role, grpc};
+use super::{Credentials, Role, grpc, local_user};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_HANDSHAKES: usize = 256;
+/// Each takes a thread while it reads the kernel's list of sockets.
+const MAX_USER_LOOKUPS: usize = 4;
 
 /// A bound port.
 pub struct Listener {
@@ -28,6 +31,8 @@ pub struct Listener {
     role: Role,
     callers: Vec<Role>,
     credentials: Option<Credentials>,
+    /// Without credentials: whether it answers anyone, and not only this process's user.
+    allow_plaintext: bool,
 }
 
 impl Listener {
@@ -49,18 +54,21 @@ impl Listener {
             "--tls-cert must have the DNS name {}",
             role.dns_name()
         );
-        let bound = Self::open(role, address, credentials).await;
+        let bound = Self::open(role, address, credentials, allow_plaintext).await;
         bound.with_context(|| format!("cannot listen on {address} (--listen)"))
     }
 
     /// The port on which `run` serves its own engine to another. It has no certificate for that.
-    pub(crate) async fn bind_upstream(address: SocketAddr) -> anyhow::Result<Self> {
+    pub(crate) async fn bind_upstream(
+        address: SocketAddr,
+        allow_plaintext: bool,
+    ) -> anyhow::Result<Self> {
         let flag = format!("--upstream-listen={address}");
         ensure!(
             address.ip().to_canonical().is_loopback(),
             "{flag} is not on loopback"
         );
-        let bound = Self::open(Role::Engine, address, None).await;
+        let bound = Self::open(Role::Engine, address, None, allow_plaintext).await;
         bound.with_context(|| format!("cannot listen on {flag}"))
     }
 
@@ -68,6 +76,7 @@ impl Listener {
         role: Role,
         address: SocketAddr,
         credentials: Option<Credentials>,
+        allow_plaintext: bool,
     ) -> io::Result<Self> {
         let socket = TcpListener::bind(address).await?;
         Ok(Self {
@@ -76,6 +85,7 @@ impl Listener {
             role,
             callers: callers(role).into(),
             credentials,
+            allow_plaintext,
         })
     }
 
@@ -108,7 +118,14 @@ impl Listener {
         let routes = grpc::with_introspection(routes, self.role).await?;
         let connections = accept(self.socket);
         let Some(credentials) = self.credentials else {
-            return grpc::serve(routes, connections.map(Ok)).await;
+            if self.allow_plaintext {
+                return grpc::serve(routes, connections.map(Ok)).await;
+            }
+            let serve = |stream| serve_own_user(stream, routes.clone());
+            return (connections
+                .map(Ok)
+                .try_for_each_concurrent(MAX_USER_LOOKUPS, serve))
+            .await;
         };
         let gate = middleware::from_fn_with_state((self.role, self.callers), admit);
         let secured = connections
@@ -135,6 +152,27 @@ fn accept(socket: TcpListener) -> impl Stream<Item = TcpStream> {
             }
         }
     })
+}
+
+/// Hands a connection over to be served. Another user's calls are all answered with the refusal.
+async fn serve_own_user(stream: TcpStream, routes: Routes) -> anyhow::Result<()> {
+    let (Ok(local), Ok(peer)) = (stream.local_addr(), stream.peer_addr()) else {
+        return Ok(());
+    };
+    let routes = match local_user::require_own(local, peer).await {
+        Ok(()) => routes,
+        Err(why) => {
+            let refusal = format!(
+                "{why:#}; without TLS or --allow-plaintext, Plimsoll answers only the user who started it"
+            );
+            let refuse = async move || -> Response {
+                tracing::warn!(%peer, "refused a call: {refusal}");
+                Status::permission_denied(refusal).into_http()
+            };
+            Router::new().fallback(refuse).into()
+        }
+    };
+    grpc::serve(routes, stream::iter([Ok(stream)])).await
 }
 
 async fn handshake(stream: TcpStream, credentials: Credentials) -> Option<TlsStream<TcpStream>> {

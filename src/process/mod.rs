@@ -3,6 +3,7 @@
 mod channel;
 pub(crate) mod grpc;
 mod listener;
+mod local_user;
 mod logs;
 mod running;
 pub mod telemetry;

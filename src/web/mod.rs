@@ -12,6 +12,6 @@ mod reasons;
 
 pub use chart::{Axis, Chart};
 pub use file::HtmlFlag;
-pub use live::serve;
+pub use live::{Secret, serve};
 pub use look::Look;
 pub use parts::{Links, banner, bill_tile, card, notes, table, tile};

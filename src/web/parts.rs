@@ -25,7 +25,7 @@ impl Links {
         match self {
             Self::None => html! { span.name { (name) } },
             Self::Live => {
-                html! { a.name href=(address("/why", &[("kind", &label(kind)), ("name", id)])) { (name) } }
+                html! { a.name href=(address("why", &[("kind", &label(kind)), ("name", id)])) { (name) } }
             }
         }
     }

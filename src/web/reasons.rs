@@ -128,7 +128,7 @@ impl Look {
     pub fn pending_card(&self, title: &str, links: Links) -> Markup {
         let (reasons, rest) = (
             self.pending(),
-            (links == Links::Live).then_some("/list?kind=pod"),
+            (links == Links::Live).then_some("list?kind=pod"),
         );
         card(
             title,
@@ -157,7 +157,7 @@ impl Look {
                 @if by_code.is_empty() { p.empty { "No node has a reason of its own." } }
                 @for (code, reasons) in &by_code {
                     @let nodes = subjects(reasons.iter().copied());
-                    @let rest = address("/list", &[("kind", "node"), ("code", code.as_str_name())]);
+                    @let rest = address("list", &[("kind", "node"), ("code", code.as_str_name())]);
                     details.share data-key=(code.as_str_name()) {
                         summary {
                             span { (heading(*code)) }

@@ -15,6 +15,7 @@ mod helm;
 mod history;
 mod layers;
 mod listed_pods;
+mod local_users;
 mod operator;
 mod pages;
 mod pasted;

@@ -47,9 +47,9 @@ async fn the_dashboard_follows_the_cluster_and_says_when_it_cannot() {
     let mut dashboard = plimsoll();
     dashboard.args(["dashboard", &at, &format!("--listen={port}")]);
     let mut dashboard = plane.folder.spawn("dashboard", &mut dashboard);
-    dashboard.until_logged("The dashboard is at").await;
+    let url = dashboard.dashboard_url().await;
     let browser = Browser::start(&plane.folder).await;
-    browser.open(&port.url()).await;
+    browser.open(&url).await;
     browser.until_shown("No leader answers").await;
 
     // Nothing below opens a page anew, but for a click.
@@ -121,8 +121,12 @@ async fn the_dashboard_follows_the_cluster_and_says_when_it_cannot() {
     };
     let refusal = ask(http::Request::get("/").header("host", "plimsoll.example.test")).await;
     assert!(refusal.contains("must be localhost"), "{refusal}");
-    assert!(ask(http::Request::post("/")).await.contains("405"));
-    let policy = "fetch('/').then(reply => reply.headers.get('content-security-policy'))";
+    assert!(
+        ask(http::Request::post(url.replace(&port.url(), "")))
+            .await
+            .contains("405")
+    );
+    let policy = "fetch('./').then(reply => reply.headers.get('content-security-policy'))";
     assert!(
         browser
             .evaluate(policy)
@@ -132,6 +136,35 @@ async fn the_dashboard_follows_the_cluster_and_says_when_it_cannot() {
     );
     dashboard.kill();
     browser.until_shown("The dashboard has stopped").await;
+}
+
+#[tokio::test]
+async fn the_dashboard_shows_nothing_without_its_own_secret() {
+    let (folder, closed) = (Folder::default(), Port::free());
+    let start = async |name| {
+        let (port, mut command) = (Port::free(), plimsoll());
+        command.args([
+            "dashboard",
+            &format!("--actuator={}", closed.url()),
+            &format!("--listen={port}"),
+        ]);
+        let mut process = folder.spawn(name, &mut command);
+        let home = process.dashboard_url().await.replace(&port.url(), "");
+        (port, home, process)
+    };
+    let (port, home, _process) = start("one").await;
+    let (_, other_home, _other) = start("other").await;
+    let get = async |path: String| {
+        port.send(http::Request::get(path).body(Vec::new()).unwrap())
+            .await
+    };
+    for page in ["", "why", "list", "find", "style.css", "live.js"] {
+        get(format!("{home}{page}")).await.unwrap();
+        for wrong in ["/", &other_home, &format!("{}/", &home[..9])] {
+            let refusal = format!("{:#}", get(format!("{wrong}{page}")).await.unwrap_err());
+            assert!(refusal.contains("Open the whole address"), "{refusal}");
+        }
+    }
 }
 
 #[tokio::test]

@@ -1,6 +1,7 @@
-//! The dashboard's server. It only reads, and answers only to the names of this machine.
+//! The dashboard's server. It only reads, and answers only to its secret address on this machine.
 
 mod feed;
+mod secret;
 mod verdict;
 mod views;
 
@@ -9,9 +10,9 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use axum::Router;
-use axum::extract::Request;
+use axum::extract::{Request, State};
 use axum::middleware::{self, Next};
-use axum::response::{Html, IntoResponse, Response};
+use axum::response::{Html, IntoResponse, Redirect, Response};
 use axum::routing::get;
 use http::uri::Authority;
 use http::{HeaderValue, StatusCode, Uri, header};
@@ -20,12 +21,13 @@ use tokio::net::TcpListener;
 use super::parts::STYLE;
 use crate::client::Target;
 use feed::Feed;
+pub use secret::Secret;
 use views::{Content, View};
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; \
     img-src data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
-pub async fn serve(socket: TcpListener, target: Target) -> anyhow::Result<()> {
+pub async fn serve(socket: TcpListener, secret: Secret, target: Target) -> anyhow::Result<()> {
     let feed = Arc::<Feed>::default();
     let page = |content: fn(&View) -> Content| {
         let feed = feed.clone();
@@ -38,36 +40,44 @@ pub async fn serve(socket: TcpListener, target: Target) -> anyhow::Result<()> {
     let asset = |kind: &'static str, text: &'static str| {
         get(async move || ([(header::CONTENT_TYPE, kind)], text))
     };
+    // Links between pages are relative, so they keep the secret.
+    let add_slash = async |uri: Uri| Redirect::temporary(&format!("{}/", uri.path()));
     let routes = Router::new()
-        .route("/", page(views::overview))
-        .route("/why", page(views::why))
-        .route("/list", page(views::all))
-        .route("/find", page(views::find))
-        .route("/style.css", asset("text/css; charset=utf-8", STYLE))
+        .route("/{secret}", get(add_slash))
+        .route("/{secret}/", page(views::overview))
+        .route("/{secret}/why", page(views::why))
+        .route("/{secret}/list", page(views::all))
+        .route("/{secret}/find", page(views::find))
         .route(
-            "/live.js",
+            "/{secret}/style.css",
+            asset("text/css; charset=utf-8", STYLE),
+        )
+        .route(
+            "/{secret}/live.js",
             asset("text/javascript", include_str!("live.js")),
         )
-        .layer(middleware::from_fn(guard));
+        .layer(middleware::from_fn_with_state(secret, guard));
     tokio::select! {
         ended = axum::serve(socket, routes) => ended.context("the dashboard's server failed"),
         never = feed.keep_fresh(target) => match never {},
     }
 }
 
-/// Another site can point its own name at this machine, and would then be let read the page.
-async fn guard(request: Request, next: Next) -> Response {
+async fn guard(State(secret): State<Secret>, request: Request, next: Next) -> Response {
     let host = request.headers().get(header::HOST);
-    let mut response = match host
+    let refuse = |why: &'static str| (StatusCode::FORBIDDEN, why).into_response();
+    // Another site can point its own name at this machine.
+    let mut response = if !host
         .and_then(|host| host.to_str().ok())
         .is_some_and(is_local)
     {
-        true => next.run(request).await,
-        false => (
-            StatusCode::FORBIDDEN,
-            "The Host must be localhost or a loopback address.\n",
+        refuse("The Host must be localhost or a loopback address.\n")
+    } else if !secret.starts(request.uri().path()) {
+        refuse(
+            "Open the whole address that plimsoll dashboard printed. It has a secret, which is new at each start.\n",
         )
-            .into_response(),
+    } else {
+        next.run(request).await
     };
     response.headers_mut().extend(
         [

@@ -74,16 +74,16 @@ pub(super) fn page(known: &Known, query: &Query, content: fn(&View) -> Content) 
             banner(Tone::Plain, "Looking for the leader…", &[]),
         ),
     };
-    let head = html! { link rel="stylesheet" href="/style.css"; script src="/live.js" defer {} };
+    let head = html! { link rel="stylesheet" href="style.css"; script src="live.js" defer {} };
     let bar = html! {
-        a.brand href="/" { (brand()) }
-        form action="/find" role="search" {
+        a.brand href="./" { (brand()) }
+        form action="find" role="search" {
             input type="search" name="name" placeholder="Find a pod, node or group" aria-label="Find a pod, node or group" value=[query.get("name").filter(|_| !query.contains_key("kind"))];
         }
         span #state .(state) { (state) @if let Some((look, _)) = &look { small { (look.status.identity) } } }
     };
     let lost =
-        ["What follows is stale. Start plimsoll dashboard again, and the page goes on.".into()];
+        ["What follows is stale. Start plimsoll dashboard again, and open the address that it prints.".into()];
     let body = html! {
         div #offline { (banner(Tone::Bad, "The dashboard has stopped", &lost)) }
         div #warning { (warning) }
@@ -149,7 +149,7 @@ pub(super) fn overview(view: &View) -> Content {
                 (look.pending_card("What waits, and why", Links::Live))
                 (view.history_card(history.is_empty(), html! {
                     nav.tabs aria-label="Time span" {
-                        @for (name, _) in SPANS { a href={ "/?span=" (name) } aria-current=[(name == span).then_some("true")] { (name) } }
+                        @for (name, _) in SPANS { a href={ "./?span=" (name) } aria-current=[(name == span).then_some("true")] { (name) } }
                         span.aside { "Times are in UTC." }
                     }
                     (past::charts(history, status, span_ms))
@@ -191,7 +191,7 @@ pub(super) fn why(view: &View) -> Content {
     };
     let name = if group.is_some() { short_name(id) } else { id };
     let content = html! {
-        p.crumb { a href="/" { "Overview" } " / " (label(kind)) }
+        p.crumb { a href="./" { "Overview" } " / " (label(kind)) }
         h1 { (name) }
         (card("Now", html! {
             @if let Some(group) = group { (group_row(group, Links::None)) }
@@ -218,7 +218,7 @@ pub(super) fn all(view: &View) -> Content {
         }
     };
     let content = html! {
-        p.crumb { a href="/" { "Overview" } }
+        p.crumb { a href="./" { "Overview" } }
         (card(&title, html! {
             @if reasons.is_empty() { p.empty { "There is none now." } }
             (list(&reasons, Cut::LONG, view.look.status.now_unix_ms, Links::Live, None))
@@ -249,7 +249,7 @@ pub(super) fn find(view: &View) -> Content {
     let names = groups.chain(said).chain(gone).chain(moved);
     let found = BTreeSet::from_iter(names.filter(|(_, id)| !id.is_empty() && id.contains(&text)));
     let content = html! {
-        p.crumb { a href="/" { "Overview" } }
+        p.crumb { a href="./" { "Overview" } }
         (card("Search", html! {
             p.answer { (count(found.len(), "name")) " with “" (view.asked("name")) "”" }
             @if found.is_empty() { p.empty { "The search covers groups, nodes, pending pods and the history." } }

@@ -104,6 +104,14 @@ impl Process {
         String::from_utf8_lossy(&fs::read(&self.log).unwrap_or_default()).into_owned()
     }
 
+    /// The address that `plimsoll dashboard` prints.
+    pub async fn dashboard_url(&mut self) -> String {
+        self.until_logged("until you press").await;
+        let log = self.log();
+        let url = log.split(' ').find(|word| word.starts_with("http://"));
+        url.expect("an address").into()
+    }
+
     pub fn assert_running(&mut self) {
         if let Ok(Some(status)) = self.child.try_wait() {
             panic!("{} has ended: {status}", self.name);
