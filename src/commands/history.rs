@@ -38,12 +38,23 @@ pub struct Args {
 struct Data<'a> {
     entries: Messages<'a, HistoryEntry>,
     notes: &'a [String],
+    pauses: Messages<'a, HistoryEntry>,
 }
 
 impl<'a> Data<'a> {
-    fn of(GetHistoryResponse { entries, notes }: &'a GetHistoryResponse) -> Self {
-        let entries = Messages(entries);
-        Self { entries, notes }
+    fn of(
+        GetHistoryResponse {
+            entries,
+            notes,
+            pauses,
+        }: &'a GetHistoryResponse,
+    ) -> Self {
+        let (entries, pauses) = (Messages(entries), Messages(pauses));
+        Self {
+            entries,
+            notes,
+            pauses,
+        }
     }
 }
 
@@ -100,6 +111,7 @@ async fn fetch(target: &Target, request: GetHistoryRequest) -> anyhow::Result<Ge
         Ok(actuator) => actuator.history(request).await,
         Err(unreached) => Ok(GetHistoryResponse {
             entries: Vec::new(),
+            pauses: Vec::new(),
             notes: vec![format!(
                 "no history is stored {}, and {unreached:#}",
                 stored?.1
@@ -112,15 +124,17 @@ fn write(page: &mut Page, answer: &GetHistoryResponse, most: usize) {
     for note in &answer.notes {
         page.item(Tone::Warning, "Note: ", note);
     }
-    let earlier = answer.entries.len().saturating_sub(most);
-    if answer.entries.is_empty() {
+    let mut entries = Vec::from_iter(answer.entries.iter().chain(&answer.pauses));
+    entries.sort_by_key(|entry| entry.operation().started_unix_ms);
+    let earlier = entries.len().saturating_sub(most);
+    if entries.is_empty() {
         page.line("No operation was found.");
     } else if earlier > 0 {
         page.line(&format!(
             "{earlier} earlier operations are left out; --all gives them."
         ));
     }
-    for entry in &answer.entries[earlier..] {
+    for entry in &entries[earlier..] {
         page.history_entry(entry);
     }
 }
@@ -140,6 +154,7 @@ mod tests {
         for count in [0, 2] {
             let answer = GetHistoryResponse {
                 entries: vec![entry.clone(); count],
+                pauses: vec![entry.clone(); count],
                 notes: vec!["a page is lost".into(); count],
             };
             for format in [Format::Json, Format::Yaml] {

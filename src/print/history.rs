@@ -1,6 +1,6 @@
 //! Entries of the history.
 
-use plimsoll_proto::v1::{Ending, HistoryEntry, Price};
+use plimsoll_proto::v1::{Ending, HistoryEntry, Price, SetPausedResponse};
 use plimsoll_proto::words::{duration, short_name};
 
 use super::{Page, Tone, label, step, time};
@@ -66,15 +66,43 @@ impl Deed {
     }
 }
 
+fn pause_change(change: &SetPausedResponse) -> String {
+    let Some(pause) = &change.pause else {
+        return match change.lifted_limits.join(", ") {
+            none if none.is_empty() => "resumed".into(),
+            limits => format!("resumed, without these limits: {limits}"),
+        };
+    };
+    let what = if pause.removals_only {
+        "removals"
+    } else {
+        "all new work"
+    };
+    let until = pause
+        .until_unix_ms
+        .map(|end| format!(" until {}", time(end)));
+    let reason = (!pause.reason.is_empty()).then(|| format!(": {}", pause.reason));
+    format!(
+        "paused {what}{}{}",
+        until.unwrap_or_default(),
+        reason.unwrap_or_default()
+    )
+}
+
 impl Page {
     pub fn history_entry(&mut self, entry: &HistoryEntry) {
         let (deed, operation) = (Deed::of(entry), entry.operation());
         let lead = format!("{}  ", time(operation.started_unix_ms));
+        if let Some(change) = &entry.pause_change {
+            let what = pause_change(change);
+            return self.item(Tone::Plain, &lead, &format!("{} {what}", entry.asked_by));
+        }
         self.item(deed.tone, &lead, &format!("{}: {}", deed.what, deed.result));
         let cause = (operation.cause != 0).then(|| format!(" ({})", label(operation.cause())));
         let why = format!("{}{}", operation.why, cause.unwrap_or_default());
         for (name, text) in [
             ("Why", why.trim()),
+            ("By", &entry.asked_by),
             ("Note", &entry.message),
             (deed.pods_are, &entry.pods.join(", ")),
             ("Bill", &deed.bill.unwrap_or_default()),

@@ -5,11 +5,14 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use axum::Router;
 use axum::extract::{Request, State};
 use axum::middleware::{self, Next};
 use axum::response::Response;
+use axum::{Extension, Router};
 use futures::{Stream, StreamExt, TryStreamExt, future, stream};
+use plimsoll_actuator::Caller;
+use plimsoll_proto::words::brief;
+use rustls::pki_types::CertificateDer;
 use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::server::TlsStream;
 use tonic::Status;
@@ -119,6 +122,7 @@ impl Listener {
         let connections = accept(self.socket);
         let Some(credentials) = self.credentials else {
             if self.allow_plaintext {
+                let routes = called_by(routes, "an unidentified caller".into());
                 return grpc::serve(routes, connections.map(Ok)).await;
             }
             let serve = |stream| serve_own_user(stream, routes.clone());
@@ -160,7 +164,7 @@ async fn serve_own_user(stream: TcpStream, routes: Routes) -> anyhow::Result<()>
         return Ok(());
     };
     let routes = match local_user::require_own(local, peer).await {
-        Ok(()) => routes,
+        Ok(uid) => called_by(routes, local_user::describe(uid).await),
         Err(why) => {
             let refusal = format!(
                 "{why:#}; without TLS or --allow-plaintext, Plimsoll answers only the user who started it"
@@ -173,6 +177,23 @@ async fn serve_own_user(stream: TcpStream, routes: Routes) -> anyhow::Result<()>
         }
     };
     grpc::serve(routes, stream::iter([Ok(stream)])).await
+}
+
+fn called_by(routes: Routes, caller: String) -> Routes {
+    routes
+        .into_axum_router()
+        .layer(Extension(Caller(caller)))
+        .into()
+}
+
+/// A person's certificate can have a name of their own beside that of their role.
+fn holder_of(certificate: &CertificateDer) -> Caller {
+    let parsed = webpki::EndEntityCert::try_from(certificate);
+    let names = Vec::from_iter(parsed.iter().flat_map(|x| x.valid_dns_names()));
+    Caller(format!(
+        "the certificate for {}",
+        brief(&names.join(" and "), 200)
+    ))
 }
 
 async fn handshake(stream: TcpStream, credentials: Credentials) -> Option<TlsStream<TcpStream>> {
@@ -201,13 +222,14 @@ fn callers(server: Role) -> &'static [Role] {
 
 async fn admit(
     State((server, allowed)): State<(Role, Vec<Role>)>,
-    request: Request,
+    mut request: Request,
     next: Next,
 ) -> Response {
     let connection = request.extensions().get::<TlsConnectInfo<TcpConnectInfo>>();
     let chain = connection.and_then(TlsConnectInfo::peer_certs);
     let leaf = chain.as_ref().and_then(|chain| chain.first());
-    if leaf.is_some_and(|leaf| allowed.iter().any(|role| role.is_named_in(leaf))) {
+    if let Some(leaf) = leaf.filter(|leaf| allowed.iter().any(|role| role.is_named_in(leaf))) {
+        request.extensions_mut().insert(holder_of(leaf));
         return next.run(request).await;
     }
     let names: Vec<_> = allowed.iter().map(|role| role.dns_name()).collect();

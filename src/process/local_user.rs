@@ -12,8 +12,8 @@ const ESTABLISHED: &str = "01";
 /// The kernel hands out its lists in pieces, and can skip a line if sockets close in between.
 const ATTEMPTS: usize = 3;
 
-/// Fails, with words for the peer, unless that is the user who runs this process, or root.
-pub(super) async fn require_own(local: SocketAddr, peer: SocketAddr) -> anyhow::Result<()> {
+/// The peer's uid. Fails, with words for the peer, unless that is the user who runs this process, or root.
+pub(super) async fn require_own(local: SocketAddr, peer: SocketAddr) -> anyhow::Result<u32> {
     let (own, other) = owners(local, peer)
         .await
         .context("cannot tell which user is calling")?;
@@ -21,7 +21,24 @@ pub(super) async fn require_own(local: SocketAddr, peer: SocketAddr) -> anyhow::
         other == own || other == ROOT,
         "the caller is uid {other}, and this port belongs to uid {own}"
     );
-    Ok(())
+    Ok(other)
+}
+
+/// `alice (uid 1000)`, or only the number if this machine's own list of users lacks it.
+pub(super) async fn describe(uid: u32) -> String {
+    let (users, uid) = (
+        tokio::fs::read_to_string("/etc/passwd")
+            .await
+            .unwrap_or_default(),
+        uid.to_string(),
+    );
+    let entry = users
+        .lines()
+        .find(|line| line.split(':').nth(2) == Some(&uid));
+    match entry.and_then(|line| line.split(':').next()) {
+        Some(name) => format!("{name} (uid {uid})"),
+        None => format!("uid {uid}"),
+    }
 }
 
 /// The uids at this end, and at the other.

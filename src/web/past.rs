@@ -139,6 +139,7 @@ pub(super) fn log(entries: &[HistoryEntry], most: usize, most_pods: usize) -> Ma
                         b { (deed.what) } " " span.badge.(class_of(deed.tone)) { (deed.result) }
                         @if let Some(bill) = &deed.bill { " " span.badge { (bill) } }
                         p { (operation.why) }
+                        @if !entry.asked_by.is_empty() { p.aside { "By " (entry.asked_by) } }
                         @if !entry.message.is_empty() { p.warning { (entry.message) } }
                         p.names {
                             (links.to(SubjectKind::Group, &operation.group)) " "

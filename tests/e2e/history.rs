@@ -1,5 +1,10 @@
 //! The past, as an operator asks for it on a real control plane.
 
+use std::os::unix::fs::MetadataExt;
+
+use plimsoll::serve::{Role, channel};
+use plimsoll_proto::v1::actuator_service_client::ActuatorServiceClient;
+use plimsoll_proto::v1::{ApplyRequest, Plan, Resize};
 use plimsoll_sim::manifest::{Group, NAMESPACE, Workload};
 use plimsoll_sim::{Flavor, Kind, View};
 use serde_json::{Value, json};
@@ -142,4 +147,64 @@ async fn why_a_node_went_is_known_after_its_leader_was_killed() {
     until(&["recordings", fetched, &at], 0, "Fetched 2 files").await;
     until(&["replay", fetched], 0, "every plan is the same").await;
     until(&["recordings", fetched, &at], 1, "holds recordings already").await;
+}
+
+#[tokio::test]
+#[ignore = "needs a control plane"]
+async fn the_history_says_who_paused_resumed_and_applied() {
+    let flavor = Flavor::MachineApi;
+    let plane = ControlPlane::start(flavor).await;
+    let stage = plane.stage(flavor).await;
+    stage
+        .add_group(&Group::new("a", 0).bounds(0, 2))
+        .await
+        .unwrap();
+    let port = Port::free();
+    let at = format!("--actuator={}", port.url());
+    let mut leader = plane.run_plimsoll(flavor, &[&format!("--listen={port}")]);
+    until(
+        &["pause", &at, "--removals-only", "--reason=migration"],
+        0,
+        "Paused",
+    )
+    .await;
+    until(&["resume", &at], 0, "Resumed").await;
+    let resize = Resize {
+        group: format!("MachineSet/{NAMESPACE}/a"),
+        from: 0,
+        to: 1,
+        ..Resize::default()
+    };
+    let request = ApplyRequest {
+        idempotency_key: "once".into(),
+        plan: Some(Plan {
+            resizes: vec![resize],
+            ..Plan::default()
+        }),
+    };
+    let mut client =
+        ActuatorServiceClient::new(channel(&port.url(), Role::Actuator, None).unwrap());
+    client.apply(request).await.unwrap();
+
+    let cluster = format!("--kubeconfig={}", plane.kubeconfig.display());
+    until(&["history", &cluster], 0, "from 0 to 1: done").await;
+    leader.kill();
+    let text = until(&["history", &cluster], 0, ") paused removals: migration").await;
+    let lines = Vec::from_iter(text.lines().filter(|line| line.contains("uid ")));
+    assert!(
+        lines.len() == 3 && lines[1].ends_with("resumed") && lines[2].contains("By:"),
+        "{text}"
+    );
+    let json = until(&["history", &cluster, "-o", "json"], 0, "").await;
+    let json: Value = serde_json::from_str(&json).unwrap();
+    let count = |key: &str| json[key].as_array().unwrap().len();
+    assert_eq!((count("entries"), count("pauses")), (1, 2));
+    let uid = std::fs::metadata(plane.folder.path()).unwrap().uid();
+    assert!(
+        json["entries"][0]["askedBy"]
+            .as_str()
+            .unwrap()
+            .contains(&format!("uid {uid}")),
+        "{json}"
+    );
 }

@@ -5,7 +5,10 @@ use std::path::PathBuf;
 use plimsoll::serve::{Credentials, Pem, Role, channel};
 use plimsoll_proto::v1::actuator_service_client::ActuatorServiceClient;
 use plimsoll_proto::v1::collector_service_client::CollectorServiceClient;
-use plimsoll_proto::v1::{ApplyRequest, GetStatusRequest, SetPausedRequest, WatchSnapshotsRequest};
+use plimsoll_proto::v1::history_service_client::HistoryServiceClient;
+use plimsoll_proto::v1::{
+    ApplyRequest, GetHistoryRequest, GetStatusRequest, SetPausedRequest, WatchSnapshotsRequest,
+};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
 use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint};
 use tonic::{Code, Status};
@@ -156,6 +159,16 @@ async fn each_service_answers_only_the_identities_that_need_it() {
         Ok(())
     })
     .await;
+    let mut past = HistoryServiceClient::new(to_actuator(Role::Operator));
+    let history = past
+        .get_history(GetHistoryRequest::default())
+        .await
+        .unwrap()
+        .into_inner();
+    assert_eq!(
+        history.pauses[0].asked_by,
+        "the certificate for operator.plimsoll"
+    );
     for role in [Role::Actuator, Role::Operator] {
         snapshot(to_collector(role)).await.unwrap();
     }

@@ -36,4 +36,5 @@ pub use actuator::Actuator;
 #[doc(hidden)]
 pub use compat::*;
 pub use leader::Error;
+pub use rpc::Caller;
 pub use settings::{Clock, Election, Links, Mode, Recording, Reporting, Settings, Tracers};

@@ -111,7 +111,14 @@ pub fn answer(
     pages.sort_by_key(|page| page.serial);
     let mut entries = merged(pages.into_iter().flat_map(|page| page.entries).chain(newer));
     entries.retain(|entry| request.wants(entry));
-    GetHistoryResponse { entries, notes }
+    let pauses = entries
+        .extract_if(.., |x| x.pause_change.is_some())
+        .collect();
+    GetHistoryResponse {
+        entries,
+        notes,
+        pauses,
+    }
 }
 
 /// One entry for each operation, by their start. The records must come in the order of their making.

@@ -22,6 +22,7 @@ const PATIENCE: Duration = Duration::from_secs(30);
 pub(crate) async fn apply(
     workers: &Workers,
     request: ApplyRequest,
+    caller: Option<&str>,
 ) -> Result<ApplyResponse, Status> {
     let term = &workers.term;
     let (key, plan) = (request.idempotency_key, request.plan.unwrap_or_default());
@@ -45,7 +46,7 @@ pub(crate) async fn apply(
                     "idempotency_key: it was used for another plan",
                 ));
             }
-            None => (start(workers, &plan, &key, &digest).await?, false),
+            None => (start(workers, &plan, &key, &digest, caller).await?, false),
         }
     };
     // A repeat saves too: the first call may have failed here.
@@ -101,11 +102,13 @@ async fn start(
     plan: &Plan,
     key: &str,
     digest: &str,
+    caller: Option<&str>,
 ) -> Result<Vec<Verdict>, Status> {
     let term = &workers.term;
     if let Some(hold) = term.with_in_flight(|x| term.hold(x)) {
         return Err(held(hold));
     }
+    tracing::info!(key, caller, "applying an operator's plan");
     let trace = DecisionTrace::for_operator(&term.process.observer);
     let source = PlanSource {
         name: "Apply",
@@ -123,6 +126,15 @@ async fn start(
     };
     let keep_key = |in_flight: &mut InFlight, verdicts: &[Verdict]| {
         in_flight.keep_key(Applied::new(key, digest, verdicts.iter().chain(&annotated)));
+        let is_started =
+            |id: &String| !id.is_empty() && verdicts.iter().any(|x| x.operation == *id);
+        for operation in &in_flight.operations {
+            if let Some(caller) = caller
+                && (is_started(&operation.id) || is_started(&operation.replacement))
+            {
+                term.history.asked_for(operation, caller);
+            }
+        }
     };
     let deadline = Instant::now() + PATIENCE;
     let mut verdicts = loop {

@@ -8,6 +8,7 @@ use plimsoll_proto::v1::{
 };
 use tonic::{Code, Request, Response, Status};
 
+use super::Caller;
 use super::apply::apply;
 use crate::actuator::Actuator;
 use crate::report::explain::{LatestAnswers, explain, gone};
@@ -60,12 +61,14 @@ fn pause_of(request: SetPausedRequest, now: i64) -> Result<Option<Pause>, Status
 #[tonic::async_trait]
 impl ActuatorService for Actuator {
     async fn apply(&self, request: Request<ApplyRequest>) -> Reply<ApplyResponse> {
-        apply(&self.writing()?, request.into_inner())
+        let caller = Caller::of(&request);
+        apply(&self.writing()?, request.into_inner(), caller.as_deref())
             .await
             .map(Response::new)
     }
 
     async fn set_paused(&self, request: Request<SetPausedRequest>) -> Reply<SetPausedResponse> {
+        let caller = Caller::of(&request);
         let (term, request) = (self.writing()?.term, request.into_inner());
         let pause = pause_of(request, self.process.now())?;
         let was_paused = term
@@ -75,7 +78,15 @@ impl ActuatorService for Actuator {
         if pause.is_none() {
             (self.process.view).edit_last_settings(|last| lifted_limits = last.let_go());
         }
-        tracing::info!(paused = pause.is_some(), terms = ?pause, "set by an operator");
+        tracing::info!(paused = pause.is_some(), terms = ?pause, caller, "set by an operator");
+        let change = SetPausedResponse {
+            was_paused,
+            pause,
+            lifted_limits,
+        };
+        if let Some(caller) = &caller {
+            (term.history).pause_changed(term.fresh_id(), self.process.now(), &change, caller);
+        }
         term.pause_changed.notify_one();
         // In case this call fails, or its caller leaves.
         term.holds_changed.notify_one();
@@ -87,11 +98,7 @@ impl ActuatorService for Actuator {
         };
         term.save().await.map_err(unsaved)?;
         holds::copy(&term).await;
-        Ok(Response::new(SetPausedResponse {
-            was_paused,
-            pause,
-            lifted_limits,
-        }))
+        Ok(Response::new(change))
     }
 
     async fn get_status(&self, _: Request<GetStatusRequest>) -> Reply<GetStatusResponse> {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use parking_lot::Mutex;
 use plimsoll_proto::rules::{Fate, fate, price_of};
-use plimsoll_proto::v1::{Ending, HistoryEntry, Operation, Outcome, Price};
+use plimsoll_proto::v1::{Ending, HistoryEntry, Operation, Outcome, Price, SetPausedResponse};
 use plimsoll_proto::words::brief;
 use plimsoll_proto::{Cluster, OperationKind};
 use tokio::sync::Notify;
@@ -60,6 +60,35 @@ impl Unwritten {
             ..entry(operation)
         });
         self.entries.lock().open.insert(operation.id.clone(), open);
+    }
+
+    /// Names who asked for an operation that has just started.
+    pub(crate) fn asked_for(&self, operation: &Operation, caller: &str) {
+        self.push(HistoryEntry {
+            asked_by: caller.into(),
+            ..entry(operation)
+        });
+    }
+
+    pub(crate) fn pause_changed(
+        &self,
+        id: String,
+        now: i64,
+        change: &SetPausedResponse,
+        caller: &str,
+    ) {
+        let operation = Operation {
+            id,
+            started_unix_ms: now,
+            ..Operation::default()
+        };
+        self.push(HistoryEntry {
+            ending: Ending::Done.into(),
+            ended_unix_ms: Some(now),
+            asked_by: caller.into(),
+            pause_change: Some(change.clone()),
+            ..entry(&operation)
+        });
     }
 
     pub(crate) fn evicted(&self, operation: &str, pod: String) {
