@@ -50,6 +50,8 @@ const TIME_TO_SETTLE: Duration = Duration::from_secs(900);
 /// first, and a boot.
 const TIME_TO_SERVE: Duration = Duration::from_secs(75 + 30 + 2 * 45 + 25);
 
+const MOST_RETRIES: usize = 12;
+
 /// Reasons that hold only while something is about to happen.
 const PASSING: [ReasonCode; 9] = [
     ReasonCode::StoppedEarly,
@@ -224,8 +226,9 @@ async fn play(
             stage.reshape(&group.name, |shape| shape.outcome = Outcome::Joins);
         }
         settle(&checker, &stage).await;
-        // A retry may meet a Failed machine that the troubles left, and rest once more.
-        for _ in 0..2 {
+        // A retry may meet a Failed machine that the troubles left, or the turn of an HPA that ends
+        // its surge, and rest once more.
+        for _ in 0..MOST_RETRIES {
             let Some(rest) = longest_rest(&seats, &stage).await else {
                 break;
             };
@@ -349,7 +352,7 @@ async fn besiege(
         trouble.is_harmless() && group.declares_capacity && !misjudged.contains(&group.name)
     });
     let healthy: Vec<&str> = healthy.map(|(group, _)| group.name.as_str()).collect();
-    // The machines of such a group count as the largest node, and may fill a limit on cores or memory.
+    // The machines of such a group count as the largest node, and may fill a limit on cores, memory or GPUs.
     let mut troubled = world
         .groups
         .iter()
@@ -362,12 +365,17 @@ async fn besiege(
     if stage.look(|view| view.nodes().filter(|node| !node.is_ready()).count()) > 3 {
         return;
     }
+    log_reasons(seats, stage).await;
+    checker.require_service(&healthy, calm_since, TIME_TO_SERVE);
+}
+
+/// For whoever replays a seed that the next check fails.
+async fn log_reasons(seats: &[Seat<'_>], stage: &Stage) {
     for mut actuator in seats.iter().filter_map(Seat::actuator) {
         for (subject, reason) in explanations(&mut actuator, stage).await {
             tracing::info!("{}: {}", subject.name(), reason.message);
         }
     }
-    checker.require_service(&healthy, calm_since, TIME_TO_SERVE);
 }
 
 /// Waits until the cluster has been still, or has had its time, or a promise is broken.
@@ -409,6 +417,7 @@ async fn verdict(
         None => Ok(()),
     };
     kept()?;
+    log_reasons(seats, stage).await;
     checker.require_rest(QUIET);
     kept()?;
     let mut leaders = Vec::new();

@@ -143,6 +143,7 @@ impl World {
         if dice.chance(50) {
             let max = dice.count(1..=3);
             self.flags.push(format!("--gpu-total=t4:0:{max}"));
+            self.has_maximum = true;
         }
     }
 

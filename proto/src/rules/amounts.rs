@@ -185,7 +185,13 @@ pub(super) fn assumed_size(group: &Group, known: &Option<Amounts>, largest: &Amo
             gpus: declared.unwrap_or_default().gpus,
             ..*largest
         };
-        size.raise_to(&group.last_node_size.clone().unwrap_or_default().into());
+        match &group.last_node_size {
+            Some(last) => size.raise_to(&last.clone().into()),
+            // Nothing says that it has no GPUs. A group that nobody scales may keep a failed
+            // Machine for good, which must not use up a GPU limit.
+            None if size.gpus.is_empty() && group.bounds.is_some() => size.raise_to(largest),
+            None => {}
+        }
         size
     });
     for (kind, count) in size.gpus.iter_mut().filter(|(_, count)| **count == 0) {

@@ -58,7 +58,8 @@ impl WorkloadIndex {
 pub(crate) struct Shortage {
     pub replicas: i32,
     pub serving: i32,
-    /// The creation time and id of each pod that is neither Ready nor being deleted, oldest first.
+    /// Each pod that does not serve, oldest first: when it was made or, if it is being deleted, was
+    /// due to be gone, and its id. A StatefulSet makes no successor while the old pod lingers.
     pub unready: Vec<(i64, String)>,
 }
 
@@ -86,21 +87,21 @@ impl Shortages {
                 unready.extend(unbound.get(shape).into_iter().flatten().copied());
                 for (node, count) in pods.homes_of(*shape) {
                     serving += count.serving;
-                    if count.serving < count.live {
+                    if count.serving < count.all {
                         let there = pods.block(node).into_iter().flat_map(|block| block.pods());
-                        unready.extend(there.filter(|pod| {
-                            pod.shape == *shape && !pod.ready && pod.gone_by_unix_ms.is_none()
-                        }));
+                        unready.extend(there.filter(|x| x.shape == *shape && !x.is_serving()));
                     }
                 }
             }
             // A controller of an unknown kind is taken to want the pods that it has.
+            let staying = unready.iter().filter(|x| x.gone_by_unix_ms.is_none());
             let replicas =
-                (workloads.get(id)).map_or(serving + unready.len() as i32, |known| known.replicas);
+                (workloads.get(id)).map_or(serving + staying.count() as i32, |x| x.replicas);
             if serving < replicas {
                 let place = shortages.all.len();
                 (shortages.by_shape).extend(shapes.iter().map(|shape| (*shape, place)));
-                let unready = unready.iter().map(|x| (x.created_unix_ms, x.id.clone()));
+                let since = |pod: &Pod| pod.gone_by_unix_ms.unwrap_or(pod.created_unix_ms);
+                let unready = unready.iter().map(|pod| (since(pod), pod.id.clone()));
                 let mut unready = Vec::from_iter(unready);
                 unready.sort_unstable();
                 shortages.all.push(Shortage {

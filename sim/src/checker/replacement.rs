@@ -169,7 +169,9 @@ impl Judge {
             || (log.node_writes.iter()).any(|(node, at)| *at >= since && !old.contains(node));
         let fault = match late {
             Some((group, ..)) => format!("before the new nodes of {group} were ready"),
+            // The second pod of a surge has taken the room already.
             None if !is_news
+                && self.surged_at(pod).is_none()
                 && !self.rules.is_expendable(view, pod)
                 && !self.has_room_elsewhere(pod, &old) =>
             {

@@ -40,17 +40,8 @@ impl Judge {
                     .insert(object.owner_name().into(), write.at);
                 return;
             }
-            let set = self
-                .objects
-                .get(&Kind::REPLICA_SET, object.namespace(), object.owner_name());
-            let owner = set.and_then(|x| {
-                self.objects
-                    .get(&Kind::DEPLOYMENT, x.namespace(), x.owner_name())
-            });
-            let since = horizon(write);
-            let is_surged = owner
-                .and_then(|x| self.surges.raised.get(x.uid()))
-                .is_some_and(|at| *at <= write.author.informed_at);
+            let (set, since) = (self.set_of(object), horizon(write));
+            let is_surged = (self.surged_at(object)).is_some_and(|x| x <= write.author.informed_at);
             let has_second =
                 || set.is_some_and(|x| self.objects.owned_by(&Kind::POD, x).any(serves));
             if is_surged
@@ -66,6 +57,17 @@ impl Judge {
                 );
             }
         }
+    }
+
+    fn set_of(&self, pod: &Object) -> Option<&Object> {
+        (self.objects).get(&Kind::REPLICA_SET, pod.namespace(), pod.owner_name())
+    }
+
+    /// When the autoscaler raised the count of the pod's Deployment, if that still stands.
+    pub(super) fn surged_at(&self, pod: &Object) -> Option<Duration> {
+        let set = self.set_of(pod)?;
+        let owner = (self.objects).get(&Kind::DEPLOYMENT, set.namespace(), set.owner_name())?;
+        self.surges.raised.get(owner.uid()).copied()
     }
 
     pub(super) fn require_no_surges(&mut self) {

@@ -152,7 +152,7 @@ fn gpus_that_nothing_has_counted_yet_stop_growth_under_their_limit() {
 }
 
 #[test]
-fn announced_gpus_of_unknown_number_count_as_the_most_that_any_node_has() {
+fn gpus_that_are_announced_or_not_ruled_out_count_as_the_most_that_any_node_has() {
     let mut scene = Scene::new(&[("a", 1, 1, 9), ("empty", 0, 0, 9)]);
     let node = &mut scene.snapshot.nodes[0];
     node.labels.insert(ACCELERATOR_LABEL.into(), "t4".into());
@@ -163,6 +163,8 @@ fn announced_gpus_of_unknown_number_count_as_the_most_that_any_node_has() {
     };
     scene.limits().gpus.insert("t4".into(), range);
     scene.snapshot.groups[1].replicas = 1;
+    assert_eq!(scene.resize(&[("a", 1, 2)]), [Ceiling]);
+    scene.snapshot.groups[1].last_node_size = Some(NodeSize::default());
     assert_eq!(scene.resize(&[("a", 1, 2)]), [ACCEPTED]);
     let template = scene.snapshot.groups[1].template.get_or_insert_default();
     template

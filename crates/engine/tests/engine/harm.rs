@@ -216,6 +216,25 @@ fn a_starting_replica_holds_a_drain_but_not_its_timer_and_a_stuck_one_keeps_the_
 }
 
 #[test]
+fn a_replica_that_lingers_after_its_deletion_keeps_its_siblings_node() {
+    let db = pod(500).of("StatefulSet/default/db");
+    let mut lab = movable(&db, S);
+    lab.workload("StatefulSet/default/db", 2);
+    lab.run("b-0", &db).gone_by_unix_ms = Some(0);
+    assert_eq!(lab.down().unneeded_nodes, NOTHING);
+    expect_kept(lab, "a-0", "1 of the 2 replicas");
+}
+
+#[test]
+fn nothing_is_bought_for_a_move_while_a_replica_is_missing() {
+    for (replicas, moves) in [(1, true), (2, false)] {
+        let mut lab = replaceable(&pod(3000).of(WEB), S);
+        lab.workload(WEB, replicas);
+        assert_eq!(!replacement(&lab.down_later()).is_empty(), moves);
+    }
+}
+
+#[test]
 fn no_move_takes_more_of_a_jobs_pods_than_it_survives() {
     for (backoff_limit, replaced) in [(1, false), (2, true)] {
         let mut lab = priced(&[("dear", 2, S, Some(100)), ("cheap", 0, L, Some(150))]);

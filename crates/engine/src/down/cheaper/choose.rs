@@ -1,6 +1,6 @@
 //! Which nodes may be in a move, and which of those are searched now.
 
-use plimsoll_proto::rules::{Budgets, Veto, check_stuck_replicas, rival_veto, worth};
+use plimsoll_proto::rules::{Budgets, Veto, check_replicas, rival_veto, worth};
 use plimsoll_proto::v1::{Machine, Reason, ReasonCode, RemovalCause};
 
 use super::window::Old;
@@ -40,15 +40,17 @@ impl<'a> Consolidation<'_, 'a> {
             {
                 continue;
             }
-            let verdict = match (is_free, delays.provisioning(candidate)) {
+            let held = (delays.provisioning(candidate).map(Box::new))
+                .or_else(|| check_replicas(round.cluster, &candidate.pods, round.now).err());
+            let verdict = match (is_free, held) {
                 (true, None) => {
                     self.check_alone(round, &budgets, candidate, &rivals[candidate.group])
                 }
                 (true, Some(reason)) => {
-                    // Its timer runs on, or frequent requests would put a move off for ever.
+                    // Its timer runs on, or frequent requests and rollouts would put a move off for ever.
                     (round.memory.unneeded_since)
                         .extend(candidate.since.map(|x| (candidate.key, x)));
-                    Err(reason.into())
+                    Err(reason)
                 }
                 (false, _) => {
                     Err(Reason::new(ReasonCode::RoomReserved, "a pod counts on room on it").into())
@@ -120,7 +122,6 @@ impl<'a> Consolidation<'_, 'a> {
             rival_veto(api, machine, rivals.iter().copied())?;
         }
         budgets.check(&candidate.pods)?;
-        check_stuck_replicas(cluster, &candidate.pods, round.now)?;
         let mut shapes = candidate
             .pods
             .iter()
