@@ -29,6 +29,13 @@ impl Operation {
     }
 }
 
+impl Obstacle {
+    /// Whether it says nothing against the step, which may be taken again as it was.
+    pub fn is_an_interruption(self) -> bool {
+        matches!(self, Self::LeaderStopped | Self::EvictionsHeld)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -50,12 +57,5 @@ mod tests {
         assert_eq!(kind("", None, Some(9)), OperationKind::Fence);
         assert_eq!(kind("ns/m", None, None), OperationKind::Removal);
         assert_eq!(kind("ns/m", Some(2), Some(1)), OperationKind::Removal);
-    }
-}
-
-impl Obstacle {
-    /// Whether it says nothing against the step, which may be taken again as it was.
-    pub fn is_an_interruption(self) -> bool {
-        matches!(self, Self::LeaderStopped | Self::EvictionsHeld)
     }
 }

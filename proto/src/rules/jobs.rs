@@ -19,11 +19,6 @@ pub fn retries_of<'a>(cluster: &'a Cluster, pod: &Pod) -> Option<(&'a str, Retri
     Some((&facts.workload, retries))
 }
 
-/// Checks that no Job fails if these pods are evicted.
-pub fn check_jobs(cluster: &Cluster, pods: &[&Pod]) -> Result<(), Veto> {
-    JobEvictions::default().check(cluster, pods)
-}
-
 /// The evictions of Jobs' pods that drains have claimed, by Job.
 #[derive(Clone, Debug, Default)]
 pub(super) struct JobEvictions<'a>(FxHashMap<&'a str, i32>);

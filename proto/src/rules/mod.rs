@@ -53,7 +53,7 @@ pub use health::{
     MachineState, awaited_since, is_dead, is_ready, is_startup_taint, machine_state,
     state_with_node,
 };
-pub use jobs::{check_jobs, retries_of};
+pub use jobs::retries_of;
 pub use ledger::{Account, Assumption, Headroom, Ledger};
 pub use pace::{MOST_DISRUPTIONS, Pace, RATE_PERIOD_MS};
 pub use prices::{bill, bill_for, goes_by_price, parse_price, price_of, worth, worth_of};

@@ -70,7 +70,8 @@ fn a_terminating_pod_keeps_a_dead_node_only_if_it_is_protected() {
         (budget.desired_healthy, budget.current_healthy) = (1, current_healthy);
         budget.always_allow_unhealthy = always_allow_unhealthy;
     };
-    let changes: [(&dyn Fn(&mut Scene), _); 8] = [
+    type Change<'a> = &'a dyn Fn(&mut Scene);
+    let changes: [(Change, _); 8] = [
         (&|_| {}, ACCEPTED),
         (&|x| facts(x).set_safe_to_evict(SafeToEvict::No), Protected),
         (&|x| facts(x).do_not_disrupt = true, Protected),

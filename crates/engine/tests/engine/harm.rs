@@ -235,6 +235,21 @@ fn nothing_is_bought_for_a_move_while_a_replica_is_missing() {
 }
 
 #[test]
+fn a_move_that_no_budget_would_allow_does_not_hold_up_a_smaller_one() {
+    let mut lab = priced(&[("a", 2, S, Some(100))]).group("b", 1, 1..=1, L);
+    let mut expendable = pod(500).app("web");
+    expendable.priority = -20;
+    for node in ["a-0", "a-1"] {
+        lab.run(node, &expendable);
+        lab.run(node, &pod(500).app("other"));
+    }
+    lab.snapshot.budgets.push(budget("web", 1));
+    let plan = lab.down_later().plan.unwrap_or_default();
+    let replaced: usize = plan.replacements.iter().map(|x| x.machines.len()).sum();
+    assert_eq!(replaced + plan.removals.len(), 1);
+}
+
+#[test]
 fn no_move_takes_more_of_a_jobs_pods_than_it_survives() {
     for (backoff_limit, replaced) in [(1, false), (2, true)] {
         let mut lab = priced(&[("dear", 2, S, Some(100)), ("cheap", 0, L, Some(150))]);

@@ -203,8 +203,13 @@ impl<'a> Consolidation<'_, 'a> {
         let past = (self.ledger, &round.memory, round.now);
         let preferences = Preferences::new(cluster, &waiting::leaving_nodes(round));
         self.scene.placement.work.allow(round.work_limit);
+        let evicted = olds.iter().zip(0..).flat_map(|(old, n)| {
+            let pods = self.candidates[old.candidate].pods.iter();
+            pods.map(move |pod| (1 << n, *pod))
+        });
         let Some(mut window) = Window::new(
             (olds, *estimated),
+            evicted.collect(),
             others,
             self.scene,
             supply,

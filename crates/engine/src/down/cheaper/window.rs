@@ -1,9 +1,9 @@
 //! A few nodes that could go, and the cheapest way to remove any set of them.
 
 use plimsoll_proto::rules::{
-    Choice, Destination, Ledger, Veto, check_jobs, forecast, order_in_a_turn, sort_into_turns,
+    Budgets, Choice, Destination, Ledger, Veto, forecast, order_in_a_turn, sort_into_turns,
 };
-use plimsoll_proto::v1::Machine;
+use plimsoll_proto::v1::{Machine, Pod};
 use rustc_hash::FxHashMap;
 
 use super::stock::{MOST_NODES, Stock, Supply};
@@ -73,12 +73,17 @@ pub(super) struct Window<'w, 's, 'a> {
     homes: Vec<(Set, HostId, Destination)>,
     stock: Stock<'a>,
     preferences: Preferences<'a>,
+    /// The movers' pods and those that need no room, each with the bit of its node.
+    evicted: Vec<(Set, &'a Pod)>,
+    /// With no drain in flight. A set that these refuse would never get its turn.
+    budgets: Budgets<'a>,
 }
 
 impl<'w, 's, 'a> Window<'w, 's, 'a> {
     /// `others` are the hosts that may take pods, apart from the old ones.
     pub(super) fn new(
         (olds, estimated): (&'w [Old<'a>], bool),
+        evicted: Vec<(Set, &'a Pod)>,
         others: Vec<HostId>,
         scene: &'w mut Scene<'a>,
         supply: &'w mut Supply<'s, 'a>,
@@ -106,6 +111,8 @@ impl<'w, 's, 'a> Window<'w, 's, 'a> {
             homes: homes.collect(),
             stock: supply.stock(scene, &movers, estimated),
             preferences,
+            evicted,
+            budgets: Budgets::new(cluster, &[]),
             movers: movers
                 .into_iter()
                 .map(|x| (bits[x.pod.node.as_str()], x))
@@ -164,11 +171,9 @@ impl<'w, 's, 'a> Window<'w, 's, 'a> {
         let mut movers = Vec::from_iter(self.movers.iter().filter(|x| x.0 & set != 0));
         sort_into_turns(self.supply.cluster, &mut movers, |x| (x.0, x.1.is_stateful));
         let movers = Vec::from_iter(movers.into_iter().map(|x| x.1));
-        let retries = check_jobs(
-            self.supply.cluster,
-            &Vec::from_iter(movers.iter().map(|x| x.pod)),
-        );
-        retries.ok()?;
+        let evicted = self.evicted.iter().filter(|x| x.0 & set != 0);
+        let evicted = Vec::from_iter(evicted.map(|x| x.1));
+        self.budgets.check(&evicted).ok()?;
         let mut need: Basics = [0; 3];
         for mover in &movers {
             need = [0, 1, 2].map(|x| need[x].saturating_add(mover.requests[x]));
