@@ -61,8 +61,8 @@ pub use priorities::Priorities;
 pub use quotas::{QuotaUse, quota_amount};
 pub use replacement::Delivery;
 pub use replicas::{
-    check_replicas, check_stuck_replicas, counted_shape, most_out_of_service, ready_time_ms,
-    too_few_ready,
+    check_replicas, check_stuck_replicas, counted_shape, most_out_of_service, next_stuck_at,
+    ready_time_ms, too_few_ready,
 };
 pub use rivals::{reported_error, rival_veto};
 pub use rollout::{REVISION_ANNOTATIONS, SetFacts, shrinking_set};

@@ -50,6 +50,17 @@ pub fn check_stuck_replicas(cluster: &Cluster, pods: &[&Pod], now: i64) -> Resul
     })
 }
 
+/// When [`check_stuck_replicas`] may next change its answer, though the cluster does not change.
+pub fn next_stuck_at(cluster: &Cluster, pods: &[&Pod], now: i64) -> Option<i64> {
+    let time = ready_time_ms(cluster.drain_policy());
+    let next = |pod: &&Pod| {
+        let unready = &cluster.shortages().of(pod.shape)?.unready;
+        let stuck = unready.partition_point(|(since, _)| since.saturating_add(time) <= now);
+        Some(unready.get(stuck)?.0.saturating_add(time))
+    };
+    pods.iter().filter_map(next).min()
+}
+
 fn check(
     cluster: &Cluster,
     pods: &[&Pod],

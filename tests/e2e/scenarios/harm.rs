@@ -323,6 +323,25 @@ async fn a_persons_mark_lets_a_node_go_with_its_volume() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_budget_that_falls_short_in_mid_removal_keeps_a_node_that_is_cut_off() {
+    let mut world = World::in_memory(Flavor::MachineApi).await;
+    let node = world.add_group(group("a", 1, 0, 1)).await.remove(0);
+    let db = big_pods("db", 1).kind(Kind::STATEFUL_SET);
+    world.run_on(&node, db).await;
+    world.add_group(group("b", 1, 1, 1)).await;
+    world.start(&["--node-delete-delay-after-taint=5m"]);
+    world.stage.set_node_ready(&node, false).await.unwrap();
+    let is_closed = |view: View<'_>| view.nodes().any(|x| x.is_cordoned());
+    let closed = world.stage.until("it is closed", HOUR, is_closed);
+    closed.await.unwrap();
+    (world.create(manifest::budget("db", json!({"minAvailable": 1})))).await;
+    world.expect_steady(&[("a", 1)], HOUR).await;
+    world.stage.set_node_ready(&node, true).await.unwrap();
+    world.expect_running("db", 1, 2 * MINUTE).await;
+    world.finish().await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_node_that_is_cut_off_stays_for_its_data_and_its_protected_pods_alone() {
     let mut world = World::in_memory(Flavor::MachineApi).await;
     let nodes = world.add_group(group("a", 5, 0, 5)).await;

@@ -16,7 +16,7 @@ mod usage;
 mod waiting;
 
 use plimsoll_proto::Cluster;
-use plimsoll_proto::rules::Pace;
+use plimsoll_proto::rules::{Pace, next_stuck_at};
 use plimsoll_proto::v1::{
     Decision, Node, Pod, PodState, Reason, ReasonCode, Removal, Situation, SubjectKind,
 };
@@ -103,6 +103,9 @@ fn decide(round: &mut Round) {
     for (candidate, standing) in candidates.iter().zip(&mut standings) {
         if !matches!(standing, Standing::Goes(_)) {
             continue;
+        }
+        if let Some(time) = next_stuck_at(round.cluster, &candidate.pods, round.now) {
+            round.answer.wake_at(time);
         }
         if !candidate.skips_timers() {
             round

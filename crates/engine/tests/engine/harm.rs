@@ -206,6 +206,8 @@ fn a_starting_replica_holds_a_drain_but_not_its_timer_and_a_stuck_one_keeps_the_
     let decision = lab.down();
     assert_eq!(decision.code("a-0"), ReasonCode::WorkloadNotReady);
     assert_eq!(decision.unneeded_nodes, ["a-0"]);
+    let stuck_at = lab.snapshot.pods[1].created_unix_ms + 10 * MINUTE;
+    assert_eq!(decision.wake_unix_ms, Some(stuck_at));
 
     let mut stuck = lab.clone();
     lab.snapshot.pods[1].ready = true;
