@@ -2,8 +2,8 @@
 //! `cargo bench --bench soak -- MINUTES`. Linux only.
 
 #[allow(dead_code, unused_imports)]
-#[path = "../tests/e2e/harness/mod.rs"]
-mod harness;
+#[path = "../tests/e2e/support/mod.rs"]
+mod support;
 
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ use plimsoll_sim::{Flavor, Kind, Shape, Stage, View};
 use serde_json::json;
 use tokio::time::sleep;
 
-use harness::{ControlPlane, eventually};
+use support::{ControlPlane, eventually};
 
 const FLAVOR: Flavor = Flavor::MachineApi;
 const APPS: usize = 8;

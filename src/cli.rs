@@ -9,12 +9,11 @@ use anyhow::Context;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use plimsoll_proto::words::printable;
 
-use crate::commands::{
-    check_engine, dashboard, explain, history, keys, pause, plan, recordings, replay, serve,
-    simulate, status,
-};
+use crate::ask::{dashboard, explain, history, pause, recordings, status};
 use crate::flags::{ActuatorArgs, CleanUpArgs, CollectorArgs, EngineArgs, RunArgs};
-use crate::print::describe;
+use crate::serve::{keys, services};
+use crate::show::text::describe;
+use crate::whatif::{check_engine, plan, replay, simulate};
 
 /// With two, a long decision holds up neither the watches nor the Lease. More only cost memory.
 const WORKER_THREADS: usize = 2;
@@ -76,12 +75,12 @@ pub enum Command {
 impl Command {
     async fn run(self) -> anyhow::Result<ExitCode> {
         match self {
-            Self::Run(args) => serve::run(args).await,
-            Self::Collector(args) => serve::collector(args).await,
-            Self::Engine(args) => serve::engine(args).await,
-            Self::Actuator(args) => serve::actuator(args).await,
+            Self::Run(args) => services::run(args).await,
+            Self::Collector(args) => services::collector(args).await,
+            Self::Engine(args) => services::engine(args).await,
+            Self::Actuator(args) => services::actuator(args).await,
             Self::Simulate(args) => simulate::run(&args),
-            Self::CleanUp(args) => serve::clean_up(args).await,
+            Self::CleanUp(args) => services::clean_up(args).await,
             Self::Keys(args) => keys::run(args).await,
             Self::Status(args) => status::run(args).await,
             Self::Explain(args) => explain::run(args).await,

@@ -4,20 +4,17 @@
 //! A layer imports only from those below it:
 //!
 //! - `cli`: the subcommands' names, and `main`
-//! - `commands`: what each subcommand does
-//! - `web`: the dashboard, and pages in a file
-//! - `client`, `assembly`: ways to reach a service, and the three services joined in memory
+//! - `ask`, `whatif`: commands that ask a running autoscaler, and those that work out what would happen
+//! - `serve`: the services as processes, or joined in memory
 //! - `flags`: shared flags, and the settings that they make
-//! - `process`: connections, TLS, logs, traces, probes and signals
-//! - `input`, `print`: reading users' files, and writing for a terminal
+//! - `connect`: connections to API servers and between services, and TLS
+//! - `show`: text and web pages
 #![doc(hidden)]
 
-pub mod assembly;
+pub mod ask;
 pub mod cli;
-mod client;
-pub mod commands;
+pub mod connect;
 pub mod flags;
-pub mod input;
-pub mod print;
-pub mod process;
-mod web;
+pub mod serve;
+pub mod show;
+pub mod whatif;

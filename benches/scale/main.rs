@@ -4,8 +4,8 @@
 
 mod cluster;
 #[allow(dead_code, unused_imports)]
-#[path = "../../tests/e2e/harness/mod.rs"]
-mod harness;
+#[path = "../../tests/e2e/support/mod.rs"]
+mod support;
 
 use std::time::Duration;
 
@@ -23,7 +23,7 @@ use tokio::time::{Instant, interval, sleep, timeout};
 use cluster::{
     GROUPS, create_app, create_pod, in_group, in_parallel, is_light, mark_unschedulable,
 };
-use harness::{Browser, ControlPlane, PATIENCE, Port, Process, plimsoll};
+use support::{Browser, ControlPlane, PATIENCE, Port, Process, plimsoll};
 
 const TRIALS: usize = 9;
 const CPU_WINDOW: Duration = Duration::from_secs(30);

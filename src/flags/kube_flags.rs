@@ -3,9 +3,8 @@
 use kube::{Client, Config};
 use tokio_util::sync::CancellationToken;
 
-use super::kube_client::connect;
-use super::kubeconfig::Source;
 use super::values::{self, GoSwitch};
+use crate::connect::{Source, connect};
 
 /// The cluster that has the nodes and pods.
 #[derive(clap::Args, Clone, Debug, Default)]

@@ -1,14 +1,11 @@
 //! The groups of flags that subcommands share, and the clients and settings that they make.
 
 mod foreign;
-mod kube_client;
 mod kube_flags;
-mod kubeconfig;
 pub(crate) mod pasted;
 mod policy;
 mod policy_field;
 mod policy_table;
-mod proxy;
 mod report_flags;
 mod serve_args;
 mod service_flags;
@@ -21,6 +18,6 @@ pub use policy::PolicyFlags;
 pub use serve_args::{ActuatorArgs, CleanUpArgs, CollectorArgs, EngineArgs, RunArgs};
 pub use service_flags::{
     ActuatorFlags, ClusterFlags, CollectorFlags, DiscoveryFlags, ElectionFlags, FormatFlag,
-    ServerFlags, VerbosityFlag, with_environment,
+    LogFormat, ServerFlags, VerbosityFlag, with_environment,
 };
 pub use tls_flags::TlsFlags;

@@ -11,7 +11,7 @@ use plimsoll_collector::{AutoDiscovery, CloudProvider};
 use super::report_flags::ReportFlags;
 use super::values::{self, GoSwitch};
 use super::{Clients, KubeFlags, ManagementFlags, PolicyFlags, TlsFlags};
-use crate::process::{Listener, LogFormat, Role};
+use crate::connect::{Listener, Role};
 
 /// Both clusters.
 #[derive(clap::Args, Clone)]
@@ -258,6 +258,13 @@ pub struct FormatFlag {
         help_heading = "Logs"
     )]
     pub logging_format: LogFormat,
+}
+
+#[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
+pub enum LogFormat {
+    #[default]
+    Text,
+    Json,
 }
 
 /// For commands that take no policy, of which `--v` is otherwise a part.

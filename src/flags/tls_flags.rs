@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use crate::process::{Credentials, Pem};
+use crate::connect::{Credentials, Pem};
 
 /// The files of one identity for mutual TLS.
 #[derive(clap::Args, Clone, Debug, Default)]

@@ -13,8 +13,8 @@ use std::{
 use anyhow::{Context, bail, ensure};
 use futures::{StreamExt, future::OptionFuture, stream::FuturesUnordered};
 use plimsoll::{
-    assembly::{StandIn, lend_selectors},
-    commands::simulate::explanations,
+    serve::assembly::{StandIn, lend_selectors},
+    whatif::simulate::explanations,
 };
 use plimsoll_proto::OperationKind;
 use plimsoll_proto::v1::{GetHistoryRequest, GetStatusRequest, HistoryEntry, Reason, ReasonCode};

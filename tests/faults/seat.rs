@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use plimsoll::{assembly::StandIn, process::engine_routes};
+use plimsoll::{connect::engine_routes, serve::assembly::StandIn};
 use plimsoll_proto::v1::actuator_service_client::ActuatorServiceClient;
 use plimsoll_proto::v1::history_service_client::HistoryServiceClient;
 use plimsoll_sim::{Kind, Role, Server};

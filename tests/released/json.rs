@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use plimsoll::process::{Listener, Role, actuator_routes, engine_routes};
+use plimsoll::connect::{Listener, Role, actuator_routes, engine_routes};
 use plimsoll_proto::v1::{
     ScaleDownRequest, ScaleDownResponse, ScaleUpRequest, ScaleUpResponse,
     engine_service_server::EngineService,

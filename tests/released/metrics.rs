@@ -24,7 +24,7 @@ async fn no_metric_is_lost() {
     ];
     let scene = Scene::start_with([Scene::cluster(), wishes].concat(), &flags);
     scene.resume().await;
-    let mut registry = plimsoll::process::telemetry::registry("run");
+    let mut registry = plimsoll::serve::telemetry::registry("run");
     registry.register_collector(scene.actuator.metrics());
     let mut text = String::new();
     encode(&mut text, &registry).unwrap();

@@ -4,8 +4,8 @@ use std::fs;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use plimsoll::assembly::{Assembly, in_memory};
-use plimsoll::process::{collector_routes, engine_routes};
+use plimsoll::connect::{collector_routes, engine_routes};
+use plimsoll::serve::assembly::{Assembly, in_memory};
 use plimsoll_actuator::recording::{Reader, Record};
 use plimsoll_actuator::{Actuator, Links};
 use plimsoll_collector::Collector;

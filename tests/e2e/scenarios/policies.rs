@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::{big_pods, group, small_pod};
-use crate::harness::{ControlPlane, Crds, eventually};
+use crate::support::{ControlPlane, Crds, eventually};
 use crate::world::{BRISK, MINUTE, SECOND, World, on_both_planes};
 
 const HOUR: Duration = Duration::from_secs(3600);

@@ -150,7 +150,7 @@ async fn pods_that_are_slow_to_stop_move_one_by_one() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn r1_like_is_not_replaced_with_like() {
+async fn like_is_not_replaced_with_like() {
     let mut less_memory = small();
     less_memory
         .capacity
@@ -172,7 +172,7 @@ async fn r1_like_is_not_replaced_with_like() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn r2_pods_do_not_move_for_cents() {
+async fn pods_do_not_move_for_cents() {
     let mut world = World::in_memory(Flavor::MachineApi).await;
     let node = world
         .add_group(priced("a", 1, small(), "1.00"))
@@ -199,7 +199,7 @@ async fn r2_pods_do_not_move_for_cents() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn r3_a_passing_dip_buys_nothing() {
+async fn a_passing_dip_buys_nothing() {
     let mut world = World::in_memory(Flavor::MachineApi).await;
     set(&mut world, small(), big_pods("web", 5), 5).await;
     world.start(&["--consolidate"]);
@@ -213,7 +213,7 @@ async fn r3_a_passing_dip_buys_nothing() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn r4_a_node_that_never_serves_is_given_back_and_evicts_nothing() {
+async fn a_node_that_never_serves_is_given_back_and_evicts_nothing() {
     let (mut lost, mut stuck) = (small(), small());
     lost.outcome = Outcome::NeverJoins;
     stuck.startup_taint = Some((
@@ -246,7 +246,7 @@ async fn r4_a_node_that_never_serves_is_given_back_and_evicts_nothing() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn r5_a_sold_out_group_is_tried_less_and_less_often_and_is_returned_to() {
+async fn a_sold_out_group_is_tried_less_and_less_often_and_is_returned_to() {
     let mut sold_out = small();
     sold_out.outcome = Outcome::OutOfQuota;
     let (mut world, _) = start_with(
@@ -276,7 +276,7 @@ async fn r5_a_sold_out_group_is_tried_less_and_less_often_and_is_returned_to() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn r6_a_reclaimed_node_gets_no_pods_and_its_group_is_tried_again_later() {
+async fn a_reclaimed_node_gets_no_pods_and_its_group_is_tried_again_later() {
     let (world, _) = start_with(small(), BRISK).await;
     world
         .until("b has a node", HOUR, |view| view.nodes().count() == 2)
@@ -290,7 +290,7 @@ async fn r6_a_reclaimed_node_gets_no_pods_and_its_group_is_tried_again_later() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn r7_a_new_node_that_another_pod_takes_stays_and_nothing_is_evicted_without_room() {
+async fn a_new_node_that_another_pod_takes_stays_and_nothing_is_evicted_without_room() {
     let (world, _) = start_with(small().boot(MINUTE), BRISK).await;
     until_b_boots(&world).await;
     world
@@ -306,7 +306,7 @@ async fn r7_a_new_node_that_another_pod_takes_stays_and_nothing_is_evicted_witho
 }
 
 #[tokio::test(start_paused = true)]
-async fn r7_a_node_that_came_early_is_not_unneeded() {
+async fn a_node_that_came_early_is_not_unneeded() {
     let mut world = World::in_memory(Flavor::MachineApi).await;
     set(&mut world, small(), big_pods("web", 2), 2).await;
     world
@@ -327,7 +327,7 @@ async fn r7_a_node_that_came_early_is_not_unneeded() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn r8_a_node_that_is_smaller_than_declared_is_bought_once() {
+async fn a_node_that_is_smaller_than_declared_is_bought_once() {
     let (world, _) = start_with(small().reserve(1100, 0), BRISK).await;
     world.expect_steady(&[("a", 1)], 30 * HOUR).await;
     assert_eq!(world.memory().resizes(), ["b 0>1", "b 1>0"]);
@@ -336,7 +336,7 @@ async fn r8_a_node_that_is_smaller_than_declared_is_bought_once() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn r9_old_and_new_both_count_toward_limits_and_bounds() {
+async fn old_and_new_both_count_toward_limits_and_bounds() {
     for (flag, minimum, code) in [
         ("--max-nodes-total=1", 0, ReasonCode::NodeLimit),
         ("--cores-total=0:19", 0, ReasonCode::ResourceLimit),
@@ -356,7 +356,7 @@ async fn r9_old_and_new_both_count_toward_limits_and_bounds() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn r10_a_drain_that_is_blocked_after_the_purchase_gives_it_back() {
+async fn a_drain_that_is_blocked_after_the_purchase_gives_it_back() {
     let protected = Workload::new("db", 1)
         .annotation(SAFE_TO_EVICT, "false")
         .manifest();
@@ -383,7 +383,7 @@ fn apart(app: Workload) -> Workload {
 }
 
 #[tokio::test(start_paused = true)]
-async fn r11_replicas_that_prefer_to_be_apart_are_not_put_together() {
+async fn replicas_that_prefer_to_be_apart_are_not_put_together() {
     let spread = json!({"topologySpreadConstraints": [{"maxSkew": 1, "topologyKey": "kubernetes.io/hostname",
         "whenUnsatisfiable": "ScheduleAnyway", "labelSelector": {"matchLabels": {"app": "web"}}}]});
     let app = Workload::new("web", 3).cpu("2500m");
@@ -407,7 +407,7 @@ async fn r11_replicas_that_prefer_to_be_apart_are_not_put_together() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn r12_replicas_that_are_together_already_may_stay_so() {
+async fn replicas_that_are_together_already_may_stay_so() {
     let mut world = World::in_memory(Flavor::MachineApi).await;
     set(
         &mut world,
@@ -423,7 +423,7 @@ async fn r12_replicas_that_are_together_already_may_stay_so() {
 }
 
 /// The scheduler prefers the empty node for the smaller pod too.
-async fn r13_the_hardest_pod_moves_first(world: &mut World) {
+async fn the_hardest_pod_moves_first(world: &mut World) {
     set(world, small(), big_pods("web", 1), 1).await;
     world.run(Workload::new("a-side", 1).cpu("2"), 1).await;
     world
@@ -438,10 +438,10 @@ async fn r13_the_hardest_pod_moves_first(world: &mut World) {
     world.expect_running("a-side", 1, MINUTE).await;
     assert_eq!(world.hosts("web"), world.machines("b"));
 }
-on_both_planes!(r13_the_hardest_pod_moves_first, MachineApi);
+on_both_planes!(the_hardest_pod_moves_first, MachineApi);
 
 #[tokio::test(start_paused = true)]
-async fn r13_room_that_is_taken_in_mid_drain_stops_it() {
+async fn room_that_is_taken_in_mid_drain_stops_it() {
     let mut world = World::in_memory(Flavor::MachineApi).await;
     let node = set(&mut world, small(), big_pods("web", 2), 2).await;
     world.start(&["--consolidate"]);
@@ -455,7 +455,7 @@ async fn r13_room_that_is_taken_in_mid_drain_stops_it() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn r14_a_replacement_survives_a_kill_after_each_of_its_writes() {
+async fn a_replacement_survives_a_kill_after_each_of_its_writes() {
     for (flavor, loses_journal) in [
         (Flavor::ClusterApiV1Beta2, false),
         (Flavor::MachineApi, true),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use plimsoll_sim::View;
 
 use super::{Plane, World};
-use crate::harness::PATIENCE;
+use crate::support::PATIENCE;
 
 impl World {
     /// A deadline is exact in virtual time, and generous on a real control plane.

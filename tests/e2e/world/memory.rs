@@ -3,7 +3,7 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use plimsoll::assembly::StandIn;
+use plimsoll::serve::assembly::StandIn;
 use plimsoll_proto::v1::{
     ExplainRequest, GetHistoryRequest, GetHistoryResponse, GetStatusRequest, GetStatusResponse,
     ListDecisionsRequest, ReasonCode, Refusal, SetPausedRequest, SubjectKind,
@@ -46,7 +46,7 @@ impl Memory {
             kinds.extend([Kind::CLUSTER_AUTOSCALER, Kind::MACHINE_AUTOSCALER]);
         }
         let server = Server::new(clock, kinds);
-        plimsoll::assembly::lend_selectors(&server);
+        plimsoll::serve::assembly::lend_selectors(&server);
         let writes = Arc::<Mutex<Vec<Write>>>::default();
         let record = writes.clone();
         server.observe(move |write, _| {

@@ -10,11 +10,11 @@ mod scene;
 
 use std::{collections::BTreeMap, time::Duration};
 
-use plimsoll::process::engine_routes;
+use plimsoll::connect::engine_routes;
 use plimsoll_proto::v1::engine_service_server::EngineService;
 use plimsoll_sim::{Flavor, Kind, Shape, Stage, View};
 
-use crate::harness::Crds;
+use crate::support::Crds;
 pub use memory::Memory;
 use real::Real;
 

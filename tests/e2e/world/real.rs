@@ -1,6 +1,6 @@
 use plimsoll_sim::{Flavor, Stage};
 
-use crate::harness::{ControlPlane, Process, Services};
+use crate::support::{ControlPlane, Process, Services};
 
 /// A real control plane, with the autoscaler as the binary that users run.
 pub struct Real {

@@ -1,0 +1,10 @@
+//! The commands that ask a running autoscaler, each in a module of its name.
+
+mod client;
+pub mod dashboard;
+pub mod explain;
+pub mod history;
+pub mod pause;
+pub mod recordings;
+pub mod status;
+mod subject;

@@ -1,0 +1,236 @@
+//! One round of the engine and the guard, as a newly started actuator would run it.
+
+use anyhow::anyhow;
+use plimsoll_actuator::Struck;
+use plimsoll_actuator::{describe, guard};
+use plimsoll_proto::v1::{Decision, GetStatusResponse, Operation, Reason, Situation, Verdict};
+use plimsoll_proto::{Cluster, Step};
+use serde_json::{Value, json};
+
+use super::audit::{Finding, audit};
+use super::saving::Saving;
+use crate::show::text::{self, Page, Tone, cause, count, json_of, names};
+use crate::whatif::engine::{self, Decides, Remote};
+use crate::whatif::files::Places;
+
+/// How often an engine that takes steps out of another's plan is asked.
+const MOST_CALLS: usize = 20;
+const MOST_SHOWN: usize = 20;
+
+pub struct Report {
+    pub status: GetStatusResponse,
+    up: Call,
+    down: Call,
+    pub findings: Vec<Finding>,
+    pub saving: Option<Saving>,
+    pub notes: Vec<String>,
+}
+
+struct Call {
+    decision: Decision,
+    verdicts: Vec<Verdict>,
+}
+
+/// Without an `engine`, ours decides.
+async fn decide(
+    cluster: &Cluster,
+    situation: &Situation,
+    call: engine::Call,
+    engine: Option<&Remote>,
+) -> anyhow::Result<Decision> {
+    let Some(engine) = engine else {
+        return Ok(match call {
+            engine::Call::ScaleUp => plimsoll_engine::scale_up(cluster, situation),
+            engine::Call::ScaleDown => plimsoll_engine::scale_down(cluster, situation),
+        });
+    };
+    let (now, mut struck, mut decision) = (
+        situation.now_unix_ms,
+        Struck::default(),
+        Decision::default(),
+    );
+    for _ in 0..MOST_CALLS {
+        let request = Situation {
+            snapshot: Some(cluster.snapshot()),
+            vetoes: struck.vetoes(now),
+            ..situation.clone()
+        };
+        let answer = engine.decide(call, request).await;
+        decision = answer
+            .map_err(|status| anyhow!("the engine failed the {call:?}: {}", cause(&status)))?;
+        if !struck.learn(cluster, &mut decision, now) {
+            break;
+        }
+    }
+    Ok(decision)
+}
+
+impl Call {
+    fn new(cluster: &Cluster, situation: &Situation, mut decision: Decision) -> Self {
+        let context = guard::Context {
+            now: situation.now_unix_ms,
+            ..Default::default()
+        };
+        let verdicts = guard::review(
+            cluster,
+            &situation.operations,
+            decision.plan.get_or_insert_default(),
+            &context,
+        );
+        Self { decision, verdicts }
+    }
+
+    fn judged(&self) -> impl Iterator<Item = (Step<'_>, &Verdict)> {
+        (self.decision.plan.iter()).flat_map(|plan| plan.judged(&self.verdicts))
+    }
+
+    /// The accepted steps, as they stand once started.
+    fn in_flight(&self, cluster: &Cluster, now: i64) -> Vec<Operation> {
+        let accepted = self.judged().filter(|(_, verdict)| verdict.is_accepted());
+        accepted
+            .filter_map(|(step, _)| step.operation(step.to_string(), cluster.machines(), now))
+            .collect()
+    }
+
+    /// Each verdict, with the plan's words.
+    fn steps(&self) -> impl Iterator<Item = Verdict> {
+        self.judged().map(|(step, verdict)| Verdict {
+            step: format!("{}: {}", verdict.step, step.why()),
+            ..verdict.clone()
+        })
+    }
+
+    fn data(&self) -> anyhow::Result<Value> {
+        let mut data = json_of(&Decision {
+            memory: Vec::new(),
+            ..self.decision.clone()
+        })?;
+        data["verdicts"] = self
+            .verdicts
+            .iter()
+            .map(json_of)
+            .collect::<Result<_, _>>()?;
+        Ok(data)
+    }
+}
+
+impl Report {
+    pub async fn new(
+        cluster: &Cluster,
+        now: i64,
+        engine: Option<&Remote>,
+        places: &Places,
+        slips: &[(String, String)],
+        notes: Vec<String>,
+    ) -> anyhow::Result<Self> {
+        let mut situation = Situation {
+            now_unix_ms: now,
+            ..Situation::default()
+        };
+        let up = decide(cluster, &situation, engine::Call::ScaleUp, engine).await?;
+        let up = Call::new(cluster, &situation, up);
+        situation.operations = up.in_flight(cluster, now);
+        situation.memory.clone_from(&up.decision.memory);
+        let down = decide(cluster, &situation, engine::Call::ScaleDown, engine).await?;
+        let down = Call::new(cluster, &situation, down);
+        let status = describe(cluster, &[], now);
+        Ok(Self {
+            saving: None,
+            findings: audit(cluster, &status.limits, places, slips, now),
+            status,
+            up,
+            down,
+            notes,
+        })
+    }
+
+    pub fn steps(&self) -> impl Iterator<Item = Verdict> {
+        self.up.steps().chain(self.down.steps())
+    }
+
+    pub fn reasons(&self) -> impl Iterator<Item = &Reason> {
+        (self.up.decision.reasons.iter()).chain(&self.down.decision.reasons)
+    }
+
+    pub fn data(&self) -> anyhow::Result<Value> {
+        Ok(json!({
+            "status": json_of(&self.status)?,
+            "scaleUp": self.up.data()?,
+            "scaleDown": self.down.data()?,
+            "audit": self.findings,
+            "notes": self.notes,
+            "saving": self.saving.as_ref().map(Saving::data).transpose()?,
+        }))
+    }
+
+    pub fn write(&self, page: &mut Page, all: bool) {
+        let (now, most) = (
+            self.status.now_unix_ms,
+            if all { usize::MAX } else { MOST_SHOWN },
+        );
+        let steps: Vec<Verdict> = self.steps().collect();
+        let what = if steps.is_empty() {
+            "resize no group and remove no machine.".into()
+        } else {
+            format!("take {}:", count(steps.len(), "step"))
+        };
+        page.say(
+            Tone::Strong,
+            &format!("At {}, Plimsoll would {what}", text::time(now)),
+        );
+        page.verdicts(&steps);
+        let unneeded = &self.down.decision.unneeded_nodes;
+        if !unneeded.is_empty() {
+            let listed = names(unneeded.iter().map(String::as_str));
+            page.line(&format!(
+                "{} would go once the timers end: {listed}.",
+                count(unneeded.len(), "unneeded node")
+            ));
+        }
+        page.waiting_for(&self.status.waiting_for);
+        // What the input lacks can make the lines above untrue, so it is said next to them.
+        for note in &self.notes {
+            page.item(Tone::Warning, "Note: ", note);
+        }
+        page.groups(&self.status.groups);
+        page.bill(self.status.bill.unwrap_or_default());
+        for sentence in self.saving.iter().flat_map(Saving::sentences) {
+            page.line(&sentence);
+        }
+        page.limits(&self.status.limits);
+        page.wishes(&self.status);
+
+        for (heading, call) in [("SCALE-UP", &self.up), ("SCALE-DOWN", &self.down)] {
+            let reasons: &[Reason] = &call.decision.reasons;
+            if !reasons.is_empty() {
+                page.heading(heading);
+                page.reasons(reasons.iter().take(most), now);
+                more(page, reasons.len(), most);
+            }
+        }
+        page.heading("AUDIT");
+        if self.findings.is_empty() {
+            page.say(Tone::Good, "No stale mark or taint, passed limit, group outside its bounds, or setting that is invalid or has no effect.");
+        }
+        for Finding {
+            object,
+            message,
+            place,
+            ..
+        } in self.findings.iter().take(most)
+        {
+            let place = place
+                .as_ref()
+                .map(|place| format!("{place}: "))
+                .unwrap_or_default();
+            page.item(Tone::Bad, "  ! ", &format!("{place}{object}: {message}"));
+        }
+        more(page, self.findings.len(), most);
+    }
+}
+
+fn more(page: &mut Page, total: usize, shown: usize) {
+    if total > shown {
+        page.line(&format!("… and {} more; --all gives them.", total - shown));
+    }
+}

@@ -1,0 +1,12 @@
+//! The commands, as a user types them: their flags, their output and their errors.
+
+mod bad_input;
+mod findings;
+mod flags;
+pub mod operator;
+mod pages;
+pub mod pasted;
+mod plan;
+mod serving;
+mod tls;
+mod what_if;
