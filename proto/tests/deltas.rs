@@ -66,7 +66,7 @@ proptest! {
         prop_assert_eq!(slow.snapshot(), prompt.snapshot());
         prop_assert!(slow.members("x").eq(prompt.members("x")));
         prop_assert!(prompt.members("x").all(|machine| machine.group == "x"));
-        prop_assert!(prompt.pods_on("x").all(|pod| pod.node == "x" && pod.is_bound()));
+        prop_assert!(prompt.pods_on("x").all(|pod| pod.node() == "x" && pod.is_bound()));
     }
 
     /// The first snapshot may name a pod twice.
@@ -83,20 +83,19 @@ proptest! {
             map.retain(|id, _| !delta.removed.iter().any(|x| x.pods.contains(id)));
             map.extend(delta.changed.iter().flat_map(|x| keyed(&x.pods)));
             cluster.apply(delta);
-            prop_assert!(cluster.unbound_pods().eq(map.values().filter(|x| !x.is_bound())));
+            prop_assert!(cluster.unbound_pods().map(Pod::from).eq(map.values().filter(|x| !x.is_bound()).cloned()));
             for node in ["x", "y"] {
-                prop_assert!(cluster.pods_on(node).eq(map.values().filter(|x| x.is_bound() && x.node == node)));
+                prop_assert!(cluster.pods_on(node).map(Pod::from).eq(map.values().filter(|x| x.is_bound() && x.node == node).cloned()));
             }
             for id in ["a", "b", "c", "d", "e"] {
-                prop_assert_eq!(cluster.pod(id), map.get(id));
+                prop_assert_eq!(cluster.pod(id).map(Pod::from), map.get(id).cloned());
             }
         }
     }
 }
 
-/// Only a cluster of many nodes packs its pods.
 #[test]
-fn packed_pods_read_like_those_of_a_plain_map() {
+fn the_pods_of_many_nodes_read_like_those_of_a_plain_map() {
     let (mut cluster, mut map) = (Cluster::default(), BTreeMap::new());
     let mut random = fastrand::Rng::with_seed(1);
     for round in 0..12 {
@@ -118,18 +117,16 @@ fn packed_pods_read_like_those_of_a_plain_map() {
             }
             cluster.apply(delta);
         }
-        if round % 3 > 0 {
-            cluster.compact();
-        }
         let mut expected = Vec::from_iter(map.values().cloned());
         expected.sort_by(|a, b| a.node.cmp(&b.node));
         assert_eq!(cluster.snapshot().pods, expected);
         let sent = Snapshot::decode(&cluster.snapshot_pieces().concat()[..]).unwrap();
-        assert!(Cluster::from(sent).pods().eq(&expected));
+        assert_eq!(sent.pods, expected);
         assert!(
             cluster
                 .pods_of(&[3].into())
-                .eq(expected.iter().filter(|x| x.shape == 3))
+                .map(Pod::from)
+                .eq(expected.iter().filter(|x| x.shape == 3).cloned())
         );
         let live = expected
             .iter()
@@ -144,7 +141,7 @@ fn packed_pods_read_like_those_of_a_plain_map() {
         assert!(
             map.iter()
                 .step_by(7)
-                .all(|(id, pod)| cluster.pod(id) == Some(pod))
+                .all(|(id, pod)| cluster.pod(id).map(Pod::from).as_ref() == Some(pod))
         );
     }
 }

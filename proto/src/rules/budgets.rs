@@ -6,8 +6,8 @@ use rustc_hash::FxHashMap;
 
 use super::jobs::JobEvictions;
 use super::{Veto, is_expendable, surge_for};
-use crate::contract::v1::{Budget, Operation, Pod, PodState, Reason, ReasonCode, Shape};
-use crate::snapshot::Cluster;
+use crate::contract::v1::{Budget, Operation, PodState, Reason, ReasonCode, Shape};
+use crate::snapshot::{Cluster, PodRow};
 
 /// The evictions that drains have claimed, so that two nodes never count on the same one.
 #[derive(Clone, Debug)]
@@ -38,7 +38,7 @@ impl<'a> Budgets<'a> {
     /// Checks that one node's pods can be evicted. A drain that has a budget to itself may need
     /// more than it allows now: the pods then go one after another, as their replacements start.
     /// No room is kept for an expendable pod, so nothing may wait for its replacement.
-    pub fn check(&self, pods: &[&Pod]) -> Result<(), Veto> {
+    pub fn check(&self, pods: &[&PodRow]) -> Result<(), Veto> {
         self.jobs.check(self.cluster, pods)?;
         if self.cluster.budgets().is_empty() {
             return Ok(());
@@ -89,11 +89,11 @@ impl<'a> Budgets<'a> {
     }
 
     /// How many selectors [`Self::check`] or [`Self::claim`] may have to try for the pod.
-    pub fn effort(cluster: &Cluster, pod: &Pod) -> usize {
+    pub fn effort(cluster: &Cluster, pod: &PodRow) -> usize {
         cluster.coverage(pod.shape).map_or(0, |x| x.tried)
     }
 
-    pub fn claim<'p>(&mut self, pods: impl IntoIterator<Item = &'p Pod>) {
+    pub fn claim<'p>(&mut self, pods: impl IntoIterator<Item = &'p PodRow>) {
         for pod in pods {
             self.jobs.claim(self.cluster, pod);
             for &place in self.guarding(pod) {
@@ -106,8 +106,8 @@ impl<'a> Budgets<'a> {
 
     /// The places of the budgets that the Eviction API would consult. It skips them for a pod that
     /// has not started or is already being deleted.
-    fn guarding(&self, pod: &Pod) -> &'a [usize] {
-        let consulted = pod.state() == PodState::Running && pod.gone_by_unix_ms.is_none();
+    fn guarding(&self, pod: &PodRow) -> &'a [usize] {
+        let consulted = pod.state() == PodState::Running && pod.gone_by_unix_ms().is_none();
         if consulted {
             matching(self.cluster, pod.shape)
         } else {
@@ -129,7 +129,7 @@ pub(super) fn matching(cluster: &Cluster, shape: u64) -> &[usize] {
 
 /// Checks that no budget still needs a pod that may be running on a node that is cut off. The pod
 /// no longer counts as healthy, so a budget that is met has done without it.
-pub(super) fn check_cut_off(cluster: &Cluster, pod: &Pod) -> Result<(), Veto> {
+pub(super) fn check_cut_off(cluster: &Cluster, pod: &PodRow) -> Result<(), Veto> {
     let is_short = |x: &&Budget| x.current_healthy < x.desired_healthy && !x.always_allow_unhealthy;
     let places = matching(cluster, pod.shape).iter();
     let mut budgets = places.filter_map(|place| cluster.budgets().values().nth(*place));
@@ -139,12 +139,12 @@ pub(super) fn check_cut_off(cluster: &Cluster, pod: &Pod) -> Result<(), Veto> {
     })
 }
 
-fn takes_from(budget: &Budget, pod: &Pod) -> bool {
+fn takes_from(budget: &Budget, pod: &PodRow) -> bool {
     let met = budget.desired_healthy > 0 && budget.current_healthy >= budget.desired_healthy;
     pod.ready || !(budget.always_allow_unhealthy || met)
 }
 
-fn veto(pod: &Pod, budget: &Budget, why: &str, remedy: &str) -> Veto {
+fn veto(pod: &PodRow, budget: &Budget, why: &str, remedy: &str) -> Veto {
     let message = format!("pod {} is under budget {}, {why}", pod.id, budget.id);
     let reason = Reason::new(ReasonCode::PodBudget, message).with_remedy(remedy);
     let reason = reason

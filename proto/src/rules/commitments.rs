@@ -1,7 +1,8 @@
 //! The one answer to "may this step be taken?", for the engine and for the guard.
 
 use super::{Budgets, Ledger, Pace, Parallelism, Veto, check_replicas, check_stuck_replicas};
-use crate::contract::v1::{Machine, Operation, Pod};
+use crate::contract::v1::{Machine, Operation};
+use crate::snapshot::PodRow;
 
 /// What the work in flight has claimed, with the steps that have been added since.
 #[derive(Clone)]
@@ -58,7 +59,7 @@ impl<'a> Commitments<'a> {
     pub fn check_drain(
         &self,
         machines: &[&Machine],
-        pods: &[&Pod],
+        pods: &[&PodRow],
         when: When,
     ) -> Result<(), Veto> {
         if matches!(when, When::Now | When::InOneMove) {
@@ -78,7 +79,7 @@ impl<'a> Commitments<'a> {
     }
 
     /// Adds a removal that the checks allowed. One that starts eventually takes no budget and no turn.
-    pub fn add_removal(&mut self, machine: &'a Machine, pods: &[&Pod], when: When) {
+    pub fn add_removal(&mut self, machine: &'a Machine, pods: &[&PodRow], when: When) {
         self.ledger.remove(machine);
         if when != When::Eventually {
             self.pace.add(machine);

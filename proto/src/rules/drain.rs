@@ -5,10 +5,10 @@ use crate::contract::keys::{
     DO_NOT_DISRUPT, EXPENDABLE_VOLUME, LINGER_MS, SAFE_TO_EVICT, SCALE_DOWN_DISABLED,
 };
 use crate::contract::v1::{
-    DeleteMark, DrainFacts, Machine, Node, Owner, Pod, Reason, ReasonCode, SafeToEvict, Shape,
+    DeleteMark, DrainFacts, Machine, Node, Owner, Reason, ReasonCode, SafeToEvict, Shape,
 };
 use crate::contract::words;
-use crate::snapshot::Cluster;
+use crate::snapshot::{Cluster, PodRow};
 
 /// A node is not closed while a pod on it may need longer than this to shut down.
 const LONGEST_SHUTDOWN_MS: i64 = 600_000;
@@ -80,7 +80,11 @@ fn protect_node(cluster: &Cluster, node: &Node, is_updating: bool) -> Result<(),
 }
 
 /// The pods that a drain would evict, or the first that keeps the node. Budgets are checked apart.
-pub fn pods_to_evict<'a>(cluster: &'a Cluster, node: &str, now: i64) -> Result<Vec<&'a Pod>, Veto> {
+pub fn pods_to_evict<'a>(
+    cluster: &'a Cluster,
+    node: &str,
+    now: i64,
+) -> Result<Vec<&'a PodRow>, Veto> {
     let mut evicted = Vec::new();
     for pod in cluster.pods_on(node) {
         if fate(cluster, pod, now)? == Fate::Evicted {
@@ -90,20 +94,20 @@ pub fn pods_to_evict<'a>(cluster: &'a Cluster, node: &str, now: i64) -> Result<V
     Ok(evicted)
 }
 
-pub fn fate(cluster: &Cluster, pod: &Pod, now: i64) -> Result<Fate, Veto> {
+pub fn fate(cluster: &Cluster, pod: &PodRow, now: i64) -> Result<Fate, Veto> {
     let found = cluster
         .shape(pod.shape)
         .and_then(|shape| Some((shape, shape.drain.as_ref()?)));
     let Some((shape, facts)) = found else {
         return Err(not_understood(&pod.id, "the snapshot lacks its shape").into());
     };
-    match (facts.owner(), pod.gone_by_unix_ms) {
+    match (facts.owner(), pod.gone_by_unix_ms()) {
         (_, None) if facts.do_not_disrupt => {}
         (Owner::Mirror, _) => return Ok(Fate::Ignored),
         (Owner::DaemonSet, Some(gone_by)) if gone_by <= now => return Ok(Fate::Ignored),
         (Owner::DaemonSet, _) => return Ok(Fate::DaemonSet),
         (_, Some(gone_by)) => {
-            if cluster.nodes().get(&pod.node).is_none_or(|x| !x.ready) {
+            if cluster.nodes().get(pod.node()).is_none_or(|x| !x.ready) {
                 check_cut_off(cluster, pod, shape, facts, now)?;
             }
             return wait_for(cluster, pod, gone_by, now);
@@ -123,7 +127,7 @@ pub fn fate(cluster: &Cluster, pod: &Pod, now: i64) -> Result<Fate, Veto> {
 /// hears of that. They may still run, and so they keep the node as they did before.
 fn check_cut_off(
     cluster: &Cluster,
-    pod: &Pod,
+    pod: &PodRow,
     shape: &Shape,
     facts: &DrainFacts,
     now: i64,
@@ -141,9 +145,9 @@ fn check_cut_off(
     Err(reason.with_name("pod", &pod.id).into())
 }
 
-fn wait_for(cluster: &Cluster, pod: &Pod, gone_by: i64, now: i64) -> Result<Fate, Veto> {
-    let is_dead = || (cluster.machine_of(&pod.node)).is_some_and(|x| is_dead(cluster, x, now));
-    if gone_by <= now || cluster.nodes().get(&pod.node).is_none() || is_dead() {
+fn wait_for(cluster: &Cluster, pod: &PodRow, gone_by: i64, now: i64) -> Result<Fate, Veto> {
+    let is_dead = || (cluster.machine_of(pod.node())).is_some_and(|x| is_dead(cluster, x, now));
+    if gone_by <= now || cluster.nodes().get(pod.node()).is_none() || is_dead() {
         return Ok(Fate::Ignored);
     }
     let cap = cluster.drain_policy().max_grace_seconds;
@@ -163,7 +167,7 @@ fn wait_for(cluster: &Cluster, pod: &Pod, gone_by: i64, now: i64) -> Result<Fate
 /// Karpenter's annotation, and then Cluster Autoscaler's drain rules in its order.
 fn protection(
     cluster: &Cluster,
-    pod: &Pod,
+    pod: &PodRow,
     shape: &Shape,
     facts: &DrainFacts,
     now: i64,

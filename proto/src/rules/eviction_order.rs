@@ -8,8 +8,8 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::worth;
-use crate::contract::v1::{Pod, Shape};
-use crate::snapshot::Cluster;
+use crate::contract::v1::Shape;
+use crate::snapshot::{Cluster, PodRow};
 
 /// How many of a replacement's nodes are evicted from at a time.
 pub fn nodes_in_a_turn(cluster: &Cluster) -> usize {
@@ -17,7 +17,7 @@ pub fn nodes_in_a_turn(cluster: &Cluster) -> usize {
 }
 
 /// The order of the pods of one turn.
-pub fn order_in_a_turn<'a>(pod: &'a Pod, shape: &Shape) -> impl Ord + use<'a> {
+pub fn order_in_a_turn<'a>(pod: &'a PodRow, shape: &Shape) -> impl Ord + use<'a> {
     let is_easy = shape.node_selector.is_empty()
         && shape.node_affinity.is_none()
         && shape.volume_affinity.is_empty()

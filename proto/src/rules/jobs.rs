@@ -4,12 +4,12 @@ use rustc_hash::FxHashMap;
 
 use super::Veto;
 use crate::contract::keys::SAFE_TO_EVICT;
-use crate::contract::v1::{Pod, Reason, ReasonCode, Retries, SafeToEvict};
+use crate::contract::v1::{Reason, ReasonCode, Retries, SafeToEvict};
 use crate::contract::words::workload_name;
-use crate::snapshot::Cluster;
+use crate::snapshot::{Cluster, PodRow};
 
 /// The id of the pod's Job and what that survives, unless the pod may be evicted regardless.
-pub fn retries_of<'a>(cluster: &'a Cluster, pod: &Pod) -> Option<(&'a str, Retries)> {
+pub fn retries_of<'a>(cluster: &'a Cluster, pod: &PodRow) -> Option<(&'a str, Retries)> {
     let shape = cluster.shape(pod.shape).filter(|x| x.is_a_jobs())?;
     let facts = (shape.drain.as_ref()).filter(|x| x.safe_to_evict() != SafeToEvict::Yes)?;
     let mut retries = cluster.workloads().get(&facts.workload)?.retries?;
@@ -25,7 +25,7 @@ pub(super) struct JobEvictions<'a>(FxHashMap<&'a str, i32>);
 
 impl<'a> JobEvictions<'a> {
     /// Checks that no Job fails if these pods are evicted too.
-    pub(super) fn check(&self, cluster: &Cluster, pods: &[&Pod]) -> Result<(), Veto> {
+    pub(super) fn check(&self, cluster: &Cluster, pods: &[&PodRow]) -> Result<(), Veto> {
         let mut wanted: FxHashMap<&str, i32> = FxHashMap::default();
         for pod in pods {
             if let Some((job, retries)) = retries_of(cluster, pod) {
@@ -38,7 +38,7 @@ impl<'a> JobEvictions<'a> {
         Ok(())
     }
 
-    pub(super) fn claim(&mut self, cluster: &'a Cluster, pod: &Pod) {
+    pub(super) fn claim(&mut self, cluster: &'a Cluster, pod: &PodRow) {
         if let Some((job, _)) = retries_of(cluster, pod) {
             *self.0.entry(job).or_default() += 1;
         }

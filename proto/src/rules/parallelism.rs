@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::drain::{Fate, fate};
 use super::{Veto, nodes_in_a_turn};
-use crate::contract::v1::{Machine, Operation, Pod, Reason, ReasonCode};
-use crate::snapshot::Cluster;
+use crate::contract::v1::{Machine, Operation, Reason, ReasonCode};
+use crate::snapshot::{Cluster, PodRow};
 
 #[derive(Clone, Debug)]
 pub struct Parallelism<'a> {
@@ -24,7 +24,7 @@ impl<'a> Parallelism<'a> {
         // A drain goes on with the pods that it was allowed, though a rule may now protect one.
         let has_pods = |operation: &&Operation| {
             cluster.pods_on(&operation.node).any(|pod| {
-                pod.gone_by_unix_ms.is_none()
+                pod.gone_by_unix_ms().is_none()
                     && fate(cluster, pod, now).map_or(true, |fate| fate == Fate::Evicted)
             })
         };
@@ -50,11 +50,11 @@ impl<'a> Parallelism<'a> {
     }
 
     /// Checks that these machines may all be closed now, and that the drain of the first may start.
-    pub fn check(&self, machines: &[&Machine], pods: &[&Pod]) -> Result<(), Veto> {
+    pub fn check(&self, machines: &[&Machine], pods: &[&PodRow]) -> Result<(), Veto> {
         let policy = self.cluster.scale_down_policy();
         let removals = machines.iter().filter(|x| Self::takes_a_turn(x)).count() as i64;
         let drains = || {
-            let occupied = BTreeSet::from_iter(pods.iter().map(|pod| &pod.node)).len();
+            let occupied = BTreeSet::from_iter(pods.iter().map(|pod| pod.node())).len();
             occupied.clamp(1, nodes_in_a_turn(self.cluster)) as i64
         };
         let (what, most, flag) = if removals == 0 {
@@ -80,7 +80,7 @@ impl<'a> Parallelism<'a> {
     }
 
     /// Adds a removal that [`Self::check`] allowed.
-    pub fn add(&mut self, machine: &Machine, pods: &[&Pod]) {
+    pub fn add(&mut self, machine: &Machine, pods: &[&PodRow]) {
         if Self::takes_a_turn(machine) {
             self.removals += 1;
             self.drains += i64::from(!pods.is_empty());

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use super::{Veto, budgets, is_dead, is_expendable, surge_for};
 use crate::contract::keys::HOSTNAME_LABEL;
-use crate::contract::v1::{DrainPolicy, Pod, Reason, ReasonCode, Shape};
+use crate::contract::v1::{DrainPolicy, Reason, ReasonCode, Shape};
 use crate::contract::words::workload_name;
-use crate::snapshot::{Cluster, Shortage};
+use crate::snapshot::{Cluster, PodRow, Shortage};
 
 /// With the default eviction time this gives 10 minutes, which is a Deployment's default progress deadline.
 const READY_TIME_FACTOR: i64 = 5;
@@ -25,24 +25,24 @@ pub fn most_out_of_service(replicas: i32) -> i32 {
 
 /// The pod's shape, if its eviction counts toward [`most_out_of_service`] while it is Ready. No room
 /// is kept for the successor of an expendable pod, so nothing may wait for that.
-pub fn counted_shape<'a>(cluster: &'a Cluster, pod: &Pod, now: i64) -> Option<&'a Shape> {
+pub fn counted_shape<'a>(cluster: &'a Cluster, pod: &PodRow, now: i64) -> Option<&'a Shape> {
     let shape = cluster.shape(pod.shape)?;
     let is_exempt = shape.workload().is_empty()
         || shape.is_a_jobs()
         || is_expendable(cluster, shape)
         || !budgets::matching(cluster, shape.id).is_empty()
-        || (cluster.machine_of(&pod.node)).is_some_and(|machine| is_dead(cluster, machine, now));
+        || (cluster.machine_of(pod.node())).is_some_and(|machine| is_dead(cluster, machine, now));
     (!is_exempt).then_some(shape)
 }
 
 /// Checks that these pods could be evicted in turn, beginning now.
-pub fn check_replicas(cluster: &Cluster, pods: &[&Pod], now: i64) -> Result<(), Veto> {
+pub fn check_replicas(cluster: &Cluster, pods: &[&PodRow], now: i64) -> Result<(), Veto> {
     check(cluster, pods, now, |x| x.replicas - x.serving)
 }
 
 /// The same, but it counts only replicas that have had their time to become Ready. A rollout or a
 /// scale-up so holds a drain back for a moment, and does not make its node needed.
-pub fn check_stuck_replicas(cluster: &Cluster, pods: &[&Pod], now: i64) -> Result<(), Veto> {
+pub fn check_stuck_replicas(cluster: &Cluster, pods: &[&PodRow], now: i64) -> Result<(), Veto> {
     let made_by = now.saturating_sub(ready_time_ms(cluster.drain_policy()));
     check(cluster, pods, now, |x| {
         let stuck = x.unready.partition_point(|(made, _)| *made <= made_by);
@@ -51,9 +51,9 @@ pub fn check_stuck_replicas(cluster: &Cluster, pods: &[&Pod], now: i64) -> Resul
 }
 
 /// When [`check_stuck_replicas`] may next change its answer, though the cluster does not change.
-pub fn next_stuck_at(cluster: &Cluster, pods: &[&Pod], now: i64) -> Option<i64> {
+pub fn next_stuck_at(cluster: &Cluster, pods: &[&PodRow], now: i64) -> Option<i64> {
     let time = ready_time_ms(cluster.drain_policy());
-    let next = |pod: &&Pod| {
+    let next = |pod: &&PodRow| {
         let unready = &cluster.shortages().of(pod.shape)?.unready;
         let stuck = unready.partition_point(|(since, _)| since.saturating_add(time) <= now);
         Some(unready.get(stuck)?.0.saturating_add(time))
@@ -63,7 +63,7 @@ pub fn next_stuck_at(cluster: &Cluster, pods: &[&Pod], now: i64) -> Option<i64> 
 
 fn check(
     cluster: &Cluster,
-    pods: &[&Pod],
+    pods: &[&PodRow],
     now: i64,
     out_of_service: impl Fn(&Shortage) -> i32,
 ) -> Result<(), Veto> {
@@ -84,14 +84,14 @@ fn check(
 
 /// Checks that no more replicas must go at once than may. A successor cannot start on another node
 /// while a sibling holds what they share, so a drain that took them in turn would strand it.
-fn check_ties(cluster: &Cluster, pods: &[&Pod], now: i64) -> Result<(), Veto> {
+fn check_ties(cluster: &Cluster, pods: &[&PodRow], now: i64) -> Result<(), Veto> {
     let mut tied: BTreeMap<(&str, &str, Tie), i32> = BTreeMap::new();
     for pod in pods.iter().filter(|pod| pod.is_serving()) {
         let Some(shape) = cluster.shape(pod.shape) else {
             continue;
         };
         for tie in ties(pod, shape) {
-            let count = tied.entry((shape.workload(), &pod.node, tie)).or_default();
+            let count = tied.entry((shape.workload(), pod.node(), tie)).or_default();
             *count += 1;
             let workload = || cluster.workloads().get(shape.workload());
             if *count > 1
@@ -113,8 +113,8 @@ enum Tie<'a> {
     Affinity,
 }
 
-fn ties<'a>(pod: &'a Pod, shape: &'a Shape) -> impl Iterator<Item = Tie<'a>> {
-    let volumes = pod.attachments.iter().filter(|x| x.one_node_only);
+fn ties<'a>(pod: &'a PodRow, shape: &'a Shape) -> impl Iterator<Item = Tie<'a>> {
+    let volumes = pod.attachments().iter().filter(|x| x.one_node_only);
     let claims = shape.claims.iter().filter(|x| !x.shared_as.is_empty());
     let follows_itself = shape.affinity.iter().any(|term| {
         term.topology_key == HOSTNAME_LABEL
@@ -126,7 +126,7 @@ fn ties<'a>(pod: &'a Pod, shape: &'a Shape) -> impl Iterator<Item = Tie<'a>> {
 }
 
 impl Tie<'_> {
-    fn veto(self, pod: &Pod, shape: &Shape) -> Veto {
+    fn veto(self, pod: &PodRow, shape: &Shape) -> Veto {
         let why = match self {
             Self::Volume(_) => "they share a volume that serves one node at a time".into(),
             Self::Devices(claim) => format!("they share the devices of claim {claim}"),

@@ -11,8 +11,8 @@ use super::{
     Allocator, Fate, Veto, fate, is_expendable, is_ready, order_in_a_turn, sort_into_turns,
     stands_in, yields_to_an_evicted_pod,
 };
-use crate::contract::v1::{Node, Pod, Reason, ReasonCode, Shape, TaintEffect};
-use crate::snapshot::Cluster;
+use crate::contract::v1::{Node, Reason, ReasonCode, Shape, TaintEffect};
+use crate::snapshot::{Cluster, PodRow};
 
 /// The check runs before each eviction. These are tried first, which mostly saves reading every pod.
 const NEWEST: usize = 64;
@@ -22,13 +22,13 @@ pub fn pods_to_move<'a>(
     cluster: &'a Cluster,
     nodes: &[&str],
     now: i64,
-) -> Result<Vec<(&'a Pod, &'a Shape)>, Veto> {
+) -> Result<Vec<(&'a PodRow, &'a Shape)>, Veto> {
     let mut pods = Vec::new();
     for node in nodes {
         // One that is shutting down needs no home, however long it takes: it may be one of ours.
         for pod in cluster
             .pods_on(node)
-            .filter(|pod| pod.gone_by_unix_ms.is_none())
+            .filter(|pod| pod.gone_by_unix_ms().is_none())
         {
             let is_evicted = fate(cluster, pod, now)? == Fate::Evicted;
             pods.extend(
@@ -42,14 +42,14 @@ pub fn pods_to_move<'a>(
     pods.retain(|(_, shape)| !is_expendable(cluster, shape));
     pods.sort_by_cached_key(|(pod, shape)| order_in_a_turn(pod, shape));
     sort_into_turns(cluster, &mut pods, |&(pod, shape)| {
-        (&pod.node, shape.is_stateful())
+        (pod.node(), shape.is_stateful())
     });
     Ok(pods)
 }
 
 /// Checks that the pods fit together on nodes other than `old`, as the scheduler would place them
 /// or as a person would.
-pub fn check_room(cluster: &Cluster, old: &[&str], pods: &[(&Pod, &Shape)]) -> Result<(), Veto> {
+pub fn check_room(cluster: &Cluster, old: &[&str], pods: &[(&PodRow, &Shape)]) -> Result<(), Veto> {
     check(cluster, old, pods, &[Choice::Scheduler, Choice::Fullest])
 }
 
@@ -57,7 +57,7 @@ pub fn check_room(cluster: &Cluster, old: &[&str], pods: &[(&Pod, &Shape)]) -> R
 pub fn check_schedulers_room(
     cluster: &Cluster,
     old: &[&str],
-    pods: &[(&Pod, &Shape)],
+    pods: &[(&PodRow, &Shape)],
 ) -> Result<(), Veto> {
     check(cluster, old, pods, &[Choice::Scheduler])
 }
@@ -65,7 +65,7 @@ pub fn check_schedulers_room(
 fn check(
     cluster: &Cluster,
     old: &[&str],
-    pods: &[(&Pod, &Shape)],
+    pods: &[(&PodRow, &Shape)],
     choices: &[Choice],
 ) -> Result<(), Veto> {
     let takes_pods = |node: &&Node| {
@@ -85,7 +85,7 @@ fn check(
 fn fit<'a>(
     cluster: &'a Cluster,
     nodes: &[&'a Node],
-    pods: &[(&Pod, &'a Shape)],
+    pods: &[(&PodRow, &'a Shape)],
     choices: &[Choice],
 ) -> Result<(), Veto> {
     let (destinations, free): (Vec<_>, Vec<_>) = nodes.iter().map(|x| survey(cluster, x)).unzip();
@@ -200,7 +200,7 @@ impl Destination {
         let mut shapes = BTreeMap::new();
         for pod in cluster
             .pods_on(&node.name)
-            .filter(|x| x.gone_by_unix_ms.is_none())
+            .filter(|x| x.gone_by_unix_ms().is_none())
         {
             *shapes.entry(pod.shape).or_default() += 1;
         }

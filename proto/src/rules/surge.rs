@@ -2,12 +2,12 @@
 
 use super::{Veto, is_expendable};
 use crate::contract::keys::SURGE_ANNOTATION;
-use crate::contract::v1::{Pod, Reason, ReasonCode, SingleReplica};
-use crate::snapshot::Cluster;
+use crate::contract::v1::{Reason, ReasonCode, SingleReplica};
+use crate::snapshot::{Cluster, PodRow};
 
 /// The Deployment that must be raised for the pod's eviction. A pod that serves nobody needs none.
-pub fn surge_for<'a>(cluster: &'a Cluster, pod: &Pod) -> Option<&'a SingleReplica> {
-    if cluster.single_replicas().is_empty() || !pod.ready || pod.gone_by_unix_ms.is_some() {
+pub fn surge_for<'a>(cluster: &'a Cluster, pod: &PodRow) -> Option<&'a SingleReplica> {
+    if cluster.single_replicas().is_empty() || !pod.ready || pod.gone_by_unix_ms().is_some() {
         return None;
     }
     let shape = cluster
@@ -16,15 +16,15 @@ pub fn surge_for<'a>(cluster: &'a Cluster, pod: &Pod) -> Option<&'a SingleReplic
     let single = cluster
         .single_replicas()
         .get(&shape.drain.as_ref()?.deployment)?;
-    (single.never.is_empty() && cluster.nodes().get(&pod.node)?.ready).then_some(single)
+    (single.never.is_empty() && cluster.nodes().get(pod.node())?.ready).then_some(single)
 }
 
 /// Checks that the surge which the pod needs, if any, can start or go on.
-pub(super) fn check(cluster: &Cluster, pod: &Pod) -> Result<(), Veto> {
+pub(super) fn check(cluster: &Cluster, pod: &PodRow) -> Result<(), Veto> {
     let Some(single) = surge_for(cluster, pod) else {
         return Ok(());
     };
-    let is_closed = cluster.nodes().get(&pod.node).is_some_and(|x| x.claimed);
+    let is_closed = cluster.nodes().get(pod.node()).is_some_and(|x| x.claimed);
     let why = match single.not_now.as_str() {
         "" if single.surged && !is_closed => "its other pod is being moved",
         "" => return Ok(()),

@@ -1,22 +1,22 @@
 //! A snapshot, indexed, and kept current by deltas.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
+use std::mem::take;
 use std::sync::{Arc, OnceLock};
 
-use prost::bytes::Bytes;
 use rustc_hash::FxHashMap;
 
-use super::block::Block;
+use super::PodRow;
 use super::budget_index::{BudgetIndex, Coverage};
+use super::collections::Collections;
 use super::frozen::Frozen;
 use super::layout::{Layout, NodeFacts};
 use super::machine_index::MachineIndex;
 use super::pods::{Count, Pods};
 use super::workload_index::{Shortages, WorkloadIndex};
 use crate::contract::v1::{
-    Budget, Buffer, CapacityRequest, DaemonSet, Delta, DrainPolicy, Group, HealthPolicy, Limits,
-    Machine, Namespace, Node, Pod, Policy, Problem, Quota, Removed, ScaleDownPolicy, ScaleUpPolicy,
-    ScalingPolicy, Shape, SharedDevice, SingleReplica, Snapshot, Workload,
+    Budget, Delta, DrainPolicy, Group, HealthPolicy, Limits, Machine, Node, Policy, Problem,
+    Removed, ScaleDownPolicy, ScaleUpPolicy, Shape, Snapshot,
 };
 
 /// Unless it says otherwise, an iterator has an order that depends on the content alone, not on the
@@ -25,24 +25,11 @@ use crate::contract::v1::{
 pub struct Cluster {
     policy: Policy,
     sections: PolicySections,
-    groups: BTreeMap<String, Group>,
-    machines: BTreeMap<String, Machine>,
-    nodes: BTreeMap<String, Node>,
+    pub(super) collections: Collections,
     shapes: FxHashMap<u64, Shape>,
     pods: Pods,
-    budgets: BTreeMap<String, Budget>,
-    daemon_sets: BTreeMap<String, DaemonSet>,
-    namespaces: BTreeMap<String, Namespace>,
-    problems: BTreeMap<String, Problem>,
     /// Built on first use, and again once a problem has changed.
     frozen: OnceLock<Frozen>,
-    scaling_policies: BTreeMap<String, ScalingPolicy>,
-    quotas: BTreeMap<String, Quota>,
-    buffers: BTreeMap<String, Buffer>,
-    single_replicas: BTreeMap<String, SingleReplica>,
-    shared_devices: BTreeMap<String, SharedDevice>,
-    requests: BTreeMap<String, CapacityRequest>,
-    workloads: BTreeMap<String, Workload>,
     shapes_by_workload: WorkloadIndex,
     /// Built on first use, and again after any change.
     shortages: OnceLock<Shortages>,
@@ -68,10 +55,9 @@ struct PolicySections {
 }
 
 impl From<Snapshot> for Cluster {
-    fn from(mut snapshot: Snapshot) -> Self {
-        let (mut cluster, pods) = (Self::default(), std::mem::take(&mut snapshot.pods));
+    fn from(snapshot: Snapshot) -> Self {
+        let mut cluster = Self::default();
         cluster.insert(snapshot);
-        cluster.pods = Pods::of(pods);
         cluster
     }
 }
@@ -83,43 +69,8 @@ impl Cluster {
         self.insert(delta.changed.unwrap_or_default());
     }
 
-    /// Packs the pods that have been read, if they are on many nodes. A holder that seldom reads
-    /// pods calls this now and then, and so needs a third of the memory for them.
-    pub fn compact(&mut self) {
-        self.pods.compact();
-    }
-
-    fn insert(&mut self, changed: Snapshot) {
-        fn put<T>(map: &mut BTreeMap<String, T>, items: Vec<T>, key: fn(&T) -> &String) {
-            let is_many = items.len() > map.len() / 16;
-            let entries = items.into_iter().map(|item| (key(&item).clone(), item));
-            // A tree that is built in bulk has full leaves, and so half the size.
-            match is_many {
-                true => map.append(&mut entries.collect()),
-                false => map.extend(entries),
-            }
-        }
-        // With no `..`, a new collection does not compile until it is kept.
-        let Snapshot {
-            policy,
-            groups,
-            machines,
-            nodes,
-            shapes,
-            pods,
-            budgets,
-            daemon_sets,
-            namespaces,
-            problems,
-            scaling_policies,
-            quotas,
-            buffers,
-            single_replicas,
-            shared_devices,
-            requests,
-            workloads,
-        } = changed;
-        if let Some(policy) = policy {
+    fn insert(&mut self, mut changed: Snapshot) {
+        if let Some(policy) = changed.policy.take() {
             self.sections = PolicySections {
                 limits: policy.limits.clone().unwrap_or_default(),
                 scale_up: policy.scale_up.clone().unwrap_or_default(),
@@ -130,128 +81,76 @@ impl Cluster {
             self.policy = policy;
             self.pods.forget_memos();
         }
-        if self.layout.get().is_some() && !self.keeps_layout(&nodes, &machines) {
+        if self.layout.get().is_some() && !self.keeps_layout(&changed.nodes, &changed.machines) {
             self.layout.take();
         }
-        nodes
-            .iter()
-            .for_each(|node| self.pods.forget_memo(&node.name));
-        for shape in &shapes {
-            self.pods.forget_memos_with(shape.id);
+        for node in &changed.nodes {
+            self.pods.forget_memo(&node.name);
+        }
+        for shape in take(&mut changed.shapes) {
+            self.remove_shape(shape.id);
             self.coverage.insert(shape.id, OnceLock::new());
-            if let Some(old) = self.shapes.get(&shape.id) {
-                self.shapes_by_workload.remove(old);
-            }
-            self.shapes_by_workload.insert(shape);
+            self.shapes_by_workload.insert(&shape);
+            self.shapes.insert(shape.id, shape);
         }
         let selects_as_before = |new: &Budget| {
-            (self.budgets.get(&new.id)).is_some_and(|old| old.selector == new.selector)
+            (self.budgets().get(&new.id)).is_some_and(|old| old.selector == new.selector)
         };
-        if !budgets.iter().all(selects_as_before) {
+        if !changed.budgets.iter().all(selects_as_before) {
             self.forget_coverage();
         }
-        if !problems.is_empty() {
+        if !changed.problems.is_empty() {
             self.frozen.take();
         }
-        put(&mut self.groups, groups, |x| &x.id);
-        put(&mut self.nodes, nodes, |x| &x.name);
-        put(&mut self.budgets, budgets, |x| &x.id);
-        put(&mut self.daemon_sets, daemon_sets, |x| &x.id);
-        put(&mut self.namespaces, namespaces, |x| &x.name);
-        put(&mut self.problems, problems, |x| &x.id);
-        put(&mut self.scaling_policies, scaling_policies, |x| &x.id);
-        put(&mut self.quotas, quotas, |x| &x.id);
-        put(&mut self.buffers, buffers, |x| &x.id);
-        put(&mut self.single_replicas, single_replicas, |x| &x.id);
-        put(&mut self.shared_devices, shared_devices, |x| &x.id);
-        put(&mut self.requests, requests, |x| &x.id);
-        put(&mut self.workloads, workloads, |x| &x.id);
-        self.shapes
-            .extend(shapes.into_iter().map(|shape| (shape.id, shape)));
-        pods.into_iter().for_each(|pod| self.pods.set(pod));
-        for machine in machines {
-            self.remove_machine(&machine.id);
-            self.machines_by_group.insert(&machine.group, &machine.id);
-            self.machines_by_node.insert(&machine.node, &machine.id);
-            if machine.deleting {
-                self.deleting_by_group.insert(&machine.group, &machine.id);
-            }
-            self.machines.insert(machine.id.clone(), machine);
+        for pod in take(&mut changed.pods) {
+            self.pods.set(pod);
         }
+        // An id may come twice, so the indexes are told of the Machine that is kept in the end.
+        let machines = Vec::from_iter(changed.machines.iter().map(|x| x.id.clone()));
+        machines.iter().for_each(|id| self.unindex_machine(id));
+        self.collections.insert(changed);
+        machines.iter().for_each(|id| self.index_machine(id));
     }
 
     /// Most changes of a node or a Machine, such as a taint or a mark, leave the layout as it is.
     fn keeps_layout(&self, nodes: &[Node], machines: &[Machine]) -> bool {
         let is_same_size = |new: &Node| {
-            (self.nodes.get(&new.name)).is_some_and(|old| NodeFacts::of(old) == NodeFacts::of(new))
+            (self.nodes().get(&new.name))
+                .is_some_and(|old| NodeFacts::of(old) == NodeFacts::of(new))
         };
         let is_in_place = |new: &Machine| {
-            (self.machines.get(&new.id))
+            (self.machines().get(&new.id))
                 .is_some_and(|old| old.group == new.group && old.node == new.node)
         };
         nodes.iter().all(is_same_size) && machines.iter().all(is_in_place)
     }
 
     fn remove(&mut self, removed: &Removed) {
-        fn drop_keys<T>(map: &mut BTreeMap<String, T>, keys: &[String]) {
-            for key in keys {
-                map.remove(key);
-            }
-        }
-        let Removed {
-            groups,
-            machines,
-            nodes,
-            shapes,
-            pods,
-            budgets,
-            daemon_sets,
-            namespaces,
-            problems,
-            scaling_policies,
-            quotas,
-            buffers,
-            single_replicas,
-            shared_devices,
-            requests,
-            workloads,
-        } = removed;
-        if !budgets.is_empty() {
+        if !removed.budgets.is_empty() {
             self.forget_coverage();
         }
-        if !(nodes.is_empty() && machines.is_empty()) {
+        if !(removed.nodes.is_empty() && removed.machines.is_empty()) {
             self.layout.take();
         }
-        nodes.iter().for_each(|node| self.pods.forget_memo(node));
-        drop_keys(&mut self.groups, groups);
-        drop_keys(&mut self.nodes, nodes);
-        drop_keys(&mut self.budgets, budgets);
-        drop_keys(&mut self.daemon_sets, daemon_sets);
-        drop_keys(&mut self.namespaces, namespaces);
-        if !problems.is_empty() {
+        if !removed.problems.is_empty() {
             self.frozen.take();
         }
-        drop_keys(&mut self.problems, problems);
-        drop_keys(&mut self.scaling_policies, scaling_policies);
-        drop_keys(&mut self.quotas, quotas);
-        drop_keys(&mut self.buffers, buffers);
-        drop_keys(&mut self.single_replicas, single_replicas);
-        drop_keys(&mut self.shared_devices, shared_devices);
-        drop_keys(&mut self.requests, requests);
-        drop_keys(&mut self.workloads, workloads);
-        for id in shapes {
-            if let Some(old) = self.shapes.remove(id) {
-                self.shapes_by_workload.remove(&old);
-            }
-            self.coverage.remove(id);
-            self.pods.forget_memos_with(*id);
+        removed.nodes.iter().for_each(|x| self.pods.forget_memo(x));
+        removed.shapes.iter().for_each(|id| self.remove_shape(*id));
+        removed.pods.iter().for_each(|id| self.pods.remove(id));
+        removed
+            .machines
+            .iter()
+            .for_each(|id| self.unindex_machine(id));
+        self.collections.remove(removed);
+    }
+
+    fn remove_shape(&mut self, id: u64) {
+        if let Some(old) = self.shapes.remove(&id) {
+            self.shapes_by_workload.remove(&old);
         }
-        for id in pods {
-            self.pods.remove(id);
-        }
-        for id in machines {
-            self.remove_machine(id);
-        }
+        self.coverage.remove(&id);
+        self.pods.forget_memos_with(id);
     }
 
     fn forget_coverage(&mut self) {
@@ -260,8 +159,18 @@ impl Cluster {
         }
     }
 
-    fn remove_machine(&mut self, id: &str) {
-        if let Some(old) = self.machines.remove(id) {
+    fn index_machine(&mut self, id: &str) {
+        if let Some(new) = self.collections.machines.get(id) {
+            self.machines_by_group.insert(&new.group, id);
+            self.machines_by_node.insert(&new.node, id);
+            if new.deleting {
+                self.deleting_by_group.insert(&new.group, id);
+            }
+        }
+    }
+
+    fn unindex_machine(&mut self, id: &str) {
+        if let Some(old) = self.collections.machines.get(id) {
             self.machines_by_group.remove(&old.group, id);
             self.machines_by_node.remove(&old.node, id);
             self.deleting_by_group.remove(&old.group, id);
@@ -292,25 +201,9 @@ impl Cluster {
         &self.sections.health
     }
 
-    pub fn groups(&self) -> &BTreeMap<String, Group> {
-        &self.groups
-    }
-
-    pub fn machines(&self) -> &BTreeMap<String, Machine> {
-        &self.machines
-    }
-
-    pub fn nodes(&self) -> &BTreeMap<String, Node> {
-        &self.nodes
-    }
-
-    pub fn budgets(&self) -> &BTreeMap<String, Budget> {
-        &self.budgets
-    }
-
     pub(crate) fn budget_index(&self) -> &BudgetIndex {
         self.budget_index
-            .get_or_init(|| BudgetIndex::new(&self.budgets))
+            .get_or_init(|| BudgetIndex::new(self.budgets()))
     }
 
     /// The budgets that select the pods of a shape. `None` if there are no budgets at all.
@@ -318,56 +211,16 @@ impl Cluster {
         let known = self
             .coverage
             .get(&shape)
-            .filter(|_| !self.budgets.is_empty())?;
+            .filter(|_| !self.budgets().is_empty())?;
         known.get().or_else(|| {
             let shape = self.shape(shape)?;
-            Some(known.get_or_init(|| self.budget_index().coverage(shape, &self.budgets)))
+            Some(known.get_or_init(|| self.budget_index().coverage(shape, self.budgets())))
         })
     }
 
     pub(crate) fn layout(&self) -> &Layout {
         self.layout
-            .get_or_init(|| Layout::new(&self.nodes, &self.machines))
-    }
-
-    pub fn daemon_sets(&self) -> &BTreeMap<String, DaemonSet> {
-        &self.daemon_sets
-    }
-
-    pub fn namespaces(&self) -> &BTreeMap<String, Namespace> {
-        &self.namespaces
-    }
-
-    pub fn problems(&self) -> &BTreeMap<String, Problem> {
-        &self.problems
-    }
-
-    pub fn scaling_policies(&self) -> &BTreeMap<String, ScalingPolicy> {
-        &self.scaling_policies
-    }
-
-    pub fn quotas(&self) -> &BTreeMap<String, Quota> {
-        &self.quotas
-    }
-
-    pub fn buffers(&self) -> &BTreeMap<String, Buffer> {
-        &self.buffers
-    }
-
-    pub fn single_replicas(&self) -> &BTreeMap<String, SingleReplica> {
-        &self.single_replicas
-    }
-
-    pub fn shared_devices(&self) -> &BTreeMap<String, SharedDevice> {
-        &self.shared_devices
-    }
-
-    pub fn requests(&self) -> &BTreeMap<String, CapacityRequest> {
-        &self.requests
-    }
-
-    pub fn workloads(&self) -> &BTreeMap<String, Workload> {
-        &self.workloads
+            .get_or_init(|| Layout::new(self.nodes(), self.machines()))
     }
 
     /// The ids of the shapes of a workload's pods.
@@ -377,7 +230,7 @@ impl Cluster {
 
     pub(crate) fn shortages(&self) -> &Shortages {
         (self.shortages)
-            .get_or_init(|| Shortages::new(&self.pods, &self.shapes_by_workload, &self.workloads))
+            .get_or_init(|| Shortages::new(&self.pods, &self.shapes_by_workload, self.workloads()))
     }
 
     pub fn shape(&self, id: u64) -> Option<&Shape> {
@@ -395,32 +248,18 @@ impl Cluster {
         shapes.into_iter().map(|(_, shape)| shape)
     }
 
-    pub fn pod(&self, id: &str) -> Option<&Pod> {
+    pub fn pod(&self, id: &str) -> Option<&PodRow> {
         self.pods.get(id)
     }
 
-    /// The unbound pods, then node by node. It unpacks them all.
-    pub fn pods(&self) -> impl Iterator<Item = &Pod> {
-        (self.pods.unbound()).chain(self.pods.blocks().into_iter().flat_map(Block::pods))
-    }
-
-    /// As [`Self::pods`], and what is packed stays so.
-    pub fn scan_pods(&self, mut visit: impl FnMut(&Pod)) {
-        self.pods.unbound().for_each(&mut visit);
-        self.pods
-            .blocks()
-            .into_iter()
-            .for_each(|block| block.scan(&mut visit));
-    }
-
-    /// Each node's pods, as an encoded `Snapshot`.
-    pub(super) fn encoded_bound_pods(&self) -> impl Iterator<Item = Bytes> {
-        self.pods.blocks().into_iter().map(Block::encoded)
+    /// The unbound pods, then node by node.
+    pub fn pods(&self) -> impl Iterator<Item = &PodRow> {
+        (self.pods.unbound()).chain(self.pods.homes().into_iter().flat_map(|home| &home.pods))
     }
 
     /// The names of the nodes that pods are bound to, whether the snapshot has those nodes or not.
     pub fn hosts(&self) -> impl Iterator<Item = &String> {
-        self.pods.blocks().into_iter().map(|block| &block.node)
+        self.pods.homes().into_iter().map(|home| &*home.node)
     }
 
     /// The nodes that have pods of a shape, in no particular order.
@@ -429,7 +268,7 @@ impl Cluster {
     }
 
     /// The pods of some shapes, in the order of [`Self::pods`].
-    pub fn pods_of<'a>(&'a self, shapes: &'a BTreeSet<u64>) -> impl Iterator<Item = &'a Pod> {
+    pub fn pods_of<'a>(&'a self, shapes: &'a BTreeSet<u64>) -> impl Iterator<Item = &'a PodRow> {
         let homes = shapes.iter().flat_map(|shape| self.homes_of(*shape));
         let nodes = BTreeSet::from_iter(homes.map(|home| home.0));
         (self
@@ -439,8 +278,8 @@ impl Cluster {
     }
 
     /// The pods that are bound to a node.
-    pub fn pods_on(&self, node: &str) -> impl Iterator<Item = &Pod> + use<'_> {
-        self.pods.block(node).map_or(&[][..], Block::pods).iter()
+    pub fn pods_on(&self, node: &str) -> impl Iterator<Item = &PodRow> + use<'_> {
+        self.pods.on(node).iter()
     }
 
     /// What `work_out` makes of a node, its pods, their shapes and the policy. It is kept until one
@@ -448,14 +287,14 @@ impl Cluster {
     pub fn memo<T: Copy + Send + Sync + 'static>(&self, node: &str, work_out: impl Fn() -> T) -> T {
         let kept = self
             .pods
-            .block(node)
-            .map(|block| block.memo.get_or_init(|| Arc::new(work_out())));
+            .home(node)
+            .map(|home| home.memo.get_or_init(|| Arc::new(work_out())));
         kept.and_then(|kept| kept.downcast_ref().copied())
             .unwrap_or_else(work_out)
     }
 
     /// The pods that have no node, nominated ones included.
-    pub fn unbound_pods(&self) -> impl Iterator<Item = &Pod> {
+    pub fn unbound_pods(&self) -> impl Iterator<Item = &PodRow> {
         self.pods.unbound()
     }
 
@@ -464,7 +303,7 @@ impl Cluster {
         self.machines_by_group
             .get(group)
             .iter()
-            .filter_map(|id| self.machines.get(id))
+            .filter_map(|id| self.machines().get(id))
     }
 
     /// The number of [`Self::members`].
@@ -482,33 +321,34 @@ impl Cluster {
         self.machines_by_node
             .get("")
             .iter()
-            .filter_map(|id| self.machines.get(id))
+            .filter_map(|id| self.machines().get(id))
     }
 
     pub fn machine_of(&self, node: &str) -> Option<&Machine> {
         let id = self.machines_by_node.get(node).first()?;
-        self.machines.get(id).filter(|_| !node.is_empty())
+        self.machines().get(id).filter(|_| !node.is_empty())
     }
 
     pub fn node_of(&self, machine: &Machine) -> Option<&Node> {
-        self.nodes.get(&machine.node)
+        self.nodes().get(&machine.node)
     }
 
     pub fn group_of(&self, machine: &Machine) -> Option<&Group> {
-        self.groups.get(&machine.group)
+        self.groups().get(&machine.group)
     }
 
     /// The problem that freezes a node, if there is one.
     pub fn problem_on(&self, node: &str) -> Option<&Problem> {
-        self.problems.get(self.frozen().nodes.get(node)?)
+        self.problems().get(self.frozen().nodes.get(node)?)
     }
 
     /// The problem that stops evictions in a namespace, if there is one.
     pub fn problem_in(&self, namespace: &str) -> Option<&Problem> {
-        self.problems.get(self.frozen().namespaces.get(namespace)?)
+        self.problems()
+            .get(self.frozen().namespaces.get(namespace)?)
     }
 
     fn frozen(&self) -> &Frozen {
-        self.frozen.get_or_init(|| Frozen::by(&self.problems))
+        self.frozen.get_or_init(|| Frozen::by(self.problems()))
     }
 }

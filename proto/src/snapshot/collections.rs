@@ -1,40 +1,103 @@
-//! The table of a snapshot's collections, and all that goes through each of them: copying a
-//! snapshot, encoding it, and merging deltas for a reader that has fallen behind.
+//! The table of a snapshot's collections, and all that goes through each of them: keeping them,
+//! copying and encoding a snapshot, and merging deltas for a reader that has fallen behind.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use prost::Message;
 use prost::bytes::Bytes;
 
-use crate::contract::v1::{Delta, Removed, Snapshot};
+use crate::contract::v1::{self, Delta, Pod, Removed, Snapshot};
 use crate::snapshot::Cluster;
 
 const ENTRIES_IN_A_PIECE: usize = 200;
 
+/// An entry of a collection that is kept as it comes, by a key of text.
+pub trait Entry: PartialEq + Sized {
+    fn all_in(cluster: &Cluster) -> &BTreeMap<String, Self>;
+
+    /// The delta that sets the entry, or with `None` removes it.
+    fn delta(key: &str, entry: Option<Self>) -> Delta;
+}
+
+/// Makes all that follows from the table.
 macro_rules! collections {
-    ($cluster:ident, $wanted:ident; $($kind:ident by $key:ident: $type:ty, $find:expr, $all:expr;)*) => {
+    ($($kind:ident: $type:ident by $key:ident;)*) => {
+        #[derive(Clone, Debug, Default)]
+        pub(super) struct Collections {
+            $(pub $kind: BTreeMap<String, v1::$type>,)*
+        }
+
+        impl Collections {
+            pub fn insert(&mut self, changed: Snapshot) {
+                $(put(&mut self.$kind, changed.$kind, |entry| &entry.$key);)*
+            }
+
+            pub fn remove(&mut self, removed: &Removed) {
+                $(for key in &removed.$kind {
+                    self.$kind.remove(key);
+                })*
+            }
+        }
+
+        impl Cluster {
+            $(pub fn $kind(&self) -> &BTreeMap<String, v1::$type> {
+                &self.collections.$kind
+            })*
+
+            /// The keys of everything but the bound pods, which [`Self::hosts`] leads to.
+            pub fn keys(&self) -> Removed {
+                Removed {
+                    shapes: self.shapes().map(|shape| shape.id).collect(),
+                    pods: self.unbound_pods().map(|pod| pod.id.clone()).collect(),
+                    $($kind: self.$kind().keys().cloned().collect(),)*
+                }
+            }
+        }
+
+        $(impl Entry for v1::$type {
+            fn all_in(cluster: &Cluster) -> &BTreeMap<String, Self> {
+                cluster.$kind()
+            }
+
+            fn delta(key: &str, entry: Option<Self>) -> Delta {
+                let mut delta = Delta::default();
+                match entry {
+                    Some(entry) => delta.changed.get_or_insert_default().$kind = vec![entry],
+                    None => delta.removed.get_or_insert_default().$kind = vec![key.into()],
+                }
+                delta
+            }
+        })*
+
+        copies! {
+            cluster, key;
+            shapes by id: u64, cluster.shape(*key).cloned(), cluster.shapes().cloned();
+            pods by id: String, cluster.pod(key).map(Pod::from), cluster.pods().map(Pod::from);
+            $($kind by $key: String, cluster.$kind().get(key).cloned(), cluster.$kind().values().cloned();)*
+        }
+    };
+}
+
+/// Each row: the field, its key, how to copy one entry, and how to copy all.
+macro_rules! copies {
+    ($cluster:ident, $wanted:ident; $($kind:ident by $key:ident: $type:ty, $one:expr, $all:expr;)*) => {
         impl Cluster {
             /// A copy of everything.
             pub fn snapshot(&self) -> Snapshot {
                 let $cluster = self;
-                $(let $kind = Vec::from_iter($all.cloned());)*
                 // With no `..`, a new collection does not compile until it is in the table.
-                let mut snapshot = Snapshot { policy: Some(self.policy().clone()), $($kind,)* };
-                snapshot.pods.clear();
-                self.scan_pods(|pod| snapshot.pods.push(pod.clone()));
-                snapshot
+                Snapshot { policy: Some(self.policy().clone()), $($kind: $all.collect(),)* }
             }
 
-            /// [`Self::snapshot`], encoded in small pieces to be joined. A node's pods come in any order.
+            /// [`Self::snapshot`], encoded in small pieces to be joined.
             pub fn snapshot_pieces(&self) -> Vec<Bytes> {
                 let ($cluster, policy) = (self, Some(self.policy().clone()));
                 let mut pieces = vec![Snapshot { policy, ..Snapshot::default() }.encode_to_vec().into()];
-                $(let mut entries = $all.cloned().peekable();
+                $(let mut entries = $all.peekable();
                 while entries.peek().is_some() {
                     let $kind = entries.by_ref().take(ENTRIES_IN_A_PIECE).collect();
                     pieces.push(Snapshot { $kind, ..Snapshot::default() }.encode_to_vec().into());
                 })*
-                pieces.extend(self.encoded_bound_pods());
                 pieces
             }
         }
@@ -67,8 +130,8 @@ macro_rules! collections {
                 let (mut changed, mut removed) = (Snapshot::default(), Removed::default());
                 changed.policy = self.policy.then(|| $cluster.policy().clone());
                 $(for $wanted in &self.$kind {
-                    match $find {
-                        Some(item) => changed.$kind.push(item.clone()),
+                    match $one {
+                        Some(item) => changed.$kind.push(item),
                         None => removed.$kind.push($wanted.to_owned()),
                     }
                 })*
@@ -107,25 +170,23 @@ macro_rules! collections {
     };
 }
 
-// Each row: the field, its key, how to find one entry, and how to go through all but the bound pods.
+// Each row: the field, the type of its entries, and their key. Shapes and pods are kept in forms of
+// their own, and so have no row.
 collections! {
-    cluster, key;
-    groups by id: String, cluster.groups().get(key), cluster.groups().values();
-    machines by id: String, cluster.machines().get(key), cluster.machines().values();
-    nodes by name: String, cluster.nodes().get(key), cluster.nodes().values();
-    shapes by id: u64, cluster.shape(*key), cluster.shapes();
-    pods by id: String, cluster.pod(key), cluster.unbound_pods();
-    budgets by id: String, cluster.budgets().get(key), cluster.budgets().values();
-    daemon_sets by id: String, cluster.daemon_sets().get(key), cluster.daemon_sets().values();
-    namespaces by name: String, cluster.namespaces().get(key), cluster.namespaces().values();
-    problems by id: String, cluster.problems().get(key), cluster.problems().values();
-    scaling_policies by id: String, cluster.scaling_policies().get(key), cluster.scaling_policies().values();
-    quotas by id: String, cluster.quotas().get(key), cluster.quotas().values();
-    buffers by id: String, cluster.buffers().get(key), cluster.buffers().values();
-    single_replicas by id: String, cluster.single_replicas().get(key), cluster.single_replicas().values();
-    shared_devices by id: String, cluster.shared_devices().get(key), cluster.shared_devices().values();
-    requests by id: String, cluster.requests().get(key), cluster.requests().values();
-    workloads by id: String, cluster.workloads().get(key), cluster.workloads().values();
+    groups: Group by id;
+    machines: Machine by id;
+    nodes: Node by name;
+    budgets: Budget by id;
+    daemon_sets: DaemonSet by id;
+    namespaces: Namespace by name;
+    problems: Problem by id;
+    scaling_policies: ScalingPolicy by id;
+    quotas: Quota by id;
+    buffers: Buffer by id;
+    single_replicas: SingleReplica by id;
+    shared_devices: SharedDevice by id;
+    requests: CapacityRequest by id;
+    workloads: Workload by id;
 }
 
 impl Changes {
@@ -138,4 +199,14 @@ fn take_last<T>(items: &mut Vec<T>, room: &mut usize) -> Vec<T> {
     let taken: Vec<T> = items.drain(items.len().saturating_sub(*room)..).collect();
     *room -= taken.len();
     taken
+}
+
+fn put<T>(map: &mut BTreeMap<String, T>, items: Vec<T>, key: fn(&T) -> &String) {
+    let is_many = items.len() > map.len() / 16;
+    let entries = items.into_iter().map(|item| (key(&item).clone(), item));
+    // A tree that is built in bulk has full leaves, and so half the size.
+    match is_many {
+        true => map.append(&mut entries.collect()),
+        false => map.extend(entries),
+    }
 }

@@ -1,6 +1,5 @@
 //! A whole snapshot: its indexes, and the deltas that keep it current.
 
-mod block;
 mod budget_index;
 mod builder;
 mod cluster;
@@ -8,11 +7,13 @@ mod collections;
 mod frozen;
 mod layout;
 mod machine_index;
+mod pod_row;
 mod pods;
 mod workload_index;
 
 pub use cluster::Cluster;
-pub use collections::Changes;
+pub use collections::{Changes, Entry};
 pub use layout::NodeFacts;
+pub use pod_row::PodRow;
 pub use pods::Count;
 pub(crate) use workload_index::Shortage;

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
+use super::PodRow;
 use super::pods::Pods;
-use crate::contract::v1::{Pod, Shape, Workload};
+use crate::contract::v1::{Shape, Workload};
 
 impl Shape {
     /// The id of its pods' workload. Empty if they have none.
@@ -76,8 +77,8 @@ impl Shortages {
         index: &WorkloadIndex,
         workloads: &BTreeMap<String, Workload>,
     ) -> Self {
-        let mut unbound: FxHashMap<u64, Vec<&Pod>> = FxHashMap::default();
-        for pod in pods.unbound().filter(|pod| pod.gone_by_unix_ms.is_none()) {
+        let mut unbound: FxHashMap<u64, Vec<&PodRow>> = FxHashMap::default();
+        for pod in pods.unbound().filter(|pod| pod.gone_by_unix_ms().is_none()) {
             unbound.entry(pod.shape).or_default().push(pod);
         }
         let mut shortages = Self::default();
@@ -88,19 +89,19 @@ impl Shortages {
                 for (node, count) in pods.homes_of(*shape) {
                     serving += count.serving;
                     if count.serving < count.all {
-                        let there = pods.block(node).into_iter().flat_map(|block| block.pods());
+                        let there = pods.on(node).iter();
                         unready.extend(there.filter(|x| x.shape == *shape && !x.is_serving()));
                     }
                 }
             }
             // A controller of an unknown kind is taken to want the pods that it has.
-            let staying = unready.iter().filter(|x| x.gone_by_unix_ms.is_none());
+            let staying = unready.iter().filter(|x| x.gone_by_unix_ms().is_none());
             let replicas =
                 (workloads.get(id)).map_or(serving + staying.count() as i32, |x| x.replicas);
             if serving < replicas {
                 let place = shortages.all.len();
                 (shortages.by_shape).extend(shapes.iter().map(|shape| (*shape, place)));
-                let since = |pod: &Pod| pod.gone_by_unix_ms.unwrap_or(pod.created_unix_ms);
+                let since = |pod: &PodRow| pod.gone_by_unix_ms().unwrap_or(pod.created_unix_ms);
                 let unready = unready.iter().map(|pod| (since(pod), pod.id.clone()));
                 let mut unready = Vec::from_iter(unready);
                 unready.sort_unstable();

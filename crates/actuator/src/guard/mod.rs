@@ -14,7 +14,7 @@ use plimsoll_proto::v1::{
     ReplacementStatus, Resize, Verdict,
 };
 use plimsoll_proto::words::brief;
-use plimsoll_proto::{Cluster, Step};
+use plimsoll_proto::{Cluster, PodRow, Step};
 
 pub use progress::{Next, next};
 
@@ -306,11 +306,7 @@ impl<'a> Guard<'a> {
     }
 
     /// Checks that the machine may be emptied, and gives the pods that would be evicted.
-    fn check_machine(
-        &self,
-        group: &Group,
-        machine: &Machine,
-    ) -> Result<Vec<&'a plimsoll_proto::v1::Pod>, Refused> {
+    fn check_machine(&self, group: &Group, machine: &Machine) -> Result<Vec<&'a PodRow>, Refused> {
         let (cluster, now) = (self.cluster, self.context.now);
         let node = cluster.node_of(machine);
         rules::machine_veto(cluster, machine, node, now).map_err(refuse)?;

@@ -1,7 +1,8 @@
 //! A replacement is checked as a whole when it is asked for, and again before its drain.
 
+use plimsoll_proto::PodRow;
 use plimsoll_proto::rules::{self, MachineState, When};
-use plimsoll_proto::v1::{Machine, Pod, Refusal, Replacement, Resize};
+use plimsoll_proto::v1::{Machine, Refusal, Replacement, Resize};
 
 use super::{Guard, MAX_OPERATIONS, Refused, refuse, require};
 
@@ -78,7 +79,7 @@ impl<'a> Guard<'a> {
     /// Checks that these machines may be emptied together, as one drain.
     pub(super) fn check_old(&mut self, ids: &[String]) -> Result<Vec<&'a Machine>, Refused> {
         let cluster = self.cluster;
-        let (mut machines, mut pods): (Vec<&Machine>, Vec<&Pod>) = (Vec::new(), Vec::new());
+        let (mut machines, mut pods): (Vec<&Machine>, Vec<&PodRow>) = (Vec::new(), Vec::new());
         for id in ids {
             let machine = self.machine(id)?;
             (self.commitments.check_capacity(machine, When::InOneMove)).map_err(refuse)?;

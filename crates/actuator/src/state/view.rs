@@ -22,8 +22,6 @@ const PATIENCE_PER_NODE: Duration = Duration::from_millis(2);
 const MOST_PATIENT_NODES: usize = 2500;
 /// Past this many changed keys, the engine gets a full snapshot instead.
 const MOST_TRACKED: usize = 200_000;
-/// The pods that have been unpacked are packed again after this many updates.
-const COMPACT_EVERY: u64 = 128;
 
 pub(crate) struct View {
     /// Tells this process's revisions from those of others that share the engine.
@@ -230,9 +228,6 @@ impl View {
                 .sent
                 .take_if(|(_, changes)| changes.len() > MOST_TRACKED);
             state.revision += u64::from(changed);
-            if state.revision.is_multiple_of(COMPACT_EVERY) {
-                state.cluster.compact();
-            }
             (state.heard, state.stale) = (Some(Instant::now()), stale);
         }
         let has_turned = was_stale != self.staleness();

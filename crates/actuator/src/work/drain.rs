@@ -10,7 +10,7 @@ use std::time::Duration;
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared, join_all, try_join_all};
 use plimsoll_proto::rules::{nodes_in_a_turn, pods_to_move, ready_time_ms};
-use plimsoll_proto::{Cluster, v1::Pod};
+use plimsoll_proto::{Cluster, PodRow};
 use tokio::time::Instant;
 
 use super::evictions::{Attempt, Blocked, SCHEDULER_PATIENCE, evict_allowed};
@@ -170,9 +170,9 @@ impl<'a> Drain<'a> {
                 let Some(node) = cluster.nodes().get(name).filter(|node| node.ready) else {
                     continue;
                 };
-                let is_down = |pod: &&Pod| pod.shape == *shape && !pod.is_serving();
+                let is_down = |pod: &&PodRow| pod.shape == *shape && !pod.is_serving();
                 for pod in cluster.pods_on(name).filter(is_down) {
-                    match pod.gone_by_unix_ms {
+                    match pod.gone_by_unix_ms() {
                         Some(end) if node.claimed && now < end => return Awaited::Shutdown,
                         None if !node.claimed => awaited = Awaited::Start(pod.id.clone()),
                         _ => {}
@@ -212,7 +212,7 @@ fn next_turn<'a>(cluster: &Cluster, waiting: &mut Vec<&'a Victim>, now: i64) -> 
     let nodes = Vec::from_iter(waiting.iter().map(|x| x.machine.node.as_str()));
     let pods = pods_to_move(cluster, &nodes, now).unwrap_or_default();
     waiting.sort_by_cached_key(|victim| {
-        let first = (pods.iter()).position(|(pod, _)| pod.node == victim.machine.node);
+        let first = (pods.iter()).position(|(pod, _)| pod.node() == victim.machine.node);
         first.unwrap_or(usize::MAX)
     });
     let most = nodes_in_a_turn(cluster).min(waiting.len());

@@ -142,7 +142,9 @@ fn limit_of(
     live: &Object,
     now: i64,
 ) -> Result<Option<(Workload, Limit)>, String> {
-    let pod = cluster.pod(&live.id()).filter(|pod| pod.uid == live.uid());
+    let pod = cluster
+        .pod(&live.id())
+        .filter(|pod| pod.uid() == live.uid());
     let pod = pod.ok_or_else(|| format!("the snapshot has lost pod {}", live.id()))?;
     if let Some((job, retries)) = rules::retries_of(cluster, pod) {
         let job = cluster.workloads().get(job).cloned();

@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use plimsoll_proto::Cluster;
 use plimsoll_proto::rules::{
     check_room, check_schedulers_room, order_in_a_turn, pods_to_move, sort_into_turns,
 };
-use plimsoll_proto::v1::{Obstacle, Pod, PodState};
+use plimsoll_proto::v1::{Obstacle, PodState};
+use plimsoll_proto::{Cluster, PodRow};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::evictions::{Attempt, Blocked, SCHEDULER_PATIENCE, evict_allowed};
@@ -32,7 +32,7 @@ pub(super) struct OneByOne<'a> {
 /// The pod to try next.
 struct Next<'a> {
     victim: &'a Victim,
-    pod: Pod,
+    pod: PodRow,
     /// The error tells which pod would be left without a node.
     kin: Result<Kin, String>,
 }
@@ -62,8 +62,8 @@ impl<'a> OneByOne<'a> {
                 }
             };
             let occupants = victim.occupants(term).await?;
-            let live = occupants.to_evict.iter().find(|x| x.uid() == pod.uid);
-            if let Some((live, single)) = live.zip(victim.surges.get(&pod.uid)) {
+            let live = occupants.to_evict.iter().find(|x| x.uid() == pod.uid());
+            if let Some((live, single)) = live.zip(victim.surges.get(&pod.uid())) {
                 surge::move_pod(term, victim, live, single).await?;
             } else if let Some(live) = live {
                 let attempt = evict_allowed(self.workers, victim, &[live]).await?;
@@ -74,7 +74,7 @@ impl<'a> OneByOne<'a> {
                 }
                 await_successor(term, self.victims, &pod, kin, patience).await?;
             }
-            self.moved.insert(pod.uid);
+            self.moved.insert(pod.uid());
             return Ok(Attempt::Evicted);
         }
         Ok(blocked.unwrap_or(Attempt::NothingLeft))
@@ -88,9 +88,9 @@ impl<'a> OneByOne<'a> {
         let nodes = Vec::from_iter(self.victims.iter().map(|x| x.machine.node.as_str()));
         let pods = pods_to_move(&cluster, &nodes, term.process.now());
         let mut pods = pods.map_err(|veto| Stop::Failed(veto.message))?;
-        pods.retain(|(pod, _)| !self.moved.contains(&pod.uid));
+        pods.retain(|(pod, _)| !self.moved.contains(&pod.uid()));
         pods.sort_by_cached_key(|(pod, shape)| order_in_a_turn(pod, shape));
-        let victim_of = |pod: &Pod| turn.iter().copied().find(|x| x.machine.node == pod.node);
+        let victim_of = |pod: &PodRow| turn.iter().copied().find(|x| x.machine.node == pod.node());
         let (mut pods, mut later): (Vec<_>, Vec<_>) = pods
             .into_iter()
             .partition(|(pod, _)| victim_of(pod).is_some());
@@ -101,7 +101,7 @@ impl<'a> OneByOne<'a> {
         let is_dearer = shape.is_stateful() && !pods[0].1.is_stateful();
         pods[..=place].rotate_right(1);
         sort_into_turns(&cluster, &mut later, |&(pod, shape)| {
-            (&pod.node, shape.is_stateful())
+            (pod.node(), shape.is_stateful())
         });
         pods.append(&mut later);
         let Some(victim) = victim_of(pod).filter(|_| !is_dearer) else {
@@ -129,7 +129,7 @@ struct Kin {
 }
 
 impl Kin {
-    fn of(cluster: &Cluster, pod: &Pod, victims: &[Arc<Victim>]) -> Self {
+    fn of(cluster: &Cluster, pod: &PodRow, victims: &[Arc<Victim>]) -> Self {
         let workload = cluster.shape(pod.shape).map_or("", |x| x.workload());
         Self::count(cluster, workload, victims)
     }
@@ -139,9 +139,9 @@ impl Kin {
         let is_elsewhere = |node: &str| victims.iter().all(|victim| victim.machine.node != node);
         let homes = shapes.iter().flat_map(|shape| cluster.homes_of(*shape));
         let homes = homes.filter(|(node, _)| is_elsewhere(node));
-        let is_stuck = |x: &&Pod| {
+        let is_stuck = |x: &&PodRow| {
             shapes.binary_search(&x.shape).is_ok()
-                && x.gone_by_unix_ms.is_none()
+                && x.gone_by_unix_ms().is_none()
                 && x.state() == PodState::Unschedulable
         };
         Self {
@@ -156,7 +156,7 @@ impl Kin {
 async fn await_successor(
     term: &Term,
     victims: &[Arc<Victim>],
-    pod: &Pod,
+    pod: &PodRow,
     before: Kin,
     patience: Duration,
 ) -> Result<(), Stop> {
@@ -171,8 +171,8 @@ async fn await_successor(
         }
         match cluster
             .pod(&pod.id)
-            .filter(|x| x.uid == pod.uid)
-            .map(|x| x.gone_by_unix_ms)
+            .filter(|x| x.uid() == pod.uid())
+            .map(|x| x.gone_by_unix_ms())
         {
             Some(None) if started.elapsed() > patience => {
                 return Err(Stop::Failed(format!(

@@ -67,13 +67,10 @@ impl Victim {
     ) -> Option<Self> {
         let pods = cluster.pods_on(&machine.node).filter_map(|pod| {
             let facts = cluster.shape(pod.shape)?.drain.clone()?;
-            Some((
-                pod.uid.clone(),
-                (rules::fate(cluster, pod, now).ok()?, facts),
-            ))
+            Some((pod.uid(), (rules::fate(cluster, pod, now).ok()?, facts)))
         });
         let surges = (cluster.pods_on(&machine.node))
-            .filter_map(|pod| Some((pod.uid.clone(), rules::surge_for(cluster, pod)?.clone())));
+            .filter_map(|pod| Some((pod.uid(), rules::surge_for(cluster, pod)?.clone())));
         let (node, pods) = (cluster.node_of(machine), BTreeMap::from_iter(pods));
         let mut workloads = BTreeMap::new();
         for (_, facts) in pods.values().filter(|(fate, _)| *fate == Fate::Evicted) {
@@ -133,7 +130,7 @@ impl Victim {
         }
         // A budget that falls short may need the pods that still run on a node that is cut off.
         let mut cut_off = (cluster.pods_on(&machine.node))
-            .filter(|pod| self.dead && !machine.failed && pod.gone_by_unix_ms.is_some());
+            .filter(|pod| self.dead && !machine.failed && pod.gone_by_unix_ms().is_some());
         rules::machine_veto(&cluster, machine, cluster.node_of(machine), now)
             .and_then(|()| cut_off.try_for_each(|x| rules::fate(&cluster, x, now).map(drop)))
             .map_err(|veto| Stop::Failed(format!("node {} stays: {}", machine.node, veto.message)))

@@ -146,7 +146,7 @@ fn put(store: &mut Store, id: &str, buffer: Option<Buffer>) {
     let fault = buffer.as_ref().filter(|x| !x.invalid.is_empty());
     let fault = fault.map(|x| format!("{}, so no room is kept for it", x.invalid));
     store.set_problem(&format!("CapacityBuffer/{id}"), fault);
-    store.set_buffer(id, buffer);
+    store.set(id, buffer);
 }
 
 /// A live pod has what admission adds. Its volumes are its own, and not the next one's.

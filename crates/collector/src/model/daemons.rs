@@ -46,7 +46,7 @@ impl Daemons {
     pub(crate) fn settle(&mut self, pods: &Pods, store: &mut Store) {
         for id in take(&mut self.open) {
             let Some((set, class)) = self.sets.get(&id) else {
-                store.set_daemon_set(&id, None);
+                store.set::<DaemonSet>(&id, None);
                 continue;
             };
             let mut set = set.clone();
@@ -58,7 +58,7 @@ impl Daemons {
                 });
                 seal(pod, "");
             }
-            store.set_daemon_set(&id, Some(set));
+            store.set(&id, Some(set));
         }
     }
 

@@ -16,7 +16,7 @@ impl Store {
             }
         });
         self.review_vacancies(id, group.as_ref(), is_unobserved);
-        self.replace_group(id, group);
+        self.set(id, group);
     }
 
     pub(crate) fn set_machine(&mut self, id: &str, machine: Option<Machine>, set: Option<String>) {
@@ -26,14 +26,14 @@ impl Store {
             self.note_departure(&gone.node.clone());
         }
         let machine = self.carry_wait(id, machine, set);
-        self.replace_machine(id, machine.map(|x| self.with_local_volume(x)));
+        self.set(id, machine.map(|x| self.with_local_volume(x)));
     }
 
     pub(crate) fn set_node(&mut self, name: &str, node: Option<Node>) {
         if node.is_none() {
             self.note_departure(name);
         }
-        self.replace_node(name, node);
+        self.set(name, node);
     }
 
     /// Either watch may be first, and only then are both the Node and its Machine still here.
@@ -45,7 +45,7 @@ impl Store {
                 last_node_size: Some(Amounts::of_node(node).into()),
                 ..group.clone()
             };
-            self.replace_group(&group.id.clone(), Some(group));
+            self.set(&group.id.clone(), Some(group));
         }
     }
 }

@@ -234,9 +234,9 @@ impl Model {
                     name: x.metadata.name,
                     labels: x.metadata.labels,
                 };
-                store.set_namespace(key, read(raw, namespace)?);
+                store.set(key, read(raw, namespace)?);
             }
-            Source::Budgets => store.set_budget(key, read(raw, budget::budget)?),
+            Source::Budgets => store.set(key, read(raw, budget::budget)?),
             Source::Controllers(kind) => {
                 if policy.controls_buffers && *kind != ControllerKind::DaemonSet {
                     let workload = raw.and_then(|raw| workload::workload(raw).ok());
@@ -318,7 +318,7 @@ impl Model {
                     )
                 });
                 store.set_problem(&format!("CapacityQuota/{key}"), fault);
-                store.set_quota(key, quota);
+                store.set(key, quota);
             }
             Source::Buffers => self.buffers.set(
                 key,
@@ -421,12 +421,8 @@ impl Model {
                 .into_iter()
                 .flat_map(of)
         };
-        let mut pods = Vec::new();
         let held: Box<dyn Iterator<Item = &str>> = match &feed.source {
-            Source::Pods => {
-                cluster.scan_pods(|pod| pods.extend(is_wanted(&pod.id).then(|| pod.id.clone())));
-                Box::new(pods.iter().map(String::as_str))
-            }
+            Source::Pods => Box::new(cluster.pods().map(|pod| pod.id.as_str())),
             Source::Nodes => of(cluster.nodes()),
             Source::Namespaces => of(cluster.namespaces()),
             Source::Budgets => of(cluster.budgets()),

@@ -148,7 +148,7 @@ impl Pods {
             store.cluster().shape(pod.shape)?,
             self.shapes.get(&pod.shape)?,
         );
-        Some((pod.clone(), shape.clone(), known.lineage.clone()))
+        Some((pod.into(), shape.clone(), known.lineage.clone()))
     }
 
     pub(crate) fn set_controller(

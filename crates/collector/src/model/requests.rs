@@ -79,7 +79,7 @@ impl Requests {
             if was_declined || !has_room {
                 store.set_problem(&format!("ProvisioningRequest/{id}"), fault);
             }
-            store.set_request(&id, request);
+            store.set(&id, request);
         }
     }
 

@@ -47,7 +47,7 @@ impl Singles {
                 }
                 single
             });
-            store.set_single_replica(&id, single);
+            store.set(&id, single);
         }
     }
 }

@@ -2,19 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use plimsoll_proto::v1::{
-    Budget, Buffer, CapacityRequest, DaemonSet, Delta, Group, Machine, Namespace, Node, Pod,
-    Policy, Problem, Quota, Removed, ScalingPolicy, Shape, SharedDevice, SingleReplica, Snapshot,
-    Workload,
-};
-use plimsoll_proto::{Changes, Cluster, words::printable};
+use plimsoll_proto::v1::{Delta, Machine, Pod, Policy, Problem, Removed, Shape, Snapshot};
+use plimsoll_proto::{Changes, Cluster, Entry, words::printable};
 
 use super::index::replace;
 
 /// A reader that is further behind than this many keys starts again from a full snapshot.
 const MAX_BACKLOG: usize = 200_000;
-/// Each change may unpack one node's pods. They are packed again after this many.
-const COMPACT_EVERY: u64 = 256;
 
 /// A replica whose Machine was deleted before it gave a node.
 pub(super) struct Vacancy {
@@ -39,22 +33,6 @@ pub(crate) struct Store {
     pub backlogs: BTreeMap<u64, Changes>,
 }
 
-/// Methods that set or remove one entry, and do nothing if it is already so.
-macro_rules! setters {
-    ($($method:ident: $type:ty, in $kind:ident, by $find:expr;)*) => {$(
-        pub(crate) fn $method(&mut self, key: &str, entry: Option<$type>) {
-            let find: for<'a> fn(&'a Cluster, &str) -> Option<&'a $type> = $find;
-            if find(&self.cluster, key) == entry.as_ref() {
-                return;
-            }
-            match entry {
-                Some(entry) => self.change(Snapshot { $kind: vec![entry], ..Snapshot::default() }),
-                None => self.remove(Removed { $kind: vec![key.into()], ..Removed::default() }),
-            }
-        }
-    )*};
-}
-
 impl Store {
     pub(crate) fn cluster(&self) -> &Cluster {
         &self.cluster
@@ -65,22 +43,26 @@ impl Store {
         self.revision
     }
 
-    setters! {
-        replace_group: Group, in groups, by |cluster, key| cluster.groups().get(key);
-        replace_machine: Machine, in machines, by |cluster, key| cluster.machines().get(key);
-        replace_node: Node, in nodes, by |cluster, key| cluster.nodes().get(key);
-        set_pod: Pod, in pods, by |cluster, key| cluster.pod(key);
-        set_budget: Budget, in budgets, by |cluster, key| cluster.budgets().get(key);
-        set_daemon_set: DaemonSet, in daemon_sets, by |cluster, key| cluster.daemon_sets().get(key);
-        set_namespace: Namespace, in namespaces, by |cluster, key| cluster.namespaces().get(key);
-        set_scaling_policy: ScalingPolicy, in scaling_policies, by |cluster, key| cluster.scaling_policies().get(key);
-        set_quota: Quota, in quotas, by |cluster, key| cluster.quotas().get(key);
-        set_buffer: Buffer, in buffers, by |cluster, key| cluster.buffers().get(key);
-        set_single_replica: SingleReplica, in single_replicas, by |cluster, key| cluster.single_replicas().get(key);
-        set_shared_device: SharedDevice, in shared_devices, by |cluster, key| cluster.shared_devices().get(key);
-        set_request: CapacityRequest, in requests, by |cluster, key| cluster.requests().get(key);
-        set_workload: Workload, in workloads, by |cluster, key| cluster.workloads().get(key);
-        replace_problem: Problem, in problems, by |cluster, key| cluster.problems().get(key);
+    /// Sets or removes one entry, and does nothing if it is already so.
+    pub(crate) fn set<T: Entry>(&mut self, key: &str, entry: Option<T>) {
+        if T::all_in(&self.cluster).get(key) != entry.as_ref() {
+            self.apply(T::delta(key, entry));
+        }
+    }
+
+    /// As [`Self::set`].
+    pub(crate) fn set_pod(&mut self, id: &str, pod: Option<Pod>) {
+        match pod {
+            _ if self.cluster.pod(id).map(Pod::from) == pod => {}
+            Some(pod) => self.change(Snapshot {
+                pods: vec![pod],
+                ..Snapshot::default()
+            }),
+            None => self.remove(Removed {
+                pods: vec![id.into()],
+                ..Removed::default()
+            }),
+        }
     }
 
     pub(crate) fn set_policy(&mut self, policy: Policy) {
@@ -97,7 +79,7 @@ impl Store {
             && let Some(machine) = self.cluster.machine_of(node)
         {
             let machine = self.with_local_volume(machine.clone());
-            self.replace_machine(&machine.id.clone(), Some(machine));
+            self.set(&machine.id.clone(), Some(machine));
         }
     }
 
@@ -126,7 +108,7 @@ impl Store {
         problem.message = printable(&problem.message);
         if self.cluster.problems().get(&problem.id) != Some(&problem) {
             tracing::warn!("{}: {}", printable(&problem.id), problem.message);
-            self.replace_problem(&problem.id.clone(), Some(problem));
+            self.set(&problem.id.clone(), Some(problem));
         }
     }
 
@@ -138,7 +120,7 @@ impl Store {
                 message,
                 ..Problem::default()
             }),
-            None => self.replace_problem(id, None),
+            None => self.set::<Problem>(id, None),
         }
     }
 
@@ -163,12 +145,5 @@ impl Store {
         });
         self.cluster.apply(delta);
         self.revision += 1;
-        if self.revision.is_multiple_of(COMPACT_EVERY) {
-            self.cluster.compact();
-        }
-    }
-
-    pub(crate) fn compact(&mut self) {
-        self.cluster.compact();
     }
 }

@@ -215,7 +215,7 @@ impl Volumes {
             }
         }
         let is_holder =
-            |other: &String| *other != pod.id && cluster.pod(other).is_some_and(Pod::is_bound);
+            |other: &String| *other != pod.id && cluster.pod(other).is_some_and(|x| x.is_bound());
         if claim.is_lost {
             Err("has lost its volume")
         } else if claim.is_deleting {

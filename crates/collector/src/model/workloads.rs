@@ -39,7 +39,7 @@ impl Workloads {
             if workload.is_none() {
                 self.parts.remove(&id);
             }
-            store.set_workload(&id, workload);
+            store.set(&id, workload);
         }
     }
 }

@@ -5,7 +5,7 @@ use std::mem::take;
 use std::sync::Arc;
 use std::time::Duration;
 
-use plimsoll_proto::v1::{Delta, Removed, WatchSnapshotsResponse};
+use plimsoll_proto::v1::{Delta, Pod, WatchSnapshotsResponse};
 use plimsoll_proto::{Changes, Cluster};
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
@@ -128,7 +128,6 @@ impl Cursor {
             .as_mut()
             .and_then(|walk| walk.next(store.cluster()))
         {
-            store.compact();
             return Some(self.response(Some(chunk)));
         }
         let ends_walk = self.walk.take().is_some();
@@ -161,31 +160,12 @@ impl Cursor {
 
 impl Walk {
     fn new(cluster: &Cluster) -> Self {
-        let hosts = cluster.hosts().cloned().collect();
-        let keys = Removed {
-            groups: cluster.groups().keys().cloned().collect(),
-            machines: cluster.machines().keys().cloned().collect(),
-            nodes: cluster.nodes().keys().cloned().collect(),
-            shapes: cluster.shapes().map(|shape| shape.id).collect(),
-            pods: cluster.unbound_pods().map(|pod| pod.id.clone()).collect(),
-            budgets: cluster.budgets().keys().cloned().collect(),
-            daemon_sets: cluster.daemon_sets().keys().cloned().collect(),
-            namespaces: cluster.namespaces().keys().cloned().collect(),
-            problems: cluster.problems().keys().cloned().collect(),
-            scaling_policies: cluster.scaling_policies().keys().cloned().collect(),
-            quotas: cluster.quotas().keys().cloned().collect(),
-            buffers: cluster.buffers().keys().cloned().collect(),
-            single_replicas: cluster.single_replicas().keys().cloned().collect(),
-            shared_devices: cluster.shared_devices().keys().cloned().collect(),
-            requests: cluster.requests().keys().cloned().collect(),
-            workloads: cluster.workloads().keys().cloned().collect(),
-        };
         Self {
             keys: Delta {
                 changed: None,
-                removed: Some(keys),
+                removed: Some(cluster.keys()),
             },
-            hosts,
+            hosts: cluster.hosts().cloned().collect(),
         }
     }
 
@@ -200,7 +180,7 @@ impl Walk {
         while pods.len() < CHUNK
             && let Some(host) = self.hosts.pop()
         {
-            pods.extend(cluster.pods_on(&host).cloned());
+            pods.extend(cluster.pods_on(&host).map(Pod::from));
         }
         (!pods.is_empty()).then_some(chunk)
     }

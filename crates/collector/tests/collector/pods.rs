@@ -109,7 +109,7 @@ fn states_follow_the_scheduler_and_finished_pods_are_left_out() {
         assert_eq!(cluster.shapes().count(), usize::from(state.is_some()));
     }
     let leaving = cluster([pod("p", "nodeName: host").with(deleted)]);
-    assert_eq!(leaving.pod("d/p").unwrap().gone_by_unix_ms, Some(90_000));
+    assert_eq!(leaving.pod("d/p").unwrap().gone_by_unix_ms(), Some(90_000));
 }
 
 #[test]

@@ -38,6 +38,9 @@ fn quotes_may_be_missing_or_needless() {
     };
     let right = read("'", "");
     assert_eq!(problems(&right), [""; 0]);
-    assert_eq!(right.pod("2024/4").unwrap().attachments[0].volume, "123456");
+    assert_eq!(
+        right.pod("2024/4").unwrap().attachments()[0].volume,
+        "123456"
+    );
     assert_eq!(read("", "'").snapshot(), right.snapshot());
 }

@@ -38,7 +38,7 @@ fn drivers(cluster: &Cluster) -> Vec<&str> {
     cluster
         .pod("d/p")
         .unwrap()
-        .attachments
+        .attachments()
         .iter()
         .map(|x| x.driver.as_str())
         .collect()

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use plimsoll_proto::Cluster;
 use plimsoll_proto::rules::{Headroom, Ledger, Priorities, goes_by_price};
-use plimsoll_proto::v1::{Group, Pod, Price, Reason, ReasonCode, Resize};
+use plimsoll_proto::v1::{Group, Price, Reason, ReasonCode, Resize};
+use plimsoll_proto::{Cluster, PodRow};
 
 use super::expander::{self, Estimate};
 use super::offer::{Offer, in_mid_step};
@@ -237,7 +237,7 @@ impl<'a> Market<'a> {
     }
 
     /// Notes which pods the new nodes are for, and gives those.
-    pub(crate) fn note_pods<'p>(&mut self, scene: &Scene, packer: &Packer<'p>) -> Vec<&'p Pod> {
+    pub(crate) fn note_pods<'p>(&mut self, scene: &Scene, packer: &Packer<'p>) -> Vec<&'p PodRow> {
         let mut bought_for = Vec::new();
         for demand in &packer.demands {
             for (pod, host) in demand.placed_pods() {

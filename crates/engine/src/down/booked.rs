@@ -6,7 +6,8 @@
 
 use std::collections::BTreeMap;
 
-use plimsoll_proto::v1::{CapacityRequest, Pod, Reason, ReasonCode};
+use plimsoll_proto::PodRow;
+use plimsoll_proto::v1::{CapacityRequest, Reason, ReasonCode};
 use rustc_hash::FxHashMap;
 
 use super::candidate::Candidate;
@@ -38,7 +39,7 @@ impl<'a> Holds<'a> {
             return Self::default();
         }
         let mut threats = FxHashMap::default();
-        let mut threatened_by = |pod: &&Pod| {
+        let mut threatened_by = |pod: &&PodRow| {
             let kind = placement.kind_of(pod)?;
             *threats
                 .entry(placement.first_alike(kind))

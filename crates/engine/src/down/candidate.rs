@@ -1,8 +1,8 @@
 //! A machine that could go, as far as it alone tells, and the method by which it would.
 
-use plimsoll_proto::Cluster;
 use plimsoll_proto::rules::{GroupPolicy, Ledger, Veto, worth};
-use plimsoll_proto::v1::{DeleteMark, Machine, Pod, Price, RemovalCause};
+use plimsoll_proto::v1::{DeleteMark, Machine, Price, RemovalCause};
+use plimsoll_proto::{Cluster, PodRow};
 
 use super::usage::Usage;
 use crate::digest::digest;
@@ -65,7 +65,7 @@ pub(crate) struct Candidate<'a> {
     /// Set if `--consolidate` may remove it, however busy it is.
     pub price: Option<Price>,
     /// The pods that a drain would evict.
-    pub pods: Vec<&'a Pod>,
+    pub pods: Vec<&'a PodRow>,
     /// Names its timer.
     pub key: u64,
     /// Since when it has been unneeded, if it was so at the last decision.

@@ -2,9 +2,8 @@
 
 use std::cmp::Reverse;
 
-use plimsoll_proto::Cluster;
 use plimsoll_proto::rules::{Choice, Destination, forecast, pods_to_move, surge_for, worth_of};
-use plimsoll_proto::v1::Pod;
+use plimsoll_proto::{Cluster, PodRow};
 
 use super::suitable::Needs;
 use crate::place::{
@@ -19,7 +18,7 @@ const MOST_HOMES: usize = 24;
 
 #[derive(Clone, Copy)]
 pub(super) struct Mover<'a> {
-    pub pod: &'a Pod,
+    pub pod: &'a PodRow,
     pub kind: KindId,
     pub requests: Basics,
     pub needs: Needs<'a>,
@@ -43,7 +42,7 @@ pub(super) fn movers<'a>(
             kind,
             requests: placement.kind(kind).basics,
             is_stateful: shape.is_stateful(),
-            needs: (cluster.nodes().get(&pod.node))
+            needs: (cluster.nodes().get(pod.node()))
                 .map_or_else(Needs::default, |node| Needs::of(cluster, node, shape)),
         })
     })

@@ -16,12 +16,12 @@ mod timers;
 mod usage;
 mod waiting;
 
-use plimsoll_proto::Cluster;
 use plimsoll_proto::rules::{Commitments, Pace, next_stuck_at};
 use plimsoll_proto::v1::{
-    Decision, Node, Pod, PodState, Reason, ReasonCode, Removal, Situation, SubjectKind,
+    Decision, Node, PodState, Reason, ReasonCode, Removal, Situation, SubjectKind,
 };
 use plimsoll_proto::words::short_name;
+use plimsoll_proto::{Cluster, PodRow};
 use rustc_hash::FxHashSet;
 
 use crate::digest::digest;
@@ -197,11 +197,11 @@ fn destinations(scene: &Scene, candidates: &[Option<HostId>]) -> (Vec<HostId>, V
 
 /// Places the pods that have no node, or are losing it, before any node is counted as unneeded.
 fn reserve_room<'a>(round: &Round<'a>, scene: &mut Scene<'a>, existing: &[HostId]) {
-    let is_waiting = |pod: &&Pod| {
+    let is_waiting = |pod: &&PodRow| {
         matches!(
             standing(round.cluster, pod),
             PodState::Queued | PodState::Unschedulable
-        ) && pod.gone_by_unix_ms.is_none()
+        ) && pod.gone_by_unix_ms().is_none()
             && scene.needs_room(pod)
     };
     let waiting = round.cluster.unbound_pods().filter(is_waiting);

@@ -3,12 +3,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use plimsoll_proto::Cluster;
 use plimsoll_proto::rules::bill;
 use plimsoll_proto::v1::{
-    Bill, Delta, Group, Machine, Node, Plan, Pod, Removed, Resize, ScaleDownPolicy, Situation,
-    Snapshot,
+    Bill, Delta, Group, Machine, Node, Plan, Removed, Resize, ScaleDownPolicy, Situation, Snapshot,
 };
+use plimsoll_proto::{Cluster, PodRow};
 
 use super::cheaper::{TURN_MS, WINDOW};
 use super::{homes, scale_down};
@@ -277,9 +276,9 @@ impl<'a> Landing<'_, 'a> {
         name
     }
 
-    fn move_pod(&mut self, pod: &Pod, to: &String) {
+    fn move_pod(&mut self, pod: &PodRow, to: &String) {
         self.moved.insert(pod.id.clone());
-        self.changed.pods.push_mut(pod.clone()).move_to(to);
+        self.changed.pods.push_mut(pod.into()).move_to(to);
         // Which devices the pod took is not known, so its node gives no further room.
         if (self.cluster.shape(pod.shape)).is_some_and(|shape| !shape.claims.is_empty()) {
             let nodes = &mut self.changed.nodes;

@@ -3,11 +3,11 @@
 
 use std::cell::OnceCell;
 
-use plimsoll_proto::Cluster;
 use plimsoll_proto::keys::ZONE_LABEL;
 use plimsoll_proto::rules::Veto;
-use plimsoll_proto::v1::{Node, Pod, PodAffinityTerm, Reason, ReasonCode, Shape};
+use plimsoll_proto::v1::{Node, PodAffinityTerm, Reason, ReasonCode, Shape};
 use plimsoll_proto::words::workload_name;
+use plimsoll_proto::{Cluster, PodRow};
 use prost::Message;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -35,7 +35,7 @@ pub(super) struct Preferences<'a> {
 
 #[derive(Clone, Copy)]
 struct Move<'a> {
-    pod: &'a Pod,
+    pod: &'a PodRow,
     shape: &'a Shape,
     from: &'a Node,
     to: &'a Node,
@@ -113,7 +113,7 @@ impl<'a> Preferences<'a> {
     pub(super) fn make(
         &mut self,
         placement: &mut Placement<'a>,
-        moves: impl IntoIterator<Item = (&'a Pod, HostId)>,
+        moves: impl IntoIterator<Item = (&'a PodRow, HostId)>,
     ) -> Result<(), Undone<'a>> {
         self.attempt(|all| {
             let first = all.moves.len();
@@ -130,8 +130,8 @@ impl<'a> Preferences<'a> {
         nodes.get(name).copied()
     }
 
-    fn note(&mut self, placement: &mut Placement<'a>, pod: &'a Pod, host: HostId) {
-        let (Some(shape), Some(from)) = (self.cluster.shape(pod.shape), self.node(&pod.node))
+    fn note(&mut self, placement: &mut Placement<'a>, pod: &'a PodRow, host: HostId) {
+        let (Some(shape), Some(from)) = (self.cluster.shape(pod.shape), self.node(pod.node()))
         else {
             return;
         };
@@ -279,7 +279,7 @@ impl Undo for Preferences<'_> {
 /// A preference that a move would undo.
 #[derive(Clone, Copy)]
 pub(super) struct Undone<'a> {
-    pod: &'a Pod,
+    pod: &'a PodRow,
     shape: &'a Shape,
     /// `None` stands for its preferred node affinity.
     wish: Option<Wish>,

@@ -2,9 +2,9 @@
 
 use std::cmp::Reverse;
 
-use plimsoll_proto::Cluster;
 use plimsoll_proto::rules::{Veto, surge_for};
-use plimsoll_proto::v1::{Pod, Reason, ReasonCode};
+use plimsoll_proto::v1::{Reason, ReasonCode};
+use plimsoll_proto::{Cluster, PodRow};
 use rustc_hash::FxHashMap;
 
 use super::preferences::Preferences;
@@ -27,7 +27,7 @@ pub(super) struct Relocator<'a> {
 /// A pod that found no new home.
 struct Stuck<'a> {
     kind: KindId,
-    pod: &'a Pod,
+    pod: &'a PodRow,
     /// Its kind's cursors, if no pod had been moved yet, so that they hold after the roll-back.
     cursors: Option<[usize; 2]>,
     /// What was wrong with a node that had room for it.
@@ -127,7 +127,7 @@ impl<'a> Relocator<'a> {
     fn find(
         &mut self,
         placement: &mut Placement<'a>,
-        (kind, pod): (KindId, &'a Pod),
+        (kind, pod): (KindId, &'a PodRow),
         needs: Needs,
         heeds_preferences: bool,
     ) -> Result<HostId, Option<Veto>> {
@@ -192,7 +192,7 @@ impl Undo for Relocator<'_> {
     }
 }
 
-fn homeless(placement: &mut Placement, kind: KindId, pod: &Pod) -> Reason {
+fn homeless(placement: &mut Placement, kind: KindId, pod: &PodRow) -> Reason {
     let (id, shape) = (&pod.id, placement.kind(kind).shape);
     let unmodelled = shape.unmodelled_beyond_claims();
     let reason = if !shape.request.is_empty() {

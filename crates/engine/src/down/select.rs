@@ -1,8 +1,8 @@
 //! Checks removals together, so that no two count on the same room, budget or slack above a minimum.
 
-use plimsoll_proto::Cluster;
 use plimsoll_proto::rules::{Budgets, Commitments, Veto, When, rival_veto};
-use plimsoll_proto::v1::{DeleteMark, Machine, MachineApi, Pod, Reason, ReasonCode, RemovalCause};
+use plimsoll_proto::v1::{DeleteMark, Machine, MachineApi, Reason, ReasonCode, RemovalCause};
+use plimsoll_proto::{Cluster, PodRow};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::candidate::{Candidate, Pods, is_rival};
@@ -209,7 +209,7 @@ impl<'a> Selector<'_, 'a> {
         Ok(cause)
     }
 
-    fn pay_for_budgets(&mut self, pods: &[&Pod]) -> Result<(), Veto> {
+    fn pay_for_budgets(&mut self, pods: &[&PodRow]) -> Result<(), Veto> {
         for pod in pods {
             let kind = self.placement.kind_of(pod);
             if let Some(reason) = kind.and_then(|kind| self.placement.cut_short(kind)) {
@@ -276,7 +276,8 @@ fn reserved(guest: Claimant) -> Reason {
     let message = if pod.is_bound() {
         format!(
             "pod {} needs room on it when node {} goes",
-            pod.id, pod.node
+            pod.id,
+            pod.node()
         )
     } else {
         format!("pending pod {} needs room on it", pod.id)

@@ -1,9 +1,9 @@
 //! What a running pod needs of its next node, though the scheduler would not ask for it.
 
-use plimsoll_proto::Cluster;
 use plimsoll_proto::keys::ARCH_LABEL;
-use plimsoll_proto::v1::{Node, Operator, Pod, Reason, ReasonCode, Shape};
+use plimsoll_proto::v1::{Node, Operator, Reason, ReasonCode, Shape};
 use plimsoll_proto::words;
+use plimsoll_proto::{Cluster, PodRow};
 
 use crate::place::{HostId, Placement, names_an_architecture};
 
@@ -100,7 +100,7 @@ fn selects_spot(shape: &Shape) -> bool {
 }
 
 impl Unsuitable {
-    pub(super) fn reason(self, pod: &Pod, shape: &Shape) -> Reason {
+    pub(super) fn reason(self, pod: &PodRow, shape: &Shape) -> Reason {
         let (place, remedy) = match self {
             Self::Architecture => (
                 "another CPU architecture, for which its image may not exist".into(),

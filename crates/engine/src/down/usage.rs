@@ -85,7 +85,7 @@ impl<'a> Gauge<'a> {
             busiest_driver: busiest_driver(self.cluster, node),
         };
         for pod in self.cluster.pods_on(&node.name) {
-            match pod.gone_by_unix_ms {
+            match pod.gone_by_unix_ms() {
                 Some(_) => load.has_terminating_pods = true,
                 None => load.add(self.weight(pod.shape)),
             }
@@ -99,7 +99,7 @@ impl<'a> Gauge<'a> {
         let mut changes_at: Option<i64> = None;
         if load.has_terminating_pods {
             for pod in self.cluster.pods_on(&node.name) {
-                if let Some(gone) = pod.gone_by_unix_ms.filter(|gone| *gone > self.now) {
+                if let Some(gone) = pod.gone_by_unix_ms().filter(|gone| *gone > self.now) {
                     changes_at = Some(changes_at.map_or(gone, |at| at.min(gone)));
                     load.add(self.weight(pod.shape));
                 }

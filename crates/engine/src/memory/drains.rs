@@ -5,9 +5,9 @@
 
 use std::cell::LazyCell;
 
-use plimsoll_proto::Cluster;
 use plimsoll_proto::rules::Veto;
-use plimsoll_proto::v1::{Node, Operation, Outcome, Pod, Reason, ReasonCode, RemovalCause, Shape};
+use plimsoll_proto::v1::{Node, Operation, Outcome, Reason, ReasonCode, RemovalCause, Shape};
+use plimsoll_proto::{Cluster, PodRow};
 
 use super::{Drain, Memory};
 use crate::digest::digest;
@@ -92,10 +92,10 @@ impl Memory {
     }
 
     /// Blames the drains that evicted the pods for which nodes are bought, unless demand has grown.
-    pub(crate) fn note_purchase(&mut self, cluster: &Cluster, bought_for: &[&Pod]) {
+    pub(crate) fn note_purchase(&mut self, cluster: &Cluster, bought_for: &[&PodRow]) {
         let pods = LazyCell::new(|| workload_pods(cluster));
         for drain in self.drains.iter_mut().filter(|drain| !drain.was_undone) {
-            let is_replacement = |pod: &&Pod| {
+            let is_replacement = |pod: &&PodRow| {
                 drain.ended_at.is_none_or(|end| pod.created_unix_ms <= end)
                     && drain.shapes.binary_search(&pod.shape).is_ok()
             };
@@ -131,10 +131,10 @@ impl Drain {
     /// A node that has a successor of one of its pods, and that would take one of these.
     fn room_taken<'a>(&self, cluster: &'a Cluster, spares: &[&Shape]) -> Option<&'a Node> {
         // Creation times are rounded down to a second.
-        let is_new = |pod: &&Pod| pod.created_unix_ms.saturating_add(1000) > self.began_at;
+        let is_new = |pod: &&PodRow| pod.created_unix_ms.saturating_add(1000) > self.began_at;
         let shapes = self.shapes.iter().copied().collect();
         let successors = cluster.pods_of(&shapes).filter(is_new);
-        let mut homes = successors.filter_map(|pod| cluster.nodes().get(&pod.node));
+        let mut homes = successors.filter_map(|pod| cluster.nodes().get(pod.node()));
         homes.find(|node| spares.iter().any(|x| Site::of(node).admits(x).is_ok()))
     }
 
@@ -207,7 +207,7 @@ pub(crate) fn load_of(cluster: &Cluster, node: &str) -> (u64, Vec<u64>) {
 }
 
 fn workload_pods(cluster: &Cluster) -> u64 {
-    let counts = |pod: &&Pod| pod.gone_by_unix_ms.is_none() && !belongs_to_node(cluster, pod);
+    let counts = |pod: &&PodRow| pod.gone_by_unix_ms().is_none() && !belongs_to_node(cluster, pod);
     let shapes = cluster
         .unsorted_shapes()
         .filter(|shape| !is_a_nodes_own(shape));

@@ -1,10 +1,11 @@
 //! What takes room on a host.
 
-use plimsoll_proto::v1::{Attachment, CapacityRequest, Pod};
+use plimsoll_proto::PodRow;
+use plimsoll_proto::v1::{Attachment, CapacityRequest};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Claimant<'a> {
-    Pod(&'a Pod),
+    Pod(&'a PodRow),
     /// Room for a pod that does not exist, such as a DaemonSet's on a new node. It stays out of the
     /// snapshot, where Events, metrics and other engines would take it for real.
     Placeholder,
@@ -13,7 +14,7 @@ pub(crate) enum Claimant<'a> {
 }
 
 impl<'a> Claimant<'a> {
-    pub(crate) fn pod(self) -> Option<&'a Pod> {
+    pub(crate) fn pod(self) -> Option<&'a PodRow> {
         match self {
             Self::Pod(pod) => Some(pod),
             Self::Placeholder | Self::Booking(_) => None,
@@ -21,7 +22,7 @@ impl<'a> Claimant<'a> {
     }
 
     pub(crate) fn attachments(self) -> &'a [Attachment] {
-        self.pod().map_or(&[], |pod| &pod.attachments)
+        self.pod().map_or(&[], |pod| pod.attachments())
     }
 
     /// A placeholder is younger than any pod, so pods that are like it go first.

@@ -2,12 +2,13 @@
 
 use plimsoll_proto::rules::Veto;
 use plimsoll_proto::v1::{Owner, Pod, PodState, Reason, ReasonCode, Shape};
-use plimsoll_proto::{Cluster, NodeFacts};
+use plimsoll_proto::{Cluster, NodeFacts, PodRow};
 
 use super::{Claimant, KindId, Placement, Placing, Presence, Site};
 
 /// Whether the scheduler's filters would accept a pod on an existing node, without preemption.
 pub fn fits(cluster: &Cluster, pod: &Pod, node: &str) -> Result<(), Veto> {
+    let pod = &PodRow::from(pod.clone());
     let mut placement = Placement::new(cluster, u64::MAX, Placing::Pending);
     let mut target = None;
     for other in cluster.nodes().values() {
@@ -15,7 +16,7 @@ pub fn fits(cluster: &Cluster, pod: &Pod, node: &str) -> Result<(), Veto> {
         if other.name == node {
             target = Some(host);
         }
-        if other.name == pod.node {
+        if other.name == pod.node() {
             placement.lift(host, |bound| bound.id == pod.id);
         }
     }
@@ -51,7 +52,7 @@ pub fn fits(cluster: &Cluster, pod: &Pod, node: &str) -> Result<(), Veto> {
     // The pod must also fit beside the nominated pods that it cannot push aside.
     for other in cluster.unbound_pods() {
         if other.state() == PodState::Nominated
-            && other.node == node
+            && other.node() == node
             && other.id != pod.id
             && let Some(resident) = placement.resident(other, true)
             && placement.kind(resident.kind).shape.priority >= shape.priority

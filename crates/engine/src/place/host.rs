@@ -39,7 +39,7 @@ impl<'a> Resident<'a> {
     }
 
     pub(crate) fn is_terminating(&self) -> bool {
-        (self.claimant.pod()).is_some_and(|pod| pod.gone_by_unix_ms.is_some())
+        (self.claimant.pod()).is_some_and(|pod| pod.gone_by_unix_ms().is_some())
     }
 }
 

@@ -1,10 +1,10 @@
 //! Who owns a pod.
 
-use plimsoll_proto::Cluster;
-use plimsoll_proto::v1::{Device, Owner, Pod, Shape};
+use plimsoll_proto::v1::{Device, Owner, Shape};
+use plimsoll_proto::{Cluster, PodRow};
 
 /// Whether the pod comes and goes with its node.
-pub(crate) fn belongs_to_node(cluster: &Cluster, pod: &Pod) -> bool {
+pub(crate) fn belongs_to_node(cluster: &Cluster, pod: &PodRow) -> bool {
     cluster.shape(pod.shape).is_some_and(is_a_nodes_own)
 }
 
@@ -12,7 +12,7 @@ pub(crate) fn is_a_nodes_own(shape: &Shape) -> bool {
     (shape.drain.as_ref()).is_some_and(|x| matches!(x.owner(), Owner::DaemonSet | Owner::Mirror))
 }
 
-pub(crate) fn owner(cluster: &Cluster, pod: &Pod) -> Owner {
+pub(crate) fn owner(cluster: &Cluster, pod: &PodRow) -> Owner {
     let facts = cluster.shape(pod.shape).and_then(|x| x.drain.as_ref());
     facts.map_or(Owner::Unspecified, |facts| facts.owner())
 }

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use plimsoll_proto::rules::{Allocator, Grant, Shortfall};
-use plimsoll_proto::v1::{Pod, PodAffinityTerm, Reason};
-use plimsoll_proto::{Cluster, NodeFacts};
+use plimsoll_proto::v1::{PodAffinityTerm, Reason};
+use plimsoll_proto::{Cluster, NodeFacts, PodRow};
 
 use super::architecture::allows;
 use super::host::{Host, Presence, Resident};
@@ -206,7 +206,7 @@ impl<'a> Placement<'a> {
         &self.kinds.all[kind]
     }
 
-    pub(crate) fn kind_of(&self, pod: &Pod) -> Option<KindId> {
+    pub(crate) fn kind_of(&self, pod: &PodRow) -> Option<KindId> {
         self.kinds.of_shape(pod.shape)
     }
 
@@ -232,7 +232,7 @@ impl<'a> Placement<'a> {
         self.kinds.first_alike(kind)
     }
 
-    pub(crate) fn resident(&self, pod: &'a Pod, guest: bool) -> Option<Resident<'a>> {
+    pub(crate) fn resident(&self, pod: &'a PodRow, guest: bool) -> Option<Resident<'a>> {
         let (kind, claimant) = (self.kind_of(pod)?, Claimant::Pod(pod));
         Some(Resident {
             kind,
@@ -391,7 +391,11 @@ impl<'a> Placement<'a> {
     }
 
     /// Takes the pods that pass a test off a host.
-    pub(crate) fn lift(&mut self, host: HostId, test: impl Fn(&Pod) -> bool) -> Vec<Resident<'a>> {
+    pub(crate) fn lift(
+        &mut self,
+        host: HostId,
+        test: impl Fn(&PodRow) -> bool,
+    ) -> Vec<Resident<'a>> {
         self.lift_if(host, |_, pod| test(pod))
     }
 
@@ -403,7 +407,7 @@ impl<'a> Placement<'a> {
     fn lift_if(
         &mut self,
         host: HostId,
-        test: impl Fn(&PodKind, &Pod) -> bool,
+        test: impl Fn(&PodKind, &PodRow) -> bool,
     ) -> Vec<Resident<'a>> {
         self.load(host);
         let mut lifted = self.hosts[host].residents.clone();

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use plimsoll_proto::v1::Pod;
+use plimsoll_proto::PodRow;
 use rustc_hash::FxHashMap;
 
 use crate::place::{Claimant, HostId, KindId, Placement};
@@ -62,7 +62,7 @@ impl<'a> Demand<'a> {
     /// As [`Self::gather`]. A pod whose shape is not known is left out.
     pub(crate) fn of_pods(
         placement: &Placement,
-        pods: impl IntoIterator<Item = &'a Pod>,
+        pods: impl IntoIterator<Item = &'a PodRow>,
     ) -> Vec<Self> {
         let claim = |pod| Some((placement.kind_of(pod)?, Claimant::Pod(pod)));
         Self::gather(placement, pods.into_iter().filter_map(claim))
@@ -74,13 +74,13 @@ impl<'a> Demand<'a> {
     }
 
     /// The real pods that have a host, each with it.
-    pub(crate) fn placed_pods(&self) -> impl Iterator<Item = (&'a Pod, HostId)> {
+    pub(crate) fn placed_pods(&self) -> impl Iterator<Item = (&'a PodRow, HostId)> {
         let placed = self.claimants.iter().zip(&self.homes);
         placed.filter_map(|(claimant, host)| Some((claimant.pod()?, *host)))
     }
 
     /// The real pods that have none.
-    pub(crate) fn unplaced_pods(&self) -> impl Iterator<Item = &'a Pod> {
+    pub(crate) fn unplaced_pods(&self) -> impl Iterator<Item = &'a PodRow> {
         let unplaced = self.claimants.iter().skip(self.homes.len());
         unplaced.filter_map(|claimant| claimant.pod())
     }

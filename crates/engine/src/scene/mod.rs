@@ -6,8 +6,8 @@ mod pack;
 pub(crate) mod requests;
 
 use plimsoll_proto::rules::{MachineState, is_ready, worth_of};
-use plimsoll_proto::v1::{Node, Pod, PodState};
-use plimsoll_proto::{Cluster, NodeFacts};
+use plimsoll_proto::v1::{Node, PodState};
+use plimsoll_proto::{Cluster, NodeFacts, PodRow};
 use rustc_hash::FxHashMap;
 
 pub(crate) use demand::Demand;
@@ -38,7 +38,7 @@ pub(crate) struct Scene<'a> {
     /// By group, then by member.
     pub member_hosts: Vec<Vec<Option<HostId>>>,
     /// Pods on nodes that are being removed. Each will be pending once it is evicted.
-    pub displaced: Vec<&'a Pod>,
+    pub displaced: Vec<&'a PodRow>,
     cluster: &'a Cluster,
     /// More empty hosts than this in one group would change nothing.
     most_empty_hosts: usize,
@@ -51,13 +51,13 @@ pub(crate) fn is_reopening(view: &GroupView, node: &Node) -> bool {
 
 /// Where a pod stands. A nomination for a node that is gone, or that no longer takes the pod, may
 /// stay on it for ever, and means nothing.
-pub(crate) fn standing(cluster: &Cluster, pod: &Pod) -> PodState {
+pub(crate) fn standing(cluster: &Cluster, pod: &PodRow) -> PodState {
     let takes_it = |node: &Node| {
         let admits = |shape| Site::of(node).admits(shape).is_ok();
         node.ready && !node.deleting && cluster.shape(pod.shape).is_none_or(admits)
     };
     match pod.state() {
-        PodState::Nominated if !cluster.nodes().get(&pod.node).is_some_and(takes_it) => {
+        PodState::Nominated if !cluster.nodes().get(pod.node()).is_some_and(takes_it) => {
             PodState::Unschedulable
         }
         state => state,
@@ -261,20 +261,20 @@ impl<'a> Scene<'a> {
         let pods = lifted.iter().filter_map(|resident| resident.claimant.pod());
         if pods
             .clone()
-            .all(|pod| pod.gone_by_unix_ms.is_some_and(|gone| gone <= now))
+            .all(|pod| pod.gone_by_unix_ms().is_some_and(|gone| gone <= now))
         {
             self.placement.lift(host, |_| true);
             self.placement.set_presence(host, Presence::Gone);
         }
         // The replacement of a terminating pod is in the snapshot already.
-        let homeless = pods.filter(|pod| pod.gone_by_unix_ms.is_none());
-        let homeless: Vec<&Pod> = homeless.filter(|pod| self.needs_room(pod)).collect();
+        let homeless = pods.filter(|pod| pod.gone_by_unix_ms().is_none());
+        let homeless: Vec<&PodRow> = homeless.filter(|pod| self.needs_room(pod)).collect();
         self.displaced.extend(homeless);
         host
     }
 
     /// Whether room must be kept for a pod that has no node, or is about to lose it.
-    pub(crate) fn needs_room(&self, pod: &Pod) -> bool {
+    pub(crate) fn needs_room(&self, pod: &PodRow) -> bool {
         let kind = self
             .placement
             .kind_of(pod)
@@ -294,11 +294,10 @@ impl<'a> Scene<'a> {
         let by_name: FxHashMap<&str, HostId> = hosts
             .map(|host| (self.placement.site(host).node.name.as_str(), host))
             .collect();
-        for pod in nominated.filter(|pod| !pod.node.is_empty()) {
-            if let (Some(&host), Some(resident)) = (
-                by_name.get(pod.node.as_str()),
-                self.placement.resident(pod, true),
-            ) && self.needs_room(pod)
+        for pod in nominated.filter(|pod| !pod.node().is_empty()) {
+            if let (Some(&host), Some(resident)) =
+                (by_name.get(pod.node()), self.placement.resident(pod, true))
+                && self.needs_room(pod)
             {
                 self.placement.place(host, resident);
             }

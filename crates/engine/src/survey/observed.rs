@@ -189,7 +189,7 @@ impl ObservedCapacity {
             // class, its driver does not serve the group.
             let shown = if *young { &node.storage } else { &absent };
             let pods = || requests.cluster.pods_on(&node.name);
-            if !shown.is_empty() && pods().all(|pod| pod.attachments.is_empty()) {
+            if !shown.is_empty() && pods().all(|pod| pod.attachments().is_empty()) {
                 raise(&mut self.storage, shown.clone());
                 self.newest_witness = self.newest_witness.max(node.created_unix_ms);
             }

@@ -115,7 +115,7 @@ pub(crate) fn daemons<'a>(
 
 fn add_own_pods(sum: &mut Resources, cluster: &Cluster, node: &Node, kind: Owner) {
     let pods = cluster.pods_on(&node.name);
-    let own = pods.filter(|pod| pod.gone_by_unix_ms.is_none() && owner(cluster, pod) == kind);
+    let own = pods.filter(|pod| pod.gone_by_unix_ms().is_none() && owner(cluster, pod) == kind);
     for shape in own.filter_map(|pod| cluster.shape(pod.shape)) {
         add_requests(sum, shape, 1);
     }

@@ -6,8 +6,8 @@ mod requests;
 mod triage;
 
 use plimsoll_proto::rules::{Ledger, scheduled};
-use plimsoll_proto::v1::{Decision, Group, Pod, Resize, Situation, SubjectKind};
-use plimsoll_proto::{Cluster, words};
+use plimsoll_proto::v1::{Decision, Group, Resize, Situation, SubjectKind};
+use plimsoll_proto::{Cluster, PodRow, words};
 use rustc_hash::FxHashSet;
 
 use crate::buy::{self, Market};
@@ -73,7 +73,7 @@ fn is_below_min(group: &Group) -> bool {
         .is_some_and(|bounds| group.replicas < bounds.min)
 }
 
-fn plan<'a>(round: &mut Round<'a>, waiting: &[&'a Pod], must_grow: bool, has_demand: bool) {
+fn plan<'a>(round: &mut Round<'a>, waiting: &[&'a PodRow], must_grow: bool, has_demand: bool) {
     let (survey, ledger) = Survey::take(round);
     for view in &survey.groups {
         take_back(round, &ledger, view);

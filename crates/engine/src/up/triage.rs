@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use plimsoll_proto::rules::{Veto, is_expendable};
-use plimsoll_proto::v1::{Pod, PodState, Reason, ReasonCode, Shape, SubjectKind};
-use plimsoll_proto::{Cluster, words};
+use plimsoll_proto::v1::{PodState, Reason, ReasonCode, Shape, SubjectKind};
+use plimsoll_proto::{Cluster, PodRow, words};
 
 use crate::place::never_placed;
 use crate::round::Round;
@@ -14,14 +14,14 @@ use crate::scene::standing;
 const SURGE_AFTERMATH_MS: i64 = 5000;
 
 /// Returns the pods that may, and gives each of the others its reason.
-pub(crate) fn waiting_pods<'a>(round: &mut Round<'a>) -> Vec<&'a Pod> {
+pub(crate) fn waiting_pods<'a>(round: &mut Round<'a>) -> Vec<&'a PodRow> {
     let cluster = round.cluster;
-    let mut alike: BTreeMap<(u64, PodState, bool), Vec<&Pod>> = BTreeMap::new();
+    let mut alike: BTreeMap<(u64, PodState, bool), Vec<&PodRow>> = BTreeMap::new();
     for pod in cluster.unbound_pods() {
         let key = (
             pod.shape,
             standing(cluster, pod),
-            pod.gone_by_unix_ms.is_some(),
+            pod.gone_by_unix_ms().is_some(),
         );
         alike.entry(key).or_default().push(pod);
     }
@@ -111,7 +111,7 @@ pub(super) fn expendable(cluster: &Cluster, shape: &Shape) -> Reason {
         .with_number("cutoff", cutoff)
 }
 
-fn is_old_enough(round: &mut Round, pod: &Pod, delay_ms: i64) -> bool {
+fn is_old_enough(round: &mut Round, pod: &PodRow, delay_ms: i64) -> bool {
     let old_at = pod.created_unix_ms.saturating_add(delay_ms);
     // Without a delay, a clock that is behind the API server's must not hold a pod back.
     if delay_ms <= 0 || old_at <= round.now {

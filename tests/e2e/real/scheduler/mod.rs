@@ -134,7 +134,7 @@ fn compare(seed: u64, objects: &[Object], oracle: &Oracle, tally: &mut Tally) {
         for node in of_kind(Kind::NODE).map(Object::name) {
             let (theirs, ours) = (
                 oracle.fits(object, node),
-                plimsoll_engine::fits(&cluster, pod, node),
+                plimsoll_engine::fits(&cluster, &pod.into(), node),
             );
             *if theirs {
                 &mut tally.fits

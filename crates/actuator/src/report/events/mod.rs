@@ -156,14 +156,14 @@ impl Narrator {
                 .iter()
                 .filter_map(|id| input.cluster.pod(id))
             {
-                let told = before.remove(&pod.uid).is_some_and(|told| told == codes);
+                let told = before.remove(&pod.uid()).is_some_and(|told| told == codes);
                 if !told && !room.take(&namespace_of(&pod.id).into(), 1) {
                     self.has_more_to_tell = true;
                     continue;
                 }
-                self.waiting.insert(pod.uid.clone(), codes.clone());
+                self.waiting.insert(pod.uid(), codes.clone());
                 if !told {
-                    let subject = Subject::Object(Reference::new("Pod", &pod.id, &pod.uid));
+                    let subject = Subject::Object(Reference::new("Pod", &pod.id, &pod.uid()));
                     let message = format!("pod didn't trigger scale-up: {}", reason.message);
                     events.push(normal(subject, "NotTriggerScaleUp", message));
                 }

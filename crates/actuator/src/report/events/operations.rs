@@ -26,7 +26,7 @@ pub(super) fn resize_ended(
                 message = format!("{message}: {}", operation.why);
             }
             let triggered = pods.iter().filter_map(|id| cluster.pod(id)).map(|pod| {
-                let subject = Subject::Object(Reference::new("Pod", &pod.id, &pod.uid));
+                let subject = Subject::Object(Reference::new("Pod", &pod.id, &pod.uid()));
                 let message = format!("pod triggered scale-up: [{{{group} {from}->{to}{max}}}]");
                 normal(subject, "TriggeredScaleUp", message)
             });

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use plimsoll_proto::Cluster;
-use plimsoll_proto::v1::{Pod, Reason, ReasonCode, Shape, SubjectKind};
+use plimsoll_proto::v1::{Reason, ReasonCode, Shape, SubjectKind};
 use plimsoll_proto::words::brief;
+use plimsoll_proto::{Cluster, PodRow};
 use tonic::Status;
 
 use super::LatestAnswers;
@@ -40,7 +40,7 @@ fn narrowed(reason: &Reason, is_kept: impl Fn(&str) -> bool) -> Option<Reason> {
 }
 
 /// The reason that most pods share comes first.
-fn of_pending<'a>(answers: &LatestAnswers, pods: impl Iterator<Item = &'a Pod>) -> Vec<Reason> {
+fn of_pending<'a>(answers: &LatestAnswers, pods: impl Iterator<Item = &'a PodRow>) -> Vec<Reason> {
     let mut pods: BTreeSet<&str> = pods.map(|pod| pod.id.as_str()).collect();
     let said = answers
         .reasons
@@ -79,7 +79,7 @@ fn of_workload(
         .shapes()
         .filter(|shape| shape.namespace == namespace);
     let shapes: BTreeSet<u64> = neighbours.filter(controls).map(|shape| shape.id).collect();
-    let is_own = |pod: &&Pod| shapes.contains(&pod.shape);
+    let is_own = |pod: &&PodRow| shapes.contains(&pod.shape);
     let (bound, pending): (Vec<_>, Vec<_>) = cluster.pods_of(&shapes).partition(|x| x.is_bound());
     if bound.is_empty() && pending.is_empty() {
         let message = format!("there is no unfinished pod of {}", brief(id, 400));

@@ -73,7 +73,7 @@ pub fn explain(
             pod if pod.is_bound() => (
                 subject,
                 Some(subject),
-                vec![plain(format!("it is on node {}", pod.node))],
+                vec![plain(format!("it is on node {}", pod.node()))],
             ),
             _ => (subject, None, said(subject)),
         },
@@ -170,7 +170,7 @@ fn awaited(cluster: &Cluster, node: &str, now: i64) -> Option<Reason> {
     held.or_else(|| {
         let (end, pod) = (pods
             .iter()
-            .filter_map(|x| Some((x.gone_by_unix_ms?, &x.id))))
+            .filter_map(|x| Some((x.gone_by_unix_ms()?, &x.id))))
         .max()?;
         let message = format!("it waits for pod {pod} to shut down");
         Some(Reason::new(ReasonCode::Leaving, message).until(end))

@@ -163,7 +163,7 @@ impl Devices {
         }
         for (node, id) in self.inventory.take_departed() {
             match node.is_empty() {
-                true => store.set_shared_device(&id, None),
+                true => store.set::<SharedDevice>(&id, None),
                 false => _ = self.news.nodes.insert(node),
             }
         }
@@ -175,7 +175,7 @@ impl Devices {
                 }
                 let id = &offered.device.id;
                 let device = Some(self.with_holder(&offered.device));
-                store.set_shared_device(
+                store.set(
                     id,
                     Some(SharedDevice {
                         id: id.clone(),

@@ -126,7 +126,7 @@ impl Devices {
                     .as_ref()
                     .is_some_and(|x| !matches!(x.owner(), Owner::DaemonSet | Owner::Mirror))
             };
-            let other = cluster.pod(id).filter(|x| x.node == pod.node);
+            let other = cluster.pod(id).filter(|x| x.node() == pod.node);
             *id == pod.id
                 || other
                     .and_then(|x| cluster.shape(x.shape))

@@ -25,7 +25,7 @@ impl Fleet {
             .and_then(|x| self.policy(key, x, settings, store));
         let (policy, fault) = found.unzip();
         store.set_problem(&format!("ScalingPolicy/{key}"), fault.flatten());
-        store.set_scaling_policy(key, policy);
+        store.set(key, policy);
     }
 
     /// The policy, and what is wrong with it. `None` if it is for another cluster's groups.

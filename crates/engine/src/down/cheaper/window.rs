@@ -1,9 +1,10 @@
 //! A few nodes that could go, and the cheapest way to remove any set of them.
 
+use plimsoll_proto::PodRow;
 use plimsoll_proto::rules::{
     Budgets, Choice, Destination, Ledger, Veto, forecast, order_in_a_turn, sort_into_turns,
 };
-use plimsoll_proto::v1::{Machine, Pod};
+use plimsoll_proto::v1::Machine;
 use rustc_hash::FxHashMap;
 
 use super::stock::{MOST_NODES, Stock, Supply};
@@ -74,7 +75,7 @@ pub(super) struct Window<'w, 's, 'a> {
     stock: Stock<'a>,
     preferences: Preferences<'a>,
     /// The movers' pods and those that need no room, each with the bit of its node.
-    evicted: Vec<(Set, &'a Pod)>,
+    evicted: Vec<(Set, &'a PodRow)>,
     /// With no drain in flight. A set that these refuse would never get its turn.
     budgets: Budgets<'a>,
 }
@@ -83,7 +84,7 @@ impl<'w, 's, 'a> Window<'w, 's, 'a> {
     /// `others` are the hosts that may take pods, apart from the old ones.
     pub(super) fn new(
         (olds, estimated): (&'w [Old<'a>], bool),
-        evicted: Vec<(Set, &'a Pod)>,
+        evicted: Vec<(Set, &'a PodRow)>,
         others: Vec<HostId>,
         scene: &'w mut Scene<'a>,
         supply: &'w mut Supply<'s, 'a>,
@@ -115,7 +116,7 @@ impl<'w, 's, 'a> Window<'w, 's, 'a> {
             budgets: Budgets::new(cluster, &[]),
             movers: movers
                 .into_iter()
-                .map(|x| (bits[x.pod.node.as_str()], x))
+                .map(|x| (bits[x.pod.node()], x))
                 .collect(),
             olds,
             estimated,

@@ -1,8 +1,8 @@
 //! A ready node that is empty or underused, or whose group is above its maximum.
 
-use plimsoll_proto::Cluster;
 use plimsoll_proto::rules::{MachineState, is_expendable};
-use plimsoll_proto::v1::{Pod, RemovalCause};
+use plimsoll_proto::v1::RemovalCause;
+use plimsoll_proto::{Cluster, PodRow};
 
 use crate::down::candidate::{Candidate, Method, Pods, Wait};
 use crate::round::count;
@@ -41,7 +41,7 @@ fn why(cluster: &Cluster, candidate: &Candidate) -> String {
 }
 
 /// No room is sought for expendable pods, so none is claimed.
-fn fate_of(cluster: &Cluster, pods: &[&Pod]) -> String {
+fn fate_of(cluster: &Cluster, pods: &[&PodRow]) -> String {
     let shapes = pods.iter().filter_map(|pod| cluster.shape(pod.shape));
     let expendable = shapes.filter(|x| is_expendable(cluster, x)).count();
     let moved = pods.len() - expendable;
