@@ -8,11 +8,11 @@ use rustc_hash::FxHashMap;
 
 use super::PodRow;
 use super::budget_index::{BudgetIndex, Coverage};
-use super::collections::Collections;
 use super::frozen::Frozen;
 use super::layout::{Layout, NodeFacts};
 use super::machine_index::MachineIndex;
 use super::pods::{Count, Pods};
+use super::table::Collections;
 use super::workload_index::{Shortages, WorkloadIndex};
 use crate::contract::v1::{
     Budget, Delta, DrainPolicy, Group, HealthPolicy, Limits, Machine, Node, Policy, Problem,

@@ -1,11 +1,12 @@
-//! The table of a snapshot's collections, and all that goes through each of them: keeping them,
-//! copying and encoding a snapshot, and merging deltas for a reader that has fallen behind.
+//! All that goes through each of a snapshot's collections: reading them, copying and encoding a
+//! snapshot, and merging deltas for a reader that has fallen behind.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use prost::Message;
 use prost::bytes::Bytes;
 
+use super::table::with_table;
 use crate::contract::v1::{self, Delta, Pod, Removed, Snapshot};
 use crate::snapshot::Cluster;
 
@@ -22,23 +23,6 @@ pub trait Entry: PartialEq + Sized {
 /// Makes all that follows from the table.
 macro_rules! collections {
     ($($kind:ident: $type:ident by $key:ident;)*) => {
-        #[derive(Clone, Debug, Default)]
-        pub(super) struct Collections {
-            $(pub $kind: BTreeMap<String, v1::$type>,)*
-        }
-
-        impl Collections {
-            pub fn insert(&mut self, changed: Snapshot) {
-                $(put(&mut self.$kind, changed.$kind, |entry| &entry.$key);)*
-            }
-
-            pub fn remove(&mut self, removed: &Removed) {
-                $(for key in &removed.$kind {
-                    self.$kind.remove(key);
-                })*
-            }
-        }
-
         impl Cluster {
             $(pub fn $kind(&self) -> &BTreeMap<String, v1::$type> {
                 &self.collections.$kind
@@ -170,24 +154,7 @@ macro_rules! copies {
     };
 }
 
-// Each row: the field, the type of its entries, and their key. Shapes and pods are kept in forms of
-// their own, and so have no row.
-collections! {
-    groups: Group by id;
-    machines: Machine by id;
-    nodes: Node by name;
-    budgets: Budget by id;
-    daemon_sets: DaemonSet by id;
-    namespaces: Namespace by name;
-    problems: Problem by id;
-    scaling_policies: ScalingPolicy by id;
-    quotas: Quota by id;
-    buffers: Buffer by id;
-    single_replicas: SingleReplica by id;
-    shared_devices: SharedDevice by id;
-    requests: CapacityRequest by id;
-    workloads: Workload by id;
-}
+with_table!(collections);
 
 impl Changes {
     pub fn is_empty(&self) -> bool {
@@ -199,14 +166,4 @@ fn take_last<T>(items: &mut Vec<T>, room: &mut usize) -> Vec<T> {
     let taken: Vec<T> = items.drain(items.len().saturating_sub(*room)..).collect();
     *room -= taken.len();
     taken
-}
-
-fn put<T>(map: &mut BTreeMap<String, T>, items: Vec<T>, key: fn(&T) -> &String) {
-    let is_many = items.len() > map.len() / 16;
-    let entries = items.into_iter().map(|item| (key(&item).clone(), item));
-    // A tree that is built in bulk has full leaves, and so half the size.
-    match is_many {
-        true => map.append(&mut entries.collect()),
-        false => map.extend(entries),
-    }
 }

@@ -9,6 +9,7 @@ mod layout;
 mod machine_index;
 mod pod_row;
 mod pods;
+mod table;
 mod workload_index;
 
 pub use cluster::Cluster;
