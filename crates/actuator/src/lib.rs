@@ -8,7 +8,7 @@
 //! - `planner`: asks the engine, and keeps its memory
 //! - `report`: the status, reasons, metrics, Events and the status ConfigMap
 //! - `admission`: puts each plan to the guard, and starts what passes
-//! - `work`: carries out operations, and sweeps up after them
+//! - `ops`: carries out operations, and sweeps up after them
 //! - `history`: stores operations, and records decisions
 //! - `state`: the snapshot, the operations in flight, and the journal that stores them
 //! - `api`: requests to the API server
@@ -24,12 +24,12 @@ pub mod guard;
 mod history;
 mod leader;
 mod observe;
+mod ops;
 mod planner;
 mod report;
 mod rpc;
 mod settings;
 mod state;
-mod work;
 
 pub use actuator::Actuator;
 pub use history::{page, recording};

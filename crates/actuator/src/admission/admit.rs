@@ -14,8 +14,8 @@ use tracing::Instrument;
 use super::live_check;
 use crate::guard::{self, Context};
 use crate::observe::{Notice, keep_latest, trace};
+use crate::ops::{Gate, Victim, Workers, remove, resize};
 use crate::state::{Hold, InFlight, Term};
-use crate::work::{Gate, Victim, Workers, remove, resize};
 
 /// Where a plan comes from.
 pub(crate) struct PlanSource {

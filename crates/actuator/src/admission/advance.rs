@@ -10,8 +10,8 @@ use plimsoll_proto::{Cluster, Step};
 use super::admit::{PlanSource, announce, launch, start_removal};
 use crate::guard::{self, Context, Next};
 use crate::observe::{keep_latest, trace};
+use crate::ops::{Victim, Workers, drain_together};
 use crate::state::{InFlight, Intent};
-use crate::work::{Victim, Workers, drain_together};
 
 /// How long a replacement waits for what blocks it to pass, while old and new nodes are both paid for.
 const BLOCKED_PATIENCE_MS: i64 = 20_000;

@@ -10,8 +10,8 @@ use tokio::time::{sleep, timeout};
 use super::admit::{PlanSource, start};
 use crate::guard;
 use crate::observe::trace;
+use crate::ops::{Workers, reopen};
 use crate::state::{InFlight, Stop, Term};
-use crate::work::{Workers, reopen};
 
 /// How long an inherited removal waits for its group and the snapshot, before it is undone.
 const PATIENCE: Duration = Duration::from_secs(10);

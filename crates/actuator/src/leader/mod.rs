@@ -19,11 +19,11 @@ use tokio_util::sync::CancellationToken;
 use crate::api::Api;
 use crate::history::{RecordingQueue, writer};
 use crate::observe::Trouble;
+use crate::ops::{Workers, sweep};
 use crate::planner::{keep_deciding, memory};
 use crate::report::{keep_reporting, keep_statuses};
 use crate::settings::Mode;
 use crate::state::{InFlight, Process, Task, Term, holds};
-use crate::work::{Workers, sweep};
 use lease::Lease;
 use takeover::take_over;
 

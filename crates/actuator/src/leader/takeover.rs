@@ -17,13 +17,13 @@ use crate::admission::{give_up, take_up};
 use crate::api::live::Live;
 use crate::api::{Api, Cause, Fault};
 use crate::observe::{Trouble, trace};
+use crate::ops::{Workers, inherit};
 use crate::planner::memory;
 use crate::settings::Mode;
 use crate::state::holds::Holds;
 use crate::state::journal::{Found, Journal};
 use crate::state::journal_format::Contents;
 use crate::state::{InFlight, Process, Task, Term};
-use crate::work::{Workers, inherit};
 
 /// How long planning waits for inherited operations. One that takes longer blocks only its own group.
 /// It outlasts the quiet before a mark is lifted, or a node would be bought for one that stays.

@@ -14,9 +14,9 @@ use super::engine::EngineClient;
 use crate::admission::{Admission, DecisionTrace, PlanSource, admit, advance, live_check, publish};
 use crate::history::RecordingQueue;
 use crate::observe::{Call, Notice, Trouble};
+use crate::ops::Workers;
+use crate::ops::sweep::Unneeded;
 use crate::state::{Answer, News, Term};
-use crate::work::Workers;
-use crate::work::sweep::Unneeded;
 
 /// Any other change waits this long. A pod is found unschedulable just after it is created, and
 /// that demand must not queue behind a round for the creation.

@@ -10,9 +10,9 @@ use plimsoll_proto::v1::{
 };
 
 use crate::observe::Trouble;
+use crate::ops::sweep::leftovers;
 use crate::settings::Mode;
 use crate::state::{Hold, Process, Term};
-use crate::work::sweep::leftovers;
 
 /// The part of the status that follows from a snapshot and the operations in flight.
 pub fn describe(cluster: &Cluster, operations: &[Operation], now: i64) -> GetStatusResponse {

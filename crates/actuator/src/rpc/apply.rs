@@ -13,9 +13,9 @@ use tonic::Status;
 
 use crate::admission::{Admission, DecisionTrace, PlanSource, admit, live_check, publish};
 use crate::guard::{self, Context};
+use crate::ops::{Workers, annotate};
 use crate::state::journal_format::{Applied, MAX_KEY_BYTES, MAX_STEPS};
 use crate::state::{Hold, InFlight, Term};
-use crate::work::{Workers, annotate};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 

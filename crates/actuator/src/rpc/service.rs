@@ -11,11 +11,11 @@ use tonic::{Code, Request, Response, Status};
 use super::Caller;
 use super::apply::apply;
 use crate::actuator::Actuator;
+use crate::ops::Workers;
 use crate::report::explain::{LatestAnswers, explain, gone};
 use crate::report::status::waiting_for;
 use crate::state::journal_format::MAX_REASON;
 use crate::state::{Hold, holds};
-use crate::work::Workers;
 
 type Reply<T> = Result<Response<T>, Status>;
 
