@@ -1,6 +1,6 @@
 //! Plays one case against an engine as the actuator would, in made-up time.
 
-use plimsoll_actuator::Struck;
+use plimsoll_actuator::DelegateVetoes;
 use plimsoll_actuator::guard;
 use plimsoll_proto::v1::{Decision, Delta, Ending, Outcome, Plan, Reason, Situation, Snapshot};
 use plimsoll_proto::words::{brief, duration};
@@ -29,7 +29,7 @@ struct Play<'a, E> {
     outcomes: Vec<Outcome>,
     /// The revision and the snapshot that the engine says it holds.
     held: Option<(String, Snapshot)>,
-    struck: Struck,
+    struck: DelegateVetoes,
     began: i64,
     /// From the latest answer to each call.
     reasons: [Vec<Reason>; 2],
@@ -46,7 +46,7 @@ pub async fn play(engine: &impl Decides, case: &Case, began: i64) -> Report {
         memory: case.memory.into(),
         outcomes: Vec::new(),
         held: None,
-        struck: Struck::default(),
+        struck: DelegateVetoes::default(),
         began,
         reasons: Default::default(),
         findings: Vec::new(),

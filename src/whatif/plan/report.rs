@@ -1,7 +1,7 @@
 //! One round of the engine and the guard, as a newly started actuator would run it.
 
 use anyhow::anyhow;
-use plimsoll_actuator::Struck;
+use plimsoll_actuator::DelegateVetoes;
 use plimsoll_actuator::{describe, guard};
 use plimsoll_proto::v1::{Decision, GetStatusResponse, Operation, Reason, Situation, Verdict};
 use plimsoll_proto::{Cluster, Step};
@@ -46,7 +46,7 @@ async fn decide(
     };
     let (now, mut struck, mut decision) = (
         situation.now_unix_ms,
-        Struck::default(),
+        DelegateVetoes::default(),
         Decision::default(),
     );
     for _ in 0..MOST_CALLS {

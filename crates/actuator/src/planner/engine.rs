@@ -12,7 +12,7 @@ use tonic::{Code, Status};
 use tonic_prost::ProstCodec;
 
 use super::reply::Reply;
-use super::struck::Struck;
+use super::vetoes::DelegateVetoes;
 use crate::admission::DecisionTrace;
 use crate::history::RecordingQueue;
 use crate::observe::Call;
@@ -27,7 +27,7 @@ pub(crate) struct EngineClient<'a> {
     held: String,
     /// One for the term, so that a random choice does not change from one round to the next.
     seed: u64,
-    struck: Struck,
+    struck: DelegateVetoes,
     recording: Option<&'a RecordingQueue>,
 }
 
@@ -40,7 +40,7 @@ impl<'a> EngineClient<'a> {
             recording,
             client,
             held: String::new(),
-            struck: Struck::default(),
+            struck: DelegateVetoes::default(),
             seed: term.api.random(),
         }
     }

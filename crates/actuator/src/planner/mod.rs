@@ -5,6 +5,6 @@ mod decide;
 mod engine;
 pub(crate) mod memory;
 pub(crate) mod reply;
-pub(crate) mod struck;
+pub(crate) mod vetoes;
 
 pub(crate) use decide::keep_deciding;

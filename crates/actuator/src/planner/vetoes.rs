@@ -16,7 +16,7 @@ const LEAST_NODE_MS: i64 = 15_000;
 type Subject = (SubjectKind, String);
 
 #[derive(Debug, Default)]
-pub struct Struck(BTreeMap<Subject, Veto>);
+pub struct DelegateVetoes(BTreeMap<Subject, Veto>);
 
 #[derive(Debug)]
 struct Veto {
@@ -24,7 +24,7 @@ struct Veto {
     ends_unix_ms: i64,
 }
 
-impl Struck {
+impl DelegateVetoes {
     /// For the next request.
     pub fn vetoes(&mut self, now: i64) -> Vec<Reason> {
         self.0.retain(|_, veto| now < veto.ends_unix_ms);
