@@ -274,7 +274,7 @@ const OF_A_NODE: &[(ReasonCode, Change)] = &[
     (Parallelism, |w| {
         (w.down().unneeded_time_ms, w.down().max_parallel_removals) = (0, 1);
         w.group("worker-b", 1, 0, 1);
-        w.operations.push(Operation {
+        w.work.operations.push(Operation {
             group: group_id("worker-b"),
             machine: "machines/worker-b-0".into(),
             node: "worker-b-0".into(),
@@ -364,7 +364,7 @@ fn explained(
     };
     let mut situation = Situation {
         now_unix_ms: START,
-        operations: world.operations.clone(),
+        operations: world.work.operations.clone(),
         outcomes: (code == CoolingDown)
             .then_some(scaled_up)
             .into_iter()
@@ -381,7 +381,7 @@ fn explained(
         reasons: up.reasons.iter().chain(&down.reasons).collect(),
         verdicts: Vec::new(),
     };
-    explain(&cluster, &world.operations, &word, subject, START).unwrap()
+    explain(&cluster, &world.work.operations, &word, subject, START).unwrap()
 }
 
 /// What is wrong with the page that should tell of `code`.

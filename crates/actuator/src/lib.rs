@@ -35,7 +35,7 @@ pub use actuator::Actuator;
 pub use history::{page, recording};
 pub use leader::Error;
 pub use observe::{Call, Notice};
-pub use planner::{reply::Reply, vetoes::DelegateVetoes};
+pub use planner::{reply::Reply, round::Round, round::Work};
 pub use report::{explain, status::describe};
 pub use rpc::Caller;
 pub use settings::{Clock, Election, Links, Mode, Recording, Reporting, Settings, Tracers};

@@ -1,5 +1,5 @@
 //! The situations, and the size at which each must end. They ask for nothing that is a matter of
-//! policy: an engine may choose any group, and need not move pods.
+//! policy: an engine may choose any group, and one that moves no pods only scales less.
 
 use plimsoll_proto::v1::{
     Budget, DeleteMark, LabelSelector, Operation, Owner, Phase, Range, Retries, SafeToEvict,
@@ -185,7 +185,7 @@ pub const CASES: &[Case] = &[
             demand(w, 5);
             w.limits().max_nodes = Some(3);
             w.group("b", 0, 0, 10);
-            w.operations.push(Operation {
+            w.work.operations.push(Operation {
                 id: "earlier".into(),
                 group: group_id("b"),
                 phase: Phase::Resizing.into(),
@@ -364,6 +364,21 @@ pub const CASES: &[Case] = &[
                     to_minute: 1440,
                     ..TimeWindow::default()
                 }],
+                ..ScalingPolicy::default()
+            });
+        },
+    ),
+    case(
+        "drains-per-hour",
+        "a ScalingPolicy allows one drain an hour, so of five idle nodes two go in two hours",
+        3,
+        |w| {
+            w.group("a", 5, 1, 5);
+            w.pods("web", 100, &["a-0", "a-1", "a-2", "a-3", "a-4"]);
+            w.snapshot.scaling_policies.push(ScalingPolicy {
+                id: "ns/slow".into(),
+                groups: vec![group_id("a")],
+                max_per_hour: Some(1),
                 ..ScalingPolicy::default()
             });
         },

@@ -1,14 +1,12 @@
 //! A small cluster, as a snapshot, that answers to plans: machines boot and go, and pods are bound.
 
-use std::collections::BTreeMap;
-
-use plimsoll_actuator::guard::{self, Next};
+use plimsoll_actuator::Work;
+use plimsoll_proto::Cluster;
 use plimsoll_proto::v1::{
-    DrainFacts, Group, Limits, Machine, Node, NodeTemplate, Obstacle, Operation, Owner, Policy,
-    ReplacementStage, ReplacementStatus, Shape, Snapshot,
+    DrainFacts, Group, Limits, Machine, Node, NodeTemplate, Operation, Owner, Policy, Shape,
+    Snapshot,
 };
 use plimsoll_proto::words::short_name;
-use plimsoll_proto::{Cluster, Step};
 
 pub const MINUTE: i64 = 60_000;
 /// 2026-01-01T00:00:00Z.
@@ -22,11 +20,7 @@ pub const NODE_MILLIS: i64 = 4000;
 pub struct FakeCluster {
     pub now: i64,
     pub snapshot: Snapshot,
-    pub operations: Vec<Operation>,
-    /// Also those that have ended.
-    pub replacements: Vec<ReplacementStatus>,
-    /// How many steps have been started.
-    steps: usize,
+    pub work: Work,
 }
 
 impl Default for FakeCluster {
@@ -34,9 +28,7 @@ impl Default for FakeCluster {
         Self {
             now: START,
             snapshot: Snapshot::with_default_policy(),
-            operations: Vec::new(),
-            replacements: Vec::new(),
-            steps: 0,
+            work: Work::default(),
         }
     }
 }
@@ -120,62 +112,6 @@ impl FakeCluster {
 
 /// Playing it.
 impl FakeCluster {
-    pub fn context(&self) -> guard::Context {
-        let in_flight = self.replacements.iter().filter(|x| x.is_in_flight());
-        guard::Context {
-            now: self.now,
-            replacements: in_flight.cloned().collect(),
-            ..guard::Context::default()
-        }
-    }
-
-    /// Puts an accepted step in flight.
-    pub fn start(&mut self, cluster: &Cluster, step: Step) {
-        self.steps += 1;
-        let id = format!("operation-{}", self.steps);
-        if let Step::Replacement(step) = step {
-            self.replacements
-                .push(ReplacementStatus::new(id, step, cluster, self.now));
-            step.purchases
-                .iter()
-                .for_each(|x| self.start(cluster, Step::Resize(x)));
-        } else {
-            self.operations
-                .extend(step.operation(id, cluster.machines(), self.now));
-        }
-    }
-
-    pub fn is_replacing(&self) -> bool {
-        self.replacements
-            .iter()
-            .any(ReplacementStatus::is_in_flight)
-    }
-
-    /// As the actuator does, but nothing that blocks a replacement is waited out.
-    pub fn advance_replacements(
-        &mut self,
-        cluster: &Cluster,
-        withdrawn: &BTreeMap<String, String>,
-    ) {
-        for index in 0..self.replacements.len() {
-            let context = self.context();
-            let status = &mut self.replacements[index];
-            let next = match withdrawn.get(&status.id) {
-                _ if !status.is_in_flight() => continue,
-                Some(why) if status.stage() == ReplacementStage::Waiting => {
-                    Next::GiveUp(Obstacle::NoRoom, why.clone())
-                }
-                _ => guard::next(cluster, &self.operations, status, &[], &context),
-            };
-            next.note_in(status, cluster, self.now);
-            if let Next::Drain(removals) | Next::Return(removals) = next {
-                removals
-                    .iter()
-                    .for_each(|x| self.start(cluster, Step::Removal(x)));
-            }
-        }
-    }
-
     pub fn waiting_pods(&self) -> usize {
         self.snapshot
             .pods

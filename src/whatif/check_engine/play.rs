@@ -1,8 +1,7 @@
 //! Plays one case against an engine as the actuator would, in made-up time.
 
-use plimsoll_actuator::DelegateVetoes;
-use plimsoll_actuator::guard;
-use plimsoll_proto::v1::{Decision, Delta, Ending, Outcome, Plan, Reason, Situation, Snapshot};
+use plimsoll_actuator::Round;
+use plimsoll_proto::v1::{Decision, Delta, Reason, Situation, Snapshot};
 use plimsoll_proto::words::{brief, duration};
 use plimsoll_proto::{Changes, Cluster};
 use prost::Message;
@@ -25,11 +24,9 @@ struct Play<'a, E> {
     engine: &'a E,
     protection: Rule,
     world: FakeCluster,
-    memory: Vec<u8>,
-    outcomes: Vec<Outcome>,
+    round: Round,
     /// The revision and the snapshot that the engine says it holds.
     held: Option<(String, Snapshot)>,
-    struck: DelegateVetoes,
     began: i64,
     /// From the latest answer to each call.
     reasons: [Vec<Reason>; 2],
@@ -43,10 +40,8 @@ pub async fn play(engine: &impl Decides, case: &Case, began: i64) -> Report {
         engine,
         protection: case.protection,
         world: FakeCluster::default(),
-        memory: case.memory.into(),
-        outcomes: Vec::new(),
+        round: Round::new(began.unsigned_abs(), case.memory.into()),
         held: None,
-        struck: DelegateVetoes::default(),
         began,
         reasons: Default::default(),
         findings: Vec::new(),
@@ -82,8 +77,7 @@ impl<E: Decides> Play<'_, E> {
                 .into_iter()
                 .flatten()
                 .map(|time| time.max(now + SHORTEST_SLEEP));
-            let landing = (!self.world.operations.is_empty() || self.world.is_replacing())
-                .then_some(now + LANDING_TIME);
+            let landing = self.world.work.is_in_flight().then_some(now + LANDING_TIME);
             let next = wake.chain(landing).chain(self.world.next_change()).min();
             self.advance_to(next.unwrap_or(end).min(end));
             let size = self.world.replicas();
@@ -92,11 +86,8 @@ impl<E: Decides> Play<'_, E> {
                 self.report(Rule::Outcome, &text);
             }
         }
-        if self
-            .outcomes
-            .last()
-            .is_some_and(|last| last.ended_unix_ms > end - 30 * MINUTE)
-        {
+        let last = self.world.work.outcomes.last();
+        if last.is_some_and(|last| last.ended_unix_ms > end - 30 * MINUTE) {
             self.report(
                 Rule::Rest,
                 "it was still changing the cluster in the last half hour",
@@ -127,14 +118,8 @@ impl<E: Decides> Play<'_, E> {
     fn advance_to(&mut self, time: i64) {
         self.world.now = time;
         let waiting = self.world.waiting_pods();
-        for operation in std::mem::take(&mut self.world.operations) {
+        for operation in self.world.work.finish(time) {
             self.world.land(&operation);
-            self.outcomes.push(Outcome {
-                operation: Some(operation),
-                ending: Ending::Done.into(),
-                ended_unix_ms: time,
-                ..Outcome::default()
-            });
         }
         self.world.catch_up();
         let consolidates = self
@@ -153,31 +138,27 @@ impl<E: Decides> Play<'_, E> {
     /// Makes one call, starts the steps that the guard accepts, and gives the wake-up time.
     async fn ask(&mut self, call: Call) -> Result<Option<i64>, Status> {
         let cluster = Cluster::from(self.world.snapshot.clone());
-        let snapshot = cluster.snapshot();
+        let (snapshot, now) = (cluster.snapshot(), self.world.now);
         let situation = Situation {
-            now_unix_ms: self.world.now,
             revision: format!("check-{:x}", super::hash(&snapshot.encode_to_vec())),
-            operations: self.world.operations.clone(),
-            outcomes: self.outcomes.clone(),
-            replacements: self.world.replacements.clone(),
-            memory: self.memory.clone(),
-            seed: self.world.now.unsigned_abs(),
-            vetoes: self.struck.vetoes(self.world.now),
-            ..Situation::default()
+            ..self.round.request(self.world.work.clone(), now)
         };
         let mut decision = self.decide(call, &situation, &cluster, &snapshot).await?;
-        self.struck.learn(&cluster, &mut decision, self.world.now);
+        self.round.hear(&cluster, &mut decision, now);
         for (rule, text) in contract::check(call, &cluster, &situation, &decision) {
             self.report(rule, &format!("{call:?}: {text}"));
         }
-        if matches!(call, Call::ScaleDown) {
-            self.world
-                .advance_replacements(&cluster, &decision.withdrawn_replacements);
+        let plan = decision.plan.unwrap_or_default();
+        for verdict in self.world.work.admit(&cluster, &plan, now) {
+            if let Some(rule) = contract::broken_by(&verdict, self.protection) {
+                self.report(rule, &format!("{}: {}", verdict.step, verdict.message));
+            }
         }
-        self.start(&cluster, &decision.plan.unwrap_or_default());
+        if call == Call::ScaleDown {
+            (self.world.work).advance(&cluster, &decision.withdrawn_replacements, now);
+        }
         self.held = (decision.held_revision == situation.revision)
             .then_some((situation.revision, snapshot));
-        self.memory = decision.memory;
         self.reasons[usize::from(call == Call::ScaleDown)] = decision.reasons;
         Ok(decision.wake_unix_ms)
     }
@@ -230,16 +211,6 @@ impl<E: Decides> Play<'_, E> {
             self.report(Rule::Deltas, &text);
         }
         Ok(decision)
-    }
-
-    fn start(&mut self, cluster: &Cluster, plan: &Plan) {
-        let verdicts = guard::review(cluster, &self.world.operations, plan, &self.world.context());
-        for (step, verdict) in plan.judged(verdicts) {
-            match contract::broken_by(&verdict, self.protection) {
-                Some(rule) => self.report(rule, &format!("{}: {}", verdict.step, verdict.message)),
-                None => self.world.start(cluster, step),
-            }
-        }
     }
 
     fn report(&mut self, rule: Rule, message: &str) {

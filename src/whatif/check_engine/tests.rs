@@ -148,6 +148,14 @@ async fn overlooking_workloads_or_volumes_breaks_their_promises() {
 }
 
 #[tokio::test]
+async fn overlooking_the_drains_of_the_last_hour_breaks_the_pace() {
+    let found = misreading("drains-per-hour", |_, situation| {
+        situation.disruptions.clear()
+    });
+    assert_eq!(found.await.first(), Some(&Rule::Pace));
+}
+
+#[tokio::test]
 async fn refusing_steps_that_end_above_the_maximum_is_stuck() {
     let found = misreading("above-max-shrinks", |snapshot, _| {
         let group = &mut snapshot.groups[0];

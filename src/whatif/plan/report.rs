@@ -1,9 +1,8 @@
 //! One round of the engine and the guard, as a newly started actuator would run it.
 
 use anyhow::anyhow;
-use plimsoll_actuator::DelegateVetoes;
-use plimsoll_actuator::{describe, guard};
-use plimsoll_proto::v1::{Decision, GetStatusResponse, Operation, Reason, Situation, Verdict};
+use plimsoll_actuator::{Round, Work, describe};
+use plimsoll_proto::v1::{Decision, GetStatusResponse, Reason, Situation, Verdict};
 use plimsoll_proto::{Cluster, Step};
 use serde_json::{Value, json};
 
@@ -34,62 +33,27 @@ struct Call {
 /// Without an `engine`, ours decides.
 async fn decide(
     cluster: &Cluster,
-    situation: &Situation,
+    situation: Situation,
     call: engine::Call,
     engine: Option<&Remote>,
 ) -> anyhow::Result<Decision> {
     let Some(engine) = engine else {
         return Ok(match call {
-            engine::Call::ScaleUp => plimsoll_engine::scale_up(cluster, situation),
-            engine::Call::ScaleDown => plimsoll_engine::scale_down(cluster, situation),
+            engine::Call::ScaleUp => plimsoll_engine::scale_up(cluster, &situation),
+            engine::Call::ScaleDown => plimsoll_engine::scale_down(cluster, &situation),
         });
     };
-    let (now, mut struck, mut decision) = (
-        situation.now_unix_ms,
-        DelegateVetoes::default(),
-        Decision::default(),
-    );
-    for _ in 0..MOST_CALLS {
-        let request = Situation {
-            snapshot: Some(cluster.snapshot()),
-            vetoes: struck.vetoes(now),
-            ..situation.clone()
-        };
-        let answer = engine.decide(call, request).await;
-        decision = answer
-            .map_err(|status| anyhow!("the engine failed the {call:?}: {}", cause(&status)))?;
-        if !struck.learn(cluster, &mut decision, now) {
-            break;
-        }
-    }
-    Ok(decision)
+    let request = Situation {
+        snapshot: Some(cluster.snapshot()),
+        ..situation
+    };
+    let answer = engine.decide(call, request).await;
+    answer.map_err(|status| anyhow!("the engine failed the {call:?}: {}", cause(&status)))
 }
 
 impl Call {
-    fn new(cluster: &Cluster, situation: &Situation, mut decision: Decision) -> Self {
-        let context = guard::Context {
-            now: situation.now_unix_ms,
-            ..Default::default()
-        };
-        let verdicts = guard::review(
-            cluster,
-            &situation.operations,
-            decision.plan.get_or_insert_default(),
-            &context,
-        );
-        Self { decision, verdicts }
-    }
-
     fn judged(&self) -> impl Iterator<Item = (Step<'_>, &Verdict)> {
         (self.decision.plan.iter()).flat_map(|plan| plan.judged(&self.verdicts))
-    }
-
-    /// The accepted steps, as they stand once started.
-    fn in_flight(&self, cluster: &Cluster, now: i64) -> Vec<Operation> {
-        let accepted = self.judged().filter(|(_, verdict)| verdict.is_accepted());
-        accepted
-            .filter_map(|(step, _)| step.operation(step.to_string(), cluster.machines(), now))
-            .collect()
     }
 
     /// Each verdict, with the plan's words.
@@ -123,16 +87,20 @@ impl Report {
         slips: &[(String, String)],
         notes: Vec<String>,
     ) -> anyhow::Result<Self> {
-        let mut situation = Situation {
-            now_unix_ms: now,
-            ..Situation::default()
+        let (mut round, mut work) = (Round::default(), Work::default());
+        let mut ask = async |call| {
+            let mut decision = Decision::default();
+            for _ in 0..MOST_CALLS {
+                decision = decide(cluster, round.request(work.clone(), now), call, engine).await?;
+                if !round.hear(cluster, &mut decision, now) {
+                    break;
+                }
+            }
+            let verdicts = work.admit(cluster, decision.plan.get_or_insert_default(), now);
+            anyhow::Ok(Call { decision, verdicts })
         };
-        let up = decide(cluster, &situation, engine::Call::ScaleUp, engine).await?;
-        let up = Call::new(cluster, &situation, up);
-        situation.operations = up.in_flight(cluster, now);
-        situation.memory.clone_from(&up.decision.memory);
-        let down = decide(cluster, &situation, engine::Call::ScaleDown, engine).await?;
-        let down = Call::new(cluster, &situation, down);
+        let up = ask(engine::Call::ScaleUp).await?;
+        let down = ask(engine::Call::ScaleDown).await?;
         let status = describe(cluster, &[], now);
         Ok(Self {
             saving: None,

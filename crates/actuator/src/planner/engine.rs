@@ -12,7 +12,7 @@ use tonic::{Code, Status};
 use tonic_prost::ProstCodec;
 
 use super::reply::Reply;
-use super::vetoes::DelegateVetoes;
+use super::round::{Round, Work};
 use crate::admission::DecisionTrace;
 use crate::history::RecordingQueue;
 use crate::observe::Call;
@@ -25,9 +25,7 @@ pub(crate) struct EngineClient<'a> {
     client: Grpc<Channel>,
     /// The revision that the engine last said it holds.
     held: String,
-    /// One for the term, so that a random choice does not change from one round to the next.
-    seed: u64,
-    struck: DelegateVetoes,
+    round: Round,
     recording: Option<&'a RecordingQueue>,
 }
 
@@ -40,8 +38,7 @@ impl<'a> EngineClient<'a> {
             recording,
             client,
             held: String::new(),
-            struck: DelegateVetoes::default(),
-            seed: term.api.random(),
+            round: Round::new(term.api.random(), term.memory.borrow().clone()),
         }
     }
 
@@ -73,7 +70,7 @@ impl<'a> EngineClient<'a> {
                     }
                     let process = &term.process;
                     process.latest.lock().note_told(outcomes);
-                    (self.struck).learn(&process.view.cluster(), &mut decision, process.now());
+                    (self.round).hear(&process.view.cluster(), &mut decision, process.now());
                     return Ok(Some(decision));
                 }
                 Err(status) if was_delta && status.code() == Code::FailedPrecondition => {}
@@ -91,16 +88,19 @@ impl<'a> EngineClient<'a> {
         in_flight.shortfalls(&process.view.cluster(), now);
         let mut request = process.view.request(&std::mem::take(&mut self.held));
         let latest = process.latest.lock();
-        request.situation = Situation {
-            replacements: latest.replacements_and(in_flight.replacements()),
-            now_unix_ms: now,
-            disruptions: in_flight.paced.disruptions.clone(),
+        let work = Work {
             operations: in_flight.operations.clone(),
             outcomes: latest.outcomes.iter().cloned().collect(),
-            memory: term.memory.borrow().clone(),
-            seed: self.seed,
-            vetoes: [lost_limits(term), self.struck.vetoes(now)].concat(),
-            ..request.situation
+            replacements: latest.replacements_and(in_flight.replacements()),
+            paced: in_flight.paced.clone(),
+        };
+        let situation = self.round.request(work, now);
+        request.situation = Situation {
+            revision: request.situation.revision,
+            base_revision: request.situation.base_revision,
+            delta: request.situation.delta,
+            vetoes: [lost_limits(term), situation.vetoes].concat(),
+            ..situation
         };
         Some(request)
     }

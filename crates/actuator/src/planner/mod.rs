@@ -5,6 +5,7 @@ mod decide;
 mod engine;
 pub(crate) mod memory;
 pub(crate) mod reply;
-pub(crate) mod vetoes;
+pub(crate) mod round;
+mod vetoes;
 
 pub(crate) use decide::keep_deciding;

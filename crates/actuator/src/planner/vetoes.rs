@@ -16,7 +16,7 @@ const LEAST_NODE_MS: i64 = 15_000;
 type Subject = (SubjectKind, String);
 
 #[derive(Debug, Default)]
-pub struct DelegateVetoes(BTreeMap<Subject, Veto>);
+pub(super) struct DelegateVetoes(BTreeMap<Subject, Veto>);
 
 #[derive(Debug)]
 struct Veto {
@@ -25,15 +25,15 @@ struct Veto {
 }
 
 impl DelegateVetoes {
-    /// For the next request.
-    pub fn vetoes(&mut self, now: i64) -> Vec<Reason> {
+    /// Those that have not ended.
+    pub(super) fn for_request(&mut self, now: i64) -> Vec<Reason> {
         self.0.retain(|_, veto| now < veto.ends_unix_ms);
         self.0.values().map(|veto| veto.reason.clone()).collect()
     }
 
     /// Notes what was taken out, and puts the rest of the decision in step with that.
     /// Tells whether any of it is new, so that the engine should be asked again.
-    pub fn learn(&mut self, cluster: &Cluster, decision: &mut Decision, now: i64) -> bool {
+    pub(super) fn learn(&mut self, cluster: &Cluster, decision: &mut Decision, now: i64) -> bool {
         let struck = taken_out(cluster, decision);
         let mut is_news = false;
         if !struck.is_empty() {

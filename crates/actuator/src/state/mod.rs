@@ -17,6 +17,7 @@ mod view;
 
 pub(crate) use in_flight::InFlight;
 pub(crate) use intent::Intent;
+pub(crate) use paced::Paced;
 pub(crate) use process::{Answer, Latest, Process, with_details};
 pub(crate) use request::Request;
 pub(crate) use stop::Stop;

@@ -10,7 +10,7 @@ use xxhash_rust::xxh3::xxh3_64;
 /// A group's id as a hash, to keep the journal small, and a start in Unix milliseconds.
 pub(crate) type PacedRecord = (u32, i64);
 
-#[derive(Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Paced {
     /// Oldest first.
     pub disruptions: Vec<Disruption>,
