@@ -5,7 +5,7 @@
 //!
 //! Each layer imports only from those below it:
 //!
-//! - `service`: the gRPC service
+//! - `service`, `world`: the gRPC service; and a made-up cluster that carries plans out
 //! - `up`, `down`: the two decisions
 //! - `buy`: chooses the groups that add nodes for pods
 //! - `scene`: the nodes that exist or are on their way, and the packing of pods onto them
@@ -29,9 +29,11 @@ mod survey;
 mod undo;
 mod up;
 mod work;
+mod world;
 
 pub use down::outlook::{Outlook, outlook};
 pub use down::{scale_down, scale_down_within};
 pub use place::fits;
 pub use service::Engine;
 pub use up::{scale_up, scale_up_within};
+pub use world::World;

@@ -1,12 +1,10 @@
 //! A small cluster, as a snapshot, that answers to plans: machines boot and go, and pods are bound.
 
 use plimsoll_actuator::Work;
-use plimsoll_proto::Cluster;
+use plimsoll_engine::World;
 use plimsoll_proto::v1::{
-    DrainFacts, Group, Limits, Machine, Node, NodeTemplate, Operation, Owner, Policy, Shape,
-    Snapshot,
+    DrainFacts, Group, Limits, Machine, Node, NodeTemplate, Owner, Policy, Shape, Snapshot,
 };
-use plimsoll_proto::words::short_name;
 
 pub const MINUTE: i64 = 60_000;
 /// 2026-01-01T00:00:00Z.
@@ -21,6 +19,7 @@ pub struct FakeCluster {
     pub now: i64,
     pub snapshot: Snapshot,
     pub work: Work,
+    world: World,
 }
 
 impl Default for FakeCluster {
@@ -29,6 +28,7 @@ impl Default for FakeCluster {
             now: START,
             snapshot: Snapshot::with_default_policy(),
             work: Work::default(),
+            world: World::default(),
         }
     }
 }
@@ -67,13 +67,13 @@ impl FakeCluster {
 
     /// A MachineSet whose machines and nodes are `NAME-0`, `NAME-1` and so on.
     pub fn group(&mut self, name: &str, replicas: i32, min: i32, max: i32) -> &mut Group {
-        for member in (0..replicas).map(|index| format!("{name}-{index}")) {
-            self.node(&member);
-            self.machine(name, &member).node = member.clone();
+        let (id, born) = (group_id(name), self.now - DAY);
+        self.world.models.insert(id.clone(), model());
+        for _ in 0..replicas {
+            let machine = self.world.boot(&mut self.snapshot, &id, born);
+            self.world.join(&mut self.snapshot, &machine, born);
         }
-        let group = self
-            .snapshot
-            .add_group(&group_id(name), replicas, min..=max);
+        let group = self.snapshot.add_group(&id, replicas, min..=max);
         (group.namespace, group.generation) = ("machines".into(), 1);
         group.template = Some(NodeTemplate {
             capacity: model().capacity,
@@ -120,54 +120,18 @@ impl FakeCluster {
             .count()
     }
 
-    /// Gives an operation its effect.
-    pub fn land(&mut self, operation: &Operation) {
-        let snapshot = &mut self.snapshot;
-        let Some(group) = snapshot.groups.iter_mut().find(|x| x.id == operation.group) else {
-            return;
-        };
-        group.generation += 1;
-        group.replicas = operation.to.unwrap_or(group.replicas - 1);
-        if operation.is_removal() {
-            snapshot.remove_machine(&operation.machine);
+    /// Ends the operations in flight, lets the machines join that have booted, and binds pods.
+    pub fn advance_to(&mut self, now: i64) {
+        self.now = now;
+        for operation in self.work.finish(now) {
+            self.world.apply(&mut self.snapshot, &operation, now);
         }
-    }
-
-    /// Does what the machine controller, the kubelets and the scheduler would have done by now.
-    pub fn catch_up(&mut self) {
-        let now = self.now;
-        for group in self.snapshot.groups.clone() {
-            let machines = self.snapshot.machines.iter();
-            let alive = machines
-                .filter(|x| x.group == group.id && !x.deleting)
-                .count();
-            for index in alive as i32..group.replicas {
-                let name = format!("{}-{}-{index}", group.name, group.generation);
-                self.machine(&group.name, &name).created_unix_ms = now;
+        for machine in self.snapshot.machines.clone() {
+            if joins_at(&machine).is_some_and(|time| time <= now) {
+                self.world.join(&mut self.snapshot, &machine.id, now);
             }
         }
-        let mut joined = Vec::new();
-        for machine in &mut self.snapshot.machines {
-            if joins_at(machine).is_some_and(|time| time <= now) {
-                machine.node = short_name(&machine.id).into();
-                joined.push(machine.node.clone());
-            }
-        }
-        for name in joined {
-            let node = self.node(&name);
-            (node.created_unix_ms, node.ready_changed_unix_ms) = (now, now);
-        }
-        while self.bind_one() {}
-    }
-
-    fn bind_one(&mut self) -> bool {
-        let cluster = Cluster::from(self.snapshot.clone());
-        let mut pending = self.snapshot.pods.iter_mut().filter(|pod| !pod.is_bound());
-        pending.any(|pod| {
-            let mut nodes = cluster.nodes().keys();
-            let found = nodes.find(|node| plimsoll_engine::fits(&cluster, pod, node).is_ok());
-            found.map(|node| pod.move_to(node)).is_some()
-        })
+        World::schedule(&mut self.snapshot);
     }
 
     /// When the next machine joins.

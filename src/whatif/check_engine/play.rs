@@ -116,12 +116,8 @@ impl<E: Decides> Play<'_, E> {
     }
 
     fn advance_to(&mut self, time: i64) {
-        self.world.now = time;
         let waiting = self.world.waiting_pods();
-        for operation in self.world.work.finish(time) {
-            self.world.land(&operation);
-        }
-        self.world.catch_up();
+        self.world.advance_to(time);
         let consolidates = self
             .world
             .policy()

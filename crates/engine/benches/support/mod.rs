@@ -11,7 +11,5 @@ pub mod contract;
 pub mod lab;
 #[path = "../../tests/engine/packing.rs"]
 pub mod packing;
-#[path = "../../tests/engine/scheduler.rs"]
-pub mod scheduler;
 #[path = "../../tests/engine/shapes.rs"]
 pub mod shapes;

@@ -1,7 +1,11 @@
 //! Nine priced groups and about 200 pods through a peak, a night, a ramp and a shift, and the bill
 //! at which each phase comes to rest.
 
+use std::cmp::Reverse;
+
 use fastrand::Rng;
+use plimsoll_engine::World;
+use plimsoll_proto::Cluster;
 use plimsoll_proto::keys::CANDIDATE_TAINT;
 use plimsoll_proto::rules::{check_room, pods_to_move};
 use plimsoll_proto::v1::*;
@@ -142,13 +146,10 @@ impl Play {
     }
 
     fn schedule(&mut self) -> bool {
-        let pods = &self.lab.snapshot.pods;
-        let pending = Vec::from_iter((0..pods.len()).filter(|x| !pods[*x].is_bound()));
-        pending
-            .into_iter()
-            .filter(|x| !self.lab.bind(*x, &[], &mut self.rng))
-            .count()
-            == 0
+        let nodes = self.lab.snapshot.nodes.clone();
+        World::schedule_by(&mut self.lab.snapshot, |cluster, pod| {
+            rank(cluster, pod, &nodes, &mut self.rng)
+        })
     }
 
     /// Nodes come in any order, and each takes what it can before the next is there.
@@ -225,30 +226,17 @@ impl Play {
         let pods = &mut self.lab.snapshot.pods;
         pods.retain(|pod| pod.node != machine || pod.shape != self.agent);
         self.phase.evictions += pods.iter().filter(|pod| pod.node == machine).count();
-        let removals = vec![Removal {
-            machine: machine.into(),
-            ..Removal::default()
-        }];
-        self.land(Plan {
-            removals,
-            ..Plan::default()
-        });
-    }
-
-    fn land(&mut self, plan: Plan) {
-        self.lab.land(&Decision {
-            plan: Some(plan),
-            ..Decision::default()
-        });
+        let operation = self.lab.removal(machine);
+        self.lab.carry_out(operation);
     }
 
     fn replace(&mut self, step: &Replacement) {
         let mut status =
             ReplacementStatus::new(String::new(), step, &self.lab.cluster(), self.lab.now());
-        self.land(Plan {
-            resizes: step.purchases.clone(),
-            ..Plan::default()
-        });
+        for purchase in &step.purchases {
+            let operation = self.lab.resize(&purchase.group, purchase.to);
+            self.lab.carry_out(operation);
+        }
         self.boot();
         let old = Vec::from_iter(step.machines.iter().map(String::as_str));
         loop {
@@ -264,16 +252,48 @@ impl Play {
                 self.phase.given_up += 1;
                 return self.lab.situation.replacements.push(status);
             }
-            let index = self
-                .lab
-                .snapshot
-                .pods
-                .iter()
-                .position(|x| x.id == next.id)
-                .unwrap();
-            self.lab.snapshot.pods[index].move_to("");
-            assert!(self.lab.bind(index, &step.machines, &mut self.rng));
+            let snapshot = &mut self.lab.snapshot;
+            let pod = snapshot.pods.iter_mut().find(|x| x.id == next.id).unwrap();
+            let open = (snapshot.nodes.iter()).filter(|x| !step.machines.contains(&x.name));
+            pod.move_to(&rank(&cluster, pod, open, &mut self.rng)[0]);
             self.phase.evictions += 1;
         }
     }
+}
+
+/// The nodes that have room for the pod, in kube-scheduler's order, with its ties broken at random.
+/// The scores are worked out here, and not by the forecast that the engine plans with.
+fn rank<'a>(
+    cluster: &Cluster,
+    pod: &Pod,
+    nodes: impl IntoIterator<Item = &'a Node>,
+    rng: &mut Rng,
+) -> Vec<String> {
+    let options = Vec::from_iter(nodes.into_iter().filter_map(|node| {
+        let shapes = || cluster.pods_on(&node.name).map(|x| x.shape);
+        let [cpu, memory] = ["cpu", "memory"].map(|name| {
+            let asks = |shape| cluster.shape(shape).unwrap().requests[name];
+            (shapes().map(asks).sum::<i64>() + asks(pod.shape)) as f64
+                / node.allocatable[name] as f64
+        });
+        let free = ((100.0 * (1.0 - cpu)) as i64 + (100.0 * (1.0 - memory)) as i64) / 2;
+        let balance = (100.0 * (1.0 - (cpu - memory).abs() / 2.0)) as i64;
+        let score = free + balance + 300 * i64::from(!node.has_taint(CANDIDATE_TAINT));
+        let siblings = shapes().filter(|shape| *shape == pod.shape).count();
+        (cpu <= 1.0 && memory <= 1.0).then_some((node, score, siblings))
+    }));
+    // The default spread of replicas over hosts: podtopologyspread/scoring.go.
+    let weight = (options.len() as f64 + 2.0).ln();
+    let crowding = |siblings: usize| (siblings as f64 * weight + 2.0).round() as i64;
+    let crowdings = || options.iter().map(|x| crowding(x.2));
+    let (low, high) = (
+        crowdings().min().unwrap_or(0),
+        crowdings().max().unwrap_or(1),
+    );
+    let mut ranked = Vec::from_iter(options.iter().map(|&(node, score, siblings)| {
+        let spread = 100 * (high + low - crowding(siblings)) / high;
+        (Reverse((score + 2 * spread, rng.u32(..))), &node.name)
+    }));
+    ranked.sort();
+    ranked.into_iter().map(|(_, name)| name.clone()).collect()
 }

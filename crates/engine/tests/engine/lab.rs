@@ -1,9 +1,9 @@
-//! A cluster to decide on, and just enough of an actuator, a cloud and a scheduler to go on.
+//! A cluster to decide on, and just enough of an actuator to go on.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use plimsoll_engine::{fits, scale_down, scale_up};
+use plimsoll_engine::{World, scale_down, scale_up};
 use plimsoll_proto::Cluster;
 use plimsoll_proto::v1::*;
 use prost::Message;
@@ -26,13 +26,17 @@ pub const L: Size = (8000, 32 * GI);
 pub struct Lab {
     pub snapshot: Snapshot,
     pub situation: Situation,
-    /// What each group's nodes turn out to be.
-    pub truth: BTreeMap<String, Node>,
-    serials: BTreeMap<String, usize>,
+    world: World,
 }
 
 pub fn resources((cpu, memory): Size) -> BTreeMap<String, i64> {
     Node::of_size(cpu, memory).capacity
+}
+
+impl Default for Lab {
+    fn default() -> Self {
+        Self::new()
+    }
 }
 
 impl Lab {
@@ -43,8 +47,7 @@ impl Lab {
                 now_unix_ms: 1_800_000_000_000,
                 ..Situation::default()
             },
-            truth: BTreeMap::new(),
-            serials: BTreeMap::new(),
+            world: World::default(),
         }
     }
 
@@ -65,7 +68,8 @@ impl Lab {
             capacity,
             ..NodeTemplate::default()
         });
-        self.truth
+        self.world
+            .models
             .insert(name.into(), Node::of_size(size.0, size.1));
         self.wait(-24 * HOUR);
         for _ in 0..replicas {
@@ -94,7 +98,7 @@ impl Lab {
             .nodes
             .iter_mut()
             .filter(|x| x.name.starts_with(&prefix));
-        nodes.chain(self.truth.get_mut(group)).for_each(edit);
+        nodes.chain(self.world.models.get_mut(group)).for_each(edit);
     }
 
     /// Fills the CPU of every node.
@@ -157,24 +161,15 @@ impl Lab {
             .unwrap()
     }
 
-    fn serial(&mut self, stem: &str) -> String {
-        let serial = self.serials.entry(stem.into()).or_default();
-        *serial += 1;
-        format!("{stem}-{}", *serial - 1)
-    }
-
     /// Adds a Machine that has no node yet. The replicas stay as they are.
     pub fn boot(&mut self, group: &str) -> String {
-        let id = self.serial(group);
-        self.snapshot.add_machine(group, &id, self.now());
-        id
+        let now = self.now();
+        self.world.boot(&mut self.snapshot, group, now)
     }
 
     pub fn join(&mut self, machine: &str) -> &mut Node {
-        self.machine(machine).node = machine.into();
-        let group = self.machine(machine).group.clone();
-        let (model, now) = (self.truth[&group].clone(), self.now());
-        self.snapshot.add_node(machine, model, now)
+        let now = self.now();
+        self.world.join(&mut self.snapshot, machine, now).unwrap()
     }
 
     pub fn fail(&mut self, machine: &str) {
@@ -196,7 +191,7 @@ impl Lab {
 
     /// Adds a pod `pod-N` of a registered shape. Without a node it is unschedulable.
     pub fn add_pod(&mut self, node: &str, shape: u64) -> &mut Pod {
-        let (id, now) = (self.serial("pod"), self.now());
+        let (id, now) = (self.world.next_name("pod"), self.now());
         self.snapshot.add_pod(&id, shape, node, now)
     }
 
@@ -223,7 +218,7 @@ impl Lab {
     }
 
     pub fn daemon_set(&mut self, shape: Shape) {
-        let id = self.serial("daemon");
+        let id = self.world.next_name("daemon");
         let pod = Some(shape.app(&id).owned_by(Owner::DaemonSet));
         self.snapshot.daemon_sets.push(DaemonSet { id, pod });
     }
@@ -300,18 +295,18 @@ impl Lab {
         let plan = decision.plan.clone().unwrap();
         for step in plan.resizes {
             let operation = self.resize(&step.group, step.to);
-            self.end(operation, Ending::Done);
-            self.spec(&step.group).replicas = step.to;
-            for _ in step.from..step.to {
-                self.boot(&step.group);
-            }
+            self.carry_out(operation);
         }
         for step in plan.removals {
             let operation = self.removal(&step.machine);
-            self.spec(&operation.group).replicas -= 1;
-            self.snapshot.remove_machine(&step.machine);
-            self.end(operation, Ending::Done);
+            self.carry_out(operation);
         }
+    }
+
+    pub fn carry_out(&mut self, operation: Operation) {
+        let now = self.now();
+        self.world.apply(&mut self.snapshot, &operation, now);
+        self.end(operation, Ending::Done);
     }
 
     pub fn join_all(&mut self) {
@@ -322,42 +317,8 @@ impl Lab {
         }
     }
 
-    /// Binds each unschedulable pod to the node with the fewest pods that takes it.
     pub fn schedule(&mut self) {
-        let mut cluster = self.cluster();
-        let mut goes_on = true;
-        while std::mem::take(&mut goes_on) {
-            let mut refused = Vec::new();
-            for pod in self
-                .snapshot
-                .pods
-                .iter_mut()
-                .filter(|x| x.state() == PodState::Unschedulable)
-            {
-                if refused.contains(&pod.shape) {
-                    continue;
-                }
-                let mut nodes: Vec<&String> = cluster.nodes().keys().collect();
-                nodes.sort_by_key(|node| cluster.pods_on(node).count());
-                if let Some(node) = nodes
-                    .into_iter()
-                    .find(|node| fits(&cluster, pod, node).is_ok())
-                {
-                    pod.move_to(node);
-                    goes_on = true;
-                    let changed = Snapshot {
-                        pods: vec![pod.clone()],
-                        ..Snapshot::default()
-                    };
-                    cluster.apply(Delta {
-                        changed: Some(changed),
-                        removed: None,
-                    });
-                } else {
-                    refused.push(pod.shape);
-                }
-            }
-        }
+        World::schedule(&mut self.snapshot);
     }
 
     /// Runs the whole loop once a minute, and returns the number of steps that were taken.

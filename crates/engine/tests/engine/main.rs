@@ -19,7 +19,6 @@ mod properties;
 mod random;
 mod reasons;
 mod removal;
-mod scheduler;
 mod service;
 mod shapes;
 mod storage;
