@@ -1,10 +1,8 @@
 //! The bill at rest over its floor, and the evictions, on seeded workloads.
 
-mod support;
-
+use plimsoll_lab::bills::{Phase, play};
+use plimsoll_lab::lab::Lab;
 use plimsoll_proto::v1::Expander;
-use support::bills::{Phase, play};
-use support::lab::Lab;
 
 const SEEDS: u64 = 30;
 

@@ -1,16 +1,14 @@
 //! How long a decision takes. Each benchmark first checks its answer.
 
-mod support;
-
 use divan::Bencher;
 use fastrand::Rng;
 use plimsoll_engine::{scale_down, scale_up};
+use plimsoll_lab::contract::{check_down, check_up};
+use plimsoll_lab::lab::*;
+use plimsoll_lab::shapes::*;
 use plimsoll_proto::Cluster;
 use plimsoll_proto::v1::*;
 use prost::Message;
-use support::contract::{check_down, check_up};
-use support::lab::*;
-use support::shapes::*;
 
 /// As in the binary.
 #[global_allocator]

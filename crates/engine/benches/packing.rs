@@ -1,8 +1,6 @@
 //! Nodes bought for seeded mixed workloads, against a lower bound.
 
-mod support;
-
-use support::packing::pack;
+use plimsoll_lab::packing::pack;
 
 const SEEDS: u64 = 20;
 

@@ -1,8 +1,6 @@
 //! The engine's decisions, on small clusters made by hand and on seeded random ones.
 //! The expected outcomes are model-labelled.
 
-mod bills;
-mod contract;
 mod devices;
 mod drains;
 mod empty_groups;
@@ -11,16 +9,15 @@ mod filters;
 mod growth;
 mod harm;
 mod incremental;
-mod lab;
 mod memory;
-mod packing;
 mod prices;
 mod properties;
 mod random;
 mod reasons;
 mod removal;
 mod service;
-mod shapes;
 mod storage;
 mod templates;
 mod tenants;
+
+use plimsoll_lab::{bills, contract, lab, packing, shapes};
