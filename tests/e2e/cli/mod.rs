@@ -8,5 +8,6 @@ mod pages;
 pub mod pasted;
 mod plan;
 mod serving;
+mod simulate;
 mod tls;
 mod what_if;

@@ -11,8 +11,8 @@ use plimsoll_sim::{
 };
 use serde_json::{Value, json};
 
-const CEILING: &str = include_str!("../examples/ceiling.yaml");
-const ABOVE_MAX: &str = include_str!("../examples/above-max.yaml");
+const CEILING: &str = include_str!("../../../examples/ceiling.yaml");
+const ABOVE_MAX: &str = include_str!("../../../examples/above-max.yaml");
 
 fn simulate(args: &[&str], input: &str) -> Output {
     let mut command = Command::new(env!("CARGO_BIN_EXE_plimsoll"));
@@ -84,7 +84,7 @@ fn the_built_in_scenarios_show_the_three_faults_fixed() {
 
 #[test]
 fn a_replacement_is_told_with_its_saving_or_with_why_it_was_given_up() {
-    let example = include_str!("../examples/consolidate.yaml");
+    let example = include_str!("../../../examples/consolidate.yaml");
     let report = &reports(&["-", "--consolidate"], example)[0];
     assert_eq!(
         report["ending"]["replicas"],
@@ -109,7 +109,7 @@ fn a_replacement_is_told_with_its_saving_or_with_why_it_was_given_up() {
     assert_eq!(report["ending"]["runningPods"], 6);
 }
 
-const WEEK: &str = include_str!("../examples/office-week.yaml");
+const WEEK: &str = include_str!("../../../examples/office-week.yaml");
 
 #[test]
 fn a_day_of_the_office_week_buys_before_the_rush_and_drains_at_night() {
@@ -134,7 +134,7 @@ fn a_day_of_the_office_week_buys_before_the_rush_and_drains_at_night() {
 
 #[test]
 fn a_gang_that_claims_devices_gets_its_nodes_and_one_that_is_too_large_gets_none() {
-    let report = &reports(&["-"], include_str!("../examples/training.yaml"))[0];
+    let report = &reports(&["-"], include_str!("../../../examples/training.yaml"))[0];
     let events = report["events"].to_string();
     for words in [
         "for ProvisioningRequest default/train",
@@ -169,7 +169,7 @@ fn a_start_that_is_not_one_moment_is_refused() {
 
 #[test]
 fn the_manuals_recipes_play_together() {
-    let blocks = include_str!("../docs/policies.md")
+    let blocks = include_str!("../../../docs/policies.md")
         .split("```yaml\n")
         .skip(1);
     let recipes = Vec::from_iter(blocks.map(|x| x.split("```").next().unwrap()));
@@ -212,7 +212,7 @@ fn the_manuals_recipes_play_together() {
 
 #[test]
 fn the_manuals_timeline_plays() {
-    let manual = include_str!("../docs/simulation.md");
+    let manual = include_str!("../../../docs/simulation.md");
     let timeline = manual
         .split("```yaml\n")
         .nth(1)
