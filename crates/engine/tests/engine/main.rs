@@ -1,6 +1,7 @@
 //! The engine's decisions, on small clusters made by hand and on seeded random ones.
 //! The expected outcomes are model-labelled.
 
+mod checks;
 mod devices;
 mod drains;
 mod empty_groups;
