@@ -20,7 +20,7 @@
 //! - `shape`, `flavor`, `objects`: what a machine is, the machine APIs, and a set of objects
 //! - `resources`, `selector`: quantities and label selectors
 //! - `object`: one object
-//! - `kind`, `clock`, `lock`, `signal`: kinds, time, locking and waking
+//! - `kind`, `clock`, `dice`, `lock`, `signal`: kinds, time, chance, locking and waking
 #![doc(hidden)]
 
 mod api;
@@ -30,6 +30,7 @@ mod cloud;
 mod control;
 mod coverage;
 mod defaults;
+mod dice;
 mod flavor;
 mod kind;
 mod lock;
@@ -53,6 +54,7 @@ pub use api::{Api, Error};
 pub use checker::{Checker, Promise, Rules, Violation};
 pub use clock::Clock;
 pub use cloud::Undrained;
+pub use dice::Dice;
 pub use flavor::Flavor;
 pub use kind::Kind;
 pub use object::Object;

@@ -3,14 +3,14 @@
 use std::convert::Infallible;
 
 use plimsoll_sim::{
-    Error, Kind, Stage,
+    Dice, Error, Kind, Stage,
     manifest::{self, CAPACITY, CONSUMES, DRIVER, RUN_SECONDS, Workload},
     resources::{GPU, UNIT},
 };
 use serde_json::json;
 use tokio::time::sleep;
 
-use crate::{dice::Dice, world::World};
+use crate::world::World;
 
 const MODELS: [&str; 2] = ["t4", "h100"];
 const FLAG: &str = "--enable-provisioning-requests";

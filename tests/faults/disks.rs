@@ -3,13 +3,11 @@
 use std::convert::Infallible;
 
 use plimsoll_sim::{
-    Error, Kind, Object, Stage,
+    Dice, Error, Kind, Object, Stage,
     manifest::{self, EXPENDABLE, SAFE_TO_EVICT, Workload, ZONE},
 };
 use serde_json::json;
 use tokio::time::sleep;
-
-use crate::dice::Dice;
 
 /// In some runs, volumes come and go on nodes, and some have a pod.
 pub async fn store_data(mut dice: Dice, stage: &Stage) -> Infallible {

@@ -7,9 +7,10 @@ use plimsoll_proto::v1::{
     ScaleDownResponse, ScaleUpRequest, ScaleUpResponse, Situation,
     engine_service_server::EngineService,
 };
+use plimsoll_sim::Dice;
 use tonic::{Request, Response, Status};
 
-use crate::{dice::Dice, upgrade::Upgrading};
+use crate::upgrade::Upgrading;
 
 pub struct RandomEngine {
     /// Emptied when the faults stop.

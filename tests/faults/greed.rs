@@ -4,13 +4,13 @@ use std::convert::Infallible;
 
 use plimsoll_proto::v1::{Reason, ReasonCode};
 use plimsoll_sim::{
-    Kind, Object, Stage,
+    Dice, Kind, Object, Stage,
     manifest::{self, DRIVER, Workload},
 };
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use crate::{batch, dice::Dice, world::World};
+use crate::{batch, world::World};
 
 pub const NAMESPACE: &str = "a-greedy";
 

@@ -1,12 +1,12 @@
 //! What makes a workload easy to hurt: slow starts and stops, few tries, one architecture, rollouts.
 
 use plimsoll_sim::{
-    Error, Kind, Stage,
+    Dice, Error, Kind, Stage,
     manifest::{self, ARCHITECTURE, IMAGE_ARCHITECTURES, RUN_SECONDS, Workload},
 };
 use serde_json::{Value, json};
 
-use crate::{dice::Dice, world::World};
+use crate::world::World;
 
 pub fn give(dice: &mut Dice, mut app: Workload, kind: &Kind) -> Workload {
     app = match dice.count(0..=29) {

@@ -4,7 +4,6 @@
 
 mod batch;
 mod care;
-mod dice;
 mod disks;
 mod engine;
 mod greed;
@@ -19,6 +18,7 @@ mod rush;
 mod seat;
 mod states;
 mod upgrade;
+mod verdict;
 mod wishes;
 mod world;
 

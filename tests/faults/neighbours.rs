@@ -3,9 +3,9 @@
 use std::{convert::Infallible, time::Duration};
 
 use futures::{FutureExt, future};
-use plimsoll_sim::{Outcome, Stage};
+use plimsoll_sim::{Dice, Outcome, Stage};
 
-use crate::{dice::Dice, world::World};
+use crate::world::World;
 
 /// What besets one group.
 #[derive(Debug, Default)]

@@ -2,10 +2,8 @@
 
 use std::time::Duration;
 
-use plimsoll_sim::{Ambush, Faults, Link};
+use plimsoll_sim::{Ambush, Dice, Faults, Link};
 use tokio::time::sleep;
-
-use crate::dice::Dice;
 
 const PATHS: [&str; 8] = [
     "",

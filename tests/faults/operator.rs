@@ -10,13 +10,10 @@ use plimsoll_proto::{
         Verdict,
     },
 };
-use plimsoll_sim::{Checker, Stage};
+use plimsoll_sim::{Checker, Dice, Stage};
 use tokio::time::{sleep, timeout};
 
-use crate::{
-    dice::Dice,
-    seat::{Actuator, Seat},
-};
+use crate::seat::{Actuator, Seat};
 
 const PATIENCE: Duration = Duration::from_secs(40);
 

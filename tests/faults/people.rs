@@ -3,13 +3,12 @@
 use std::convert::Infallible;
 
 use plimsoll_sim::{
-    Error, Kind, Object, Outcome, Stage,
+    Dice, Error, Kind, Object, Outcome, Stage,
     manifest::{self, DO_NOT_DISRUPT, NAMESPACE},
 };
 use serde_json::{Value, json};
 
 use crate::{
-    dice::Dice,
     habits,
     states::CLOSED,
     world::{self, World},

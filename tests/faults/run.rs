@@ -10,16 +10,11 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, bail, ensure};
+use anyhow::Context;
 use futures::{StreamExt, future::OptionFuture, stream::FuturesUnordered};
-use plimsoll::{
-    serve::assembly::{StandIn, lend_selectors},
-    whatif::simulate::explanations,
-};
-use plimsoll_proto::OperationKind;
-use plimsoll_proto::v1::{GetHistoryRequest, GetStatusRequest, HistoryEntry, Reason, ReasonCode};
+use plimsoll::serve::assembly::StandIn;
 use plimsoll_sim::{
-    Checker, Clock, Faults, Kind, Object, Outcome, Role, Server, Stage, View, manifest::NAMESPACE,
+    Clock, Dice, Faults, Kind, Outcome, Role, Server, Stage, View, manifest::NAMESPACE,
 };
 use tokio::{
     sync::Notify,
@@ -28,45 +23,20 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    batch, care,
-    dice::Dice,
-    disks, greed,
+    batch, care, disks, greed,
     history::History,
     neighbours,
     operator::Operator,
     people, rush,
-    seat::{Actuator, Seat},
+    seat::Seat,
     states::{Lookout, State},
+    verdict::{
+        QUIET, TIME_TO_SETTLE, besiege, come_to_rest, healthy_groups, may_scale, require_history,
+        verdict,
+    },
     wishes,
     world::World,
 };
-
-/// Longer than any delay in the settings, and than any request is late.
-const QUIET: Duration = Duration::from_secs(75);
-const TIME_TO_SETTLE: Duration = Duration::from_secs(900);
-
-/// How long a pod may wait for a healthy group, once the autoscaler's own troubles are over: a new
-/// leader's start, the longest backoff, a provision time for each of two groups that fail it
-/// first, and a boot.
-const TIME_TO_SERVE: Duration = Duration::from_secs(75 + 30 + 2 * 45 + 25);
-
-const MOST_RETRIES: usize = 2;
-
-/// A new leader reads the history again after this long, for what its predecessor stored late.
-const HISTORY_MENDED: Duration = Duration::from_secs(90);
-
-/// Reasons that hold only while something is about to happen.
-const PASSING: [ReasonCode; 9] = [
-    ReasonCode::StoppedEarly,
-    ReasonCode::ScalingUp,
-    ReasonCode::NodeOnItsWay,
-    ReasonCode::FitsExistingNode,
-    ReasonCode::AwaitingScheduler,
-    ReasonCode::Leaving,
-    ReasonCode::WaitingUnneeded,
-    ReasonCode::CoolingDown,
-    ReasonCode::Parallelism,
-];
 
 /// The states that it reached, or what is wrong. With `record`, also the history.
 pub fn run(seed: u64, record: bool) -> (anyhow::Result<BTreeSet<State>>, String) {
@@ -79,12 +49,7 @@ pub fn run(seed: u64, record: bool) -> (anyhow::Result<BTreeSet<State>>, String)
         let clock = Clock::starting_at("2026-01-01T00:00:00Z".parse().unwrap());
         let history = History::new(clock);
         let _logs = record.then(|| tracing::subscriber::set_default(history.subscriber()));
-        let result = play(
-            Dice(fastrand::Rng::with_seed(seed)),
-            clock,
-            record.then(|| history.clone()),
-        )
-        .await;
+        let result = play(Dice::new(seed), clock, record.then(|| history.clone())).await;
         (result, history.text())
     })
 }
@@ -98,32 +63,23 @@ async fn play(
     let resources = [Kind::CLUSTER_AUTOSCALER, Kind::MACHINE_AUTOSCALER]
         .into_iter()
         .filter(|_| world.uses_resources);
-    let server = Server::new(
-        clock,
-        world
-            .flavor
-            .kinds()
-            .into_iter()
-            .chain(world.pool_kinds())
-            .chain(resources)
-            .chain(wishes::KINDS)
-            .chain(batch::kinds(&world)),
-    );
-    lend_selectors(&server);
+    let kinds = (world.pool_kinds().into_iter())
+        .chain(resources)
+        .chain(wishes::KINDS)
+        .chain(batch::kinds(&world));
+    let (flavor, stand_in) = (world.flavor, StandIn::new(world.flavor, clock, kinds));
+    let server = &stand_in.server;
     if let Some(history) = history {
         history.add(&world.to_string());
         server.observe(move |write, _| history.add_write(write));
     }
-    let stage = set_scene(&mut dice, &world, &server, clock).await?;
-    let (flavor, stand_in) = (
-        world.flavor,
-        StandIn::new(&world.flags, world.flavor, NAMESPACE, clock)?,
-    );
+    let stage = set_scene(&mut dice, &world, &stand_in).await?;
+    let autoscaler = stand_in.autoscaler(&world.flags, NAMESPACE)?;
     let shapes = world
         .groups
         .iter()
         .map(|x| (x.name.clone(), x.shape.clone()));
-    let checker = Checker::attach(&server, flavor, clock, stand_in.rules(shapes.collect()));
+    let checker = stand_in.checker(autoscaler.rules(shapes.collect()));
     if world.has_a_greedy_tenant {
         checker.note_greedy(greed::NAMESPACE);
     }
@@ -143,8 +99,8 @@ async fn play(
     let has_old_engine = Arc::new(AtomicBool::new(dice.chance(8)));
     let seat = |name: &&'static str| Seat {
         name,
-        server: &server,
-        stand_in: &stand_in,
+        server,
+        autoscaler: &autoscaler,
         wild_engine: &wild_engine,
         has_old_engine: &has_old_engine,
         calm: &calm,
@@ -182,7 +138,7 @@ async fn play(
             biased;
             () = sleep(length) => {}
             never = upgrade => match never {},
-            () = storm(&mut dice, &world, &server, &stage) => {}
+            () = storm(&mut dice, &world, server, &stage) => {}
             never = batch::queue(queues_dice, &world, &stage) => match never {},
             never = wishes::overrule_surges(owners_dice, &world, &stage) => match never {},
             never = people::upgrade_in_mid_removal(admins_dice, &stage) => match never {},
@@ -238,23 +194,12 @@ async fn play(
         for group in &world.groups {
             stage.reshape(&group.name, |shape| shape.outcome = Outcome::Joins);
         }
-        settle(&checker, &stage).await;
-        // A retry may meet a Failed machine that the troubles left, and rest once more.
-        for _ in 0..MOST_RETRIES {
-            let Some(rest) = longest_rest(&seats, &stage).await else {
-                break;
-            };
-            sleep(rest).await;
-            settle(&checker, &stage).await;
-        }
+        come_to_rest(&checker, &seats, &stage).await;
         if world.has_a_greedy_tenant && may_scale(&stage) {
             checker.require_buffers_served(&healthy);
         }
         let (leader, reasons) = verdict(&checker, &seats, &stage).await?;
-        if require_history(&seats, calm_unix_ms).await.is_err() {
-            sleep(HISTORY_MENDED).await;
-            require_history(&seats, calm_unix_ms).await?;
-        }
+        require_history(&seats, calm_unix_ms).await?;
         let mut reached = lookout.lock().unwrap().reached.clone();
         let objects = &server.objects();
         let staying = reasons
@@ -282,15 +227,10 @@ async fn play(
     }
 }
 
-async fn set_scene(
-    dice: &mut Dice,
-    world: &World,
-    server: &Server,
-    clock: Clock,
-) -> anyhow::Result<Stage> {
+async fn set_scene(dice: &mut Dice, world: &World, stand_in: &StandIn) -> anyhow::Result<Stage> {
+    let server = &stand_in.server;
     let cloud = server.link("cloud", Role::Controller, dice.seed());
-    let mut stage =
-        Stage::start_with(cloud.client(), world.flavor, clock, &world.pool_kinds()).await?;
+    let mut stage = stand_in.stage(&cloud, &world.pool_kinds()).await?;
     stage.let_rollouts_run();
     stage.api.0 = server.client("person");
     stage.hurry(true);
@@ -349,183 +289,4 @@ async fn storm(dice: &mut Dice, world: &World, server: &Server, stage: &Stage) {
             );
         }
     }
-}
-
-/// The groups' own troubles go on for a while. Pods must not wait for them to end.
-/// Tells whether that was judged.
-async fn besiege(
-    world: &World,
-    checker: &Checker,
-    (seats, stage): (&[Seat<'_>], &Stage),
-    healthy: &[&str],
-) -> bool {
-    if world.troubles.iter().all(|trouble| trouble.is_harmless()) && !world.has_a_greedy_tenant {
-        return false;
-    }
-    neighbours::set_outcomes(world, stage);
-    let calm_since = stage.clock.elapsed();
-    sleep(TIME_TO_SERVE).await;
-    // The machines of a group that declares nothing count as the largest node, and may fill a limit on cores, memory or GPUs.
-    let mut troubled = world
-        .groups
-        .iter()
-        .zip(&world.troubles)
-        .filter(|(_, x)| !x.is_harmless());
-    if world.has_maximum && troubled.any(|(group, _)| !group.declares_capacity) {
-        return false;
-    }
-    if !may_scale(stage) {
-        return false;
-    }
-    log_reasons(seats, stage).await;
-    checker.require_service(healthy, calm_since, TIME_TO_SERVE);
-    true
-}
-
-/// Of a group that declares nothing, an autoscaler may know too little to buy from it.
-fn healthy_groups<'a>(world: &'a World, misjudged: &[String]) -> Vec<&'a str> {
-    let groups = world.groups.iter().zip(&world.troubles);
-    let healthy = groups.filter(|(group, trouble)| {
-        trouble.is_harmless() && group.declares_capacity && !misjudged.contains(&group.name)
-    });
-    healthy.map(|(group, _)| group.name.as_str()).collect()
-}
-
-/// With more unready nodes, the settings may stop all scaling.
-fn may_scale(stage: &Stage) -> bool {
-    stage.look(|view| view.nodes().filter(|node| !node.is_ready()).count()) <= 3
-}
-
-/// For whoever replays a seed that the next check fails.
-async fn log_reasons(seats: &[Seat<'_>], stage: &Stage) {
-    for mut actuator in seats.iter().filter_map(Seat::actuator) {
-        for (subject, reason) in explanations(&mut actuator, stage).await {
-            tracing::info!("{}: {}", subject.name(), reason.message);
-        }
-    }
-}
-
-/// Waits until the cluster has been still, or has had its time, or a promise is broken.
-async fn settle(checker: &Checker, stage: &Stage) {
-    let (calm_since, mut changes) = (stage.clock.elapsed(), stage.changes());
-    // First the last freeze ends, and the Lease finds its holder.
-    sleep(QUIET / 2).await;
-    while stage.clock.elapsed() < calm_since + TIME_TO_SETTLE && checker.violations().is_empty() {
-        changes.mark_unchanged();
-        if timeout(QUIET, changes.changed()).await.is_err() {
-            return;
-        }
-    }
-}
-
-/// A machine whose removals kept failing rests for longer than it takes to call the cluster still.
-/// Its unneeded time then starts again, and writes nothing either.
-async fn longest_rest(seats: &[Seat<'_>], stage: &Stage) -> Option<Duration> {
-    let mut reasons = Vec::new();
-    for mut actuator in seats.iter().filter_map(Seat::actuator) {
-        reasons.extend(explanations(&mut actuator, stage).await);
-    }
-    let resting = reasons.iter().filter(|(_, x)| {
-        x.numbers.contains_key("failures") || x.code() == ReasonCode::WaitingUnneeded
-    });
-    let until = resting.filter_map(|(_, x)| x.until_unix_ms).max()?;
-    u64::try_from(until - stage.clock.now().as_millisecond())
-        .ok()
-        .map(Duration::from_millis)
-}
-
-/// Gives the leader and its reasons, if all is well.
-async fn verdict(
-    checker: &Checker,
-    seats: &[Seat<'_>],
-    stage: &Stage,
-) -> anyhow::Result<(Actuator, Vec<(Object, Reason)>)> {
-    let kept = || match checker.violations().first() {
-        Some(violation) => bail!("{violation}"),
-        None => Ok(()),
-    };
-    kept()?;
-    log_reasons(seats, stage).await;
-    checker.require_rest(QUIET);
-    kept()?;
-    let mut leaders = Vec::new();
-    for seat in seats {
-        let mut actuator = seat.actuator().context("no process")?;
-        let status = actuator.get_status(GetStatusRequest {}).await?.into_inner();
-        leaders.extend(status.leading.then_some((actuator, status)));
-    }
-    let [(actuator, status)] = leaders.as_mut_slice() else {
-        bail!("{} processes lead at rest", leaders.len());
-    };
-    ensure!(
-        status.waiting_for.is_empty(),
-        "at rest, the leader waits: {}",
-        status.waiting_for
-    );
-    ensure!(
-        status.operations.is_empty(),
-        "at rest, operations are in flight: {:?}",
-        status.operations
-    );
-    let reasons = explanations(actuator, stage).await;
-    checker.require_reasons(|object| {
-        reasons
-            .iter()
-            .any(|(subject, _)| subject.uid() == object.uid())
-    });
-    for (subject, reason) in &reasons {
-        if let Some(pod) = reason.names.get("pod") {
-            checker.require_a_right_to_hold(subject.name(), pod);
-        }
-        if greed::is_passed_over(subject, reason) {
-            checker.note_passed_over(subject, &reason.message);
-        }
-    }
-    kept()?;
-    for (subject, reason) in &reasons {
-        ensure!(
-            !PASSING.contains(&reason.code()),
-            "at rest, {} is stuck on {:?}: {}",
-            subject.name(),
-            reason.code(),
-            reason.message
-        );
-    }
-    Ok((actuator.clone(), reasons))
-}
-
-/// Whatever befell its writes, the stored history ends each operation, and has those of the calm.
-async fn require_history(seats: &[Seat<'_>], calm_unix_ms: i64) -> anyhow::Result<()> {
-    for seat in seats {
-        let (mut actuator, mut past) = seat.actuator().zip(seat.history()).context("no process")?;
-        let entries = past
-            .get_history(GetHistoryRequest::default())
-            .await?
-            .into_inner()
-            .entries;
-        let open = entries.iter().find(|entry| entry.ended_unix_ms.is_none());
-        ensure!(
-            open.is_none(),
-            "at rest, the history has no end for {open:?}"
-        );
-        let outcomes = actuator
-            .get_status(GetStatusRequest {})
-            .await?
-            .into_inner()
-            .outcomes;
-        for (outcome, operation) in outcomes
-            .iter()
-            .filter_map(|x| Some((x, x.operation.as_ref()?)))
-        {
-            let is_kept =
-                |x: &HistoryEntry| x.operation().id == operation.id && x.ending == outcome.ending;
-            let is_due = operation.started_unix_ms > calm_unix_ms
-                && operation.kind() != OperationKind::Fence;
-            ensure!(
-                !is_due || entries.iter().any(is_kept),
-                "the history lacks {outcome:?}"
-            );
-        }
-    }
-    Ok(())
 }

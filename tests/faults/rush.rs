@@ -3,12 +3,12 @@
 use std::{collections::BTreeSet, convert::Infallible};
 
 use plimsoll_sim::{
-    Object, Stage, View,
+    Dice, Object, Stage, View,
     manifest::{Group, Workload},
 };
 use tokio::time::sleep;
 
-use crate::{dice::Dice, people::new_version, states::awaits_gpus, world::World};
+use crate::{people::new_version, states::awaits_gpus, world::World};
 
 /// Gives the group room to grow, and either slow GPUs or one node of undeclared size.
 pub fn prepare(dice: &mut Dice, group: &mut Group) {

@@ -5,23 +5,26 @@ use std::{
     time::Duration,
 };
 
-use plimsoll::{connect::engine_routes, serve::assembly::StandIn};
+use plimsoll::{
+    connect::engine_routes,
+    serve::assembly::{Autoscaler, Process},
+};
 use plimsoll_proto::v1::actuator_service_client::ActuatorServiceClient;
 use plimsoll_proto::v1::history_service_client::HistoryServiceClient;
-use plimsoll_sim::{Kind, Role, Server};
+use plimsoll_sim::{Dice, Kind, Role, Server};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use tonic::transport::Channel;
 use tracing::Instrument;
 
-use crate::{dice::Dice, engine::RandomEngine, network, upgrade::Upgrading};
+use crate::{engine::RandomEngine, network, upgrade::Upgrading};
 
 pub type Actuator = ActuatorServiceClient<Channel>;
 
 pub struct Seat<'a> {
     pub name: &'static str,
     pub server: &'a Server,
-    pub stand_in: &'a StandIn,
+    pub autoscaler: &'a Autoscaler,
     pub wild_engine: &'a Arc<Mutex<Option<Dice>>>,
     pub has_old_engine: &'a Arc<AtomicBool>,
     /// Cancelled when the faults stop.
@@ -76,9 +79,12 @@ impl Seat<'_> {
             wild: Arc::clone(self.wild_engine),
             tame: Upgrading::new(self.has_old_engine),
         };
-        let (engine, stop) = (Some(engine_routes(engine)), CancellationToken::new());
-        let (channel, running) =
-            (self.stand_in).start(name, dice.seed(), link.client(), engine, stop.clone());
+        let Process {
+            channel,
+            stop,
+            running,
+            ..
+        } = (self.autoscaler).start(&link, dice.seed(), Some(engine_routes(engine)));
         *self.channel.lock().unwrap() = Some(channel);
         let (troubles, lifetime) = (
             network::trouble(dice.fork(), link.clone()),

@@ -3,12 +3,12 @@
 use std::convert::Infallible;
 
 use plimsoll_sim::{
-    Error, Kind, Stage,
+    Dice, Error, Kind, Stage,
     manifest::{self, NAMESPACE, Workload},
 };
 use serde_json::{Value, json};
 
-use crate::{dice::Dice, world::World};
+use crate::world::World;
 
 pub const KINDS: [Kind; 3] = [Kind::SCALING_POLICY, Kind::QUOTA, Kind::BUFFER];
 

@@ -1,14 +1,14 @@
 //! Draws a small cluster, its workloads and the autoscaler's settings.
 
 use plimsoll_sim::{
-    Flavor, Kind, Shape,
+    Dice, Flavor, Kind, Shape,
     manifest::{
         self, ARCHITECTURE, DO_NOT_DISRUPT, Group, HONOURS_MARKS, SAFE_TO_EVICT, Workload, ZONE,
     },
 };
 use serde_json::{Value, json};
 
-use crate::{batch, dice::Dice, habits, neighbours::Trouble, rush, wishes};
+use crate::{batch, habits, neighbours::Trouble, rush, wishes};
 
 const PRICE: &str = "plimsoll.io/hourly-price";
 

@@ -9,11 +9,10 @@ use plimsoll_proto::v1::{
     engine_service_server::EngineService,
 };
 use serde_json::Value;
-use tokio::process::Command;
 use tokio::task::JoinSet;
 use tonic::{Request, Response};
 
-use crate::ROOT;
+use crate::binary::{finish_async, plimsoll};
 use crate::list::List;
 use crate::scene::{RECORDING, Scene};
 
@@ -73,12 +72,9 @@ async fn no_json_key_is_lost() {
 }
 
 async fn run(line: &str) -> Value {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_plimsoll"));
-    command.env_clear().current_dir(ROOT);
-    command.env("KUBECONFIG", "/nonexistent/kubeconfig");
+    let mut command = plimsoll();
     command.args(line.split(' ')).arg("--output=json");
-    let output = command.output().await.unwrap();
-    serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{line}: {output:?}"))
+    finish_async(command).await.json()
 }
 
 fn add(list: &mut List, path: &str, value: &Value) {

@@ -1,7 +1,6 @@
 //! Today's build opens, whole, what commit 10723ae stored in the middle of a replacement.
 
 use std::fs;
-use std::process::Command;
 
 use plimsoll_actuator::page::Page;
 use plimsoll_actuator::rewritten_journal;
@@ -9,6 +8,7 @@ use plimsoll_proto::v1::{Ending, RemovalCause};
 use serde_json::Value;
 
 use crate::ROOT;
+use crate::binary::{finish, plimsoll};
 
 const FOLDER: &str = "tests/released/10723ae";
 
@@ -55,7 +55,5 @@ fn the_history_has_the_purchase_and_the_start_of_the_drain() {
 #[test]
 fn the_recording_and_the_memory_lead_to_the_same_decisions() {
     let recording = format!("{ROOT}/{FOLDER}/decisions.rec");
-    let mut replay = Command::new(env!("CARGO_BIN_EXE_plimsoll"));
-    let output = replay.args(["replay", &recording]).output().unwrap();
-    assert!(output.status.success(), "{output:?}");
+    finish(plimsoll().args(["replay", &recording])).require_success();
 }

@@ -4,17 +4,13 @@ use std::fs;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use plimsoll::connect::{collector_routes, engine_routes};
-use plimsoll::serve::assembly::{Assembly, in_memory};
+use plimsoll::serve::assembly::StandIn;
+use plimsoll_actuator::Actuator;
 use plimsoll_actuator::recording::{Reader, Record};
-use plimsoll_actuator::{Actuator, Links};
-use plimsoll_collector::Collector;
-use plimsoll_engine::Engine;
 use plimsoll_proto::v1::{SetPausedRequest, actuator_service_server::ActuatorService};
-use plimsoll_sim::{Clock, Flavor, Kind, Role, Server};
+use plimsoll_sim::{Clock, Flavor, Kind, Role, Server, manifest::NAMESPACE};
 use serde_json::Value;
 use tokio::task::JoinSet;
-use tokio_util::sync::CancellationToken;
 
 use crate::ROOT;
 
@@ -22,8 +18,6 @@ pub const RECORDING: &str = "tests/released/0.1.0/decisions.rec";
 
 /// Those with which the release ran.
 const FLAGS: &[&str] = &[
-    "--namespace=openshift-machine-api",
-    "--cloud-provider=openshift",
     "--leader-elect=false",
     "--emit-per-nodegroup-metrics",
     "--max-nodes-total=20",
@@ -36,7 +30,7 @@ pub struct Scene {
     pub server: Server,
     /// Each journal that today's actuator has written.
     pub journals: Arc<Mutex<Vec<Value>>>,
-    _services: JoinSet<()>,
+    _services: JoinSet<anyhow::Result<()>>,
 }
 
 impl Scene {
@@ -57,7 +51,9 @@ impl Scene {
         let last = records().pop().unwrap().situation.now_unix_ms;
         let clock = Clock::starting_at(jiff::Timestamp::from_millisecond(last).unwrap());
         let wishes = [Kind::SCALING_POLICY, Kind::QUOTA, Kind::BUFFER];
-        let server = Server::new(clock, Flavor::MachineApi.kinds().into_iter().chain(wishes));
+        let stand_in = StandIn::new(Flavor::MachineApi, clock, wishes);
+        let autoscaler = stand_in.autoscaler(&[FLAGS, more_flags].concat(), NAMESPACE);
+        let server = stand_in.server;
         objects.into_iter().for_each(|object| server.load(object));
         let journals = Arc::<Mutex<Vec<Value>>>::default();
         let written = journals.clone();
@@ -65,28 +61,11 @@ impl Scene {
             written.lock().unwrap().extend(journal_in(&write.object));
         });
 
-        let mut settings = Assembly::from_flags(&[FLAGS, more_flags].concat()).unwrap();
-        settings.actuator.clock = Arc::new(move || clock.now().as_millisecond());
-        settings.actuator.seed = 0;
-        let client = server.link("plimsoll", Role::Autoscaler, 0).client();
-        let collector = Collector::new(settings.collector, client.clone(), client.clone());
-        let (to_collector, collector_server) = in_memory(collector_routes(collector.clone()));
-        let (engine, engine_server) = in_memory(engine_routes(Engine::default()));
-        let links = Links {
-            workload: client.clone(),
-            management: client,
-            collector: to_collector,
-            engine,
-        };
-        let actuator = Actuator::new(settings.actuator, links);
-        let (mut services, acting) = (JoinSet::new(), actuator.clone());
-        services.spawn(async move {
-            let never = CancellationToken::new;
-            let (collecting, acting) = (collector.run(never()), acting.run(never()));
-            let _ = futures::join!(collecting, acting, collector_server, engine_server);
-        });
+        let link = server.link("plimsoll", Role::Autoscaler, 0);
+        let (process, mut services) = (autoscaler.unwrap().start(&link, 0, None), JoinSet::new());
+        services.spawn(process.running);
         Self {
-            actuator,
+            actuator: process.actuator,
             server,
             journals,
             _services: services,

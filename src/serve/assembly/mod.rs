@@ -8,6 +8,7 @@ use std::io;
 use clap::{Args, FromArgMatches};
 use futures::StreamExt;
 use futures::channel::mpsc;
+use futures::future::BoxFuture;
 use plimsoll_actuator::{Actuator, Links};
 use plimsoll_collector::Collector;
 use plimsoll_engine::Engine;
@@ -19,8 +20,7 @@ use tonic::transport::Channel;
 use crate::connect::{Role, channel_over, collector_routes, engine_routes, grpc};
 use crate::flags::{Clients, RunArgs};
 
-pub use selectors::lend_selectors;
-pub use stand_in::StandIn;
+pub use stand_in::{Autoscaler, StandIn};
 
 const PIPE_BYTES: usize = 256 << 10;
 
@@ -31,6 +31,17 @@ pub struct Assembly {
     pub actuator: plimsoll_actuator::Settings,
     /// Another engine, from [`engine_routes`].
     pub engine: Option<Routes>,
+}
+
+/// The three services as one process would hold them.
+pub struct Process {
+    pub actuator: Actuator,
+    /// To the actuator, as an operator.
+    pub channel: Channel,
+    /// Cancelling it is a SIGTERM.
+    pub stop: CancellationToken,
+    /// Runs all three. Dropping it is a SIGKILL.
+    pub running: BoxFuture<'static, anyhow::Result<()>>,
 }
 
 impl Assembly {
@@ -50,16 +61,7 @@ impl Assembly {
         })
     }
 
-    /// A channel to the actuator, and the future that runs all three. Cancelling `stop` is a
-    /// SIGTERM, and dropping the future is a SIGKILL.
-    pub fn start(
-        self,
-        clients: Clients,
-        stop: CancellationToken,
-    ) -> (
-        Channel,
-        impl Future<Output = anyhow::Result<()>> + Send + 'static,
-    ) {
+    pub fn start(self, clients: Clients) -> Process {
         let Clients {
             workload,
             management,
@@ -78,6 +80,8 @@ impl Assembly {
         };
         let actuator = Actuator::new(self.actuator, links);
         let (to_actuator, actuator_server) = in_memory(grpc::actuator_routes(actuator.clone()));
+        let stop = CancellationToken::new();
+        let (acting, stopped) = (actuator.clone(), stop.clone());
         let running = async move {
             tokio::select! {
                 biased;
@@ -85,10 +89,15 @@ impl Assembly {
                 ended = collector_server => ended,
                 ended = engine_server => ended,
                 ended = actuator_server => ended,
-                ended = actuator.run(stop) => Ok(ended?),
+                ended = acting.run(stopped) => Ok(ended?),
             }
         };
-        (to_actuator, Box::pin(running))
+        Process {
+            actuator,
+            channel: to_actuator,
+            stop,
+            running: Box::pin(running),
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use plimsoll_collector::device_of;
 use plimsoll_proto::rules::Selector;
 use plimsoll_sim::Server;
 
-pub fn lend_selectors(server: &Server) {
+pub(super) fn lend_selectors(server: &Server) {
     let mut compiled = BTreeMap::new();
     server.select_devices_with(move |expression, driver, device| {
         let selector = (compiled.entry(expression.to_owned()))

@@ -5,36 +5,53 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use plimsoll_proto::v1::Range;
-use plimsoll_sim::{Clock, Flavor, Rules, Shape};
+use plimsoll_sim::{Checker, Clock, Error, Flavor, Kind, Link, Rules, Server, Shape, Stage};
 use serde_json::{Value, json};
-use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
-use tonic::transport::Channel;
 
-use super::Assembly;
+use super::selectors::lend_selectors;
+use super::{Assembly, Process};
 use crate::flags::Clients;
 
-/// Settings from which any number of processes can start, in virtual time.
+/// The control plane in memory, in virtual time, and the way to put everything else on it.
 pub struct StandIn {
+    pub server: Server,
+    pub flavor: Flavor,
+    pub clock: Clock,
+}
+
+/// Settings from which any number of processes can start.
+pub struct Autoscaler {
     assembly: Assembly,
     /// The checker excuses a shortened grace period only if the operator asked for it.
     has_grace_cap: bool,
 }
 
 impl StandIn {
+    /// Serves Kubernetes' kinds, the flavor's, and these.
+    pub fn new(flavor: Flavor, clock: Clock, kinds: impl IntoIterator<Item = Kind>) -> Self {
+        let server = Server::new(clock, flavor.kinds().into_iter().chain(kinds));
+        lend_selectors(&server);
+        Self {
+            server,
+            flavor,
+            clock,
+        }
+    }
+
+    /// Starts the machine controllers, the cloud and the kubelets. `pools` are more kinds for them.
+    pub async fn stage(&self, link: &Link, pools: &[Kind]) -> Result<Stage, Error> {
+        Stage::start_with(link.client(), self.flavor, self.clock, pools).await
+    }
+
     /// `flags` are those of `plimsoll run`.
-    pub fn new(
+    pub fn autoscaler(
+        &self,
         flags: &[impl AsRef<str>],
-        flavor: Flavor,
         namespace: &str,
-        clock: Clock,
-    ) -> anyhow::Result<Self> {
-        let mut all = vec![
-            "--namespace",
-            namespace,
-            "--cloud-provider",
-            flavor.provider(),
-        ];
+    ) -> anyhow::Result<Autoscaler> {
+        let (provider, clock) = (self.flavor.provider(), self.clock);
+        let mut all = vec!["--namespace", namespace, "--cloud-provider", provider];
         all.extend(flags.iter().map(AsRef::as_ref));
         let mut assembly = Assembly::from_flags(&all)?;
         assembly.actuator.clock = Arc::new(move || clock.now().as_millisecond());
@@ -42,12 +59,19 @@ impl StandIn {
             flag.replace('_', "-")
                 .contains("-max-graceful-termination-sec")
         };
-        Ok(Self {
+        Ok(Autoscaler {
             assembly,
             has_grace_cap: all.iter().any(is_cap),
         })
     }
 
+    /// Judges every write from now on.
+    pub fn checker(&self, rules: Rules) -> Checker {
+        Checker::attach(&self.server, self.flavor, self.clock, rules)
+    }
+}
+
+impl Autoscaler {
     /// What the flags say. The checker reads ClusterAutoscaler and the groups for itself.
     pub fn rules(&self, shapes: BTreeMap<String, Shape>) -> Rules {
         let policy = &self.assembly.collector.policy;
@@ -83,27 +107,17 @@ impl StandIn {
         }
     }
 
-    /// Starts one process, as [`Assembly::start`] does. Without an `engine`, ours decides.
-    pub fn start(
-        &self,
-        identity: &str,
-        seed: u64,
-        client: kube::Client,
-        engine: Option<Routes>,
-        stop: CancellationToken,
-    ) -> (
-        Channel,
-        impl Future<Output = anyhow::Result<()>> + Send + use<>,
-    ) {
+    /// Starts one process, under its link's name. Without an `engine`, ours decides.
+    pub fn start(&self, link: &Link, seed: u64, engine: Option<Routes>) -> Process {
         let mut assembly = Assembly {
             engine,
             ..self.assembly.clone()
         };
-        (assembly.actuator.identity, assembly.actuator.seed) = (identity.into(), seed);
-        let clients = Clients {
+        (assembly.actuator.identity, assembly.actuator.seed) = (link.name().into(), seed);
+        let client = link.client();
+        assembly.start(Clients {
             workload: client.clone(),
             management: client,
-        };
-        assembly.start(clients, stop)
+        })
     }
 }

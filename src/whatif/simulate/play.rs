@@ -17,7 +17,6 @@ use plimsoll_sim::{
 };
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
-use tokio_util::sync::CancellationToken;
 use tonic::{service::Routes, transport::Channel};
 
 use super::{
@@ -29,7 +28,7 @@ use super::{
     story::Story,
 };
 use crate::connect::engine_routes;
-use crate::serve::assembly::StandIn;
+use crate::serve::assembly::{Process, StandIn};
 use crate::show::text::cause;
 use crate::show::web::Look;
 use crate::whatif::engine::Remote;
@@ -90,27 +89,18 @@ async fn perform(
     // There is one process, and nobody reads its status from a ConfigMap.
     let alone = ["--leader-elect=false", "--write-status-configmap=false"].map(String::from);
     let flags = [&scenario.flags[..], &alone].concat();
-    let stand_in = StandIn::new(&flags, flavor, &scenario.namespace, clock)
+    let stand_in = StandIn::new(flavor, clock, scenario.kinds());
+    let autoscaler = (stand_in.autoscaler(&flags, &scenario.namespace))
         .map_err(|error| anyhow!(scenario.blame_timeline(&format!("spec.flags: {error:#}"))))?;
 
-    let server = Server::new(clock, scenario.kinds());
-    crate::serve::assembly::lend_selectors(&server);
-    scenario.load(&server);
-    let mut stage = Stage::start(
-        server.link("cloud", Role::Controller, 0).client(),
-        flavor,
-        clock,
-    )
-    .await?;
+    let server = &stand_in.server;
+    scenario.load(server);
+    let cloud = server.link("cloud", Role::Controller, 0);
+    let mut stage = stand_in.stage(&cloud, &[]).await?;
     stage.api.0 = server.client("timeline");
     scenario.set_scene(&stage).await?;
     tokio::time::sleep(scenario.lead.saturating_sub(clock.elapsed())).await;
-    let checker = Checker::attach(
-        &server,
-        flavor,
-        clock,
-        stand_in.rules(scenario.shapes.clone()),
-    );
+    let checker = stand_in.checker(autoscaler.rules(scenario.shapes.clone()));
     let objects = &server.objects();
     let story = Story::begin(View { flavor, objects }, clock.elapsed());
     let meter = Meter::begin(View { flavor, objects }, &scenario.shapes, clock.elapsed());
@@ -124,12 +114,13 @@ async fn perform(
     let listener = Arc::clone(&unrest);
     server.observe(move |write, objects| lock(&listener).see(write, View { flavor, objects }));
 
-    let client = server.link("plimsoll", Role::Autoscaler, 0).client();
-    let (channel, running) =
-        stand_in.start("plimsoll", 0, client, engine, CancellationToken::new());
+    let link = server.link("plimsoll", Role::Autoscaler, 0);
+    let Process {
+        channel, running, ..
+    } = autoscaler.start(&link, 0, engine);
     let audience = Audience {
         scenario,
-        server: &server,
+        server,
         stage: &stage,
         checker,
         story,

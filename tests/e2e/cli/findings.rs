@@ -5,7 +5,7 @@ use plimsoll_sim::manifest::{self, Group, NAMESPACE, Workload, cluster_autoscale
 use plimsoll_sim::{Flavor, Kind, Shape};
 use serde_json::{Value, json};
 
-use crate::support::{Folder, plimsoll};
+use crate::support::{Folder, finish, plimsoll};
 
 const MAPI: Flavor = Flavor::MachineApi;
 const ACCELERATOR: &str = "cluster-api/accelerator";
@@ -14,10 +14,8 @@ fn answer(command: &[&str], objects: &[Value], flags: &[&str]) -> Value {
     let folder = Folder::default();
     let file = folder.write("in.json", &json!(objects).to_string());
     let mut run = plimsoll();
-    let output = run.args(command).arg(file).args(flags).args(["-o", "json"]);
-    let output = output.output().unwrap();
-    assert!(output.status.success(), "{output:?}");
-    serde_json::from_slice(&output.stdout).unwrap()
+    run.args(command).arg(file).args(flags).args(["-o", "json"]);
+    finish(&mut run).require_success().json()
 }
 
 fn plan(objects: &[Value], flags: &[&str]) -> Value {

@@ -11,7 +11,7 @@ use plimsoll_proto::v1::{Expander, Limits, Policy, Range};
 use plimsoll_sim::manifest::{Group, Workload, cluster_autoscaler};
 use plimsoll_sim::{Flavor, Kind, Shape};
 
-use crate::support::{ControlPlane, Folder, PATIENCE, Port, eventually, plimsoll};
+use crate::support::{ControlPlane, Folder, PATIENCE, Port, eventually, finish, plimsoll};
 
 /// What OpenShift's operator passes for a ClusterAutoscaler that sets every field, with every gate on.
 const OPENSHIFT: &str = "--logtostderr --record-duplicated-events --cloud-provider=openshift
@@ -259,17 +259,9 @@ fn the_defaults_in_the_manual_are_the_defaults() {
 
 /// The one line that a failed start prints after its log.
 fn failure(command: &mut std::process::Command) -> String {
-    let done = command
-        .args(["--address=127.0.0.1:0", "--v=0"])
-        .output()
-        .unwrap();
-    let errors = String::from_utf8(done.stderr).unwrap();
-    assert_eq!(
-        (done.status.code(), errors.lines().count()),
-        (Some(1), 1),
-        "{errors}"
-    );
-    errors
+    let done = finish(command.args(["--address=127.0.0.1:0", "--v=0"]));
+    assert_eq!((done.code, done.errors.lines().count()), (1, 1), "{done:?}");
+    done.errors
 }
 
 #[test]
@@ -327,16 +319,7 @@ fn it_works_as_a_kubectl_plugin_and_completes_commands() {
     let folder = Folder::default();
     let plugin = folder.path().join("kubectl-plimsoll");
     std::os::unix::fs::symlink(plimsoll().get_program(), &plugin).unwrap();
-    let print = |args: &[&str]| {
-        String::from_utf8(
-            std::process::Command::new(&plugin)
-                .args(args)
-                .output()
-                .unwrap()
-                .stdout,
-        )
-        .unwrap()
-    };
+    let print = |args: &[&str]| finish(std::process::Command::new(&plugin).args(args)).output;
     assert!(print(&["run", "--help"]).contains("Usage: kubectl plimsoll run"));
     assert!(print(&["completions", "bash"]).contains("--max-nodes-total"));
 }

@@ -4,7 +4,7 @@ use plimsoll_sim::Flavor;
 use plimsoll_sim::manifest::Group;
 use serde_json::{Value, json};
 
-use crate::support::{Folder, plimsoll};
+use crate::support::{Folder, finish, plimsoll};
 
 pub const LINE: &str = "./cluster-autoscaler --cloud-provider=clusterapi --namespace=scaling
     --kubeconfig=/nonexistent/value --clusterapi-cloud-config-authoritative --address :8085
@@ -21,16 +21,14 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
 
 /// The JSON on standard output, and standard error.
 fn run(command: &str, flags: &str) -> (Value, String) {
-    let mut plimsoll = plimsoll();
-    plimsoll.current_dir(env!("CARGO_MANIFEST_DIR"));
-    let done = plimsoll
-        .args(words(command))
-        .args(words(flags))
-        .arg("-ojson");
-    let done = done.output().unwrap();
-    let errors = String::from_utf8(done.stderr).unwrap();
-    assert!(done.status.success(), "{command}: {errors}");
-    (serde_json::from_slice(&done.stdout).unwrap(), errors)
+    let done = finish(
+        plimsoll()
+            .args(words(command))
+            .args(words(flags))
+            .arg("-ojson"),
+    )
+    .require_success();
+    (done.json(), done.errors)
 }
 
 #[test]

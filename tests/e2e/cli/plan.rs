@@ -1,29 +1,16 @@
 //! `plimsoll plan`, on files and on a real API server.
 
-use std::process::Command;
-
 use plimsoll::flags::PolicyFlags;
 use plimsoll_collector::{Settings, snapshot_of};
 use plimsoll_sim::Flavor;
 use plimsoll_sim::manifest::{self, Group};
 use serde_json::{Value, json};
 
-use crate::support::{ControlPlane, Folder, plimsoll};
+use crate::support::{ControlPlane, Finished, Folder, finish, plimsoll};
 
 const DUMP: &str = include_str!("../../../examples/dump.yaml");
 
-/// The exit code, standard output and standard error.
-fn finish(command: &mut Command) -> (i32, String, String) {
-    let output = command.output().unwrap();
-    let text = |bytes| String::from_utf8(bytes).unwrap();
-    (
-        output.status.code().unwrap(),
-        text(output.stdout),
-        text(output.stderr),
-    )
-}
-
-fn plan(text: &str, flags: &[&str]) -> (i32, String, String) {
+fn plan(text: &str, flags: &[&str]) -> Finished {
     let folder = Folder::default();
     folder.write("dump.yaml", text);
     finish(
@@ -35,8 +22,7 @@ fn plan(text: &str, flags: &[&str]) -> (i32, String, String) {
 }
 
 fn data(text: &str, flags: &[&str]) -> Value {
-    let (_, output, errors) = plan(text, &[flags, &["-o", "json"]].concat());
-    serde_json::from_str(&output).expect(&errors)
+    plan(text, &[flags, &["-o", "json"]].concat()).json()
 }
 
 fn codes(data: &Value) -> Vec<&str> {
@@ -50,7 +36,7 @@ fn codes(data: &Value) -> Vec<&str> {
 
 #[test]
 fn a_dump_gives_steps_reasons_and_an_audit() {
-    let (code, output, _) = plan(DUMP, &[]);
+    let Finished { code, output, .. } = plan(DUMP, &[]);
     assert_eq!(code, 0);
     for wanted in [
         "At 2026-01-31T09:15:00Z",
@@ -61,17 +47,17 @@ fn a_dump_gives_steps_reasons_and_an_audit() {
     ] {
         assert!(output.contains(wanted), "{wanted} in {output}");
     }
-    assert_eq!(plan(DUMP, &["--strict"]).0, 3);
+    assert_eq!(plan(DUMP, &["--strict"]).code, 3);
 }
 
 #[test]
 fn standard_input_gives_the_same_plan() {
     let folder = Folder::default();
     let file = std::fs::File::open(folder.write("in", DUMP)).unwrap();
-    let (_, output, _) = finish(plimsoll().args(["plan", "-f", "-"]).stdin(file));
+    let Finished { output, .. } = finish(plimsoll().args(["plan", "-f", "-"]).stdin(file));
     assert_eq!(
         output.replace("standard input", "dump.yaml"),
-        plan(DUMP, &[]).1
+        plan(DUMP, &[]).output
     );
 }
 
@@ -101,7 +87,8 @@ fn the_audit_finds_groups_outside_their_bounds_and_stale_taints() {
 
 #[test]
 fn wrong_input_is_named_and_never_printed_raw() {
-    let (code, output, _) = plan(&DUMP.replace("maxNodesTotal: 6", "maxNodesTotal: six"), &[]);
+    let Finished { code, output, .. } =
+        plan(&DUMP.replace("maxNodesTotal: 6", "maxNodesTotal: six"), &[]);
     assert_eq!(code, 3);
     assert!(
         output.contains(
@@ -115,13 +102,13 @@ fn wrong_input_is_named_and_never_printed_raw() {
         "name: \"\\e[2J\"\n      namespace",
     );
     for format in ["text", "json", "yaml"] {
-        let (_, output, _) = plan(&hostile, &["-o", format]);
+        let Finished { output, .. } = plan(&hostile, &["-o", format]);
         assert!(
             output.contains("[2J") && !output.contains('\u{1b}'),
             "{output}"
         );
     }
-    let (code, _, errors) = plan("kind: Pod\nx: a: b", &[]);
+    let Finished { code, errors, .. } = plan("kind: Pod\nx: a: b", &[]);
     assert!(code == 1 && errors.contains("dump.yaml:2: "), "{errors}");
 }
 
@@ -129,8 +116,8 @@ fn wrong_input_is_named_and_never_printed_raw() {
 fn a_misspelt_limit_is_a_finding_with_its_line_and_the_likely_field() {
     let misspelt = DUMP.replace("resourceLimits", "resourcelimits");
     let told = "dump.yaml:10: ClusterAutoscaler/default: spec.resourcelimits: is not a known field, and is not read; did you mean resourceLimits?";
-    assert!(plan(&misspelt, &[]).1.contains(told));
-    assert!(plan(&misspelt, &["--chart-values"]).2.contains(told));
+    assert!(plan(&misspelt, &[]).output.contains(told));
+    assert!(plan(&misspelt, &["--chart-values"]).errors.contains(told));
     assert_eq!(codes(&data(&misspelt, &[]))[0], "misspelt-field");
 
     let halted = data(&DUMP.replace("maxNodesTotal", "maxNodeTotal"), &[]);
@@ -159,7 +146,7 @@ fn chart_values_give_the_cluster_autoscalers_policy() {
         "expanders": ["Priority", "LeastWaste"], "enforceNodeGroupMinSize": "Enabled", "startupTaints": ["c"],
     }));
     let values = data(&object.to_string(), &["--chart-values"]);
-    let yaml = plan(&object.to_string(), &["--chart-values"]).1;
+    let yaml = plan(&object.to_string(), &["--chart-values"]).output;
     assert_eq!(serde_saphyr::from_str::<Value>(&yaml).unwrap(), values);
     let mut line = vec!["plimsoll".to_owned()];
     for (name, value) in values["settings"].as_object().unwrap() {
@@ -193,7 +180,7 @@ fn chart_values_give_the_cluster_autoscalers_policy() {
             &DUMP.replace("name: default", "name: other"),
             &["--chart-values"]
         )
-        .0,
+        .code,
         1
     );
 }
@@ -202,7 +189,7 @@ fn chart_values_give_the_cluster_autoscalers_policy() {
 #[ignore = "needs a control plane"]
 async fn a_live_cluster_and_its_dump_give_the_same_plan() {
     let (plane, flavor) = (ControlPlane::bare().await, Flavor::MachineApi);
-    let (code, output, _) = finish(&mut plane.plimsoll("plan"));
+    let Finished { code, output, .. } = finish(&mut plane.plimsoll("plan"));
     assert!(
         code == 0 && output.contains("no machine API is served"),
         "{output}"
@@ -220,7 +207,7 @@ async fn a_live_cluster_and_its_dump_give_the_same_plan() {
         plane.api.apply(&object).await.unwrap();
     }
     let flags = ["--at=2040-01-01T00:00:00Z", "-o", "json"];
-    let live: Value = serde_json::from_str(&finish(plane.plimsoll("plan").args(flags)).1).unwrap();
+    let live: Value = finish(plane.plimsoll("plan").args(flags)).json();
     assert_eq!(
         live["scaleUp"]["verdicts"][0]["step"],
         "resize a from 0 to 2"
@@ -228,14 +215,14 @@ async fn a_live_cluster_and_its_dump_give_the_same_plan() {
     for format in ["yaml", "json"] {
         let kinds = "nodes,pods,machinesets.machine.openshift.io,clusterautoscalers";
         let saved = data(
-            &finish(plane.kubectl().args(["get", kinds, "-A", "-o", format])).1,
+            &finish(plane.kubectl().args(["get", kinds, "-A", "-o", format])).output,
             &flags[..1],
         );
         for part in ["status", "scaleUp", "scaleDown"] {
             assert_eq!(saved[part], live[part]);
         }
     }
-    let (code, _, errors) = finish(
+    let Finished { code, errors, .. } = finish(
         plimsoll()
             .args(["plan", "--kubeconfig"])
             .arg(plane.kubeconfig_with("guest")),
@@ -249,7 +236,7 @@ async fn a_live_cluster_and_its_dump_give_the_same_plan() {
 #[test]
 fn a_request_that_was_never_applied_has_not_expired() {
     let example = include_str!("../../../examples/training.yaml");
-    let (_, text, _) = plan(example, &["--enable-provisioning-requests"]);
+    let Finished { output: text, .. } = plan(example, &["--enable-provisioning-requests"]);
     assert!(
         text.contains("request default/train: ") && !text.contains("time is up"),
         "{text}"

@@ -1,41 +1,25 @@
 //! `plimsoll simulate`, as a user runs it.
 
-use std::{
-    io::Write,
-    process::{Command, Output, Stdio},
-};
-
 use plimsoll_sim::{
     Flavor, Kind, Shape,
     manifest::{self, Group, RUN_SECONDS, Workload},
 };
 use serde_json::{Value, json};
 
+use crate::support::{Finished, Folder, finish, plimsoll};
+
 const CEILING: &str = include_str!("../../../examples/ceiling.yaml");
 const ABOVE_MAX: &str = include_str!("../../../examples/above-max.yaml");
 
-fn simulate(args: &[&str], input: &str) -> Output {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_plimsoll"));
-    command
-        .arg("simulate")
-        .args(args)
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped());
-    let mut child = command.spawn().unwrap();
-    child
-        .stdin
-        .take()
-        .unwrap()
-        .write_all(input.as_bytes())
-        .unwrap();
-    child.wait_with_output().unwrap()
+fn simulate(args: &[&str], input: &str) -> Finished {
+    let folder = Folder::default();
+    let input = std::fs::File::open(folder.write("input", input)).unwrap();
+    finish(plimsoll().arg("simulate").args(args).stdin(input))
 }
 
 fn reports(args: &[&str], input: &str) -> Value {
-    let output = simulate(&[args, &["-o", "json"]].concat(), input);
-    assert!(output.status.success(), "{output:?}");
-    serde_json::from_slice::<Value>(&output.stdout).unwrap()["scenarios"].take()
+    let done = simulate(&[args, &["-o", "json"]].concat(), input);
+    done.require_success().json()["scenarios"].take()
 }
 
 fn verdicts(report: &Value) -> Vec<&str> {
@@ -155,11 +139,11 @@ fn a_start_that_is_not_one_moment_is_refused() {
         "2027-03-28 02:30 Europe/Berlin",
         "2027-10-31 02:30 Europe/Berlin",
     ] {
-        let output = simulate(
+        let done = simulate(
             &["-"],
             &WEEK.replace("2027-01-04 00:00 Europe/Berlin", start),
         );
-        let error = String::from_utf8_lossy(&output.stderr);
+        let error = &done.errors;
         assert!(
             error.contains("spec.start: must be one moment"),
             "{start}: {error}"
@@ -311,12 +295,9 @@ fn wrong_input_names_its_place() {
             "there is no MachineSet",
         ),
     ] {
-        let output = simulate(&["-"], &CEILING.replace(from, to));
-        let error = String::from_utf8_lossy(&output.stderr);
-        assert!(
-            output.status.code() == Some(1) && error.contains(expected),
-            "{to}: {error}"
-        );
+        let done = simulate(&["-"], &CEILING.replace(from, to));
+        let error = &done.errors;
+        assert!(done.code == 1 && error.contains(expected), "{to}: {error}");
     }
 }
 
@@ -341,11 +322,11 @@ fn a_misspelt_or_invalid_setting_is_noted_with_its_place() {
 
 #[test]
 fn control_characters_do_not_reach_the_terminal() {
-    let output = simulate(
+    let done = simulate(
         &["-"],
         &ABOVE_MAX.replace("name: above-max", r#"name: "a\e[2Jb""#),
     );
-    let text = String::from_utf8(output.stdout).unwrap();
+    let text = done.output;
     assert!(
         text.contains(r"a\u{1b}[2Jb") && !text.contains('\u{1b}'),
         "{text}"
@@ -478,7 +459,7 @@ fn manifests_without_a_namespace_or_in_an_older_version_count() {
     );
 
     objects[0]["apiVersion"] = "cluster.x-k8s.io/v1alpha3".into();
-    let error = String::from_utf8(simulate(&["-"], &files(json!({}), &objects)).stderr).unwrap();
+    let error = simulate(&["-"], &files(json!({}), &objects)).errors;
     assert!(
         error.contains(
             "MachineSet/a: apiVersion: a MachineSet of cluster.x-k8s.io/v1alpha3 is not simulated"
@@ -526,12 +507,9 @@ fn an_annotation_that_would_do_nothing_is_refused() {
             files(applying, std::slice::from_ref(&set)),
             files(json!({}), &[set, job]),
         ] {
-            let output = simulate(&["-"], &input);
-            let error = String::from_utf8_lossy(&output.stderr);
-            assert!(
-                output.status.code() == Some(1) && error.contains(why),
-                "{error}"
-            );
+            let done = simulate(&["-"], &input);
+            let error = &done.errors;
+            assert!(done.code == 1 && error.contains(why), "{error}");
         }
     }
 }
@@ -610,12 +588,12 @@ fn a_lost_journal_is_a_problem_for_an_hour() {
 fn input_that_could_not_be_played_within_the_memory_is_refused() {
     let bulk = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "bulk"},
         "x": vec![json!({"k": 0}); 200_000]});
-    let output = simulate(&["-", "--memory=1"], &bulk.to_string());
-    let error = String::from_utf8_lossy(&output.stderr);
+    let done = simulate(&["-", "--memory=1"], &bulk.to_string());
+    let error = &done.errors;
     assert!(
         error.contains("128 MiB") && error.contains("--memory"),
         "{error}"
     );
-    let output = simulate(&["-"], &bulk.to_string());
-    assert!(!String::from_utf8_lossy(&output.stderr).contains("--memory"));
+    let done = simulate(&["-"], &bulk.to_string());
+    assert!(!done.errors.contains("--memory"));
 }

@@ -4,23 +4,19 @@ use plimsoll_sim::manifest::{self, Group, NAMESPACE, Workload};
 use plimsoll_sim::{Flavor, Kind, Shape};
 use serde_json::{Value, json};
 
-use crate::support::{Folder, plimsoll, run, until};
+use crate::support::{Folder, finish, plimsoll, run, until};
 
 const CONSOLIDATE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/consolidate.yaml");
 
-async fn data(command: &[&str], objects: &[Value]) -> Value {
+fn data(command: &[&str], objects: &[Value]) -> Value {
     let folder = Folder::default();
     let file = folder.write(
         "in.json",
         &json!({"kind": "List", "apiVersion": "v1", "items": objects}).to_string(),
     );
-    let (code, text) = run(
-        plimsoll(),
-        &[command, &[file.to_str().unwrap(), "-o", "json"]].concat(),
-    )
-    .await;
-    assert_eq!(code, 0, "{text}");
-    serde_json::from_str(&text).unwrap()
+    finish(plimsoll().args(command).arg(file).args(["-o", "json"]))
+        .require_success()
+        .json()
 }
 
 fn priced(name: &str, replicas: usize, cores: u32, price: &str) -> Value {
@@ -36,8 +32,8 @@ fn near(value: &Value, expected: f64) -> bool {
     (value.as_f64().unwrap() - expected).abs() <= expected / 50.0
 }
 
-#[tokio::test]
-async fn the_bill_follows_machines_and_prices_through_time() {
+#[test]
+fn the_bill_follows_machines_and_prices_through_time() {
     let dearer = json!({"kind": "MachineSet", "name": "a", "with": {"metadata": {"annotations": {"plimsoll.io/hourly-price": "3"}}}});
     let timeline = json!({"apiVersion": "sim.plimsoll.io/v1alpha1", "kind": "Timeline", "metadata": {"name": "t"},
         "spec": {"duration": "4h", "steps": [{"at": "2h", "patch": dearer}]}});
@@ -46,7 +42,7 @@ async fn the_bill_follows_machines_and_prices_through_time() {
         priced("a", 2, 4, "1"),
         Workload::new("web", 2).cpu("3").memory("4Gi").manifest(),
     ];
-    let report = data(&["simulate"], &objects).await["scenarios"][0].take();
+    let report = data(&["simulate"], &objects)["scenarios"][0].take();
     assert!(
         near(&report["bill"]["given"], 2.0 * 2.0 + 2.0 * 2.0 * 3.0),
         "{}",
@@ -141,9 +137,9 @@ fn dear_cluster() -> Vec<Value> {
     objects
 }
 
-#[tokio::test]
-async fn a_plan_tells_the_bill_at_which_a_simulation_ends() {
-    let saving = data(&["plan", "-f"], &dear_cluster()).await["saving"].take();
+#[test]
+fn a_plan_tells_the_bill_at_which_a_simulation_ends() {
+    let saving = data(&["plan", "-f"], &dear_cluster())["saving"].take();
     let outlook = |name: &str| {
         let x = &saving[name];
         json!([
@@ -155,7 +151,7 @@ async fn a_plan_tells_the_bill_at_which_a_simulation_ends() {
     };
     assert_eq!(outlook("plain"), json!(["2000000", 2, 0, true]));
     assert_eq!(outlook("consolidated"), json!(["600000", 6, 6, true]));
-    let played = data(&["simulate", "--consolidate"], &dear_cluster()).await;
+    let played = data(&["simulate", "--consolidate"], &dear_cluster());
     assert_eq!(
         played["scenarios"][0]["ending"]["replicas"],
         json!({"large": 0, "small": 6})
@@ -164,14 +160,13 @@ async fn a_plan_tells_the_bill_at_which_a_simulation_ends() {
     let capped = data(
         &["plan", "--scale-down-enabled=false", "-f"],
         &dear_cluster(),
-    )
-    .await;
+    );
     assert_eq!(
         capped["saving"]["consolidated"]["bill"],
         capped["status"]["bill"]
     );
     assert_eq!(
-        data(&["plan", "--moves=0", "-f"], &dear_cluster()).await["saving"],
+        data(&["plan", "--moves=0", "-f"], &dear_cluster())["saving"],
         Value::Null
     );
 }

@@ -5,6 +5,7 @@ mod ceiling;
 mod delegates;
 mod devices;
 mod engines;
+mod events;
 mod hard_times;
 mod harm;
 mod history;

@@ -1,11 +1,11 @@
 //! Removals that went wrong for users of Cluster Autoscaler.
 
 use plimsoll_proto::keys::CANDIDATE_TAINT;
-use plimsoll_sim::{Ambush, Faults, Flavor, Outcome, View, manifest::Workload};
+use plimsoll_sim::{Faults, Flavor, Outcome, View, manifest::Workload};
 use serde_json::json;
 
 use super::{STALE_MARK, big_pods, group, idle, small_pod};
-use crate::world::{BRISK, MINUTE, SECOND, World};
+use crate::world::{BRISK, Kill, MINUTE, SECOND, World, kill_after_each_write};
 
 /// A MachineDeployment whose old set has three busy Machines, and whose new set has one more.
 async fn halfway_through_a_rollout(new_machine: Outcome) -> (World, Vec<String>) {
@@ -147,18 +147,12 @@ async fn a_provider_id_in_another_spelling_does_not_make_a_node_missing() {
 #[tokio::test(start_paused = true)]
 async fn a_removal_survives_a_kill_after_each_of_its_writes() {
     for flavor in [Flavor::MachineApi, Flavor::ClusterApiV1Beta2] {
-        let mut writes = 0;
-        while remove_with_a_kill(flavor, writes).await {
-            writes += 1;
-        }
         // At the least: journal, taint, eviction, mark and decrement.
-        assert!(writes >= 5, "a removal took only {writes} writes");
+        kill_after_each_write(5, async |kill| remove_with_a_kill(flavor, kill).await).await;
     }
 }
 
-/// Whether the autoscaler made enough writes to be killed.
-async fn remove_with_a_kill(flavor: Flavor, after: u32) -> bool {
-    println!("{flavor:?}, killed after {after} writes");
+async fn remove_with_a_kill(flavor: Flavor, kill: &Kill) {
     let mut world = World::in_memory(flavor).await;
     let nodes = world.add_group(group("a", 3, 1, 5)).await;
     world.run(big_pods("load", 2), 2).await;
@@ -168,16 +162,7 @@ async fn remove_with_a_kill(flavor: Flavor, after: u32) -> bool {
         .await;
     world.cordon(&busy[0], true).await;
     world.start(BRISK);
-    let link = world.memory().link();
-    link.set_ambush(Some(Ambush {
-        after,
-        path: "",
-        freeze: std::time::Duration::ZERO,
-        kill: true,
-    }));
-    let was_killed = tokio::time::timeout(2 * MINUTE, link.killed())
-        .await
-        .is_ok();
+    kill.strike(&world, tokio::time::sleep(2 * MINUTE)).await;
     world.start(BRISK);
     world.expect_sizes(&[("a", 2)], 5 * MINUTE).await;
     world.expect_running("small", 1, MINUTE).await;
@@ -186,7 +171,6 @@ async fn remove_with_a_kill(flavor: Flavor, after: u32) -> bool {
     world
         .finish_with(&[format!("taint or cordon on {}", busy[0])])
         .await;
-    was_killed
 }
 
 /// kubernetes/autoscaler#7964

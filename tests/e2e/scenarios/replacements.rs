@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use plimsoll_proto::keys::{PRICE_ANNOTATION, REMOVAL_TAINT, SAFE_TO_EVICT};
 use plimsoll_proto::v1::{ReasonCode, ReplacementStage, SubjectKind};
-use plimsoll_sim::manifest::{self, Group, NAMESPACE, Workload};
-use plimsoll_sim::{Ambush, Flavor, Kind, Outcome, Role, Shape, View};
+use plimsoll_sim::manifest::{self, Group, Workload};
+use plimsoll_sim::{Flavor, Kind, Outcome, Role, Shape, View};
 use serde_json::json;
 
 use super::{big_pods, group};
-use crate::world::{BRISK, MINUTE, SECOND, World, on_both_planes};
+use crate::world::{BRISK, Kill, MINUTE, SECOND, World, kill_after_each_write, on_both_planes};
 
 const HOUR: Duration = Duration::from_secs(3600);
 
@@ -460,42 +460,22 @@ async fn a_replacement_survives_a_kill_after_each_of_its_writes() {
         (Flavor::ClusterApiV1Beta2, false),
         (Flavor::MachineApi, true),
     ] {
-        let mut writes = 0;
-        while replace_with_a_kill(flavor, writes, loses_journal).await {
-            writes += 1;
-        }
-        assert!(writes >= 8, "a replacement took only {writes} writes");
+        let scenario = async |kill: &Kill| replace_with_a_kill(flavor, kill, loses_journal).await;
+        kill_after_each_write(8, scenario).await;
     }
 }
 
-/// Whether it was killed before the replacement was done.
-async fn replace_with_a_kill(flavor: Flavor, after: u32, loses_journal: bool) -> bool {
-    println!("{flavor:?}, killed after {after} writes");
+async fn replace_with_a_kill(flavor: Flavor, kill: &Kill, loses_journal: bool) {
     let mut world = World::in_memory(flavor).await;
     set(&mut world, small().boot(5 * SECOND), big_pods("web", 1), 1).await;
     briskly(&mut world);
-    let link = world.memory().link();
-    link.set_ambush(Some(Ambush {
-        after,
-        path: "",
-        freeze: Duration::ZERO,
-        kill: true,
-    }));
-    let was_killed = tokio::select! {
-        biased;
-        () = link.killed() => true,
-        () = world.expect_sizes(&[("a", 0)], 5 * MINUTE) => false,
-    };
+    kill.strike(&world, world.expect_sizes(&[("a", 0)], 5 * MINUTE))
+        .await;
     if loses_journal {
-        let _ = world
-            .stage
-            .api
-            .delete(&Kind::CONFIG_MAP.path(NAMESPACE, "plimsoll-journal"))
-            .await;
+        world.lose_journal().await;
     }
     briskly(&mut world);
     world.expect_sizes(&[("a", 0), ("b", 1)], 5 * MINUTE).await;
     assert_eq!(world.memory().resizes(), ["b 0>1", "a 1>0"]);
     world.finish().await;
-    was_killed
 }

@@ -1,13 +1,15 @@
 //! `--surge-single-replicas`: the move itself, and each case in which two pods must not or cannot run.
 
 use plimsoll_proto::v1::{ReasonCode, SubjectKind};
-use plimsoll_sim::manifest::{self, NAMESPACE, Workload};
-use plimsoll_sim::{Ambush, Flavor, Kind, Role, View};
+use plimsoll_sim::manifest::{self, Workload};
+use plimsoll_sim::{Flavor, Kind, Role, View};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::{big_pods, group, small_pod};
-use crate::world::{BRISK, MINUTE, SECOND, World, on_both_planes, play_for_real};
+use crate::world::{
+    BRISK, MINUTE, SECOND, World, kill_after_each_write, on_both_planes, play_for_real,
+};
 
 fn path() -> String {
     Kind::DEPLOYMENT.path("default", "solo")
@@ -94,28 +96,20 @@ on_both_planes!(an_old_node_takes_its_single_replica_along, MachineApi);
 
 #[tokio::test(start_paused = true)]
 async fn a_surge_ends_at_one_after_a_kill_at_any_write_with_the_journal_lost() {
-    for (writes, loses_journal) in (0..12).flat_map(|x| [(x, false), (x, true)]) {
-        let (mut world, node) = plain(json!({"minAvailable": 1})).await;
-        start(&mut world);
-        let link = world.memory().link();
-        link.set_ambush(Some(Ambush {
-            after: writes,
-            path: "",
-            freeze: std::time::Duration::ZERO,
-            kill: true,
-        }));
-        let _ = tokio::time::timeout(MINUTE, link.killed()).await;
-        if loses_journal {
-            world
-                .stage
-                .api
-                .delete(&Kind::CONFIG_MAP.path(NAMESPACE, "plimsoll-journal"))
-                .await
-                .unwrap();
-        }
-        start(&mut world);
-        expect_a_move_without_outage(&world, &node).await;
-        world.finish().await;
+    for loses_journal in [false, true] {
+        // At the least: journal, taint, the second replica, its end, mark and decrement.
+        kill_after_each_write(6, async |kill| {
+            let (mut world, node) = plain(json!({"minAvailable": 1})).await;
+            start(&mut world);
+            kill.strike(&world, sleep(MINUTE)).await;
+            if loses_journal {
+                world.lose_journal().await;
+            }
+            start(&mut world);
+            expect_a_move_without_outage(&world, &node).await;
+            world.finish().await;
+        })
+        .await;
     }
 }
 

@@ -4,17 +4,13 @@ use std::process::Command;
 
 use anyhow::ensure;
 
-use super::{eventually, plimsoll};
+use super::{eventually, finish_async, plimsoll};
 
 /// The exit code, and standard output followed by standard error.
 pub async fn run(mut command: Command, args: &[&str]) -> (i32, String) {
     command.args(args);
-    let output = tokio::process::Command::from(command)
-        .kill_on_drop(true)
-        .output();
-    let output = output.await.expect("run a command");
-    let text = String::from_utf8([output.stdout, output.stderr].concat()).expect("UTF-8");
-    (output.status.code().expect("an exit code"), text)
+    let done = finish_async(command).await;
+    (done.code, done.output + &done.errors)
 }
 
 /// Waits until the command exits with `code` and prints `text`. Gives all that it printed.

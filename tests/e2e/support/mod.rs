@@ -1,5 +1,6 @@
 //! A real control plane on loopback, and the programs that run beside it.
 
+mod binary;
 mod browser;
 mod commands;
 mod crds;
@@ -10,12 +11,13 @@ mod services;
 
 use std::time::Duration;
 
+pub use binary::{Finished, finish, finish_async, plimsoll};
 pub use browser::Browser;
 pub use commands::{run, until};
 pub use crds::Crds;
 pub use plane::ControlPlane;
 pub use port::Port;
-pub use process::{Folder, Process, plimsoll, program};
+pub use process::{Folder, Process, program};
 pub use services::Services;
 
 /// How long to wait for what takes seconds on an idle machine.

@@ -22,14 +22,6 @@ pub fn program(name: &str) -> Command {
     }
 }
 
-/// The `plimsoll` binary, out of reach of the developer's own cluster and trace backend.
-pub fn plimsoll() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_plimsoll"));
-    command.env_clear().env("HOME", "/nonexistent");
-    command.env("KUBECONFIG", "/nonexistent/kubeconfig");
-    command
-}
-
 /// One test's files and logs. They are kept if the test panics.
 pub struct Folder(TempDir);
 

@@ -3,14 +3,14 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use plimsoll::serve::assembly::StandIn;
+use plimsoll::serve::assembly::{Process, StandIn};
 use plimsoll_proto::v1::{
     ExplainRequest, GetHistoryRequest, GetHistoryResponse, GetStatusRequest, GetStatusResponse,
     ListDecisionsRequest, ReasonCode, Refusal, SetPausedRequest, SubjectKind,
     actuator_service_client::ActuatorServiceClient, history_service_client::HistoryServiceClient,
 };
 use plimsoll_sim::{
-    Checker, Clock, Flavor, Kind, Link, Role, Server, Shape, Stage, Write, manifest::NAMESPACE,
+    Checker, Clock, Flavor, Kind, Link, Role, Shape, Stage, Write, manifest::NAMESPACE,
 };
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -19,10 +19,8 @@ use tracing::subscriber::DefaultGuard;
 
 /// The control plane in memory, with the three services on the test's own thread.
 pub struct Memory {
-    server: Server,
+    stand_in: StandIn,
     controllers: Link,
-    flavor: Flavor,
-    clock: Clock,
     writes: Arc<Mutex<Vec<Write>>>,
     /// Attached once the scene is set.
     checker: Option<Checker>,
@@ -41,12 +39,12 @@ struct Autoscaler {
 impl Memory {
     pub(super) async fn new(flavor: Flavor, more: &[Kind]) -> (Self, Stage) {
         let clock = Clock::starting_at("2026-01-01T00:00:00Z".parse().unwrap());
-        let mut kinds = [&flavor.kinds(), more].concat();
+        let mut kinds = more.to_vec();
         if flavor == Flavor::MachineApi && more.is_empty() {
             kinds.extend([Kind::CLUSTER_AUTOSCALER, Kind::MACHINE_AUTOSCALER]);
         }
-        let server = Server::new(clock, kinds);
-        plimsoll::serve::assembly::lend_selectors(&server);
+        let stand_in = StandIn::new(flavor, clock, kinds);
+        let server = &stand_in.server;
         let writes = Arc::<Mutex<Vec<Write>>>::default();
         let record = writes.clone();
         server.observe(move |write, _| {
@@ -59,14 +57,10 @@ impl Memory {
             .with_env_filter("plimsoll=info")
             .without_time();
         let controllers = server.link("stage", Role::Person, 0);
-        let stage = Stage::start(controllers.client(), flavor, clock)
-            .await
-            .unwrap();
+        let stage = stand_in.stage(&controllers, &[]).await.unwrap();
         let memory = Self {
-            server,
+            stand_in,
             controllers,
-            flavor,
-            clock,
             writes,
             checker: None,
             autoscaler: None,
@@ -85,31 +79,36 @@ impl Memory {
         if let Some(earlier) = self.autoscaler.take() {
             earlier.link.kill();
         }
-        let (flavor, clock) = (self.flavor, self.clock);
-        let stand_in = StandIn::new(flags, flavor, NAMESPACE, clock).unwrap();
-        let rules = stand_in.rules(shapes.clone());
+        let settings = self.stand_in.autoscaler(flags, NAMESPACE).unwrap();
+        let rules = settings.rules(shapes.clone());
         match &self.checker {
             Some(checker) => checker.set_rules(rules),
-            None => self.checker = Some(Checker::attach(&self.server, flavor, clock, rules)),
+            None => self.checker = Some(self.stand_in.checker(rules)),
         }
 
         self.starts += 1;
         let name = format!("plimsoll-{}", self.starts);
-        let link = self.server.link(&name, Role::Autoscaler, self.starts);
-        let stop = CancellationToken::new();
-        let (actuator, services) =
-            stand_in.start(&name, self.starts, link.client(), engine, stop.clone());
+        let link = self
+            .stand_in
+            .server
+            .link(&name, Role::Autoscaler, self.starts);
+        let Process {
+            channel,
+            stop,
+            running,
+            ..
+        } = settings.start(&link, self.starts, engine);
         let (mut task, watched) = (JoinSet::new(), link.clone());
         task.spawn(async move {
             tokio::select! {
                 biased;
                 () = watched.killed() => Ok(()),
-                ended = services => ended,
+                ended = running => ended,
             }
         });
         self.autoscaler = Some(Autoscaler {
             link,
-            actuator,
+            actuator: channel,
             stop,
             task,
         });
@@ -118,7 +117,7 @@ impl Memory {
     pub(super) fn serve(&self, kinds: &[Kind]) {
         kinds
             .iter()
-            .for_each(|kind| self.server.serve(kind.clone()));
+            .for_each(|kind| self.stand_in.server.serve(kind.clone()));
     }
 
     fn autoscaler(&self) -> &Autoscaler {
@@ -183,7 +182,7 @@ impl Memory {
                 "{:?}",
                 self.actuator().get_status(GetStatusRequest {}).await
             );
-            for node in self.server.objects().all(&Kind::NODE) {
+            for node in self.stand_in.server.objects().all(&Kind::NODE) {
                 println!(
                     "{}: {:?}",
                     node.name(),
@@ -264,7 +263,7 @@ impl Memory {
         assert!(ended.is_none(), "the autoscaler has ended: {ended:?}");
         let checker = self.checker.as_ref().expect("the autoscaler has started");
         checker.require_rest(super::MINUTE / 2);
-        let objects = self.server.objects();
+        let objects = self.stand_in.server.objects();
         let mut explained = Vec::new();
         for object in objects.all(&Kind::NODE).chain(objects.all(&Kind::POD)) {
             let reasons = match object.namespace() {

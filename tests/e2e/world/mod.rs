@@ -4,9 +4,11 @@
 //! [`World::finish`] adds what must hold in every scenario.
 
 mod expect;
+mod kills;
 mod memory;
 mod real;
 mod scene;
+mod tests;
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -15,11 +17,17 @@ use plimsoll_proto::v1::engine_service_server::EngineService;
 use plimsoll_sim::{Flavor, Kind, Shape, Stage, View};
 
 use crate::support::Crds;
+pub use kills::{Kill, kill_after_each_write};
 pub use memory::Memory;
 use real::Real;
 
 pub const SECOND: Duration = Duration::from_secs(1);
 pub const MINUTE: Duration = Duration::from_secs(60);
+
+/// How long a cluster must stay as it is, to count as at rest.
+const REST: Duration = Duration::from_secs(120);
+/// How many times as fast a real control plane plays a scenario.
+const REAL_SPEED: u32 = 20;
 
 /// Flags with which an unneeded node goes within seconds.
 pub const BRISK: &[&str] = &[
@@ -131,10 +139,10 @@ impl World {
         memory.start(flags, &self.shapes, Some(engine_routes(engine)));
     }
 
-    /// A time of the scenario's. A real control plane plays it twenty times as fast.
+    /// A time of the scenario's, which is shorter on a real control plane.
     pub fn paced(&self, time: Duration) -> Duration {
         match self.plane {
-            Plane::Real(_) => time / 20,
+            Plane::Real(_) => time / REAL_SPEED,
             Plane::Memory(_) => time,
         }
     }
@@ -156,8 +164,7 @@ impl World {
             .await;
         let replicas = self.stage.look(|view| view.replicas());
         let rests = |view: View<'_>| view.replicas() == replicas && is_tidy(view);
-        // On a real control plane this is 6 s, which outlasts all the delays of `BRISK` together.
-        self.holds("the cluster rests", 2 * MINUTE, rests).await;
+        self.holds("the cluster rests", REST, rests).await;
         let mut undrained = self.stage.undrained();
         undrained.retain(|machine| !machine.dead);
         assert_eq!(undrained, [], "machines went with pods on them");

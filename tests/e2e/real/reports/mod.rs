@@ -1,7 +1,6 @@
 //! Traces, metrics, Events and the status ConfigMap, as the programs that read them see them.
 
 mod events;
-mod in_memory;
 mod jaeger;
 mod metrics;
 mod traces;

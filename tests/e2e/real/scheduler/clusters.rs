@@ -1,10 +1,9 @@
 //! Random clusters: nodes, the pods on them, and the pods to be judged.
 
-use plimsoll_sim::{Kind, manifest::object};
+use plimsoll_sim::{Dice, Kind, manifest::object};
 use serde_json::{Value, json};
 
 use super::{
-    dice::Dice,
     pods,
     volumes::{self, DRIVERS, Storage},
 };
@@ -47,18 +46,18 @@ pub fn runtime_class() -> Value {
 /// Manifests with their status. The pods to be judged are named `probe-N`.
 pub fn draw(seed: u64) -> Vec<Value> {
     let dice = &mut Dice::new(seed);
-    let nodes: Vec<_> = (0..dice.number(4..=8))
+    let nodes: Vec<_> = (0..dice.count(4..=8))
         .map(|index| format!("node-{index}"))
         .collect();
     let mut objects = Vec::new();
     for name in &nodes {
         objects.push(node(dice, name));
-        objects.extend(dice.percent(85).then(|| attach_limits(dice, name)));
+        objects.extend(dice.chance(85).then(|| attach_limits(dice, name)));
     }
-    let has_priorities = dice.percent(50);
+    let has_priorities = dice.chance(50);
     let mut storage = Storage::default();
     let mut finish = |dice: &mut Dice, mut pod: Value, volume_chance| {
-        if dice.percent(volume_chance) {
+        if dice.chance(volume_chance) {
             storage.mount(dice, &mut pod, &nodes);
         }
         if has_priorities {
@@ -68,15 +67,11 @@ pub fn draw(seed: u64) -> Vec<Value> {
         }
         objects.push(pod);
     };
-    for index in 0..dice.number(1..=3) * nodes.len() as u32 {
+    for index in 0..dice.count(1..=3) * nodes.len() {
         let pod = bound(dice, &format!("resident-{index}"), &nodes);
         finish(dice, pod, 30);
     }
-    for index in 0..if has_priorities {
-        dice.number(1..=2)
-    } else {
-        0
-    } {
+    for index in 0..if has_priorities { dice.count(1..=2) } else { 0 } {
         let mut pod = pods::resident(dice, &format!("nominated-{index}"));
         pod["status"] = json!({"nominatedNodeName": dice.pick(&nodes)});
         // The scheduler overlooks a nominated pod's anti-affinity unless some other term makes it
@@ -109,7 +104,7 @@ fn node(dice: &mut Dice, name: &str) -> Value {
         ("disk", 60, &["ssd", "ssd", "hdd"]),
         ("generation", 85, &["1", "2", "3", "5", "new"]),
     ] {
-        if dice.percent(chance) {
+        if dice.chance(chance) {
             labels[key] = dice.pick(values).into();
         }
     }
@@ -117,7 +112,7 @@ fn node(dice: &mut Dice, name: &str) -> Value {
     for key in TAINT_KEYS {
         let effect = dice.pick(&["NoSchedule", "NoExecute", "PreferNoSchedule"]);
         let taint = json!({"key": key, "value": dice.pick(&["", "x", "y"]), "effect": effect});
-        taints.extend(dice.percent(10).then_some(taint));
+        taints.extend(dice.chance(10).then_some(taint));
     }
     let mut size = json!({
         "cpu": dice.pick(&["4", "5500m", "8", "12"]),
@@ -126,20 +121,20 @@ fn node(dice: &mut Dice, name: &str) -> Value {
         "ephemeral-storage": dice.pick(&["10Gi", "20Gi"]),
     });
     for (resource, amount) in [(DEVICE, "2"), ("hugepages-2Mi", "1Gi")] {
-        if dice.percent(60) {
+        if dice.chance(60) {
             size[resource] = amount.into();
         }
     }
     json!({
         "apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": labels},
-        "spec": {"taints": taints, "unschedulable": dice.percent(6)},
+        "spec": {"taints": taints, "unschedulable": dice.chance(6)},
         "status": {"capacity": size, "allocatable": size, "conditions": [{"type": "Ready", "status": "True"}]},
     })
 }
 
 fn attach_limits(dice: &mut Dice, node: &str) -> Value {
     let driver = |name| {
-        let limit = dice.maybe(80, |dice| json!({"count": dice.number(1..=3)}));
+        let limit = dice.maybe(80, |dice| json!({"count": dice.count(1..=3)}));
         json!({"name": name, "nodeID": node, "allocatable": limit})
     };
     let mut limits = object(&CSI_NODE, "", node);
@@ -152,7 +147,7 @@ fn bound(dice: &mut Dice, name: &str, nodes: &[String]) -> Value {
     let mut pod = pods::resident(dice, name);
     pod["spec"]["nodeName"] = dice.pick(nodes).into();
     pod["status"] = json!({"phase": dice.pick(&["Running", "Running", "Pending"])});
-    match dice.number(0..=9) {
+    match dice.count(0..=9) {
         0 => pod["status"]["phase"] = dice.pick(&["Succeeded", "Failed"]).into(),
         1 => pod["metadata"]["deletionGracePeriodSeconds"] = 3600.into(),
         2 | 3 => pod["status"] = resizing(dice),

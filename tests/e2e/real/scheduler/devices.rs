@@ -1,11 +1,10 @@
 //! Random clusters with DRA: devices, the claims that hold some, and pods whose claims are to be judged.
 
-use plimsoll_sim::Kind;
 use plimsoll_sim::manifest::{self, object};
+use plimsoll_sim::{Dice, Kind};
 use serde_json::{Value, json};
 
 use super::clusters::{DEVICE, ZONE, ZONES};
-use super::dice::Dice;
 
 pub const REFUSALS: [&str; 3] = [
     "cannot allocate all claims",
@@ -47,8 +46,8 @@ pub fn draw(seed: u64) -> Vec<Value> {
         objects.push(class);
     }
     let mut slices = Vec::new();
-    for index in 0..dice.number(5..=8) {
-        let (name, has_plugin) = (format!("node-{index}"), dice.percent(15));
+    for index in 0..dice.count(5..=8) {
+        let (name, has_plugin) = (format!("node-{index}"), dice.chance(15));
         let mut node = manifest::node(
             &name,
             &plimsoll_sim::Shape::default().label(ZONE, dice.pick(&ZONES)),
@@ -60,13 +59,13 @@ pub fn draw(seed: u64) -> Vec<Value> {
         }
         objects.push(node);
         for (driver, chance) in [(GPU, 90), (NIC, 70)] {
-            slices.extend(dice.percent(chance).then(|| slice(dice, &name, driver)));
+            slices.extend(dice.chance(chance).then(|| slice(dice, &name, driver)));
         }
     }
-    if dice.percent(50) {
+    if dice.chance(50) {
         let mut fabric = slice(dice, "fabric", NIC);
         fabric["spec"]["nodeName"] = Value::Null;
-        match dice.percent(70) {
+        match dice.chance(70) {
             true => {
                 fabric["spec"]["nodeSelector"] = json!({"nodeSelectorTerms": [{"matchExpressions": [{"key": ZONE, "operator": "In", "values": [ZONES[0]]}]}]})
             }
@@ -76,11 +75,11 @@ pub fn draw(seed: u64) -> Vec<Value> {
     }
     let mut held = Vec::new();
     for slice in &slices {
-        if dice.percent(50) {
+        if dice.chance(50) {
             held.push(format!("held-{}", held.len()));
             objects.push(holder(dice, &held[held.len() - 1], &slice["spec"]));
         }
-        if dice.percent(20) {
+        if dice.chance(20) {
             let mut outdated = self::slice(
                 dice,
                 slice["spec"]["pool"]["name"].as_str().unwrap(),
@@ -112,15 +111,15 @@ fn slice(dice: &mut Dice, node: &str, driver: &str) -> Value {
     let count = dice.pick(&[1, 2, 4, 4, 6, 8]);
     let device = |index| {
         let mut device = json!({"name": format!("d{index}"), "attributes": {}});
-        if dice.percent(85) {
+        if dice.chance(85) {
             device["attributes"][ROOT] = json!({"string": dice.pick(&["pci0", "pci1"])});
         }
         if driver == GPU {
             device["capacity"] = json!({"memory": {"value": dice.pick(&["16Gi", "40Gi", "80G"])}});
             device["attributes"]["model"] =
                 json!({"string": dice.pick(&["t4", "a100", "h100", "h100"])});
-            device["attributes"][format!("{GPU}/numa")] = json!({"int": dice.number(0..=1)});
-            device["attributes"]["ecc"] = json!({"bool": dice.percent(70)});
+            device["attributes"][format!("{GPU}/numa")] = json!({"int": dice.count(0..=1)});
+            device["attributes"]["ecc"] = json!({"bool": dice.chance(70)});
             device["attributes"]["firmware"] =
                 json!({"version": dice.pick(&["1.2.3", "1.10.0", "2.0.0-rc.1"])});
         }
@@ -135,7 +134,7 @@ fn slice(dice: &mut Dice, node: &str, driver: &str) -> Value {
 
 /// A claim that has the slice's first device.
 fn holder(dice: &mut Dice, name: &str, slice: &Value) -> Value {
-    let is_admin = dice.percent(20);
+    let is_admin = dice.chance(20);
     let mut claim = object(&Kind::DEVICE_CLAIM, "red", name);
     claim["spec"] = json!({"devices": {"requests": [{"name": "r", "exactly": {"deviceClassName": "any", "adminAccess": is_admin}}]}});
     let result = json!({"request": "r", "driver": slice["driver"], "pool": slice["pool"]["name"], "device": "d0", "adminAccess": is_admin});
@@ -167,10 +166,10 @@ fn probe(
             15 * u8::from(may_mix)
         }
         .into(),
-        |dice| json!({DEVICE: dice.number(1..=4)}),
+        |dice| json!({DEVICE: dice.count(1..=4)}),
     );
     claims.extend(
-        (!held.is_empty() && (may_mix || limits.is_null()) && dice.percent(10))
+        (!held.is_empty() && (may_mix || limits.is_null()) && dice.chance(10))
             .then(|| dice.pick(held)),
     );
     let claims = claims
@@ -186,7 +185,7 @@ fn claim(dice: &mut Dice, name: &str) -> Value {
     let (mut requests, mut names) = (Vec::new(), Vec::new());
     for index in 0..dice.pick(&[1, 1, 2, 3]) {
         let name = format!("r{index}");
-        requests.push(if dice.percent(25) {
+        requests.push(if dice.chance(25) {
             let mut alternatives = [choice(dice, false), choice(dice, false)];
             (alternatives[0]["name"], alternatives[1]["name"]) = ("first".into(), "second".into());
             names.push(format!("{name}/first"));
@@ -209,7 +208,7 @@ fn claim(dice: &mut Dice, name: &str) -> Value {
 }
 
 fn choice(dice: &mut Dice, may_take_all: bool) -> Value {
-    let class = if dice.percent(2) {
+    let class = if dice.chance(2) {
         "missing"
     } else {
         dice.pick(&["gpu", "gpu", "gpu", "any", "nic"])
@@ -223,7 +222,7 @@ fn choice(dice: &mut Dice, may_take_all: bool) -> Value {
     let mut choice = json!({"deviceClassName": class, "selectors": selectors,
         "tolerations": dice.maybe(25, |x| json!([{"key": "worn", "operator": "Exists", "effect": x.pick(&["", "NoSchedule"])}]))});
     // Several that take all could pass the 32 devices of a claim, which is an error and no verdict.
-    match may_take_all && dice.percent(20) {
+    match may_take_all && dice.chance(20) {
         true => choice["allocationMode"] = "All".into(),
         false => choice["count"] = dice.pick(&[1, 1, 1, 2, 2, 3]).into(),
     }

@@ -4,7 +4,6 @@
 
 mod clusters;
 mod devices;
-mod dice;
 mod oracle;
 mod pods;
 mod scores;

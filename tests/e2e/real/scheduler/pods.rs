@@ -1,11 +1,9 @@
 //! Random pods, with every constraint that the scheduler's filters read.
 
+use plimsoll_sim::Dice;
 use serde_json::{Value, json};
 
-use super::{
-    clusters::{DEVICE, HOST, NAMESPACES, RUNTIME, TAINT_KEYS, ZONE, ZONES},
-    dice::Dice,
-};
+use super::clusters::{DEVICE, HOST, NAMESPACES, RUNTIME, TAINT_KEYS, ZONE, ZONES};
 
 const APPS: [&str; 3] = ["web", "db", "cache"];
 const TOPOLOGIES: [&str; 4] = [ZONE, ZONE, HOST, "rack"];
@@ -15,7 +13,7 @@ pub fn probe(dice: &mut Dice, name: &str, nodes: &[String]) -> Value {
     let mut pod = resident(dice, name);
     let spec = &mut pod["spec"];
     spec["tolerations"] = dice.maybe(50, |dice| dice.list(1..=3, toleration));
-    spec["nodeSelector"] = dice.maybe(10, |dice| match dice.percent(50) {
+    spec["nodeSelector"] = dice.maybe(10, |dice| match dice.chance(50) {
         true => json!({ZONE: dice.pick(&ZONES)}),
         false => json!({"disk": "ssd", "kubernetes.io/os": "linux"}),
     });
@@ -37,11 +35,11 @@ pub fn probe(dice: &mut Dice, name: &str, nodes: &[String]) -> Value {
 /// A pod with only what matters once it is bound.
 pub fn resident(dice: &mut Dice, name: &str) -> Value {
     let mut labels = json!({"app": dice.pick(&APPS)});
-    if dice.percent(70) {
+    if dice.chance(70) {
         labels["release"] = dice.pick(&["old", "new"]).into();
     }
     let mut containers = vec![container(dice, "main")];
-    containers.extend(dice.percent(20).then(|| container(dice, "second")));
+    containers.extend(dice.chance(20).then(|| container(dice, "second")));
     let starters = (0..dice.pick(&[0, 0, 0, 1, 2, 3])).map(|index| {
         let mut starter = container(dice, &format!("init-{index}"));
         starter["restartPolicy"] = dice.maybe(50, |_| "Always");
@@ -75,13 +73,13 @@ pub fn requests(dice: &mut Dice) -> Value {
 
 fn container(dice: &mut Dice, name: &str) -> Value {
     let mut resources = json!({dice.pick(&["requests", "requests", "limits"]): requests(dice)});
-    if dice.percent(5) {
-        resources["limits"][DEVICE] = dice.number(1..=2).into();
+    if dice.chance(5) {
+        resources["limits"][DEVICE] = dice.count(1..=2).into();
     }
-    if dice.percent(8) {
+    if dice.chance(8) {
         resources["requests"]["ephemeral-storage"] = dice.pick(&["5Gi", "10Gi"]).into();
     }
-    if dice.percent(2) {
+    if dice.chance(2) {
         resources["limits"]["hugepages-2Mi"] = "512Mi".into();
     }
     let ports = dice.maybe(18, |dice| {
@@ -105,7 +103,7 @@ fn keep_ports_apart(spec: &mut Value) {
 fn toleration(dice: &mut Dice) -> Value {
     let effect = dice.pick(&["", "", "NoSchedule", "NoExecute"]);
     let key = dice.pick(&TAINT_KEYS);
-    match dice.number(0..=9) {
+    match dice.count(0..=9) {
         0 => json!({"operator": "Exists", "effect": effect}),
         1 => {
             json!({"key": "node.kubernetes.io/unschedulable", "operator": "Exists", "effect": effect})
@@ -116,10 +114,10 @@ fn toleration(dice: &mut Dice) -> Value {
 }
 
 fn node_term(dice: &mut Dice, nodes: &[String]) -> Value {
-    let labels = dice.list(1..=2, |dice| match dice.number(0..=3) {
+    let labels = dice.list(1..=2, |dice| match dice.count(0..=3) {
         0 => json!({"key": "disk", "operator": dice.pick(&["Exists", "DoesNotExist"])}),
         1 => {
-            let bound = dice.number(1..=4).to_string();
+            let bound = dice.count(1..=4).to_string();
             json!({"key": "generation", "operator": dice.pick(&["Gt", "Lt"]), "values": [bound]})
         }
         _ => json!({"key": ZONE, "operator": dice.pick(&["In", "NotIn"]), "values": dice.some(&ZONES)}),
@@ -127,7 +125,7 @@ fn node_term(dice: &mut Dice, nodes: &[String]) -> Value {
     let operator = dice.pick(&["In", "NotIn"]);
     let fields =
         json!([{"key": "metadata.name", "operator": operator, "values": [dice.pick(nodes)]}]);
-    match dice.number(0..=11) {
+    match dice.count(0..=11) {
         0 => json!({}),
         1 => json!({"matchFields": fields}),
         2 => json!({"matchFields": fields, "matchExpressions": labels}),
@@ -136,7 +134,7 @@ fn node_term(dice: &mut Dice, nodes: &[String]) -> Value {
 }
 
 fn selector(dice: &mut Dice) -> Value {
-    match dice.number(0..=19) {
+    match dice.count(0..=19) {
         0 => Value::Null,
         1 => json!({}),
         2 => {
@@ -159,12 +157,12 @@ fn pod_terms(dice: &mut Dice) -> Value {
             "namespaces": dice.maybe(20, |dice| dice.some(&NAMESPACES)),
             "namespaceSelector": dice.maybe(20, |dice| dice.pick(&[json!({}), json!({"matchLabels": {"team": "blue"}})])),
         });
-        if !term["labelSelector"].is_null() && dice.percent(25) {
+        if !term["labelSelector"].is_null() && dice.chance(25) {
             term[dice.pick(&["matchLabelKeys", "mismatchLabelKeys"])] = json!(["release"]);
         }
         term
     };
-    if dice.percent(10) {
+    if dice.chance(10) {
         let wish = json!({"weight": 100, "podAffinityTerm": term(dice)});
         return json!({"preferredDuringSchedulingIgnoredDuringExecution": [wish]});
     }
@@ -184,9 +182,9 @@ fn spread(dice: &mut Dice, key: &str) -> Value {
     if !spread["labelSelector"].is_null() {
         spread["matchLabelKeys"] = dice.maybe(25, |_| ["release"]);
     }
-    match dice.number(0..=9) {
+    match dice.count(0..=9) {
         0 => spread["whenUnsatisfiable"] = "ScheduleAnyway".into(),
-        1 | 2 => spread["minDomains"] = dice.number(2..=4).into(),
+        1 | 2 => spread["minDomains"] = dice.count(2..=4).into(),
         _ => {}
     }
     spread

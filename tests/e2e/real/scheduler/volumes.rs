@@ -1,12 +1,9 @@
 //! Random claims: bound and unbound, zonal and local, shared and exclusive.
 
-use plimsoll_sim::{Kind, manifest::object};
+use plimsoll_sim::{Dice, Kind, manifest::object};
 use serde_json::{Value, json};
 
-use super::{
-    clusters::{HOST, STORAGE_CLASS, ZONE, ZONES},
-    dice::Dice,
-};
+use super::clusters::{HOST, STORAGE_CLASS, ZONE, ZONES};
 
 pub const DRIVERS: [&str; 2] = ["disk.example.com", "file.example.com"];
 
@@ -46,10 +43,10 @@ impl Storage {
             .to_owned();
         let is_waiting = pod["spec"]["nodeName"].is_null();
         let mut names: Vec<String> = Vec::new();
-        for _ in 0..dice.number(1..=2) {
+        for _ in 0..dice.count(1..=2) {
             let others = self.bound.iter().filter(|(home, _)| *home == namespace);
             let others: Vec<_> = others.map(|(_, name)| name.clone()).collect();
-            names.push(match dice.number(0..=19) {
+            names.push(match dice.count(0..=19) {
                 0 if is_waiting => "missing".into(),
                 1..=7 if is_waiting => self.unbound(dice, &namespace),
                 8..=11 if !others.is_empty() => dice.pick(&others),
@@ -106,7 +103,7 @@ impl Storage {
                 json!({"matchExpressions": [{"key": key, "operator": "In", "values": values}]});
             json!({"required": {"nodeSelectorTerms": [term]}})
         };
-        match dice.number(0..=9) {
+        match dice.count(0..=9) {
             0 => volume["spec"]["nodeAffinity"] = within(HOST, dice.some(nodes).into()),
             1..=2 => volume["spec"]["nodeAffinity"] = within(ZONE, dice.some(&ZONES).into()),
             3..=5 => {
