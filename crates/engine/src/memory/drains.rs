@@ -1,4 +1,4 @@
-//! Learns from drains that were undone by a purchase.
+//! Learns from drains that were undone: by a purchase, or because they stopped for lack of room.
 //!
 //! A node's pods may fit elsewhere on paper, while the scheduler places them otherwise and leaves one
 //! pending. The node bought for it is then as good a candidate as the last, and so on for ever.
@@ -6,7 +6,9 @@
 use std::cell::LazyCell;
 
 use plimsoll_proto::rules::Veto;
-use plimsoll_proto::v1::{Node, Operation, Outcome, Reason, ReasonCode, RemovalCause, Shape};
+use plimsoll_proto::v1::{
+    Node, Obstacle, Operation, Outcome, Reason, ReasonCode, RemovalCause, Shape,
+};
 use plimsoll_proto::{Cluster, PodRow};
 
 use super::{Drain, Memory};
@@ -30,7 +32,11 @@ impl Memory {
         now: i64,
     ) {
         let pods = LazyCell::new(|| workload_pods(cluster));
-        let consolidations = operations.iter().filter(|x| match x.cause() {
+        let stopped = outcomes.iter().filter(|x| x.obstacle() == Obstacle::NoRoom);
+        let stopped = Vec::from_iter(stopped.filter_map(|x| x.operation.as_ref()));
+        // A drain may start and stop between two decisions, so that only its outcome shows it.
+        let seen = operations.iter().chain(stopped.iter().rev().copied());
+        let consolidations = seen.filter(|x| match x.cause() {
             RemovalCause::Replaced => !cluster.buffers().is_empty(),
             cause => cause == RemovalCause::Underutilized,
         });
@@ -54,6 +60,11 @@ impl Memory {
                 // A restart forgets the outcomes.
                 let outcome = outcomes.iter().find(|x| x.operation.iter().any(is_this));
                 drain.ended_at = Some(outcome.map_or(drain.began_at, |x| x.ended_unix_ms));
+            }
+        }
+        for key in stopped.iter().map(|operation| digest(&operation.id)) {
+            if let Some(drain) = self.drains.iter_mut().find(|x| x.operation == key) {
+                (drain.was_undone, drain.found_no_room) = (true, true);
             }
         }
         self.drains
@@ -168,7 +179,8 @@ impl Lessons {
         Self(memory.drains.iter().filter(applies).cloned().collect())
     }
 
-    /// Once may be chance, such as a node that failed meanwhile. Twice keeps the node.
+    /// One purchase may be chance, such as a node that failed meanwhile, so it takes two to keep the
+    /// node. A drain that stopped for lack of room has named its cause, and one is enough.
     pub(crate) fn veto(&self, cluster: &Cluster, node: &str) -> Result<(), Veto> {
         let load = LazyCell::new(|| load_of(cluster, node));
         let alike = self.0.iter().filter(|drain| match drain.load {
@@ -177,17 +189,23 @@ impl Lessons {
         });
         let mut ends: Vec<i64> = alike.clone().map(Drain::forgotten_at).collect();
         ends.sort_unstable();
-        let [.., until, _] = ends[..] else {
-            return Ok(());
+        let stopped = alike.clone().filter(|drain| drain.found_no_room);
+        let (until, what) = match (stopped.map(Drain::forgotten_at).max(), &ends[..]) {
+            (Some(until), _) => (
+                until,
+                "the drain of a node with such pods stopped, because one found no room",
+            ),
+            (None, [.., until, _]) if alike.clone().any(|drain| drain.load == ANY_LOAD) => (
+                *until,
+                "twice the scheduler put drained pods in the room of a CapacityBuffer, and a node was added",
+            ),
+            (None, [.., until, _]) => (
+                *until,
+                "twice a node with such pods was drained, and the scheduler left one pending until a node was added",
+            ),
+            _ => return Ok(()),
         };
-        let message = "its pods may fit elsewhere, but twice a node with such pods was drained, \
-                       and the scheduler left one pending until a node was added";
-        let message = match alike.clone().any(|drain| drain.load == ANY_LOAD) {
-            true => {
-                "its pods may fit elsewhere, but twice the scheduler put drained pods in the room of a CapacityBuffer, and a node was added"
-            }
-            false => message,
-        };
+        let message = format!("its pods may fit elsewhere, but {what}");
         let remedy = "It is judged again sooner if the cluster has fewer pods.";
         let reason = Reason::new(ReasonCode::NoRoomElsewhere, message).with_remedy(remedy);
         Err(reason.until(until).into())

@@ -243,12 +243,15 @@ pub(crate) struct Drain {
     pub began_at: i64,
     #[prost(int64, optional, tag = "6")]
     pub ended_at: Option<i64>,
-    /// Whether a node had to be bought for one of its pods.
+    /// Whether a node had to be bought for one of its pods, or `found_no_room` is set.
     #[prost(bool, tag = "7")]
     pub was_undone: bool,
     /// If its pods took a buffer's room on a node of some group: the digest of that group's id.
     #[prost(fixed64, optional, tag = "8")]
     pub took_room_in: Option<u64>,
+    /// Whether the actuator stopped it, because a pod had no room elsewhere.
+    #[prost(bool, tag = "9")]
+    pub found_no_room: bool,
 }
 
 impl Memory {

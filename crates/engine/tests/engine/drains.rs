@@ -1,4 +1,4 @@
-//! Drains after which a node had to be bought.
+//! Drains that stopped for lack of room, or after which a node had to be bought.
 
 use plimsoll_proto::v1::*;
 
@@ -70,6 +70,41 @@ fn it_is_tried_again_when_pods_have_gone_or_the_node_runs_others() {
     let mut others = undone_twice();
     others.run("a-3", &pod(100));
     assert_eq!(others.down_later().removed(), ["a-3"]);
+}
+
+#[test]
+fn a_drain_that_stopped_for_lack_of_room_is_not_tried_again_with_the_same_pods() {
+    let after = |obstacle: Obstacle, was_seen_in_flight: bool| {
+        let mut lab = two_nodes();
+        assert_eq!(lab.down_later().removed(), ["a-1"]);
+        let operation = Operation {
+            id: "drain".into(),
+            cause: RemovalCause::Underutilized.into(),
+            started_unix_ms: lab.now(),
+            ..lab.removal("a-1")
+        };
+        if was_seen_in_flight {
+            lab.situation.operations = vec![operation.clone()];
+            lab.down();
+            lab.situation.operations.clear();
+        }
+        lab.wait(MINUTE);
+        lab.end(operation, Ending::Failed);
+        lab.situation.outcomes[0].set_obstacle(obstacle);
+        lab.down();
+        lab.situation.outcomes.clear();
+        lab.wait(HOUR);
+        lab
+    };
+    for was_seen_in_flight in [true, false] {
+        let mut lab = after(Obstacle::Unspecified, was_seen_in_flight);
+        assert_eq!(lab.down_later().removed(), ["a-1"]);
+
+        let mut lab = after(Obstacle::NoRoom, was_seen_in_flight);
+        assert_eq!(lab.down_later().code("a-1"), ReasonCode::NoRoomElsewhere);
+        lab.run("a-1", &pod(100));
+        assert_eq!(lab.down_later().removed(), ["a-1"]);
+    }
 }
 
 #[test]
