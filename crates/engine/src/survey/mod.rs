@@ -1,10 +1,10 @@
 //! The state of each group: its members, what is on its way, and what a new node would be like.
 
 mod advice;
+mod capacity;
 mod claimable;
 mod declared;
 mod health;
-mod observed;
 mod sample;
 mod siblings;
 mod template;
@@ -101,7 +101,7 @@ impl<'a> Survey<'a> {
         let ledger = Ledger::assuming(&fleet, round.operations, &[], round.now);
         let mut claimed = vec![false; fleet.nodes.len()];
         let hints = declared::Hints::new(cluster);
-        let requests = observed::SpecialRequests::new(cluster);
+        let requests = capacity::SpecialRequests::new(cluster);
         let mut groups = Vec::with_capacity(cluster.groups().len());
         for group in cluster.groups().values() {
             let policy = GroupPolicy::of(cluster, Some(group));

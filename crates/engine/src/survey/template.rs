@@ -8,9 +8,9 @@ use plimsoll_proto::rules::{GroupPolicy, MachineState};
 use plimsoll_proto::v1::{Group, Node, NodeTemplate, Taint};
 use prost::Message;
 
+use super::capacity::{SpecialRequests, Witness};
 use super::claimable;
 use super::declared::Hints;
-use super::observed::{SpecialRequests, Witness};
 use super::sample::{self, Resources, Sample, add_devices, lacks_device, lasting};
 use super::{Member, runs_workload};
 use crate::digest::digest;
