@@ -100,7 +100,7 @@ pub(crate) struct Booking {
     pub failure: String,
 }
 
-/// Times are in Unix milliseconds.
+/// Times are in Unix milliseconds. Stored memories have other data under the tags 3 and 23.
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct GroupRecord {
     /// A digest of all that the group says about its nodes.
@@ -109,9 +109,6 @@ pub(crate) struct GroupRecord {
     /// When `declaration` was seen to change. Older machines may not be like new ones.
     #[prost(int64, optional, tag = "2")]
     pub edited_at: Option<i64>,
-    /// Digests of the taint keys that the group declares, or once did.
-    #[prost(fixed64, repeated, tag = "3")]
-    pub declared_taints: Vec<u64>,
     /// An encoded sample of a member. Most decisions have no need to decode it.
     #[prost(bytes = "vec", tag = "4")]
     pub sample: Vec<u8>,
@@ -142,9 +139,22 @@ pub(crate) struct GroupRecord {
     /// When someone last took back an increase that had given a node.
     #[prost(int64, optional, tag = "22")]
     pub overruled_at: Option<i64>,
-    /// Digests of the keys of the taints that `sample` leaves out because only its node had them.
-    #[prost(fixed64, repeated, tag = "23")]
-    pub lone_taints: Vec<u64>,
+    /// Of the two newest nodes that have settled, the newest first. They may have gone since.
+    #[prost(message, repeated, tag = "24")]
+    pub shown_taints: Vec<ShownTaints>,
+}
+
+/// The undeclared taints that a node has had at every look since it settled.
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct ShownTaints {
+    #[prost(int64, tag = "1")]
+    pub created_at: i64,
+    /// The digest of its machine's id.
+    #[prost(fixed64, tag = "2")]
+    pub machine: u64,
+    /// Digests of their keys.
+    #[prost(fixed64, repeated, tag = "3")]
+    pub keys: Vec<u64>,
 }
 
 #[derive(Clone, Copy, PartialEq, Message)]

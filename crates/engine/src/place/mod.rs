@@ -27,7 +27,7 @@ pub(crate) use host::{Presence, Resident};
 pub(crate) use kinds::{Basics, Placing, within};
 pub(crate) use owner::{belongs_to_node, is_a_nodes_own, is_the_nodes, owner};
 pub(crate) use placement::{HostTemplate, Placement};
-pub(crate) use site::{OWN_NAME, Site, tolerates_taint};
+pub(crate) use site::{OWN_NAME, Site};
 
 /// A host's index in a [`Placement`].
 pub(crate) type HostId = usize;

@@ -20,7 +20,7 @@ pub(crate) struct Site<'a> {
     pub is_spot: bool,
 }
 
-pub(crate) fn tolerates_taint(shape: &Shape, taint: &Taint) -> bool {
+fn tolerates_taint(shape: &Shape, taint: &Taint) -> bool {
     shape.tolerates(&taint.key, &taint.value, taint.effect())
 }
 

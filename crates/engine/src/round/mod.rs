@@ -20,8 +20,6 @@ use crate::digest::digest;
 use crate::memory::{GroupRecord, Memory};
 use vetoes::Vetoes;
 
-const MOST_DECLARED_TAINTS: usize = 32;
-
 pub(crate) struct Round<'a> {
     pub cluster: &'a Cluster,
     pub operations: &'a [Operation],
@@ -258,11 +256,4 @@ fn note_declaration(record: &mut GroupRecord, group: &Group, now: i64) {
     }
     record.declaration = declaration;
     record.sample.clear();
-    for taint in group.template.iter().flat_map(|template| &template.taints) {
-        let key = digest(&taint.key);
-        if !record.declared_taints.contains(&key) {
-            record.declared_taints.insert(0, key);
-            record.declared_taints.truncate(MOST_DECLARED_TAINTS);
-        }
-    }
 }

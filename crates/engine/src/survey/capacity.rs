@@ -15,8 +15,8 @@ use super::sample::{Resources, devices, offers};
 use crate::digest::digest;
 use crate::memory::{GroupRecord, ObservedCapacity};
 
-/// One node without its device may have a broken driver. This many tell of the group.
-const WITNESSES: usize = 2;
+/// One node may have a broken driver, or a person's taint. This many tell of the group.
+pub(super) const WITNESSES: usize = 2;
 /// For how long a shortfall that only departed nodes have shown is believed, from the creation of
 /// the last. The driver may have been mended since, and only a new node can tell.
 const SHORTFALL_MS: i64 = 12 * 3_600_000;

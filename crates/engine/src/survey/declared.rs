@@ -12,8 +12,6 @@ use plimsoll_proto::{Cluster, Labels};
 
 use super::sample::{HOSTNAME_LABEL, Sample, add_labels, devices, lasting};
 use super::siblings::{DISK, Siblings, Twin, has_size, size, stated};
-use crate::digest::digest;
-use crate::memory::GroupRecord;
 use crate::place::OWN_NAME;
 
 const DEFAULT_PODS: i64 = 110;
@@ -44,7 +42,7 @@ pub(crate) struct Guess {
 
 /// What the cluster's nodes suggest about a group that has none. Worked out on first use.
 pub(crate) struct Hints<'a> {
-    cluster: &'a Cluster,
+    pub cluster: &'a Cluster,
     siblings: OnceCell<Siblings<'a>>,
     unanimous: OnceCell<Labels>,
     zone_keys: OnceCell<BTreeSet<&'a str>>,
@@ -237,7 +235,7 @@ impl<'a> Hints<'a> {
         if !others.all(|name| say_the_same(name, group, twin.group)) {
             return None;
         }
-        let mut sample = Sample::of(self.cluster, twin.node);
+        let mut sample = Sample::of(self.cluster, twin.node, |_| true);
         sample.node.taints.clone_from(&own.taints);
         let labels = &mut sample.node.labels;
         labels.retain(|key, value| match own.labels.get(key) {
@@ -252,13 +250,7 @@ impl<'a> Hints<'a> {
     }
 
     /// Corrects a sample of a node that was built before the group's last edit.
-    pub(crate) fn apply_edit(
-        &self,
-        node: &mut Node,
-        group: &'a Group,
-        declared: &NodeTemplate,
-        record: &GroupRecord,
-    ) {
+    pub(crate) fn apply_edit(&self, node: &mut Node, group: &'a Group, declared: &NodeTemplate) {
         let kinds = (node.labels.get(INSTANCE_TYPE_LABEL)).zip(stated(group, INSTANCE_TYPE_LABEL));
         let is_outgrown = kinds.is_some_and(|(old, new)| !old.eq_ignore_ascii_case(new))
             || size(&declared.capacity).is_some_and(|size| !has_size(node, size));
@@ -275,10 +267,7 @@ impl<'a> Hints<'a> {
         }
         node.labels.extend(edited);
         let taints = &mut node.taints;
-        taints.retain(|taint| {
-            !record.declared_taints.contains(&digest(&taint.key))
-                && !declared.taints.contains(taint)
-        });
+        taints.retain(|taint| declared.taints.iter().all(|x| x.key != taint.key));
         taints.extend(lasting(self.cluster.health_policy(), &declared.taints).cloned());
     }
 }

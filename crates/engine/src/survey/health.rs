@@ -45,7 +45,8 @@ pub(crate) fn watch(
             continue;
         };
         let deadline = node.created_unix_ms.saturating_add(startup_time);
-        if member.expected.is_some() || member.state == MachineState::Starting {
+        let settles_then = member.young && !runs_workload(cluster, node);
+        if member.expected.is_some() || member.state == MachineState::Starting || settles_then {
             round.answer.wake_at(deadline);
         }
         // An old node that falls sick says nothing about new ones.

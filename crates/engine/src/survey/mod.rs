@@ -1,10 +1,12 @@
 //! The state of each group: its members, what is on its way, and what a new node would be like.
 
 mod advice;
+mod arrival;
 mod capacity;
 mod claimable;
 mod declared;
 mod health;
+mod observe;
 mod sample;
 mod siblings;
 mod template;
@@ -106,7 +108,7 @@ impl<'a> Survey<'a> {
         for group in cluster.groups().values() {
             let policy = GroupPolicy::of(cluster, Some(group));
             let mut members = members(round, &fleet, &ledger, group, &policy, &mut claimed);
-            let template = template::learn(round, group, &policy, &mut members, &hints, &requests);
+            let template = next_node(round, group, &mut members, &hints, &requests);
             health::watch(round, group, &policy, &members, template.as_ref());
             let (coming, overdue) = match ledger.account(&group.id) {
                 Some(account) => unbuilt(round, group, &policy, account, &members),
@@ -146,6 +148,27 @@ impl<'a> Survey<'a> {
             ungrouped,
         };
         (survey, ledger)
+    }
+}
+
+/// Works out the group's template, and notes which members are still on their way to being like it.
+fn next_node<'a>(
+    round: &mut Round,
+    group: &'a Group,
+    members: &mut [Member],
+    hints: &declared::Hints<'a>,
+    requests: &capacity::SpecialRequests,
+) -> Option<Template> {
+    let record = round.memory.group(group);
+    let mut evidence = observe::observe(group, members, record, hints, requests, round.now);
+    let template = template::template(&evidence, members, hints)?;
+    for member in members.iter_mut() {
+        member.expected = arrival::expected(&evidence, &template, member).map(Box::new);
+    }
+    // Only the template tells whether a new node has arrived, and such a node then corrects it.
+    match evidence.observe_arrival(members, record, hints) {
+        true => template::template(&evidence, members, hints),
+        false => Some(template),
     }
 }
 

@@ -52,11 +52,17 @@ pub(crate) struct Sample {
 }
 
 impl Sample {
-    pub(crate) fn of(cluster: &Cluster, real: &Node) -> Self {
+    /// Of the node's taints, it has only those that are its group's.
+    pub(crate) fn of(
+        cluster: &Cluster,
+        real: &Node,
+        is_the_groups: impl Fn(&Taint) -> bool,
+    ) -> Self {
         let node = Node {
             created_unix_ms: real.created_unix_ms,
             labels: nameless_labels(real),
             taints: lasting(cluster.health_policy(), &real.taints)
+                .filter(|taint| is_the_groups(taint))
                 .cloned()
                 .collect(),
             capacity: real.capacity.clone(),

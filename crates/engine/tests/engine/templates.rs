@@ -8,7 +8,7 @@ use crate::shapes::*;
 
 const ARCH: &str = "kubernetes.io/arch";
 
-/// Takes group `a`, which has one node, to zero.
+/// Takes group `a`, whose nodes are empty, to zero.
 fn shrink_to_zero(lab: &mut Lab) {
     let decision = lab.down_later();
     lab.land(&decision);
@@ -70,9 +70,9 @@ fn what_was_learned_survives_a_trip_to_zero() {
 #[test]
 fn a_taint_that_the_group_no_longer_declares_is_forgotten() {
     for edited_at_zero in [true, false] {
-        let mut lab = Lab::new().group("a", 1, 0..=3, S);
+        let mut lab = Lab::new().group("a", 2, 0..=3, S);
         (lab.declared("a").capacity, lab.declared("a").taints) = (resources(S), vec![taint("old")]);
-        lab.node("a-0").taints.push(taint("old"));
+        lab.each_node("a", |node| node.taints.push(taint("old")));
         lab.down();
         if edited_at_zero {
             shrink_to_zero(&mut lab);
@@ -162,7 +162,7 @@ fn a_taint_that_never_lifts_is_learned_instead_of_bought_again() {
     let mut lab = Lab::new().group("a", 0, 0..=5, S);
     lab.each_node("a", |node| node.taints.push(taint("for-good")));
     lab.pend(1, &pod(3000));
-    assert_eq!(lab.play(6 * 60), 2, "one node is bought, and removed");
+    assert_eq!(lab.play(6 * 60), 4, "two nodes are bought, and removed");
 }
 
 #[test]
@@ -191,9 +191,9 @@ fn a_late_device_buys_no_second_node() {
 
 #[test]
 fn what_was_done_to_one_node_is_not_expected_of_the_next() {
-    for singled_out in ["a-0", "a-1"] {
+    for tainted in ["a-0", "a-1"] {
         let mut lab = Lab::new().group("a", 2, 1..=5, S).full();
-        lab.node(singled_out).taints.push(taint("maintenance"));
+        lab.node(tainted).taints.push(taint("maintenance"));
         lab.each_node("a", |node| {
             node.taints
                 .push(taint("node.kubernetes.io/memory-pressure"));
@@ -241,15 +241,23 @@ fn a_cordoned_node_still_tells_what_its_group_is_like() {
 }
 
 #[test]
-fn a_taint_that_a_node_did_not_start_with_is_not_its_groups() {
-    let mut lab = Lab::new().group("a", 1, 0..=3, S);
+fn a_taint_that_its_nodes_did_not_start_with_is_not_the_groups() {
+    let mut lab = Lab::new().group("a", 3, 0..=5, S).full();
     lab.down();
-    lab.node("a-0")
-        .taints
-        .push(taint("cloud.example/reclaimed"));
-    shrink_to_zero(&mut lab);
+    lab.each_node("a", |node| node.taints.push(taint("maintenance")));
     lab.pend(1, &pod(1000));
-    assert_eq!(lab.up().resizes(), ["a=1"]);
+    assert_eq!(lab.up().resizes(), ["a=4"]);
+}
+
+#[test]
+fn a_taint_on_a_groups_first_node_does_not_stop_it_from_growing() {
+    let mut lab = Lab::new().group("a", 0, 0..=5, S);
+    let waiting = lab.pend(1, &pod(3000));
+    let decision = lab.up();
+    lab.land(&decision);
+    lab.join("a-0").taints.push(taint("maintenance"));
+    lab.play(60);
+    assert_eq!(lab.cluster().pod(&waiting).unwrap().node(), "a-1");
 }
 
 #[test]
@@ -280,11 +288,10 @@ fn a_taint_that_earlier_nodes_lacked_is_learned_from_the_second_that_has_it() {
 }
 
 #[test]
-fn without_memory_a_nodes_pods_tell_whether_its_taint_came_later() {
-    for (tolerated, expected) in [("other", &["a=2"][..]), ("found", &[])] {
-        let mut lab = Lab::new().group("a", 1, 1..=3, S);
-        lab.node("a-0").taints.push(taint("found"));
-        lab.run("a-0", &pod(100).tolerates(tolerated));
+fn without_memory_it_takes_two_nodes_to_show_a_taint() {
+    for (nodes, expected) in [(1, &["a=2"][..]), (2, &[])] {
+        let mut lab = Lab::new().group("a", nodes, 1..=3, S);
+        lab.each_node("a", |node| node.taints.push(taint("found")));
         lab.pend(1, &pod(1000));
         assert_eq!(lab.up().resizes(), expected);
     }
