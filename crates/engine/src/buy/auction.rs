@@ -30,12 +30,12 @@ struct Bid {
     is_out: bool,
 }
 
-/// Which groups may bid. An unproven one has failed, and has given no node since.
+/// Which groups may bid. One on trial has failed, and has given no node since.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Bidders {
     All,
     Proven,
-    Unproven,
+    OnTrial,
 }
 
 struct Auction<'s, 'm, 'a> {
@@ -71,7 +71,7 @@ pub(crate) fn hold<'a>(
                 .filter_map(|bid| Some((bid.group, bid.estimate.as_ref()?)))
         };
         // Taking the oldest failure first gives each group its turn, whatever the expanders prefer.
-        let failed_at = |group: usize| auction.market.offers[group].view.unproven_since;
+        let failed_at = |group: usize| auction.market.offers[group].view.supply.failed_at();
         let oldest = standing().map(|(group, _)| failed_at(group)).min();
         let in_turn: Vec<_> = standing()
             .filter(|(group, _)| Some(failed_at(*group)) == oldest)
@@ -101,8 +101,8 @@ pub(crate) fn hold<'a>(
     }
 }
 
-/// The unproven group that the expanders would choose if it had not failed, provided that it has
-/// nothing on probation and failed before these pods came.
+/// The group on trial that the expanders would choose if it had not failed, provided that it has
+/// no retry on its way, and failed before these pods came.
 pub(crate) fn worth_a_probe<'a>(
     market: &mut Market,
     scene: &mut Scene<'a>,
@@ -110,14 +110,14 @@ pub(crate) fn worth_a_probe<'a>(
     suits: &Suitability,
 ) -> Option<usize> {
     let (mut auction, mut bids) = Auction::open(market, scene, packer, suits, Bidders::All);
-    bids.retain(|bid| auction.market.offers[bid.group].view.on_probation() == 0);
+    bids.retain(|bid| auction.market.offers[bid.group].view.retries() == 0);
     bids.iter_mut().for_each(|bid| auction.renew(bid));
     let standing = || {
         bids.iter()
             .filter_map(|bid| Some((bid.group, bid.estimate.as_ref()?)))
     };
     let favourite = market.choose(standing().collect())?;
-    let failed_at = market.offers[favourite].view.unproven_since?;
+    let failed_at = market.offers[favourite].view.supply.failed_at()?;
     let (_, estimate) = standing().find(|(group, _)| *group == favourite)?;
     let mut pods = estimate
         .demands
@@ -151,8 +151,8 @@ impl<'s, 'm, 'a> Auction<'s, 'm, 'a> {
     }
 
     fn may_bid(&self, group: usize) -> bool {
-        let is_unproven = self.market.offers[group].view.unproven_since.is_some();
-        self.bidders == Bidders::All || is_unproven == (self.bidders == Bidders::Unproven)
+        let is_proven = self.market.offers[group].view.supply.is_proven();
+        self.bidders == Bidders::All || is_proven == (self.bidders == Bidders::Proven)
     }
 
     fn is_wanted(&self, group: usize, demand: usize) -> bool {

@@ -36,9 +36,9 @@ pub(crate) struct Basket<'a> {
     orders: Vec<Order>,
     /// The groups that grow, in the order in which they were chosen.
     chosen: Vec<usize>,
-    /// An unproven group that gets one node for no pod, to learn whether it delivers again.
+    /// A group on trial that gets one node for no pod, to learn whether it delivers again.
     probe: Option<usize>,
-    has_opened_probation: bool,
+    has_opened_retries: bool,
     random: fastrand::Rng,
 }
 
@@ -78,7 +78,7 @@ impl<'a> Market<'a> {
                 orders: vec![Order::default(); survey.groups.len()],
                 chosen: Vec::new(),
                 probe: None,
-                has_opened_probation: false,
+                has_opened_retries: false,
                 random: fastrand::Rng::with_seed(round.seed),
             }),
         }
@@ -159,7 +159,7 @@ impl<'a> Market<'a> {
             if nodes > 0 {
                 self.buy(index, nodes.min(missing));
                 self.basket_mut().orders[index].is_for_minimum = true;
-                if self.offers[index].view.unproven_since.is_none() {
+                if self.offers[index].view.supply.is_proven() {
                     scene.add_empty(Origin::Planned(index), nodes.min(missing) as usize);
                 }
             } else if matches!(
@@ -171,14 +171,14 @@ impl<'a> Market<'a> {
         }
     }
 
-    /// Adds the nodes that unproven groups have on their way, or are getting for their minimums.
-    pub(crate) fn open_probation(&mut self, scene: &mut Scene) {
-        if std::mem::replace(&mut self.basket_mut().has_opened_probation, true) {
+    /// Adds the nodes that groups on trial have on their way, or are getting for their minimums.
+    pub(crate) fn open_retries(&mut self, scene: &mut Scene) {
+        if std::mem::replace(&mut self.basket_mut().has_opened_retries, true) {
             return;
         }
         let offers = self.offers.iter().enumerate();
-        for (index, offer) in offers.filter(|(_, x)| x.view.unproven_since.is_some()) {
-            scene.add_empty(Origin::Arriving(index), offer.view.on_probation());
+        for (index, offer) in offers.filter(|(_, x)| !x.view.supply.is_proven()) {
+            scene.add_empty(Origin::Arriving(index), offer.view.retries());
             scene.add_empty(
                 Origin::Planned(index),
                 self.basket.orders[index].nodes as usize,
@@ -360,11 +360,7 @@ impl<'a> Market<'a> {
             let names: Vec<&str> = order.chosen_over.iter().map(name).collect();
             why = format!("{why}; chosen over {}", names.join(", "));
         }
-        if let Some(probe) = self
-            .basket
-            .probe
-            .filter(|_| offer.view.unproven_since.is_none())
-        {
+        if let Some(probe) = self.basket.probe.filter(|_| offer.view.supply.is_proven()) {
             let name = &self.offers[probe].view.group.name;
             why = format!("{why}; {name} has given no node since it failed");
         }

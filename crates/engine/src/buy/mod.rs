@@ -23,11 +23,7 @@ pub(crate) fn for_leftovers<'a>(
     packer: &mut Packer<'a>,
     suits: &Suitability,
 ) {
-    if market
-        .offers
-        .iter()
-        .all(|x| x.view.unproven_since.is_none())
-    {
+    if market.offers.iter().all(|x| x.view.supply.is_proven()) {
         return auction::hold(market, scene, packer, suits, Bidders::All);
     }
     if let Some(group) = auction::worth_a_probe(market, scene, packer, suits) {
@@ -35,12 +31,12 @@ pub(crate) fn for_leftovers<'a>(
     }
     auction::hold(market, scene, packer, suits, Bidders::Proven);
     let first = scene.origins.len();
-    market.open_probation(scene);
+    market.open_retries(scene);
     packer.fill_promised(
         &mut scene.placement,
         &Vec::from_iter(first..scene.origins.len()),
     );
-    auction::hold(market, scene, packer, suits, Bidders::Unproven);
+    auction::hold(market, scene, packer, suits, Bidders::OnTrial);
 }
 
 #[cfg(test)]

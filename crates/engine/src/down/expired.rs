@@ -168,7 +168,7 @@ impl Judge<'_> {
             old.machine,
             rivals.iter().copied(),
         )?;
-        round.memory.defeat_veto(key, round.now)?;
+        round.memory.check_move(cluster, key, round.now)?;
         timers::rest_of(round, view.group, old.machine, false).map_or(Ok(()), |x| Err(x.into()))
     }
 

@@ -8,8 +8,7 @@ use plimsoll_proto::v1::{DeleteMark, Machine, Reason, ReasonCode, SubjectKind};
 use super::candidate::{Candidate, Pods, is_rival, timer_key};
 use super::usage::{Gauge, Usage};
 use super::{explain_member, methods, waiting};
-use crate::digest::digest;
-use crate::memory::Lessons;
+use crate::memory::{Lessons, Subject};
 use crate::round::Round;
 use crate::scene::is_reopening;
 use crate::survey::{GroupView, Member, Survey};
@@ -229,9 +228,8 @@ impl<'r: 'a, 'a> Screen<'_, 'r, 'a> {
         candidate.key = timer_key(member);
         let (key, memory) = (candidate.key, &self.round.memory);
         // A timer outlasts a removal only if that was undone because its leader stopped.
-        let setback = memory.setbacks.get(&digest(&member.machine.id));
-        let shelved = (memory.shelved_timers.get(&key))
-            .filter(|since| setback.is_none_or(|x| x.at < **since));
+        let failed_at = memory.failed_at(Subject::Removal(&member.machine.id));
+        let shelved = (memory.shelved_timers.get(&key)).filter(|since| failed_at < Some(**since));
         let since = memory.unneeded_since.get(&key).or(shelved);
         candidate.since = since.map(|since| now.min(*since));
         Ok(Screened::Candidate(candidate))

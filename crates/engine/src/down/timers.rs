@@ -5,14 +5,8 @@ use plimsoll_proto::words::duration;
 
 use super::booked::Holds;
 use super::candidate::{Candidate, Wait};
-use crate::digest::digest;
 use crate::memory::GroupRecord;
 use crate::round::{Round, may_grow};
-
-/// The shortest rest of a machine whose removal has failed.
-const LEAST_REST_MS: i64 = 10_000;
-/// The longest, unless the delay after a failure asks for more.
-const MOST_REST_MS: i64 = 30 * 60_000;
 
 /// When each of [`EVENTS`] last ended.
 type Events = [Option<i64>; 3];
@@ -123,47 +117,15 @@ pub(crate) fn rest_of(
     machine: &Machine,
     is_urgent: bool,
 ) -> Option<Reason> {
-    let rests = [rest(round, machine, is_urgent), contested(round, group)];
+    let (cluster, memory, now) = (round.cluster, &round.memory, round.now);
+    let rests = [
+        memory.rest_from_removal(cluster, &machine.id, is_urgent, now),
+        memory.rest_from_shrinking(cluster, group, now),
+    ];
     rests
         .into_iter()
         .flatten()
         .max_by_key(|reason| reason.until_unix_ms)
-}
-
-/// A machine whose removal failed rests for longer than the others, and twice as long each time,
-/// so that it neither takes every turn nor is drained over and over.
-fn rest(round: &Round, machine: &Machine, is_urgent: bool) -> Option<Reason> {
-    let setback = round.memory.setbacks.get(&digest(&machine.id))?;
-    let delay = round.cluster.scale_down_policy().delay_after_failure_ms;
-    let first = if is_urgent {
-        LEAST_REST_MS
-    } else {
-        delay.saturating_mul(2).max(LEAST_REST_MS)
-    };
-    let doublings = setback.strikes().checked_sub(1)?.min(16);
-    let length = first
-        .saturating_mul(1 << doublings)
-        .min(MOST_REST_MS.max(first));
-    let until = setback.at.saturating_add(length);
-    (round.now < until).then(|| {
-        let message = format!("its removal failed, so it rests for {}", duration(length));
-        Reason::new(ReasonCode::CoolingDown, message)
-            .with_remedy("Read its ScaleDownFailed event, and remove the cause.")
-            .with_number("failures", setback.strikes())
-            .until(until)
-    })
-}
-
-fn contested(round: &Round, group: &Group) -> Option<Reason> {
-    let rest = round.memory.groups.get(&group.id)?.contested.as_ref()?;
-    (round.now < rest.until).then(|| {
-        let (name, time) = (&group.name, duration(rest.length_ms));
-        let message = format!("{name} does not shrink for {time}, because {}", rest.cause);
-        Reason::new(ReasonCode::CoolingDown, message)
-            .with_remedy(rest.remedy())
-            .with_name("group", &group.id)
-            .until(rest.until)
-    })
 }
 
 /// A resize in flight holds its own group, and starts the delay after a scale-up.

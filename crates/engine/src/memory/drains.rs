@@ -76,32 +76,6 @@ impl Memory {
         }
     }
 
-    pub(crate) fn note_defeat(&mut self, key: u64, at: i64, now: i64) {
-        self.defeats.insert(key, at);
-        self.defeats
-            .retain(|_, at| now.saturating_sub(*at) < MEMORY_MS);
-        let mut times = Vec::from_iter(self.defeats.values().copied());
-        times.sort_unstable();
-        if let Some(last_forgotten) = times.iter().nth_back(MOST_DRAINS) {
-            self.defeats.retain(|_, at| *at > *last_forgotten);
-        }
-    }
-
-    /// Checks that the replacement with this key has not been defeated.
-    pub(crate) fn defeat_veto(&self, key: u64, now: i64) -> Result<(), Veto> {
-        let until = self
-            .defeats
-            .get(&key)
-            .map(|at| at.saturating_add(MEMORY_MS));
-        let Some(until) = until.filter(|until| now < *until) else {
-            return Ok(());
-        };
-        let message = "that was tried, and a pod found no room";
-        let remedy = "It is judged again sooner if the node's pods change.";
-        let reason = Reason::new(ReasonCode::NoRoomElsewhere, message).with_remedy(remedy);
-        Err(reason.until(until).into())
-    }
-
     /// Blames the drains that evicted the pods for which nodes are bought, unless demand has grown.
     pub(crate) fn note_purchase(&mut self, cluster: &Cluster, bought_for: &[&PodRow]) {
         let pods = LazyCell::new(|| workload_pods(cluster));

@@ -3,12 +3,13 @@
 //! Each change of these bytes is a write to a ConfigMap. So they hold the times at which things
 //! happened, never the time of the decision, and every collection is ordered.
 
-mod backoff;
 mod drains;
+mod older;
 mod requests;
+mod rests;
 mod second_writer;
+mod supply;
 
-pub(crate) use requests::request_key;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
@@ -17,10 +18,14 @@ use plimsoll_proto::{Cluster, MAX_MEMORY_BYTES};
 use prost::Message;
 
 pub(crate) use drains::{Lessons, load_of};
+pub(crate) use requests::request_key;
+pub(crate) use rests::{Strike, Subject};
+pub(crate) use supply::Supply;
 
 /// Names the format and its version. Bytes that start otherwise read as no memory.
 const HEADER: &[u8] = b"plimsoll-engine/1\n";
 
+/// Stored memories have other data under the tags 3 and 21, which [`older`] reads.
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct Memory {
     /// By group id.
@@ -29,18 +34,12 @@ pub(crate) struct Memory {
     /// Since when each node has been unneeded, by a digest of its UID and its machine's id.
     #[prost(btree_map = "fixed64, int64", tag = "2")]
     pub unneeded_since: BTreeMap<u64, i64>,
-    /// Machines whose removal failed, by the digest of their id.
-    #[prost(btree_map = "fixed64, message", tag = "3")]
-    pub setbacks: BTreeMap<u64, Setback>,
     /// The latest drains of underused nodes.
     #[prost(message, repeated, tag = "4")]
     pub drains: Vec<Drain>,
     /// The entries of `unneeded_since` whose nodes are closed for removal.
     #[prost(btree_map = "fixed64, int64", tag = "20")]
     pub shelved_timers: BTreeMap<u64, i64>,
-    /// When each replacement whose pods found no room was given up, by its key.
-    #[prost(btree_map = "fixed64, int64", tag = "21")]
-    pub defeats: BTreeMap<u64, i64>,
     /// Each entry names, between commas, all the CapacityQuotas that keep a pod waiting. It is empty
     /// if only a limit on the whole cluster does. Buffers yield under those.
     #[prost(string, repeated, tag = "22")]
@@ -53,6 +52,12 @@ pub(crate) struct Memory {
     pub next_request: Option<u64>,
     #[prost(message, optional, tag = "25")]
     pub last_search: Option<LastSearch>,
+    /// By the keys of their subjects.
+    #[prost(btree_map = "fixed64, message", tag = "26")]
+    rests: BTreeMap<u64, Rest>,
+    /// Set in all that is written, so that the older tags are looked for only once.
+    #[prost(bool, tag = "27")]
+    has_no_older_tags: bool,
 }
 
 /// What the search for cheaper nodes made of a large cluster, which stands until the next search.
@@ -100,7 +105,7 @@ pub(crate) struct Booking {
     pub failure: String,
 }
 
-/// Times are in Unix milliseconds. Stored memories have other data under the tags 3 and 23.
+/// Times are in Unix milliseconds. Stored memories have other data under the tags 3, 9 and 21 to 23.
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct GroupRecord {
     /// A digest of all that the group says about its nodes.
@@ -120,11 +125,9 @@ pub(crate) struct GroupRecord {
     pub removal_failed_at: Option<i64>,
     #[prost(int64, optional, tag = "8")]
     pub resize_failed_at: Option<i64>,
-    #[prost(message, optional, tag = "9")]
-    pub backoff: Option<Backoff>,
     /// Sorted digests of the ids of machines that have already caused a backoff.
     #[prost(fixed64, repeated, tag = "10")]
-    pub culprits: Vec<u64>,
+    pub failed_machines: Vec<u64>,
     /// Replicas that have no Machine, oldest first.
     #[prost(message, repeated, tag = "11")]
     pub unbuilt: Vec<Unbuilt>,
@@ -133,15 +136,12 @@ pub(crate) struct GroupRecord {
     /// Our last change of its size.
     #[prost(message, optional, tag = "20")]
     pub written: Option<Written>,
-    /// The rest from shrinking, after something else put its size back.
-    #[prost(message, optional, tag = "21")]
-    pub contested: Option<Backoff>,
-    /// When someone last took back an increase that had given a node.
-    #[prost(int64, optional, tag = "22")]
-    pub overruled_at: Option<i64>,
     /// Of the two newest nodes that have settled, the newest first. They may have gone since.
     #[prost(message, repeated, tag = "24")]
     pub shown_taints: Vec<ShownTaints>,
+    /// Its [`Supply`]: none if it is proven.
+    #[prost(message, optional, tag = "25")]
+    trial: Option<Trial>,
 }
 
 /// The undeclared taints that a node has had at every look since it settled.
@@ -192,25 +192,18 @@ pub(crate) struct ObservedCapacity {
     pub unlisted_devices: BTreeMap<String, i64>,
 }
 
-#[derive(Clone, PartialEq, Message)]
-pub(crate) struct Backoff {
+/// The failures of a group that has given no node since. Times are in Unix milliseconds.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub(crate) struct Trial {
+    /// The first.
     #[prost(int64, tag = "1")]
-    pub until: i64,
+    pub since: i64,
+    /// The latest.
     #[prost(int64, tag = "2")]
-    pub length_ms: i64,
-    #[prost(int64, tag = "3")]
     pub failed_at: i64,
-    #[prost(string, tag = "4")]
-    pub cause: String,
-    /// When the machine that failed was ordered, if one did.
-    #[prost(int64, optional, tag = "5")]
-    pub ordered_at: Option<i64>,
-    /// Whether the group has given a node from that order or a later one.
-    #[prost(bool, tag = "6")]
-    pub has_delivered: bool,
-    /// The first of the failures before this one, if the group gave no node between them.
-    #[prost(int64, optional, tag = "7")]
-    pub first_failed_at: Option<i64>,
+    /// When the node was ordered that last failed to come.
+    #[prost(int64, tag = "3")]
+    pub ordered_at: i64,
 }
 
 #[derive(Clone, Copy, PartialEq, Message)]
@@ -224,15 +217,21 @@ pub(crate) struct Unbuilt {
     pub overdue: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, Message)]
-pub(crate) struct Setback {
+/// See [`rests`]. Times are in Unix milliseconds.
+#[derive(Clone, PartialEq, Message)]
+struct Rest {
+    /// The time of the latest strike, and the start of the rest.
     #[prost(int64, tag = "1")]
-    pub at: i64,
+    struck_at: i64,
     #[prost(uint32, tag = "2")]
-    pub failures: u32,
-    /// How often it was given up because the cluster changed under it.
-    #[prost(uint32, tag = "3")]
-    pub abandoned: u32,
+    strikes: u32,
+    #[prost(string, tag = "3")]
+    cause: String,
+    /// When a failure was put down to chance. No second one is.
+    #[prost(int64, optional, tag = "4")]
+    excused_at: Option<i64>,
+    #[prost(int64, tag = "5")]
+    forgotten_at: i64,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -265,10 +264,22 @@ pub(crate) struct Drain {
 }
 
 impl Memory {
-    pub(crate) fn read(bytes: &[u8]) -> Self {
-        let body = bytes.strip_prefix(HEADER);
-        body.and_then(|body| Self::decode(body).ok())
-            .unwrap_or_default()
+    pub(crate) fn read(cluster: &Cluster, bytes: &[u8]) -> Self {
+        let body = bytes.strip_prefix(HEADER).unwrap_or_default();
+        let mut memory = Self::decode(body).unwrap_or_default();
+        if !std::mem::replace(&mut memory.has_no_older_tags, true) {
+            memory.read_older_tags(cluster, body);
+        }
+        memory
+    }
+
+    /// A new group of the same name must not inherit the failures of one that has gone.
+    pub(crate) fn forget_departed_groups(&mut self, cluster: &Cluster) {
+        let has_gone = |id: &String, _: &mut _| !cluster.groups().contains_key(id);
+        for (id, _) in self.groups.extract_if(.., has_gone) {
+            self.rests.remove(&Subject::Growth(&id).key());
+            self.rests.remove(&Subject::Shrink(&id).key());
+        }
     }
 
     pub(crate) fn group(&mut self, group: &Group) -> &mut GroupRecord {
@@ -299,13 +310,12 @@ impl Memory {
 
     /// Forgets half of whichever part frees the most, so that one swollen part costs no other.
     fn smaller(self) -> Self {
-        let cuts: [fn(&mut Self); 9] = [
+        let cuts: [fn(&mut Self); 8] = [
             |x| halve(&mut x.groups),
             |x| halve(&mut x.unneeded_since),
-            |x| halve(&mut x.setbacks),
+            |x| halve(&mut x.rests),
             |x| halve(&mut x.drains),
             |x| halve(&mut x.shelved_timers),
-            |x| halve(&mut x.defeats),
             |x| halve(&mut x.starving_limits),
             |x| halve(&mut x.bookings),
             |x| x.last_search = None,
@@ -341,10 +351,9 @@ mod tests {
         fn many<V: Default>() -> BTreeMap<u64, V> {
             (1..80_000).map(|key| (key, V::default())).collect()
         }
-        let swellings: [fn(&mut Memory); 6] = [
-            |x| x.defeats = many(),
+        let swellings: [fn(&mut Memory); 5] = [
             |x| x.bookings = many(),
-            |x| x.setbacks = many(),
+            |x| x.rests = many(),
             |x| x.shelved_timers = many(),
             |x| x.starving_limits = vec!["q".repeat(MAX_MEMORY_BYTES)],
             |x| x.last_search.get_or_insert_default().nodes = many(),
@@ -356,7 +365,10 @@ mod tests {
             assert!(memory.encoded_len() > MAX_MEMORY_BYTES);
             let bytes = memory.write(&Cluster::default());
             assert!(bytes.len() <= MAX_MEMORY_BYTES);
-            assert_eq!(Memory::read(&bytes).unneeded_since, [(1, 2)].into());
+            assert_eq!(
+                Memory::read(&Cluster::default(), &bytes).unneeded_since,
+                [(1, 2)].into()
+            );
         }
     }
 }

@@ -5,8 +5,8 @@ use plimsoll_proto::Cluster;
 use plimsoll_proto::rules::provision_time_ms;
 use plimsoll_proto::v1::{Group, Operation};
 
-use super::backoff::SECOND_WRITER;
-use super::{Backoff, GroupRecord, Written};
+use super::rests::SECOND_WRITER;
+use super::{GroupRecord, Memory, Strike, Subject, Written};
 
 impl GroupRecord {
     /// Notes an operation whose write of replicas landed, unless a later one is known.
@@ -22,7 +22,9 @@ impl GroupRecord {
             });
         }
     }
+}
 
+impl Memory {
     /// Compares the group with our last write. The snapshot always shows that write.
     pub(crate) fn watch_size(
         &mut self,
@@ -31,7 +33,7 @@ impl GroupRecord {
         operations: &[Operation],
         now: i64,
     ) {
-        let Some(written) = self.written.as_mut().filter(|x| !x.is_closed) else {
+        let Some(written) = self.group(group).written.as_mut().filter(|x| !x.is_closed) else {
             return;
         };
         let is_old = now.saturating_sub(written.at) >= provision_time_ms(cluster, Some(group));
@@ -55,18 +57,16 @@ impl GroupRecord {
             written.has_given_a_node |= is_increase && has_given_a_node();
         } else {
             written.is_closed = true;
-            let policy = cluster.health_policy();
-            // Once, taking away a node that was delivered may be a person's own decision.
-            let is_recent = |at: i64| now.saturating_sub(at) < policy.backoff_reset_ms;
-            if written.has_given_a_node && !self.overruled_at.replace(now).is_some_and(is_recent) {
-                return;
-            }
-            let rest = if is_increase {
-                &mut self.backoff
-            } else {
-                &mut self.contested
+            let strike = Strike {
+                // Taking away a node that was delivered may be a person's own decision.
+                may_be_chance: written.has_given_a_node,
+                ..Strike::new(now, SECOND_WRITER)
             };
-            *rest = Some(Backoff::after(rest.as_ref(), policy, now, SECOND_WRITER));
+            if is_increase {
+                self.back_off(cluster, &group.id, strike);
+            } else {
+                self.strike(cluster, Subject::Shrink(&group.id), strike);
+            }
         }
     }
 }

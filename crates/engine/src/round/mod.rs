@@ -17,7 +17,7 @@ use rustc_hash::FxHashSet;
 pub(crate) use answer::{Answer, count};
 
 use crate::digest::digest;
-use crate::memory::{GroupRecord, Memory};
+use crate::memory::{GroupRecord, Memory, Strike, Subject};
 use vetoes::Vetoes;
 
 pub(crate) struct Round<'a> {
@@ -43,7 +43,7 @@ impl<'a> Round<'a> {
             now: situation.now_unix_ms,
             seed: situation.seed,
             work_limit,
-            memory: Memory::read(&situation.memory),
+            memory: Memory::read(cluster, &situation.memory),
             answer: Answer::new(situation.now_unix_ms),
             vetoes: Vetoes::new(&situation.vetoes),
         }
@@ -67,8 +67,9 @@ impl<'a> Round<'a> {
                 round.read_outcome(outcome);
             }
             for group in cluster.groups().values() {
-                let record = round.memory.group(group);
-                record.watch_size(cluster, group, round.operations, round.now);
+                round
+                    .memory
+                    .watch_size(cluster, group, round.operations, round.now);
             }
             round.read_machines();
             situation
@@ -103,12 +104,7 @@ impl<'a> Round<'a> {
 
     /// Why the group may not grow for now: a rest, or another engine's veto.
     pub(crate) fn backed_off(&self, group: &Group) -> Option<Reason> {
-        let rest = || {
-            self.memory
-                .groups
-                .get(&group.id)?
-                .backed_off(group, self.now)
-        };
+        let rest = || self.memory.rest_from_growing(self.cluster, group, self.now);
         (self.vetoes.on(SubjectKind::Group, &group.id).cloned()).or_else(rest)
     }
 
@@ -118,16 +114,15 @@ impl<'a> Round<'a> {
 
     fn read_groups(&mut self) {
         let (cluster, now) = (self.cluster, self.now);
-        let records = &mut self.memory.groups;
-        records.retain(|id, _| cluster.groups().contains_key(id));
+        self.memory.forget_departed_groups(cluster);
         for group in cluster.groups().values() {
             let record = self.memory.group(group);
             note_declaration(record, group, now);
 
-            if !record.culprits.is_empty() {
+            if !record.failed_machines.is_empty() {
                 let members = cluster.members(&group.id);
                 let present: FxHashSet<u64> = members.map(|x| digest(&x.id)).collect();
-                record.culprits.retain(|culprit| present.contains(culprit));
+                record.failed_machines.retain(|x| present.contains(x));
             }
         }
     }
@@ -141,7 +136,7 @@ impl<'a> Round<'a> {
             return;
         };
         let (at, is_removal) = (outcome.ended_unix_ms, operation.is_removal());
-        let policy = self.cluster.health_policy();
+        let (cluster, group) = (self.cluster, &operation.group);
 
         let (ending, obstacle) = (outcome.ending(), outcome.obstacle());
         if ending == Ending::Done || obstacle == Obstacle::SecondWriter {
@@ -152,24 +147,33 @@ impl<'a> Round<'a> {
             Ending::Done if may_grow(operation) => record.grew_at = record.grew_at.max(Some(at)),
             Ending::Failed if is_removal => {
                 record.removal_failed_at = record.removal_failed_at.max(Some(at));
-                self.memory
-                    .note_setback(&operation.machine, ending, at, self.now);
+                self.note_failed_removal(&operation.machine, ending, at);
             }
             Ending::Abandoned if is_removal && !obstacle.is_an_interruption() => {
-                self.memory
-                    .note_setback(&operation.machine, ending, at, self.now);
+                self.note_failed_removal(&operation.machine, ending, at);
             }
             Ending::Failed if Some(at) > record.resize_failed_at => {
                 record.resize_failed_at = Some(at);
                 let cause = format!("a resize failed: {}", outcome.message);
                 match obstacle {
                     Obstacle::ApiServer => {}
-                    Obstacle::Unanswered => record.falter(policy, at, &cause),
-                    _ => record.back_off(policy, at, &cause),
+                    Obstacle::Unanswered => self.memory.put_on_trial(cluster, group, at),
+                    _ => self
+                        .memory
+                        .back_off(cluster, group, Strike::new(at, &cause)),
                 }
             }
             _ => {}
         }
+    }
+
+    /// A removal is abandoned when the cluster changes under it, which may happen once by chance.
+    fn note_failed_removal(&mut self, machine: &str, ending: Ending, at: i64) {
+        let strike = Strike {
+            may_be_chance: ending == Ending::Abandoned,
+            ..Strike::new(at, "")
+        };
+        (self.memory).strike(self.cluster, Subject::Removal(machine), strike);
     }
 
     fn read_replacement(&mut self, replacement: &ReplacementStatus) {
@@ -179,11 +183,11 @@ impl<'a> Round<'a> {
             .filter(|_| !replacement.message.is_empty())
         {
             for machine in &replacement.machines {
-                self.memory
-                    .note_setback(machine, Ending::Abandoned, at, now);
+                self.note_failed_removal(machine, Ending::Abandoned, at);
             }
             if replacement.obstacle() == Obstacle::NoRoom {
-                self.memory.note_defeat(replacement.key, at, now);
+                let subject = Subject::Move(replacement.key);
+                self.memory.strike(cluster, subject, Strike::new(at, ""));
             }
         }
         let is_waiting = replacement.stage() == ReplacementStage::Waiting;
@@ -193,9 +197,8 @@ impl<'a> Round<'a> {
             if now.saturating_sub(started) >= purchase.patience_ms(cluster)
                 && let Delivery::Failed(why) =
                     purchase.delivery(cluster, self.operations, started, now)
-                && let Some(record) = self.memory.groups.get_mut(&purchase.group)
             {
-                record.back_off(cluster.health_policy(), now, &why);
+                (self.memory).back_off(cluster, &purchase.group, Strike::new(now, &why));
             }
         }
     }
@@ -203,10 +206,10 @@ impl<'a> Round<'a> {
     fn read_machines(&mut self) {
         let cluster = self.cluster;
         for machine in cluster.nodeless_machines().filter(|x| !x.deleting) {
-            let Some(record) = self.memory.groups.get_mut(&machine.group) else {
+            let Some(group) = cluster.group_of(machine) else {
                 continue;
             };
-            let time = provision_time_ms(cluster, cluster.group_of(machine));
+            let time = provision_time_ms(cluster, Some(group));
             let what = match machine_state(cluster, machine, self.now) {
                 MachineState::Failed => "failed".to_owned(),
                 MachineState::NeverJoined if machine.awaited_since_unix_ms.is_some() => format!(
@@ -220,7 +223,7 @@ impl<'a> Round<'a> {
                     continue;
                 }
             };
-            record.blame(cluster.health_policy(), self.now, machine, &what);
+            self.memory.back_off_for(cluster, machine, &what, self.now);
         }
     }
 }

@@ -115,7 +115,7 @@ impl<'a> Scene<'a> {
                 .map(|x| scene.add_member(index, view, x, round.now))
                 .collect();
             scene.member_hosts.push(hosts);
-            if view.unproven_since.is_none() {
+            if view.supply.is_proven() {
                 scene.add_empty(Origin::Arriving(index), view.coming as usize);
             }
         }
@@ -204,7 +204,7 @@ impl<'a> Scene<'a> {
         now: i64,
     ) -> Option<HostId> {
         let Some(node) = member.node else {
-            let is_coming = member.is_coming() && !view.is_on_probation(member);
+            let is_coming = member.is_coming() && !view.is_a_retry(member);
             return is_coming
                 .then(|| self.open(Origin::Arriving(group)))
                 .flatten();

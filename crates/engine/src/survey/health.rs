@@ -17,7 +17,6 @@ const REMEDY: &str = "Repair or delete the unready nodes, or raise --ok-total-un
 /// Where prices decide, a reclaimed node counts too: its group would win again at once.
 pub(crate) fn watch(
     round: &mut Round,
-    group: &Group,
     policy: &GroupPolicy,
     members: &[Member],
     template: Option<&Template>,
@@ -30,13 +29,7 @@ pub(crate) fn watch(
         .filter(is_reclaimed)
         .filter(|_| goes_by_price(cluster))
     {
-        let record = round.memory.group(group);
-        record.blame(
-            cluster.health_policy(),
-            round.now,
-            member.machine,
-            "was reclaimed",
-        );
+        (round.memory).back_off_for(cluster, member.machine, "was reclaimed", round.now);
     }
     for member in members.iter().filter(|member| !member.leaving) {
         let Some(node) = member.node else {
@@ -62,8 +55,7 @@ pub(crate) fn watch(
         };
         if never_started && !runs_workload(cluster, node) {
             let what = format!("had not started after {}", words::duration(startup_time));
-            let record = round.memory.group(group);
-            record.blame(cluster.health_policy(), round.now, member.machine, &what);
+            (round.memory).back_off_for(cluster, member.machine, &what, round.now);
         }
     }
 }

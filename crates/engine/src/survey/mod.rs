@@ -18,6 +18,7 @@ use plimsoll_proto::{Cluster, NodeFacts, words};
 pub(crate) use advice::no_template;
 pub(crate) use template::Template;
 
+use crate::memory::{Strike, Supply};
 use crate::place::belongs_to_node;
 use crate::round::{Round, count};
 
@@ -42,10 +43,7 @@ pub(crate) struct GroupView<'a> {
     pub overdue: u32,
     /// Why the group may not grow.
     pub unhealthy: Option<Reason>,
-    /// When it last failed, if it has given no node since.
-    pub unproven_since: Option<i64>,
-    /// When the first of those failures was.
-    failing_since: Option<i64>,
+    pub supply: Supply,
 }
 
 impl GroupView<'_> {
@@ -53,18 +51,20 @@ impl GroupView<'_> {
         self.group.bounds.is_some_and(|x| x.min < x.max)
     }
 
-    /// Whether the member is booting in an attempt that follows a failure. Attempts may overlap, so
-    /// a later failure does not clear it.
-    pub(crate) fn is_on_probation(&self, member: &Member) -> bool {
-        let is_later = |failed_at| member.machine.created_unix_ms > failed_at;
-        member.is_coming() && self.failing_since.is_some_and(is_later)
+    /// Whether the member is booting, and was ordered during its group's trial. Attempts may overlap,
+    /// so a later failure does not clear it.
+    pub(crate) fn is_a_retry(&self, member: &Member) -> bool {
+        let trial = self.supply.trial();
+        member.is_coming() && trial.is_some_and(|x| member.machine.created_unix_ms > x.since)
     }
 
     /// How many nodes are on their way that no pod should wait for, if another group can serve it.
-    pub(crate) fn on_probation(&self) -> usize {
-        let booting = self.members.iter().filter(|x| self.is_on_probation(x));
-        self.unproven_since
-            .map_or(0, |_| booting.count() + self.coming as usize)
+    pub(crate) fn retries(&self) -> usize {
+        let booting = self.members.iter().filter(|x| self.is_a_retry(x));
+        match self.supply {
+            Supply::Proven => 0,
+            Supply::OnTrial(_) => booting.count() + self.coming as usize,
+        }
     }
 }
 
@@ -109,27 +109,21 @@ impl<'a> Survey<'a> {
             let policy = GroupPolicy::of(cluster, Some(group));
             let mut members = members(round, &fleet, &ledger, group, &policy, &mut claimed);
             let template = next_node(round, group, &mut members, &hints, &requests);
-            health::watch(round, group, &policy, &members, template.as_ref());
+            health::watch(round, &policy, &members, template.as_ref());
             let (coming, overdue) = match ledger.account(&group.id) {
                 Some(account) => unbuilt(round, group, &policy, account, &members),
                 None => (0, 0),
             };
             let (record, health) = (round.memory.group(group), cluster.health_policy());
             let ready = members.iter().filter(|x| x.state == MachineState::Ready);
-            let unproven_since = record.unproven_since(health, ready.map(|x| x.machine), round.now);
-            let failing_since = unproven_since
-                .and(record.backoff.as_ref())
-                .map(|x| x.failing_since());
-            if let Some(since) = unproven_since {
-                round
-                    .answer
-                    .wake_at(since.saturating_add(health.backoff_reset_ms));
+            let supply = record.supply(health, ready.map(|x| x.machine), round.now);
+            if let Supply::OnTrial(trial) = supply {
+                round.answer.wake_at(trial.ends_at(health));
             }
             groups.push(GroupView {
                 group,
                 policy,
-                unproven_since,
-                failing_since,
+                supply,
                 unhealthy: health::of_group(cluster, group, &members),
                 price: rules::price_of(cluster, group, template.as_ref().map(|x| &x.node.capacity)),
                 members,
@@ -243,7 +237,7 @@ fn unbuilt(
     if newly_overdue > 0 {
         let replicas = count(newly_overdue as usize, "replica");
         let cause = format!("{replicas} had no Machine after {}", words::duration(time));
-        record.back_off(round.cluster.health_policy(), round.now, &cause);
+        (round.memory).back_off(round.cluster, &group.id, Strike::new(round.now, &cause));
     }
     (coming, overdue)
 }

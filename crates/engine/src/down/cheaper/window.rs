@@ -282,7 +282,7 @@ impl<'w, 's, 'a> Window<'w, 's, 'a> {
             ledger.check_removal(old.machine)?;
             ledger.remove(old.machine);
         }
-        self.memory.defeat_veto(key, self.now)
+        self.memory.check_move(self.supply.cluster, key, self.now)
     }
 
     fn describe(&self, set: Set, mix: &Mix) -> Move {
