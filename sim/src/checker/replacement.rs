@@ -30,8 +30,8 @@ struct Replacement {
     purchases: Vec<(String, usize, i64)>,
     /// The horizon of the write that began it.
     began: Duration,
-    /// When the journal last had it.
-    last_seen: Duration,
+    /// The UIDs of the Machines that it had bought, and that were empty, when it left the journal.
+    left_empty: Vec<String>,
     /// Who last wrote it, and in which stage. `None` once it has left the journal.
     entry: Option<(Arc<str>, String)>,
     is_judged: bool,
@@ -59,10 +59,21 @@ impl Replacement {
             machines: items(&entry["machines"]).iter().map(name).collect(),
             purchases: items(&entry["purchases"]).iter().map(purchase).collect(),
             began,
-            last_seen: began,
+            left_empty: Vec::new(),
             entry: None,
             is_judged: false,
         }
+    }
+
+    /// A purchase is its group's oldest newcomers. Any later one was bought for something else.
+    fn empty_purchases(&self, view: View<'_>) -> Vec<String> {
+        let bought = self.purchases.iter().flat_map(|(group, nodes, after)| {
+            let mut machines = Vec::from_iter(newcomers(view, group, *after));
+            machines.sort_by_key(|x| x.created());
+            machines.into_iter().take(*nodes)
+        });
+        let empty = bought.filter(|x| view.workload_on(x).is_empty());
+        empty.map(|x| x.uid().to_owned()).collect()
     }
 
     /// What it adds to the bill, if every group has a price.
@@ -115,7 +126,16 @@ impl Judge {
     }
 
     pub(super) fn note_replacements(&mut self, write: &Write, journal: &Value) {
-        (self.replacements.all.values_mut()).for_each(|x| x.entry = None);
+        let view = View {
+            flavor: self.flavor,
+            objects: &self.objects,
+        };
+        for (id, replacement) in &mut self.replacements.all {
+            let stays = (items(&journal["replacements"]).iter()).any(|x| text(&x["id"]) == id);
+            if replacement.entry.take().is_some() && !stays {
+                replacement.left_empty = replacement.empty_purchases(view);
+            }
+        }
         for entry in items(&journal["replacements"]) {
             let id = text(&entry["id"]).to_owned();
             let mut replacement = self.replacements.all.remove(&id).unwrap_or_else(|| {
@@ -131,7 +151,6 @@ impl Judge {
             });
             replacement.entry =
                 Some((Arc::clone(&write.author.name), text(&entry["stage"]).into()));
-            replacement.last_seen = write.at;
             self.replacements.all.insert(id, replacement);
         }
     }
@@ -211,11 +230,8 @@ impl Judge {
                 let group = view.group(name)?;
                 let may_shrink = view.bounds(group)?.0 < group.replicas()
                     && view.members(name).iter().all(is_sound);
-                // A Machine that came long after its end was bought for something else.
-                let age = (self.clock.elapsed())
-                    .saturating_sub(replacement.last_seen + self.rules.provision_time);
                 let empty = newcomers(view, name, *after)
-                    .filter(|x| self.is_older(&x["metadata"]["creationTimestamp"], age))
+                    .filter(|x| replacement.left_empty.iter().any(|uid| uid == x.uid()))
                     .find(|x| may_shrink && view.workload_on(x).is_empty())?;
                 Some(format!(
                     "replacement {id} did not give back {}",

@@ -340,6 +340,28 @@ async fn a_replacement_that_does_not_buy_first_is_caught() {
     }
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_replacement_must_give_back_the_empty_node_that_it_bought_and_no_other() {
+    for buys_it in [true, false] {
+        let trial = Trial::open().await;
+        sleep(MINUTE).await;
+        let after = trial.stage.clock.now().as_millisecond() - 1000;
+        let entry = json!({"id": "r", "stage": "REPLACEMENT_STAGE_WAITING", "machines": ["ns/a-001"],
+            "purchases": [["MachineSet/ns/a", 1, after]]});
+        trial.record(json!({"replacements": [entry]})).await;
+        if !buys_it {
+            trial.record(json!({})).await;
+        }
+        trial.resize(&trial.accused, 3).await;
+        trial.record(json!({})).await;
+        sleep(5 * MINUTE).await;
+        trial.checker.require_rest(MINUTE);
+        let violations = trial.checker.violations();
+        let is_blamed = (violations.iter()).any(|x| x.message.contains("did not give back a-003"));
+        assert_eq!(is_blamed, buys_it, "{violations:?}");
+    }
+}
+
 /// The promises about machines that are broken when both nodes are closed, and then drained, under this policy.
 async fn drain_both_under(disruption: Value) -> Vec<Promise> {
     let trial = Trial::under(Rules {
