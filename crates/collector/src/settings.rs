@@ -2,10 +2,11 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use plimsoll_proto::{Labels, default_policy, v1::Policy, words::brief};
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Settings {
     /// The policy from the flags. A ClusterAutoscaler overrides it field by field.
     pub policy: Policy,
@@ -24,6 +25,8 @@ pub struct Settings {
     pub cluster_api_version: Option<String>,
     /// `CAPI_SCALE_ZERO_DEFAULT_ARCH`: assumed of a group when nothing else tells.
     pub default_arch: String,
+    /// The wall clock, in Unix milliseconds. A simulation supplies its own.
+    pub clock: Arc<dyn Fn() -> i64 + Send + Sync>,
 }
 
 impl Default for Settings {
@@ -38,6 +41,8 @@ impl Default for Settings {
             cluster_api_group: None,
             cluster_api_version: None,
             default_arch: "amd64".into(),
+            #[expect(clippy::disallowed_methods, reason = "a simulation sets another clock")]
+            clock: Arc::new(|| jiff::Timestamp::now().as_millisecond()),
         }
     }
 }

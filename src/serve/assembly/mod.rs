@@ -24,7 +24,7 @@ pub use stand_in::{Autoscaler, StandIn};
 
 const PIPE_BYTES: usize = 256 << 10;
 
-/// What `plimsoll run` would start. Set the actuator's identity, clock and seed before starting it.
+/// What `plimsoll run` would start. Set the clocks, and the actuator's identity and seed, before starting it.
 #[derive(Clone)]
 pub struct Assembly {
     pub collector: plimsoll_collector::Settings,

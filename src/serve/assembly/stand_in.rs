@@ -55,6 +55,7 @@ impl StandIn {
         all.extend(flags.iter().map(AsRef::as_ref));
         let mut assembly = Assembly::from_flags(&all)?;
         assembly.actuator.clock = Arc::new(move || clock.now().as_millisecond());
+        assembly.collector.clock = assembly.actuator.clock.clone();
         let is_cap = |flag: &&str| {
             flag.replace('_', "-")
                 .contains("-max-graceful-termination-sec")

@@ -1,12 +1,12 @@
 //! A Node that Plimsoll does not see is not dead for that.
 
 use plimsoll_proto::v1::SubjectKind;
-use plimsoll_sim::{Flavor, Kind, Shape, manifest};
+use plimsoll_sim::{Faults, Flavor, Kind, Shape, manifest};
 use serde_json::json;
 use tokio::time::sleep;
 
 use super::{big_pods, group};
-use crate::world::{MINUTE, World};
+use crate::world::{MINUTE, SECOND, World};
 
 const CAPI: Flavor = Flavor::ClusterApiV1Beta2;
 
@@ -82,6 +82,33 @@ async fn a_cluster_that_really_lost_its_only_node_goes_to_zero_and_grows_again()
         world.create(big_pods("load", 2).manifest()).await;
         world.expect_running("load", 2, 30 * MINUTE).await;
         assert_eq!(world.memory().status().await.problems, []);
+        world.finish().await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_size_that_was_put_back_hands_on_no_wait_though_a_watch_shows_it_late() {
+    for late in ["MachineSet", "Machine"] {
+        let mut world = World::in_memory(Flavor::MachineApi).await;
+        let slow = Shape::new(4, 16).boot(10 * MINUTE);
+        world.add_group(group("a", 0, 0, 5).shape(slow)).await;
+        world.start(&[]);
+        sleep(MINUTE).await;
+        world.resize("a", 1).await;
+        sleep(9 * MINUTE).await;
+        world.memory().link().set_faults(Faults {
+            watch_lag: vec![(late, 50 * SECOND)],
+            ..Faults::default()
+        });
+        for replicas in [0, 1] {
+            world.resize("a", replicas).await;
+            sleep(5 * SECOND).await;
+        }
+        sleep(11 * MINUTE).await;
+        assert_eq!(world.machines("a"), ["a-002"], "{late}");
+        assert_eq!(world.memory().resizes(), [""; 0], "{late}");
+        world.memory().link().set_faults(Faults::default());
+        world.expect_sizes(&[("a", 0)], 15 * MINUTE).await;
         world.finish().await;
     }
 }

@@ -34,7 +34,6 @@ struct GroupSpec {
 #[serde(default, rename_all = "camelCase")]
 struct GroupStatus {
     replicas: i32,
-    observed_generation: Option<i64>,
     #[serde(rename = "authoritativeAPI")]
     authority: String,
 }
@@ -75,8 +74,6 @@ pub(crate) struct GroupRecord {
     pub replicas: i32,
     /// Whether it wants Machines, or still has some.
     pub is_active: bool,
-    /// Whether its controller has yet to report on the present spec. Some never report.
-    pub is_unobserved: bool,
     pub selector: String,
     /// The same selector, to test labels with.
     pub selection: v1::LabelSelector,
@@ -123,7 +120,6 @@ pub(crate) fn group(raw: Raw, api: &Api, kind: GroupKind) -> GroupRecord {
         cluster: cluster_name(&metadata, spec.cluster_name, api),
         replicas,
         is_active: replicas > 0 || status.replicas > 0,
-        is_unobserved: (status.observed_generation).is_some_and(|x| x < metadata.generation),
         selector: spec.selector.query(),
         selection: spec.selector.into(),
         rolls_on_delete: rolls_on_delete(&whole),

@@ -7,7 +7,7 @@ use plimsoll_proto::v1::{Group, Machine, Node};
 use super::store::Store;
 
 impl Store {
-    pub(crate) fn set_group(&mut self, id: &str, group: Option<Group>, is_unobserved: bool) {
+    pub(crate) fn set_group(&mut self, id: &str, group: Option<Group>, now: i64) {
         let group = group.map(|group| {
             let known = (self.cluster().groups().get(id)).filter(|known| known.uid == group.uid);
             Group {
@@ -15,17 +15,17 @@ impl Store {
                 ..group
             }
         });
-        self.review_vacancies(id, group.as_ref(), is_unobserved);
+        self.review_wait(id, group.as_ref(), now);
         self.set(id, group);
     }
 
-    pub(crate) fn set_machine(&mut self, id: &str, machine: Option<Machine>, set: Option<String>) {
+    pub(crate) fn set_machine(&mut self, id: &str, machine: Option<Machine>) {
         if machine.is_none()
             && let Some(gone) = self.cluster().machines().get(id)
         {
             self.note_departure(&gone.node.clone());
         }
-        let machine = self.carry_wait(id, machine, set);
+        let machine = self.carry_wait(id, machine);
         self.set(id, machine.map(|x| self.with_local_volume(x)));
     }
 

@@ -16,8 +16,8 @@ mod rule_room;
 mod singles;
 mod store;
 mod unreadable;
-mod vacancies;
 mod volumes;
+mod waits;
 mod workloads;
 
 use std::collections::{BTreeMap, BTreeSet};

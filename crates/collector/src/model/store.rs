@@ -10,11 +10,15 @@ use super::index::replace;
 /// A reader that is further behind than this many keys starts again from a full snapshot.
 const MAX_BACKLOG: usize = 200_000;
 
-/// A replica whose Machine was deleted before it gave a node.
-pub(super) struct Vacancy {
-    pub since: i64,
-    /// In a rollout, its MachineSet. The rollout itself may have taken the Machine, so no other set inherits.
-    pub only_in: Option<String>,
+/// A group's wait for a node, which `waits.rs` keeps.
+#[derive(Default)]
+pub(super) struct Wait {
+    /// What a replacement inherits. Set if the last Machine to go had kept the group waiting.
+    pub since: Option<i64>,
+    /// A Machine that is older than this may go by a decrement, and so hands nothing on.
+    pub restarted_unix_ms: i64,
+    /// Whether the last resize was a decrease.
+    pub was_lowered: bool,
 }
 
 #[derive(Default)]
@@ -22,11 +26,7 @@ pub(crate) struct Store {
     cluster: Cluster,
     revision: u64,
     /// By group.
-    pub(super) vacancies: BTreeMap<String, Vec<Vacancy>>,
-    /// By Machine of a MachineDeployment: its MachineSet.
-    pub(super) sets: BTreeMap<String, String>,
-    /// By group: the deletions that its last lowering has yet to bring.
-    pub(super) surpluses: BTreeMap<String, i64>,
+    pub(super) waits: BTreeMap<String, Wait>,
     /// By node: a volume that has no other home, and its claim.
     pub(super) local_volumes: BTreeMap<String, (String, String)>,
     /// A reader that is absent needs a full snapshot.

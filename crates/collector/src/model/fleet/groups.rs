@@ -96,13 +96,6 @@ impl Fleet {
         Some((group, faults))
     }
 
-    /// Whether the controller of the group, or of one of its sets, may still act on an earlier size.
-    pub(super) fn is_unobserved(&self, id: &str) -> bool {
-        self.groups.get(id).is_some_and(|group| {
-            group.is_unobserved || self.sets_of(id, group).iter().any(|x| x.is_unobserved)
-        })
-    }
-
     pub(super) fn sets_of(&self, id: &str, deployment: &GroupRecord) -> Vec<&GroupRecord> {
         let sets = self
             .sets_by_deployment

@@ -12,13 +12,8 @@ use crate::model::store::Store;
 use crate::settings::Settings;
 
 impl Fleet {
-    /// The Machine, and under a MachineDeployment the id of its MachineSet. `None` if it is gone, is
-    /// another cluster's, or mirrors one that is counted.
-    pub(super) fn machine(
-        &self,
-        id: &str,
-        settings: &Settings,
-    ) -> Option<(Machine, Option<String>)> {
+    /// `None` if the Machine is gone, is another cluster's, or mirrors one that is counted.
+    pub(super) fn machine(&self, id: &str, settings: &Settings) -> Option<Machine> {
         let record = self.machines.get(id)?;
         let (namespace, name) = id.split_once('/').unwrap_or(("", id));
         let owner = self.find(record.parent.as_ref());
@@ -51,7 +46,7 @@ impl Fleet {
         // One of the two is late or wrong, and the node may be running pods that are not seen.
         let dispute = (reports_ready && !is_alive)
             .then(|| "says that its node is Ready, though no such Node is Ready here".into());
-        let machine = Machine {
+        Some(Machine {
             group: group.map(GroupRecord::id).unwrap_or_default(),
             node,
             failed: record.machine.failed && !is_alive && !reports_ready,
@@ -60,9 +55,7 @@ impl Fleet {
                 .is_some_and(|(set, x)| self.is_shrinking_set(set, x)),
             outdated: group.is_some_and(|group| self.is_outdated(record, group)),
             ..record.machine.clone()
-        };
-        let set = owner.filter(|x| x.parent.is_some());
-        Some((machine, set.map(GroupRecord::id)))
+        })
     }
 
     /// Machine API copies its template into each Machine. Cluster API keeps an old one in the
@@ -131,7 +124,7 @@ impl Fleet {
                     ..Machine::default()
                 };
                 self.instances_by_pool.insert(id, &machine.id);
-                store.set_machine(&machine.id.clone(), Some(machine), None);
+                store.set_machine(&machine.id.clone(), Some(machine));
             }
         }
         let kept: Vec<&String> = self.instances_by_pool.get(id).collect();
@@ -139,7 +132,7 @@ impl Fleet {
             .iter()
             .filter(|instance| kept.binary_search(instance).is_err())
         {
-            store.set_machine(gone, None, None);
+            store.set_machine(gone, None);
         }
     }
 }

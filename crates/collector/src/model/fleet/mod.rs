@@ -278,7 +278,7 @@ impl Fleet {
                     .map(|faults| faults.join("; ")),
             );
             self.settle_instances(&id, group.is_some(), store);
-            store.set_group(&id, group, self.is_unobserved(&id));
+            store.set_group(&id, group, (settings.clock)());
         }
         for key in take(&mut self.dirty_policies) {
             self.settle_policy(&key, settings, store);
@@ -287,8 +287,7 @@ impl Fleet {
         let (known, new): (Vec<_>, Vec<_>) = (take(&mut self.dirty_machines).into_iter())
             .partition(|id| store.cluster().machines().contains_key(id));
         for id in known.into_iter().chain(new) {
-            let (machine, set) = self.machine(&id, settings).unzip();
-            store.set_machine(&id, machine, set.flatten());
+            store.set_machine(&id, self.machine(&id, settings));
         }
         for key in take(&mut self.dirty_autoscalers) {
             store.set_problem(
