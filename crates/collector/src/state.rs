@@ -16,6 +16,8 @@ pub(crate) struct Shared {
     pub news: watch::Sender<()>,
     /// Signals that a group names a kind of template that has not been looked for.
     pub new_template_kind: Notify,
+    /// Counts the calls of Sync. The watchers of Machines list again when it rises.
+    pub syncs: watch::Sender<u64>,
 }
 
 pub(crate) struct State {
@@ -28,6 +30,10 @@ pub(crate) struct State {
     pub changed_at: Instant,
     /// How many of the model's template kinds discovery has looked for.
     pub template_kinds_sought: usize,
+    /// By feed of Machines: the count of Sync calls when its last complete list began.
+    pub machine_lists: BTreeMap<String, u64>,
+    /// The ids of the latest Sync calls that have been answered.
+    pub synced_ids: Vec<u64>,
     /// What is behind, and why.
     behind: BTreeMap<String, String>,
     /// The causes that have been logged since the snapshot was last fresh.
@@ -46,6 +52,8 @@ impl Shared {
             next_reader: 0,
             changed_at: Instant::now(),
             template_kinds_sought: 0,
+            machine_lists: BTreeMap::new(),
+            synced_ids: Vec::new(),
             behind: [(
                 DISCOVERY.into(),
                 "the APIs have not been discovered yet".into(),
@@ -57,6 +65,7 @@ impl Shared {
             state: Mutex::new(state),
             news: watch::Sender::new(()),
             new_template_kind: Notify::new(),
+            syncs: watch::Sender::new(0),
         }
     }
 
@@ -73,6 +82,7 @@ impl Shared {
                 state.stale(),
                 state.is_synced,
                 state.is_stopped,
+                state.syncs_served(),
             )
         };
         let (before, began) = (outward(&state), Instant::now());
@@ -101,6 +111,12 @@ impl State {
     /// Why the snapshot may be out of date.
     pub(crate) fn stale(&self) -> Option<String> {
         self.behind.values().next().cloned()
+    }
+
+    /// How many calls of Sync every feed of Machines has listed for.
+    pub(crate) fn syncs_served(&self) -> u64 {
+        let least = self.machine_lists.values().min();
+        least.copied().unwrap_or(u64::MAX)
     }
 
     /// An earlier reason stands, because it is the cause.

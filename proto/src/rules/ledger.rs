@@ -57,15 +57,6 @@ pub struct Account {
     loses_marked: bool,
 }
 
-/// What a ledger must count, though neither the snapshot nor an operation shows it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Assumption {
-    /// The group may have this many machines.
-    AtMost { group: String, replicas: i32 },
-    /// The machine's deletion has begun.
-    Leaving { machine: String },
-}
-
 /// How many nodes a group may add, and what stops the next one.
 #[derive(Clone, Debug)]
 pub struct Headroom {
@@ -78,22 +69,17 @@ impl<'a> Ledger<'a> {
         Self::assuming(&Fleet::new(cluster), operations, &[], now)
     }
 
+    /// `deleted` are the ids of machines whose deletion has begun, though the snapshot may not show it.
     pub fn assuming(
         fleet: &Fleet<'a>,
         operations: &'a [Operation],
-        assumptions: &'a [Assumption],
+        deleted: &'a [String],
         now: i64,
     ) -> Self {
         let cluster = fleet.cluster;
         let removals = operations.iter().filter(|x| x.is_removal());
         let mut leaving: FxHashSet<&str> = removals.map(|x| x.machine.as_str()).collect();
-        let mut at_most = Vec::new();
-        for assumption in assumptions {
-            match assumption {
-                Assumption::AtMost { group, replicas } => at_most.push((group.as_str(), *replicas)),
-                Assumption::Leaving { machine } => _ = leaving.insert(machine),
-            }
-        }
+        leaving.extend(deleted.iter().map(String::as_str));
         let mut ledger = Self {
             cluster,
             limits: cluster.limits().ranges(),
@@ -139,11 +125,6 @@ impl<'a> Ledger<'a> {
                 ..Account::new(group, operations)
             };
             ledger.accounts.insert(&group.id, account);
-        }
-        for (group, replicas) in at_most {
-            if let Some(account) = ledger.accounts.get_mut(group) {
-                account.most = account.most.max(replicas);
-            }
         }
         ledger.count(fleet, sizes);
         ledger

@@ -53,7 +53,7 @@ pub use forecast::{Choice, Destination, Room, forecast};
 pub use group_policy::{GroupPolicy, provision_time_ms, startup_time_ms, unready_time_ms};
 pub use health::{MachineState, awaited_since, is_dead, is_ready, is_startup_taint, machine_state};
 pub use jobs::retries_of;
-pub use ledger::{Account, Assumption, Headroom, Ledger};
+pub use ledger::{Account, Headroom, Ledger};
 pub use pace::{MOST_DISRUPTIONS, Pace, RATE_PERIOD_MS};
 pub use parallelism::Parallelism;
 pub use prices::{bill, bill_for, goes_by_price, parse_price, price_of, worth, worth_of};

@@ -8,7 +8,7 @@ use plimsoll_proto::v1::collector_service_client::CollectorServiceClient;
 use plimsoll_proto::v1::history_service_client::HistoryServiceClient;
 use plimsoll_proto::v1::{
     ApplyRequest, GetHistoryRequest, GetStatusRequest, ReadRecordingsRequest, SetPausedRequest,
-    WatchSnapshotsRequest,
+    SyncRequest, WatchSnapshotsRequest,
 };
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
 use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint};
@@ -97,9 +97,14 @@ async fn health(channel: Channel) -> Result<(), Status> {
 }
 
 async fn snapshot(channel: Channel) -> Result<(), Status> {
-    let stream = CollectorServiceClient::new(channel)
-        .watch_snapshots(WatchSnapshotsRequest {})
-        .await?;
+    let mut client = CollectorServiceClient::new(channel);
+    let synced = client.sync(SyncRequest { id: 1 }).await;
+    let stream = client.watch_snapshots(WatchSnapshotsRequest {}).await;
+    assert!(
+        stream.is_ok() || synced.is_err(),
+        "Sync is open to more callers"
+    );
+    let (stream, _) = (stream?, synced?);
     assert!(stream.into_inner().message().await?.unwrap().reset);
     Ok(())
 }

@@ -1,7 +1,10 @@
 //! Machines that a late watch has not shown, and that no replica stands for any more.
 
 use plimsoll_proto::v1::Refusal;
-use plimsoll_sim::{Faults, Flavor, Shape};
+use plimsoll_sim::manifest::{self, NAMESPACE};
+use plimsoll_sim::{Faults, Flavor, Kind, Shape};
+use serde_json::json;
+use tokio::time::sleep;
 
 use super::{big_pods, group};
 use crate::world::{MINUTE, SECOND, World};
@@ -55,7 +58,6 @@ async fn an_increase_that_was_taken_back_counts_until_its_machine_is_gone() {
         for faults in [Faults::default(), lists_of_machines_fail()] {
             let world = take_back_an_increase(flavor, 3, faults).await;
             world.expect_steady(&[("b", 1)], 30 * SECOND).await;
-            assert_eq!(world.memory().verdicts().await, [Refusal::Ceiling]);
             world.memory().link().set_faults(Faults::default());
             world.expect_steady(&[("b", 1)], 4 * MINUTE).await;
             world.expect_sizes(&[("a", 1), ("b", 2)], MINUTE).await;
@@ -65,34 +67,78 @@ async fn an_increase_that_was_taken_back_counts_until_its_machine_is_gone() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_group_in_doubt_holds_up_no_increase_that_fits_anyway() {
-    for faults in [Faults::default(), lists_of_machines_fail()] {
-        let world = take_back_an_increase(Flavor::ClusterApiV1Beta2, 4, faults).await;
-        world.expect_sizes(&[("b", 2)], 3 * SECOND).await;
-        world.memory().link().set_faults(Faults::default());
-        world.expect_sizes(&[("a", 1)], 6 * MINUTE).await;
-        world.finish().await;
-    }
+async fn an_increase_that_fits_waits_for_the_list_and_not_for_the_watch() {
+    let world = take_back_an_increase(Flavor::ClusterApiV1Beta2, 4, Faults::default()).await;
+    world.expect_sizes(&[("b", 2)], 3 * SECOND).await;
+    world.memory().link().set_faults(Faults::default());
+    world.expect_sizes(&[("a", 1)], 6 * MINUTE).await;
+    world.finish().await;
 }
 
 #[tokio::test(start_paused = true)]
-async fn lists_of_machines_that_outlast_the_wait_for_them_still_end_the_doubt() {
-    let mut world = World::in_memory(Flavor::MachineApi).await;
-    for name in ["a", "b", "c", "d"] {
-        world.add_group(group(name, 1, 1, 9)).await;
-    }
+async fn an_increase_is_refused_during_a_slow_list_and_made_after_it() {
+    let mut world = World::in_memory(Flavor::ClusterApiV1Beta2).await;
+    world.add_group(group("a", 1, 1, 9)).await;
     world.run(big_pods("load", 1).pool("a"), 1).await;
     world.start(&["--max-nodes-total=5"]);
     world.expect_steady(&[("a", 1)], 10 * SECOND).await;
     world.memory().link().set_faults(Faults {
         late_reply: 1.0,
-        lateness: 8 * SECOND,
+        lateness: 14 * SECOND,
         path: "/machines",
         ..Faults::default()
     });
+    world.add_group(group("new", 0, 0, 9)).await;
     world.scale("load", 2).await;
+    world.expect_steady(&[("a", 1)], 3 * SECOND).await;
+    assert_eq!(world.memory().verdicts().await, [Refusal::Ceiling]);
     world.expect_sizes(&[("a", 2)], 30 * SECOND).await;
     world.memory().link().set_faults(Faults::default());
     world.expect_running("load", 2, MINUTE).await;
+    world.finish().await;
+}
+
+/// A list that failed would leave the snapshot stale, and so stop the second increase.
+#[tokio::test(start_paused = true)]
+async fn our_own_increases_need_no_list_of_every_machine() {
+    let mut world = World::in_memory(Flavor::ClusterApiV1Beta2).await;
+    world.add_group(group("a", 1, 1, 9)).await;
+    world.run(big_pods("load", 1).pool("a"), 1).await;
+    world.start(&["--max-nodes-total=5"]);
+    sleep(5 * SECOND).await;
+    world.memory().link().set_faults(lists_of_machines_fail());
+    for size in [2, 3] {
+        world.scale("load", size).await;
+        world.expect_sizes(&[("a", size)], 10 * SECOND).await;
+    }
+    world.memory().link().set_faults(Faults::default());
+    world.expect_running("load", 3, MINUTE).await;
+    world.finish().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_machine_whose_group_went_before_a_takeover_counts_toward_the_limit() {
+    let mut world = World::in_memory(Flavor::MachineApi).await;
+    let slow = Shape::new(4, 16).boot(10 * MINUTE);
+    world.add_group(group("a", 0, 0, 5).shape(slow)).await;
+    world.add_group(group("b", 0, 0, 5)).await;
+    let mut lease = manifest::object(&Kind::LEASE, NAMESPACE, "cluster-autoscaler");
+    lease["spec"] = json!({"holderIdentity": "another", "leaseDurationSeconds": 15});
+    world.create(lease).await;
+    world.start(&["--max-nodes-total=1"]);
+    sleep(2 * SECOND).await;
+    world.memory().link().set_faults(Faults {
+        watch_lag: vec![("Machine", 55 * SECOND)],
+        ..Faults::default()
+    });
+    world.resize("a", 1).await;
+    world.expect_sizes(&[("a", 1)], 5 * SECOND).await;
+    let orphan = json!({"metadata": {"ownerReferences": null}});
+    let machine = world.machine_path(&world.machines("a")[0]);
+    world.patch(&machine, orphan).await;
+    let path = world.stage.look(|view| view.group("a").unwrap().path());
+    world.stage.api.delete(&path).await.unwrap();
+    world.create(big_pods("load", 1).pool("b").manifest()).await;
+    world.expect_steady(&[("b", 0)], 12 * MINUTE).await;
     world.finish().await;
 }

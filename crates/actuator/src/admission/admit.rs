@@ -2,16 +2,14 @@
 
 use std::sync::Arc;
 
-use plimsoll_proto::rules::Assumption;
 use plimsoll_proto::v1::{
     DecisionSummary, Operation, Plan, Refusal, Replacement, ReplacementStatus, Verdict,
 };
-use plimsoll_proto::words::{brief, short_name};
+use plimsoll_proto::words::brief;
 use plimsoll_proto::{Cluster, Step};
 use tokio::time::Instant;
 use tracing::Instrument;
 
-use super::live_check;
 use crate::guard::{self, Context};
 use crate::observe::{Notice, keep_latest, trace};
 use crate::ops::{Gate, Victim, Workers, remove, resize};
@@ -240,7 +238,6 @@ pub(crate) fn publish(term: &Term, source: &PlanSource, mut plan: Plan, verdicts
     keep_latest(&mut term.process.latest.lock().decisions, summary);
 }
 
-/// The guard's verdicts, with the groups in doubt counted at their largest against an increase.
 fn review(
     in_flight: &mut InFlight,
     cluster: &Cluster,
@@ -248,40 +245,14 @@ fn review(
     source: &PlanSource,
     now: i64,
 ) -> Vec<Verdict> {
-    // Every plan brings the headcounts up to date, so that our own next write raises no doubt.
-    let mut doubts = in_flight.headcounts.doubts(cluster, now);
-    let mut departed = in_flight.headcounts.departed(now).pop();
-    if !live_check::could_pass_a_limit(cluster, plan) {
-        doubts.clear();
-        departed = None;
-    }
-    let doubted = doubts.keys().next().map(|id| short_name(id).to_owned());
-    let at_most = |(group, replicas)| Assumption::AtMost { group, replicas };
     let context = Context {
         now,
         from_operator: source.from_operator,
         short_since: in_flight.shortfalls(cluster, now),
-        assumptions: doubts.into_iter().map(at_most).collect(),
         replacements: in_flight.replacements(),
         disruptions: in_flight.paced.disruptions.clone(),
         removals_held: in_flight.removals_held(cluster),
+        growth_held: in_flight.completeness.growth_held(cluster),
     };
-    let mut verdicts = guard::review(cluster, &in_flight.operations, plan, &context);
-    for (step, verdict) in plan.judged(&mut verdicts) {
-        if let Some(group) = departed
-            .as_ref()
-            .filter(|_| step.grows() && verdict.is_accepted())
-        {
-            verdict.set_refusal(Refusal::Ceiling);
-            verdict.message = format!(
-                "{} is gone, and may have left Machines that are not known yet",
-                group.name
-            );
-        }
-        if let (Some(group), Refusal::Ceiling) = (&doubted, verdict.refusal()) {
-            verdict.message +=
-                &format!("; {group} counts at its largest until its Machines are all known");
-        }
-    }
-    verdicts
+    guard::review(cluster, &in_flight.operations, plan, &context)
 }

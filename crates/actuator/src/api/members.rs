@@ -42,18 +42,14 @@ impl Api {
             sets = self.retry(|| all.list(ListParams::default())).await?;
             sets.retain(|set| set.controller().is_some_and(|(_, uid)| uid == group.uid));
         }
-        let listed = self.selected_machines(group).await?;
+        // The selector may match other groups' Machines too.
+        let machines = self.machines(group);
+        let selected = || machines.list(ListParams::default().labels(&group.machine_selector));
+        let listed = self.retry(selected).await?;
         Ok(match api.rolls_out {
             true => of_deployment(&api, &sets, &listed),
             false => of_set_or_pool(&api, group, &listed),
         })
-    }
-
-    /// All that the group's selector matches, which may be other groups' Machines too.
-    pub(crate) async fn selected_machines(&self, group: &Group) -> Result<Vec<Object>, Fault> {
-        let machines = self.machines(group);
-        self.retry(|| machines.list(ListParams::default().labels(&group.machine_selector)))
-            .await
     }
 }
 

@@ -6,9 +6,7 @@ mod replacement;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use plimsoll_proto::rules::{
-    self, Assumption, Commitments, Fleet, Ledger, MachineState, Pace, Veto, When,
-};
+use plimsoll_proto::rules::{self, Commitments, Ledger, MachineState, Pace, Veto, When};
 use plimsoll_proto::v1::{
     DeleteMark, Disruption, Group, Machine, Operation, Plan, ReasonCode, Refusal, Removal,
     ReplacementStatus, Resize, Verdict,
@@ -30,14 +28,14 @@ pub struct Context {
     pub from_operator: bool,
     /// By group: since when it has had replicas without a Machine, in Unix milliseconds.
     pub short_since: BTreeMap<String, i64>,
-    /// What must be counted, though neither the snapshot nor an operation shows it.
-    pub assumptions: Vec<Assumption>,
     /// The replacements in flight.
     pub replacements: Vec<ReplacementStatus>,
     /// What counts toward the rates of ScalingPolicies.
     pub disruptions: Vec<Disruption>,
     /// Why groups may grow, and nothing may be removed.
     pub removals_held: Option<String>,
+    /// Why no group may grow: there is a limit, and the snapshot may lack Machines.
+    pub growth_held: Option<String>,
 }
 
 impl Context {
@@ -131,12 +129,7 @@ impl<'a> Guard<'a> {
             .replacements
             .iter()
             .map(|x| x.machines.len() + x.purchases.len());
-        let ledger = Ledger::assuming(
-            &Fleet::new(cluster),
-            operations,
-            &context.assumptions,
-            context.now,
-        );
+        let ledger = Ledger::new(cluster, operations, context.now);
         let pace = context.pace(cluster, operations, None);
         Self {
             cluster,
@@ -214,6 +207,9 @@ impl<'a> Guard<'a> {
                 .ledger
                 .check_increase(group, change)
                 .map_err(refuse)?;
+            if let Some(why) = &self.context.growth_held {
+                return Err((Refusal::Ceiling, why.clone()));
+            }
             self.commitments.ledger.grow(group, change);
         } else {
             self.may_remove()?;

@@ -23,7 +23,7 @@ use crate::ops::{Workers, sweep};
 use crate::planner::{keep_deciding, memory};
 use crate::report::{keep_reporting, keep_statuses};
 use crate::settings::Mode;
-use crate::state::{InFlight, Process, Task, Term, holds};
+use crate::state::{InFlight, Process, Task, Term, holds, sync};
 use lease::Lease;
 use takeover::take_over;
 
@@ -168,6 +168,7 @@ impl Leader<'_> {
             biased;
             () = until_clean(term), if mode == Mode::CleanUp => {}
             never = keep_deciding(workers, self.recording.as_ref(), &unneeded), if mode != Mode::CleanUp => match never {},
+            never = sync::keep_synced(term), if mode != Mode::CleanUp => match never {},
             never = sweep::keep_swept(term, to_sweep), if mode != Mode::DryRun => match never {},
             never = memory::keep_stored(&term.api, term.memory.subscribe()), if mode == Mode::Act => match never {},
             never = term.keep_saved() => match never {},

@@ -22,6 +22,7 @@ pub(crate) enum Trouble {
     Recording,
     Shares,
     Sweep,
+    Sync,
     Takeover,
 }
 
@@ -40,6 +41,7 @@ impl Trouble {
             Self::Recording => "recording",
             Self::Shares => "shares",
             Self::Sweep => "sweep",
+            Self::Sync => "sync",
             Self::Takeover => "takeover",
         }
     }

@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use super::{marks, replicas};
 use crate::observe::Notice;
-use crate::state::{Stop, Term};
+use crate::state::{Stop, Term, sync};
 
 /// How long to wait for the group's lock. Past that its controller is stuck, and another group should grow.
 const LOCK_PATIENCE: Duration = Duration::from_secs(90);
@@ -57,6 +57,7 @@ async fn check(term: &Term, group: Group, (from, to): (i32, i32)) -> Result<(), 
             .then_some(())
             .ok_or(Stop::Abandoned(format!("{} has changed", group.name)));
     }
+    sync::before_growth(term).await.map_err(Stop::Abandoned)?;
     let mut others = term.with_in_flight(|x| x.operations.clone());
     others.retain(|operation| operation.group != group.id);
     let cluster = term.process.view.cluster();

@@ -3,10 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use plimsoll_proto::Cluster;
-use plimsoll_proto::rules::Assumption;
 use plimsoll_proto::v1::{Group, Machine, Operation, Outcome, Pause, Phase, ReplacementStatus};
 
-use super::headcount::Headcounts;
+use super::completeness::Completeness;
 use super::intent::Intent;
 use super::journal_format::{Applied, KEPT_KEYS, Record};
 use super::paced::Paced;
@@ -24,7 +23,7 @@ pub(crate) struct InFlight {
     pub applied: Vec<Applied>,
     /// The operations whose outcome is under their key, and waits for the journal before it is shown.
     ending: BTreeSet<String>,
-    pub headcounts: Headcounts,
+    pub completeness: Completeness,
     /// By group: its generation, and since when it has had replicas without a Machine.
     shortfalls: BTreeMap<String, (i64, i64)>,
     unseen: Vec<Unseen>,
@@ -94,12 +93,10 @@ impl InFlight {
         self.unseen.is_empty()
     }
 
-    /// The removals that have ended, and that the snapshot may not show yet.
-    pub(crate) fn unseen_removals(&self) -> Vec<Assumption> {
+    /// The machines whose removal has ended, which the snapshot may not show yet.
+    pub(crate) fn unseen_removals(&self) -> Vec<String> {
         let leaving = |unseen: &Unseen| match unseen {
-            Unseen::Deletion { machine, .. } => Some(Assumption::Leaving {
-                machine: machine.clone(),
-            }),
+            Unseen::Deletion { machine, .. } => Some(machine.clone()),
             Unseen::Generation { .. } => None,
         };
         self.unseen.iter().filter_map(leaving).collect()

@@ -1,6 +1,6 @@
 //! What the actuator knows: for as long as the process lives, and for one term.
 
-mod headcount;
+pub(crate) mod completeness;
 pub(crate) mod holds;
 mod in_flight;
 mod intent;
@@ -11,6 +11,7 @@ mod paced;
 mod process;
 mod request;
 mod stop;
+pub(crate) mod sync;
 mod term;
 mod unwritten;
 mod view;

@@ -66,8 +66,8 @@ pub(crate) struct Term {
     pub has_caught_up: CancellationToken,
     /// Held for the length of an `Apply`, so that a duplicate waits for the first.
     pub applying: tokio::sync::Mutex<()>,
-    /// Held while the Machines of the groups in doubt are listed.
-    pub counting: Arc<tokio::sync::Mutex<()>>,
+    /// Changes whenever a sync of the snapshot ends.
+    pub syncs: watch::Sender<()>,
     /// Signalled when an operator sets or ends a pause.
     pub pause_changed: Notify,
     /// Signalled when the copy of the holds may be out of date.
@@ -102,7 +102,7 @@ impl Term {
             stopping: CancellationToken::new(),
             has_caught_up: CancellationToken::new(),
             applying: tokio::sync::Mutex::default(),
-            counting: Arc::default(),
+            syncs: watch::Sender::default(),
             pause_changed: Notify::new(),
             holds_changed: Notify::new(),
             copying_holds: tokio::sync::Mutex::default(),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use parking_lot::{MappedRwLockReadGuard, RwLock, RwLockReadGuard};
 use plimsoll_proto::v1::collector_service_client::CollectorServiceClient;
-use plimsoll_proto::v1::{Delta, PodState, Problem, WatchSnapshotsRequest};
+use plimsoll_proto::v1::{Delta, PodState, Problem, SyncRequest, WatchSnapshotsRequest};
 use plimsoll_proto::{Changes, Cluster, MAX_MESSAGE_BYTES};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
@@ -28,6 +28,8 @@ pub(crate) struct View {
     nonce: u64,
     state: RwLock<State>,
     news: watch::Sender<News>,
+    /// The ids of the latest syncs whose lists the snapshot has.
+    synced_ids: watch::Sender<Vec<u64>>,
     /// It changes under the lock of `state`, so nothing is judged on a policy that it has not noted.
     last_settings: watch::Sender<LastSettings>,
 }
@@ -63,6 +65,7 @@ impl View {
             nonce,
             state: RwLock::new(state),
             news: watch::Sender::default(),
+            synced_ids: watch::Sender::default(),
             last_settings: watch::Sender::default(),
         }
     }
@@ -123,6 +126,20 @@ impl View {
         while self.staleness().is_some() || !test(&self.cluster()) {
             // The sender is ours, so the channel is never closed.
             let _ = news.changed().await;
+        }
+    }
+
+    /// Returns once the snapshot has every Machine as it is now, or later. The answer to the call is
+    /// not enough: the stream may be behind it, or come from another collector.
+    pub(crate) async fn sync(&self, collector: Channel, id: u64) -> Result<(), Status> {
+        let mut synced_ids = self.synced_ids.subscribe();
+        let mut client = CollectorServiceClient::new(collector);
+        client.sync(SyncRequest { id }).await?;
+        match timeout(SILENCE, synced_ids.wait_for(|ids| ids.contains(&id))).await {
+            Ok(_) => Ok(()),
+            Err(_) => Err(Status::deadline_exceeded(
+                "its stream does not show the list",
+            )),
         }
     }
 
@@ -195,6 +212,7 @@ impl View {
                 synced = true;
                 observer.clear_problem(Trouble::Collector);
                 self.update(replacement.take(), std::mem::take(&mut deltas), chunk.stale);
+                self.synced_ids.send_replace(chunk.synced_ids);
             }
         }
     }

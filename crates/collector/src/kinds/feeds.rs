@@ -115,6 +115,10 @@ impl Feed {
         self.source.spec().side
     }
 
+    pub(crate) fn is_of_machines(&self) -> bool {
+        matches!(self.source, Source::Machines(_))
+    }
+
     pub(crate) fn is_custom(&self) -> bool {
         self.source.spec().origin == Origin::Custom
     }

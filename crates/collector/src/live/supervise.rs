@@ -65,6 +65,9 @@ pub(crate) async fn supervise(
             for feed in wanted {
                 running.entry(feed).or_insert_with_key(|feed| {
                     state.fall_behind(&feed.to_string(), format!("{feed} are being listed"));
+                    if feed.is_of_machines() {
+                        state.machine_lists.insert(feed.to_string(), 0);
+                    }
                     let endpoint = Endpoint::new(clients, feed.side(), feed);
                     let watcher = Watcher::new(feed.clone(), endpoint, shared.clone());
                     JoinSet::from_iter([watcher.run()])
@@ -103,6 +106,7 @@ async fn next_to_end(running: &mut Running) -> Option<Result<Feed, JoinError>> {
 /// Removes what a stopped feed has left, but for the objects that a successor will list again.
 fn clear_up(stopped: &Feed, wanted: &[Feed], state: &mut State) {
     state.catch_up(&stopped.to_string());
+    state.machine_lists.remove(&stopped.to_string());
     state.model.store.set_problem(&stopped.problem_id(), None);
     let successors = || wanted.iter().filter(|feed| feed.reads(&stopped.resource));
     (state.model).retain(stopped, |key| successors().any(|feed| feed.covers(key)));

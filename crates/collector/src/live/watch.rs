@@ -1,4 +1,4 @@
-//! Keeps one feed current: list, watch, and again when that breaks.
+//! Keeps one feed current: list, watch, and again when that breaks or a Sync asks for it.
 //!
 //! It is written by hand because kube's watcher does not tell when it is behind, and no decision may
 //! rest on a stale snapshot.
@@ -10,6 +10,7 @@ use std::time::Duration;
 use futures::{AsyncBufReadExt, AsyncReadExt};
 use serde::Deserialize;
 use serde_json::value::RawValue;
+use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::list::{Age, list};
@@ -47,6 +48,8 @@ pub(crate) struct Watcher {
     /// Where to resume. `None` calls for a list.
     version: Option<String>,
     next_list: Age,
+    /// The count of Sync calls. It is marked as seen when a list begins.
+    syncs: watch::Receiver<u64>,
     failures: u32,
     /// The failures in a row that the version may have caused.
     doubts: u32,
@@ -66,6 +69,7 @@ impl Watcher {
         };
         Self {
             next_list,
+            syncs: shared.syncs.subscribe(),
             feed,
             endpoint,
             shared,
@@ -136,7 +140,10 @@ impl Watcher {
             Some(code) if self.feed.optional && (code == 403 || (is_lasting && code != 401)) => {
                 self.is_excused = true;
                 self.set_problem(Some(format!("{failure}; going on without")));
-                self.shared.update(|state| state.catch_up(what));
+                self.shared.update(|state| {
+                    state.machine_lists.remove(what);
+                    state.catch_up(what);
+                });
             }
             _ => self.shared.update(|state| state.fail(what, failure)),
         }
@@ -156,16 +163,33 @@ impl Watcher {
         }
     }
 
+    /// Gives the version to watch from.
+    async fn list(&mut self) -> Result<String, Failure> {
+        // Only the first that is served: a later list must not go back in time, nor time out again.
+        let age = std::mem::replace(&mut self.next_list, Age::Current);
+        let syncs = *self.syncs.borrow_and_update();
+        let mut listing = pin!(list(&self.feed, &self.endpoint, &self.shared, age));
+        let listed = match timeout(SHORT_DEADLINE, &mut listing).await {
+            Ok(listed) => listed,
+            Err(_) => {
+                self.report(|what| format!("{what} are being listed"));
+                listing.await
+            }
+        };
+        if listed.as_ref().is_err_and(Failure::is_turned_away) {
+            self.next_list = age;
+        }
+        if listed.is_ok() && self.feed.is_of_machines() {
+            let what = self.endpoint.what.clone();
+            (self.shared).update(|state| state.machine_lists.insert(what, syncs));
+        }
+        listed
+    }
+
     /// Lists if it must, then follows one watch to its end.
     async fn follow(&mut self) -> Result<(), Failure> {
         if self.version.is_none() {
-            // Only the first that is served: a later list must not go back in time, nor time out again.
-            let age = std::mem::replace(&mut self.next_list, Age::Current);
-            let listed = list(&self.feed, &self.endpoint, &self.shared, age).await;
-            if listed.as_ref().is_err_and(Failure::is_turned_away) {
-                self.next_list = age;
-            }
-            self.version = Some(listed?);
+            self.version = Some(self.list().await?);
         }
         let mut body = self.open().await.inspect_err(|failure| {
             if matches!(failure.code, Some(404 | 410)) {
@@ -190,12 +214,15 @@ impl Watcher {
                     .await
                     .map_err(|error| self.endpoint.broken(&error))
             };
-            if self
-                .endpoint
-                .within(WATCH_TIME + SHORT_DEADLINE, read)
-                .await?
-                == 0
-            {
+            let length = tokio::select! {
+                biased;
+                _ = self.syncs.changed(), if self.feed.is_of_machines() => {
+                    self.version = None;
+                    return Ok(());
+                }
+                length = self.endpoint.within(WATCH_TIME + SHORT_DEADLINE, read) => length?,
+            };
+            if length == 0 {
                 let is_early = opened.elapsed() < GAP;
                 return if is_early {
                     Err(self.endpoint.failure(None, "it ends watches at once"))

@@ -1,12 +1,15 @@
 //! The service.
 
 mod stream;
+mod sync;
 
 use std::sync::Arc;
 
 use futures::stream::{BoxStream, StreamExt, once, unfold};
 use plimsoll_proto::v1::collector_service_server::CollectorService;
-use plimsoll_proto::v1::{WatchSnapshotsRequest, WatchSnapshotsResponse};
+use plimsoll_proto::v1::{
+    SyncRequest, SyncResponse, WatchSnapshotsRequest, WatchSnapshotsResponse,
+};
 use tokio_util::sync::CancellationToken;
 use tonic::{Request, Response, Status};
 
@@ -75,7 +78,16 @@ impl CollectorService for Collector {
         let updates = unfold(Reader::new(self.shared.clone()), |mut reader| async {
             Some((Ok(reader.next().await?), reader))
         });
-        let end = once(async { Err(Status::unavailable("the collector has stopped")) });
+        let end = once(async { Err(stopped()) });
         Ok(Response::new(updates.chain(end).boxed()))
     }
+
+    async fn sync(&self, request: Request<SyncRequest>) -> Result<Response<SyncResponse>, Status> {
+        let synced = sync::sync(&self.shared, request.into_inner().id).await;
+        (synced.map(|()| Response::new(SyncResponse {}))).ok_or_else(stopped)
+    }
+}
+
+fn stopped() -> Status {
+    Status::unavailable("the collector has stopped")
 }

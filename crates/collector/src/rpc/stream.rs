@@ -28,6 +28,7 @@ struct Cursor {
     id: u64,
     revision: u64,
     stale: String,
+    synced_ids: Vec<u64>,
     /// What is left of a full snapshot.
     walk: Option<Walk>,
     /// What is left of a delta.
@@ -110,8 +111,9 @@ impl Cursor {
             return Some(self.response(Some(chunk)));
         }
         let stale = state.stale().unwrap_or_default();
-        let stale_changed = stale != self.stale;
+        let has_news = stale != self.stale || state.synced_ids != self.synced_ids;
         self.stale = stale;
+        self.synced_ids.clone_from(&state.synced_ids);
         let store = &mut state.model.store;
         if let Entry::Vacant(backlog) = store.backlogs.entry(self.id) {
             backlog.insert(Changes::default());
@@ -137,7 +139,7 @@ impl Cursor {
             .map(take)
             .unwrap_or_default();
         if backlog.is_empty() && !ends_walk {
-            return (stale_changed || is_heartbeat_due).then(|| self.response(None));
+            return (has_news || is_heartbeat_due).then(|| self.response(None));
         }
         if !ends_walk {
             self.revision = store.revision();
@@ -153,6 +155,7 @@ impl Cursor {
             more: self.walk.is_some() || !self.unsent.is_empty(),
             delta,
             stale: self.stale.clone(),
+            synced_ids: self.synced_ids.clone(),
             ..WatchSnapshotsResponse::default()
         }
     }

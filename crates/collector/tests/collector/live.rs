@@ -12,7 +12,7 @@ use futures::{StreamExt, stream::BoxStream};
 use kube::client::Body;
 use plimsoll_collector::{Collector, read_snapshot};
 use plimsoll_proto::v1::collector_service_server::CollectorService;
-use plimsoll_proto::v1::{WatchSnapshotsRequest, WatchSnapshotsResponse};
+use plimsoll_proto::v1::{SyncRequest, WatchSnapshotsRequest, WatchSnapshotsResponse};
 use plimsoll_sim::{Api, Clock, Faults, Flavor, Kind, Link, Role, Server};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout_at};
@@ -192,6 +192,31 @@ async fn only_what_we_keep_is_sent_and_heartbeats_fill_the_silence() {
         reader.stream.next().await.unwrap().unwrap_err().code(),
         tonic::Code::Unavailable
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_sync_is_reported_with_the_machines_that_a_late_watch_hides() {
+    let set = group(MAPI, "MachineSet", "a");
+    let gone = machine("gone", &set);
+    let rig = Rig::new(Flavor::MachineApi.kinds(), [set.clone(), gone.clone()]);
+    let mut reader = rig.reader().await;
+    reader.read_for(SECOND).await;
+    rig.link.set_faults(Faults {
+        watch_lag: vec![("Machine", 50 * SECOND)],
+        ..Faults::default()
+    });
+    rig.delete(&gone).await;
+    rig.server.load(machine("new", &set));
+    assert_eq!(reader.read_for(SECOND).await, []);
+
+    let sync = |id| rig.collector.sync(tonic::Request::new(SyncRequest { id }));
+    let began = Instant::now();
+    futures::try_join!(sync(7), sync(8)).unwrap();
+    let mut update = reader.next().await;
+    update.synced_ids.sort_unstable();
+    assert_eq!((update.synced_ids, update.more), (vec![7, 8], false));
+    assert!(began.elapsed() < SECOND);
+    rig.assert_current(&reader).await;
 }
 
 #[tokio::test(start_paused = true)]
