@@ -32,7 +32,10 @@ impl Operation {
 impl Obstacle {
     /// Whether it says nothing against the step, which may be taken again as it was.
     pub fn is_an_interruption(self) -> bool {
-        matches!(self, Self::LeaderStopped | Self::EvictionsHeld)
+        matches!(
+            self,
+            Self::LeaderStopped | Self::EvictionsHeld | Self::AnotherTaken
+        )
     }
 }
 

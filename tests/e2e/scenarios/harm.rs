@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use plimsoll_proto::keys::PRICE_ANNOTATION;
-use plimsoll_proto::v1::{Ending, ReasonCode, SetPausedRequest, SubjectKind};
+use plimsoll_proto::v1::{Ending, Obstacle, ReasonCode, SetPausedRequest, SubjectKind};
 use plimsoll_sim::manifest::{self, DO_NOT_DISRUPT, EXPENDABLE, Group, SAFE_TO_EVICT, Workload};
 use plimsoll_sim::{Faults, Flavor, Kind, Role, Shape, View};
 use serde_json::json;
@@ -93,6 +93,18 @@ async fn a_drain_takes_a_quarter_of_each_workload_at_most(world: &mut World) {
     assert_eq!(fewest, [6, 1, 2]);
 }
 on_both_planes!(a_drain_takes_a_quarter_of_each_workload_at_most, MachineApi);
+
+#[tokio::test(start_paused = true)]
+async fn a_drain_whose_successor_finds_no_node_ends_with_that_obstacle() {
+    let mut world = World::in_memory(Flavor::MachineApi).await;
+    crowd(&mut world, [light("web", 4).ready_time(30 * SECOND)]).await;
+    world.start(BRISK);
+    until_evicted(&world, 1).await;
+    world.cordon(&world.machines("b")[0], true).await;
+    sleep(4 * MINUTE).await;
+    let outcomes = world.memory().status().await.outcomes;
+    assert_eq!(outcomes[0].obstacle(), Obstacle::NoRoom, "{outcomes:?}");
+}
 
 /// Six nodes each have one replica of `web`, and one node of `large` would do for all.
 async fn six_nodes(world: &mut World) {

@@ -11,6 +11,7 @@ mod harm;
 mod history;
 mod holds;
 mod last_look;
+mod late_news;
 mod neighbours;
 mod new_nodes;
 mod openshift;

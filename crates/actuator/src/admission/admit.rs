@@ -8,11 +8,10 @@ use plimsoll_proto::v1::{
 use plimsoll_proto::words::brief;
 use plimsoll_proto::{Cluster, Step};
 use tokio::time::Instant;
-use tracing::Instrument;
 
 use crate::guard::{self, Context};
 use crate::observe::{Notice, keep_latest, trace};
-use crate::ops::{Gate, Victim, Workers, remove, resize};
+use crate::ops::{Order, Removal, Victim, Workers, start_removals, start_resize};
 use crate::state::{Hold, InFlight, Term};
 
 /// Where a plan comes from.
@@ -139,25 +138,6 @@ pub(super) fn announce(
     in_flight.operations.push(operation);
 }
 
-/// Starts the work of a removal. With a gate, its node is emptied together with others.
-pub(super) fn start_removal(
-    workers: &Workers,
-    operation: &Operation,
-    victim: Arc<Victim>,
-    gate: Option<Gate>,
-    trace: &opentelemetry::Context,
-) {
-    let span = tracing::warn_span!(
-        "remove",
-        trace_id = trace::id_of(&operation.traceparent),
-        operation = operation.id,
-        machine = operation.machine,
-        node = operation.node
-    );
-    let work = remove(workers.clone(), victim, gate).instrument(span);
-    workers.term.spawn(trace::carry_out(trace, operation, work));
-}
-
 /// Starts the work of a resize or a removal. The caller puts the result in flight before it unlocks.
 /// A removal writes `stamp` on its node and its Machine.
 pub(super) fn start(
@@ -172,24 +152,17 @@ pub(super) fn start(
     if operation.is_removal() {
         let machine = cluster.machines().get(&operation.machine)?;
         let victim = Victim::new(cluster, machine, id, stamp, term.process.now())?;
-        start_removal(workers, &operation, Arc::new(victim), None, &source.trace);
+        let removal = Removal::new(&operation, victim, &source.trace);
+        start_removals(workers, vec![removal], Order::AllAtOnce);
     } else {
         let group = cluster.groups().get(&operation.group)?.clone();
-        let (from, to) = operation.from.zip(operation.to)?;
-        let span = tracing::warn_span!(
-            "resize",
-            trace_id = trace::id_of(&operation.traceparent),
-            operation = id,
-            group = group.id,
-            step.from = from,
-            step.to = to
-        );
-        let work = resize(term.clone(), id, group, (from, to), source.demand_seen);
-        term.spawn(trace::carry_out(
-            &source.trace,
+        start_resize(
+            workers,
             &operation,
-            work.instrument(span),
-        ));
+            group,
+            &source.trace,
+            source.demand_seen,
+        );
     }
     Some(operation)
 }

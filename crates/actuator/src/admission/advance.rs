@@ -1,16 +1,15 @@
 //! Takes each replacement in flight one step further, after the engine has had its say.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use plimsoll_proto::rules::Delivery;
 use plimsoll_proto::v1::{Obstacle, Operation, Removal, ReplacementStage};
 use plimsoll_proto::{Cluster, Step};
 
-use super::admit::{PlanSource, announce, launch, start_removal};
+use super::admit::{PlanSource, announce, launch};
 use crate::guard::{self, Context, Next};
 use crate::observe::{keep_latest, trace};
-use crate::ops::{Victim, Workers, drain_together};
+use crate::ops::{self, Order, Victim, Workers, start_removals};
 use crate::state::{InFlight, Intent};
 
 /// How long a replacement waits for what blocks it to pass, while old and new nodes are both paid for.
@@ -145,7 +144,7 @@ impl Progress<'_> {
     }
 
     fn drain(&mut self, removals: &[Removal]) {
-        let status = &self.in_flight.intents[self.index].status;
+        let (status, trace) = (&self.in_flight.intents[self.index].status, self.trace());
         let prepare = |removal| {
             let operation = Operation {
                 replacement: status.id.clone(),
@@ -157,14 +156,19 @@ impl Progress<'_> {
                 &operation.id,
             );
             let victim = Victim::new(self.cluster, machine, id.clone(), id.clone(), self.now)?;
-            Some((operation, Arc::new(victim)))
+            let removal = ops::Removal::new(&operation, victim, &trace);
+            Some((operation, removal))
         };
-        let (operations, victims): (Vec<_>, Vec<_>) = removals.iter().filter_map(prepare).unzip();
-        let (term, trace) = (&self.workers.term, self.trace());
-        let gate = drain_together(self.workers.clone(), victims.clone());
-        for (operation, victim) in operations.into_iter().zip(victims) {
-            start_removal(self.workers, &operation, victim, Some(gate.clone()), &trace);
-            announce(term, self.in_flight, self.cluster, operation, &[]);
+        let (operations, removals): (Vec<_>, _) = removals.iter().filter_map(prepare).unzip();
+        start_removals(self.workers, removals, Order::OneByOne);
+        for operation in operations {
+            announce(
+                &self.workers.term,
+                self.in_flight,
+                self.cluster,
+                operation,
+                &[],
+            );
         }
     }
 

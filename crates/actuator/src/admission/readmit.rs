@@ -23,8 +23,7 @@ pub(crate) async fn take_up(workers: Workers, operation: Operation) {
     let term = &workers.term;
     let restart = async {
         term.has_caught_up.cancelled().await;
-        let _lock = term.lock_group(&operation.group).await;
-        while term.not_current().is_some() {
+        while workers.is_changing(&operation.group) || term.not_current().is_some() {
             sleep(Duration::from_millis(50)).await;
         }
         term.with_state(|in_flight, cluster| readmit(&workers, in_flight, cluster, &operation))
@@ -83,7 +82,7 @@ fn readmit(
         name: "takeover",
         from_operator: false,
         demand_seen: None,
-        trace: trace::resume(&term.process.observer, std::slice::from_ref(inherited)),
+        trace: trace::resume(&term.process.observer, inherited),
     };
     if !guard::may_go_on(cluster, &others, &step, now) {
         return false;

@@ -10,6 +10,7 @@ use serde::Deserialize;
 use super::live::Live;
 use super::{Api, Fault, Object};
 
+#[derive(Default)]
 pub(crate) struct Members {
     pub machines: Vec<Machine>,
     /// Whether they belong to more than one MachineSet, among which the mark does not choose.

@@ -18,7 +18,7 @@ use tokio::time::Instant;
 pub(crate) use fault::{Cause, Fault};
 pub(crate) use members::Members;
 pub(crate) use objects::{Object, Objects};
-pub(crate) use retry::Backoff;
+pub(crate) use retry::{Backoff, RETRY_TIME};
 
 use crate::observe::Observer;
 use crate::settings::{Links, Settings};

@@ -10,7 +10,7 @@ use super::{Api, Cause, Fault, Object, Objects};
 use crate::observe::{Notice, trace};
 
 /// How long a request is repeated before its fault stands.
-const RETRY_TIME: Duration = Duration::from_secs(20);
+pub(crate) const RETRY_TIME: Duration = Duration::from_secs(20);
 
 /// Jittered, growing pauses.
 pub(crate) struct Backoff {
@@ -51,11 +51,15 @@ impl Api {
         if !fault.may_pass() || backoff.is_spent() {
             return Err(fault);
         }
+        self.pause_after(&fault, backoff).await;
+        Ok(())
+    }
+
+    pub(crate) async fn pause_after(&self, fault: &Fault, backoff: &mut Backoff) {
         tracing::debug!(%fault, "retrying");
-        trace::retrying(&fault);
+        trace::retrying(fault);
         self.observer.tell(Notice::Retried);
         tokio::join!(backoff.pause(), sleep(fault.retry_after));
-        Ok(())
     }
 
     /// Repeats an attempt that is safe to repeat: a read, or a read with a conditional write.

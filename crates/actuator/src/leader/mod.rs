@@ -169,7 +169,7 @@ impl Leader<'_> {
             () = until_clean(term), if mode == Mode::CleanUp => {}
             never = keep_deciding(workers, self.recording.as_ref(), &unneeded), if mode != Mode::CleanUp => match never {},
             never = sync::keep_synced(term), if mode != Mode::CleanUp => match never {},
-            never = sweep::keep_swept(term, to_sweep), if mode != Mode::DryRun => match never {},
+            never = sweep::keep_swept(workers, to_sweep), if mode != Mode::DryRun => match never {},
             never = memory::keep_stored(&term.api, term.memory.subscribe()), if mode == Mode::Act => match never {},
             never = term.keep_saved() => match never {},
             never = term.keep_pauses_timed() => match never {},

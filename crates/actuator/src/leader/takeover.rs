@@ -1,8 +1,6 @@
 //! Becoming the leader: raise the epoch, fence what may be on the wire, and catch up.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use opentelemetry::context::FutureExt;
 use plimsoll_proto::Cluster;
@@ -17,17 +15,14 @@ use crate::admission::{give_up, take_up};
 use crate::api::live::Live;
 use crate::api::{Api, Cause, Fault};
 use crate::observe::{Trouble, trace};
-use crate::ops::{Workers, inherit};
+use crate::ops::times::INHERITANCE_PATIENCE;
+use crate::ops::{Job, Workers, reopen};
 use crate::planner::memory;
 use crate::settings::Mode;
 use crate::state::holds::Holds;
 use crate::state::journal::{Found, Journal};
 use crate::state::journal_format::Contents;
 use crate::state::{InFlight, Process, Task, Term};
-
-/// How long planning waits for inherited operations. One that takes longer blocks only its own group.
-/// It outlasts the quiet before a mark is lifted, or a node would be bought for one that stays.
-const INHERITANCE_PATIENCE: Duration = Duration::from_secs(7);
 
 /// `had_leader` tells whether the Lease shows that Plimsoll has led before.
 pub(crate) async fn take_over(
@@ -71,19 +66,8 @@ pub(crate) async fn take_over(
         let owner = term.clone();
         term.spawn(settling.track_future(async move { give_up(&owner, &operation).await }));
     }
-    for (group, operations) in inherited.unsettled {
-        let trace_id = operations.iter().find_map(|x| trace::id_of(&x.traceparent));
-        let span = tracing::warn_span!("inherit", trace_id);
-        let context = trace::resume(&process.observer, &operations);
-        let (workers, taking_up) = (workers.clone(), taking_up.clone());
-        let work = async move {
-            for unwritten in inherit(&workers.term, group, operations).await {
-                workers
-                    .term
-                    .spawn(taking_up.track_future(take_up(workers.clone(), unwritten)));
-            }
-        };
-        term.spawn(settling.track_future(work.instrument(span).with_context(context)));
+    for (group, operation) in inherited.unsettled {
+        term.spawn(settling.track_future(resume(&workers, group, operation, &taking_up)));
     }
     wait_briefly(&settling).await;
     term.memory.send_replace(memory::load(api).await);
@@ -97,6 +81,35 @@ pub(crate) async fn take_over(
     // The engine would buy a node in place of one whose removal is about to be undone.
     wait_briefly(&taking_up).await;
     Ok(workers)
+}
+
+/// Gives an operation that may have written to its group to that group's task, at once. A removal
+/// that had not come to its write is then taken up, like one that had not come to its mark.
+fn resume(
+    workers: &Workers,
+    group: Group,
+    operation: Operation,
+    taking_up: &TaskTracker,
+) -> impl Future<Output = ()> + use<> {
+    let span = tracing::warn_span!("inherit", trace_id = trace::id_of(&operation.traceparent));
+    let context = trace::resume(&workers.term.process.observer, &operation);
+    let settled = span.in_scope(|| {
+        let _traced = context.clone().attach();
+        workers.ask(group, Job::Inherited(operation.clone()))
+    });
+    let (workers, taking_up) = (workers.clone(), taking_up.clone());
+    let work = async move {
+        let (term, result) = (&workers.term, settled.await);
+        if result.is_err() && operation.is_removal() && operation.to.is_none() {
+            term.set_phase(std::slice::from_ref(&operation.id), Phase::Draining);
+            return term.spawn(taking_up.track_future(take_up(workers.clone(), operation)));
+        }
+        if result.is_err() {
+            reopen(term, &operation.node).await;
+        }
+        term.finish(&operation.id, result).await;
+    };
+    work.instrument(span).with_context(context)
 }
 
 /// What is left of a journal that is missing, and whether there ever was one.
@@ -127,8 +140,9 @@ async fn wait_briefly(tasks: &TaskTracker) {
 /// An earlier leader's operations, by what has to be done about them.
 #[derive(Default)]
 struct Inherited {
-    /// Those that may have written to their group, by group.
-    unsettled: Vec<(Group, Vec<Operation>)>,
+    /// Those that may have written to their group. Removals come last: their marks may be lifted
+    /// only once no other write can land.
+    unsettled: Vec<(Group, Operation)>,
     /// Removals that had not come to their mark.
     draining: Vec<Operation>,
     /// Resizes that had not come to their write, and operations whose group is gone.
@@ -186,19 +200,13 @@ fn adopt(
             }));
         }
     }
-    let mut by_group: BTreeMap<String, Vec<Operation>> = BTreeMap::new();
+    operations.sort_by_key(Operation::is_removal);
     for mut operation in operations {
         operation.set_phase(Phase::Unsettled);
         in_flight.operations.push(operation.clone());
-        by_group
-            .entry(operation.group.clone())
-            .or_default()
-            .push(operation);
+        let group = cluster.groups().get(&operation.group).cloned();
+        inherited.unsettled.extend(group.zip(Some(operation)));
     }
-    inherited.unsettled = by_group
-        .into_iter()
-        .filter_map(|(id, operations)| Some((cluster.groups().get(&id)?.clone(), operations)))
-        .collect();
     inherited
 }
 

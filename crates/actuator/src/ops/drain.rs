@@ -7,9 +7,9 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::FutureExt;
-use futures::future::{BoxFuture, Shared, join_all, try_join_all};
+use futures::future::{join_all, try_join_all};
 use plimsoll_proto::rules::{nodes_in_a_turn, pods_to_move, ready_time_ms};
+use plimsoll_proto::v1::PodState;
 use plimsoll_proto::{Cluster, PodRow};
 use tokio::time::Instant;
 
@@ -24,20 +24,11 @@ use crate::state::{Stop, Term};
 
 /// How a node's pods are evicted.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Order {
+pub(crate) enum Order {
     /// As many at a time as their workloads allow.
     AllAtOnce,
     /// For a replacement, whose room is tight.
     OneByOne,
-}
-
-/// The drain of a replacement's old nodes. Each of its removals waits for it.
-pub(crate) type Gate = Shared<BoxFuture<'static, Result<(), Stop>>>;
-
-pub(crate) fn drain_together(workers: Workers, victims: Vec<Arc<Victim>>) -> Gate {
-    async move { drain(&workers, &victims, Order::OneByOne).await }
-        .boxed()
-        .shared()
 }
 
 /// Ends once every pod has been evicted. Some may still be shutting down.
@@ -73,7 +64,7 @@ async fn close(term: &Term, victim: &Victim) -> Result<(), Stop> {
     }
     // A pod that the plan did not know stops the drain before any other has been evicted.
     let occupants = victim.occupants(term).await?;
-    if victim.machine.failed && !victim.is_paused(term) {
+    if victim.machine.failed && !term.holds_evictions() {
         // Its instance is gone. An eviction only lets the successor start sooner.
         join_all(occupants.to_evict.iter().map(|pod| victim.evict(term, pod))).await;
     }
@@ -147,7 +138,7 @@ impl<'a> Drain<'a> {
             (Blocked::NoRoom(_), _) => Some(SCHEDULER_PATIENCE),
             (_, Awaited::Shutdown) => None,
             (_, Awaited::Start(_)) => Some(millis(ready_time_ms(&victim.policy))),
-            (_, Awaited::Nothing) => Some(victim.eviction_time()),
+            (_, Awaited::Room(_) | Awaited::Nothing) => Some(victim.eviction_time()),
         };
         match patience {
             None => clock.since = Instant::now(),
@@ -180,7 +171,14 @@ impl<'a> Drain<'a> {
                 }
             }
         }
-        awaited
+        let lacks_room = |pod: &&PodRow| {
+            let workload = cluster.shape(pod.shape).map_or("", |x| x.workload());
+            pod.state() == PodState::Unschedulable && self.workloads.contains(workload)
+        };
+        match (awaited, cluster.unbound_pods().find(lacks_room)) {
+            (Awaited::Nothing, Some(pod)) => Awaited::Room(pod.id.clone()),
+            (awaited, _) => awaited,
+        }
     }
 }
 
@@ -189,6 +187,8 @@ enum Awaited {
     Shutdown,
     /// The pod with this id has a node, and is not Ready.
     Start(String),
+    /// The scheduler finds no node for the pod with this id.
+    Room(String),
     Nothing,
 }
 
@@ -231,19 +231,25 @@ fn give_up(
     awaited: Awaited,
     patience: Duration,
 ) -> Stop {
-    match (blocked, awaited) {
-        (Blocked::Refused(pod, fault), awaited) => {
-            victim.tell(term, &pod, false);
-            let Awaited::Start(successor) = awaited else {
-                return fault.into();
-            };
-            let time = plimsoll_proto::words::duration(patience.as_millis() as i64);
-            Stop::Failed(format!(
-                "pod {successor} was not Ready after {time}, and pod {} stays: {fault}",
-                pod.id()
-            ))
+    if let Blocked::Refused(pod, _) = &blocked {
+        victim.tell(term, pod, false);
+    }
+    let why = match blocked {
+        Blocked::NoRoom(why) => return Stop::no_room(why),
+        Blocked::Workload(why) => why,
+        Blocked::Refused(pod, fault) => match &awaited {
+            Awaited::Start(successor) => {
+                let time = plimsoll_proto::words::duration(patience.as_millis() as i64);
+                let pod = pod.id();
+                format!("pod {successor} was not Ready after {time}, and pod {pod} stays: {fault}")
+            }
+            _ => fault.to_string(),
+        },
+    };
+    match awaited {
+        Awaited::Room(pod) => {
+            Stop::no_room(format!("the scheduler finds no node for pod {pod}: {why}"))
         }
-        (Blocked::Workload(why), _) => Stop::Failed(why),
-        (Blocked::NoRoom(why), _) => Stop::no_room(why),
+        _ => Stop::Failed(why),
     }
 }

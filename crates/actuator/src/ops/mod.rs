@@ -1,30 +1,27 @@
 //! Carrying out operations, and cleaning up after them.
+//!
+//! Each operation has a task, which drains its node if it has one, and reports its end. Replicas
+//! and delete marks are written only by the task of their [`group`].
 
-mod confirm;
-mod decrement;
 mod drain;
 mod evictions;
-mod inherit;
-mod marks;
+mod group;
 mod one_by_one;
 mod removal;
-mod replicas;
 mod resize;
 mod surge;
 pub(crate) mod sweep;
 mod taints;
+pub(crate) mod times;
 mod victim;
 
-pub(crate) use drain::{Gate, drain_together};
-pub(crate) use inherit::inherit;
-pub(crate) use marks::annotate;
-pub(crate) use removal::{remove, reopen};
-pub(crate) use resize::resize;
+pub(crate) use drain::Order;
+pub(crate) use group::Job;
+pub(crate) use removal::{Removal, reopen, start_removals};
+pub(crate) use resize::start_resize;
 pub(crate) use victim::Victim;
 
 use std::sync::Arc;
-
-use parking_lot::Mutex;
 
 use crate::state::Term;
 
@@ -32,8 +29,7 @@ use crate::state::Term;
 #[derive(Clone)]
 pub(crate) struct Workers {
     pub term: Arc<Term>,
-    /// Emptied machines that wait for their group's next decrement.
-    ready: Arc<Mutex<Vec<decrement::Ready>>>,
+    queues: Arc<group::Queues>,
     asked: Arc<evictions::Asked>,
 }
 
@@ -41,7 +37,7 @@ impl Workers {
     pub(crate) fn new(term: Term) -> Self {
         Self {
             term: Arc::new(term),
-            ready: Arc::default(),
+            queues: Arc::default(),
             asked: Arc::default(),
         }
     }

@@ -1,39 +1,73 @@
-//! A removal from start to end: drain, share a decrement, and reopen the node if it stays.
+//! A removal from start to end: drain, have the group lowered, and reopen the node if it stays.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use plimsoll_proto::v1::DeleteMark;
-use tokio::time::{Instant, sleep};
+use futures::future::join_all;
+use opentelemetry::Context;
+use opentelemetry::context::FutureExt;
+use plimsoll_proto::v1::Operation;
+use tracing::{Instrument, Span};
 
-use super::decrement::{self, Turn};
 use super::drain::{Order, drain};
-use super::{Gate, Victim, Workers, surge, taints};
-use crate::api::Object;
+use super::{Job, Victim, Workers, surge, taints};
 use crate::observe::trace;
 use crate::state::{Stop, Term};
 
-/// How long an emptied node waits for a rival to go, or for the machine controller to catch up.
-const RIVAL_PATIENCE: Duration = Duration::from_secs(30);
+/// A machine that is to go, and where its work is logged and traced.
+pub(crate) struct Removal {
+    victim: Arc<Victim>,
+    span: Span,
+    context: Context,
+}
 
-pub(crate) async fn remove(workers: Workers, victim: Arc<Victim>, gate: Option<Gate>) {
-    let term = &workers.term;
-    let drain = async {
-        match gate {
-            Some(gate) => gate.await?,
-            None => drain(&workers, std::slice::from_ref(&victim), Order::AllAtOnce).await?,
+impl Removal {
+    pub(crate) fn new(operation: &Operation, victim: Victim, decision: &Context) -> Self {
+        Self {
+            victim: Arc::new(victim),
+            span: tracing::warn_span!(
+                "remove",
+                trace_id = trace::id_of(&operation.traceparent),
+                operation = operation.id,
+                machine = operation.machine,
+                node = operation.node
+            ),
+            context: trace::of_operation(decision, operation),
         }
-        victim.wind_down(term).await
-    };
-    let mut result = tokio::select! {
-        biased;
-        () = term.stopping.cancelled() => Err(Stop::leader_stopped("the actuator is stopping")),
-        drained = drain => drained,
-    };
-    if result.is_ok() {
-        term.with_in_flight(|x| x.emptied.insert(victim.operation.clone()));
-        result = trace::step("mark and lower replicas", take_turns(&workers, &victim)).await;
     }
+
+    fn observe<F: Future>(&self, work: F) -> impl Future<Output = F::Output> + use<F> {
+        work.instrument(self.span.clone())
+            .with_context(self.context.clone())
+    }
+}
+
+/// Drains these machines as one, and then ends each removal by itself.
+pub(crate) fn start_removals(workers: &Workers, removals: Vec<Removal>, order: Order) {
+    let (term, workers) = (&workers.term, workers.clone());
+    term.spawn(async move {
+        let Some(first) = removals.first() else {
+            return;
+        };
+        let victims = Vec::from_iter(removals.iter().map(|x| x.victim.clone()));
+        let drain = first.observe(drain(&workers, &victims, order));
+        let drained = unless_stopping(&workers.term, drain).await;
+        let end = |x: Removal| x.observe(end(&workers, x.victim.clone(), drained.clone()));
+        join_all(removals.into_iter().map(end)).await;
+    });
+}
+
+async fn end(workers: &Workers, victim: Arc<Victim>, drained: Result<(), Stop>) {
+    let term = &workers.term;
+    let remove = async {
+        drained?;
+        unless_stopping(term, victim.wind_down(term)).await?;
+        let lower = async {
+            let job = Job::Decrement(victim.clone());
+            workers.ask(victim.group.clone(), job).await
+        };
+        trace::step("mark and lower replicas", lower).await
+    };
+    let result = remove.await;
     if result.is_err() {
         surge::undo_all(term, &victim).await;
         reopen(term, &victim.machine.node).await;
@@ -41,44 +75,20 @@ pub(crate) async fn remove(workers: Workers, victim: Arc<Victim>, gate: Option<G
     term.finish(&victim.operation, result).await;
 }
 
-async fn take_turns(workers: &Workers, victim: &Arc<Victim>) -> Result<(), Stop> {
-    let is_marked = victim.is_marked_by_a_person();
-    // A marked sibling's drain may have to wait for a budget before it starts.
-    let patience = RIVAL_PATIENCE + victim.eviction_time() * u32::from(is_marked);
-    let mut deadline = Instant::now() + patience;
-    loop {
-        while is_marked && drains_marked_sibling(&workers.term, victim) {
-            sleep(Duration::from_millis(500)).await;
-            deadline = Instant::now() + patience;
-        }
-        match decrement::join(workers, victim.clone()).await {
-            Turn::Ended(result) => return result,
-            Turn::Later(why) if Instant::now() >= deadline => return Err(Stop::Failed(why)),
-            // It stays in the queue, so that its siblings find it there.
-            Turn::Later(_) if is_marked => {}
-            Turn::Later(_) => sleep(Duration::from_millis(500)).await,
-        }
+async fn unless_stopping(
+    term: &Term,
+    work: impl Future<Output = Result<(), Stop>>,
+) -> Result<(), Stop> {
+    tokio::select! {
+        biased;
+        () = term.stopping.cancelled() => Err(Stop::leader_stopped("the actuator is stopping")),
+        result = work => result,
     }
-}
-
-/// Machines that a person has marked are drained in turn, and wait to share a decrement.
-fn drains_marked_sibling(term: &Term, victim: &Victim) -> bool {
-    term.with_state(|in_flight, cluster| {
-        let siblings = (in_flight.operations.iter())
-            .filter(|x| x.group == victim.group.id && !in_flight.emptied.contains(&x.id));
-        let mut machines = siblings.filter_map(|x| cluster.machines().get(&x.machine));
-        machines.any(|machine| machine.mark() == DeleteMark::Person)
-    })
 }
 
 pub(crate) async fn reopen(term: &Term, node: &str) {
     if !node.is_empty()
-        && let Err(fault) = term
-            .api
-            .edit(&term.api.nodes(), node, |live: &Object| {
-                taints::reopen(live)
-            })
-            .await
+        && let Err(fault) = term.api.edit(&term.api.nodes(), node, taints::reopen).await
     {
         tracing::warn!(node, "the taint is left for the sweep: {fault}");
     }

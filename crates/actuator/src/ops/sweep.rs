@@ -11,15 +11,13 @@ use futures::stream::FuturesUnordered;
 use plimsoll_proto::Cluster;
 use plimsoll_proto::keys::CANDIDATE_TAINT;
 use plimsoll_proto::v1::{DeleteMark, Group, Machine, Node, Operation};
-use plimsoll_proto::words::short_name;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{marks, surge, taints};
-use crate::api::live::Live;
-use crate::api::{Fault, Object};
+use super::{Job, Workers, surge, taints};
+use crate::api::{Cause, Fault, Object};
 use crate::observe::{Notice, Trouble};
-use crate::state::Term;
+use crate::state::Stop;
 
 const LOOK_PERIOD: Duration = Duration::from_millis(250);
 /// The snapshot may go on showing what was just done, and a chore that failed must not spin.
@@ -138,7 +136,11 @@ pub(crate) fn soft_taints(cluster: &Cluster, unneeded: &BTreeSet<String>) -> Vec
     cluster.nodes().values().filter_map(chore).collect()
 }
 
-pub(crate) async fn keep_swept(term: &Term, mut unneeded: watch::Receiver<Unneeded>) -> Infallible {
+pub(crate) async fn keep_swept(
+    workers: &Workers,
+    mut unneeded: watch::Receiver<Unneeded>,
+) -> Infallible {
+    let term = &workers.term;
     let (mut news, mut endings) = (term.process.view.news(), term.endings.subscribe());
     let (mut running, mut busy) = (FuturesUnordered::new(), BTreeSet::new());
     let mut next_look = Some(Instant::now());
@@ -155,7 +157,7 @@ pub(crate) async fn keep_swept(term: &Term, mut unneeded: watch::Receiver<Unneed
                 let unneeded = unneeded.borrow_and_update();
                 for chore in term.with_state(|x, cluster| due(cluster, &x.operations, &unneeded, &busy)) {
                     busy.insert(chore.clone());
-                    running.push(run(term, chore));
+                    running.push(run(workers, chore));
                 }
                 next_look = None;
                 continue;
@@ -190,9 +192,10 @@ fn due(
         .collect()
 }
 
-async fn run(term: &Term, chore: Chore) -> Chore {
+async fn run(workers: &Workers, chore: Chore) -> Chore {
+    let term = &workers.term;
     let done = match &chore {
-        Chore::Release { machine, node } => release(term, machine, node).await,
+        Chore::Release { machine, node } => release(workers, machine, node).await,
         Chore::PutBack { deployment } => surge::put_back(term, deployment).await,
         Chore::SoftTaint { node, wanted } => {
             let change = |live: &Object| taints::soft_taint(live, *wanted, term.process.now());
@@ -210,7 +213,8 @@ async fn run(term: &Term, chore: Chore) -> Chore {
     chore
 }
 
-async fn release(term: &Term, machine: &str, node: &str) -> Result<(), Fault> {
+async fn release(workers: &Workers, machine: &str, node: &str) -> Result<(), Fault> {
+    let term = &workers.term;
     let found = {
         let cluster = term.process.view.cluster();
         cluster
@@ -219,34 +223,20 @@ async fn release(term: &Term, machine: &str, node: &str) -> Result<(), Fault> {
             .and_then(|machine| Some((machine.clone(), home_of(&cluster, machine)?.clone())))
     };
     if let Some((machine, group)) = found.filter(|(machine, _)| !machine.uid.is_empty()) {
-        // Whoever holds the lock may have a decrement on the wire.
-        let Ok(_lock) = term.group_lock(&group.id).try_lock_owned() else {
-            return Ok(());
+        // A leader closes a node, sends the mark, and dies with its journal. If we only reopened the
+        // node, that mark could land later, and send the next decrement to a node that has pods again.
+        let live = match node {
+            "" => None,
+            node => term.api.get(&term.api.nodes(), node).await?,
         };
-        // The snapshot may be behind: the machine may be going, and its node must then stay closed.
-        let live = term
-            .api
-            .get(&term.api.machines(&group), short_name(&machine.id))
-            .await?;
-        let Some(live) = live.filter(|live| !live.is_deleting()) else {
-            return Ok(());
-        };
-        let api = group.api.clone().unwrap_or_default();
-        let values = Vec::from_iter(
-            api.delete_mark_keys
-                .iter()
-                .filter_map(|key| live.annotation(key)),
-        );
-        // A person's mark stays, but may be about to take the machine, and its node must then be closed.
-        if !values.is_empty() && !marks::look(term, &group).await?.is_at_rest {
-            return Ok(());
-        }
-        if values
-            .iter()
-            .any(|value| api.mark_author(value).is_an_autoscalers())
+        let may_get_a_mark = live.is_some_and(|live| taints::state(&live).claimed);
+        match workers
+            .ask(group, Job::Release(machine, may_get_a_mark))
+            .await
         {
-            marks::unmark(term, &group, &machine, None).await?;
-            tracing::info!(machine = machine.id, "removed a leftover delete mark");
+            Ok(()) => {}
+            Err(Stop::Failed(why)) => return Err(Fault::new(Cause::Later, why)),
+            Err(_) => return Ok(()),
         }
     }
     if node.is_empty() {

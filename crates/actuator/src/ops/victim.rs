@@ -9,7 +9,7 @@ use plimsoll_proto::Cluster;
 use plimsoll_proto::keys::{
     self, DAEMON_SET_POD, LINGER_MS, MIRROR_POD, REMOVAL_ANNOTATION, REMOVAL_TAINT, SAFE_TO_EVICT,
 };
-use plimsoll_proto::rules::{self, Fate, Pace};
+use plimsoll_proto::rules::{self, Fate, MachineState, Pace};
 use plimsoll_proto::v1::{
     DeleteMark, DrainFacts, DrainPolicy, Group, Machine, Obstacle, SafeToEvict, SingleReplica,
 };
@@ -35,6 +35,8 @@ pub(crate) struct Victim {
     node_uid: String,
     /// Whether its pods cannot be waited for.
     dead: bool,
+    /// Whether it was past its provision time, and had never had a node.
+    never_joined: bool,
     /// When its node's readiness last changed, in Unix milliseconds.
     ready_changed: i64,
     /// When an earlier leader closed its node, in Unix milliseconds.
@@ -89,6 +91,7 @@ impl Victim {
             machine: machine.clone(),
             node_uid: node.map(|node| node.uid.clone()).unwrap_or_default(),
             dead: rules::is_dead(cluster, machine, now),
+            never_joined: rules::machine_state(cluster, machine, now) == MachineState::NeverJoined,
             ready_changed: node.map_or(0, |node| node.ready_changed_unix_ms),
             closed_at: node.and_then(taints::closed_at),
             policy: *cluster.drain_policy(),
@@ -128,6 +131,15 @@ impl Victim {
             let why = format!("node {} has died in mid-drain", machine.node);
             return Err(Stop::Abandoned(why));
         }
+        if self.dead
+            && cluster.node_of(machine).is_some()
+            && !rules::is_dead(&cluster, machine, now)
+        {
+            return Err(Stop::Failed(format!(
+                "node {} has shown signs of life",
+                machine.node
+            )));
+        }
         // A budget that falls short may need the pods that still run on a node that is cut off.
         let mut cut_off = (cluster.pods_on(&machine.node))
             .filter(|pod| self.dead && !machine.failed && pod.gone_by_unix_ms().is_some());
@@ -136,15 +148,11 @@ impl Victim {
             .map_err(|veto| Stop::Failed(format!("node {} stays: {}", machine.node, veto.message)))
     }
 
-    pub(super) fn is_paused(&self, term: &Term) -> bool {
-        term.with_in_flight(|in_flight| in_flight.pause.is_some())
-    }
-
     /// Checks that no pause and no forbidden window has begun. Either may last for days, so the drain
     /// ends and its nodes are reopened.
     pub(super) fn may_evict(&self, term: &Term) -> Result<(), Stop> {
         let held = |why: String| Stop::Hindered(Obstacle::EvictionsHeld, why);
-        if self.is_paused(term) {
+        if term.holds_evictions() {
             return Err(held("an operator has paused it".into()));
         }
         let cluster = term.process.view.cluster();
@@ -180,7 +188,7 @@ impl Victim {
         }
         let shutdowns = self.await_shutdowns(term, Duration::MAX);
         let occupants = trace::step("wait for the pods to shut down", shutdowns).await?;
-        if !self.is_paused(term) {
+        if !term.holds_evictions() {
             self.evict_daemons(term, &occupants.daemons).await;
         }
         self.wait_for_holds(term).await
@@ -206,10 +214,9 @@ impl Victim {
     /// The last look before the decrement: the node is still closed, unprotected and empty.
     pub(super) async fn check_empty(&self, term: &Term) -> Result<(), Stop> {
         if self.machine.node.is_empty() {
-            return Ok(());
+            return self.check_still_overdue(term);
         }
-        let node = term.api.get(&term.api.nodes(), &self.machine.node).await?;
-        self.check_node(node.as_ref())?;
+        self.check_live_node(term).await?;
         self.check_plan(term)?;
         if self.machine.failed {
             return Ok(());
@@ -224,6 +231,31 @@ impl Victim {
             Some(pod) => Err(Stop::Failed(format!("pod {pod} is still on the node"))),
             None => Ok(()),
         }
+    }
+
+    /// The snapshot now shows the group as it is, and may have learnt that the wait began later.
+    fn check_still_overdue(&self, term: &Term) -> Result<(), Stop> {
+        let (cluster, now) = (term.process.view.cluster(), term.process.now());
+        let machine = cluster.machines().get(&self.machine.id);
+        match machine.map(|machine| rules::machine_state(&cluster, machine, now)) {
+            Some(MachineState::Booting) if self.never_joined => Err(Stop::Abandoned(
+                "the machine is within its provision time after all".into(),
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    /// A dead node may be drained where a healthy one may not, and a late watch hides that it is back.
+    pub(super) async fn check_still_dead(&self, term: &Term) -> Result<(), Stop> {
+        match self.dead {
+            true => self.check_live_node(term).await,
+            false => Ok(()),
+        }
+    }
+
+    async fn check_live_node(&self, term: &Term) -> Result<(), Stop> {
+        let node = term.api.get(&term.api.nodes(), &self.machine.node).await?;
+        self.check_node(node.as_ref())
     }
 
     fn is_held_by_update(&self, live: &Object) -> bool {

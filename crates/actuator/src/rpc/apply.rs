@@ -13,7 +13,7 @@ use tonic::Status;
 
 use crate::admission::{Admission, DecisionTrace, PlanSource, admit, live_check, publish};
 use crate::guard::{self, Context};
-use crate::ops::{Workers, annotate};
+use crate::ops::{Job, Workers};
 use crate::state::journal_format::{Applied, MAX_KEY_BYTES, MAX_STEPS};
 use crate::state::{Hold, InFlight, Term};
 
@@ -117,7 +117,7 @@ async fn start(
         trace: trace.context.clone(),
     };
     // Annotations are absolute, so they go first: if the key is not recorded after all, a repeat does no harm.
-    let annotated = annotate_all(term, plan)
+    let annotated = annotate_all(workers, plan)
         .with_context(trace.context.clone())
         .await?;
     let operations = Plan {
@@ -168,7 +168,8 @@ fn held(hold: Hold) -> Status {
     }
 }
 
-async fn annotate_all(term: &Term, plan: &Plan) -> Result<Vec<Verdict>, Status> {
+async fn annotate_all(workers: &Workers, plan: &Plan) -> Result<Vec<Verdict>, Status> {
+    let term = &workers.term;
     let steps = Plan {
         annotations: plan.annotations.clone(),
         ..Plan::default()
@@ -197,13 +198,10 @@ async fn annotate_all(term: &Term, plan: &Plan) -> Result<Vec<Verdict>, Status> 
     });
     for ((step, target), verdict) in steps.annotations.iter().zip(targets).zip(&mut verdicts) {
         if let (Some((group, machine)), Refusal::Unspecified) = (target, verdict.refusal()) {
-            let lock = timeout(PATIENCE, term.lock_group(&group.id)).await;
-            let _lock = lock.map_err(|_| {
-                Status::unavailable(format!("{} has a write in flight", group.name))
-            })?;
-            annotate(term, &group, &machine, step)
+            let annotated = workers.ask(group, Job::Annotate(machine, step.clone()));
+            annotated
                 .await
-                .map_err(|fault| Status::unavailable(fault.to_string()))?;
+                .map_err(|stop| Status::unavailable(stop.to_string()))?;
             verdict.operation = term.fresh_id();
         }
     }

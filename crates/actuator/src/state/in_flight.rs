@@ -16,8 +16,6 @@ pub(crate) struct InFlight {
     pub intents: Vec<Intent>,
     /// By operation: the group's `resourceVersion` on which a replica write may be on the wire.
     pub preconditions: BTreeMap<String, String>,
-    /// The removals whose drain has ended.
-    pub emptied: BTreeSet<String>,
     pub pause: Option<Pause>,
     pub paced: Paced,
     pub applied: Vec<Applied>,
@@ -143,7 +141,6 @@ impl InFlight {
 
     pub(crate) fn take(&mut self, id: &str) -> Option<Operation> {
         self.preconditions.remove(id);
-        self.emptied.remove(id);
         self.ending.remove(id);
         let index = self
             .operations

@@ -4,13 +4,16 @@ use plimsoll_proto::words::printable;
 use crate::api::Fault;
 
 /// Why an operation ends without effect.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub(crate) enum Stop {
     /// It could not be done. The engine backs off.
+    #[error("{0}")]
     Failed(String),
     /// It no longer applies.
+    #[error("{0}")]
     Abandoned(String),
     /// Something stood in the way that the engine must tell apart.
+    #[error("{1}")]
     Hindered(Obstacle, String),
 }
 

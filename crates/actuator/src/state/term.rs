@@ -1,6 +1,5 @@
 //! One spell of leadership. Dropping it stops all of its work, as a crash would.
 
-use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -11,7 +10,7 @@ use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use plimsoll_proto::Cluster;
 use plimsoll_proto::v1::{Ending, Group, Operation, Outcome, Pause, Phase, Problem};
-use tokio::sync::{Notify, OwnedMutexGuard, mpsc, watch};
+use tokio::sync::{Notify, mpsc, watch};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
@@ -75,7 +74,6 @@ pub(crate) struct Term {
     /// Held from the copy's read to its write, so that an earlier state never lands after a later one.
     pub copying_holds: tokio::sync::Mutex<()>,
     save_failed: Notify,
-    locks: Mutex<BTreeMap<String, Arc<tokio::sync::Mutex<()>>>>,
     tasks: mpsc::UnboundedSender<Task>,
     serial: AtomicU64,
 }
@@ -107,7 +105,6 @@ impl Term {
             holds_changed: Notify::new(),
             copying_holds: tokio::sync::Mutex::default(),
             save_failed: Notify::new(),
-            locks: Mutex::default(),
             tasks,
             serial: AtomicU64::new(0),
         }
@@ -126,6 +123,11 @@ impl Term {
 
     pub(crate) fn is_paused(&self) -> bool {
         self.in_flight.lock().is_paused()
+    }
+
+    /// Any pause does, also one that lets groups grow.
+    pub(crate) fn holds_evictions(&self) -> bool {
+        self.in_flight.lock().pause.is_some()
     }
 
     pub(crate) fn set_phase(&self, ids: &[String], phase: Phase) {
@@ -167,12 +169,14 @@ impl Term {
     }
 
     /// The group's Machines, read live. Only the snapshot knows whether a Failed Machine's node is
-    /// Ready all the same.
+    /// Ready all the same, and whether a rollout's strategy lets a set shrink.
     pub(crate) async fn members(&self, group: &Group) -> Result<Members, Fault> {
         let mut members = self.api.members(group).await?;
         let cluster = self.process.view.cluster();
-        for live in members.machines.iter_mut().filter(|x| !x.node.is_empty()) {
-            live.failed &= cluster.machines().get(&live.id).is_some_and(|x| x.failed);
+        for live in &mut members.machines {
+            let seen = cluster.machines().get(&live.id);
+            live.failed &= live.node.is_empty() || seen.is_some_and(|x| x.failed);
+            live.in_shrinking_set &= seen.is_some_and(|x| x.in_shrinking_set);
         }
         Ok(members)
     }
@@ -194,15 +198,6 @@ impl Term {
     pub(crate) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
         // This fails only if the term is over, and then the work must not start.
         let _ = self.tasks.send(task.boxed());
-    }
-
-    /// Held for every write to a group's replicas, and from a mark to its confirmation.
-    pub(crate) fn group_lock(&self, group: &str) -> Arc<tokio::sync::Mutex<()>> {
-        self.locks.lock().entry(group.into()).or_default().clone()
-    }
-
-    pub(crate) async fn lock_group(&self, group: &str) -> OwnedMutexGuard<()> {
-        self.group_lock(group).lock_owned().await
     }
 
     /// Writes what is in flight to the journal.

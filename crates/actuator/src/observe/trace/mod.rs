@@ -14,7 +14,7 @@ use opentelemetry_sdk::propagation::TraceContextPropagator;
 use plimsoll_proto::trace::TRACEPARENT;
 
 pub(crate) use updates::{Update, Updates};
-pub(crate) use work::{carry_out, continued, ended, given_up, resume, retrying, step, write};
+pub(crate) use work::{continued, ended, given_up, of_operation, resume, retrying, step, write};
 
 /// On Events and the status ConfigMap.
 pub(crate) const TRACE_ID_ANNOTATION: &str = "plimsoll.io/trace-id";

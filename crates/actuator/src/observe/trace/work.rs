@@ -4,7 +4,7 @@
 use std::fmt::Display;
 
 use opentelemetry::context::FutureExt;
-use opentelemetry::trace::{Link, SpanBuilder, SpanKind, Status, TraceContextExt, get_active_span};
+use opentelemetry::trace::{SpanBuilder, SpanKind, Status, TraceContextExt, get_active_span};
 use opentelemetry::{Context, KeyValue};
 use plimsoll_proto::OperationKind;
 use plimsoll_proto::v1::{Ending, Operation};
@@ -51,13 +51,9 @@ fn span_of(operation: &Operation, prefix: &str) -> SpanBuilder {
         )
 }
 
-/// Makes an operation's work a part of the decision's trace.
-pub(crate) fn carry_out<F: Future>(
-    decision: &Context,
-    operation: &Operation,
-    work: F,
-) -> impl Future<Output = F::Output> + use<F> {
-    work.with_context(child(decision, || span_of(operation, "")))
+/// Where an operation's work belongs in the decision's trace.
+pub(crate) fn of_operation(decision: &Context, operation: &Operation) -> Context {
+    child(decision, || span_of(operation, ""))
 }
 
 /// Where a replacement's later operations belong: under the decision that asked for it.
@@ -66,32 +62,19 @@ pub(crate) fn continued(observer: &Observer, traceparent: &str) -> Context {
     tracers.map_or_else(Context::new, |x| context_of(traceparent).with_value(x))
 }
 
-/// Where an earlier leader's operations go on: in the first one's trace, linked to the others'.
-pub(crate) fn resume(observer: &Observer, operations: &[Operation]) -> Context {
-    inherited(observer, operations, "a new leader resumes: ")
+/// Where an earlier leader's operation goes on.
+pub(crate) fn resume(observer: &Observer, operation: &Operation) -> Context {
+    inherited(observer, operation, "a new leader resumes: ")
 }
 
 /// Says in its trace why an earlier leader's operation goes no further.
 pub(crate) fn given_up(observer: &Observer, operation: &Operation) -> Context {
-    inherited(
-        observer,
-        std::slice::from_ref(operation),
-        "a new leader gives up: ",
-    )
+    inherited(observer, operation, "a new leader gives up: ")
 }
 
-fn inherited(observer: &Observer, operations: &[Operation], prefix: &str) -> Context {
-    let mut traced = operations.iter().filter(|x| !x.traceparent.is_empty());
-    let (Some(tracers), Some(first)) = (&observer.tracers, traced.next()) else {
-        return Context::new();
-    };
-    let others = traced.filter(|x| x.traceparent != first.traceparent);
-    let links = others
-        .map(|x| Link::with_context(context_of(&x.traceparent).span().span_context().clone()));
-    let decision = context_of(&first.traceparent).with_value(tracers.clone());
-    child(&decision, || {
-        span_of(first, prefix).with_links(links.collect())
-    })
+fn inherited(observer: &Observer, operation: &Operation, prefix: &str) -> Context {
+    let decision = continued(observer, &operation.traceparent);
+    child(&decision, || span_of(operation, prefix))
 }
 
 /// A stretch of an operation, so that the time between its writes has a name.

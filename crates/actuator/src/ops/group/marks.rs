@@ -1,24 +1,21 @@
-//! Delete marks, and other annotations on Machines. The caller holds the group's lock.
+//! Delete marks, and other annotations on Machines.
 
 use plimsoll_proto::keys::{EPOCH_ANNOTATION, OWN_MARK_PREFIX};
 use plimsoll_proto::v1::{AnnotationChange, DeleteMark, Group, Machine};
 use plimsoll_proto::words::short_name;
 use serde_json::{Map, Value, json};
 
+use super::look::Look;
 use crate::api::live::Live;
-use crate::api::{Cause, Fault, Members, Object};
-use crate::state::Term;
+use crate::api::{Cause, Fault, Object};
+use crate::ops::Victim;
+use crate::state::{Stop, Term};
 
 /// Marks a Machine under each of its API's keys. A person's mark stays as it is.
-pub(super) async fn mark(
-    term: &Term,
-    group: &Group,
-    machine: &Machine,
-    stamp: &str,
-) -> Result<(), Fault> {
+pub(super) async fn mark(term: &Term, group: &Group, victim: &Victim) -> Result<(), Fault> {
     let (api, value) = (
         group.api.clone().unwrap_or_default(),
-        format!("{OWN_MARK_PREFIX}{stamp}"),
+        format!("{OWN_MARK_PREFIX}{}", victim.stamp),
     );
     let change = |live: &Object| {
         let is_persons = |key: &&String| {
@@ -28,7 +25,7 @@ pub(super) async fn mark(
         let keys = api.delete_mark_keys.iter().filter(|key| !is_persons(key));
         set(live, keys.map(|key| (key.as_str(), Some(value.as_str()))))
     };
-    edit(term, group, machine, change).await
+    edit(term, group, &victim.machine, change).await
 }
 
 /// Removes autoscalers' marks. That is safe only when no decrement can land and the group is at
@@ -53,63 +50,64 @@ pub(super) async fn unmark(
     edit(term, group, machine, change).await
 }
 
-/// A group and its Machines, read live.
-pub(super) struct Look {
-    /// `None` if it is gone.
-    pub group: Option<Object>,
-    pub members: Members,
-    /// Whether the group has more Machines than replicas, so that its controller is about to choose.
-    pub has_surplus: bool,
-    /// Whether no decrement is under way at any level, not even one that was undone after a
-    /// controller had read it. Until then, taking a mark away could send that to another Machine.
-    pub is_at_rest: bool,
-}
-
-/// Reads from the top down. A controller reports a generation only when it has passed it on, so
-/// whatever it made of an earlier one shows in the next read.
-pub(super) async fn look(term: &Term, group: &Group) -> Result<Look, Fault> {
-    let read = async || {
-        let live = term.api.get(&term.api.groups(group), &group.name).await?;
-        Ok::<_, Fault>(live.filter(|live| live.uid() == group.uid))
-    };
-    let before = read().await?;
-    let members = term.members(group).await?;
-    let after = read().await?;
-    let is_over = (after.as_ref()).is_some_and(|live| Some(members.alive()) > live.replicas());
-    let has_passed_on = before.zip(after.as_ref()).is_none_or(|(before, after)| {
-        !before.is_unobserved() && before.generation() == after.generation()
-    });
-    // A rollout's surplus lasts as long as it stalls, and is then taken from Machines that go anyway.
-    let reports = |live: &Object| live.observed_generation().is_some();
-    let is_settled = has_passed_on && members.sets_are_at_rest;
-    let is_surge = is_settled && members.rolling_out && after.as_ref().is_some_and(reports);
-    let has_surplus = is_over && !is_surge;
-    Ok(Look {
-        is_at_rest: is_settled && !has_surplus,
-        group: after,
-        members,
-        has_surplus,
-    })
+/// See [`super::Job::Release`]. It is `Stop::Abandoned` if the machine may be going.
+pub(super) async fn release(
+    term: &Term,
+    group: &Group,
+    machine: &Machine,
+    fence: bool,
+) -> Result<(), Stop> {
+    let may_go = || Stop::Abandoned("the machine may be going".into());
+    // The snapshot may be behind.
+    let (api, machines) = (
+        group.api.clone().unwrap_or_default(),
+        term.api.machines(group),
+    );
+    let live = term.api.get(&machines, short_name(&machine.id)).await?;
+    let live = live.filter(|live| !live.is_deleting()).ok_or_else(may_go)?;
+    let marks = Vec::from_iter(
+        api.delete_mark_keys
+            .iter()
+            .filter_map(|key| live.annotation(key)),
+    );
+    // A person's mark stays, but may be about to take the machine.
+    if !marks.is_empty() && !Look::take(term, group).await?.is_at_rest {
+        return Err(may_go());
+    }
+    if marks
+        .iter()
+        .any(|mark| api.mark_author(mark).is_an_autoscalers())
+    {
+        unmark(term, group, machine, None).await?;
+        tracing::info!(machine = machine.id, "removed a leftover delete mark");
+    } else if fence {
+        match unmark(term, group, machine, Some(&term.fresh_id())).await {
+            // Whoever may not fence could not have marked either.
+            Err(fault) if fault.cause == Cause::Refused => {}
+            fenced => fenced?,
+        }
+    }
+    Ok(())
 }
 
 /// Carries out an operator's change. A delete mark stands for all of its API's keys.
-pub(crate) async fn annotate(
+pub(super) async fn annotate(
     term: &Term,
     group: &Group,
     machine: &Machine,
     step: &AnnotationChange,
-) -> Result<(), Fault> {
+) -> Result<(), Stop> {
     let marks = group
         .api
         .as_ref()
         .map(|api| &api.delete_mark_keys)
         .filter(|keys| keys.contains(&step.key));
-    if marks.is_some() && step.value.is_none() && !look(term, group).await?.is_at_rest {
+    if marks.is_some() && step.value.is_none() && !Look::take(term, group).await?.is_at_rest {
         let why = format!(
             "{} may be about to lose a Machine, so another would go instead",
             group.name
         );
-        return Err(Fault::new(Cause::Later, why));
+        return Err(Stop::Abandoned(why));
     }
     let keys = marks.map_or(std::slice::from_ref(&step.key), Vec::as_slice);
     edit(term, group, machine, |live| {
@@ -118,7 +116,8 @@ pub(crate) async fn annotate(
             keys.iter().map(|key| (key.as_str(), step.value.as_deref())),
         )
     })
-    .await
+    .await?;
+    Ok(())
 }
 
 async fn edit(
