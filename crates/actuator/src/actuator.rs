@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::history::RecordingQueue;
 use crate::leader::{CurrentTerm, Error, Leader, clean_up};
-use crate::observe::Sheet;
+use crate::observe::MetricsWriter;
 use crate::report::{metrics, status};
 use crate::settings::{Links, Settings};
 use crate::state::{Process, Term};
@@ -88,7 +88,7 @@ impl Actuator {
     }
 
     pub(crate) fn term(&self) -> Option<Arc<Term>> {
-        self.current.get().map(|workers| workers.term)
+        self.current.get().map(|executor| executor.term)
     }
 }
 
@@ -105,7 +105,7 @@ impl Collector for Exposition {
         metrics::write(
             &self.0.process,
             self.0.term().as_deref(),
-            &mut Sheet(encoder),
+            &mut MetricsWriter(encoder),
         )
     }
 }

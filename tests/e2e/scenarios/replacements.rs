@@ -1,4 +1,4 @@
-//! `--consolidate`, in the situations in which users of other autoscalers met faults. The outcomes
+//! `--consolidate`, in situations in which users of other autoscalers met faults. The right outcomes
 //! are model-labelled.
 
 use std::time::Duration;

@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use crate::guard::{self, Context};
 use crate::observe::{Notice, keep_latest, trace};
-use crate::ops::{Order, Removal, Victim, Workers, start_removals, start_resize};
+use crate::ops::{Executor, Order, Removal, Victim, start_removals, start_resize};
 use crate::state::{Hold, InFlight, Term};
 
 /// Where a plan comes from.
@@ -36,12 +36,12 @@ pub(crate) enum Admission {
 /// throughout, so two plans never share room, and what `note` adds to it reaches the journal together
 /// with the operations.
 pub(crate) fn admit(
-    workers: &Workers,
+    executor: &Executor,
     plan: &Plan,
     source: &PlanSource,
     note: impl FnOnce(&mut InFlight, &[Verdict]),
 ) -> Admission {
-    let (term, process) = (&workers.term, &workers.term.process);
+    let (term, process) = (&executor.term, &executor.term.process);
     if process.view.staleness().is_some() {
         return Admission::NotCurrent;
     }
@@ -58,10 +58,10 @@ pub(crate) fn admit(
             let id = term.fresh_id();
             if let Step::Replacement(step) = step {
                 verdict.operation.clone_from(&id);
-                begin_replacement(workers, in_flight, cluster, step, id, source);
+                begin_replacement(executor, in_flight, cluster, step, id, source);
             } else if let Some(operation) = step.operation(id.clone(), cluster.machines(), now)
                 && launch(
-                    workers,
+                    executor,
                     in_flight,
                     cluster,
                     (operation, step.pods()),
@@ -78,21 +78,21 @@ pub(crate) fn admit(
 
 /// Each purchase saves the journal, and with it the replacement, before it writes.
 fn begin_replacement(
-    workers: &Workers,
+    executor: &Executor,
     in_flight: &mut InFlight,
     cluster: &Cluster,
     step: &Replacement,
     id: String,
     source: &PlanSource,
 ) {
-    let (term, now) = (&workers.term, workers.term.process.now());
+    let (term, now) = (&executor.term, executor.term.process.now());
     for purchase in &step.purchases {
         if let Some(mut operation) =
             Step::Resize(purchase).operation(term.fresh_id(), cluster.machines(), now)
         {
             operation.replacement.clone_from(&id);
             launch(
-                workers,
+                executor,
                 in_flight,
                 cluster,
                 (operation, &purchase.pods),
@@ -104,22 +104,22 @@ fn begin_replacement(
         traceparent: trace::traceparent(&source.trace),
         ..ReplacementStatus::new(id, step, cluster, now)
     };
-    in_flight.intents.push(status.into());
+    in_flight.open_replacements.push(status.into());
     term.wake.notify_one();
 }
 
 /// Starts a new operation for these pods, and tells whether it is in flight.
 pub(super) fn launch(
-    workers: &Workers,
+    executor: &Executor,
     in_flight: &mut InFlight,
     cluster: &Cluster,
     (operation, pods): (Operation, &[String]),
     source: &PlanSource,
 ) -> bool {
     let stamp = operation.id.clone();
-    let started = start(workers, cluster, operation, stamp, source);
+    let started = start(executor, cluster, operation, stamp, source);
     started
-        .map(|operation| announce(&workers.term, in_flight, cluster, operation, pods))
+        .map(|operation| announce(&executor.term, in_flight, cluster, operation, pods))
         .is_some()
 }
 
@@ -131,7 +131,7 @@ pub(super) fn announce(
     pods: &[String],
 ) {
     term.history.started(cluster, &operation, pods);
-    in_flight.paced.note_start(cluster, &operation);
+    in_flight.recent_drains.note_start(cluster, &operation);
     term.process
         .observer
         .tell(Notice::Started(Arc::new(operation.clone())));
@@ -141,23 +141,23 @@ pub(super) fn announce(
 /// Starts the work of a resize or a removal. The caller puts the result in flight before it unlocks.
 /// A removal writes `stamp` on its node and its Machine.
 pub(super) fn start(
-    workers: &Workers,
+    executor: &Executor,
     cluster: &Cluster,
     mut operation: Operation,
     stamp: String,
     source: &PlanSource,
 ) -> Option<Operation> {
     operation.traceparent = trace::traceparent(&source.trace);
-    let (term, id) = (&workers.term, operation.id.clone());
+    let (term, id) = (&executor.term, operation.id.clone());
     if operation.is_removal() {
         let machine = cluster.machines().get(&operation.machine)?;
         let victim = Victim::new(cluster, machine, id, stamp, term.process.now())?;
         let removal = Removal::new(&operation, victim, &source.trace);
-        start_removals(workers, vec![removal], Order::AllAtOnce);
+        start_removals(executor, vec![removal], Order::AllAtOnce);
     } else {
         let group = cluster.groups().get(&operation.group)?.clone();
         start_resize(
-            workers,
+            executor,
             &operation,
             group,
             &source.trace,
@@ -223,7 +223,7 @@ fn review(
         from_operator: source.from_operator,
         short_since: in_flight.shortfalls(cluster, now),
         replacements: in_flight.replacements(),
-        disruptions: in_flight.paced.disruptions.clone(),
+        disruptions: in_flight.recent_drains.disruptions.clone(),
         removals_held: in_flight.removals_held(cluster),
         growth_held: in_flight.completeness.growth_held(cluster),
     };

@@ -9,22 +9,22 @@ use plimsoll_proto::{Cluster, Step};
 use super::admit::{PlanSource, announce, launch};
 use crate::guard::{self, Context, Next};
 use crate::observe::{keep_latest, trace};
-use crate::ops::{self, Order, Victim, Workers, start_removals};
-use crate::state::{InFlight, Intent};
+use crate::ops::{self, Executor, Order, Victim, start_removals};
+use crate::state::{InFlight, OpenReplacement};
 
 /// How long a replacement waits for what blocks it to pass, while old and new nodes are both paid for.
 const BLOCKED_PATIENCE_MS: i64 = 20_000;
 
 /// `withdrawn` is the engine's. Tells whether any replacement is still in flight.
-pub(crate) fn advance(workers: &Workers, withdrawn: &BTreeMap<String, String>) -> bool {
-    let term = &workers.term;
+pub(crate) fn advance(executor: &Executor, withdrawn: &BTreeMap<String, String>) -> bool {
+    let term = &executor.term;
     let is_fresh = term.process.view.staleness().is_none();
     term.with_state(|in_flight, cluster| {
         let mut has_changed = false;
         if is_fresh && in_flight.is_shown_by(cluster) {
-            for index in 0..in_flight.intents.len() {
+            for index in 0..in_flight.open_replacements.len() {
                 let mut progress = Progress {
-                    workers,
+                    executor,
                     in_flight,
                     cluster,
                     index,
@@ -33,8 +33,8 @@ pub(crate) fn advance(workers: &Workers, withdrawn: &BTreeMap<String, String>) -
                 has_changed |= progress.advance(withdrawn);
             }
         }
-        for Intent { status, .. } in in_flight
-            .intents
+        for OpenReplacement { status, .. } in in_flight
+            .open_replacements
             .extract_if(.., |x| !x.status.is_in_flight())
         {
             term.process.observer.tally.replaced(&status);
@@ -45,48 +45,48 @@ pub(crate) fn advance(workers: &Workers, withdrawn: &BTreeMap<String, String>) -
             term.spawn(async move { drop(saver.save().await) });
             term.wake.notify_one();
         }
-        !in_flight.intents.is_empty()
+        !in_flight.open_replacements.is_empty()
     })
 }
 
 struct Progress<'a> {
-    workers: &'a Workers,
+    executor: &'a Executor,
     in_flight: &'a mut InFlight,
     cluster: &'a Cluster,
-    /// Of the intent.
+    /// Of the replacement.
     index: usize,
     now: i64,
 }
 
 impl Progress<'_> {
-    fn intent(&mut self) -> &mut Intent {
-        &mut self.in_flight.intents[self.index]
+    fn open(&mut self) -> &mut OpenReplacement {
+        &mut self.in_flight.open_replacements[self.index]
     }
 
     /// Tells whether the journal has anything new to store.
     fn advance(&mut self, withdrawn: &BTreeMap<String, String>) -> bool {
         let (next, now) = (self.next(withdrawn), self.now);
-        let is_held = self.workers.term.hold(self.in_flight).is_some()
+        let is_held = self.executor.term.hold(self.in_flight).is_some()
             || self.in_flight.removals_held(self.cluster).is_some();
-        let blocked_since = self.intent().blocked_since.take();
+        let blocked_since = self.open().blocked_since.take();
         match &next {
             Next::Wait => return false,
             Next::Drain(_) | Next::Return(_) if is_held => return false,
             Next::Blocked(..) if now - blocked_since.unwrap_or(now) < BLOCKED_PATIENCE_MS => {
-                self.intent().blocked_since = blocked_since.or(Some(now));
+                self.open().blocked_since = blocked_since.or(Some(now));
                 return false;
             }
             Next::Drain(removals) => {
-                self.intent().outcomes.clear();
+                self.open().outcomes.clear();
                 self.drain(removals)
             }
             Next::Return(removals) => removals.iter().for_each(|x| self.give_back(x)),
             _ => {}
         }
-        let intent = &mut self.in_flight.intents[self.index];
-        next.note_in(&mut intent.status, self.cluster, now);
-        intent.is_engine_told = false;
-        let (status, stage) = (&intent.status, intent.status.stage());
+        let open = &mut self.in_flight.open_replacements[self.index];
+        next.note_in(&mut open.status, self.cluster, now);
+        open.is_engine_told = false;
+        let (status, stage) = (&open.status, open.status.stage());
         tracing::info!(
             replacement = status.id,
             trace_id = trace::id_of(&status.traceparent),
@@ -99,27 +99,27 @@ impl Progress<'_> {
 
     fn next(&mut self, withdrawn: &BTreeMap<String, String>) -> Next {
         let (term, context) = (
-            &self.workers.term,
+            &self.executor.term,
             Context {
                 now: self.now,
                 replacements: self.in_flight.replacements(),
-                disruptions: self.in_flight.paced.disruptions.clone(),
+                disruptions: self.in_flight.recent_drains.disruptions.clone(),
                 ..Context::default()
             },
         );
-        let (operations, intent) = (
+        let (operations, open) = (
             &self.in_flight.operations,
-            &mut self.in_flight.intents[self.index],
+            &mut self.in_flight.open_replacements[self.index],
         );
-        if intent.status.stage() == ReplacementStage::Waiting {
-            if let Some(why) = withdrawn.get(&intent.status.id) {
+        if open.status.stage() == ReplacementStage::Waiting {
+            if let Some(why) = withdrawn.get(&open.status.id) {
                 return Next::GiveUp(Obstacle::NoRoom, format!("the engine withdrew it: {why}"));
             }
             // The engine's last request may have been from before the nodes came. It alone knows
             // the rules between pods, and must also learn of a group that did not deliver.
             let is_settled =
-                intent.status.delivery(self.cluster, operations, self.now) != Delivery::Awaited;
-            if !std::mem::replace(&mut intent.is_engine_told, is_settled) && is_settled {
+                open.status.delivery(self.cluster, operations, self.now) != Delivery::Awaited;
+            if !std::mem::replace(&mut open.is_engine_told, is_settled) && is_settled {
                 term.wake.notify_one();
                 return Next::Wait;
             }
@@ -127,24 +127,29 @@ impl Progress<'_> {
         guard::next(
             self.cluster,
             operations,
-            &intent.status,
-            &intent.outcomes,
+            &open.status,
+            &open.outcomes,
             &context,
         )
     }
 
     fn operation(&self, removal: &Removal) -> Option<Operation> {
-        let id = self.workers.term.fresh_id();
+        let id = self.executor.term.fresh_id();
         Step::Removal(removal).operation(id, self.cluster.machines(), self.now)
     }
 
     fn trace(&self) -> opentelemetry::Context {
-        let traceparent = &self.in_flight.intents[self.index].status.traceparent;
-        trace::continued(&self.workers.term.process.observer, traceparent)
+        let traceparent = &self.in_flight.open_replacements[self.index]
+            .status
+            .traceparent;
+        trace::continued(&self.executor.term.process.observer, traceparent)
     }
 
     fn drain(&mut self, removals: &[Removal]) {
-        let (status, trace) = (&self.in_flight.intents[self.index].status, self.trace());
+        let (status, trace) = (
+            &self.in_flight.open_replacements[self.index].status,
+            self.trace(),
+        );
         let prepare = |removal| {
             let operation = Operation {
                 replacement: status.id.clone(),
@@ -160,10 +165,10 @@ impl Progress<'_> {
             Some((operation, removal))
         };
         let (operations, removals): (Vec<_>, _) = removals.iter().filter_map(prepare).unzip();
-        start_removals(self.workers, removals, Order::OneByOne);
+        start_removals(self.executor, removals, Order::OneByOne);
         for operation in operations {
             announce(
-                &self.workers.term,
+                &self.executor.term,
                 self.in_flight,
                 self.cluster,
                 operation,
@@ -183,7 +188,7 @@ impl Progress<'_> {
             trace: self.trace(),
         };
         launch(
-            self.workers,
+            self.executor,
             self.in_flight,
             self.cluster,
             (operation, &[]),

@@ -10,7 +10,7 @@ use tokio::time::{sleep, timeout};
 use super::admit::{PlanSource, start};
 use crate::guard;
 use crate::observe::trace;
-use crate::ops::{Workers, reopen};
+use crate::ops::{Executor, reopen};
 use crate::state::{InFlight, Stop, Term};
 
 /// How long an inherited removal waits for its group and the snapshot, before it is undone.
@@ -19,14 +19,14 @@ const PATIENCE: Duration = Duration::from_secs(10);
 const MOST_AGE_MS: i64 = 15 * 60_000;
 
 /// Goes on with a removal that was inherited and has no mark, if it is still right, or else undoes it.
-pub(crate) async fn take_up(workers: Workers, operation: Operation) {
-    let term = &workers.term;
+pub(crate) async fn take_up(executor: Executor, operation: Operation) {
+    let term = &executor.term;
     let restart = async {
         term.has_caught_up.cancelled().await;
-        while workers.is_changing(&operation.group) || term.not_current().is_some() {
+        while executor.is_changing(&operation.group) || term.not_current().is_some() {
             sleep(Duration::from_millis(50)).await;
         }
-        term.with_state(|in_flight, cluster| readmit(&workers, in_flight, cluster, &operation))
+        term.with_state(|in_flight, cluster| readmit(&executor, in_flight, cluster, &operation))
     };
     if timeout(PATIENCE, restart).await != Ok(true) {
         reopen(term, &operation.node).await;
@@ -56,18 +56,18 @@ fn is_still_due(cluster: &Cluster, operation: &Operation, now: i64) -> bool {
 /// Puts an inherited removal to the guard, and carries it on if it passes. It keeps its id, and
 /// gets a new stamp: writing that on the node fences whatever the earlier leader still has on the wire.
 fn readmit(
-    workers: &Workers,
+    executor: &Executor,
     in_flight: &mut InFlight,
     cluster: &Cluster,
     inherited: &Operation,
 ) -> bool {
-    let (term, now) = (&workers.term, workers.term.process.now());
+    let (term, now) = (&executor.term, executor.term.process.now());
     // A replacement starts its removals anew, since they evict together.
-    let is_replaced =
-        (in_flight.intents.iter()).any(|x| x.status.machines.contains(&inherited.machine));
+    let is_replaced = (in_flight.open_replacements.iter())
+        .any(|x| x.status.machines.contains(&inherited.machine));
     let is_held = term.hold(in_flight).is_some()
         || in_flight.removals_held(cluster).is_some()
-        || !in_flight.paced.covers(cluster, inherited, now);
+        || !in_flight.recent_drains.covers(cluster, inherited, now);
     if is_held || is_replaced || !is_still_due(cluster, inherited, now) {
         return false;
     }
@@ -93,7 +93,7 @@ fn readmit(
         inherited.started_unix_ms,
     );
     let Some(operation) =
-        operation.and_then(|x| start(workers, cluster, x, term.fresh_id(), &source))
+        operation.and_then(|x| start(executor, cluster, x, term.fresh_id(), &source))
     else {
         return false;
     };

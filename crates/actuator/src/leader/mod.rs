@@ -19,7 +19,7 @@ use tokio_util::sync::CancellationToken;
 use crate::api::Api;
 use crate::history::{RecordingQueue, writer};
 use crate::observe::Trouble;
-use crate::ops::{Workers, sweep};
+use crate::ops::{Executor, sweep};
 use crate::planner::{keep_deciding, memory};
 use crate::report::{keep_reporting, keep_statuses};
 use crate::settings::Mode;
@@ -44,16 +44,16 @@ pub enum Error {
 
 /// The term in progress, once its takeover is done.
 #[derive(Default)]
-pub(crate) struct CurrentTerm(Mutex<Option<Workers>>);
+pub(crate) struct CurrentTerm(Mutex<Option<Executor>>);
 
 impl CurrentTerm {
-    pub(crate) fn get(&self) -> Option<Workers> {
+    pub(crate) fn get(&self) -> Option<Executor> {
         self.0.lock().clone()
     }
 
     /// Shows a term to callers until the result is dropped.
-    fn show(&self, workers: &Workers) -> Shown<'_> {
-        *self.0.lock() = Some(workers.clone());
+    fn show(&self, executor: &Executor) -> Shown<'_> {
+        *self.0.lock() = Some(executor.clone());
         Shown(self)
     }
 }
@@ -112,17 +112,17 @@ impl Leader<'_> {
         let (tasks, queued) = mpsc::unbounded_channel();
         let work = async {
             let begin = self.begin(api, had_leader, &tasks);
-            let Some(workers) = self.stop.run_until_cancelled(begin).await else {
+            let Some(executor) = self.stop.run_until_cancelled(begin).await else {
                 return End::Finished;
             };
-            let _shown = self.current.show(&workers);
+            let _shown = self.current.show(&executor);
             tokio::select! {
                 biased;
-                () = workers.term.superseded() => return End::Deposed,
+                () = executor.term.superseded() => return End::Deposed,
                 () = self.stop.cancelled() => {}
-                () = self.govern(&workers) => {}
+                () = self.govern(&executor) => {}
             }
-            let _ = timeout(STOP_PATIENCE, wind_down(&workers.term)).await;
+            let _ = timeout(STOP_PATIENCE, wind_down(&executor.term)).await;
             End::Finished
         };
         tokio::select! {
@@ -137,10 +137,10 @@ impl Leader<'_> {
         api: &Api,
         had_leader: bool,
         tasks: &mpsc::UnboundedSender<Task>,
-    ) -> Workers {
+    ) -> Executor {
         let process = self.process;
         if process.settings.mode == Mode::DryRun {
-            return Workers::new(Term::new(
+            return Executor::new(Term::new(
                 process.clone(),
                 api.clone(),
                 0,
@@ -150,9 +150,9 @@ impl Leader<'_> {
         }
         loop {
             match take_over(process, api, had_leader, tasks).await {
-                Ok(workers) => {
+                Ok(executor) => {
                     process.observer.clear_problem(Trouble::Takeover);
-                    return workers;
+                    return executor;
                 }
                 Err(fault) => process.observer.set_problem(Trouble::Takeover, fault),
             }
@@ -161,15 +161,15 @@ impl Leader<'_> {
     }
 
     /// Returns only when a clean-up is complete.
-    async fn govern(&self, workers: &Workers) {
-        let (term, mode) = (&workers.term, self.process.settings.mode);
+    async fn govern(&self, executor: &Executor) {
+        let (term, mode) = (&executor.term, self.process.settings.mode);
         let (unneeded, to_sweep) = watch::channel((mode == Mode::CleanUp).then(BTreeSet::new));
         tokio::select! {
             biased;
             () = until_clean(term), if mode == Mode::CleanUp => {}
-            never = keep_deciding(workers, self.recording.as_ref(), &unneeded), if mode != Mode::CleanUp => match never {},
+            never = keep_deciding(executor, self.recording.as_ref(), &unneeded), if mode != Mode::CleanUp => match never {},
             never = sync::keep_synced(term), if mode != Mode::CleanUp => match never {},
-            never = sweep::keep_swept(workers, to_sweep), if mode != Mode::DryRun => match never {},
+            never = sweep::keep_swept(executor, to_sweep), if mode != Mode::DryRun => match never {},
             never = memory::keep_stored(&term.api, term.memory.subscribe()), if mode == Mode::Act => match never {},
             never = term.keep_saved() => match never {},
             never = term.keep_pauses_timed() => match never {},

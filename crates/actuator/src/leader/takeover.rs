@@ -16,7 +16,7 @@ use crate::api::live::Live;
 use crate::api::{Api, Cause, Fault};
 use crate::observe::{Trouble, trace};
 use crate::ops::times::INHERITANCE_PATIENCE;
-use crate::ops::{Job, Workers, reopen};
+use crate::ops::{Executor, Job, reopen};
 use crate::planner::memory;
 use crate::settings::Mode;
 use crate::state::holds::Holds;
@@ -30,7 +30,7 @@ pub(crate) async fn take_over(
     api: &Api,
     had_leader: bool,
     tasks: &mpsc::UnboundedSender<Task>,
-) -> Result<Workers, Fault> {
+) -> Result<Executor, Fault> {
     process.view.until(|_| true).await;
     let (journal, found) = Journal::open(api).await?;
     let (contents, lost) = match found {
@@ -41,14 +41,14 @@ pub(crate) async fn take_over(
             true,
         ),
     };
-    let workers = Workers::new(Term::new(
+    let executor = Executor::new(Term::new(
         process.clone(),
         api.clone(),
         contents.epoch.saturating_add(1),
         Some(journal),
         tasks.clone(),
     ));
-    let term = &workers.term;
+    let term = &executor.term;
     let inherited =
         term.with_state(|in_flight, cluster| adopt(term, in_flight, cluster, contents, lost));
     term.save().await?;
@@ -60,14 +60,14 @@ pub(crate) async fn take_over(
 
     let (settling, taking_up) = (TaskTracker::new(), TaskTracker::new());
     for operation in inherited.draining {
-        term.spawn(taking_up.track_future(take_up(workers.clone(), operation)));
+        term.spawn(taking_up.track_future(take_up(executor.clone(), operation)));
     }
     for operation in inherited.void {
         let owner = term.clone();
         term.spawn(settling.track_future(async move { give_up(&owner, &operation).await }));
     }
     for (group, operation) in inherited.unsettled {
-        term.spawn(settling.track_future(resume(&workers, group, operation, &taking_up)));
+        term.spawn(settling.track_future(resume(&executor, group, operation, &taking_up)));
     }
     wait_briefly(&settling).await;
     term.memory.send_replace(memory::load(api).await);
@@ -80,29 +80,29 @@ pub(crate) async fn take_over(
     term.has_caught_up.cancel();
     // The engine would buy a node in place of one whose removal is about to be undone.
     wait_briefly(&taking_up).await;
-    Ok(workers)
+    Ok(executor)
 }
 
 /// Gives an operation that may have written to its group to that group's task, at once. A removal
 /// that had not come to its write is then taken up, like one that had not come to its mark.
 fn resume(
-    workers: &Workers,
+    executor: &Executor,
     group: Group,
     operation: Operation,
     taking_up: &TaskTracker,
 ) -> impl Future<Output = ()> + use<> {
     let span = tracing::warn_span!("inherit", trace_id = trace::id_of(&operation.traceparent));
-    let context = trace::resume(&workers.term.process.observer, &operation);
+    let context = trace::resume(&executor.term.process.observer, &operation);
     let settled = span.in_scope(|| {
         let _traced = context.clone().attach();
-        workers.ask(group, Job::Inherited(operation.clone()))
+        executor.ask(group, Job::Inherited(operation.clone()))
     });
-    let (workers, taking_up) = (workers.clone(), taking_up.clone());
+    let (executor, taking_up) = (executor.clone(), taking_up.clone());
     let work = async move {
-        let (term, result) = (&workers.term, settled.await);
+        let (term, result) = (&executor.term, settled.await);
         if result.is_err() && operation.is_removal() && operation.to.is_none() {
             term.set_phase(std::slice::from_ref(&operation.id), Phase::Draining);
-            return term.spawn(taking_up.track_future(take_up(workers.clone(), operation)));
+            return term.spawn(taking_up.track_future(take_up(executor.clone(), operation)));
         }
         if result.is_err() {
             reopen(term, &operation.node).await;
@@ -160,9 +160,11 @@ fn adopt(
     in_flight.pause = contents.paused.then(|| contents.pause.into());
     (term.process.view).edit_last_settings(|last| last.adopt(contents.obeyed, cluster.policy()));
     in_flight.applied = contents.applied;
-    in_flight.paced.restore(&contents.disruptions, cluster);
+    in_flight
+        .recent_drains
+        .restore(&contents.disruptions, cluster);
     if term.process.settings.mode != Mode::CleanUp {
-        in_flight.intents = contents.replacements.into_iter().map(Into::into).collect();
+        in_flight.open_replacements = contents.replacements.into_iter().map(Into::into).collect();
     }
     let mut inherited = Inherited::default();
     let mut operations = Vec::new();
@@ -187,7 +189,9 @@ fn adopt(
     if lost {
         let why = "there is no journal of the earlier leader's writes, so every group is fenced";
         tracing::warn!("{why}");
-        in_flight.paced.note_loss(cluster, term.process.now());
+        in_flight
+            .recent_drains
+            .note_loss(cluster, term.process.now());
         for group in cluster.groups().values() {
             let to = group.bounds.map(|bounds| bounds.max.max(group.replicas));
             operations.extend(to.map(|_| Operation {

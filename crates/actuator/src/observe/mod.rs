@@ -1,9 +1,9 @@
 //! Where every layer notes what happens. Nothing here changes a decision, or waits.
 
 mod liveness;
+mod metrics_writer;
 mod notice;
 mod problems;
-mod sheet;
 mod tally;
 pub(crate) mod trace;
 
@@ -12,9 +12,9 @@ use std::collections::VecDeque;
 use parking_lot::Mutex;
 use tokio::sync::broadcast;
 
+pub(crate) use metrics_writer::MetricsWriter;
 pub use notice::{Call, Notice};
 pub(crate) use problems::Trouble;
-pub(crate) use sheet::Sheet;
 
 use crate::settings::{Clock, Settings, Tracers};
 use liveness::Liveness;

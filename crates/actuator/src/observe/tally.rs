@@ -18,8 +18,8 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 
 use super::keep_latest;
+use super::metrics_writer::{Labels, MetricsWriter};
 use super::notice::{Call, Notice};
-use super::sheet::{Labels, Sheet};
 
 /// Cluster Autoscaler counts a skipped scaling in each of its loops, and its alerts rely on that.
 const LOOP_MS: i64 = 10_000;
@@ -246,7 +246,7 @@ impl Tally {
         }
     }
 
-    pub(crate) fn write(&self, sheet: &mut Sheet) -> fmt::Result {
+    pub(crate) fn write(&self, writer: &mut MetricsWriter) -> fmt::Result {
         let counted = [
             (
                 "cluster_autoscaler_scaled_down_nodes",
@@ -295,42 +295,42 @@ impl Tally {
             ),
         ];
         for (name, help, counted) in counted {
-            sheet.metric(name, help, &counted.family)?;
+            writer.metric(name, help, &counted.family)?;
         }
-        sheet.metric(
+        writer.metric(
             "cluster_autoscaler_scaled_up_nodes",
             "Nodes asked for.",
             &self.scaled_up,
         )?;
-        sheet.metric(
+        writer.metric(
             "plimsoll_hourly_savings",
             "What the replacements that are done have taken off the hourly bill.",
             &self.saved,
         )?;
-        sheet.metric(
+        writer.metric(
             "plimsoll_retries",
             "Requests to the API server that were repeated.",
             &self.retries,
         )?;
-        sheet.metric(
+        writer.metric(
             "plimsoll_events_lost",
             "Events that found no room or were not accepted.",
             &self.events_lost,
         )?;
-        sheet.metric(
+        writer.metric(
             "plimsoll_reaction_seconds",
             "From seeing an unschedulable pod to the confirmed write.",
             &self.reaction,
         )?;
-        sheet.metric(
+        writer.metric(
             "cluster_autoscaler_function_duration_seconds",
             "Calls to the engine.",
             &self.durations,
         )?;
-        self.write_calls(sheet)?;
+        self.write_calls(writer)?;
         // OpenMetrics would add `_total` to these two if they were declared as counters.
         let removed = [(Vec::new(), self.unregistered_removed.get() as f64)];
-        sheet.series(
+        writer.series(
             MetricType::Unknown,
             "cluster_autoscaler_old_unregistered_nodes_removed_count",
             "Machines removed for never joining.",
@@ -343,7 +343,7 @@ impl Tally {
                 *count as f64,
             )
         });
-        sheet.series(
+        writer.series(
             MetricType::Unknown,
             "cluster_autoscaler_skipped_scale_events_count",
             "Rises while a limit holds scaling back.",
@@ -352,11 +352,11 @@ impl Tally {
     }
 
     /// The library has no summaries, so the three parts of this one are written by themselves.
-    fn write_calls(&self, sheet: &mut Sheet) -> fmt::Result {
+    fn write_calls(&self, writer: &mut MetricsWriter) -> fmt::Result {
         const NAME: &str = "cluster_autoscaler_function_duration_quantile_seconds";
         let calls = self.calls.lock();
         let last = calls.iter().map(|(name, x)| (name, x.last_unix_ms / 1000));
-        sheet.gauges(
+        writer.gauges(
             "cluster_autoscaler_last_activity",
             "Unix time of the engine's last answer.",
             "activity",
@@ -376,7 +376,7 @@ impl Tally {
                     ))
                 })
         });
-        sheet.series(
+        writer.series(
             MetricType::Unknown,
             NAME,
             "The latest calls to the engine.",
@@ -385,7 +385,7 @@ impl Tally {
         let sums = calls
             .iter()
             .map(|(name, x)| (vec![function(name)], x.total.as_secs_f64()));
-        sheet.series(
+        writer.series(
             MetricType::Unknown,
             &format!("{NAME}_sum"),
             "Time in all calls.",
@@ -394,7 +394,7 @@ impl Tally {
         let counts = calls
             .iter()
             .map(|(name, x)| (vec![function(name)], x.count as f64));
-        sheet.series(
+        writer.series(
             MetricType::Unknown,
             &format!("{NAME}_count"),
             "All calls.",

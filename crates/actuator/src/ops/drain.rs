@@ -16,7 +16,7 @@ use tokio::time::Instant;
 use super::evictions::{Attempt, Blocked, SCHEDULER_PATIENCE, evict_allowed};
 use super::one_by_one::OneByOne;
 use super::victim::millis;
-use super::{Victim, Workers, surge};
+use super::{Executor, Victim, surge};
 use crate::api::Backoff;
 use crate::api::live::Live;
 use crate::observe::trace;
@@ -33,16 +33,16 @@ pub(crate) enum Order {
 
 /// Ends once every pod has been evicted. Some may still be shutting down.
 pub(super) async fn drain(
-    workers: &Workers,
+    executor: &Executor,
     victims: &[Arc<Victim>],
     order: Order,
 ) -> Result<(), Stop> {
-    let term = &workers.term;
+    let term = &executor.term;
     term.save().await?;
     let closed = join_all(victims.iter().map(|victim| close(term, victim))).await;
     closed.into_iter().collect::<Result<(), Stop>>()?;
     let mut drain = Drain {
-        workers,
+        executor,
         victims,
         order,
         workloads: BTreeSet::new(),
@@ -72,7 +72,7 @@ async fn close(term: &Term, victim: &Victim) -> Result<(), Stop> {
 }
 
 struct Drain<'a> {
-    workers: &'a Workers,
+    executor: &'a Executor,
     victims: &'a [Arc<Victim>],
     order: Order,
     /// The ids of the workloads that had pods on the nodes whose turn has come.
@@ -81,10 +81,10 @@ struct Drain<'a> {
 
 impl<'a> Drain<'a> {
     async fn empty_nodes(&mut self) -> Result<(), Stop> {
-        let (workers, term) = (self.workers, &self.workers.term);
+        let (executor, term) = (self.executor, &self.executor.term);
         let running = self.victims.iter().filter(|x| x.has_running_pods());
         let mut waiting = Vec::from_iter(running.map(Arc::as_ref));
-        let mut one_by_one = OneByOne::new(workers, self.victims);
+        let mut one_by_one = OneByOne::new(executor, self.victims);
         while !waiting.is_empty() {
             let turn = next_turn(
                 &term.process.view.cluster(),
@@ -105,7 +105,7 @@ impl<'a> Drain<'a> {
                 surge::move_all(term, victim).await?;
                 let mut clock = Clock::new(term);
                 while self
-                    .goes_on(evict_all(workers, victim).await?, &mut clock)
+                    .goes_on(evict_all(executor, victim).await?, &mut clock)
                     .await?
                 {}
             }
@@ -122,7 +122,7 @@ impl<'a> Drain<'a> {
 
     /// Tells whether there is more to evict, after a pause if that is blocked.
     async fn goes_on(&self, attempt: Attempt<'_>, clock: &mut Clock) -> Result<bool, Stop> {
-        let term = &self.workers.term;
+        let term = &self.executor.term;
         (self.victims.iter()).try_for_each(|victim| victim.check_plan(term))?;
         let (victim, blocked) = match attempt {
             Attempt::NothingLeft => return Ok(false),
@@ -153,7 +153,7 @@ impl<'a> Drain<'a> {
 
     /// What the drain's workloads are doing that may let another pod go.
     fn awaited(&self, cluster: &Cluster) -> Awaited {
-        let (now, mut awaited) = (self.workers.term.process.now(), Awaited::Nothing);
+        let (now, mut awaited) = (self.executor.term.process.now(), Awaited::Nothing);
         let shapes = self.workloads.iter().flat_map(|x| cluster.shapes_of(x));
         for shape in shapes {
             let homes = cluster.homes_of(*shape);
@@ -219,9 +219,9 @@ fn next_turn<'a>(cluster: &Cluster, waiting: &mut Vec<&'a Victim>, now: i64) -> 
     waiting.drain(..most).collect()
 }
 
-async fn evict_all<'a>(workers: &Workers, victim: &'a Victim) -> Result<Attempt<'a>, Stop> {
-    let pods = victim.occupants(&workers.term).await?.to_evict;
-    evict_allowed(workers, victim, &Vec::from_iter(&pods)).await
+async fn evict_all<'a>(executor: &Executor, victim: &'a Victim) -> Result<Attempt<'a>, Stop> {
+    let pods = victim.occupants(&executor.term).await?.to_evict;
+    evict_allowed(executor, victim, &Vec::from_iter(&pods)).await
 }
 
 fn give_up(

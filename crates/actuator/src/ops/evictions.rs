@@ -14,7 +14,7 @@ use plimsoll_proto::rules::{self, Veto};
 use plimsoll_proto::v1::{Retries, Workload};
 use tokio::time::Instant;
 
-use super::{Victim, Workers};
+use super::{Executor, Victim};
 use crate::api::live::Live;
 use crate::api::{Cause, Fault, Object};
 use crate::state::{Stop, Term};
@@ -64,14 +64,14 @@ struct Batch<'a> {
 
 /// Evicts as many of these pods as may go now.
 pub(super) async fn evict_allowed<'a>(
-    workers: &Workers,
+    executor: &Executor,
     victim: &'a Victim,
     pods: &[&Object],
 ) -> Result<Attempt<'a>, Stop> {
     if pods.is_empty() {
         return Ok(Attempt::NothingLeft);
     }
-    let term = &workers.term;
+    let term = &executor.term;
     let (mut allowed, batches, mut held) = sort(term, victim, pods);
     let readings = join_all(batches.iter().map(|batch| read(term, batch))).await;
     let readings = readings.into_iter().collect::<Result<Vec<_>, Fault>>()?;
@@ -79,7 +79,7 @@ pub(super) async fn evict_allowed<'a>(
     victim.check_plan(term)?;
     victim.may_evict(term)?;
     let were_asked: Vec<bool> = {
-        let mut asked = workers.asked.0.lock();
+        let mut asked = executor.asked.0.lock();
         asked.retain(|_, at| at.elapsed() < ASKED_MEMORY);
         let ask = |asked: &mut BTreeMap<_, _>, pod: &Object| {
             asked.insert(pod.uid().into(), Instant::now()).is_some()
@@ -105,7 +105,7 @@ pub(super) async fn evict_allowed<'a>(
             Ok(()) => has_evicted = true,
             Err(fault) => {
                 if fault.cause != Cause::Unclear && !was_asked {
-                    workers.asked.0.lock().remove(pod.uid());
+                    executor.asked.0.lock().remove(pod.uid());
                 }
                 blocked = Some(Blocked::Refused(pod.clone().into(), fault));
             }

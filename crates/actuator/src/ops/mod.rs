@@ -27,13 +27,13 @@ use crate::state::Term;
 
 /// A term, with what its operations share.
 #[derive(Clone)]
-pub(crate) struct Workers {
+pub(crate) struct Executor {
     pub term: Arc<Term>,
     queues: Arc<group::Queues>,
     asked: Arc<evictions::Asked>,
 }
 
-impl Workers {
+impl Executor {
     pub(crate) fn new(term: Term) -> Self {
         Self {
             term: Arc::new(term),

@@ -13,7 +13,7 @@ use plimsoll_proto::{Cluster, PodRow};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::evictions::{Attempt, Blocked, SCHEDULER_PATIENCE, evict_allowed};
-use super::{Victim, Workers, surge};
+use super::{Executor, Victim, surge};
 use crate::api::live::Live;
 use crate::state::{Stop, Term};
 
@@ -23,7 +23,7 @@ const FIRST_LOOK: Duration = Duration::from_millis(20);
 const SLOWEST_LOOK: Duration = Duration::from_millis(500);
 
 pub(super) struct OneByOne<'a> {
-    workers: &'a Workers,
+    executor: &'a Executor,
     victims: &'a [Arc<Victim>],
     /// The UIDs of the pods that have gone, which a late snapshot may still show.
     moved: BTreeSet<String>,
@@ -38,9 +38,9 @@ struct Next<'a> {
 }
 
 impl<'a> OneByOne<'a> {
-    pub(super) fn new(workers: &'a Workers, victims: &'a [Arc<Victim>]) -> Self {
+    pub(super) fn new(executor: &'a Executor, victims: &'a [Arc<Victim>]) -> Self {
         Self {
-            workers,
+            executor,
             victims,
             moved: BTreeSet::new(),
         }
@@ -48,7 +48,7 @@ impl<'a> OneByOne<'a> {
 
     /// Moves one pod of the nodes whose turn it is.
     pub(super) async fn move_next(&mut self, turn: &[&'a Victim]) -> Result<Attempt<'a>, Stop> {
-        let term = &self.workers.term;
+        let term = &self.executor.term;
         let patience = turn.first().map(|x| x.eviction_time()).unwrap_or_default();
         let is_fresh = timeout(patience, term.process.view.until(|_| true)).await;
         is_fresh
@@ -66,7 +66,7 @@ impl<'a> OneByOne<'a> {
             if let Some((live, single)) = live.zip(victim.surges.get(&pod.uid())) {
                 surge::move_pod(term, victim, live, single).await?;
             } else if let Some(live) = live {
-                let attempt = evict_allowed(self.workers, victim, &[live]).await?;
+                let attempt = evict_allowed(self.executor, victim, &[live]).await?;
                 if let Attempt::Blocked(..) = attempt {
                     blocked.get_or_insert(attempt);
                     waiting.insert(pod.shape);
@@ -83,7 +83,7 @@ impl<'a> OneByOne<'a> {
     /// The turn's first pod that is of no `waiting` shape. It goes ahead of those only if it is no
     /// dearer to restart, and if the scheduler would still place them after it.
     fn look(&self, turn: &[&'a Victim], waiting: &BTreeSet<u64>) -> Result<Option<Next<'a>>, Stop> {
-        let term = &self.workers.term;
+        let term = &self.executor.term;
         let cluster = term.process.view.cluster();
         let nodes = Vec::from_iter(self.victims.iter().map(|x| x.machine.node.as_str()));
         let pods = pods_to_move(&cluster, &nodes, term.process.now());

@@ -9,7 +9,7 @@ use plimsoll_proto::v1::Operation;
 use tracing::{Instrument, Span};
 
 use super::drain::{Order, drain};
-use super::{Job, Victim, Workers, surge, taints};
+use super::{Executor, Job, Victim, surge, taints};
 use crate::observe::trace;
 use crate::state::{Stop, Term};
 
@@ -42,28 +42,28 @@ impl Removal {
 }
 
 /// Drains these machines as one, and then ends each removal by itself.
-pub(crate) fn start_removals(workers: &Workers, removals: Vec<Removal>, order: Order) {
-    let (term, workers) = (&workers.term, workers.clone());
+pub(crate) fn start_removals(executor: &Executor, removals: Vec<Removal>, order: Order) {
+    let (term, executor) = (&executor.term, executor.clone());
     term.spawn(async move {
         let Some(first) = removals.first() else {
             return;
         };
         let victims = Vec::from_iter(removals.iter().map(|x| x.victim.clone()));
-        let drain = first.observe(drain(&workers, &victims, order));
-        let drained = unless_stopping(&workers.term, drain).await;
-        let end = |x: Removal| x.observe(end(&workers, x.victim.clone(), drained.clone()));
+        let drain = first.observe(drain(&executor, &victims, order));
+        let drained = unless_stopping(&executor.term, drain).await;
+        let end = |x: Removal| x.observe(end(&executor, x.victim.clone(), drained.clone()));
         join_all(removals.into_iter().map(end)).await;
     });
 }
 
-async fn end(workers: &Workers, victim: Arc<Victim>, drained: Result<(), Stop>) {
-    let term = &workers.term;
+async fn end(executor: &Executor, victim: Arc<Victim>, drained: Result<(), Stop>) {
+    let term = &executor.term;
     let remove = async {
         drained?;
         unless_stopping(term, victim.wind_down(term)).await?;
         let lower = async {
             let job = Job::Decrement(victim.clone());
-            workers.ask(victim.group.clone(), job).await
+            executor.ask(victim.group.clone(), job).await
         };
         trace::step("mark and lower replicas", lower).await
     };

@@ -7,13 +7,13 @@ use tokio::time::{Instant, sleep_until};
 use tracing::Instrument;
 
 use super::times::LEAST_ATTEMPT;
-use super::{Job, Workers};
+use super::{Executor, Job};
 use crate::observe::{Notice, trace};
 use crate::state::Stop;
 
 /// `demand_seen` is when the pods that it is for were first found unschedulable.
 pub(crate) fn start_resize(
-    workers: &Workers,
+    executor: &Executor,
     operation: &Operation,
     group: Group,
     decision: &Context,
@@ -28,10 +28,10 @@ pub(crate) fn start_resize(
         step.from = sizes.0,
         step.to = sizes.1
     );
-    let (term, workers) = (&workers.term, workers.clone());
+    let (term, executor) = (&executor.term, executor.clone());
     let work = async move {
-        let (term, started) = (&workers.term, Instant::now());
-        let result = workers.ask(group, Job::Resize(id.clone(), sizes)).await;
+        let (term, started) = (&executor.term, Instant::now());
+        let result = executor.ask(group, Job::Resize(id.clone(), sizes)).await;
         if let (Ok(()), Some(seen)) = (&result, demand_seen) {
             term.process.observer.tell(Notice::Reacted(seen.elapsed()));
         }

@@ -14,7 +14,7 @@ use plimsoll_proto::v1::{DeleteMark, Group, Machine, Node, Operation};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{Job, Workers, surge, taints};
+use super::{Executor, Job, surge, taints};
 use crate::api::{Cause, Fault, Object};
 use crate::observe::{Notice, Trouble};
 use crate::state::Stop;
@@ -137,18 +137,20 @@ pub(crate) fn soft_taints(cluster: &Cluster, unneeded: &BTreeSet<String>) -> Vec
 }
 
 pub(crate) async fn keep_swept(
-    workers: &Workers,
+    executor: &Executor,
     mut unneeded: watch::Receiver<Unneeded>,
 ) -> Infallible {
-    let term = &workers.term;
+    let term = &executor.term;
     let (mut news, mut endings) = (term.process.view.news(), term.endings.subscribe());
     let (mut running, mut busy) = (FuturesUnordered::new(), BTreeSet::new());
     let mut next_look = Some(Instant::now());
-    let mut upheavals = news.borrow().upheavals;
+    let mut structural_changes = news.borrow().structural_changes;
     loop {
         // Pods matter only to a surge, which is looked at again when its operation ends.
         let is_roused = async {
-            let _ = news.wait_for(|news| news.upheavals != upheavals).await;
+            let _ = news
+                .wait_for(|news| news.structural_changes != structural_changes)
+                .await;
         };
         tokio::select! {
             biased;
@@ -157,7 +159,7 @@ pub(crate) async fn keep_swept(
                 let unneeded = unneeded.borrow_and_update();
                 for chore in term.with_state(|x, cluster| due(cluster, &x.operations, &unneeded, &busy)) {
                     busy.insert(chore.clone());
-                    running.push(run(workers, chore));
+                    running.push(run(executor, chore));
                 }
                 next_look = None;
                 continue;
@@ -166,7 +168,7 @@ pub(crate) async fn keep_swept(
             _ = endings.changed() => {}
             Ok(()) = unneeded.changed() => {}
         }
-        upheavals = news.borrow().upheavals;
+        structural_changes = news.borrow().structural_changes;
         next_look.get_or_insert_with(|| Instant::now() + LOOK_PERIOD);
     }
 }
@@ -192,10 +194,10 @@ fn due(
         .collect()
 }
 
-async fn run(workers: &Workers, chore: Chore) -> Chore {
-    let term = &workers.term;
+async fn run(executor: &Executor, chore: Chore) -> Chore {
+    let term = &executor.term;
     let done = match &chore {
-        Chore::Release { machine, node } => release(workers, machine, node).await,
+        Chore::Release { machine, node } => release(executor, machine, node).await,
         Chore::PutBack { deployment } => surge::put_back(term, deployment).await,
         Chore::SoftTaint { node, wanted } => {
             let change = |live: &Object| taints::soft_taint(live, *wanted, term.process.now());
@@ -213,8 +215,8 @@ async fn run(workers: &Workers, chore: Chore) -> Chore {
     chore
 }
 
-async fn release(workers: &Workers, machine: &str, node: &str) -> Result<(), Fault> {
-    let term = &workers.term;
+async fn release(executor: &Executor, machine: &str, node: &str) -> Result<(), Fault> {
+    let term = &executor.term;
     let found = {
         let cluster = term.process.view.cluster();
         cluster
@@ -230,7 +232,7 @@ async fn release(workers: &Workers, machine: &str, node: &str) -> Result<(), Fau
             node => term.api.get(&term.api.nodes(), node).await?,
         };
         let may_get_a_mark = live.is_some_and(|live| taints::state(&live).claimed);
-        match workers
+        match executor
             .ask(group, Job::Release(machine, may_get_a_mark))
             .await
         {

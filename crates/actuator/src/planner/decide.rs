@@ -14,7 +14,7 @@ use super::engine::EngineClient;
 use crate::admission::{Admission, DecisionTrace, PlanSource, admit, advance, live_check, publish};
 use crate::history::RecordingQueue;
 use crate::observe::{Call, Notice, Trouble};
-use crate::ops::Workers;
+use crate::ops::Executor;
 use crate::ops::sweep::Unneeded;
 use crate::state::{Answer, News, Term};
 
@@ -33,12 +33,12 @@ const WHILE_REPLACING: Duration = Duration::from_secs(5);
 const LONGEST_WHILE_REPLACING: Duration = Duration::from_secs(40);
 
 /// When one of the two calls is next made.
-struct Pace {
+struct CallTimer {
     due: Option<Instant>,
     not_before: Instant,
 }
 
-impl Pace {
+impl CallTimer {
     fn next(&self) -> Option<Instant> {
         self.due.map(|due| due.max(self.not_before))
     }
@@ -55,7 +55,7 @@ impl Pace {
 
 struct Decider<'a> {
     term: &'a Arc<Term>,
-    workers: &'a Workers,
+    executor: &'a Executor,
     engine: EngineClient<'a>,
     unneeded: &'a watch::Sender<Unneeded>,
     /// When the demand that has not led to a decision yet was first seen.
@@ -64,14 +64,14 @@ struct Decider<'a> {
 }
 
 pub(crate) async fn keep_deciding(
-    workers: &Workers,
+    executor: &Executor,
     recording: Option<&RecordingQueue>,
     unneeded: &watch::Sender<Unneeded>,
 ) -> Infallible {
-    let term = &workers.term;
+    let term = &executor.term;
     let mut decider = Decider {
         term,
-        workers,
+        executor,
         engine: EngineClient::new(term, recording),
         unneeded,
         demand_seen: None,
@@ -79,14 +79,15 @@ pub(crate) async fn keep_deciding(
     };
     let mut news = term.process.view.news();
     let (mut demand, mut bursts) = (news.borrow().demand, Bursts::default());
-    let mut upheavals = news.borrow().upheavals;
-    let [mut up, mut down] = [(); 2].map(|()| Pace {
+    let mut structural_changes = news.borrow().structural_changes;
+    let [mut up, mut down] = [(); 2].map(|()| CallTimer {
         due: Some(Instant::now()),
         not_before: Instant::now(),
     });
     loop {
         let next = up.next().into_iter().chain(down.next()).min();
-        let is_churn = |news: &watch::Receiver<News>| news.borrow().upheavals == upheavals;
+        let is_churn =
+            |news: &watch::Receiver<News>| news.borrow().structural_changes == structural_changes;
         let patience = tokio::select! {
             biased;
             _ = news.changed() => Some(term.process.view.patience_with_churn(AFTER_CHANGE)),
@@ -99,7 +100,7 @@ pub(crate) async fn keep_deciding(
         } else {
             patience
         };
-        upheavals = news.borrow().upheavals;
+        structural_changes = news.borrow().structural_changes;
         let changed = patience.is_some();
         if let Some(patience) = patience {
             up.bring_forward(patience);
@@ -127,9 +128,9 @@ pub(crate) async fn keep_deciding(
 }
 
 impl Decider<'_> {
-    async fn round(&mut self, call: Call) -> Pace {
+    async fn round(&mut self, call: Call) -> CallTimer {
         let (process, started) = (&self.term.process, Instant::now());
-        let on_change = || Pace {
+        let on_change = || CallTimer {
             due: None,
             not_before: Instant::now(),
         };
@@ -149,7 +150,7 @@ impl Decider<'_> {
                 );
                 process.observer.tell(Notice::EngineFailed { call });
                 self.set_unneeded(BTreeSet::new());
-                return Pace {
+                return CallTimer {
                     due: Some(started),
                     not_before: Instant::now() + AFTER_ENGINE_FAILURE,
                 };
@@ -164,7 +165,7 @@ impl Decider<'_> {
             Some(Duration::ZERO) => LEAST_SPACING,
             _ => (took * SPACING_FACTOR).clamp(LEAST_SPACING, MOST_SPACING),
         };
-        Pace {
+        CallTimer {
             due: wait.map(|wait| Instant::now() + wait),
             not_before: Instant::now() + spacing,
         }
@@ -195,7 +196,7 @@ impl Decider<'_> {
         let mut next_look = None;
         if call == Call::ScaleDown {
             next_look =
-                advance(self.workers, &withdrawn_replacements).then_some(self.while_replacing);
+                advance(self.executor, &withdrawn_replacements).then_some(self.while_replacing);
             self.while_replacing = LONGEST_WHILE_REPLACING.min(2 * self.while_replacing);
             let is_held = self.term.with_in_flight(|x| x.pause.is_some())
                 || self.term.lost_limits().is_some();
@@ -251,7 +252,7 @@ impl Decider<'_> {
             demand_seen,
             trace: trace.context.clone(),
         };
-        let verdicts = match admit(self.workers, &plan, &source, |_, _| ()) {
+        let verdicts = match admit(self.executor, &plan, &source, |_, _| ()) {
             Admission::Started(verdicts) | Admission::Held(_, verdicts) => verdicts,
             Admission::NotCurrent => return None,
         };

@@ -92,7 +92,7 @@ impl<'a> EngineClient<'a> {
             operations: in_flight.operations.clone(),
             outcomes: latest.outcomes.iter().cloned().collect(),
             replacements: latest.replacements_and(in_flight.replacements()),
-            paced: in_flight.paced.clone(),
+            recent_drains: in_flight.recent_drains.clone(),
         };
         let situation = self.round.request(work, now);
         request.situation = Situation {

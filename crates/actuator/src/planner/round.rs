@@ -17,7 +17,7 @@ use plimsoll_proto::{Cluster, Step};
 
 use super::vetoes::DelegateVetoes;
 use crate::guard::{self, Next};
-use crate::state::Paced;
+use crate::state::RecentDrains;
 
 /// What one round leaves for the next.
 #[derive(Debug, Default)]
@@ -45,7 +45,7 @@ impl Round {
             operations: work.operations,
             outcomes: work.outcomes,
             replacements: work.replacements,
-            disruptions: work.paced.disruptions,
+            disruptions: work.recent_drains.disruptions,
             memory: self.memory.clone(),
             seed: self.seed,
             vetoes: self.vetoes.for_request(now),
@@ -69,7 +69,7 @@ pub struct Work {
     pub outcomes: Vec<Outcome>,
     /// Also those that have ended.
     pub replacements: Vec<ReplacementStatus>,
-    pub(super) paced: Paced,
+    pub(super) recent_drains: RecentDrains,
 }
 
 impl Work {
@@ -128,7 +128,7 @@ impl Work {
         guard::Context {
             now,
             replacements: in_flight.cloned().collect(),
-            disruptions: self.paced.disruptions.clone(),
+            disruptions: self.recent_drains.disruptions.clone(),
             ..guard::Context::default()
         }
     }
@@ -146,7 +146,7 @@ impl Work {
             }
         } else if let Some(mut operation) = step.operation(id, cluster.machines(), now) {
             operation.replacement = replacement.into();
-            self.paced.note_start(cluster, &operation);
+            self.recent_drains.note_start(cluster, &operation);
             self.operations.push(operation);
         }
     }

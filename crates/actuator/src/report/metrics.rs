@@ -14,7 +14,7 @@ use prometheus_client::metrics::MetricType;
 
 use super::census::{Census, GroupCensus, ReportInput};
 use super::status::status;
-use crate::observe::Sheet;
+use crate::observe::MetricsWriter;
 use crate::state::{Process, Term};
 
 const NAMED_TAINTS: [&str; 11] = [
@@ -31,29 +31,33 @@ const NAMED_TAINTS: [&str; 11] = [
     "node.cloudprovider.kubernetes.io/uninitialized",
 ];
 
-pub(crate) fn write(process: &Process, term: Option<&Term>, sheet: &mut Sheet) -> fmt::Result {
-    gauges(process, term, sheet)?;
-    process.observer.tally.write(sheet)
+pub(crate) fn write(
+    process: &Process,
+    term: Option<&Term>,
+    writer: &mut MetricsWriter,
+) -> fmt::Result {
+    gauges(process, term, writer)?;
+    process.observer.tally.write(writer)
 }
 
-fn gauges(process: &Process, term: Option<&Term>, sheet: &mut Sheet) -> fmt::Result {
+fn gauges(process: &Process, term: Option<&Term>, writer: &mut MetricsWriter) -> fmt::Result {
     let (age, failing) = (process.view.age(), process.observer.liveness.failing_for());
-    sheet.gauge(
+    writer.gauge(
         "plimsoll_leading",
         "1 if this actuator is the one that decides.",
         flag(term.is_some()),
     )?;
-    sheet.gauge(
+    writer.gauge(
         "plimsoll_snapshot_age_seconds",
         "Time since the collector was last heard.",
         age.map(|age| age.as_secs_f64()),
     )?;
-    sheet.gauge(
+    writer.gauge(
         "plimsoll_snapshot_stale",
         "1 if nothing may be planned on the snapshot.",
         flag(process.view.staleness().is_some()),
     )?;
-    sheet.gauge(
+    writer.gauge(
         "plimsoll_failing_seconds",
         "For how long the leader has been unable to decide.",
         failing.unwrap_or_default().as_secs_f64(),
@@ -61,36 +65,36 @@ fn gauges(process: &Process, term: Option<&Term>, sheet: &mut Sheet) -> fmt::Res
     // A standby says nothing of the cluster, so that a sum over actuators counts it once.
     let Some(term) = term else { return Ok(()) };
     let status = status(process, Some(term));
-    work(&status, sheet)?;
-    wishes(&status, sheet)?;
+    work(&status, writer)?;
+    wishes(&status, writer)?;
     ReportInput::look(term, |input| {
         let census = Census::of(&input);
         process
             .observer
             .tally
             .sample_limits(|code| input.said(code), input.now);
-        nodes(input.cluster, &census, sheet)?;
-        resources(input.cluster, sheet)?;
-        scaling(&input, &census, sheet)?;
+        nodes(input.cluster, &census, writer)?;
+        resources(input.cluster, writer)?;
+        scaling(&input, &census, writer)?;
         match process.settings.reporting.group_metrics {
-            true => groups(&census, sheet),
+            true => groups(&census, writer),
             false => Ok(()),
         }
     })
 }
 
-fn work(status: &GetStatusResponse, sheet: &mut Sheet) -> fmt::Result {
-    sheet.gauge(
+fn work(status: &GetStatusResponse, writer: &mut MetricsWriter) -> fmt::Result {
+    writer.gauge(
         "plimsoll_paused",
         "1 if an operator has paused it.",
         flag(status.paused),
     )?;
-    sheet.gauge(
+    writer.gauge(
         "plimsoll_problems",
         "Problems that the status lists.",
         status.problems.len() as f64,
     )?;
-    sheet.gauge(
+    writer.gauge(
         "plimsoll_leftovers",
         "Taints and delete marks that belong to no operation.",
         f64::from(status.leftovers),
@@ -101,7 +105,7 @@ fn work(status: &GetStatusResponse, sheet: &mut Sheet) -> fmt::Result {
             let operations = status.operations.iter().filter(|x| x.phase() == phase);
             (format!("{phase:?}"), operations.count() as i64)
         });
-    sheet.gauges(
+    writer.gauges(
         "plimsoll_operations_in_flight",
         "Operations in flight.",
         "phase",
@@ -112,14 +116,14 @@ fn work(status: &GetStatusResponse, sheet: &mut Sheet) -> fmt::Result {
         ("given", bill.given_micros),
         ("estimated", bill.estimated_micros),
     ];
-    sheet.series(
+    writer.series(
         MetricType::Gauge,
         "plimsoll_hourly_bill",
         "What the groups' machines cost in an hour.",
         parts.map(|(prices, micros)| (vec![("prices", prices.into())], micros as f64 / 1e6)),
     )?;
     let nodes = status.limits.iter().find(|limit| limit.resource == "nodes");
-    sheet.gauge(
+    writer.gauge(
         "plimsoll_promised_nodes",
         "Nodes that exist, are on their way or are shutting down.",
         nodes.map(|x| x.promised as f64),
@@ -130,7 +134,7 @@ fn work(status: &GetStatusResponse, sheet: &mut Sheet) -> fmt::Result {
             used_ratio(limit)?,
         ))
     });
-    sheet.series(
+    writer.series(
         MetricType::Gauge,
         "plimsoll_limit_used_ratio",
         "Promised capacity as a fraction of its limit.",
@@ -138,8 +142,8 @@ fn work(status: &GetStatusResponse, sheet: &mut Sheet) -> fmt::Result {
     )
 }
 
-fn wishes(status: &GetStatusResponse, sheet: &mut Sheet) -> fmt::Result {
-    sheet.gauges(
+fn wishes(status: &GetStatusResponse, writer: &mut MetricsWriter) -> fmt::Result {
+    writer.gauges(
         "plimsoll_policy_allows_drains",
         "1 if the ScalingPolicy's windows and rate let a drain start.",
         "policy",
@@ -148,7 +152,7 @@ fn wishes(status: &GetStatusResponse, sheet: &mut Sheet) -> fmt::Result {
             .iter()
             .map(|x| (&x.id, x.forbidden.is_empty().into())),
     )?;
-    sheet.gauges(
+    writer.gauges(
         "plimsoll_buffer_pods",
         "Pods for which the CapacityBuffer asks for room.",
         "buffer",
@@ -159,7 +163,7 @@ fn wishes(status: &GetStatusResponse, sheet: &mut Sheet) -> fmt::Result {
         .iter()
         .filter(|x| x.booked_until_unix_ms.is_some())
         .count();
-    sheet.gauges(
+    writer.gauges(
         "plimsoll_provisioning_requests",
         "ProvisioningRequests that have not ended.",
         "state",
@@ -182,7 +186,7 @@ fn wishes(status: &GetStatusResponse, sheet: &mut Sheet) -> fmt::Result {
             Some((labels, used_ratio(limit)?))
         })
     });
-    sheet.series(
+    writer.series(
         MetricType::Gauge,
         "plimsoll_quota_used_ratio",
         "Promised capacity as a fraction of the CapacityQuota's limit.",
@@ -194,7 +198,7 @@ fn used_ratio(limit: &LimitStatus) -> Option<f64> {
     Some(limit.promised as f64 / limit.max.filter(|max| *max > 0)? as f64)
 }
 
-fn nodes(cluster: &Cluster, census: &Census, sheet: &mut Sheet) -> fmt::Result {
+fn nodes(cluster: &Cluster, census: &Census, writer: &mut MetricsWriter) -> fmt::Result {
     let whole = &census.whole;
     let states = [
         ("ready", whole.ready),
@@ -204,12 +208,12 @@ fn nodes(cluster: &Cluster, census: &Census, sheet: &mut Sheet) -> fmt::Result {
         ("unregistered", whole.unregistered),
         ("longUnregistered", whole.long_unregistered),
     ];
-    sheet.gauge(
+    writer.gauge(
         "cluster_autoscaler_cluster_safe_to_autoscale",
         "1 unless too many nodes are unready.",
         flag(!whole.unhealthy),
     )?;
-    sheet.gauges(
+    writer.gauges(
         "cluster_autoscaler_nodes_count",
         "Nodes, and machines without one.",
         "state",
@@ -219,7 +223,7 @@ fn nodes(cluster: &Cluster, census: &Census, sheet: &mut Sheet) -> fmt::Result {
         ("autoscaled", census.groups.len() as i64),
         ("autoprovisioned", 0),
     ];
-    sheet.gauges(
+    writer.gauges(
         "cluster_autoscaler_node_groups_count",
         "Groups that are autoscaled.",
         "node_group_type",
@@ -233,7 +237,7 @@ fn nodes(cluster: &Cluster, census: &Census, sheet: &mut Sheet) -> fmt::Result {
         _ if policy.status_taints.contains(&taint.key) => ("status-taint", 1),
         _ => ("other", 1),
     });
-    sheet.gauges(
+    writer.gauges(
         "cluster_autoscaler_node_taints_count",
         "Taints on nodes.",
         "type",
@@ -242,7 +246,7 @@ fn nodes(cluster: &Cluster, census: &Census, sheet: &mut Sheet) -> fmt::Result {
     let own = cluster.nodes().values().flat_map(|node| &node.devices);
     let devices = own.chain(cluster.shared_devices().values().flat_map(|x| &x.device));
     let (free, held): (Vec<_>, Vec<_>) = devices.partition(|x| x.holder.is_empty());
-    sheet.gauges(
+    writer.gauges(
         "plimsoll_devices",
         "DRA devices.",
         "state",
@@ -250,22 +254,22 @@ fn nodes(cluster: &Cluster, census: &Census, sheet: &mut Sheet) -> fmt::Result {
     )
 }
 
-fn resources(cluster: &Cluster, sheet: &mut Sheet) -> fmt::Result {
+fn resources(cluster: &Cluster, writer: &mut MetricsWriter) -> fmt::Result {
     let (limits, mut total) = (cluster.limits(), Amounts::default());
     for node in cluster.nodes().values().filter(|node| !node.is_virtual()) {
         total.add(&Amounts::of_node(node), 1);
     }
-    sheet.gauge(
+    writer.gauge(
         "cluster_autoscaler_max_nodes_count",
         "The limit on nodes, or 0 for none.",
         limits.max_nodes.unwrap_or(0) as f64,
     )?;
-    sheet.gauge(
+    writer.gauge(
         "cluster_autoscaler_cluster_cpu_current_cores",
         "CPU capacity of all nodes.",
         total.cpu_millis as f64 / 1e3,
     )?;
-    sheet.gauge(
+    writer.gauge(
         "cluster_autoscaler_cluster_memory_current_bytes",
         "Memory capacity of all nodes.",
         total.memory_bytes as f64,
@@ -288,7 +292,7 @@ fn resources(cluster: &Cluster, sheet: &mut Sheet) -> fmt::Result {
         let ends = ends
             .into_iter()
             .filter_map(|(end, value)| Some((end, value? / unit)));
-        sheet.gauges(
+        writer.gauges(
             name,
             "The limits on the cluster's capacity.",
             "direction",
@@ -297,7 +301,7 @@ fn resources(cluster: &Cluster, sheet: &mut Sheet) -> fmt::Result {
     })
 }
 
-fn scaling(input: &ReportInput, census: &Census, sheet: &mut Sheet) -> fmt::Result {
+fn scaling(input: &ReportInput, census: &Census, writer: &mut MetricsWriter) -> fmt::Result {
     let pods = |state| {
         input
             .cluster
@@ -309,13 +313,13 @@ fn scaling(input: &ReportInput, census: &Census, sheet: &mut Sheet) -> fmt::Resu
         ("unschedulable", pods(PodState::Unschedulable)),
         ("scheduler_unprocessed", pods(PodState::Queued)),
     ];
-    sheet.gauges(
+    writer.gauges(
         "cluster_autoscaler_unschedulable_pods_count",
         "Pods without a node.",
         "type",
         pods,
     )?;
-    sheet.gauge(
+    writer.gauge(
         "cluster_autoscaler_unneeded_nodes_count",
         "Nodes that go once their timers end.",
         census.whole.candidates as f64,
@@ -324,33 +328,33 @@ fn scaling(input: &ReportInput, census: &Census, sheet: &mut Sheet) -> fmt::Resu
     let staying =
         staying.filter(|x| x.kind() == SubjectKind::Node && x.code() != ReasonCode::Leaving);
     let staying = tallied(staying.map(|x| (format!("{:?}", x.code()), x.subjects.len() as i64)));
-    sheet.gauges(
+    writer.gauges(
         "cluster_autoscaler_unremovable_nodes_count",
         "Nodes that stay.",
         "reason",
         staying,
     )?;
     let cooling = input.said(ReasonCode::CoolingDown).next().is_some();
-    sheet.gauge(
+    writer.gauge(
         "cluster_autoscaler_scale_down_in_cooldown",
         "1 while a delay holds a removal back.",
         flag(cooling),
     )?;
     let removals = input.operations.iter().filter(|x| x.is_removal());
-    sheet.gauge(
+    writer.gauge(
         "cluster_autoscaler_pending_node_deletions",
         "Removals in flight.",
         removals.count() as f64,
     )
 }
 
-fn groups(census: &Census, sheet: &mut Sheet) -> fmt::Result {
+fn groups(census: &Census, writer: &mut MetricsWriter) -> fmt::Result {
     let mut each = |name: &str, help: &str, value: fn(&GroupCensus) -> i32| {
         let values = census
             .groups
             .iter()
             .map(|(id, group)| (id, value(group).into()));
-        sheet.gauges(name, help, "node_group", values)
+        writer.gauges(name, help, "node_group", values)
     };
     each(
         "cluster_autoscaler_node_group_min_count",
@@ -379,7 +383,7 @@ fn groups(census: &Census, sheet: &mut Sheet) -> fmt::Result {
         ];
         (labels, flag(group.backoff.is_some()))
     });
-    sheet.series(
+    writer.series(
         MetricType::Gauge,
         "cluster_autoscaler_node_group_backoff_status",
         "1 while the group rests after a failure.",

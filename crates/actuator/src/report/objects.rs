@@ -114,7 +114,7 @@ fn describe(
     reasons: &[Reason],
     now: i64,
 ) -> (Statuses, Option<i64>) {
-    let (disruptions, mut all) = (&in_flight.paced.disruptions, Statuses::new());
+    let (disruptions, mut all) = (&in_flight.recent_drains.disruptions, Statuses::new());
     let mut put = |kind, id: &String, origin: &Option<Origin>, status, gist| {
         let wanted = origin.clone().map(|origin| Wanted {
             origin,

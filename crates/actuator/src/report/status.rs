@@ -129,7 +129,7 @@ pub(crate) fn status(process: &Process, term: Option<&Term>) -> GetStatusRespons
                     x.pause.clone(),
                     x.operations.clone(),
                     x.replacements(),
-                    x.paced.disruptions.clone(),
+                    x.recent_drains.disruptions.clone(),
                 )
             })
         });

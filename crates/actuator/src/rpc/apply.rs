@@ -13,18 +13,18 @@ use tonic::Status;
 
 use crate::admission::{Admission, DecisionTrace, PlanSource, admit, live_check, publish};
 use crate::guard::{self, Context};
-use crate::ops::{Job, Workers};
+use crate::ops::{Executor, Job};
 use crate::state::journal_format::{Applied, MAX_KEY_BYTES, MAX_STEPS};
 use crate::state::{Hold, InFlight, Term};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
 pub(crate) async fn apply(
-    workers: &Workers,
+    executor: &Executor,
     request: ApplyRequest,
     caller: Option<&str>,
 ) -> Result<ApplyResponse, Status> {
-    let term = &workers.term;
+    let term = &executor.term;
     let (key, plan) = (request.idempotency_key, request.plan.unwrap_or_default());
     if !(1..=MAX_KEY_BYTES).contains(&key.len()) {
         return Err(Status::invalid_argument(format!(
@@ -46,7 +46,7 @@ pub(crate) async fn apply(
                     "idempotency_key: it was used for another plan",
                 ));
             }
-            None => (start(workers, &plan, &key, &digest, caller).await?, false),
+            None => (start(executor, &plan, &key, &digest, caller).await?, false),
         }
     };
     // A repeat saves too: the first call may have failed here.
@@ -98,13 +98,13 @@ fn outcomes(term: &Term, key: &str, plan: &Plan, verdicts: &[Verdict]) -> Vec<Ou
 }
 
 async fn start(
-    workers: &Workers,
+    executor: &Executor,
     plan: &Plan,
     key: &str,
     digest: &str,
     caller: Option<&str>,
 ) -> Result<Vec<Verdict>, Status> {
-    let term = &workers.term;
+    let term = &executor.term;
     if let Some(hold) = term.with_in_flight(|x| term.hold(x)) {
         return Err(held(hold));
     }
@@ -117,7 +117,7 @@ async fn start(
         trace: trace.context.clone(),
     };
     // Annotations are absolute, so they go first: if the key is not recorded after all, a repeat does no harm.
-    let annotated = annotate_all(workers, plan)
+    let annotated = annotate_all(executor, plan)
         .with_context(trace.context.clone())
         .await?;
     let operations = Plan {
@@ -139,7 +139,7 @@ async fn start(
     let deadline = Instant::now() + PATIENCE;
     let mut verdicts = loop {
         live_check::before_growth(term, &operations).await;
-        match admit(workers, &operations, &source, keep_key) {
+        match admit(executor, &operations, &source, keep_key) {
             Admission::Started(verdicts) => break verdicts,
             Admission::Held(hold, _) => return Err(held(hold)),
             Admission::NotCurrent if Instant::now() < deadline => {
@@ -168,8 +168,8 @@ fn held(hold: Hold) -> Status {
     }
 }
 
-async fn annotate_all(workers: &Workers, plan: &Plan) -> Result<Vec<Verdict>, Status> {
-    let term = &workers.term;
+async fn annotate_all(executor: &Executor, plan: &Plan) -> Result<Vec<Verdict>, Status> {
+    let term = &executor.term;
     let steps = Plan {
         annotations: plan.annotations.clone(),
         ..Plan::default()
@@ -198,7 +198,7 @@ async fn annotate_all(workers: &Workers, plan: &Plan) -> Result<Vec<Verdict>, St
     });
     for ((step, target), verdict) in steps.annotations.iter().zip(targets).zip(&mut verdicts) {
         if let (Some((group, machine)), Refusal::Unspecified) = (target, verdict.refusal()) {
-            let annotated = workers.ask(group, Job::Annotate(machine, step.clone()));
+            let annotated = executor.ask(group, Job::Annotate(machine, step.clone()));
             annotated
                 .await
                 .map_err(|stop| Status::unavailable(stop.to_string()))?;

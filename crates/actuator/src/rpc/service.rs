@@ -11,7 +11,7 @@ use tonic::{Code, Request, Response, Status};
 use super::Caller;
 use super::apply::apply;
 use crate::actuator::Actuator;
-use crate::ops::Workers;
+use crate::ops::Executor;
 use crate::report::explain::{LatestAnswers, explain, gone};
 use crate::report::status::waiting_for;
 use crate::state::journal_format::MAX_REASON;
@@ -20,7 +20,7 @@ use crate::state::{Hold, holds};
 type Reply<T> = Result<Response<T>, Status>;
 
 impl Actuator {
-    fn leading(&self) -> Result<Workers, Status> {
+    fn leading(&self) -> Result<Executor, Status> {
         self.current.get().ok_or_else(|| {
             let holder = self.process.latest.lock().lease_holder.clone();
             Status::unavailable(format!(
@@ -29,9 +29,9 @@ impl Actuator {
         })
     }
 
-    fn writing(&self) -> Result<Workers, Status> {
+    fn writing(&self) -> Result<Executor, Status> {
         Some(self.leading()?)
-            .filter(|workers| !workers.term.is_dry())
+            .filter(|executor| !executor.term.is_dry())
             .ok_or_else(|| Status::failed_precondition(Hold::DryRun.to_string()))
     }
 }

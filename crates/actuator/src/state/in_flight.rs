@@ -6,18 +6,18 @@ use plimsoll_proto::Cluster;
 use plimsoll_proto::v1::{Group, Machine, Operation, Outcome, Pause, Phase, ReplacementStatus};
 
 use super::completeness::Completeness;
-use super::intent::Intent;
 use super::journal_format::{Applied, KEPT_KEYS, Record};
-use super::paced::Paced;
+use super::open_replacement::OpenReplacement;
+use super::recent_drains::RecentDrains;
 
 #[derive(Default)]
 pub(crate) struct InFlight {
     pub operations: Vec<Operation>,
-    pub intents: Vec<Intent>,
+    pub open_replacements: Vec<OpenReplacement>,
     /// By operation: the group's `resourceVersion` on which a replica write may be on the wire.
     pub preconditions: BTreeMap<String, String>,
     pub pause: Option<Pause>,
-    pub paced: Paced,
+    pub recent_drains: RecentDrains,
     pub applied: Vec<Applied>,
     /// The operations whose outcome is under their key, and waits for the journal before it is shown.
     ending: BTreeSet<String>,
@@ -167,9 +167,9 @@ impl InFlight {
     }
 
     pub(crate) fn replacements(&self) -> Vec<ReplacementStatus> {
-        self.intents
+        self.open_replacements
             .iter()
-            .map(|intent| intent.status.clone())
+            .map(|open| open.status.clone())
             .collect()
     }
 

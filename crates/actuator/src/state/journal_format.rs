@@ -6,9 +6,9 @@ use plimsoll_proto::v1::{Operation, Outcome, Pause, Phase, Verdict};
 use plimsoll_proto::words::brief;
 use serde::{Deserialize, Serialize};
 
-use super::intent::IntentRecord;
 use super::obeyed::Obeyed;
-use super::paced::PacedRecord;
+use super::open_replacement::ReplacementRecord;
+use super::recent_drains::DrainRecord;
 
 pub(crate) const VERSION: u64 = 1;
 pub(crate) const MAX_KEY_BYTES: usize = 128;
@@ -34,12 +34,12 @@ pub(crate) struct Contents {
     /// The latest idempotency keys, oldest first.
     pub applied: Vec<Applied>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub replacements: Vec<IntentRecord>,
+    pub replacements: Vec<ReplacementRecord>,
     /// Narrows `paused`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub pause: PauseTerms,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub disruptions: Vec<PacedRecord>,
+    pub disruptions: Vec<DrainRecord>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub obeyed: Option<Obeyed>,
 }
@@ -243,7 +243,7 @@ pub fn rewritten_journal(text: &str) -> Option<String> {
         *record = Record::new(&record.operation(), record.precondition.take());
     }
     for record in &mut contents.replacements {
-        *record = (&super::Intent::from(std::mem::take(record))).into();
+        *record = (&super::OpenReplacement::from(std::mem::take(record))).into();
     }
     serde_json::to_string(&contents).ok()
 }

@@ -3,12 +3,12 @@
 pub(crate) mod completeness;
 pub(crate) mod holds;
 mod in_flight;
-mod intent;
 pub(crate) mod journal;
 pub(crate) mod journal_format;
 mod obeyed;
-mod paced;
+mod open_replacement;
 mod process;
+mod recent_drains;
 mod request;
 mod stop;
 pub(crate) mod sync;
@@ -17,9 +17,9 @@ mod unwritten;
 mod view;
 
 pub(crate) use in_flight::InFlight;
-pub(crate) use intent::Intent;
-pub(crate) use paced::Paced;
+pub(crate) use open_replacement::OpenReplacement;
 pub(crate) use process::{Answer, Latest, Process, with_details};
+pub(crate) use recent_drains::RecentDrains;
 pub(crate) use request::Request;
 pub(crate) use stop::Stop;
 pub(crate) use term::{Hold, Task, Term};

@@ -21,11 +21,11 @@ pub(crate) async fn keep_synced(term: &Term) -> Infallible {
     let mut news = view.news();
     loop {
         view.until(|_| true).await;
-        let seen = news.borrow_and_update().upheavals;
+        let seen = news.borrow_and_update().structural_changes;
         let Some(number) = term.with_state(|x, cluster| x.completeness.needs_sync(cluster)) else {
             observer.clear_problem(Trouble::Sync);
             // The sender is the view's, so the channel is never closed.
-            let _ = news.wait_for(|news| news.upheavals != seen).await;
+            let _ = news.wait_for(|news| news.structural_changes != seen).await;
             sleep(SPACING).await;
             continue;
         };

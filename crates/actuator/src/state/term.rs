@@ -210,11 +210,11 @@ impl Term {
                 term: self.id.clone(),
                 paused: in_flight.pause.is_some(),
                 pause: in_flight.pause.clone().unwrap_or_default().into(),
-                disruptions: in_flight.paced.records(),
+                disruptions: in_flight.recent_drains.records(),
                 obeyed: self.process.view.obeyed(),
                 operations: in_flight.records(),
                 applied: in_flight.applied.clone(),
-                replacements: in_flight.intents.iter().map(Into::into).collect(),
+                replacements: in_flight.open_replacements.iter().map(Into::into).collect(),
             }
         };
         let Some(journal) = &self.journal else {
@@ -279,8 +279,9 @@ impl Term {
         }
         self.with_state(|in_flight, cluster| {
             if let Some(operation) = in_flight.take(id) {
-                let mut intents = in_flight.intents.iter_mut();
-                let owner = intents.find(|x| x.status.machines.contains(&operation.machine));
+                let mut open_replacements = in_flight.open_replacements.iter_mut();
+                let owner =
+                    open_replacements.find(|x| x.status.machines.contains(&operation.machine));
                 let outcome = self.show(operation, outcome, cluster);
                 owner
                     .into_iter()

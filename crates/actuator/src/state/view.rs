@@ -52,7 +52,7 @@ pub(crate) struct News {
     /// When an update last brought a new pod that has no node.
     pub last_creation: Option<Instant>,
     /// Counts the changes that were more than churn: pods that come, go or move on their way to running.
-    pub upheavals: u64,
+    pub structural_changes: u64,
 }
 
 impl View {
@@ -169,7 +169,7 @@ impl View {
             let why = format!("no snapshots from the collector: {}", status.message());
             observer.set_problem(Trouble::Collector, &why);
             self.state.write().stale = why;
-            self.news.send_modify(|news| news.upheavals += 1);
+            self.news.send_modify(|news| news.structural_changes += 1);
             sleep(Duration::from_millis(500)).await;
         }
     }
@@ -251,7 +251,7 @@ impl View {
         let has_turned = was_stale != self.staleness();
         if changed || has_turned {
             self.news.send_modify(|news| {
-                news.upheavals += u64::from(has_turned || !is_churn);
+                news.structural_changes += u64::from(has_turned || !is_churn);
                 news.demand += u64::from(demand);
                 news.last_creation = news.last_creation.max(has_new.then(Instant::now));
             });

@@ -22,7 +22,7 @@ use tokio::sync::{Notify, oneshot};
 use tokio::time::{Instant, timeout, timeout_at};
 use tracing::Instrument;
 
-use super::Workers;
+use super::Executor;
 use crate::state::{Stop, Term};
 use change::Change;
 use choose::{Objection, first_objection};
@@ -40,7 +40,7 @@ impl Queues {
     }
 }
 
-impl Workers {
+impl Executor {
     /// Queues a job at once, and gives its result. Jobs that are due are done in this order.
     pub(crate) fn ask(
         &self,
@@ -82,11 +82,11 @@ impl Workers {
     }
 }
 
-async fn keep_serving(workers: Workers, group: String, news: Arc<Notify>) {
+async fn keep_serving(executor: Executor, group: String, news: Arc<Notify>) {
     loop {
-        let marked = removals_marked_by_a_person(&workers.term, &group);
+        let marked = removals_marked_by_a_person(&executor.term, &group);
         let next = {
-            let mut all = workers.queues.0.lock();
+            let mut all = executor.queues.0.lock();
             let queue = all.get_mut(&group);
             let Some(next) = queue.and_then(|(queue, _)| queue.next(&marked, Instant::now()))
             else {
@@ -99,7 +99,7 @@ async fn keep_serving(workers: Workers, group: String, news: Arc<Notify>) {
             Next::Wait(until) => _ = timeout_at(until, news.notified()).await,
             Next::Serve(batch) => {
                 let (span, context) = (batch[0].span.clone(), batch[0].context.clone());
-                (serve(&workers, batch).instrument(span))
+                (serve(&executor, batch).instrument(span))
                     .with_context(context)
                     .await
             }
@@ -119,8 +119,8 @@ fn removals_marked_by_a_person(term: &Term, group: &str) -> Vec<String> {
 }
 
 /// The batch is one job, or removals that share a decrement.
-async fn serve(workers: &Workers, mut batch: Vec<Request>) {
-    let (term, group) = (&workers.term, batch[0].group.clone());
+async fn serve(executor: &Executor, mut batch: Vec<Request>) {
+    let (term, group) = (&executor.term, batch[0].group.clone());
     let change = match &batch[0].job {
         Job::Release(machine, fence) => {
             let result = marks::release(term, &group, machine, *fence).await;
@@ -132,7 +132,7 @@ async fn serve(workers: &Workers, mut batch: Vec<Request>) {
         }
         Job::Resize(_, sizes) => Change::resize(group, *sizes, Instant::now()),
         Job::Inherited(_) => inherit(term, group, &batch).await,
-        Job::Decrement(_) => match begin_decrement(workers, &group, &mut batch).await {
+        Job::Decrement(_) => match begin_decrement(executor, &group, &mut batch).await {
             Ok(Some(change)) => change,
             Ok(None) => return,
             Err(stop) => return end_all(batch, Err(stop)),
@@ -162,11 +162,11 @@ fn machines(batch: &[Request]) -> Vec<Machine> {
 /// Leaves in the batch the machines that one decrement is sure to take, and journals that they
 /// may have a mark from now on.
 async fn begin_decrement(
-    workers: &Workers,
+    executor: &Executor,
     planned: &Group,
     batch: &mut Vec<Request>,
 ) -> Result<Option<Change>, Stop> {
-    let term = &workers.term;
+    let term = &executor.term;
     let (group, live) = look::current(term, planned).await?;
     let (members, from) = (term.members(&group).await?, live.replicas.unwrap_or(0));
     // Otherwise a late watch has the same removal planned and given up again and again.
@@ -178,7 +178,7 @@ async fn begin_decrement(
         match objection {
             Objection::Lasting(why) => request.end(Err(Stop::Abandoned(why))),
             Objection::Passing(why) => {
-                (workers.queues).with(&group.id, |x| x.pass_over(request, why, Instant::now()));
+                (executor.queues).with(&group.id, |x| x.pass_over(request, why, Instant::now()));
             }
         }
     }

@@ -3,7 +3,7 @@
 use plimsoll_proto::v1::{Outcome, Purchase, ReplacementStage, ReplacementStatus};
 use serde::{Deserialize, Serialize};
 
-pub(crate) struct Intent {
+pub(crate) struct OpenReplacement {
     pub status: ReplacementStatus,
     /// How the removals of its latest drain have ended.
     pub outcomes: Vec<Outcome>,
@@ -13,7 +13,7 @@ pub(crate) struct Intent {
     pub blocked_since: Option<i64>,
 }
 
-impl From<ReplacementStatus> for Intent {
+impl From<ReplacementStatus> for OpenReplacement {
     fn from(status: ReplacementStatus) -> Self {
         Self {
             status,
@@ -27,7 +27,7 @@ impl From<ReplacementStatus> for Intent {
 /// `why` and `message` are not stored, to keep the journal small.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub(crate) struct IntentRecord {
+pub(crate) struct ReplacementRecord {
     id: String,
     stage: String,
     machines: Vec<String>,
@@ -39,8 +39,8 @@ pub(crate) struct IntentRecord {
     traceparent: String,
 }
 
-impl From<&Intent> for IntentRecord {
-    fn from(Intent { status, .. }: &Intent) -> Self {
+impl From<&OpenReplacement> for ReplacementRecord {
+    fn from(OpenReplacement { status, .. }: &OpenReplacement) -> Self {
         Self {
             id: status.id.clone(),
             stage: status.stage().as_str_name().into(),
@@ -58,8 +58,8 @@ impl From<&Intent> for IntentRecord {
     }
 }
 
-impl From<IntentRecord> for Intent {
-    fn from(record: IntentRecord) -> Self {
+impl From<ReplacementRecord> for OpenReplacement {
+    fn from(record: ReplacementRecord) -> Self {
         let purchase = |(group, nodes, after_unix_ms)| Purchase {
             group,
             nodes,

@@ -8,10 +8,10 @@ use plimsoll_proto::v1::{Disruption, Operation};
 use xxhash_rust::xxh3::xxh3_64;
 
 /// A group's id as a hash, to keep the journal small, and a start in Unix milliseconds.
-pub(crate) type PacedRecord = (u32, i64);
+pub(crate) type DrainRecord = (u32, i64);
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Paced {
+pub(crate) struct RecentDrains {
     /// Oldest first.
     pub disruptions: Vec<Disruption>,
 }
@@ -32,9 +32,9 @@ fn start_of(operation: &Operation) -> Disruption {
     }
 }
 
-impl Paced {
+impl RecentDrains {
     /// The records of groups that are gone count for no policy, and are dropped.
-    pub(crate) fn restore(&mut self, records: &[PacedRecord], cluster: &Cluster) {
+    pub(crate) fn restore(&mut self, records: &[DrainRecord], cluster: &Cluster) {
         let ids = cluster.groups().keys().map(String::as_str).chain([""]);
         let ids: BTreeMap<u32, &str> = ids.map(|id| (hash(id), id)).collect();
         let known = records.iter().filter_map(|&(group, started_unix_ms)| {
@@ -77,7 +77,7 @@ impl Paced {
         self.disruptions.contains(&start_of(operation)) || !is_disruption(cluster, operation, now)
     }
 
-    pub(crate) fn records(&self) -> Vec<PacedRecord> {
+    pub(crate) fn records(&self) -> Vec<DrainRecord> {
         Vec::from_iter(
             self.disruptions
                 .iter()

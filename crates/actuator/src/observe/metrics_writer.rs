@@ -7,9 +7,9 @@ use prometheus_client::metrics::MetricType;
 
 pub(super) type Labels = Vec<(&'static str, String)>;
 
-pub(crate) struct Sheet<'a>(pub DescriptorEncoder<'a>);
+pub(crate) struct MetricsWriter<'a>(pub DescriptorEncoder<'a>);
 
-impl Sheet<'_> {
+impl MetricsWriter<'_> {
     /// A counter's name gets `_total`.
     pub(crate) fn metric(
         &mut self,
