@@ -6,7 +6,7 @@ use std::time::Duration;
 use plimsoll_proto::keys::{PRICE_ANNOTATION, REMOVAL_TAINT, SAFE_TO_EVICT};
 use plimsoll_proto::v1::{ReasonCode, ReplacementStage, SubjectKind};
 use plimsoll_sim::manifest::{self, Group, Workload};
-use plimsoll_sim::{Flavor, Kind, Outcome, Role, Shape, View};
+use plimsoll_sim::{Faults, Flavor, Kind, Outcome, Role, Shape, View};
 use serde_json::json;
 
 use super::{big_pods, group};
@@ -478,4 +478,24 @@ async fn replace_with_a_kill(flavor: Flavor, kill: &Kill, loses_journal: bool) {
     world.expect_sizes(&[("a", 0), ("b", 1)], 5 * MINUTE).await;
     assert_eq!(world.memory().resizes(), ["b 0>1", "a 1>0"]);
     world.finish().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_purchase_that_was_not_made_claims_no_later_machine() {
+    let (world, _) = start_with(small(), &[]).await;
+    world.memory().link().set_faults(Faults {
+        refused: 1.0,
+        path: "/scale",
+        ..Faults::default()
+    });
+    while world.memory().status().await.replacements.is_empty() {
+        tokio::time::sleep(SECOND).await;
+    }
+    world.resize("b", 2).await;
+    world.expect_steady(&[("a", 1)], 20 * SECOND).await;
+    world.memory().link().set_faults(Faults::default());
+    let first = world.memory().status().await.replacements.remove(0);
+    assert_eq!(first.stage(), ReplacementStage::GivenUp, "{first:?}");
+    assert_eq!(first.purchases, []);
+    world.expect_steady(&[("b", 2)], 5 * MINUTE).await;
 }

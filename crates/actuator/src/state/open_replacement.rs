@@ -1,7 +1,10 @@
 //! A replacement in flight, and its form in the journal.
 
-use plimsoll_proto::v1::{Outcome, Purchase, ReplacementStage, ReplacementStatus};
+use plimsoll_proto::Cluster;
+use plimsoll_proto::v1::{Ending, Outcome, Purchase, ReplacementStage, ReplacementStatus};
 use serde::{Deserialize, Serialize};
+
+use crate::guard::Next;
 
 pub(crate) struct OpenReplacement {
     pub status: ReplacementStatus,
@@ -11,6 +14,29 @@ pub(crate) struct OpenReplacement {
     pub is_engine_told: bool,
     /// Since when its next step has been refused, in Unix milliseconds.
     pub blocked_since: Option<i64>,
+}
+
+impl OpenReplacement {
+    /// Takes note of an operation's end, if the operation is one of its own.
+    pub(super) fn note_end(&mut self, outcome: &Outcome, cluster: &Cluster) {
+        let (Some(operation), status) = (&outcome.operation, &mut self.status) else {
+            return;
+        };
+        if status.machines.contains(&operation.machine) {
+            self.outcomes.push(outcome.clone());
+        } else if operation.replacement == status.id && outcome.ending() != Ending::Done {
+            // Whatever Machine the group gets next was bought for something else, and is not given back.
+            (status.purchases).retain(|purchase| purchase.group != operation.group);
+            if status.is_pursued() {
+                let why = format!("its purchase was not made: {}", outcome.message);
+                Next::GiveUp(outcome.obstacle(), why).note_in(
+                    status,
+                    cluster,
+                    outcome.ended_unix_ms,
+                );
+            }
+        }
+    }
 }
 
 impl From<ReplacementStatus> for OpenReplacement {

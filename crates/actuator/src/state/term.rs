@@ -279,13 +279,10 @@ impl Term {
         }
         self.with_state(|in_flight, cluster| {
             if let Some(operation) = in_flight.take(id) {
-                let mut open_replacements = in_flight.open_replacements.iter_mut();
-                let owner =
-                    open_replacements.find(|x| x.status.machines.contains(&operation.machine));
                 let outcome = self.show(operation, outcome, cluster);
-                owner
-                    .into_iter()
-                    .for_each(|x| x.outcomes.push(outcome.clone()));
+                for replacement in &mut in_flight.open_replacements {
+                    replacement.note_end(&outcome, cluster);
+                }
             }
         });
         self.endings.send_replace(());
