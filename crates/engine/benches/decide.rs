@@ -2,7 +2,7 @@
 
 use divan::Bencher;
 use fastrand::Rng;
-use plimsoll_engine::{scale_down, scale_up};
+use plimsoll_engine::{Model, scale_down};
 use plimsoll_lab::contract::{check_down, check_up};
 use plimsoll_lab::lab::*;
 use plimsoll_lab::shapes::*;
@@ -25,7 +25,7 @@ fn main() {
         .main();
 }
 
-type Decide = fn(&Cluster, &Situation) -> Decision;
+type Decide = fn(&Model, &Situation) -> Decision;
 
 /// Times decoding the full request, indexing it and deciding.
 fn from_bytes(bencher: Bencher, lab: &Lab, decide: Decide) {
@@ -37,28 +37,28 @@ fn from_bytes(bencher: Bencher, lab: &Lab, decide: Decide) {
     .encode_to_vec();
     bencher.bench_local(|| {
         let mut situation = Situation::decode(bytes.as_slice()).unwrap();
-        let cluster = Cluster::from(situation.snapshot.take().unwrap());
-        // The service keeps the cluster, so dropping it is not timed.
-        (decide(&cluster, &situation), cluster)
+        let model = Model::from(Cluster::from(situation.snapshot.take().unwrap()));
+        // The service keeps the model, so dropping it is not timed.
+        (decide(&model, &situation), model)
     });
 }
 
 /// Times a scale-up on a snapshot that the engine holds.
 fn up(bencher: Bencher, lab: &Lab, check: impl Fn(&Decision)) {
-    let cluster = lab.cluster();
-    let decision = scale_up(&cluster, &lab.situation);
-    check_up(&cluster, &lab.situation, &decision);
+    let model = Model::from(lab.cluster());
+    let decision = model.scale_up(&lab.situation);
+    check_up(model.cluster(), &lab.situation, &decision);
     check(&decision);
-    bencher.bench_local(|| scale_up(&cluster, &lab.situation));
+    bencher.bench_local(|| model.scale_up(&lab.situation));
 }
 
 /// Times a scale-down on a snapshot that the engine holds.
 fn down(bencher: Bencher, lab: &Lab, check: impl Fn(&Decision)) {
-    let cluster = lab.cluster();
-    let decision = scale_down(&cluster, &lab.situation);
-    check_down(&cluster, &lab.situation, &decision);
+    let model = Model::from(lab.cluster());
+    let decision = model.scale_down(&lab.situation);
+    check_down(model.cluster(), &lab.situation, &decision);
     check(&decision);
-    bencher.bench_local(|| scale_down(&cluster, &lab.situation));
+    bencher.bench_local(|| model.scale_down(&lab.situation));
 }
 
 fn added(decision: &Decision) -> i32 {
@@ -106,7 +106,7 @@ fn decode_and_grow_for_pods(bencher: Bencher, pods: usize) {
     let mut lab = unlimited(Lab::new().group("a", 0, 0..=10_000, NODE));
     lab.pend(pods, &share_of_a_node(2).owned_by(Owner::Unspecified));
     assert_eq!(added(&lab.clone().up()) as usize, pods / 50);
-    from_bytes(bencher, &lab, scale_up);
+    from_bytes(bencher, &lab, Model::scale_up);
 }
 
 /// Nodes with 40 pods of 1% each, of which three in five can go.
@@ -118,7 +118,7 @@ fn decode_and_shrink_nodes(bencher: Bencher, nodes: usize) {
         lab.add_pod(&format!("a-{}", index / 40), shape);
     }
     assert_eq!(lab.clone().down().removed().len(), nodes * 3 / 5);
-    from_bytes(bencher, &lab, scale_down);
+    from_bytes(bencher, &lab, Model::scale_down);
 }
 
 /// Nodes at 75%, one in ten at 25%, with 28 pods a node in apps of about 100. The groups are
@@ -192,6 +192,14 @@ fn up_with_no_pending_pod(bencher: Bencher, nodes: usize) {
 fn up_with_one_pending_pod(bencher: Bencher, nodes: usize) {
     let mut lab = cluster(nodes, 20, half_constrained);
     lab.pend(1, &pod(15_000).selects("pool", "g3"));
+    up(bencher, &lab, |x| assert_eq!(added(x), 1));
+}
+
+/// The pod may run anywhere, and every node is too full for it.
+#[divan::bench(args = [500, 5000])]
+fn up_with_one_pod_that_fits_no_node(bencher: Bencher, nodes: usize) {
+    let mut lab = cluster(nodes, 20, plain);
+    lab.pend(1, &pod(15_000));
     up(bencher, &lab, |x| assert_eq!(added(x), 1));
 }
 
@@ -307,7 +315,7 @@ fn down_with_consolidation(bencher: Bencher, nodes: usize) {
 /// and waits for its timer.
 fn after_one_pod(bencher: Bencher, mut lab: Lab) {
     lab.down_policy().unneeded_time_ms = 10 * MINUTE;
-    let (mut cluster, mut situation) = (lab.cluster(), lab.situation.clone());
+    let (mut model, mut situation) = (Model::from(lab.cluster()), lab.situation.clone());
     let mut pods = lab
         .snapshot
         .pods
@@ -325,10 +333,10 @@ fn after_one_pod(bencher: Bencher, mut lab: Lab) {
                 .push(pod.id.clone()),
             false => delta.changed.get_or_insert_default().pods.push(pod.clone()),
         }
-        cluster.apply(delta);
+        model.apply(delta);
         situation.now_unix_ms += 100;
-        situation.memory = scale_up(&cluster, &situation).memory;
-        let mut decision = scale_down(&cluster, &situation);
+        situation.memory = model.scale_up(&situation).memory;
+        let mut decision = model.scale_down(&situation);
         situation.memory = std::mem::take(&mut decision.memory);
         decision
     };

@@ -1,7 +1,8 @@
 //! Decides which groups grow and which machines go.
 //!
 //! [`scale_up`] and [`scale_down`] are pure: they do no I/O and read no clock, and the same input
-//! gives the same output. [`Engine`] serves them over gRPC.
+//! gives the same output. A [`Model`] gives the same decisions on a cluster that deltas keep
+//! current, and [`Engine`] serves those over gRPC.
 //!
 //! Each layer imports only from those below it:
 //!
@@ -12,6 +13,7 @@
 //! - `survey`: each group's members and health, and what its next node will be like
 //! - `round`: brings the memory up to date, and collects the answer
 //! - `memory`: what is carried from one decision to the next
+//! - `model`: the snapshot and a summary of each node, which are kept between calls
 //! - `place`: the scheduler's filters
 //! - `work`, `undo`, `digest`: the limit on a decision's work, trying changes, and hashing
 
@@ -21,6 +23,7 @@ mod buy;
 mod digest;
 mod down;
 mod memory;
+mod model;
 mod place;
 mod round;
 mod scene;
@@ -33,6 +36,7 @@ mod world;
 
 pub use down::outlook::{Outlook, outlook};
 pub use down::{scale_down, scale_down_within};
+pub use model::Model;
 pub use place::fits;
 pub use service::Engine;
 pub use up::{scale_up, scale_up_within};

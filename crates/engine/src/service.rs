@@ -1,4 +1,4 @@
-//! The gRPC service: it keeps the last snapshot, so that later requests carry only deltas.
+//! The gRPC service: it keeps the model of the last snapshot, so that later requests carry only deltas.
 
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -12,10 +12,9 @@ use plimsoll_proto::v1::{
 use tokio::time::Instant;
 use tonic::{Request, Response, Status};
 
-use crate::down::scale_down;
-use crate::up::scale_up;
+use crate::model::Model;
 
-/// Serves [`scale_up`] and [`scale_down`]. Clones share one cache.
+/// Serves [`Model::scale_up`] and [`Model::scale_down`]. Clones share one model.
 #[derive(Clone, Debug, Default)]
 pub struct Engine {
     held: Arc<Mutex<Option<Held>>>,
@@ -24,22 +23,22 @@ pub struct Engine {
 #[derive(Debug)]
 struct Held {
     revision: String,
-    cluster: Cluster,
+    model: Model,
 }
 
 impl Engine {
     fn answer(
         &self,
         situation: Option<Situation>,
-        decide: fn(&Cluster, &Situation) -> Decision,
+        decide: fn(&Model, &Situation) -> Decision,
     ) -> Result<Response<Option<Decision>>, Status> {
         let began = Instant::now();
         let mut situation =
             situation.ok_or_else(|| Status::invalid_argument("the request has no situation"))?;
-        // The snapshot is out of its slot while it is in use, so a panic leaves no half-applied delta.
+        // The model is out of its slot while it is in use, so a panic leaves no half-applied delta.
         let mut slot = self.held.lock().unwrap_or_else(PoisonError::into_inner);
-        let cluster = current(&mut slot, &mut situation)?;
-        let decision = decide(&cluster, &situation);
+        let model = current(&mut slot, &mut situation)?;
+        let decision = decide(&model, &situation);
         tracing::debug!(
             revision = ?situation.revision,
             resizes = decision.plan.as_ref().map_or(0, |plan| plan.resizes.len()),
@@ -52,7 +51,7 @@ impl Engine {
             set_holds_snapshot(response.metadata_mut());
             *slot = Some(Held {
                 revision: situation.revision,
-                cluster,
+                model,
             });
         }
         // The time becomes the engine's span in the decision's trace.
@@ -62,11 +61,11 @@ impl Engine {
 }
 
 /// The cluster that the situation describes.
-fn current(slot: &mut Option<Held>, situation: &mut Situation) -> Result<Cluster, Status> {
+fn current(slot: &mut Option<Held>, situation: &mut Situation) -> Result<Model, Status> {
     if let Some(snapshot) = situation.snapshot.take() {
         // Dropped first, so that two snapshots are never indexed at once.
         *slot = None;
-        return Ok(snapshot.into());
+        return Ok(Cluster::from(snapshot).into());
     }
     if situation.base_revision.is_empty() {
         return Err(Status::invalid_argument(
@@ -74,13 +73,12 @@ fn current(slot: &mut Option<Held>, situation: &mut Situation) -> Result<Cluster
         ));
     }
     if let Some(mut held) = slot.take_if(|held| held.revision == situation.base_revision) {
-        held.cluster
-            .apply(situation.delta.take().unwrap_or_default());
-        return Ok(held.cluster);
+        held.model.apply(situation.delta.take().unwrap_or_default());
+        return Ok(held.model);
     }
     // A retry after a lost reply finds its delta already applied.
     slot.take_if(|held| held.revision == situation.revision)
-        .map(|held| held.cluster)
+        .map(|held| held.model)
         .ok_or_else(|| Status::failed_precondition("the engine does not hold base_revision"))
 }
 
@@ -90,7 +88,7 @@ impl EngineService for Engine {
         &self,
         request: Request<ScaleUpRequest>,
     ) -> Result<Response<ScaleUpResponse>, Status> {
-        let response = self.answer(request.into_inner().situation, scale_up)?;
+        let response = self.answer(request.into_inner().situation, Model::scale_up)?;
         Ok(response.map(|decision| ScaleUpResponse { decision }))
     }
 
@@ -98,7 +96,7 @@ impl EngineService for Engine {
         &self,
         request: Request<ScaleDownRequest>,
     ) -> Result<Response<ScaleDownResponse>, Status> {
-        let response = self.answer(request.into_inner().situation, scale_down)?;
+        let response = self.answer(request.into_inner().situation, Model::scale_down)?;
         Ok(response.map(|decision| ScaleDownResponse { decision }))
     }
 }

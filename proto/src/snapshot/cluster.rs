@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::mem::take;
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
 use rustc_hash::FxHashMap;
 
@@ -79,13 +79,9 @@ impl Cluster {
                 health: policy.health.clone().unwrap_or_default(),
             };
             self.policy = policy;
-            self.pods.forget_memos();
         }
         if self.layout.get().is_some() && !self.keeps_layout(&changed.nodes, &changed.machines) {
             self.layout.take();
-        }
-        for node in &changed.nodes {
-            self.pods.forget_memo(&node.name);
         }
         for shape in take(&mut changed.shapes) {
             self.remove_shape(shape.id);
@@ -135,7 +131,6 @@ impl Cluster {
         if !removed.problems.is_empty() {
             self.frozen.take();
         }
-        removed.nodes.iter().for_each(|x| self.pods.forget_memo(x));
         removed.shapes.iter().for_each(|id| self.remove_shape(*id));
         removed.pods.iter().for_each(|id| self.pods.remove(id));
         removed
@@ -150,7 +145,6 @@ impl Cluster {
             self.shapes_by_workload.remove(&old);
         }
         self.coverage.remove(&id);
-        self.pods.forget_memos_with(id);
     }
 
     fn forget_coverage(&mut self) {
@@ -280,17 +274,6 @@ impl Cluster {
     /// The pods that are bound to a node.
     pub fn pods_on(&self, node: &str) -> impl Iterator<Item = &PodRow> + use<'_> {
         self.pods.on(node).iter()
-    }
-
-    /// What `work_out` makes of a node, its pods, their shapes and the policy. It is kept until one
-    /// of those changes, so it must read nothing else. Only one type is kept.
-    pub fn memo<T: Copy + Send + Sync + 'static>(&self, node: &str, work_out: impl Fn() -> T) -> T {
-        let kept = self
-            .pods
-            .home(node)
-            .map(|home| home.memo.get_or_init(|| Arc::new(work_out())));
-        kept.and_then(|kept| kept.downcast_ref().copied())
-            .unwrap_or_else(work_out)
     }
 
     /// The pods that have no node, nominated ones included.

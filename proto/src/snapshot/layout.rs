@@ -1,5 +1,5 @@
-//! What is read of every node and Machine in every decision, side by side. It seldom changes,
-//! unlike the pods.
+//! What the ledger reads of every node and Machine, side by side. The guard builds a ledger for each
+//! plan, as the engine does, and this seldom changes, unlike the pods.
 
 use std::collections::BTreeMap;
 
@@ -13,31 +13,16 @@ use crate::contract::v1::{Machine, Node};
 pub struct NodeFacts {
     /// Millicores and bytes.
     pub capacity: [i64; 2],
-    /// Millicores, bytes and pods.
-    pub allocatable: [i64; 3],
     /// Whether it has the label that names the type of its GPUs.
     pub has_gpu_type: bool,
-    /// Whether it lists a resource with a domain, as a device plugin's has.
-    pub has_extended_resources: bool,
 }
 
 impl NodeFacts {
-    /// Of no node.
-    pub const NONE: Self = Self {
-        capacity: [0; 2],
-        allocatable: [0; 3],
-        has_gpu_type: false,
-        has_extended_resources: false,
-    };
-
-    pub fn of(node: &Node) -> Self {
-        let amount =
-            |list: &BTreeMap<String, i64>, name: &str| list.get(name).map_or(0, |x| (*x).max(0));
+    pub(super) fn of(node: &Node) -> Self {
+        let amount = |name: &str| node.capacity.get(name).map_or(0, |x| (*x).max(0));
         Self {
-            capacity: ["cpu", "memory"].map(|name| amount(&node.capacity, name)),
-            allocatable: ["cpu", "memory", "pods"].map(|name| amount(&node.allocatable, name)),
+            capacity: ["cpu", "memory"].map(amount),
             has_gpu_type: node.labels.contains_key(ACCELERATOR_LABEL),
-            has_extended_resources: node.allocatable.keys().any(|name| name.contains('/')),
         }
     }
 }

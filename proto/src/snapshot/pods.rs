@@ -1,9 +1,8 @@
 //! The snapshot's pods, findable by id, by node and by shape.
 
-use std::any::Any;
 use std::collections::BTreeMap;
 use std::hash::BuildHasher;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use hashbrown::HashTable;
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -27,8 +26,6 @@ pub(super) struct Home {
     pub node: Arc<String>,
     /// In the order of their ids.
     pub pods: Vec<PodRow>,
-    /// What a reader has made of them.
-    pub memo: OnceLock<Arc<dyn Any + Send + Sync>>,
 }
 
 impl Home {
@@ -43,12 +40,6 @@ impl Home {
         }
         let (Ok(place) | Err(place)) = self.place_of(&pod.id);
         self.pods.insert(place, pod);
-        self.memo.take();
-    }
-
-    fn remove(&mut self, place: usize) -> PodRow {
-        self.memo.take();
-        self.pods.remove(place)
     }
 }
 
@@ -118,7 +109,7 @@ impl Pods {
         if let Ok(found) = self.by_id.find_entry(widened(entry.0), |x| *x == entry) {
             found.remove();
         }
-        let pod = self.homes[slot as usize].remove(place);
+        let pod = self.homes[slot as usize].pods.remove(place);
         self.count(&pod, slot, -1);
         if self.homes[slot as usize].pods.is_empty() {
             self.by_node.remove(pod.node());
@@ -159,7 +150,7 @@ impl Pods {
         }
     }
 
-    pub(super) fn home(&self, node: &str) -> Option<&Home> {
+    fn home(&self, node: &str) -> Option<&Home> {
         Some(&self.homes[*self.by_node.get(node)? as usize])
     }
 
@@ -181,23 +172,5 @@ impl Pods {
     pub fn homes_of(&self, shape: u64) -> impl Iterator<Item = (&str, Count)> {
         let homes = self.by_shape.get(&shape).into_iter().flatten();
         homes.map(|(slot, count)| (self.homes[*slot as usize].node.as_str(), *count))
-    }
-
-    pub fn forget_memo(&mut self, node: &str) {
-        if let Some(slot) = self.by_node.get(node) {
-            self.homes[*slot as usize].memo.take();
-        }
-    }
-
-    pub fn forget_memos_with(&mut self, shape: u64) {
-        for (slot, _) in self.by_shape.get(&shape).into_iter().flatten() {
-            self.homes[*slot as usize].memo.take();
-        }
-    }
-
-    pub fn forget_memos(&mut self) {
-        self.homes
-            .iter_mut()
-            .for_each(|home| drop(home.memo.take()));
     }
 }

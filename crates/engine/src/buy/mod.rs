@@ -45,6 +45,7 @@ mod tests {
     use plimsoll_proto::v1::{Node, Shape, Situation, Snapshot};
 
     use super::*;
+    use crate::model::Model;
     use crate::place::{Claimant, Placing, Presence};
     use crate::round::Round;
     use crate::scene::Demand;
@@ -107,7 +108,14 @@ mod tests {
             now_unix_ms: 86_400_000,
             ..Situation::default()
         };
-        let decision = Round::run(&cluster(), &situation, WORK_LIMIT, replace);
+        let model = Model::from(cluster());
+        let decision = Round::run(
+            model.cluster(),
+            model.summaries(),
+            &situation,
+            WORK_LIMIT,
+            replace,
+        );
         let resizes = decision.plan.unwrap().resizes;
         let steps: Vec<_> = resizes.iter().map(|x| (x.to, x.pods.len())).collect();
         assert_eq!(steps, [(3, 1)]);

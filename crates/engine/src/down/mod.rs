@@ -25,6 +25,7 @@ use plimsoll_proto::{Cluster, PodRow};
 use rustc_hash::FxHashSet;
 
 use crate::digest::digest;
+use crate::model::{Model, summarize};
 use crate::place::{HostId, Placing, Presence};
 use crate::round::{Answer, Round};
 use crate::scene::{Demand, Packer, Scene, buffers, is_reopening, requests, standing};
@@ -41,7 +42,20 @@ pub fn scale_down(cluster: &Cluster, situation: &Situation) -> Decision {
 
 /// [`scale_down`], with another limit on its steps.
 pub fn scale_down_within(cluster: &Cluster, situation: &Situation, work_limit: u64) -> Decision {
-    Round::run(cluster, situation, work_limit, decide)
+    Round::run(cluster, &summarize(cluster), situation, work_limit, decide)
+}
+
+impl Model {
+    /// As [`scale_down`], without the work that the model has done already.
+    pub fn scale_down(&self, situation: &Situation) -> Decision {
+        Round::run(
+            self.cluster(),
+            self.summaries(),
+            situation,
+            WORK_LIMIT,
+            decide,
+        )
+    }
 }
 
 fn decide(round: &mut Round) {
@@ -258,7 +272,7 @@ fn explain_bystanders(round: &mut Round, survey: &Survey) {
     if let Some(reason) = &survey.unhealthy {
         answer.explain_cluster(reason.clone());
     }
-    let ungrouped = survey.ungrouped.iter().map(|node| &node.name);
+    let ungrouped = survey.ungrouped.iter().map(|(node, _)| &node.name);
     let reason = Reason::new(ReasonCode::NotAutoscaled, "it belongs to no group");
     answer.explain(SubjectKind::Node, ungrouped, reason);
     for view in survey

@@ -10,7 +10,8 @@ use plimsoll_proto::v1::{
 use plimsoll_proto::{Cluster, PodRow};
 
 use super::cheaper::{TURN_MS, WINDOW};
-use super::{homes, scale_down};
+use super::homes;
+use crate::model::Model;
 use crate::place::{HostId, OWN_NAME, Placing};
 use crate::round::Round;
 use crate::scene::{Origin, Scene};
@@ -53,7 +54,7 @@ pub fn outlook(cluster: &Cluster, now: i64, most_moves: usize) -> [Outlook; 2] {
 }
 
 struct Future {
-    cluster: Cluster,
+    model: Model,
     situation: Situation,
     moved: BTreeSet<String>,
     bought: usize,
@@ -75,7 +76,7 @@ impl Future {
             ) = Default::default();
         }
         Self {
-            cluster: snapshot.into(),
+            model: Cluster::from(snapshot).into(),
             situation: Situation {
                 now_unix_ms: now,
                 ..Situation::default()
@@ -89,9 +90,9 @@ impl Future {
         let mut changed = Snapshot::default();
         changed
             .policy
-            .insert(self.cluster.policy().clone())
+            .insert(self.model.cluster().policy().clone())
             .scale_down = Some(scale_down);
-        self.cluster.apply(Delta {
+        self.model.apply(Delta {
             changed: Some(changed),
             removed: None,
         });
@@ -100,7 +101,8 @@ impl Future {
             idle_rounds = if self.advance() { 0 } else { idle_rounds + 1 };
             // In a large cluster, each window of nodes has its turn at another time.
             let turns = self
-                .cluster
+                .model
+                .cluster()
                 .machines()
                 .len()
                 .div_ceil(WINDOW)
@@ -115,9 +117,9 @@ impl Future {
                     1
                 }
         });
-        let grouped = self.cluster.machines().values();
+        let grouped = self.model.cluster().machines().values();
         Outlook {
-            bill: bill(&self.cluster),
+            bill: bill(self.model.cluster()),
             machines: grouped.filter(|x| !x.group.is_empty() && !x.failed).count(),
             moved_pods: self.moved.len(),
             is_final,
@@ -126,16 +128,21 @@ impl Future {
 
     /// Carries out one plan, and tells whether it changed anything.
     fn advance(&mut self) -> bool {
-        let decision = scale_down(&self.cluster, &self.situation);
+        let decision = self.model.scale_down(&self.situation);
         self.situation.memory = decision.memory;
         let plan = decision.plan.unwrap_or_default();
         if plan == Plan::default() {
             return false;
         }
-        let mut round = Round::new(&self.cluster, &self.situation, WORK_LIMIT);
+        let mut round = Round::new(
+            self.model.cluster(),
+            self.model.summaries(),
+            &self.situation,
+            WORK_LIMIT,
+        );
         let survey = Survey::take(&mut round).0;
         let mut landing = Landing {
-            cluster: &self.cluster,
+            cluster: self.model.cluster(),
             now: round.now,
             scene: Scene::new(&round, &survey, Placing::Evicted),
             survey: &survey,
@@ -155,7 +162,7 @@ impl Future {
         let (mut changed, removed) = (landing.changed, landing.removed);
         changed.groups.extend(landing.groups.into_values());
         let has_changed = !removed.machines.is_empty();
-        self.cluster.apply(Delta {
+        self.model.apply(Delta {
             changed: Some(changed),
             removed: Some(removed),
         });

@@ -6,7 +6,7 @@ use plimsoll_proto::rules::{self, Ledger, MachineState, Parallelism, Veto};
 use plimsoll_proto::v1::{DeleteMark, Machine, Reason, ReasonCode, SubjectKind};
 
 use super::candidate::{Candidate, Pods, is_rival, timer_key};
-use super::usage::{Gauge, Usage};
+use super::usage::Usage;
 use super::{explain_member, methods, waiting};
 use crate::memory::{Lessons, Subject};
 use crate::round::Round;
@@ -20,7 +20,6 @@ pub(crate) fn candidates<'r: 'a, 'a>(
     ledger: &Ledger,
 ) -> Vec<Candidate<'a>> {
     let mut candidates = Vec::new();
-    let gauge = Gauge::new(round.cluster, round.now);
     // Most nodes are busy, so their reasons are put into words once.
     let mut busy: BTreeMap<_, (Usage, Vec<&String>)> = BTreeMap::new();
     let lessons = Lessons::new(round.cluster, &round.memory);
@@ -28,11 +27,10 @@ pub(crate) fn candidates<'r: 'a, 'a>(
         let held = group_veto(ledger, view);
         let too_many_marks = too_many_marks(round, view);
         let account = ledger.open_account(view.group);
-        let has_idle_newcomer = held.is_none() && has_idle_newcomer(&gauge, view);
+        let has_idle_newcomer = held.is_none() && has_idle_newcomer(round, view);
         let mut screen = Screen {
             has_idle_newcomer,
             round: &mut *round,
-            gauge: &gauge,
             lessons: &lessons,
             survey,
             group,
@@ -140,17 +138,19 @@ fn too_many_marks(round: &Round, view: &GroupView) -> Option<Veto> {
 }
 
 /// Whether an OnDelete rollout keeps an idle node. Then only an older one can go in its place.
-fn has_idle_newcomer(gauge: &Gauge, view: &GroupView) -> bool {
+fn has_idle_newcomer(round: &Round, view: &GroupView) -> bool {
     let ready = |x: &&Member| x.state == MachineState::Ready && !x.leaving;
-    let newer = (view.members.iter().filter(ready)).filter(|x| !x.machine.in_shrinking_set);
-    !view.group.cannot_shrink.is_empty()
-        && (newer.filter_map(|x| x.node)).any(|node| gauge.read(&view.policy, node).0.is_low())
+    let mut newer = (view.members.iter().filter(ready)).filter(|x| !x.machine.in_shrinking_set);
+    let is_idle = |member: &Member| {
+        let usage = |node| Usage::of(round, &view.policy, node, member.summary.load).0;
+        member.node.map(usage).is_some_and(|usage| usage.is_low())
+    };
+    !view.group.cannot_shrink.is_empty() && newer.any(is_idle)
 }
 
 struct Screen<'s, 'r, 'a> {
     has_idle_newcomer: bool,
     round: &'s mut Round<'r>,
-    gauge: &'s Gauge<'r>,
     lessons: &'s Lessons,
     survey: &'a Survey<'a>,
     group: usize,
@@ -213,7 +213,8 @@ impl<'r: 'a, 'a> Screen<'_, 'r, 'a> {
         };
         if let Some(node) = member.node.filter(|_| method.needs_low_usage) {
             let changes_at;
-            (candidate.usage, changes_at) = self.gauge.read(&view.policy, node);
+            (candidate.usage, changes_at) =
+                Usage::of(self.round, &view.policy, node, member.summary.load);
             self.round.answer.wake_at(changes_at.unwrap_or(now));
             if candidate.is_too_busy(self.above_max || candidate.price.is_some()) {
                 return Ok(Screened::Busy(candidate.usage, &node.name));

@@ -2,9 +2,9 @@
 
 use plimsoll_proto::rules::Veto;
 use plimsoll_proto::v1::{Owner, Pod, PodState, Reason, ReasonCode, Shape};
-use plimsoll_proto::{Cluster, NodeFacts, PodRow};
+use plimsoll_proto::{Cluster, PodRow};
 
-use super::{Claimant, KindId, Placement, Placing, Presence, Site};
+use super::{Claimant, KindId, Placement, Placing, Presence, Room, Site};
 
 /// Whether the scheduler's filters would accept a pod on an existing node, without preemption.
 pub fn fits(cluster: &Cluster, pod: &Pod, node: &str) -> Result<(), Veto> {
@@ -12,7 +12,7 @@ pub fn fits(cluster: &Cluster, pod: &Pod, node: &str) -> Result<(), Veto> {
     let mut placement = Placement::new(cluster, u64::MAX, Placing::Pending);
     let mut target = None;
     for other in cluster.nodes().values() {
-        let host = placement.add_node(Site::of(other), &NodeFacts::of(other), Presence::Open);
+        let host = placement.add_node(Site::of(other), Room::of_empty(other), Presence::Open);
         if other.name == node {
             target = Some(host);
         }

@@ -4,9 +4,9 @@
 use std::collections::BTreeMap;
 
 use plimsoll_proto::rules::stands_in;
-use plimsoll_proto::v1::{HostPort, Shape};
+use plimsoll_proto::v1::{HostPort, Node, Shape};
 
-use super::kinds::{BASIC_NAMES, Basics, PodKind};
+use super::kinds::{BASIC_NAMES, Basics, PodKind, basics};
 use super::{Claimant, KindId, Misfit, Site};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,6 +43,31 @@ impl<'a> Resident<'a> {
     }
 }
 
+/// What is known of a node's room before its pods are read.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Room {
+    pub allocatable: Basics,
+    /// No pod that asks for more fits, even if it preempts.
+    at_most: Basics,
+}
+
+impl Room {
+    pub(crate) fn of_empty(node: &Node) -> Self {
+        let allocatable = basics(&node.allocatable);
+        Self {
+            allocatable,
+            at_most: allocatable,
+        }
+    }
+
+    /// Counts a pod that yields to no other.
+    pub(crate) fn take(&mut self, requests: &Basics) {
+        for (room, request) in self.at_most.iter_mut().zip(requests) {
+            *room = room.saturating_sub(*request).max(0);
+        }
+    }
+}
+
 /// An amount in use: by all pods, and by those that do not yield.
 type Used<T> = [T; 2];
 
@@ -57,6 +82,8 @@ pub(crate) struct Host<'a> {
     pub loaded: bool,
     pub residents: Vec<Resident<'a>>,
     pub allocatable: Basics,
+    /// Its room until it is loaded.
+    at_most: Basics,
     free: Used<Basics>,
     extras: BTreeMap<&'a str, Used<i64>>,
     /// The DaemonSets' pods, each with whether a waiting pod outranks it.
@@ -69,12 +96,11 @@ pub(crate) struct Host<'a> {
 }
 
 impl<'a> Host<'a> {
-    pub(crate) fn new(
-        site: Site<'a>,
-        site_id: usize,
-        allocatable: Basics,
-        presence: Presence,
-    ) -> Self {
+    pub(crate) fn new(site: Site<'a>, site_id: usize, room: Room, presence: Presence) -> Self {
+        let Room {
+            allocatable,
+            at_most,
+        } = room;
         Self {
             site,
             site_id,
@@ -83,6 +109,7 @@ impl<'a> Host<'a> {
             loaded: false,
             residents: Vec::new(),
             allocatable,
+            at_most,
             free: [allocatable; 2],
             extras: BTreeMap::new(),
             daemons: Vec::new(),
@@ -95,6 +122,7 @@ impl<'a> Host<'a> {
     /// The free room, with all that may be preempted if `preempting`.
     pub(crate) fn room(&self, preempting: bool) -> Basics {
         match self.presence {
+            Presence::Open if !self.loaded => self.at_most,
             Presence::Open if preempting => [0, 1, 2].map(|index| {
                 self.free[1][index]
                     .saturating_add(self.yielding[index])

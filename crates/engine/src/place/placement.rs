@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use plimsoll_proto::rules::{Allocator, Grant, Shortfall};
 use plimsoll_proto::v1::{PodAffinityTerm, Reason};
-use plimsoll_proto::{Cluster, NodeFacts, PodRow};
+use plimsoll_proto::{Cluster, PodRow};
 
 use super::architecture::allows;
-use super::host::{Host, Presence, Resident};
-use super::kinds::{Basics, Placing, PodKind, PodKinds, basics};
+use super::host::{Host, Presence, Resident, Room};
+use super::kinds::{Basics, Placing, PodKind, PodKinds};
 use super::sketch::Sketch;
 use super::topology::{Rules, Topology};
 use super::{Claimant, HostId, KindId, Misfit, Site};
@@ -23,7 +23,7 @@ pub(crate) struct Placement<'a> {
     pub(super) kinds: PodKinds<'a>,
     pub(super) hosts: Vec<Host<'a>>,
     /// Each host's room with preemption, side by side for quick scans. Until a host is loaded it
-    /// is too large.
+    /// may be too large.
     rooms: Vec<Basics>,
     /// Each site's labels, on first use.
     sites: Vec<Option<Sketch>>,
@@ -41,7 +41,7 @@ pub(crate) struct Placement<'a> {
 pub(crate) struct HostTemplate<'a> {
     site: Site<'a>,
     site_id: usize,
-    allocatable: Basics,
+    room: Room,
     daemons: &'a [KindId],
     reserved: &'a BTreeMap<String, i64>,
 }
@@ -80,14 +80,9 @@ impl<'a> Placement<'a> {
     }
 
     /// Adds a node that exists, with its pods. This is never taken back, and comes before any check.
-    pub(crate) fn add_node(
-        &mut self,
-        site: Site<'a>,
-        facts: &NodeFacts,
-        presence: Presence,
-    ) -> HostId {
+    pub(crate) fn add_node(&mut self, site: Site<'a>, room: Room, presence: Presence) -> HostId {
         self.sites.push(None);
-        let mut host = Host::new(site, self.sites.len() - 1, facts.allocatable, presence);
+        let mut host = Host::new(site, self.sites.len() - 1, room, presence);
         host.is_real = true;
         self.push(host)
     }
@@ -103,7 +98,7 @@ impl<'a> Placement<'a> {
         HostTemplate {
             site,
             site_id: self.sites.len() - 1,
-            allocatable: basics(&site.node.allocatable),
+            room: Room::of_empty(site.node),
             daemons,
             reserved,
         }
@@ -114,7 +109,7 @@ impl<'a> Placement<'a> {
         let mut host = Host::new(
             template.site,
             template.site_id,
-            template.allocatable,
+            template.room,
             Presence::Open,
         );
         host.loaded = true;

@@ -18,10 +18,12 @@ pub(crate) use answer::{Answer, count};
 
 use crate::digest::digest;
 use crate::memory::{GroupRecord, Memory, Strike, Subject};
+use crate::model::Summaries;
 use vetoes::Vetoes;
 
 pub(crate) struct Round<'a> {
     pub cluster: &'a Cluster,
+    pub summaries: &'a Summaries,
     pub operations: &'a [Operation],
     pub replacements: &'a [ReplacementStatus],
     pub disruptions: &'a [Disruption],
@@ -34,9 +36,15 @@ pub(crate) struct Round<'a> {
 }
 
 impl<'a> Round<'a> {
-    pub(crate) fn new(cluster: &'a Cluster, situation: &'a Situation, work_limit: u64) -> Self {
+    pub(crate) fn new(
+        cluster: &'a Cluster,
+        summaries: &'a Summaries,
+        situation: &'a Situation,
+        work_limit: u64,
+    ) -> Self {
         Self {
             cluster,
+            summaries,
             operations: &situation.operations,
             replacements: &situation.replacements,
             disruptions: &situation.disruptions,
@@ -51,11 +59,12 @@ impl<'a> Round<'a> {
 
     pub(crate) fn run(
         cluster: &'a Cluster,
+        summaries: &'a Summaries,
         situation: &'a Situation,
         work_limit: u64,
         decide: fn(&mut Round<'a>),
     ) -> Decision {
-        let mut round = Self::new(cluster, situation, work_limit);
+        let mut round = Self::new(cluster, summaries, situation, work_limit);
         if let Some(reason) = halted(cluster) {
             // Nothing is watched while scaling is halted, so no node's time stays unbroken.
             round.memory.unneeded_since.clear();

@@ -7,7 +7,7 @@ pub(crate) mod requests;
 
 use plimsoll_proto::rules::{MachineState, is_ready, worth_of};
 use plimsoll_proto::v1::{Node, PodState};
-use plimsoll_proto::{Cluster, NodeFacts, PodRow};
+use plimsoll_proto::{Cluster, PodRow};
 use rustc_hash::FxHashMap;
 
 pub(crate) use demand::Demand;
@@ -15,7 +15,8 @@ pub(crate) use pack::{Packer, Queue};
 
 use crate::digest::digest;
 use crate::place::{
-    Basics, HostId, HostTemplate, Placement, Placing, Presence, Site, belongs_to_node, never_placed,
+    Basics, HostId, HostTemplate, Placement, Placing, Presence, Room, Site, belongs_to_node,
+    never_placed,
 };
 use crate::round::Round;
 use crate::survey::{GroupView, Member, Survey};
@@ -83,7 +84,7 @@ impl<'a> Scene<'a> {
                     .sum::<usize>()
                 + 1,
         };
-        for node in &survey.ungrouped {
+        for (node, summary) in &survey.ungrouped {
             let leaving =
                 node.deleting || cluster.machine_of(&node.name).is_some_and(|x| x.deleting);
             let site = Site {
@@ -93,11 +94,7 @@ impl<'a> Scene<'a> {
             if leaving {
                 scene.add_leaving(node, round.now);
             } else {
-                scene.add_existing(
-                    site,
-                    &NodeFacts::of(node),
-                    is_ready(cluster.health_policy(), node),
-                );
+                scene.add_existing(site, summary.room, is_ready(cluster.health_policy(), node));
             }
         }
         for (index, view) in survey.groups.iter().enumerate() {
@@ -235,10 +232,14 @@ impl<'a> Scene<'a> {
             reopened: is_reopening(view, node),
             ..Site::in_group(node, view.group)
         };
-        Some(self.add_existing(site, member.facts, member.state == MachineState::Ready))
+        Some(self.add_existing(
+            site,
+            member.summary.room,
+            member.state == MachineState::Ready,
+        ))
     }
 
-    fn add_existing(&mut self, site: Site<'a>, facts: &NodeFacts, ready: bool) -> HostId {
+    fn add_existing(&mut self, site: Site<'a>, room: Room, ready: bool) -> HostId {
         let gives_room =
             ready && !site.node.terminating && self.cluster.problem_on(&site.node.name).is_none();
         let presence = if gives_room {
@@ -247,7 +248,7 @@ impl<'a> Scene<'a> {
             Presence::Shut
         };
         self.origins.push(Origin::Existing);
-        self.placement.add_node(site, facts, presence)
+        self.placement.add_node(site, room, presence)
     }
 
     /// A pod that only an emptied node keeps from spreading needs no new node: that one is about
@@ -255,7 +256,7 @@ impl<'a> Scene<'a> {
     fn add_leaving(&mut self, node: &'a Node, now: i64) -> HostId {
         let host = self
             .placement
-            .add_node(Site::of(node), &NodeFacts::of(node), Presence::Closed);
+            .add_node(Site::of(node), Room::of_empty(node), Presence::Closed);
         self.origins.push(Origin::Existing);
         let lifted = self.placement.lift_workload(host);
         let pods = lifted.iter().filter_map(|resident| resident.claimant.pod());

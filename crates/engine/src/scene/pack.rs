@@ -85,14 +85,17 @@ impl<'a> Packer<'a> {
             .map(|x| (placement.class(x.kind), x.kind));
         let classes: BTreeMap<usize, KindId> = classes.collect();
         let classes: Vec<KindId> = classes.into_values().collect();
+        let requests = self.demands.iter().map(|x| placement.kind(x.kind).basics);
+        let least = requests.fold([i64::MAX; 3], |a, b| [0, 1, 2].map(|x| a[x].min(b[x])));
         for &host in hosts {
             if self.is_done() || placement.work.is_exhausted() {
                 return;
             }
-            // A host's pods are read only if its labels and taints admit something.
-            if classes
-                .iter()
-                .any(|kind| placement.admits(*kind, host).is_ok())
+            // A host's pods are read only if its room, its labels and its taints may admit something.
+            if within(&least, placement.room(host))
+                && classes
+                    .iter()
+                    .any(|kind| placement.admits(*kind, host).is_ok())
             {
                 let queue = self.queue(placement, host);
                 self.fill(placement, host, &queue, true);

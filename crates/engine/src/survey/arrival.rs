@@ -5,24 +5,24 @@ use plimsoll_proto::v1::Node;
 
 use super::observe::Evidence;
 use super::sample::{add_devices, lacks_device, lasting};
-use super::{Member, Template, claimable, runs_workload};
+use super::{Member, Template, claimable};
 use crate::place::OWN_NAME;
 
 /// What a member's node will be like, if it is still on its way to being like the template.
 pub(super) fn expected(evidence: &Evidence, template: &Template, member: &Member) -> Option<Node> {
     let node = member.node.filter(|_| member.young && !member.leaving)?;
-    let is_idle = || !runs_workload(evidence.cluster, node);
+    let is_idle = !member.summary.runs_workload;
     let is_on_its_way = match member.state {
         // One that took workload and then stopped being Ready has broken down.
         MachineState::Starting => {
-            node.ready || node.ready_changed_unix_ms <= node.created_unix_ms || is_idle()
+            node.ready || node.ready_changed_unix_ms <= node.created_unix_ms || is_idle
         }
         MachineState::Ready if evidence.is_current(member) => {
             evidence.lacks_declared(member, node)
                 || lacks_device(node, &template.node.allocatable)
                 || claimable::lacks(node, &template.node)
                 || lacks_storage(node, &template.node)
-                || looks_unfinished(evidence, template, node) && is_idle()
+                || looks_unfinished(evidence, template, node) && is_idle
         }
         _ => false,
     };

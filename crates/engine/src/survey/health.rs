@@ -7,7 +7,8 @@ use plimsoll_proto::v1::{Group, HealthPolicy, Node, Reason, ReasonCode};
 use plimsoll_proto::{Cluster, words};
 
 use super::sample::lacks_device;
-use super::{GroupView, Member, Template, runs_workload};
+use super::{GroupView, Member, Template};
+use crate::model::NodeSummary;
 use crate::round::Round;
 
 const REMEDY: &str = "Repair or delete the unready nodes, or raise --ok-total-unready-count or \
@@ -38,7 +39,7 @@ pub(crate) fn watch(
             continue;
         };
         let deadline = node.created_unix_ms.saturating_add(startup_time);
-        let settles_then = member.young && !runs_workload(cluster, node);
+        let settles_then = member.young && !member.summary.runs_workload;
         if member.expected.is_some() || member.state == MachineState::Starting || settles_then {
             round.answer.wake_at(deadline);
         }
@@ -53,7 +54,7 @@ pub(crate) fn watch(
             }
             _ => false,
         };
-        if never_started && !runs_workload(cluster, node) {
+        if never_started && !member.summary.runs_workload {
             let what = format!("had not started after {}", words::duration(startup_time));
             (round.memory).back_off_for(cluster, member.machine, &what, round.now);
         }
@@ -77,7 +78,7 @@ pub(crate) fn of_group(cluster: &Cluster, group: &Group, members: &[Member]) -> 
 pub(crate) fn of_cluster(
     round: &mut Round,
     groups: &[GroupView],
-    ungrouped: &[&Node],
+    ungrouped: &[(&Node, &NodeSummary)],
 ) -> Option<Reason> {
     let cluster = round.cluster;
     let (mut ready, mut sick) = (0, 0);
@@ -85,7 +86,12 @@ pub(crate) fn of_cluster(
         ready += usize::from(member.state == MachineState::Ready);
         sick += usize::from(member.state == MachineState::Unready && !member.leaving);
     }
-    let real = || ungrouped.iter().filter(|node| !node.is_virtual());
+    let real = || {
+        ungrouped
+            .iter()
+            .map(|x| x.0)
+            .filter(|node| !node.is_virtual())
+    };
     for node in real() {
         let startup_time = startup_time_ms(cluster, None);
         let deadline = node.created_unix_ms.saturating_add(startup_time);

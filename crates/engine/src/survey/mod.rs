@@ -13,20 +13,20 @@ mod template;
 
 use plimsoll_proto::rules::{self, Account, Fleet, GroupPolicy, Ledger, MachineState};
 use plimsoll_proto::v1::{Group, Machine, Node, Price, Reason};
-use plimsoll_proto::{Cluster, NodeFacts, words};
+use plimsoll_proto::words;
 
 pub(crate) use advice::no_template;
 pub(crate) use template::Template;
 
 use crate::memory::{Strike, Supply};
-use crate::place::belongs_to_node;
+use crate::model::{NO_NODE, NodeSummary};
 use crate::round::{Round, count};
 
 pub(crate) struct Survey<'a> {
     /// In the order of their ids.
     pub groups: Vec<GroupView<'a>>,
     /// Nodes that are in no group.
-    pub ungrouped: Vec<&'a Node>,
+    pub ungrouped: Vec<(&'a Node, &'a NodeSummary)>,
     /// Why the whole cluster may not be scaled.
     pub unhealthy: Option<Reason>,
 }
@@ -72,7 +72,7 @@ pub(crate) struct Member<'a> {
     pub machine: &'a Machine,
     pub node: Option<&'a Node>,
     /// Of its node.
-    pub facts: &'a NodeFacts,
+    pub summary: &'a NodeSummary,
     pub state: MachineState,
     /// Whether it is being removed, by us or by anyone.
     pub leaving: bool,
@@ -101,13 +101,13 @@ impl<'a> Survey<'a> {
     pub(crate) fn take(round: &mut Round<'a>) -> (Self, Ledger<'a>) {
         let (cluster, fleet) = (round.cluster, Fleet::new(round.cluster));
         let ledger = Ledger::assuming(&fleet, round.operations, &[], round.now);
-        let mut claimed = vec![false; fleet.nodes.len()];
+        let mut unclaimed = Vec::from_iter(round.summaries.values().map(Some));
         let hints = declared::Hints::new(cluster);
         let requests = capacity::SpecialRequests::new(cluster);
         let mut groups = Vec::with_capacity(cluster.groups().len());
         for group in cluster.groups().values() {
             let policy = GroupPolicy::of(cluster, Some(group));
-            let mut members = members(round, &fleet, &ledger, group, &policy, &mut claimed);
+            let mut members = members(round, &fleet, &ledger, group, &policy, &mut unclaimed);
             let template = next_node(round, group, &mut members, &hints, &requests);
             health::watch(round, &policy, &members, template.as_ref());
             let (coming, overdue) = match ledger.account(&group.id) {
@@ -132,10 +132,8 @@ impl<'a> Survey<'a> {
                 overdue,
             });
         }
-        let nodes = cluster.nodes().values().zip(claimed);
-        let ungrouped: Vec<&Node> = nodes
-            .filter_map(|(node, is_claimed)| (!is_claimed).then_some(node))
-            .collect();
+        let nodes = cluster.nodes().values().zip(unclaimed);
+        let ungrouped = Vec::from_iter(nodes.filter_map(|(node, summary)| Some((node, summary?))));
         let survey = Self {
             unhealthy: health::of_cluster(round, &groups, &ungrouped),
             groups,
@@ -166,13 +164,14 @@ fn next_node<'a>(
     }
 }
 
+/// Each member takes its node's summary out of `unclaimed`, which is in the order of the nodes.
 fn members<'a>(
     round: &Round<'a>,
     fleet: &Fleet<'a>,
     ledger: &Ledger,
     group: &'a Group,
     policy: &GroupPolicy,
-    claimed: &mut [bool],
+    unclaimed: &mut [Option<&'a NodeSummary>],
 ) -> Vec<Member<'a>> {
     let startup_time = policy.startup_time_ms;
     let member = |listed: &rules::Member<'a>| {
@@ -180,14 +179,14 @@ fn members<'a>(
         let mut node = place.map(|place| fleet.nodes[place].0);
         let mut state = fleet.state(listed, round.now);
         // Of two machines that name one node, only the first stands for it.
-        let is_taken = place.is_some_and(|place| std::mem::replace(&mut claimed[place], true));
-        if node.take_if(|_| is_taken).is_some() && !machine.deleting {
+        let summary = place.and_then(|place| unclaimed[place].take());
+        if node.take_if(|_| summary.is_none()).is_some() && !machine.deleting {
             state = MachineState::Lost;
         }
         Member {
             machine,
             node,
-            facts: place.map_or(&NodeFacts::NONE, |place| &fleet.facts[place]),
+            summary: summary.unwrap_or_else(|| &NO_NODE),
             state,
             leaving: machine.deleting
                 || ledger.is_leaving(machine)
@@ -240,9 +239,4 @@ fn unbuilt(
         (round.memory).back_off(round.cluster, &group.id, Strike::new(round.now, &cause));
     }
     (coming, overdue)
-}
-
-fn runs_workload(cluster: &Cluster, node: &Node) -> bool {
-    let mut pods = cluster.pods_on(&node.name);
-    pods.any(|pod| !belongs_to_node(cluster, pod))
 }

@@ -14,7 +14,7 @@ use prost::Message;
 use super::capacity::{SpecialRequests, WITNESSES, Witness};
 use super::declared::Hints;
 use super::sample::{self, Resources, Sample, lacks_device, lasting};
-use super::{Member, claimable, runs_workload};
+use super::{Member, claimable};
 use crate::digest::digest;
 use crate::memory::{GroupRecord, ObservedCapacity, ShownTaints};
 
@@ -134,7 +134,7 @@ impl<'a> Evidence<'a> {
                 && member.expected.is_none()
                 && self.is_current(member)
                 && to_beat.is_none_or(|x| node.created_unix_ms > x.node.created_unix_ms)
-                && !runs_workload(self.cluster, node)
+                && !member.summary.runs_workload
         }));
         if let Some((member, node)) = arrived {
             self.take_sample(member, node, record, hints);
@@ -219,7 +219,7 @@ impl<'a> Evidence<'a> {
             && (!member.young
                 || !self.lacks_declared(member, node)
                     && !awaits_slices()
-                    && runs_workload(self.cluster, node))
+                    && member.summary.runs_workload)
     }
 
     pub(super) fn lacks_declared(&self, member: &Member, node: &Node) -> bool {
@@ -239,7 +239,7 @@ impl<'a> Evidence<'a> {
                 self.is_current(member),
                 member.state == MachineState::Ready,
                 !node.cordoned,
-                match member.facts.has_extended_resources {
+                match member.summary.has_extended_resources {
                     true => sample::devices(&node.allocatable).count(),
                     false => 0,
                 },

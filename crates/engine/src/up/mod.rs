@@ -11,6 +11,7 @@ use plimsoll_proto::{Cluster, PodRow, words};
 use rustc_hash::FxHashSet;
 
 use crate::buy::{self, Market};
+use crate::model::{Model, summarize};
 use crate::place::{Placement, Placing};
 use crate::round::{Round, count};
 use crate::scene::{self, Demand, Packer, Scene};
@@ -33,7 +34,20 @@ pub fn scale_up(cluster: &Cluster, situation: &Situation) -> Decision {
 
 /// [`scale_up`], with another limit on its steps.
 pub fn scale_up_within(cluster: &Cluster, situation: &Situation, work_limit: u64) -> Decision {
-    Round::run(cluster, situation, work_limit, decide)
+    Round::run(cluster, &summarize(cluster), situation, work_limit, decide)
+}
+
+impl Model {
+    /// As [`scale_up`], without the work that the model has done already.
+    pub fn scale_up(&self, situation: &Situation) -> Decision {
+        Round::run(
+            self.cluster(),
+            self.summaries(),
+            situation,
+            WORK_LIMIT,
+            decide,
+        )
+    }
 }
 
 fn decide(round: &mut Round) {

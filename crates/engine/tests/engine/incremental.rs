@@ -1,7 +1,7 @@
-//! A cluster that is kept current by deltas keeps what it has worked out. That must never show.
+//! A model that is kept current by deltas keeps what it has worked out. That must never show.
 
 use fastrand::Rng;
-use plimsoll_engine::{scale_down, scale_up};
+use plimsoll_engine::{Model, scale_down, scale_up};
 use plimsoll_proto::Cluster;
 use plimsoll_proto::v1::*;
 
@@ -79,12 +79,15 @@ fn a_decision_after_any_deltas_equals_the_one_from_scratch() {
         };
         lab.down_policy().consolidate = rng.u8(..4) == 0;
         lab.run("a-0", &pod(100));
-        let (mut held, mut situation) = (lab.cluster(), lab.situation.clone());
+        let (mut held, mut situation) = (Model::from(lab.cluster()), lab.situation.clone());
         for _ in 0..15 {
-            let fresh = Cluster::from(held.snapshot());
-            for decide in [scale_up, scale_down] {
-                let decision = decide(&held, &situation);
-                assert_eq!(decision, decide(&fresh, &situation));
+            let fresh = Cluster::from(held.cluster().snapshot());
+            for is_up in [true, false] {
+                let (decision, from_scratch) = match is_up {
+                    true => (held.scale_up(&situation), scale_up(&fresh, &situation)),
+                    false => (held.scale_down(&situation), scale_down(&fresh, &situation)),
+                };
+                assert_eq!(decision, from_scratch);
                 steps += decision
                     .plan
                     .map_or(0, |x| x.resizes.len() + x.removals.len());
