@@ -68,8 +68,8 @@ fn family(policy: &ScaleUpPolicy, view: &GroupView) -> u64 {
 /// The template by which a group is compared. A guess lacks much that live nodes have, so a twin's
 /// node stands in, except under `--balancing-label`: a group must carry those labels itself.
 pub(crate) fn compared<'t>(policy: &ScaleUpPolicy, template: &'t Template) -> &'t Template {
-    let likeness = template.likeness.as_deref();
-    (likeness.filter(|_| policy.balancing_labels.is_empty())).unwrap_or(template)
+    let as_twin = template.as_twin.as_deref();
+    (as_twin.filter(|_| policy.balancing_labels.is_empty())).unwrap_or(template)
 }
 
 /// Why a group takes no further step in this decision, though it has room.

@@ -61,7 +61,7 @@ pub(crate) struct Candidate<'a> {
     /// Zero unless the method needs it to be low.
     pub usage: Usage,
     /// Whether it may go however busy it is, because an idle node of its group cannot.
-    pub stands_in: bool,
+    pub goes_for_an_idle_node: bool,
     /// Set if `--consolidate` may remove it, however busy it is.
     pub price: Option<Price>,
     /// The pods that a drain would evict.
@@ -124,7 +124,7 @@ impl Candidate<'_> {
     }
 
     pub(crate) fn is_too_busy(&self, above_max: bool) -> bool {
-        !(self.usage.is_low() || above_max || self.stands_in)
+        !(self.usage.is_low() || above_max || self.goes_for_an_idle_node)
     }
 
     pub(crate) fn why(&self, cluster: &Cluster, cause: RemovalCause) -> String {

@@ -80,7 +80,7 @@ pub(super) fn replace<'r: 'a, 'a>(
     if overdue.is_empty() {
         return;
     }
-    let mut judge = Judge {
+    let mut expiry = ExpiryCheck {
         survey,
         market: Market::new(round, survey, commitments.ledger.clone()),
         commitments: commitments.after_drains(),
@@ -91,8 +91,8 @@ pub(super) fn replace<'r: 'a, 'a>(
         let (age, policy) = (duration(old.max_age_ms), &old.policy.id);
         let words = format!("is past the age of {age} that ScalingPolicy {policy} allows");
         let key = digest(&old.machine.id).wrapping_add(load_of(round.cluster, &old.node.name).0);
-        let verdict = (judge.check_node(round, &old, key))
-            .and_then(|()| judge.check_turn(round, &old))
+        let verdict = (expiry.check_node(round, &old, key))
+            .and_then(|()| expiry.check_turn(round, &old))
             .and_then(|()| check_room(round, scene, &old));
         let reason = match verdict {
             Err(veto) => Reason {
@@ -101,7 +101,7 @@ pub(super) fn replace<'r: 'a, 'a>(
             },
             Ok(()) => {
                 let (from, why) = (
-                    judge.market.size(old.group),
+                    expiry.market.size(old.group),
                     format!("node {} {words}", old.node.name),
                 );
                 round.answer.plan.replacements.push(Replacement {
@@ -131,7 +131,7 @@ pub(super) fn replace<'r: 'a, 'a>(
     round.answer.overrule_nodes(reasons);
 }
 
-struct Judge<'a> {
+struct ExpiryCheck<'a> {
     survey: &'a Survey<'a>,
     market: Market<'a>,
     /// Counts on one more node in each group that has an entry in `rivals`.
@@ -140,7 +140,7 @@ struct Judge<'a> {
     rivals: FxHashMap<usize, Vec<&'a Machine>>,
 }
 
-impl Judge<'_> {
+impl ExpiryCheck<'_> {
     /// What keeps the node whatever else is under way.
     fn check_node(&mut self, round: &Round, old: &Overdue, key: u64) -> Result<(), Veto> {
         let (cluster, view) = (round.cluster, &self.survey.groups[old.group]);

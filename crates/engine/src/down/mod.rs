@@ -103,7 +103,7 @@ fn decide(round: &mut Round) {
         stayers: &stayers,
         last_resorts: &last_resorts,
     };
-    let mut standings = inputs.selector(&mut scene.placement).find_unneeded();
+    let mut standings = inputs.chooser(&mut scene.placement).find_unneeded();
 
     let kept = (hosts.iter().zip(&standings)).filter(|(_, x)| matches!(x, Standing::Stays(_)));
     let staying = Vec::from_iter(kept.filter_map(|(host, _)| *host).chain(stayers.clone()));
@@ -155,7 +155,7 @@ fn decide(round: &mut Round) {
     // What has been found unneeded must not be starved by what was not reached.
     scene.placement.work.share_out(round.work_limit);
     inputs
-        .selector(&mut scene.placement)
+        .chooser(&mut scene.placement)
         .choose_removals(&mut standings);
     let mut going = FxHashSet::default();
     for (candidate, standing) in candidates.iter().zip(standings) {

@@ -8,7 +8,7 @@ use plimsoll_proto::v1::{DeleteMark, Machine, Reason, ReasonCode, SubjectKind};
 use super::candidate::{Candidate, Pods, is_rival, timer_key};
 use super::usage::Usage;
 use super::{explain_member, methods, waiting};
-use crate::memory::{Lessons, Subject};
+use crate::memory::{Subject, UndoneDrains};
 use crate::round::Round;
 use crate::scene::is_reopening;
 use crate::survey::{GroupView, Member, Survey};
@@ -22,7 +22,7 @@ pub(crate) fn candidates<'r: 'a, 'a>(
     let mut candidates = Vec::new();
     // Most nodes are busy, so their reasons are put into words once.
     let mut busy: BTreeMap<_, (Usage, Vec<&String>)> = BTreeMap::new();
-    let lessons = Lessons::new(round.cluster, &round.memory);
+    let undone_drains = UndoneDrains::new(round.cluster, &round.memory);
     for (group, view) in survey.groups.iter().enumerate() {
         let held = group_veto(ledger, view);
         let too_many_marks = too_many_marks(round, view);
@@ -31,7 +31,7 @@ pub(crate) fn candidates<'r: 'a, 'a>(
         let mut screen = Screen {
             has_idle_newcomer,
             round: &mut *round,
-            lessons: &lessons,
+            undone_drains: &undone_drains,
             survey,
             group,
             above_max: account.is_ok_and(|(bounds, account)| account.least > bounds.max),
@@ -151,7 +151,7 @@ fn has_idle_newcomer(round: &Round, view: &GroupView) -> bool {
 struct Screen<'s, 'r, 'a> {
     has_idle_newcomer: bool,
     round: &'s mut Round<'r>,
-    lessons: &'s Lessons,
+    undone_drains: &'s UndoneDrains,
     survey: &'a Survey<'a>,
     group: usize,
     above_max: bool,
@@ -205,7 +205,7 @@ impl<'r: 'a, 'a> Screen<'_, 'r, 'a> {
             method,
             rank,
             usage: Usage::default(),
-            stands_in: self.has_idle_newcomer && member.machine.in_shrinking_set,
+            goes_for_an_idle_node: self.has_idle_newcomer && member.machine.in_shrinking_set,
             price: view.price.filter(|_| may_be_replaced),
             pods: Vec::new(),
             key: 0,
@@ -224,7 +224,7 @@ impl<'r: 'a, 'a> Screen<'_, 'r, 'a> {
             candidate.pods = rules::pods_to_evict(cluster, &member.machine.node, now)?;
         }
         if method.heeds_undone_drains && !candidate.pods.is_empty() && !self.above_max {
-            self.lessons.veto(cluster, &member.machine.node)?;
+            self.undone_drains.veto(cluster, &member.machine.node)?;
         }
         candidate.key = timer_key(member);
         let (key, memory) = (candidate.key, &self.round.memory);

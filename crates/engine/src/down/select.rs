@@ -31,14 +31,14 @@ pub(crate) struct Inputs<'s, 'a> {
     pub leaving: &'s [&'a str],
 }
 
-pub(crate) struct Selector<'s, 'a> {
+pub(crate) struct Chooser<'s, 'a> {
     given: &'s Inputs<'s, 'a>,
     placement: &'s mut Placement<'a>,
 }
 
 impl<'a> Inputs<'_, 'a> {
-    pub(crate) fn selector<'s>(&'s self, placement: &'s mut Placement<'a>) -> Selector<'s, 'a> {
-        Selector {
+    pub(crate) fn chooser<'s>(&'s self, placement: &'s mut Placement<'a>) -> Chooser<'s, 'a> {
+        Chooser {
             given: self,
             placement,
         }
@@ -57,7 +57,7 @@ struct Walk<'a> {
     queued: FxHashSet<&'a str>,
 }
 
-impl<'a> Selector<'_, 'a> {
+impl<'a> Chooser<'_, 'a> {
     /// Which candidates can all go, given time.
     pub(crate) fn find_unneeded(&mut self) -> Vec<Standing> {
         let undecided = |_| Standing::Goes(RemovalCause::Unspecified);
@@ -92,7 +92,7 @@ impl<'a> Selector<'_, 'a> {
         };
         loop {
             let mut walk = self.start(standings, when);
-            let verdicts = self.trial(|selector| selector.walk(&mut walk, standings));
+            let verdicts = self.trial(|chooser| chooser.walk(&mut walk, standings));
             let mut is_settled = true;
             for (index, _) in verdicts.iter().filter(|(_, verdict)| verdict.is_ok()) {
                 if let Err(veto) = self.check_rivals(&walk, *index) {
@@ -241,7 +241,7 @@ impl<'a> Selector<'_, 'a> {
     }
 }
 
-impl Undo for Selector<'_, '_> {
+impl Undo for Chooser<'_, '_> {
     type Checkpoint = usize;
 
     fn checkpoint(&self) -> usize {

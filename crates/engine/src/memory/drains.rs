@@ -144,9 +144,9 @@ impl Drain {
 }
 
 /// The drains that were undone while the cluster had no more pods than now.
-pub(crate) struct Lessons(Vec<Drain>);
+pub(crate) struct UndoneDrains(Vec<Drain>);
 
-impl Lessons {
+impl UndoneDrains {
     pub(crate) fn new(cluster: &Cluster, memory: &Memory) -> Self {
         let pods = LazyCell::new(|| workload_pods(cluster));
         let applies = |drain: &&Drain| drain.was_undone && drain.cluster_pods <= *pods;

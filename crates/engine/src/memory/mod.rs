@@ -17,7 +17,7 @@ use plimsoll_proto::v1::{Group, Reason};
 use plimsoll_proto::{Cluster, MAX_MEMORY_BYTES};
 use prost::Message;
 
-pub(crate) use drains::{Lessons, load_of};
+pub(crate) use drains::{UndoneDrains, load_of};
 pub(crate) use requests::request_key;
 pub(crate) use rests::{Strike, Subject};
 pub(crate) use supply::Supply;
@@ -68,14 +68,14 @@ pub(crate) struct LastSearch {
     pub until: i64,
     /// A digest of what would make it void.
     #[prost(fixed64, tag = "2")]
-    pub premises: u64,
+    pub inputs_digest: u64,
     /// By the keys of their timers.
     #[prost(btree_map = "fixed64, message", tag = "3")]
-    pub nodes: BTreeMap<u64, Finding>,
+    pub nodes: BTreeMap<u64, SearchedNode>,
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub(crate) struct Finding {
+pub(crate) struct SearchedNode {
     /// Why the node does not go now, if the search had a say in that.
     #[prost(message, optional, tag = "1")]
     pub reason: Option<Reason>,

@@ -26,7 +26,7 @@ pub(crate) struct Counts<'a> {
     scope_ids: FxHashMap<Vec<u8>, usize>,
     counters: Vec<Counter>,
     /// By kind. Empty until the first counter is needed.
-    census: Vec<Census>,
+    by_kind: Vec<PodsOfKind>,
     cluster: Option<&'a Cluster>,
     /// The hosts that have the snapshot's pods, by name.
     real_hosts: FxHashMap<&'a str, HostId>,
@@ -58,7 +58,7 @@ struct Counter {
 }
 
 #[derive(Clone, Default)]
-struct Census {
+struct PodsOfKind {
     /// The shape by which the snapshot's pods are of the kind.
     shape: Option<u64>,
     /// The pods that have come and gone since: all of them, and those that are not terminating.
@@ -66,7 +66,7 @@ struct Census {
     counters: Vec<usize>,
 }
 
-impl Census {
+impl PodsOfKind {
     fn add(&mut self, host: HostId, change: [i32; 2]) {
         // Most changes are taken back, the last one first.
         let inverse = (host, change.map(|x| -x));
@@ -94,7 +94,7 @@ impl Tally {
 
 impl<'a> Counts<'a> {
     pub(crate) fn is_started(&self) -> bool {
-        !self.census.is_empty()
+        !self.by_kind.is_empty()
     }
 
     /// `shapes` go by kind. A kind's pods are read only by the counters that need them.
@@ -104,10 +104,10 @@ impl<'a> Counts<'a> {
         shapes: impl Iterator<Item = Option<u64>>,
         hosts: &[Host<'a>],
     ) {
-        self.census = shapes
-            .map(|shape| Census {
+        self.by_kind = shapes
+            .map(|shape| PodsOfKind {
                 shape,
-                ..Census::default()
+                ..PodsOfKind::default()
             })
             .collect();
         self.cluster = Some(cluster);
@@ -119,15 +119,15 @@ impl<'a> Counts<'a> {
 
     /// Notes a pod that comes or goes. Returns the number of counters that it is in.
     pub(crate) fn count(&mut self, host: HostId, resident: &Resident, sign: i32) -> usize {
-        let Some(census) = self.census.get_mut(resident.kind) else {
+        let Some(of_kind) = self.by_kind.get_mut(resident.kind) else {
             return 0;
         };
         let change = [sign, if resident.is_terminating() { 0 } else { sign }];
-        census.add(host, change);
-        for &counter in &census.counters {
+        of_kind.add(host, change);
+        for &counter in &of_kind.counters {
             self.counters[counter].add(&self.keys, &self.scopes, host, change);
         }
-        census.counters.len()
+        of_kind.counters.len()
     }
 
     /// Whether such a change of a host's presence may bear on a count.
@@ -213,16 +213,16 @@ impl<'a> Counts<'a> {
             domains_by_pods: BTreeMap::new(),
         };
         for &kind in kinds {
-            let census = &mut self.census[kind];
-            census.counters.push(self.counters.len());
+            let of_kind = &mut self.by_kind[kind];
+            of_kind.counters.push(self.counters.len());
             let homes = self
                 .cluster
-                .zip(census.shape)
+                .zip(of_kind.shape)
                 .into_iter()
                 .flat_map(|(cluster, shape)| cluster.homes_of(shape));
             let bound =
                 homes.filter_map(|(node, x)| Some((*self.real_hosts.get(node)?, [x.all, x.live])));
-            for (host, pods) in bound.chain(census.changes.iter().copied()) {
+            for (host, pods) in bound.chain(of_kind.changes.iter().copied()) {
                 work.charge(CHECK);
                 counter.add(&self.keys, &self.scopes, host, pods);
             }

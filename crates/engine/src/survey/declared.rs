@@ -37,7 +37,7 @@ pub(crate) struct Guess {
     pub presumed: BTreeSet<String>,
     /// A twin's node as it would be in this group. It shows which groups are similar, but holds
     /// more than a pod may count on.
-    pub likeness: Option<Sample>,
+    pub as_twin: Option<Sample>,
 }
 
 /// What the cluster's nodes suggest about a group that has none. Worked out on first use.
@@ -124,11 +124,11 @@ impl<'a> Hints<'a> {
         let is_presumed =
             |key: &&String| !known.contains(*key) && !self.zone_keys().contains(key.as_str());
         let presumed = labels.keys().filter(is_presumed).cloned().collect();
-        let likeness = twin.and_then(|twin| self.likeness(group, &sample.node, twin));
+        let as_twin = twin.and_then(|twin| self.as_twin(group, &sample.node, twin));
         Some(Guess {
             sample,
             presumed,
-            likeness,
+            as_twin,
         })
     }
 
@@ -223,7 +223,7 @@ impl<'a> Hints<'a> {
         zone_keys.map(|key| (ZONE_LABEL, *key)).chain(OLDER_NAMES)
     }
 
-    fn likeness(&self, group: &Group, own: &Node, twin: Twin) -> Option<Sample> {
+    fn as_twin(&self, group: &Group, own: &Node, twin: Twin) -> Option<Sample> {
         if !self.cluster.scale_up_policy().balance_similar_groups {
             return None;
         }

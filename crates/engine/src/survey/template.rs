@@ -19,7 +19,7 @@ pub(crate) struct Template {
     /// What is left for workload.
     pub free: Resources,
     /// What to compare with other groups in its stead, if it is a guess and the group has a twin.
-    pub likeness: Option<Box<Template>>,
+    pub as_twin: Option<Box<Template>>,
     /// Whether no node of the group has been seen to finish starting.
     pub(super) is_guess: bool,
     /// The keys of the labels that a guess has inferred. A node that lacks one is not waited for.
@@ -35,11 +35,11 @@ pub(super) fn template<'a>(
     hints: &Hints<'a>,
 ) -> Option<Template> {
     let (cluster, group) = (evidence.cluster, evidence.group);
-    let (mut sample, presumed_labels, likeness) = match &evidence.sample {
+    let (mut sample, presumed_labels, as_twin) = match &evidence.sample {
         Some(sample) => (sample.clone(), BTreeSet::new(), None),
         None => {
             let guess = guess(evidence, members, hints)?;
-            (guess.sample, guess.presumed, guess.likeness)
+            (guess.sample, guess.presumed, guess.as_twin)
         }
     };
     // One node with a broken driver must not stop the group from growing.
@@ -54,7 +54,7 @@ pub(super) fn template<'a>(
     });
     sample.node.storage.clone_from(&evidence.storage);
     Some(Template {
-        likeness: likeness.map(|sample| Box::new(Template::new(cluster, sample))),
+        as_twin: as_twin.map(|sample| Box::new(Template::new(cluster, sample))),
         is_guess: evidence.sample.is_none(),
         presumed_labels,
         refuted_devices: evidence.refuted_devices.clone(),
@@ -97,7 +97,7 @@ impl Template {
             daemons,
             reserved,
             free,
-            likeness: None,
+            as_twin: None,
             is_guess: false,
             presumed_labels: BTreeSet::new(),
             refuted_devices: Vec::new(),

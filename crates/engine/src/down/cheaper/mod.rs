@@ -25,7 +25,7 @@ use crate::place::HostId;
 use crate::round::Round;
 use crate::scene::Scene;
 use crate::survey::Survey;
-use stock::Supply;
+use stock::Suppliers;
 use window::{Move, Old, Set, Window};
 
 /// The nodes that are searched together.
@@ -89,7 +89,7 @@ impl<'a> Consolidation<'_, 'a> {
         let spares = self.spares();
         let is_taken = round.replacements.iter().any(|x| x.is_pursued());
         let (cluster, operations) = (round.cluster, round.operations);
-        let mut supply = Supply {
+        let mut suppliers = Suppliers {
             cluster,
             operations,
             pace: self.pace,
@@ -99,7 +99,7 @@ impl<'a> Consolidation<'_, 'a> {
         };
         let mut found = Found::default();
         for window in &windows {
-            self.search(round, window, &mut supply, &mut found);
+            self.search(round, window, &mut suppliers, &mut found);
         }
         round
             .answer
@@ -182,10 +182,10 @@ impl<'a> Consolidation<'_, 'a> {
         &mut self,
         round: &Round<'a>,
         (olds, estimated): &(Vec<Old<'a>>, bool),
-        supply: &mut Supply<'_, 'a>,
+        suppliers: &mut Suppliers<'_, 'a>,
         found: &mut Found,
     ) {
-        let cluster = supply.cluster;
+        let cluster = suppliers.cluster;
         let mut is_home = vec![true; self.scene.origins.len()];
         let unneeded = (0..self.candidates.len()).filter(|x| self.is_unneeded(*x));
         for host in unneeded
@@ -212,7 +212,7 @@ impl<'a> Consolidation<'_, 'a> {
             evicted.collect(),
             others,
             self.scene,
-            supply,
+            suppliers,
             past,
             preferences,
         ) else {
@@ -228,31 +228,32 @@ impl<'a> Consolidation<'_, 'a> {
 
         let since = |old: &Old| self.candidates[old.candidate].since;
         let earliest = olds.iter().filter_map(since).min();
-        let is_elder = |old: &Old| {
+        let has_waited_longest = |old: &Old| {
             since(old).zip(earliest).is_some_and(|(x, y)| {
                 x - y <= self.candidates[old.candidate].view.policy.unneeded_time_ms / 2
             })
         };
-        let elders =
-            (olds.iter().zip(0..)).fold(0, |set, (old, n)| set | Set::from(is_elder(old)) << n);
+        let longest_waiting = (olds.iter().zip(0..)).fold(0, |set, (old, n)| {
+            set | Set::from(has_waited_longest(old)) << n
+        });
         let has_others = |step: &Move| {
             olds.iter()
-                .any(|x| step.candidates.contains(&x.candidate) && !is_elder(x))
+                .any(|x| step.candidates.contains(&x.candidate) && !has_waited_longest(x))
         };
-        if elders != 0
+        if longest_waiting != 0
             && found.oldest.is_none()
             && best.as_ref().is_none_or(|(_, step)| has_others(step))
         {
-            found.oldest = best_among(elders, steps / 4).map(|(_, step)| step);
+            found.oldest = best_among(longest_waiting, steps / 4).map(|(_, step)| step);
         }
         found.best.extend(best);
 
         window.scene.placement.work.allow(steps / 4);
         for (old, n) in olds.iter().zip(0..) {
-            let conceivable = window.conceivable(1 << n, old.price);
+            let without_limits = window.without_limits(1 << n, old.price);
             // An underused node goes as it always would, unless the scheduler would strand a pod, or
             // put one where it must not be.
-            let fits_elsewhere = conceivable.as_ref().is_some_and(|(step, verdict)| {
+            let fits_elsewhere = without_limits.as_ref().is_some_and(|(step, verdict)| {
                 let harms = |x: &Veto| {
                     x.code() == ReasonCode::NoRoomElsewhere && x.names.contains_key("pod")
                 };
@@ -265,7 +266,7 @@ impl<'a> Consolidation<'_, 'a> {
             found
                 .stay
                 .extend(is_unneeded.then(|| old.machine.node.clone()));
-            let reason = match (conceivable, self.candidates[old.candidate].price) {
+            let reason = match (without_limits, self.candidates[old.candidate].price) {
                 (Some((step, verdict)), _) => {
                     let obstacle = step.check_saving(cluster).and(verdict).err();
                     step.hindered_by(

@@ -9,7 +9,7 @@ use prost::Message;
 use super::{Consolidation, WINDOW};
 use crate::digest::digest;
 use crate::down::select::Standing;
-use crate::memory::{Finding, LastSearch};
+use crate::memory::{LastSearch, SearchedNode};
 use crate::round::Round;
 
 /// Smaller clusters are searched whole in every decision.
@@ -26,7 +26,7 @@ pub(super) fn length_ms(round: &Round) -> i64 {
 }
 
 /// The settings, the prices, and the replacements in flight.
-fn premises(round: &Round) -> u64 {
+fn inputs_digest(round: &Round) -> u64 {
     let pursued = round.replacements.iter().filter(|x| x.is_pursued());
     let prices = round
         .cluster
@@ -53,7 +53,7 @@ impl Consolidation<'_, '_> {
         };
         let left = last.until.saturating_sub(round.now);
         if !(1..=length_ms(round)).contains(&left)
-            || last.premises != premises(round)
+            || last.inputs_digest != inputs_digest(round)
             || movable.iter().any(is_unseen)
         {
             return false;
@@ -61,21 +61,21 @@ impl Consolidation<'_, '_> {
         let spares = (0..self.candidates.len()).filter(|x| self.is_spare(*x));
         for index in Vec::from_iter(movable.iter().copied().chain(spares)) {
             let candidate = &self.candidates[index];
-            let Some(finding) = last.nodes.get(&candidate.key) else {
+            let Some(searched) = last.nodes.get(&candidate.key) else {
                 continue;
             };
-            if let Some(reason) = finding.reason.clone().map(Box::new) {
-                self.standings[index] = if finding.waits {
+            if let Some(reason) = searched.reason.clone().map(Box::new) {
+                self.standings[index] = if searched.waits {
                     Standing::Waits(reason)
                 } else {
                     Standing::Stays(reason)
                 };
             }
-            if finding.is_timed {
+            if searched.is_timed {
                 (round.memory.unneeded_since)
                     .insert(candidate.key, candidate.since.unwrap_or(round.now));
             }
-            if finding.stays {
+            if searched.stays {
                 round
                     .answer
                     .unneeded_nodes
@@ -90,7 +90,7 @@ impl Consolidation<'_, '_> {
     /// `seen` are the candidates that the search has looked at, and `stay` as in its findings.
     pub(super) fn remember(&self, round: &mut Round, seen: BTreeSet<usize>, stay: &[String]) {
         let mut until = round.now.saturating_add(length_ms(round));
-        let finding = |index: usize| {
+        let searched = |index: usize| {
             let candidate = &self.candidates[index];
             let (reason, waits) = match &self.standings[index] {
                 Standing::Goes(_) => (None, false),
@@ -101,18 +101,18 @@ impl Consolidation<'_, '_> {
             until = ends
                 .filter(|x| *x > round.now)
                 .map_or(until, |x| x.min(until));
-            let finding = Finding {
+            let searched = SearchedNode {
                 reason,
                 waits,
                 is_timed: round.memory.unneeded_since.contains_key(&candidate.key),
                 stays: stay.contains(&candidate.member.machine.node),
             };
-            (candidate.key, finding)
+            (candidate.key, searched)
         };
-        let nodes = seen.into_iter().map(finding).collect();
+        let nodes = seen.into_iter().map(searched).collect();
         round.memory.last_search = Some(LastSearch {
             until,
-            premises: premises(round),
+            inputs_digest: inputs_digest(round),
             nodes,
         });
     }

@@ -31,7 +31,7 @@ pub(super) struct Stock<'a> {
     suits: FxHashMap<(KindId, Needs<'a>), u32>,
 }
 
-pub(super) struct Supply<'s, 'a> {
+pub(super) struct Suppliers<'s, 'a> {
     pub cluster: &'a Cluster,
     pub operations: &'a [Operation],
     pub pace: &'s Pace<'a>,
@@ -42,7 +42,7 @@ pub(super) struct Supply<'s, 'a> {
     pub is_taken: bool,
 }
 
-impl<'a> Supply<'_, 'a> {
+impl<'a> Suppliers<'_, 'a> {
     /// The groups with such a price that take the pods best.
     pub(super) fn stock(
         &self,

@@ -7,7 +7,7 @@ use plimsoll_proto::rules::{
 use plimsoll_proto::v1::Machine;
 use rustc_hash::FxHashMap;
 
-use super::stock::{MOST_NODES, Stock, Supply};
+use super::stock::{MOST_NODES, Stock, Suppliers};
 use crate::buy::cheapest::{Fit, Mix, Seller, cheapest, effort, price_of};
 use crate::digest::digest;
 use crate::down::homes::{self, Mover};
@@ -64,7 +64,7 @@ pub(super) struct Window<'w, 's, 'a> {
     pub olds: &'w [Old<'a>],
     pub estimated: bool,
     pub scene: &'w mut Scene<'a>,
-    supply: &'w mut Supply<'s, 'a>,
+    suppliers: &'w mut Suppliers<'s, 'a>,
     ledger: &'w Ledger<'a>,
     memory: &'w Memory,
     now: i64,
@@ -87,11 +87,11 @@ impl<'w, 's, 'a> Window<'w, 's, 'a> {
         evicted: Vec<(Set, &'a PodRow)>,
         others: Vec<HostId>,
         scene: &'w mut Scene<'a>,
-        supply: &'w mut Supply<'s, 'a>,
+        suppliers: &'w mut Suppliers<'s, 'a>,
         (ledger, memory, now): (&'w Ledger<'a>, &'w Memory, i64),
         preferences: Preferences<'a>,
     ) -> Option<Self> {
-        let (cluster, placement) = (supply.cluster, &mut scene.placement);
+        let (cluster, placement) = (suppliers.cluster, &mut scene.placement);
         let nodes = Vec::from_iter(olds.iter().map(|x| x.machine.node.as_str()));
         let mut movers = homes::movers(cluster, placement, &nodes, now)?;
         movers.sort_by_cached_key(|x| order_in_a_turn(x.pod, placement.kind(x.kind).shape));
@@ -110,7 +110,7 @@ impl<'w, 's, 'a> Window<'w, 's, 'a> {
             .map(|x| (bit_of(x), x, homes::describe(cluster, placement, x)));
         Some(Self {
             homes: homes.collect(),
-            stock: supply.stock(scene, &movers, estimated),
+            stock: suppliers.stock(scene, &movers, estimated),
             preferences,
             evicted,
             budgets: Budgets::new(cluster, &[]),
@@ -121,7 +121,7 @@ impl<'w, 's, 'a> Window<'w, 's, 'a> {
             olds,
             estimated,
             scene,
-            supply,
+            suppliers,
             ledger,
             memory,
             now,
@@ -136,8 +136,8 @@ impl<'w, 's, 'a> Window<'w, 's, 'a> {
 
     /// Whether the ScalingPolicies let these nodes be drained together.
     pub(super) fn is_within_pace(&self, set: Set) -> bool {
-        self.supply.cluster.scaling_policies().is_empty()
-            || (self.supply.pace)
+        self.suppliers.cluster.scaling_policies().is_empty()
+            || (self.suppliers.pace)
                 .check(&Vec::from_iter(self.members(set).map(|x| x.machine)))
                 .is_ok()
     }
@@ -149,7 +149,11 @@ impl<'w, 's, 'a> Window<'w, 's, 'a> {
     }
 
     /// The same if there were no limits, with what stands in its way.
-    pub(super) fn conceivable(&mut self, set: Set, below: i64) -> Option<(Move, Result<(), Veto>)> {
+    pub(super) fn without_limits(
+        &mut self,
+        set: Set,
+        below: i64,
+    ) -> Option<(Move, Result<(), Veto>)> {
         let unlimited = |seller: &Seller| Seller {
             most: MOST_NODES,
             ..*seller
@@ -170,7 +174,9 @@ impl<'w, 's, 'a> Window<'w, 's, 'a> {
             .work
             .charge(effort(sellers) + 2 * self.movers.len());
         let mut movers = Vec::from_iter(self.movers.iter().filter(|x| x.0 & set != 0));
-        sort_into_turns(self.supply.cluster, &mut movers, |x| (x.0, x.1.is_stateful));
+        sort_into_turns(self.suppliers.cluster, &mut movers, |x| {
+            (x.0, x.1.is_stateful)
+        });
         let movers = Vec::from_iter(movers.into_iter().map(|x| x.1));
         let evicted = self.evicted.iter().filter(|x| x.0 & set != 0);
         let evicted = Vec::from_iter(evicted.map(|x| x.1));
@@ -220,7 +226,7 @@ impl<'w, 's, 'a> Window<'w, 's, 'a> {
     }
 
     fn place(&mut self, set: Set, movers: &[Mover<'a>], mix: &Mix) -> Result<Placed, usize> {
-        let (stock, cluster) = (&self.stock, self.supply.cluster);
+        let (stock, cluster) = (&self.stock, self.suppliers.cluster);
         let staying = || self.homes.iter().filter(|x| x.0 & set == 0);
         let mut hosts = Vec::from_iter(staying().map(|x| x.1));
         let new = (0..stock.sellers.len()).flat_map(|x| (0..mix[x] as usize).map(move |n| (x, n)));
@@ -276,13 +282,14 @@ impl<'w, 's, 'a> Window<'w, 's, 'a> {
 
     fn check(&mut self, set: Set, mix: &Mix, key: u64) -> Result<(), Veto> {
         self.scene.placement.work.charge(4 * HEADROOM);
-        self.supply.check(&self.stock, mix)?;
+        self.suppliers.check(&self.stock, mix)?;
         let mut ledger = self.ledger.clone();
         for old in self.members(set) {
             ledger.check_removal(old.machine)?;
             ledger.remove(old.machine);
         }
-        self.memory.check_move(self.supply.cluster, key, self.now)
+        self.memory
+            .check_move(self.suppliers.cluster, key, self.now)
     }
 
     fn describe(&self, set: Set, mix: &Mix) -> Move {
@@ -291,7 +298,7 @@ impl<'w, 's, 'a> Window<'w, 's, 'a> {
         let nodes = Vec::from_iter(nodes.filter(|(_, nodes)| *nodes > 0));
         // With the group's size in it, a plan whose purchase other pods have kept is a new plan.
         let bought = (0..sellers.len()).filter(|x| mix[*x] > 0).map(|x| {
-            let group = self.supply.market.offers[sellers[x].group].view.group;
+            let group = self.suppliers.market.offers[sellers[x].group].view.group;
             let in_use = i64::from(group.replicas) - self.stock.spares[x].len() as i64;
             digest(format!("{} {in_use} {}", mix[x], group.id))
         });

@@ -27,7 +27,7 @@ pub(super) const METHOD: Method = Method {
 
 fn why(cluster: &Cluster, candidate: &Candidate) -> String {
     let Candidate { usage, pods, .. } = candidate;
-    if candidate.stands_in && !usage.is_low() {
+    if candidate.goes_for_an_idle_node && !usage.is_low() {
         format!(
             "{} has an idle node that cannot go before this one, and {}",
             candidate.view.group.name,
