@@ -223,8 +223,14 @@ impl Cluster {
     }
 
     pub(crate) fn shortages(&self) -> &Shortages {
-        (self.shortages)
-            .get_or_init(|| Shortages::new(&self.pods, &self.shapes_by_workload, self.workloads()))
+        (self.shortages).get_or_init(|| {
+            Shortages::new(
+                &self.pods,
+                &self.shapes_by_workload,
+                self.workloads(),
+                self.nodes(),
+            )
+        })
     }
 
     pub fn shape(&self, id: u64) -> Option<&Shape> {

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::PodRow;
 use super::pods::Pods;
-use crate::contract::v1::{Shape, Workload};
+use crate::contract::v1::{Node, Shape, Workload};
 
 impl Shape {
     /// The id of its pods' workload. Empty if they have none.
@@ -61,6 +61,7 @@ pub(crate) struct Shortage {
     pub serving: i32,
     /// Each pod that does not serve, oldest first: when it was made or, if it is being deleted, was
     /// due to be gone, and its id. A StatefulSet makes no successor while the old pod lingers.
+    /// If its node has been unready for longer, that time counts: deleting the pod there helps nothing.
     pub unready: Vec<(i64, String)>,
 }
 
@@ -76,6 +77,7 @@ impl Shortages {
         pods: &Pods,
         index: &WorkloadIndex,
         workloads: &BTreeMap<String, Workload>,
+        nodes: &BTreeMap<String, Node>,
     ) -> Self {
         let mut unbound: FxHashMap<u64, Vec<&PodRow>> = FxHashMap::default();
         for pod in pods.unbound().filter(|pod| pod.gone_by_unix_ms().is_none()) {
@@ -101,7 +103,11 @@ impl Shortages {
             if serving < replicas {
                 let place = shortages.all.len();
                 (shortages.by_shape).extend(shapes.iter().map(|shape| (*shape, place)));
-                let since = |pod: &PodRow| pod.gone_by_unix_ms().unwrap_or(pod.created_unix_ms);
+                let since = |pod: &PodRow| {
+                    let own = pod.gone_by_unix_ms().unwrap_or(pod.created_unix_ms);
+                    let lost = nodes.get(pod.node()).filter(|node| !node.ready);
+                    lost.map_or(own, |node| own.min(node.ready_changed_unix_ms))
+                };
                 let unready = unready.iter().map(|pod| (since(pod), pod.id.clone()));
                 let mut unready = Vec::from_iter(unready);
                 unready.sort_unstable();

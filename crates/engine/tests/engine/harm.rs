@@ -228,6 +228,19 @@ fn a_replica_that_lingers_after_its_deletion_keeps_its_siblings_node() {
 }
 
 #[test]
+fn a_replica_on_a_lost_node_stays_stuck_when_its_deletion_begins() {
+    let db = pod(500).of("StatefulSet/default/db");
+    let mut lab = movable(&db, S).group("lost", 1, 1..=1, S);
+    lab.workload("StatefulSet/default/db", 2);
+    let now = lab.now();
+    lab.run("lost-0", &db).gone_by_unix_ms = Some(now + MINUTE);
+    assert_eq!(lab.down().unneeded_nodes, ["a-0"]);
+    let node = lab.node("lost-0");
+    (node.ready, node.ready_changed_unix_ms) = (false, now - 10 * MINUTE);
+    assert_eq!(lab.down().unneeded_nodes, NOTHING);
+}
+
+#[test]
 fn nothing_is_bought_for_a_move_while_a_replica_is_missing() {
     for (replicas, moves) in [(1, true), (2, false)] {
         let mut lab = replaceable(&pod(3000).of(WEB), S);
