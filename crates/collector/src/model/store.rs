@@ -17,8 +17,6 @@ pub(super) struct Wait {
     pub since: Option<i64>,
     /// A Machine that is older than this may go by a decrement, and so hands nothing on.
     pub restarted_unix_ms: i64,
-    /// Whether the last resize was a decrease.
-    pub was_lowered: bool,
 }
 
 #[derive(Default)]

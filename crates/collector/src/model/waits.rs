@@ -3,9 +3,9 @@
 //! A MachineHealthCheck deletes a Machine that has no node sooner than our provision time ends, and
 //! the set makes another. If each began afresh, the group would never be seen to fail.
 //!
-//! A size that is lowered and put back looks the same in the watch of Machines: one goes, and another
-//! comes. Only the watch of groups tells the two apart, and either watch may be late. So when it shows
-//! such a change, the clock restarts, which undoes what was handed on and bars what still would be.
+//! A size that is lowered and raised, in either order, looks the same in the watch of Machines: one
+//! goes, and another comes. Only the watch of groups tells the two apart, and either watch may be late.
+//! So each raise restarts the clock, which undoes what was handed on and bars what still would be.
 
 use plimsoll_proto::Cluster;
 use plimsoll_proto::v1::{DeleteMark, Group, Machine};
@@ -26,12 +26,12 @@ impl Store {
         let old = (self.cluster().groups().get(id)).filter(|old| old.uid == new.uid);
         // A generation that we never saw may have been a decrease, and a new template deserves a new try.
         let restarts = old.is_none_or(|old| {
-            (wait.was_lowered && new.replicas > old.replicas)
+            new.replicas > old.replicas
                 || new.generation.saturating_sub(old.generation) > 1
                 || new.template_key != old.template_key
         });
-        if let Some(old) = old.filter(|old| old.replicas != new.replicas) {
-            (wait.since, wait.was_lowered) = (None, new.replicas < old.replicas);
+        if old.is_some_and(|old| new.replicas < old.replicas) {
+            wait.since = None;
         }
         if restarts {
             // A Machine's creation is stamped in whole seconds.
@@ -147,12 +147,11 @@ mod tests {
     }
 
     #[test]
-    fn a_wait_goes_down_a_line_of_replacements_and_outlasts_a_plain_resize() {
+    fn a_wait_goes_down_a_line_of_replacements_and_outlasts_a_decrease() {
         for events in [
             &[Gone("old"), Made("new")][..],
             &[Gone("old"), Made("next"), Gone("next"), Made("new")],
-            &[Gone("old"), Made("new"), Size(2, 2), Size(3, 1)],
-            &[Size(2, 2), Made("other"), Gone("old"), Made("new")],
+            &[Gone("old"), Made("new"), Size(2, 0)],
         ] {
             assert_eq!(inherited(events), Some(1), "{events:?}");
         }
@@ -172,6 +171,19 @@ mod tests {
             &[gone, made, raised],
         ] {
             assert_eq!(inherited(events), None, "{events:?}");
+        }
+    }
+
+    /// A fresh list gives the Machines by name, so the one that the decrease took may come first.
+    #[test]
+    fn an_increase_that_is_taken_back_hands_on_no_wait_in_any_order_of_the_two_watches() {
+        let (raised, lowered, gone, made) = (Size(2, 2), Size(3, 1), Gone("old"), Made("new"));
+        for events in [
+            [raised, lowered, gone, made],
+            [raised, gone, made, lowered],
+            [gone, made, raised, lowered],
+        ] {
+            assert_eq!(inherited(&events), None, "{events:?}");
         }
     }
 
