@@ -73,10 +73,11 @@ impl Judge {
         !pod.is_node_agent() && !feasible(&self.objects, &[host], pod, &Need::of(pod)).is_empty()
     }
 
-    /// A pod that names no architecture is bought that of its running siblings.
+    /// A pod that names no architecture is bought that of its running siblings. One that is being
+    /// deleted does not run, however long it lingers.
     fn has_siblings_only_on_others(&self, pod: &Object, node: &Object) -> bool {
         let is_sibling = |x: &&Object| {
-            !pod.owner_name().is_empty()
+            !(pod.owner_name().is_empty() || x.is_deleting())
                 && (x.namespace(), x.owner_name()) == (pod.namespace(), pod.owner_name())
         };
         let siblings = self.view().pods().filter(is_sibling);
