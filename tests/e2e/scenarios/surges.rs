@@ -128,6 +128,22 @@ async fn what_must_not_run_twice_is_evicted_as_ever() {
     }
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_node_that_is_protected_while_the_second_pod_starts_keeps_the_first() {
+    let mut world = World::in_memory(Flavor::MachineApi).await;
+    let slow = small_pod("solo").ready_time(30 * SECOND);
+    let node = set(&mut world, slow, Value::Null).await;
+    world.until("solo serves", MINUTE, serves).await;
+    start(&mut world);
+    sleep(15 * SECOND).await;
+    assert_eq!(deeds(&world), (0, vec![2]));
+    let protection = json!({"metadata": {"annotations": {manifest::DO_NOT_DISRUPT: "true"}}});
+    world.patch(&Kind::NODE.path("", &node), protection).await;
+    sleep(MINUTE).await;
+    assert_eq!(deeds(&world), (0, vec![2, 1]));
+    world.finish().await;
+}
+
 async fn expect_kept(world: &mut World, node: &str, code: ReasonCode) {
     start(world);
     world.expect_steady(&[("a", 2)], 5 * MINUTE).await;

@@ -76,7 +76,6 @@ pub(super) async fn evict_allowed<'a>(
     let readings = join_all(batches.iter().map(|batch| read(term, batch))).await;
     let readings = readings.into_iter().collect::<Result<Vec<_>, Fault>>()?;
     victim.check_still_dead(term).await?;
-    victim.check_plan(term)?;
     victim.may_evict(term)?;
     let were_asked: Vec<bool> = {
         let mut asked = executor.asked.0.lock();

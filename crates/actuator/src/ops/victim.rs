@@ -148,9 +148,10 @@ impl Victim {
             .map_err(|veto| Stop::Failed(format!("node {} stays: {}", machine.node, veto.message)))
     }
 
-    /// Checks that no pause and no forbidden window has begun. Either may last for days, so the drain
-    /// ends and its nodes are reopened.
+    /// Asked before each eviction: the plan still holds, and no pause and no forbidden window has
+    /// begun. Those may last for days, so the drain ends and its nodes are reopened.
     pub(super) fn may_evict(&self, term: &Term) -> Result<(), Stop> {
+        self.check_plan(term)?;
         let held = |why: String| Stop::Hindered(Obstacle::EvictionsHeld, why);
         if term.holds_evictions() {
             return Err(held("an operator has paused it".into()));
