@@ -311,3 +311,14 @@ fn a_stateful_pod_is_moved_only_if_one_stray_pod_cannot_take_its_room() {
         assert_eq!(!replacement(&lab.down_later()).is_empty(), moves);
     }
 }
+
+#[test]
+fn an_idle_node_that_rests_from_a_move_says_so() {
+    let mut lab = replaceable(&pod(500), S);
+    assert!(replacement(&lab.down_later()).contains("cheap"));
+    let removal = lab.removal("dear-0");
+    lab.end(removal, Ending::Failed);
+    let decision = lab.down();
+    let reason = decision.reason("dear-0");
+    assert!(reason.until_unix_ms > Some(lab.now()), "{reason:?}");
+}

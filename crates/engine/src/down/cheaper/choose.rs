@@ -61,8 +61,12 @@ impl<'a> Consolidation<'_, 'a> {
                 .err()
                 .unwrap_or_else(|| words::not_searched().into());
             round.answer.wake_at(obstacle.until_unix_ms.unwrap_or(0));
-            if matches!(&self.standings[index], Standing::Stays(x) if x.code() == ReasonCode::Utilized)
-            {
+            // A move can buy room, so a wait for one says more than that there is none today.
+            let says_less = |reason: &Reason| match reason.code() {
+                ReasonCode::NoRoomElsewhere => obstacle.until_unix_ms.is_some(),
+                code => code == ReasonCode::Utilized,
+            };
+            if matches!(&self.standings[index], Standing::Stays(x) if says_less(x)) {
                 self.standings[index] = Standing::Stays(obstacle);
             }
         }
