@@ -4,6 +4,7 @@
 //! pending. The node bought for it is then as good a candidate as the last, and so on for ever.
 
 use std::cell::LazyCell;
+use std::collections::BTreeSet;
 
 use plimsoll_proto::rules::Veto;
 use plimsoll_proto::v1::{
@@ -47,7 +48,7 @@ impl Memory {
                 self.drains.push(Drain {
                     operation: key,
                     load,
-                    shapes,
+                    owners: owners_of(cluster, &shapes),
                     cluster_pods: *pods,
                     began_at: operation.started_unix_ms,
                     ..Drain::default()
@@ -82,7 +83,9 @@ impl Memory {
         for drain in self.drains.iter_mut().filter(|drain| !drain.was_undone) {
             let is_replacement = |pod: &&PodRow| {
                 drain.ended_at.is_none_or(|end| pod.created_unix_ms <= end)
-                    && drain.shapes.binary_search(&pod.shape).is_ok()
+                    && cluster
+                        .shape(pod.shape)
+                        .is_some_and(|x| drain.had_pods_like(x))
             };
             drain.was_undone = bought_for.iter().any(is_replacement) && *pods <= drain.cluster_pods;
         }
@@ -112,12 +115,27 @@ impl Memory {
     }
 }
 
+fn owners_of(cluster: &Cluster, shapes: &[u64]) -> Vec<u64> {
+    let owner = |shape: &Shape| match shape.workload() {
+        "" => shape.id,
+        workload => digest(workload),
+    };
+    let shapes = shapes.iter().filter_map(|id| cluster.shape(*id));
+    BTreeSet::from_iter(shapes.map(owner)).into_iter().collect()
+}
+
 impl Drain {
+    fn had_pods_like(&self, shape: &Shape) -> bool {
+        let had = |owner: u64| self.owners.binary_search(&owner).is_ok();
+        had(shape.id) || had(digest(shape.workload()))
+    }
+
     /// A node that has a successor of one of its pods, and that would take one of these.
     fn room_taken<'a>(&self, cluster: &'a Cluster, spares: &[&Shape]) -> Option<&'a Node> {
         // Creation times are rounded down to a second.
         let is_new = |pod: &&PodRow| pod.created_unix_ms.saturating_add(1000) > self.began_at;
-        let shapes = self.shapes.iter().copied().collect();
+        let shapes = cluster.unsorted_shapes().filter(|x| self.had_pods_like(x));
+        let shapes = shapes.map(|shape| shape.id).collect();
         let successors = cluster.pods_of(&shapes).filter(is_new);
         let mut homes = successors.filter_map(|pod| cluster.nodes().get(pod.node()));
         homes.find(|node| spares.iter().any(|x| Site::of(node).admits(x).is_ok()))
@@ -198,12 +216,15 @@ pub(crate) fn load_of(cluster: &Cluster, node: &str) -> (u64, Vec<u64>) {
     (digest(bytes), shapes)
 }
 
+/// A surge's second pod is no new demand.
 fn workload_pods(cluster: &Cluster) -> u64 {
     let counts = |pod: &&PodRow| pod.gone_by_unix_ms().is_none() && !belongs_to_node(cluster, pod);
     let shapes = cluster
         .unsorted_shapes()
         .filter(|shape| !is_a_nodes_own(shape));
     let homes = shapes.flat_map(|shape| cluster.homes_of(shape.id));
-    homes.map(|(_, count)| count.live as u64).sum::<u64>()
-        + cluster.unbound_pods().filter(counts).count() as u64
+    let all = homes.map(|(_, count)| count.live as u64).sum::<u64>()
+        + cluster.unbound_pods().filter(counts).count() as u64;
+    let surged = cluster.single_replicas().values().filter(|x| x.surged);
+    all.saturating_sub(surged.count() as u64)
 }

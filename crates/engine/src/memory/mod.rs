@@ -242,9 +242,10 @@ pub(crate) struct Drain {
     /// A digest of the shapes of the node's pods, with their numbers.
     #[prost(fixed64, tag = "2")]
     pub load: u64,
-    /// Those shapes, sorted.
+    /// Sorted: the digest of each pod's workload or, if it has none, its shape. A successor's shape
+    /// is often another, by the labels that its controller and its binding give it.
     #[prost(fixed64, repeated, tag = "3")]
-    pub shapes: Vec<u64>,
+    pub owners: Vec<u64>,
     /// How many pods the cluster had, without those that belong to a node.
     #[prost(uint64, tag = "4")]
     pub cluster_pods: u64,

@@ -60,6 +60,23 @@ fn a_drain_that_was_undone_twice_is_not_tried_again_for_a_day() {
     assert_eq!(lab.down_later().removed(), ["a-3"]);
 }
 
+/// From Kubernetes 1.35 on, binding gives a pod its node's zone as a label.
+#[test]
+fn a_successor_is_known_by_its_workload_though_its_labels_differ() {
+    let mover = |label: &str| pod(1000).app(label).of("Deployment/default/mover");
+    let mut lab = Lab::new().group("a", 2, 1..=5, S);
+    lab.run("a-0", &pod(2500).app("steady"));
+    lab.run("a-1", &mover("bound"));
+    let bound = lab.snapshot.pods[1].shape;
+    lab.run("a-1", &mover("pending"));
+    let pending = lab.snapshot.pods.remove(2).shape;
+    for _ in 0..2 {
+        drain_and_buy(&mut lab, |lab| lab.snapshot.pods[1].shape = pending);
+        lab.snapshot.pods[1].shape = bound;
+    }
+    assert_eq!(lab.down_later().code("a-3"), ReasonCode::NoRoomElsewhere);
+}
+
 #[test]
 fn it_is_tried_again_when_pods_have_gone_or_the_node_runs_others() {
     let mut fewer = undone_twice();
