@@ -116,7 +116,10 @@ async fn settle(checker: &Checker, stage: &Stage) {
     sleep(QUIET / 2).await;
     while stage.clock.elapsed() < calm_since + TIME_TO_SETTLE && checker.violations().is_empty() {
         changes.mark_unchanged();
-        if timeout(QUIET, changes.changed()).await.is_err() {
+        let is_unchanged = timeout(QUIET, changes.changed()).await.is_err();
+        // The stage sees a write only when its controllers do, which may be seconds later.
+        let is_old = |at: Duration| stage.clock.elapsed() - at >= QUIET;
+        if is_unchanged && checker.last_write().is_none_or(is_old) {
             return;
         }
     }
