@@ -300,7 +300,7 @@ impl Judge {
             .kind
             .api_version
             .starts_with("autoscaling.openshift.io/")
-            || write.kind == Kind::QUOTA;
+            || [Kind::QUOTA, Kind::SCALING_POLICY].contains(&write.kind);
         match write.author.role {
             Role::Autoscaler if is_watched => self.last_write = Some(write.clone()),
             Role::Person if is_setting || is_machinery => {

@@ -469,7 +469,12 @@ async fn a_quota_is_a_ceiling_and_a_surge_is_a_leftover() {
 
 #[tokio::test(start_paused = true)]
 async fn a_ready_node_may_not_go_below_a_schedules_minimum() {
-    for (from, broken) in [("00:00", &[Promise::Bounds][..]), ("23:58", &[])] {
+    for (from, age, broken) in [
+        ("00:00", MINUTE, &[Promise::Bounds][..]),
+        ("23:58", MINUTE, &[]),
+        // No autoscaler can know of a policy that was made after its last look.
+        ("00:00", Duration::ZERO, &[]),
+    ] {
         let trial = Trial::open().await;
         let schedule = json!({"from": from, "minReplicas": 2});
         trial.server.serve(Kind::SCALING_POLICY);
@@ -477,7 +482,7 @@ async fn a_ready_node_may_not_go_below_a_schedules_minimum() {
         trial
             .create(manifest::wish(&Kind::SCALING_POLICY, "office", spec))
             .await;
-        sleep(MINUTE).await;
+        sleep(age).await;
         trial.remove_first_machine().await;
         assert_eq!(trial.broken(), broken);
     }
