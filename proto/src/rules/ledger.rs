@@ -317,21 +317,37 @@ impl<'a> Ledger<'a> {
             .fold(Headroom { nodes, bound_by }, tighten)
     }
 
-    /// The quotas that are too full for the group's next node, if nothing bars that node but what
-    /// other nodes hold of those, or of the cluster's nodes, cores and memory.
-    pub fn crowding(&self, group: &Group) -> Option<Vec<&'a str>> {
+    /// The quotas and the limits on GPUs that are too full for the group's next node, if nothing bars
+    /// that node but what other nodes hold of those, or of the cluster's nodes, cores and memory.
+    pub fn crowding(&self, group: &Group) -> Option<Vec<&str>> {
         let mut emptied = self.clone();
-        emptied.promised = Amounts {
-            gpus: self.promised.gpus.clone(),
-            ..Amounts::default()
-        };
+        emptied.promised = Amounts::default();
         emptied.quotas.iter_mut().for_each(|x| x.promised.fill(0));
-        let full = self
+        let quotas = self
             .quotas
             .iter()
             .filter(|x| x.headroom(group, 1).is_some());
+        let gpus = self.limits.iter().filter(|(resource, range)| {
+            let each = self.gpus_of_a_node(group, resource);
+            let after = self.promised.get(resource).saturating_add(each);
+            each > 0 && range.max.is_some_and(|max| after > max)
+        });
+        let full = (quotas.map(|x| x.quota.id.as_str())).chain(gpus.map(|x| x.0.as_str()));
         (self.headroom(group).nodes == 0 && emptied.headroom(group).nodes > 0)
-            .then(|| full.map(|x| x.quota.id.as_str()).collect())
+            .then(|| full.collect())
+    }
+
+    /// Whether the group's nodes count toward one of the limits that [`Self::crowding`] names.
+    pub fn counts_toward(&self, group: &Group, limit: &str) -> bool {
+        self.gpus_of_a_node(group, limit) > 0
+            || (self.quotas.iter()).any(|x| x.quota.id == limit && x.selects(group))
+    }
+
+    /// Zero unless the resource is a type of GPU.
+    fn gpus_of_a_node(&self, group: &Group, resource: &str) -> i64 {
+        let size = self.account(&group.id).and_then(|x| x.node_size.as_ref());
+        size.filter(|_| resource.starts_with("gpu/"))
+            .map_or(0, |size| size.get(resource))
     }
 
     /// Checks an increase against the group's bounds, the limits and the quotas.
@@ -356,14 +372,24 @@ impl<'a> Ledger<'a> {
 
     /// Adds an increase that [`Self::headroom`] allowed.
     pub fn grow(&mut self, group: &Group, nodes: i32) {
-        self.quotas.iter_mut().for_each(|x| x.grow(group, nodes));
+        self.set_aside(group, nodes);
         if let Some(account) = self.accounts.get_mut(group.id.as_str()) {
             account.size = account.size.saturating_add(nodes);
             account.most = account.most.max(account.size);
-            match &account.node_size {
-                Some(size) => self.promised.add(size, nodes.into()),
-                None => self.promised.nodes = self.promised.nodes.saturating_add(nodes.into()),
-            }
+        }
+    }
+
+    /// Counts nodes of a group toward the limits and quotas, and leaves its size as it is. A negative
+    /// number frees their room.
+    pub fn set_aside(&mut self, group: &Group, nodes: i32) {
+        self.quotas.iter_mut().for_each(|x| x.grow(group, nodes));
+        match self
+            .accounts
+            .get(&*group.id)
+            .and_then(|x| x.node_size.as_ref())
+        {
+            Some(size) => self.promised.add(size, nodes.into()),
+            None => self.promised.nodes = self.promised.nodes.saturating_add(nodes.into()),
         }
     }
 

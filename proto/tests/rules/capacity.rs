@@ -120,7 +120,7 @@ fn only_a_decrement_that_has_landed_frees_its_machines_replica() {
 }
 
 #[test]
-fn other_nodes_crowd_a_group_out_unless_they_hold_its_gpus() {
+fn other_nodes_crowd_a_group_out_unless_it_would_not_fit_alone() {
     let mut snapshot = one_node();
     snapshot.nodes[0]
         .labels
@@ -143,6 +143,11 @@ fn other_nodes_crowd_a_group_out_unless_they_hold_its_gpus() {
     snapshot.limits_mut().gpus.insert("t4".into(), up_to(2));
     assert!(is_crowded(&snapshot));
     snapshot.limits_mut().gpus.insert("t4".into(), up_to(1));
+    let cluster = Cluster::from(snapshot.clone());
+    let (ledger, group) = (Ledger::new(&cluster, &[], 0), &snapshot.groups[0]);
+    assert_eq!(ledger.crowding(group), Some(vec!["gpu/t4"]));
+    assert!(ledger.counts_toward(group, "gpu/t4") && !ledger.counts_toward(group, "gpu/a100"));
+    snapshot.limits_mut().gpus.insert("t4".into(), up_to(0));
     assert!(!is_crowded(&snapshot));
 }
 

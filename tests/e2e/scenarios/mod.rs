@@ -23,6 +23,7 @@ mod replacements;
 mod reports;
 mod requests;
 mod room;
+mod savings;
 mod surges;
 mod tenants;
 mod unseen_nodes;

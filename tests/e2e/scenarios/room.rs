@@ -9,13 +9,13 @@ use super::policies::expect_status;
 use super::{big_pods, group};
 use crate::world::{BRISK, MINUTE, SECOND, World, on_both_planes};
 
-const HEEDING: &[&str] = &[
+pub(super) const HEEDING: &[&str] = &[
     "--capacity-buffer-controller-enabled",
     "--capacity-buffer-pod-injection-enabled",
     "--capacity-quotas-enabled",
 ];
 
-async fn add_buffer(world: &World, pods: Workload, replicas: usize) -> String {
+pub(super) async fn add_buffer(world: &World, pods: Workload, replicas: usize) -> String {
     world.serve_wishes().await;
     world.create(pods.template()).await;
     let spec = json!({"podTemplateRef": {"name": "spare"}, "replicas": replicas});
@@ -151,4 +151,30 @@ async fn drains_stop_once_the_scheduler_has_twice_put_their_pods_in_a_buffer() {
     let resizes = world.memory().resizes();
     assert!((1..=4).contains(&resizes.len()), "{resizes:?}");
     world.finish().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_buffer_gives_way_to_a_request_only_if_that_serves_it() {
+    for (pods, sizes) in [(2, [("a", 1), ("b", 2)]), (4, [("a", 3), ("b", 0)])] {
+        let mut world = World::in_memory(Flavor::MachineApi).await;
+        world.add_group(group("a", 1, 1, 9)).await;
+        world.add_group(group("b", 0, 0, 9)).await;
+        add_buffer(&world, big_pods("spare", 0).pool("a"), 3).await;
+        world.create(big_pods("gang", 0).pool("b").template()).await;
+        let flags = ["--max-nodes-total=3", "--enable-provisioning-requests"];
+        world.start(&[BRISK, HEEDING, &flags].concat());
+        world.expect_sizes(&[("a", 3)], MINUTE).await;
+        let request = manifest::request("gang", true, &[("gang", pods)]);
+        world.create(request).await;
+        world.expect_sizes(&sizes, 3 * MINUTE).await;
+        world.expect_steady(&sizes, 5 * MINUTE).await;
+        world
+            .stage
+            .api
+            .delete(&Kind::REQUEST.path("default", "gang"))
+            .await
+            .unwrap();
+        world.expect_sizes(&[("a", 3), ("b", 0)], 5 * MINUTE).await;
+        world.finish().await;
+    }
 }

@@ -144,6 +144,12 @@ impl<'a> Market<'a> {
         basket.ledger.grow(self.offers[group].view.group, nodes);
     }
 
+    /// Frees what one of the group's nodes holds of the limits. Only for a trial.
+    pub(crate) fn release(&mut self, group: usize) {
+        let group = self.offers[group].view.group;
+        self.basket_mut().ledger.set_aside(group, -1);
+    }
+
     /// Runs before pods are placed, so that they count on these nodes instead of buying others.
     pub(crate) fn grow_to_minimums(&mut self, scene: &mut Scene, answer: &mut Answer) {
         for index in 0..self.offers.len() {

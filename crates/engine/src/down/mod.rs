@@ -9,12 +9,16 @@ mod methods;
 pub(crate) mod outlook;
 mod preferences;
 mod relocate;
+mod rooms;
 mod screen;
 mod select;
+mod short_jobs;
 mod suitable;
 mod timers;
 mod usage;
 mod waiting;
+
+use std::collections::BTreeMap;
 
 use plimsoll_proto::rules::{Commitments, Pace, next_stuck_at};
 use plimsoll_proto::v1::{
@@ -26,13 +30,14 @@ use rustc_hash::FxHashSet;
 
 use crate::digest::digest;
 use crate::model::{Model, summarize};
-use crate::place::{HostId, Placing, Presence};
+use crate::place::{HostId, Placing};
 use crate::round::{Answer, Round};
-use crate::scene::{Demand, Packer, Scene, buffers, is_reopening, requests, standing};
+use crate::scene::{Demand, Packer, Scene, is_reopening, requests, standing};
 use crate::survey::{GroupView, Member, Survey, no_template};
 use crate::work::WORK_LIMIT;
 use candidate::{Candidate, timer_key};
 use cheaper::Consolidation;
+use rooms::Rooms;
 use select::{Inputs, Standing};
 
 /// Which machines go, and why each node stays. The situation's own snapshot and delta are not read.
@@ -68,7 +73,7 @@ fn decide(round: &mut Round) {
     let overdue = expired::find(round, &survey, &pace);
     if candidates.is_empty()
         && overdue.is_empty()
-        && !round.replacements.iter().any(|x| waiting::is_waiting(&x))
+        && !round.replacements.iter().any(|x| x.is_in_flight())
     {
         return;
     }
@@ -85,13 +90,7 @@ fn decide(round: &mut Round) {
     );
     waiting::reserve(round, &survey, &mut ledger, &mut scene);
     let booked = requests::reserve(round, &survey, &mut scene);
-    let arriving = scene.open_hosts(false);
-    buffers::reserve(round, &survey, &ledger, &mut scene)
-        .fill_promised(&mut scene.placement, &arriving);
-    // An evicted pod must not wait for a node to boot, or for a device to appear.
-    for host in arriving {
-        scene.placement.set_presence(host, Presence::Shut);
-    }
+    let rooms = Rooms::keep(round, &survey, &ledger, &mut scene);
     let leaving = waiting::leaving_nodes(round);
     let commitments = Commitments::new(ledger, round.with_work(&pace), round.operations, round.now);
     let inputs = Inputs {
@@ -135,6 +134,7 @@ fn decide(round: &mut Round) {
         if let Some(veto) = pace
             .check(&[candidate.member.machine])
             .err()
+            .or_else(|| short_jobs::hold(round, candidate))
             .or_else(|| delays.hold(round, candidate).map(Into::into))
         {
             *standing = Standing::Waits(veto);
@@ -146,9 +146,11 @@ fn decide(round: &mut Round) {
             commitments: &commitments,
             pace: &pace,
             scene: &mut scene,
+            rooms: &rooms,
             candidates: &candidates,
             hosts: &hosts,
             standings: &mut standings,
+            held: BTreeMap::new(),
         };
         consolidation.run(round, &delays, last_search);
     }

@@ -7,7 +7,7 @@ use plimsoll_proto::v1::{DeleteMark, Machine, Reason, ReasonCode, SubjectKind};
 
 use super::candidate::{Candidate, Pods, is_rival, timer_key};
 use super::usage::Usage;
-use super::{explain_member, methods, waiting};
+use super::{explain_member, methods, short_jobs, waiting};
 use crate::memory::{Subject, UndoneDrains};
 use crate::round::Round;
 use crate::scene::is_reopening;
@@ -220,12 +220,6 @@ impl<'r: 'a, 'a> Screen<'_, 'r, 'a> {
                 return Ok(Screened::Busy(candidate.usage, &node.name));
             }
         }
-        if method.pods != Pods::NothingToDrain {
-            candidate.pods = rules::pods_to_evict(cluster, &member.machine.node, now)?;
-        }
-        if method.heeds_undone_drains && !candidate.pods.is_empty() && !self.above_max {
-            self.undone_drains.veto(cluster, &member.machine.node)?;
-        }
         candidate.key = timer_key(member);
         let (key, memory) = (candidate.key, &self.round.memory);
         // A timer outlasts a removal only if that was undone because its leader stopped.
@@ -233,6 +227,12 @@ impl<'r: 'a, 'a> Screen<'_, 'r, 'a> {
         let shelved = (memory.shelved_timers.get(&key)).filter(|since| failed_at < Some(**since));
         let since = memory.unneeded_since.get(&key).or(shelved);
         candidate.since = since.map(|since| now.min(*since));
+        if method.pods != Pods::NothingToDrain {
+            candidate.pods = short_jobs::pods_to_evict(self.round, &candidate)?;
+        }
+        if method.heeds_undone_drains && !candidate.pods.is_empty() && !self.above_max {
+            self.undone_drains.veto(cluster, &member.machine.node)?;
+        }
         Ok(Screened::Candidate(candidate))
     }
 }

@@ -42,9 +42,12 @@ impl Memory {
             cause => cause == RemovalCause::Underutilized,
         });
         for operation in consolidations.take(MOST_DRAINS / 2) {
-            let key = digest(&operation.id);
+            let key = key_of(operation);
             if self.drains.iter().all(|drain| drain.operation != key) {
-                let (load, shapes) = load_of(cluster, &operation.node);
+                let together = operations.iter().filter(|x| key_of(x) == key);
+                let others = together.flat_map(|x| load_of(cluster, &x.node).1);
+                let (load, mut shapes) = load_of(cluster, &operation.node);
+                shapes.extend(others);
                 self.drains.push(Drain {
                     operation: key,
                     load,
@@ -56,14 +59,14 @@ impl Memory {
             }
         }
         for drain in self.drains.iter_mut().filter(|x| x.ended_at.is_none()) {
-            let is_this = |operation: &Operation| digest(&operation.id) == drain.operation;
+            let is_this = |operation: &Operation| key_of(operation) == drain.operation;
             if !operations.iter().any(is_this) {
                 // A restart forgets the outcomes.
                 let outcome = outcomes.iter().find(|x| x.operation.iter().any(is_this));
                 drain.ended_at = Some(outcome.map_or(drain.began_at, |x| x.ended_unix_ms));
             }
         }
-        for key in stopped.iter().map(|operation| digest(&operation.id)) {
+        for key in stopped.iter().copied().map(key_of) {
             if let Some(drain) = self.drains.iter_mut().find(|x| x.operation == key) {
                 (drain.was_undone, drain.found_no_room) = (true, true);
             }
@@ -115,13 +118,22 @@ impl Memory {
     }
 }
 
+/// The removals of one replacement are one drain, so that one mistake is not counted twice.
+fn key_of(operation: &Operation) -> u64 {
+    match operation.replacement.as_str() {
+        "" => digest(&operation.id),
+        replacement => digest(replacement),
+    }
+}
+
 fn owners_of(cluster: &Cluster, shapes: &[u64]) -> Vec<u64> {
     let owner = |shape: &Shape| match shape.workload() {
         "" => shape.id,
         workload => digest(workload),
     };
     let shapes = shapes.iter().filter_map(|id| cluster.shape(*id));
-    BTreeSet::from_iter(shapes.map(owner)).into_iter().collect()
+    let owners = BTreeSet::from_iter(shapes.map(owner));
+    owners.into_iter().take(MOST_SHAPES).collect()
 }
 
 impl Drain {

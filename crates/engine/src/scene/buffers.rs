@@ -34,10 +34,10 @@ pub(crate) fn wanted(cluster: &Cluster) -> impl Iterator<Item = (&Buffer, usize)
     allotted(cluster).filter(|(_, pods)| *pods > 0)
 }
 
-/// Whether a real pod waits for limits that the group's nodes all count toward. To yield for fewer
-/// would not serve the pod, and the room would be bought again.
+/// Whether a pod or a request waits for limits that the group's nodes all count toward. To yield for fewer
+/// would not serve it, and the room would be bought again.
 pub(crate) fn must_yield(round: &Round, ledger: &Ledger, group: &Group) -> bool {
-    let counts = |id: &str| (ledger.quotas().iter()).any(|x| x.quota.id == id && x.selects(group));
+    let counts = |id: &str| ledger.counts_toward(group, id);
     (round.memory.starving_limits.iter()).any(|ids| ids.split_terminator(',').all(counts))
 }
 

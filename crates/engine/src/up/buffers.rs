@@ -1,5 +1,7 @@
 //! Buys the room that CapacityBuffers lack, with what real pods have left, and gives each its reason.
 
+use std::collections::BTreeSet;
+
 use plimsoll_proto::rules::{Ledger, is_expendable, namespace_of, over_share};
 use plimsoll_proto::v1::{Buffer, Reason, ReasonCode, SubjectKind};
 
@@ -9,21 +11,56 @@ use crate::place::never_placed;
 use crate::round::{Round, count};
 use crate::scene::{Origin, Scene, buffers};
 use crate::survey::Survey;
+use crate::undo::Undo;
 
-/// How many limits that keep pods waiting are remembered.
+/// How many limits that keep pods or requests waiting are remembered.
 const MOST_STARVING: usize = 64;
 
-/// For each group that other nodes crowd out while a pod waits for it: the quotas that they fill.
-pub(super) fn starving_limits(market: &Market, explainer: &Explainer) -> Vec<String> {
-    let limited = (market.offers.iter())
-        .filter(|x| x.barred.is_none() && explainer.limited_groups.contains(&x.view.group.id));
+/// For each of these groups that other nodes crowd out: the quotas and limits on GPUs that they fill.
+pub(super) fn starving_limits(market: &Market, groups: &BTreeSet<String>) -> Vec<String> {
+    let limited =
+        (market.offers.iter()).filter(|x| x.barred.is_none() && groups.contains(&x.view.group.id));
     let crowded = limited
         .take(MOST_STARVING)
         .filter_map(|x| market.ledger().crowding(x.view.group));
-    let mut limits = Vec::from_iter(crowded.map(|quotas| quotas.join(",")));
+    crowded.map(|limits| limits.join(",")).collect()
+}
+
+/// Has the buffers yield under these limits too.
+pub(super) fn yield_under(round: &mut Round, more: Vec<String>) {
+    let limits = &mut round.memory.starving_limits;
+    limits.extend(more);
     limits.sort_unstable();
     limits.dedup();
-    limits
+    limits.truncate(MOST_STARVING);
+}
+
+/// Whether pods are being moved, and the buffers have their room until those land. Where they land
+/// is the scheduler's choice, so a purchase now would rest on a guess. Call it before any pod is placed.
+pub(super) fn can_await_drains(
+    round: &Round,
+    (survey, ledger): (&Survey, &Ledger),
+    scene: &mut Scene,
+) -> bool {
+    if scene.displaced.is_empty() && !round.operations.iter().any(|x| x.is_removal()) {
+        return false;
+    }
+    scene.trial(|scene| {
+        // A surge leaves a pod that is shutting down beside the one that stays.
+        for (view, hosts) in survey.groups.iter().zip(&scene.member_hosts) {
+            for (member, host) in view.members.iter().zip(hosts) {
+                if let Some(host) = host.filter(|_| member.summary.load.has_terminating_pods) {
+                    (scene.placement).lift(host, |pod| pod.gone_by_unix_ms().is_some());
+                }
+            }
+        }
+        let (mut packer, promised) = (
+            buffers::reserve(round, survey, ledger, scene),
+            scene.open_hosts(false),
+        );
+        packer.fill_promised(&mut scene.placement, &promised);
+        packer.is_done()
+    })
 }
 
 pub(super) fn serve(
@@ -32,17 +69,24 @@ pub(super) fn serve(
     market: &mut Market,
     scene: &mut Scene,
     explainer: &mut Explainer,
+    awaits_drains: bool,
 ) {
     let mut packer = buffers::reserve(round, survey, ledger, scene);
     for offer in &mut market.offers {
         if buffers::must_yield(round, ledger, offer.view.group) {
             let message = format!(
-                "a real pod waits for the limit that {} counts toward",
+                "a pod or a request waits for the limit that {} counts toward",
                 offer.view.group.name
             );
             offer.barred = Some(
                 Reason::new(ReasonCode::RoomReserved, message).with_remedy("Raise that limit."),
             );
+        } else if awaits_drains {
+            let reason = Reason::new(
+                ReasonCode::RoomReserved,
+                "pods that are being moved may take the room",
+            );
+            offer.barred = Some(reason.with_remedy("What they do take is bought again."));
         }
     }
     let suits = market.suitability(scene, &mut packer.demands);

@@ -68,8 +68,7 @@ impl Explainer {
             }
             let Some(pod) = demand.next() else { continue };
             let reason = self.left_over(market, scene, demand.kind, pod, |x| suits.holds(x, index));
-            self.limited_groups
-                .extend(reason.details.iter().filter_map(limited_group));
+            self.limited_groups.extend(limited_groups(&reason));
             let left = demand.unplaced_pods();
             answer.explain(SubjectKind::Pod, left.map(|pod| &pod.id), reason);
         }
@@ -134,10 +133,12 @@ impl Explainer {
     }
 }
 
-fn limited_group(detail: &Reason) -> Option<String> {
+/// The ids of the groups that would take a pod that is left over, but for a limit or a quota.
+pub(super) fn limited_groups(reason: &Reason) -> impl Iterator<Item = String> {
     use ReasonCode::{NodeLimit, Quota, ResourceLimit};
-    let group = detail.names.get("group").cloned();
-    group.filter(|_| matches!(detail.code(), NodeLimit | ResourceLimit | Quota))
+    let details = reason.details.iter();
+    let limited = details.filter(|x| matches!(x.code(), NodeLimit | ResourceLimit | Quota));
+    limited.filter_map(|detail| detail.names.get("group").cloned())
 }
 
 /// Why one group adds no node for a pod.

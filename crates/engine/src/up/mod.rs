@@ -109,6 +109,8 @@ fn plan<'a>(round: &mut Round<'a>, waiting: &[&'a PodRow], must_grow: bool, has_
     let for_buffers = scene::buffers::wanted(round.cluster)
         .next()
         .map(|_| ledger.clone());
+    let awaits_drains = (for_buffers.as_ref())
+        .is_some_and(|ledger| buffers::can_await_drains(round, (&survey, ledger), &mut scene));
     let mut market = Market::new(round, &survey, ledger);
     if must_grow {
         market.grow_to_minimums(&mut scene, &mut round.answer);
@@ -136,13 +138,15 @@ fn plan<'a>(round: &mut Round<'a>, waiting: &[&'a PodRow], must_grow: bool, has_
     explain::drop_cut_short(&mut round.answer, &mut scene.placement, &mut demands);
     requests::serve(round, &survey, &mut market, &mut scene, &mut explainer);
     if let Some(ledger) = for_buffers {
-        round.memory.starving_limits = buffers::starving_limits(&market, &explainer);
+        let limits = buffers::starving_limits(&market, &explainer.limited_groups);
+        buffers::yield_under(round, limits);
         buffers::serve(
             round,
             (&survey, &ledger),
             &mut market,
             &mut scene,
             &mut explainer,
+            awaits_drains,
         );
     }
     market.buy_probe();

@@ -4,15 +4,17 @@ use plimsoll_proto::rules::{Shares, Veto, namespace_of, over_share};
 use plimsoll_proto::v1::{CapacityRequest, Reason, ReasonCode, SubjectKind};
 use plimsoll_proto::words::brief;
 
-use super::explain::Explainer;
+use super::buffers::{starving_limits, yield_under};
+use super::explain::{Explainer, limited_groups};
 use crate::buy::{self, Market};
 use crate::memory::request_key;
-use crate::place::{HostId, Placement, never_placed};
+use crate::place::{HostId, Placement, Presence, never_placed};
 use crate::round::{Round, count};
 use crate::scene::requests::{self, Gang, Stage};
-use crate::scene::{Origin, Packer, Scene};
-use crate::survey::Survey;
+use crate::scene::{Origin, Packer, Scene, buffers};
+use crate::survey::{Member, Survey};
 use crate::undo::Undo;
+use crate::work::CHECK;
 
 /// When to go on with the requests that the work limit left out.
 const NEXT_TURN_MS: i64 = 10_000;
@@ -46,6 +48,7 @@ pub(super) fn serve<'r: 'a, 'a>(
             .position(|x| Some(request_key(x.request)) == next)
             .unwrap_or(0),
     );
+    let has_buffers = buffers::wanted(round.cluster).next().is_some();
     for gang in &gangs {
         let namespace = namespace_of(&gang.request.id);
         let size = (gang.pods.iter().sum::<usize>() as u64).max(LEAST_BOOKED);
@@ -70,8 +73,20 @@ pub(super) fn serve<'r: 'a, 'a>(
             }
             _ => match find_room(gang, &existing, market, scene, explainer) {
                 Ok(packer) => grant(round, gang, market, scene, &packer),
-                Err(why) => cut_short(gang, &mut scene.placement)
-                    .unwrap_or_else(|| refuse(round, gang, *why)),
+                Err(Refusal { why, limits }) => {
+                    if has_buffers
+                        && !limits.is_empty()
+                        && fits_without_idle_nodes(gang, &existing, survey, market, scene)
+                    {
+                        yield_under(round, limits);
+                    }
+                    if gang.stage == Stage::Provisioned {
+                        // It keeps the part of its room that there is.
+                        gang.book(scene, &existing);
+                    }
+                    cut_short(gang, &mut scene.placement)
+                        .unwrap_or_else(|| refuse(round, gang, *why))
+                }
             },
         };
         let booking = round.memory.bookings.get(&request_key(gang.request));
@@ -109,19 +124,64 @@ pub(super) fn explain_void(round: &mut Round) {
     }
 }
 
-/// Only a request that is provisioned keeps a part of its room.
+struct Refusal {
+    why: Veto,
+    /// As [`starving_limits`] gives them.
+    limits: Vec<String>,
+}
+
+impl From<Reason> for Refusal {
+    fn from(why: Reason) -> Self {
+        let (why, limits) = (why.into(), Vec::new());
+        Self { why, limits }
+    }
+}
+
+/// Whether the request would be served if the nodes went that only buffers may be keeping. A request
+/// is all or nothing, so buffers would yield in vain to one that is too large even then.
+fn fits_without_idle_nodes<'a>(
+    gang: &Gang<'a>,
+    existing: &[HostId],
+    survey: &Survey,
+    market: &mut Market,
+    scene: &mut Scene<'a>,
+) -> bool {
+    (market, scene).trial(|(market, scene)| {
+        scene.placement.work.charge(scene.origins.len() * CHECK);
+        for (group, view) in survey.groups.iter().enumerate() {
+            let is_idle = |(member, host): &(&Member, Option<HostId>)| {
+                let is_low = |x: &f64| *x <= view.policy.utilization_threshold;
+                member.leaving
+                    || member.summary.load.fractions().iter().all(is_low)
+                        && host.is_none_or(|host| scene.placement.guest(host).is_none())
+            };
+            let members = view.members.iter().zip(scene.member_hosts[group].clone());
+            let least = view.group.bounds.map_or(usize::MAX, |x| x.min as usize);
+            let most = view.members.len().saturating_sub(least);
+            for (_, host) in Vec::from_iter(members.filter(is_idle).take(most)) {
+                market.release(group);
+                if let Some(host) = host {
+                    scene.placement.set_presence(host, Presence::Shut);
+                }
+            }
+        }
+        find_room(gang, existing, market, scene, &mut Explainer::new()).is_ok()
+    })
+}
+
+/// Books room for all the request's pods, or changes nothing.
 fn find_room<'a>(
     gang: &Gang<'a>,
     existing: &[HostId],
     market: &mut Market,
     scene: &mut Scene<'a>,
     explainer: &mut Explainer,
-) -> Result<Packer<'a>, Veto> {
+) -> Result<Packer<'a>, Refusal> {
     let mut pods = gang.request.pod_sets.iter().flat_map(|set| &set.pod);
     if let Some(reason) = pods.find_map(never_placed) {
         return Err(reason.into());
     }
-    let found = (&mut *market, &mut *scene).attempt(|(market, scene)| {
+    (market, scene).attempt(|(market, scene)| {
         let mut packer = gang.book(scene, existing);
         let suits = (gang.request.may_grow && !packer.is_done())
             .then(|| market.suitability(scene, &mut packer.demands));
@@ -150,12 +210,11 @@ fn find_room<'a>(
         };
         let why = explainer.left_over(market, scene, kind, pod, |x| suits.holds(x, index));
         let message = format!("there would be {room}{NOTHING_BOUGHT}; {}", why.message);
-        Err(Reason { message, ..why }.into())
-    });
-    if found.is_err() && gang.stage == Stage::Provisioned {
-        gang.book(scene, existing);
-    }
-    found
+        Err(Refusal {
+            limits: starving_limits(market, &limited_groups(&why).collect()),
+            why: Reason { message, ..why }.into(),
+        })
+    })
 }
 
 fn grant(

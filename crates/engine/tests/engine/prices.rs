@@ -7,6 +7,7 @@ use crate::lab::*;
 use crate::properties::for_seeds;
 use crate::random;
 use crate::shapes::*;
+use crate::tenants::buffer;
 
 const X: Size = (16_000, 64 * GI);
 
@@ -317,4 +318,105 @@ fn consolidation_ends_near_the_floor() {
     let sum = |part: fn(&bills::Phase) -> i64| phases.iter().map(part).sum::<i64>();
     assert!(sum(|x| x.bill) * 100 <= sum(|x| x.floor) * 112);
     assert!(sum(|x| x.evictions as i64) <= 280 && sum(|x| x.given_up as i64) <= 2);
+}
+
+/// A dear node, whose pod a cheap one could take.
+fn dear() -> Lab {
+    let mut lab = priced(&[("a", 1, X, Some(400)), ("b", 0, S, Some(100))]);
+    lab.run("a-0", &pod(3000));
+    lab
+}
+
+#[test]
+fn a_moves_timer_runs_outside_a_window_so_that_a_short_one_is_enough() {
+    let mut lab = dear();
+    let opening = ((lab.now() / MINUTE + 60) % 1440) as i32;
+    lab.snapshot.scaling_policies.push(ScalingPolicy {
+        id: "ns/policy".into(),
+        groups: vec!["a".into()],
+        only: vec![TimeWindow {
+            from_minute: opening,
+            to_minute: opening + 5,
+            ..TimeWindow::default()
+        }],
+        ..ScalingPolicy::default()
+    });
+    let shut = lab.down_later();
+    assert_eq!(replacement(&shut), "");
+    assert_eq!(shut.code("a-0"), ReasonCode::OutsideWindow);
+    assert!(shut.reason("a-0").message.contains("would save"));
+    lab.wait(shut.wake_unix_ms.unwrap() - lab.now());
+    assert_eq!(replacement(&lab.down()), "replace a-0 with 1 of b");
+}
+
+/// The minute in which a node is first to go, if a protected pod runs on `a-0` for `length` minutes of
+/// each `period`.
+fn goes_beside_a_job(mut lab: Lab, cpu: i64, (length, period): (i64, i64)) -> Option<i64> {
+    let job = (pod(cpu).app("tick").of("Job/default/tick"))
+        .facts(|x| x.set_safe_to_evict(SafeToEvict::No));
+    let others = lab.snapshot.pods.len();
+    (0..40).find(|minute| {
+        match (minute + period - 1) % period {
+            0 => _ = lab.run("a-0", &job),
+            phase if phase == length => lab.snapshot.pods.truncate(others),
+            _ => {}
+        }
+        let plan = lab.down().plan;
+        lab.wait(MINUTE);
+        plan != Some(Plan::default())
+    })
+}
+
+#[test]
+fn timers_run_on_beside_a_short_job_and_the_node_goes_between_two_runs() {
+    assert_eq!(goes_beside_a_job(dear(), 100, (1, 3)), Some(11));
+
+    let mut several = priced(&[("a", 2, S, Some(300)), ("b", 0, L, Some(400))]);
+    several.run("a-0", &pod(3000));
+    several.run("a-1", &pod(3000));
+    assert_eq!(goes_beside_a_job(several, 100, (1, 3)), Some(11));
+
+    let mut underused = Lab::new().group("a", 2, 0..=9, S);
+    underused.run("a-0", &pod(500));
+    underused.run("a-1", &pod(3000));
+    assert_eq!(goes_beside_a_job(underused, 100, (1, 3)), Some(11));
+}
+
+#[test]
+fn a_timer_starts_again_after_a_long_job_or_one_that_needs_the_node() {
+    assert_eq!(goes_beside_a_job(dear(), 100, (15, 60)), Some(26));
+    assert_eq!(goes_beside_a_job(dear(), 8000, (1, 3)), None);
+}
+
+#[test]
+fn no_move_undoes_the_priority_expander() {
+    let moved = |chain: [Expander; 2], on_b: usize| {
+        let mut lab = priced(&[("a", 1, S, Some(400)), ("b", on_b as i32, X, Some(100))]);
+        lab.run("a-0", &pod(3000));
+        (0..on_b).for_each(|_| _ = lab.run("b-0", &pod(9000)));
+        lab.up_policy().expanders = chain.map(Into::into).into();
+        lab.up_policy().priorities = vec![PriorityRule {
+            priority: 9,
+            patterns: vec!["^a$".into()],
+        }];
+        replacement(&lab.down_later())
+    };
+    use Expander::{Price, Priority};
+    assert_eq!(moved([Priority, Price], 0), "");
+    assert_eq!(moved([Priority, Price], 1), "");
+    assert_eq!(moved([Price, Priority], 0), "replace a-0 with 1 of b");
+    assert_eq!(moved([Price, Priority], 1), "remove a-0");
+}
+
+#[test]
+fn a_move_takes_a_buffers_room_along() {
+    for (cpu, expected) in [
+        (1000, "replace a-0 with 1 of b"),
+        (2000, "replace a-0 with 2 of b"),
+        (5000, ""),
+    ] {
+        let mut lab = dear();
+        buffer(&mut lab, "default/spare", pod(cpu).app("spare"), 1);
+        assert_eq!(replacement(&lab.down_later()), expected);
+    }
 }

@@ -36,7 +36,7 @@ fn request(lab: &mut Lab, id: &str, shape: Shape, count: i32) {
     });
 }
 
-fn buffer(lab: &mut Lab, id: &str, shape: Shape, replicas: i32) {
+pub fn buffer(lab: &mut Lab, id: &str, shape: Shape, replicas: i32) {
     lab.policy().keeps_buffers = true;
     let id_of_shape = lab.shape(&shape);
     lab.snapshot.buffers.push(Buffer {

@@ -7,13 +7,14 @@ use super::window::Old;
 use super::{Consolidation, TURN_MS, WINDOW, pause, words};
 use crate::down::candidate::{Candidate, is_rival};
 use crate::down::select::Standing;
+use crate::down::short_jobs;
 use crate::down::timers::{self, Delays};
 use crate::memory::load_of;
-use crate::place::{Presence, never_replaced};
+use crate::place::{Claimant, Presence, never_replaced};
 use crate::round::Round;
 
 impl<'a> Consolidation<'_, 'a> {
-    /// The candidates that may be in a move.
+    /// The candidates that may be in a move, now or later.
     pub(super) fn screen(&mut self, round: &mut Round, delays: &Delays) -> Vec<usize> {
         let (later, mut movable) = (self.commitments.after_drains(), Vec::new());
         let rivals = Vec::from_iter(self.survey.groups.iter().map(|view| {
@@ -30,9 +31,12 @@ impl<'a> Consolidation<'_, 'a> {
             else {
                 continue;
             };
+            // Buffers are placed last, and their room can move with the pods.
+            let guest = self.scene.placement.guest(host);
+            let keeps_room = matches!(guest, Some(Claimant::Placeholder));
             let is_free = self.scene.placement.presence(host) == Presence::Open
-                && self.scene.placement.guest(host).is_none();
-            if candidate.pods.is_empty()
+                && (guest.is_none() || keeps_room);
+            if candidate.pods.is_empty() && !keeps_room
                 || matches!(
                     self.standings[index],
                     Standing::Goes(RemovalCause::AboveMax)
@@ -40,26 +44,15 @@ impl<'a> Consolidation<'_, 'a> {
             {
                 continue;
             }
-            let held = (delays.booked.on(candidate).map(Box::new))
-                .or_else(|| check_replicas(round.cluster, &candidate.pods, round.now).err());
-            let verdict = match (is_free, held) {
-                (true, None) => {
-                    self.check_alone(round, &later, candidate, &rivals[candidate.group])
-                }
-                (true, Some(reason)) => {
-                    // Its timer runs on, or frequent requests and rollouts would put a move off for ever.
-                    (round.memory.unneeded_since)
-                        .extend(candidate.since.map(|x| (candidate.key, x)));
-                    Err(reason)
-                }
-                (false, _) => {
-                    Err(Reason::new(ReasonCode::RoomReserved, "a pod counts on room on it").into())
-                }
+            let obstacle = if is_free {
+                let verdict = self.check_alone(round, &later, candidate, &rivals[candidate.group]);
+                let held = self.hold(round, delays, candidate);
+                movable.extend(verdict.is_ok().then_some(index));
+                self.held.extend(held.clone().map(|veto| (index, veto)));
+                (held.or(verdict.err())).unwrap_or_else(|| words::not_searched().into())
+            } else {
+                Reason::new(ReasonCode::RoomReserved, "a pod counts on room on it").into()
             };
-            movable.extend(verdict.is_ok().then_some(index));
-            let obstacle = verdict
-                .err()
-                .unwrap_or_else(|| words::not_searched().into());
             round.answer.wake_at(obstacle.until_unix_ms.unwrap_or(0));
             // A move can buy room, so a wait for one says more than that there is none today.
             let says_less = |reason: &Reason| match reason.code() {
@@ -73,7 +66,22 @@ impl<'a> Consolidation<'_, 'a> {
         movable
     }
 
-    /// First those whose timers run, then the most wasteful. Each with whether its price is an estimate.
+    /// What keeps the candidate from a move for a while. Its timer runs on meanwhile, or short windows,
+    /// and frequent requests, rollouts and jobs would put the move off for ever.
+    fn hold(&self, round: &mut Round, delays: &Delays, candidate: &Candidate) -> Option<Veto> {
+        let in_flux = (delays.booked.on(candidate).map(Box::new))
+            .or_else(|| check_replicas(round.cluster, &candidate.pods, round.now).err());
+        if in_flux.is_some() {
+            // The search cannot tell: a booking takes room, and a rollout uses up budgets.
+            (round.memory.unneeded_since).extend(candidate.since.map(|x| (candidate.key, x)));
+        }
+        in_flux
+            .or_else(|| self.pace.check(&[candidate.member.machine]).err())
+            .or_else(|| short_jobs::hold(round, candidate))
+    }
+
+    /// First those whose timers run, then those that are not held, then the most wasteful.
+    /// Each with whether its price is an estimate.
     pub(super) fn rank(&self, round: &Round, movable: &[usize]) -> Vec<(Old<'a>, bool)> {
         let old = |&index: &usize| {
             let candidate = &self.candidates[index];
@@ -92,6 +100,7 @@ impl<'a> Consolidation<'_, 'a> {
                 host: self.hosts[index]?,
                 price: price.hourly_micros,
                 evictions: candidate.pods.len(),
+                is_held: self.held.contains_key(&index),
                 key: candidate
                     .key
                     .wrapping_add(load_of(round.cluster, &machine.node).0),
@@ -100,6 +109,7 @@ impl<'a> Consolidation<'_, 'a> {
                 (
                     price.estimated,
                     candidate.since.is_none(),
+                    old.is_held,
                     (value * 1e6) as i64,
                 ),
                 old,
@@ -121,7 +131,11 @@ impl<'a> Consolidation<'_, 'a> {
     ) -> Result<(), Veto> {
         let (cluster, machine, view) = (round.cluster, candidate.member.machine, candidate.view);
         later.check_capacity(machine, When::InOneMove)?;
-        self.pace.check(&[machine])?;
+        if let Err(veto) = self.pace.check(&[machine])
+            && veto.until_unix_ms.is_none()
+        {
+            return Err(veto);
+        }
         if let Some(api) = &view.group.api {
             rival_veto(api, machine, rivals.iter().copied())?;
         }

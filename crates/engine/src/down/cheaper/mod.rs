@@ -3,28 +3,32 @@
 
 mod choose;
 mod pause;
+mod priorities;
 mod search;
 mod stock;
 mod window;
 mod words;
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use plimsoll_proto::rules::{Commitments, Pace, Veto, When};
 use plimsoll_proto::v1::{Reason, ReasonCode, Replacement, Resize};
 
 use super::candidate::Candidate;
 use super::preferences::Preferences;
+use super::rooms::Rooms;
 use super::select::Standing;
+use super::short_jobs;
 use super::timers::Delays;
 use super::waiting;
 use crate::buy::Market;
 use crate::memory::LastSearch;
-use crate::place::HostId;
+use crate::place::{HostId, never_replaced};
 use crate::round::Round;
 use crate::scene::Scene;
 use crate::survey::Survey;
+use priorities::Ranks;
 use stock::Suppliers;
 use window::{Move, Old, Set, Window};
 
@@ -42,10 +46,13 @@ pub(super) struct Consolidation<'s, 'a> {
     /// With nothing in flight.
     pub pace: &'s Pace<'a>,
     pub scene: &'s mut Scene<'a>,
+    pub rooms: &'s Rooms,
     pub candidates: &'s [Candidate<'a>],
     pub hosts: &'s [Option<HostId>],
     /// As they would be without consolidation.
     pub standings: &'s mut [Standing],
+    /// By candidate: why it may be drained only later.
+    pub held: BTreeMap<usize, Veto>,
 }
 
 /// What the search has found.
@@ -56,6 +63,8 @@ struct Found {
     /// The best move among the nodes that have waited longest. Where pods come and go, the best move
     /// may change for ever, and this one is made instead.
     oldest: Option<Move>,
+    /// The moves that would be best if no node were held. Only their timers run.
+    for_later: Vec<Move>,
     /// The names of nodes that seemed unneeded, and are not.
     stay: Vec<String>,
 }
@@ -86,7 +95,7 @@ impl<'a> Consolidation<'_, 'a> {
         }
         let olds = self.rank(round, &movable);
         let windows = choose::windows(round, &olds);
-        let spares = self.spares();
+        let spares = self.spares(round);
         let is_taken = round.replacements.iter().any(|x| x.is_pursued());
         let (cluster, operations) = (round.cluster, round.operations);
         let mut suppliers = Suppliers {
@@ -96,10 +105,19 @@ impl<'a> Consolidation<'_, 'a> {
             market: &mut market,
             spares: &spares,
             is_taken,
+            rooms: self.rooms,
+            ranks: Ranks::new(cluster),
         };
         let mut found = Found::default();
-        for window in &windows {
-            self.search(round, window, &mut suppliers, &mut found);
+        if !windows.is_empty() {
+            self.rooms.set_aside(&mut self.scene.placement);
+            for window in &windows {
+                self.search(round, window, &mut suppliers, &mut found);
+            }
+            self.rooms.put_back(&mut self.scene.placement);
+        }
+        for step in &found.for_later {
+            self.put_off(round, step);
         }
         round
             .answer
@@ -161,10 +179,12 @@ impl<'a> Consolidation<'_, 'a> {
     }
 
     /// By group: the hosts of empty nodes that are unneeded.
-    fn spares(&self) -> Vec<Vec<HostId>> {
+    fn spares(&self, round: &Round) -> Vec<Vec<HostId>> {
         let mut spares = vec![Vec::new(); self.survey.groups.len()];
         for (index, candidate) in self.candidates.iter().enumerate() {
-            spares[candidate.group].extend(self.hosts[index].filter(|_| self.is_spare(index)));
+            if self.is_spare(index) && short_jobs::hold(round, candidate).is_none() {
+                spares[candidate.group].extend(self.hosts[index]);
+            }
         }
         spares
     }
@@ -207,9 +227,11 @@ impl<'a> Consolidation<'_, 'a> {
             let pods = self.candidates[old.candidate].pods.iter();
             pods.map(move |pod| (1 << n, *pod))
         });
+        let jobs = (olds.iter()).flat_map(|x| short_jobs::on(round, &self.candidates[x.candidate]));
+        let jobs = jobs.filter(|x| cluster.shape(x.shape).and_then(never_replaced).is_none());
         let Some(mut window) = Window::new(
             (olds, *estimated),
-            evicted.collect(),
+            (evicted.collect(), jobs.collect()),
             others,
             self.scene,
             suppliers,
@@ -223,19 +245,23 @@ impl<'a> Consolidation<'_, 'a> {
             window.scene.placement.work.allow(steps);
             search::best(cluster, &mut window, set)
         };
-        let all = Set::MAX >> (Set::BITS as usize - olds.len());
-        let best = best_among(all, steps);
+        let set_of = |test: &dyn Fn(&Old) -> bool| {
+            (olds.iter().zip(0..)).fold(0, |set, (old, n)| set | Set::from(test(old)) << n)
+        };
+        let (all, free) = (set_of(&|_| true), set_of(&|old| !old.is_held));
+        let best = best_among(free, steps);
+        if free != all {
+            (found.for_later).extend(best_among(all, steps).map(|(_, step)| step));
+        }
 
         let since = |old: &Old| self.candidates[old.candidate].since;
-        let earliest = olds.iter().filter_map(since).min();
+        let earliest = olds.iter().filter(|x| !x.is_held).filter_map(since).min();
         let has_waited_longest = |old: &Old| {
             since(old).zip(earliest).is_some_and(|(x, y)| {
                 x - y <= self.candidates[old.candidate].view.policy.unneeded_time_ms / 2
             })
         };
-        let longest_waiting = (olds.iter().zip(0..)).fold(0, |set, (old, n)| {
-            set | Set::from(has_waited_longest(old)) << n
-        });
+        let longest_waiting = free & set_of(&has_waited_longest);
         let has_others = |step: &Move| {
             olds.iter()
                 .any(|x| step.candidates.contains(&x.candidate) && !has_waited_longest(x))
@@ -269,22 +295,42 @@ impl<'a> Consolidation<'_, 'a> {
             let reason = match (without_limits, self.candidates[old.candidate].price) {
                 (Some((step, verdict)), _) => {
                     let obstacle = step.check_saving(cluster).and(verdict).err();
+                    let obstacle = obstacle.or_else(|| self.held.get(&old.candidate).cloned());
                     step.hindered_by(
                         self.survey,
                         obstacle.map_or_else(words::another_goes_first, |x| *x),
                     )
                 }
+                (None, _) if keeps_room(&self.standings[old.candidate]) => continue,
                 (None, price) => words::nothing_cheaper(price.unwrap_or_default()),
             };
             self.standings[old.candidate] = Standing::Stays(reason.into());
         }
     }
 
-    fn keep_timers_and_spares(&mut self, round: &mut Round, step: &Move, spares: &[Vec<HostId>]) {
+    fn keep_timers(&self, round: &mut Round, step: &Move) {
         for candidate in step.candidates.iter().map(|x| &self.candidates[*x]) {
             (round.memory.unneeded_since)
                 .insert(candidate.key, candidate.since.unwrap_or(round.now));
         }
+    }
+
+    /// Its nodes stay open to others' pods, since the wait may take days.
+    fn put_off(&mut self, round: &mut Round, step: &Move) {
+        self.keep_timers(round, step);
+        let Some(veto) = step.candidates.iter().find_map(|x| self.held.get(x)) else {
+            return;
+        };
+        let reason = step.hindered_by(self.survey, (**veto).clone());
+        for &index in &step.candidates {
+            if !self.is_unneeded(index) {
+                self.standings[index] = Standing::Stays(reason.clone().into());
+            }
+        }
+    }
+
+    fn keep_timers_and_spares(&mut self, round: &mut Round, step: &Move, spares: &[Vec<HostId>]) {
+        self.keep_timers(round, step);
         let used = step
             .nodes
             .iter()
@@ -380,4 +426,8 @@ impl<'a> Consolidation<'_, 'a> {
             key: step.key,
         });
     }
+}
+
+fn keeps_room(standing: &Standing) -> bool {
+    matches!(standing, Standing::Stays(reason) if reason.code() == ReasonCode::RoomReserved)
 }

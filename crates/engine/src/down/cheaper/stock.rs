@@ -5,9 +5,11 @@ use plimsoll_proto::rules::{Destination, Pace, Veto, worth_of};
 use plimsoll_proto::v1::Operation;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::priorities::Ranks;
 use crate::buy::Market;
 use crate::buy::cheapest::{MOST_SELLERS, Mix, Seller};
 use crate::down::homes::{Mover, describe};
+use crate::down::rooms::{Rooms, Wanted};
 use crate::down::suitable::Needs;
 use crate::down::waiting::{check_purchase, check_returnable};
 use crate::place::{Claimant, HostId, KindId};
@@ -40,6 +42,8 @@ pub(super) struct Suppliers<'s, 'a> {
     pub spares: &'s [Vec<HostId>],
     /// Whether another replacement has bought nodes, and is not done.
     pub is_taken: bool,
+    pub rooms: &'s Rooms,
+    pub ranks: Ranks<'a>,
 }
 
 impl<'a> Suppliers<'_, 'a> {
@@ -47,12 +51,16 @@ impl<'a> Suppliers<'_, 'a> {
     pub(super) fn stock(
         &self,
         scene: &mut Scene<'a>,
-        movers: &[Mover<'a>],
+        (movers, buffers): (&[Mover<'a>], &Wanted),
         estimated: bool,
     ) -> Stock<'a> {
-        let mut kinds = movers.to_vec();
+        let pods = movers
+            .iter()
+            .map(|x| (x.kind, x.needs, Claimant::Pod(x.pod)));
+        let kept = (buffers.kinds()).map(|x| (x, Needs::default(), Claimant::Placeholder));
+        let mut kinds = Vec::from_iter(pods.chain(kept));
         let mut seen = FxHashSet::default();
-        kinds.retain(|x| seen.insert((x.kind, x.needs)));
+        kinds.retain(|(kind, needs, _)| seen.insert((*kind, *needs)));
         let offer = |group: usize| {
             let view = self.market.offers[group].view;
             let price = view
@@ -60,19 +68,13 @@ impl<'a> Suppliers<'_, 'a> {
                 .filter(|x| x.estimated == estimated && view.group.bounds.is_some())?;
             scene.trial(|scene| {
                 let (host, placement) = (scene.open(Origin::Planned(group))?, &mut scene.placement);
-                let takes = |x: &Mover| {
-                    placement
-                        .check_alone(x.kind, Claimant::Pod(x.pod), host)
-                        .is_ok()
-                };
-                let takes: Vec<bool> = kinds.iter().map(takes).collect();
-                let meets = |x: &Mover| x.needs.check(placement, host).is_ok();
-                let suits = Vec::from_iter(
-                    kinds
-                        .iter()
-                        .zip(&takes)
-                        .map(|(x, takes)| *takes && meets(x)),
-                );
+                let takes = kinds
+                    .iter()
+                    .map(|(kind, _, pod)| placement.check_alone(*kind, *pod, host).is_ok());
+                let takes = Vec::from_iter(takes);
+                let suits = (kinds.iter().zip(&takes))
+                    .map(|((_, needs, _), takes)| *takes && needs.check(placement, host).is_ok());
+                let suits = Vec::from_iter(suits);
                 let fresh = describe(self.cluster, placement, host);
                 let for_sale = self
                     .check_rest(group)
@@ -112,10 +114,9 @@ impl<'a> Suppliers<'_, 'a> {
         for (place, ((seller, fresh, suits, takes), _)) in
             offers.into_iter().take(MOST_SELLERS).enumerate()
         {
-            for ((mover, suits), takes) in kinds.iter().zip(suits).zip(takes) {
-                *stock.takers.entry(mover.kind).or_default() |= u32::from(takes) << place;
-                *stock.suits.entry((mover.kind, mover.needs)).or_default() |=
-                    u32::from(suits) << place;
+            for ((&(kind, needs, _), suits), takes) in kinds.iter().zip(suits).zip(takes) {
+                *stock.takers.entry(kind).or_default() |= u32::from(takes) << place;
+                *stock.suits.entry((kind, needs)).or_default() |= u32::from(suits) << place;
             }
             stock.sellers.push(seller);
             stock.fresh.push(fresh);

@@ -12,14 +12,18 @@ use crate::buy::cheapest::{Fit, Mix, Seller, cheapest, effort, price_of};
 use crate::digest::digest;
 use crate::down::homes::{self, Mover};
 use crate::down::preferences::Preferences;
+use crate::down::rooms::Wanted;
+use crate::down::short_jobs;
 use crate::memory::Memory;
-use crate::place::{Basics, HostId};
+use crate::place::{HostId, KindId};
 use crate::scene::{Origin, Scene};
 use crate::undo::Undo;
 use crate::work::{CHECK, HEADROOM};
 
 /// Mixes of several groups that are tried for one set.
 const TRIES: usize = 8;
+/// Hosts that are looked at only for the room that they could give to buffers.
+const MOST_FOR_BUFFERS: usize = 48;
 
 /// A bit for each of a window's nodes.
 pub(super) type Set = u32;
@@ -32,6 +36,8 @@ pub(super) struct Old<'a> {
     pub host: HostId,
     pub price: i64,
     pub evictions: usize,
+    /// Whether it may be drained only later.
+    pub is_held: bool,
     /// A digest of the machine and what it runs.
     pub key: u64,
 }
@@ -58,6 +64,8 @@ enum Placed {
     AgainstPreference(Veto),
     Unsuitably(usize, Veto),
     Stuck(usize),
+    /// A buffer whose pods are of this kind would lose room.
+    Crowding(KindId),
 }
 
 pub(super) struct Window<'w, 's, 'a> {
@@ -72,6 +80,8 @@ pub(super) struct Window<'w, 's, 'a> {
     movers: Vec<(Set, Mover<'a>)>,
     /// Each with its bit if it is an old node, or else zero.
     homes: Vec<(Set, HostId, Destination)>,
+    /// What buffers keep on the homes, which is packed anew after each move.
+    buffers: Wanted,
     stock: Stock<'a>,
     preferences: Preferences<'a>,
     /// The movers' pods and those that need no room, each with the bit of its node.
@@ -81,10 +91,11 @@ pub(super) struct Window<'w, 's, 'a> {
 }
 
 impl<'w, 's, 'a> Window<'w, 's, 'a> {
-    /// `others` are the hosts that may take pods, apart from the old ones.
+    /// `jobs` are the old nodes' short jobs, whose next runs need room too. `others` are the hosts
+    /// that may take pods, apart from the old ones.
     pub(super) fn new(
         (olds, estimated): (&'w [Old<'a>], bool),
-        evicted: Vec<(Set, &'a PodRow)>,
+        (evicted, jobs): (Vec<(Set, &'a PodRow)>, Vec<&'a PodRow>),
         others: Vec<HostId>,
         scene: &'w mut Scene<'a>,
         suppliers: &'w mut Suppliers<'s, 'a>,
@@ -93,13 +104,20 @@ impl<'w, 's, 'a> Window<'w, 's, 'a> {
     ) -> Option<Self> {
         let (cluster, placement) = (suppliers.cluster, &mut scene.placement);
         let nodes = Vec::from_iter(olds.iter().map(|x| x.machine.node.as_str()));
-        let mut movers = homes::movers(cluster, placement, &nodes, now)?;
+        let mut movers =
+            short_jobs::movers(cluster, placement, evicted.iter().map(|x| x.1).chain(jobs))?;
         movers.sort_by_cached_key(|x| order_in_a_turn(x.pod, placement.kind(x.kind).shape));
         let bits: FxHashMap<&str, Set> = nodes.iter().zip(0..).map(|(x, n)| (*x, 1 << n)).collect();
-        let hosts = [Vec::from_iter(olds.iter().map(|x| x.host)), others];
-        let hosts = hosts
+        let old_hosts = Vec::from_iter(olds.iter().map(|x| x.host));
+        let mut hosts = [old_hosts.clone(), others.clone()]
             .map(|hosts| homes::roomiest(placement, hosts, &movers))
             .concat();
+        let kept_on = |hosts: &[HostId]| suppliers.rooms.on(&[hosts, &old_hosts].concat());
+        let buffers = kept_on(&hosts);
+        let further = (old_hosts.iter().chain(&others))
+            .filter(|x| buffers.may_use(placement, **x) && !hosts.contains(x));
+        hosts.extend(Vec::from_iter(further.take(MOST_FOR_BUFFERS)));
+        let buffers = kept_on(&hosts);
         let bit_of = |host| {
             olds.iter()
                 .position(|x| x.host == host)
@@ -110,7 +128,8 @@ impl<'w, 's, 'a> Window<'w, 's, 'a> {
             .map(|x| (bit_of(x), x, homes::describe(cluster, placement, x)));
         Some(Self {
             homes: homes.collect(),
-            stock: suppliers.stock(scene, &movers, estimated),
+            stock: suppliers.stock(scene, (&movers, &buffers), estimated),
+            buffers,
             preferences,
             evicted,
             budgets: Budgets::new(cluster, &[]),
@@ -134,9 +153,10 @@ impl<'w, 's, 'a> Window<'w, 's, 'a> {
             .map(|(old, _)| old)
     }
 
-    /// Whether the ScalingPolicies let these nodes be drained together.
+    /// Whether the ScalingPolicies let these nodes be drained together. A move for later is judged then.
     pub(super) fn is_within_pace(&self, set: Set) -> bool {
         self.suppliers.cluster.scaling_policies().is_empty()
+            || self.members(set).any(|x| x.is_held)
             || (self.suppliers.pace)
                 .check(&Vec::from_iter(self.members(set).map(|x| x.machine)))
                 .is_ok()
@@ -181,7 +201,8 @@ impl<'w, 's, 'a> Window<'w, 's, 'a> {
         let evicted = self.evicted.iter().filter(|x| x.0 & set != 0);
         let evicted = Vec::from_iter(evicted.map(|x| x.1));
         self.budgets.check(&evicted).ok()?;
-        let mut need: Basics = [0; 3];
+        let sellers = &self.not_below(set, sellers);
+        let mut need = self.buffers.requests(&self.scene.placement);
         for mover in &movers {
             need = [0, 1, 2].map(|x| need[x].saturating_add(mover.requests[x]));
         }
@@ -193,17 +214,20 @@ impl<'w, 's, 'a> Window<'w, 's, 'a> {
             if self.scene.placement.work.is_exhausted() {
                 return Fit::Useless;
             }
-            let helps = |stock: &Stock, stuck: usize| {
-                let suits = stock.suits(&movers[stuck]);
-                (0..sellers.len()).any(|x| mix[x] > 0 && suits >> x & 1 == 1)
-            };
+            let has_any = |bits: u32| (0..sellers.len()).any(|x| mix[x] > 0 && bits >> x & 1 == 1);
+            let helps = |stock: &Stock, stuck: usize| has_any(stock.suits(&movers[stuck]));
             // More nodes may give room, keep the pods apart, or draw a pod away from one that harms it.
             let (preferred, more_may_help) = match self.fit(set, &movers, mix) {
                 Placed::Well => (Ok(()), false),
                 Placed::AgainstPreference(veto) => (Err(veto), true),
                 Placed::Unsuitably(pod, veto) => (Err(veto), helps(&self.stock, pod)),
                 Placed::Stuck(pod) if helps(&self.stock, pod) => return Fit::TooSmall,
-                Placed::Stuck(_) => return Fit::Useless,
+                Placed::Crowding(kind)
+                    if self.stock.takers.get(&kind).is_some_and(|x| has_any(*x)) =>
+                {
+                    return Fit::TooSmall;
+                }
+                Placed::Stuck(_) | Placed::Crowding(_) => return Fit::Useless,
             };
             let step = self.describe(set, mix);
             let verdict = preferred.and_then(|()| self.check(set, mix, step.key));
@@ -218,6 +242,19 @@ impl<'w, 's, 'a> Window<'w, 's, 'a> {
             Fit::Holds
         });
         found
+    }
+
+    /// The sellers, of which those that rank below one of the set's groups sell nothing.
+    fn not_below(&self, set: Set, sellers: &[Seller]) -> Vec<Seller> {
+        let Suppliers { market, ranks, .. } = &*self.suppliers;
+        let mut sellers = sellers.to_vec();
+        for seller in &mut sellers {
+            let group = &market.offers[seller.group].view.group.id;
+            if (self.members(set)).any(|old| ranks.is_below(group, &old.machine.group)) {
+                seller.most = 0;
+            }
+        }
+        sellers
     }
 
     /// What comes of the pods where the scheduler would put them.
@@ -272,7 +309,17 @@ impl<'w, 's, 'a> Window<'w, 's, 'a> {
             if let Some(pod) = homes::without_margin(placement, movers, (&homes, hosts.0)) {
                 return Err(pod);
             }
+            if let Err(kind) = placement.trial(|x| self.buffers.pack(x, hosts.0)) {
+                return Ok(Placed::Crowding(kind));
+            }
             let moves = movers.iter().map(|x| x.pod).zip(homes);
+            for (pod, home) in moves.clone() {
+                if let Err(veto) =
+                    (self.suppliers.ranks).check(pod, &placement.site(home).node.name)
+                {
+                    return Ok(Placed::AgainstPreference(veto));
+                }
+            }
             Ok(match self.preferences.trial(|x| x.make(placement, moves)) {
                 Ok(()) => Placed::Well,
                 Err(undone) => Placed::AgainstPreference(undone.into()),

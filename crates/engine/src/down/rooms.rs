@@ -1,0 +1,110 @@
+//! The room that CapacityBuffers keep, as scale-down sees it.
+//!
+//! The scheduler knows of no buffer, and likes its room, which is on the emptiest nodes. So a move
+//! is played through with that room free, and the buffers must then fit in what is left.
+
+use std::collections::BTreeSet;
+
+use plimsoll_proto::rules::{Ledger, worth_of};
+
+use crate::place::{Basics, Claimant, HostId, KindId, Placement, Presence, Resident, within};
+use crate::round::Round;
+use crate::scene::{Demand, Packer, Scene, buffers};
+use crate::survey::Survey;
+use crate::undo::Undo;
+
+pub(super) struct Rooms {
+    /// The placement before any room was kept.
+    checkpoint: usize,
+    /// By buffer: its kind, and the host of each of its pods that has room.
+    kept: Vec<(KindId, Vec<HostId>)>,
+    arriving: Vec<HostId>,
+}
+
+impl Rooms {
+    /// Keeps the room, and then shuts the hosts that are on their way.
+    pub(super) fn keep(round: &Round, survey: &Survey, ledger: &Ledger, scene: &mut Scene) -> Self {
+        let (checkpoint, arriving) = (scene.placement.checkpoint(), scene.open_hosts(false));
+        let mut packer = buffers::reserve(round, survey, ledger, scene);
+        packer.fill_promised(&mut scene.placement, &arriving);
+        let rooms = Self {
+            checkpoint,
+            kept: Vec::from_iter(packer.demands.into_iter().map(|x| (x.kind, x.homes))),
+            arriving,
+        };
+        rooms.shut_arriving(&mut scene.placement);
+        rooms
+    }
+
+    /// An evicted pod must not wait for a node to boot, or for a device to appear.
+    fn shut_arriving(&self, placement: &mut Placement) {
+        for host in &self.arriving {
+            placement.set_presence(*host, Presence::Shut);
+        }
+    }
+
+    /// Frees the room until [`Self::put_back`]. Nothing else may have been placed since it was kept.
+    pub(super) fn set_aside(&self, placement: &mut Placement) {
+        placement.roll_back(self.checkpoint);
+    }
+
+    pub(super) fn put_back(&self, placement: &mut Placement) {
+        for (kind, hosts) in &self.kept {
+            for host in hosts {
+                placement.place(*host, Resident::guest(*kind, Claimant::Placeholder));
+            }
+        }
+        self.shut_arriving(placement);
+    }
+
+    /// What is kept on these hosts.
+    pub(super) fn on(&self, hosts: &[HostId]) -> Wanted {
+        let hosts = BTreeSet::from_iter(hosts);
+        let count = |homes: &[HostId]| homes.iter().filter(|x| hosts.contains(x)).count();
+        let counted = self.kept.iter().map(|(kind, homes)| (*kind, count(homes)));
+        Wanted(counted.filter(|(_, pods)| *pods > 0).collect())
+    }
+}
+
+/// Kinds of buffers' pods, and how many of each need room.
+pub(super) struct Wanted(Vec<(KindId, usize)>);
+
+impl Wanted {
+    pub(super) fn kinds(&self) -> impl Iterator<Item = KindId> {
+        self.0.iter().map(|(kind, _)| *kind)
+    }
+
+    pub(super) fn requests(&self, placement: &Placement) -> Basics {
+        self.0.iter().fold([0; 3], |sum, &(kind, pods)| {
+            let each = placement.kind(kind).basics;
+            [0, 1, 2].map(|x| sum[x].saturating_add(each[x].saturating_mul(pods as i64)))
+        })
+    }
+
+    /// Whether the host may have room for one of the pods.
+    pub(super) fn may_use(&self, placement: &mut Placement, host: HostId) -> bool {
+        self.kinds().any(|kind| {
+            within(&placement.kind(kind).basics, placement.room(host))
+                && placement.admits(kind, host).is_ok()
+        })
+    }
+
+    /// Packs the pods as the next decision will: the fullest hosts first. The error is a kind that is left over.
+    pub(super) fn pack(&self, placement: &mut Placement, hosts: &[HostId]) -> Result<(), KindId> {
+        if self.0.is_empty() {
+            return Ok(());
+        }
+        let mut hosts = hosts.to_vec();
+        hosts.sort_by_key(|host| {
+            let [cpu, memory, _] = *placement.room(*host);
+            worth_of(cpu, memory, 0)
+        });
+        let demand = |&(kind, pods): &(KindId, usize)| {
+            Demand::of_kind(kind, vec![Claimant::Placeholder; pods])
+        };
+        let mut packer = Packer::new(self.0.iter().map(demand).collect());
+        packer.fill_all(placement, &hosts);
+        let short = packer.demands.iter().find(|x| x.next().is_some());
+        short.map_or(Ok(()), |demand| Err(demand.kind))
+    }
+}
