@@ -195,6 +195,7 @@ impl Applied {
             ended_unix_ms,
             message,
             obstacle,
+            ..Outcome::default()
         })
     }
 }

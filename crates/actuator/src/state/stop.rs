@@ -55,5 +55,6 @@ pub(super) fn outcome(result: Result<(), Stop>, now: i64) -> Outcome {
         ended_unix_ms: now,
         message: printable(&message),
         obstacle: obstacle.into(),
+        culprit: String::new(),
     }
 }
