@@ -35,9 +35,13 @@ and on the management cluster. The clean-up has the collector's and the actuator
   resources: [deviceclasses, resourceslices, resourceclaims, resourceclaimtemplates]
   verbs: [list, watch]
 {{- $controls := include "plimsoll.isOn" (list . "capacity-buffer-controller-enabled") }}
-{{- if or $controls (include "plimsoll.isOn" (list . "surge-single-replicas")) }}
+{{- $surges := include "plimsoll.isOn" (list . "surge-single-replicas") }}
+{{- if or $controls $surges }}
 - apiGroups: [apps]
   resources: [deployments]
+  verbs: [list, watch]
+- apiGroups: [""]
+  resources: [resourcequotas]
   verbs: [list, watch]
 {{- end }}
 {{- if or $controls (include "plimsoll.isOn" (list . "capacity-buffer-pod-injection-enabled")) (include "plimsoll.isOn" (list . "enable-provisioning-requests")) }}
@@ -45,9 +49,9 @@ and on the management cluster. The clean-up has the collector's and the actuator
   resources: [podtemplates]
   verbs: [list, watch]
 {{- end }}
-{{- if $controls }}
-- apiGroups: [""]
-  resources: [resourcequotas]
+{{- if $surges }}
+- apiGroups: [autoscaling]
+  resources: [horizontalpodautoscalers]
   verbs: [list, watch]
 {{- end }}
 {{- end }}

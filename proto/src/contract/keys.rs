@@ -55,6 +55,10 @@ pub const PRICE_ANNOTATION: &str = "plimsoll.io/hourly-price";
 pub const SURGE_ANNOTATION: &str = "plimsoll.io/surge";
 /// The field manager of the write that raises a Deployment to two.
 pub const SURGE_MANAGER: &str = "plimsoll-surge";
+/// The field manager of all other writes.
+pub const FIELD_MANAGER: &str = "plimsoll";
+/// Kubernetes' taint on a cordoned node.
+pub const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
 /// On a group or Machine: changed so that an earlier conditional write can no longer land.
 pub const EPOCH_ANNOTATION: &str = "plimsoll.io/epoch";
 /// On a MachinePool: its provider took another instance than the marked one, so it is not shrunk.
@@ -200,19 +204,19 @@ fn is_go_timestamp(value: &str) -> bool {
 /// Whether a Deployment stands at two because of a surge. The API server records each field's writers
 /// in the same write, and anyone who changes the count or applies it becomes one.
 pub fn is_surged(replicas: i32, managed_fields: &[Value]) -> bool {
-    replicas == 2 && writers_of_replicas(managed_fields).eq([Some(SURGE_MANAGER)])
+    let managers = writers_of_replicas(managed_fields).map(|entry| entry["manager"].as_str());
+    replicas == 2 && managers.eq([Some(SURGE_MANAGER)])
 }
 
-/// Whether a HorizontalPodAutoscaler last set a Deployment's count. No other part of Kubernetes'
-/// controller manager writes it.
-pub fn is_set_by_an_hpa(managed_fields: &[Value]) -> bool {
-    writers_of_replicas(managed_fields).any(|x| x == Some("kube-controller-manager"))
+/// The field manager that applies a Deployment's count on the server side, if one does.
+pub fn applier_of_replicas(managed_fields: &[Value]) -> Option<&str> {
+    writers_of_replicas(managed_fields).find(|entry| entry["operation"] == "Apply")?["manager"]
+        .as_str()
 }
 
-fn writers_of_replicas(managed_fields: &[Value]) -> impl Iterator<Item = Option<&str>> {
+fn writers_of_replicas(managed_fields: &[Value]) -> impl Iterator<Item = &Value> {
     let sets_replicas = |entry: &&Value| entry["fieldsV1"]["f:spec"]["f:replicas"].is_object();
-    let writers = managed_fields.iter().filter(sets_replicas);
-    writers.map(|entry| entry["manager"].as_str())
+    managed_fields.iter().filter(sets_replicas)
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! Label selectors, node selectors and tolerations, as Kubernetes evaluates them.
 
 use crate::contract::Labels;
+use crate::contract::keys::REMOVAL_TAINT;
 use crate::contract::v1::{
     LabelSelector, Node, NodeSelector, NodeSelectorTerm, Operator, Requirement, Shape, Taint,
     TaintEffect, Toleration,
@@ -79,6 +80,10 @@ impl Shape {
         self.tolerations
             .iter()
             .any(|x| x.covers(key, value, effect))
+    }
+
+    pub fn tolerates_removal(&self) -> bool {
+        self.tolerates(REMOVAL_TAINT, "", TaintEffect::NoSchedule)
     }
 
     /// `unmodelled`, for one who honours `claims`.

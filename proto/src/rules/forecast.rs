@@ -79,15 +79,26 @@ pub fn forecast(
 }
 
 fn score(destination: &Destination, free: &Room, requests: &Room, choice: Choice) -> f64 {
-    let left =
-        |x: usize| (free[x].saturating_sub(requests[x]) as f64 / destination.size[x]).max(0.0);
-    let (cpu, memory) = (left(0), left(1));
-    let (emptiness, balance) = (50.0 * (cpu + memory), 100.0 - 50.0 * (cpu - memory).abs());
     match choice {
-        Choice::Fullest => balance - emptiness,
-        _ if destination.is_shunned => whole(balance) + whole(emptiness) - 300.0,
-        _ => whole(balance) + whole(emptiness),
+        Choice::Fullest => {
+            let (emptiness, balance) = emptiness_and_balance(destination.size, free, requests);
+            balance - emptiness
+        }
+        _ if destination.is_shunned => score_of_room(destination.size, free, requests) - 300.0,
+        _ => score_of_room(destination.size, free, requests),
     }
+}
+
+/// What the scheduler makes of a node of this size and room, by its resources alone.
+pub fn score_of_room(size: [f64; 2], free: &Room, requests: &Room) -> f64 {
+    let (emptiness, balance) = emptiness_and_balance(size, free, requests);
+    whole(emptiness) + whole(balance)
+}
+
+fn emptiness_and_balance(size: [f64; 2], free: &Room, requests: &Room) -> (f64, f64) {
+    let left = |x: usize| (free[x].saturating_sub(requests[x]) as f64 / size[x]).max(0.0);
+    let (cpu, memory) = (left(0), left(1));
+    (50.0 * (cpu + memory), 100.0 - 50.0 * (cpu - memory).abs())
 }
 
 /// A score without its fraction. On most targets `floor` is a call into the C library.

@@ -1,11 +1,13 @@
 //! The rules behind the promises. The engine plans by them and the guard checks by them, so our
 //! own engine's steps are not refused, and no other engine's steps can break a promise.
 
+mod affinity;
 mod allocation;
 mod amounts;
 mod bookings;
 mod budgets;
 mod calendar;
+mod closed_node;
 mod commitments;
 mod devices;
 mod drain;
@@ -35,21 +37,25 @@ mod selector;
 mod shares;
 mod surge;
 
+pub use affinity::{follows, term_selects};
 pub use allocation::{Allocator, Grant, Shortfall, stands_in};
 pub use amounts::Amounts;
 pub use bookings::unconsumed;
 pub use budgets::{Budgets, yields_to_an_evicted_pod};
 pub use calendar::{Calendar, time_zone};
+pub use closed_node::{may_return, score_to_leave};
 pub use commitments::{Commitments, When};
 pub use devices::{
     driver_resource, drivers, gpu_count, gpu_shares, has_accelerator, is_gpu_driver,
 };
 pub use drain::{Fate, fate, machine_veto, pods_to_evict};
-pub use eviction_order::{nodes_in_a_turn, order_in_a_turn, sort_into_turns};
+pub use eviction_order::{
+    anchors_first, nodes_in_a_turn, order_in_a_turn, sort_in_a_turn, sort_into_turns, waits_for,
+};
 pub use expendable::is_expendable;
 pub use findings::{Finding, findings};
 pub use fleet::{Fleet, Member};
-pub use forecast::{Choice, Destination, Room, forecast};
+pub use forecast::{Choice, Destination, Room, forecast, score_of_room};
 pub use group_policy::{GroupPolicy, provision_time_ms, startup_time_ms, unready_time_ms};
 pub use health::{MachineState, awaited_since, is_dead, is_ready, is_startup_taint, machine_state};
 pub use jobs::retries_of;

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use super::forecast::{Choice, Destination, Room, forecast};
 use super::{
-    Allocator, Fate, Veto, fate, is_expendable, is_ready, order_in_a_turn, sort_into_turns,
+    Allocator, Fate, Veto, fate, is_expendable, is_ready, sort_in_a_turn, sort_into_turns,
     stands_in, yields_to_an_evicted_pod,
 };
 use crate::contract::v1::{Node, Reason, ReasonCode, Shape, TaintEffect};
@@ -40,9 +40,9 @@ pub fn pods_to_move<'a>(
         }
     }
     pods.retain(|(_, shape)| !is_expendable(cluster, shape));
-    pods.sort_by_cached_key(|(pod, shape)| order_in_a_turn(pod, shape));
+    sort_in_a_turn(cluster, &mut pods, |x| *x);
     sort_into_turns(cluster, &mut pods, |&(pod, shape)| {
-        (pod.node(), shape.is_stateful())
+        (pod.node(), shape.is_dear_to_restart())
     });
     Ok(pods)
 }
@@ -96,18 +96,19 @@ fn fit<'a>(
         let mut devices = Allocator::new(cluster);
         let take = |pod: usize, place: usize| {
             let (shape, node) = (pods[pod].1, nodes[place]);
+            let requests = shape.requests_after_a_move();
             let has = |(name, amount): (&str, i64)| {
                 let free = free[place].get(name).map_or(0, |x| x.for_pod(shape));
                 let taken = taken.get(&(place, name)).copied().unwrap_or(0);
                 amount <= free.saturating_sub(taken).max(0) || stands_in(shape, node, name)
             };
             let fits = admits(node, shape)
-                && needs(shape).all(has)
+                && needs(requests).all(has)
                 && (shape.claims.is_empty()
                     || (devices.find(shape, (place, node), &mut 0))
                         .map(|x| devices.take(x))
                         .is_ok());
-            for (name, amount) in needs(shape).filter(|_| fits) {
+            for (name, amount) in needs(requests).filter(|_| fits) {
                 *taken.entry((place, name)).or_default() += amount.max(0);
             }
             fits
@@ -134,14 +135,20 @@ fn admits(node: &Node, shape: &Shape) -> bool {
         && hard.all(|x| shape.tolerates(&x.key, &x.value, x.effect()))
 }
 
-fn room_for(shape: &Shape) -> Room {
-    let amount = |name: &str| shape.requests.get(name).map_or(0, |x| (*x).max(0));
+/// What the successor of such a pod needs.
+pub(super) fn room_for(shape: &Shape) -> Room {
+    let requests = shape.requests_after_a_move();
+    let amount = |name: &str| requests.get(name).map_or(0, |x| (*x).max(0));
     [amount("cpu"), amount("memory"), 1]
 }
 
-fn needs(shape: &Shape) -> impl Iterator<Item = (&str, i64)> {
-    let requests = shape.requests.iter().map(|(name, x)| (name.as_str(), *x));
+fn needs(requests: &BTreeMap<String, i64>) -> impl Iterator<Item = (&str, i64)> {
+    let requests = requests.iter().map(|(name, x)| (name.as_str(), *x));
     requests.chain([("pods", 1)])
+}
+
+pub(super) fn as_destination(cluster: &Cluster, node: &Node) -> Destination {
+    survey(cluster, node).0
 }
 
 /// Of one resource, on one node.
@@ -182,7 +189,7 @@ fn survey<'a>(cluster: &'a Cluster, node: &'a Node) -> (Destination, BTreeMap<&'
             continue;
         };
         let yields = yields_to_an_evicted_pod(cluster, shape);
-        for (name, request) in needs(shape) {
+        for (name, request) in needs(&shape.requests) {
             let held = request.saturating_mul(run.len() as i64);
             match free.get_mut(name) {
                 Some(free) if yields => free.expendable = free.expendable.saturating_add(held),

@@ -26,16 +26,19 @@ pub(super) fn check(cluster: &Cluster, pod: &PodRow) -> Result<(), Veto> {
     };
     let is_closed = cluster.nodes().get(pod.node()).is_some_and(|x| x.claimed);
     let why = match single.not_now.as_str() {
-        "" if single.surged && !is_closed => "its other pod is being moved",
-        "" => return Ok(()),
-        why => why,
+        // On a closed node, it is the drain's own second pods that fill a quota.
+        "" if is_closed => return Ok(()),
+        "" if single.surged => "its other pod is being moved".into(),
+        "" if single.full_quota.is_empty() => return Ok(()),
+        "" => format!("ResourceQuota {} has no room for it", single.full_quota),
+        why => why.into(),
     };
     let message = format!(
         "pod {} needs a second replica before it goes, but {why}",
         pod.id
     );
     let remedy = format!(
-        "Wait for that to end, or annotate Deployment {} {SURGE_ANNOTATION}=false.",
+        "It goes once that ends, or if you annotate Deployment {} {SURGE_ANNOTATION}=false.",
         single.id
     );
     let reason = Reason::new(ReasonCode::PodSurge, message).with_remedy(remedy);

@@ -22,6 +22,27 @@ impl Shape {
     pub fn is_stateful(&self) -> bool {
         self.workload().starts_with("StatefulSet/")
     }
+
+    /// A StatefulSet's pod is down until it has moved, and a Job's loses its work.
+    pub fn is_dear_to_restart(&self) -> bool {
+        self.is_stateful() || self.is_a_jobs()
+    }
+
+    /// What its pods' own controller is called in an outcome: `<Kind>/<namespace>/<name>`.
+    pub fn controller_id(&self) -> String {
+        match self.controller.split_once('/') {
+            Some((kind, name)) => format!("{kind}/{}/{name}", self.namespace),
+            None => self.workload().into(),
+        }
+    }
+
+    /// The room that such a pod needs on its next node.
+    pub fn requests_after_a_move(&self) -> &BTreeMap<String, i64> {
+        match self.successor_requests.is_empty() {
+            true => &self.requests,
+            false => &self.successor_requests,
+        }
+    }
 }
 
 /// By workload: the ids of its shapes, in ascending order.

@@ -90,6 +90,49 @@ fn nodes_take_turns_and_stateful_pods_go_last() {
     assert_eq!(eviction_order(&pods, 3), [1, 3, 2, 4, 0]);
 }
 
+#[test]
+fn a_pod_that_tolerates_a_closed_node_goes_first_and_a_jobs_last() {
+    let mut tolerant = sized(100, "");
+    tolerant.tolerations.push(Toleration::default());
+    let pods = [sized(3000, "Job/d/j"), sized(1000, ""), tolerant].map(|x| ("a0", x));
+    assert_eq!(eviction_order(&pods, 1), [2, 1, 0]);
+}
+
+#[test]
+fn an_anchor_goes_just_before_the_pod_that_follows_it() {
+    let app = |name: &str, cpu, workload, anchor: &str| {
+        let requirements = vec![Requirement {
+            key: "app".into(),
+            operator: Operator::In.into(),
+            values: vec![anchor.into()],
+        }];
+        let term = PodAffinityTerm {
+            selector: Some(LabelSelector { requirements }),
+            namespaces: vec![String::new()],
+            ..PodAffinityTerm::default()
+        };
+        let shape = Shape {
+            labels: [("app".into(), name.into())].into(),
+            affinity: Vec::from_iter((!anchor.is_empty()).then_some(term)),
+            ..sized(cpu, workload)
+        };
+        ("a0", shape)
+    };
+    let chain = |workload, last_anchor| {
+        let pods = [
+            app("large", 3000, "", "middle"),
+            app("other", 2000, "", ""),
+            app("middle", 500, "", "small"),
+            app("small", 100, workload, last_anchor),
+        ];
+        eviction_order(&pods, 1)
+    };
+    assert_eq!(chain("", ""), [3, 2, 0, 1]);
+    assert_eq!(chain("StatefulSet/d/db", ""), [1, 3, 2, 0]);
+    // A circle has no right order, and must lose no pod.
+    assert_eq!(chain("", "large"), [3, 2, 0, 1]);
+}
+
 fn sized(cpu: i64, workload: &str) -> Shape {
     Shape {
         requests: amounts(&[("cpu", cpu)]),

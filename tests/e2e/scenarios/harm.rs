@@ -88,8 +88,8 @@ async fn a_drain_takes_a_quarter_of_each_workload_at_most(world: &mut World) {
     let workloads = [light("web", 8), light("api", 2), db].map(slow);
     crowd(world, workloads).await;
     world.start(BRISK);
-    // One after another, they would take six minutes.
-    let fewest = fewest_serving(world, "a", ["web", "api", "db"], 3 * MINUTE).await;
+    // The Deployments go side by side, and then the StatefulSet. One after another would take six minutes.
+    let fewest = fewest_serving(world, "a", ["web", "api", "db"], 4 * MINUTE).await;
     assert_eq!(fewest, [6, 1, 2]);
 }
 on_both_planes!(a_drain_takes_a_quarter_of_each_workload_at_most, MachineApi);

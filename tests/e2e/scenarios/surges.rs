@@ -1,8 +1,9 @@
 //! `--surge-single-replicas`: the move itself, and each case in which two pods must not or cannot run.
 
+use plimsoll_proto::keys::PRICE_ANNOTATION;
 use plimsoll_proto::v1::{ReasonCode, SubjectKind};
 use plimsoll_sim::manifest::{self, Workload};
-use plimsoll_sim::{Flavor, Kind, Role, View};
+use plimsoll_sim::{Flavor, Kind, Role, Shape, View};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
@@ -155,17 +156,69 @@ async fn expect_kept(world: &mut World, node: &str, code: ReasonCode) {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_surge_that_an_hpa_undid_is_not_tried_again() {
-    let (mut world, node) = plain(Value::Null).await;
+async fn no_surge_is_tried_while_an_hpa_or_a_full_quota_is_there() {
+    let mut quota = manifest::object(&Kind::of("v1", "ResourceQuota"), "default", "team");
+    quota["spec"] = json!({"hard": {"pods": "2"}});
+    let used = json!({"status": {"used": {"pods": "2"}}});
+    for obstacle in [manifest::pod_autoscaler("solo", 1, 5), quota] {
+        let (mut world, node) = plain(Value::Null).await;
+        let kind = obstacle["kind"].as_str().unwrap().to_owned();
+        let obstacle = world.create(obstacle).await.path();
+        (world.patch(&format!("{obstacle}/status"), used.clone())).await;
+        expect_kept(&mut world, &node, ReasonCode::PodSurge).await;
+        let words = world.memory().words(SubjectKind::Node, &node).await;
+        assert!(words.contains(&kind), "{words}");
+        world.stage.api.delete(&obstacle).await.unwrap();
+        expect_a_move_without_outage(&world, &node).await;
+        let deployment = world.stage.api.get(&path()).await.unwrap();
+        assert_eq!(
+            deployment["metadata"]["managedFields"][0]["manager"],
+            "plimsoll"
+        );
+        world.finish().await;
+    }
+}
+
+/// A node of 16 CPUs at 4, that runs these apps, and an empty group of 4 CPUs at 1.
+async fn on_a_dear_node(apps: impl IntoIterator<Item = Workload>) -> World {
+    let mut world = World::in_memory(Flavor::MachineApi).await;
+    let large = group("large", 1, 0, 5).shape(Shape::new(16, 64));
+    let node = (world
+        .add_group(large.annotation(PRICE_ANNOTATION, "4"))
+        .await)
+        .remove(0);
+    (world.add_group(group("small", 0, 0, 5).annotation(PRICE_ANNOTATION, "1"))).await;
+    for app in apps {
+        world.run_on(&node, app).await;
+    }
+    let all_serve = |view: View<'_>| view.pods().all(|pod| pod.is_ready());
+    world.until("all serve", 5 * MINUTE, all_serve).await;
     world
-        .patch(&path(), json!({"spec": {"minReadySeconds": 30}}))
-        .await;
-    world.create(manifest::pod_autoscaler("solo", 1, 5)).await;
-    start(&mut world);
-    world.expect_steady(&[("a", 2)], 90 * MINUTE).await;
-    assert_eq!(deeds(&world), (0, vec![2]));
-    let words = world.memory().words(SubjectKind::Node, &node).await;
-    assert!(words.contains("HorizontalPodAutoscaler"), "{words}");
+}
+
+fn consolidate(world: &mut World) {
+    world.start(&[BRISK, &["--surge-single-replicas", "--consolidate"]].concat());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_replacement_lets_its_second_pods_start_side_by_side() {
+    let app = |n| small_pod(&format!("app{n}")).with(json!({"minReadySeconds": 120}));
+    let mut world = on_a_dear_node((0..7).map(app)).await;
+    consolidate(&mut world);
+    (world.expect_sizes(&[("large", 0), ("small", 1)], 6 * MINUTE)).await;
+    assert_eq!(deeds(&world), (7, [[2; 7], [1; 7]].concat()));
+    world.finish().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_third_pod_that_is_slow_to_stop_takes_no_room_from_the_rest() {
+    let solo = Workload::new("solo", 1).cpu("1500m").stop_time(25 * SECOND);
+    let db = Workload::new("db", 1).cpu("2").kind(Kind::STATEFUL_SET);
+    let mut world = on_a_dear_node([solo, db]).await;
+    consolidate(&mut world);
+    (world.expect_sizes(&[("large", 0), ("small", 1)], 6 * MINUTE)).await;
+    assert_eq!(deeds(&world), (2, vec![2, 1]));
+    assert_eq!(world.memory().resizes().len(), 2);
     world.finish().await;
 }
 
@@ -289,7 +342,7 @@ async fn an_owner_who_sets_the_count_meanwhile_keeps_it() {
 
 #[test]
 #[ignore = "needs a control plane"]
-fn a_real_hpa_puts_the_count_back_and_nothing_is_evicted() {
+fn a_real_hpa_is_seen_and_nothing_is_evicted() {
     play_for_real(Flavor::MachineApi, async |world: &mut World| {
         let node = set(world, small_pod("solo"), Value::Null).await;
         world
@@ -302,27 +355,16 @@ fn a_real_hpa_puts_the_count_back_and_nothing_is_evicted() {
         );
         hpa["spec"] = json!({"maxReplicas": 1, "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "solo"}});
         world.create(hpa).await;
-        world.start(
-            &[
-                BRISK,
-                &[
-                    "--surge-single-replicas",
-                    "--scale-down-delay-after-failure=10m",
-                ],
-            ]
-            .concat(),
-        );
-        until_surged(world).await;
-        world
-            .until("the node is open again", MINUTE, |view| {
-                view.leftovers().is_empty()
-            })
-            .await;
-        world.expect_running("solo", 1, MINUTE).await;
+        let generation = async |world: &World| {
+            world.stage.api.get(&path()).await.unwrap()["metadata"]["generation"].clone()
+        };
+        let before = generation(world).await;
+        start(world);
         world.expect_steady(&[("a", 2)], 2 * MINUTE).await;
         assert_eq!(
             (world.hosts("solo"), replicas(world).await),
             (vec![node], 1)
         );
+        assert_eq!(generation(world).await, before);
     });
 }

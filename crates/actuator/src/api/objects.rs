@@ -8,6 +8,7 @@ use kube::api::{
     ApiResource, DeleteParams, DynamicObject, EvictParams, ListParams, Patch, PatchParams,
     PostParams, Preconditions,
 };
+use plimsoll_proto::keys::FIELD_MANAGER;
 use serde_json::{Value, json};
 
 use super::{Cause, Fault, Tenure};
@@ -82,7 +83,11 @@ impl Objects {
 
     /// Creates the object, or replaces it if it has a `resourceVersion`.
     pub(crate) async fn put(&self, object: &Object) -> Result<Object, Fault> {
-        let (name, params) = (name_of(object), PostParams::default());
+        let name = name_of(object);
+        let params = PostParams {
+            field_manager: Some(FIELD_MANAGER.into()),
+            ..PostParams::default()
+        };
         match object.metadata.resource_version {
             Some(_) => {
                 self.write(
@@ -103,7 +108,7 @@ impl Objects {
     pub(crate) async fn patch(&self, read: &Object, change: Value) -> Result<Object, Fault> {
         let (name, params, patch) = (
             name_of(read),
-            PatchParams::default(),
+            managed_by(FIELD_MANAGER),
             if_unchanged(read, change)?,
         );
         self.write("patch", name, self.api.patch(name, &params, &patch).boxed())
@@ -112,7 +117,7 @@ impl Objects {
 
     pub(crate) async fn patch_status(&self, read: &Object, status: Value) -> Result<(), Fault> {
         let patch = if_unchanged(read, json!({"status": status}))?;
-        let (name, params) = (name_of(read), PatchParams::default());
+        let (name, params) = (name_of(read), managed_by(FIELD_MANAGER));
         let request = self.api.patch_status(name, &params, &patch).boxed();
         self.write("patch the status of", name, request)
             .await
@@ -121,24 +126,18 @@ impl Objects {
 
     /// Sets replicas, provided that the group is still as it was read.
     pub(crate) async fn scale(&self, read: &Object, replicas: i32) -> Result<(), Fault> {
-        self.scale_as(None, read, replicas).await
+        self.scale_as(FIELD_MANAGER, read, replicas).await
     }
 
     /// The same, under another field manager than our usual one.
     pub(crate) async fn scale_as(
         &self,
-        manager: Option<&str>,
+        manager: &str,
         read: &Object,
         replicas: i32,
     ) -> Result<(), Fault> {
         let patch = if_unchanged(read, json!({"spec": {"replicas": replicas}}))?;
-        let (name, params) = (
-            name_of(read),
-            PatchParams {
-                field_manager: manager.map(Into::into),
-                ..PatchParams::default()
-            },
-        );
+        let (name, params) = (name_of(read), managed_by(manager));
         self.write(
             "scale",
             name,
@@ -190,6 +189,13 @@ impl Objects {
         }
         let kind = self.label.split(' ').next().unwrap_or_default();
         trace::write(verb, kind, name, send(&what, request)).await
+    }
+}
+
+fn managed_by(manager: &str) -> PatchParams {
+    PatchParams {
+        field_manager: Some(manager.into()),
+        ..PatchParams::default()
     }
 }
 

@@ -8,7 +8,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::{join_all, try_join_all};
-use plimsoll_proto::rules::{nodes_in_a_turn, pods_to_move, ready_time_ms};
+use plimsoll_proto::rules::{
+    nodes_in_a_turn, pods_to_move, ready_time_ms, sort_in_a_turn, waits_for,
+};
 use plimsoll_proto::v1::PodState;
 use plimsoll_proto::{Cluster, PodRow};
 use tokio::time::Instant;
@@ -17,15 +19,15 @@ use super::evictions::{Attempt, Blocked, SCHEDULER_PATIENCE, evict_allowed};
 use super::one_by_one::OneByOne;
 use super::victim::millis;
 use super::{Executor, Victim, surge};
-use crate::api::Backoff;
 use crate::api::live::Live;
+use crate::api::{Backoff, Object};
 use crate::observe::trace;
 use crate::state::{Stop, Term};
 
 /// How a node's pods are evicted.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Order {
-    /// As many at a time as their workloads allow.
+    /// As many at a time as their workloads and the order of eviction allow.
     AllAtOnce,
     /// For a replacement, whose room is tight.
     OneByOne,
@@ -102,7 +104,6 @@ impl<'a> Drain<'a> {
             }
             // In a replacement, only the expendable pods are left for this.
             for victim in &turn {
-                surge::move_all(term, victim).await?;
                 let mut clock = Clock::new(term);
                 while self
                     .goes_on(evict_all(executor, victim).await?, &mut clock)
@@ -219,9 +220,34 @@ fn next_turn<'a>(cluster: &Cluster, waiting: &mut Vec<&'a Victim>, now: i64) -> 
     waiting.drain(..most).collect()
 }
 
+/// Single replicas go first in their wave, so that no other pod is evicted in vain if one cannot be moved.
 async fn evict_all<'a>(executor: &Executor, victim: &'a Victim) -> Result<Attempt<'a>, Stop> {
-    let pods = victim.occupants(&executor.term).await?.to_evict;
-    evict_allowed(executor, victim, &Vec::from_iter(&pods)).await
+    let term = &executor.term;
+    let pods = victim.occupants(term).await?.to_evict;
+    let due = due(&term.process.view.cluster(), victim, &pods);
+    if due.iter().any(|pod| victim.surges.contains_key(pod.uid())) {
+        surge::move_all(term, victim, &due).await?;
+        return Ok(Attempt::Evicted);
+    }
+    evict_allowed(executor, victim, &due).await
+}
+
+/// Those of a node's pods that wait for no other. On a dead node none serves, so none waits.
+fn due<'p>(cluster: &Cluster, victim: &Victim, pods: &'p [Object]) -> Vec<&'p Object> {
+    let (mut due, mut ordered) = (Vec::new(), Vec::new());
+    for live in pods {
+        let pod = cluster.pod(&live.id()).filter(|_| !victim.dead);
+        match pod.and_then(|pod| Some((pod, cluster.shape(pod.shape)?))) {
+            Some((pod, shape)) => ordered.push((live, pod, shape)),
+            None => due.push(live),
+        }
+    }
+    sort_in_a_turn(cluster, &mut ordered, |&(_, pod, shape)| (pod, shape));
+    for (place, &(live, _, shape)) in ordered.iter().enumerate() {
+        let mut earlier = ordered[..place].iter();
+        due.extend((!earlier.any(|x| waits_for(cluster, shape, x.2))).then_some(live));
+    }
+    due
 }
 
 fn give_up(

@@ -1,19 +1,24 @@
 //! Moves the next pod of a replacement's old nodes. The scheduler places the pods, and not the plan,
 //! so the hardest pod goes first, and there is a new look at the room after each.
+//!
+//! A single replica has its new place once its second pod is bound, so the next pod need not wait for
+//! that to start. Such surges are finished together, when no other pod can go before them.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::{join_all, try_join_all};
 use plimsoll_proto::rules::{
-    check_room, check_schedulers_room, order_in_a_turn, pods_to_move, sort_into_turns,
+    check_room, check_schedulers_room, pods_to_move, sort_in_a_turn, sort_into_turns, waits_for,
 };
-use plimsoll_proto::v1::{Obstacle, PodState};
+use plimsoll_proto::v1::{Obstacle, PodState, Shape};
 use plimsoll_proto::{Cluster, PodRow};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::evictions::{Attempt, Blocked, SCHEDULER_PATIENCE, evict_allowed};
-use super::{Executor, Victim, surge};
+use super::surge::Surge;
+use super::{Executor, Victim};
 use crate::api::live::Live;
 use crate::state::{Stop, Term};
 
@@ -25,8 +30,10 @@ const SLOWEST_LOOK: Duration = Duration::from_millis(500);
 pub(super) struct OneByOne<'a> {
     executor: &'a Executor,
     victims: &'a [Arc<Victim>],
-    /// The UIDs of the pods that have gone, which a late snapshot may still show.
+    /// The UIDs of the pods that have gone, which a late snapshot may still show, or have a second.
     moved: BTreeSet<String>,
+    /// Those that have been raised, and not finished.
+    surges: Vec<Surge<'a>>,
 }
 
 /// The pod to try next.
@@ -43,12 +50,44 @@ impl<'a> OneByOne<'a> {
             executor,
             victims,
             moved: BTreeSet::new(),
+            surges: Vec::new(),
         }
     }
 
     /// Moves one pod of the nodes whose turn it is.
     pub(super) async fn move_next(&mut self, turn: &[&'a Victim]) -> Result<Attempt<'a>, Stop> {
+        let attempt = self.try_next(turn).await?;
+        if self.surges.is_empty() || matches!(attempt, Attempt::Evicted) {
+            return Ok(attempt);
+        }
+        self.finish_surges().await?;
+        Ok(Attempt::Evicted)
+    }
+
+    async fn finish_surges(&mut self) -> Result<(), Stop> {
+        let mut surges = std::mem::take(&mut self.surges);
+        let endings = join_all(surges.iter_mut().map(Surge::finish)).await;
+        endings.into_iter().collect::<Result<(), Stop>>()?;
         let term = &self.executor.term;
+        if !self.pods_left(&term.process.view.cluster())?.is_empty() {
+            try_join_all(surges.iter().map(Surge::await_the_room_of_the_third)).await?;
+        }
+        Ok(())
+    }
+
+    fn old_nodes(&self) -> Vec<&'a str> {
+        Vec::from_iter(self.victims.iter().map(|x| x.machine.node.as_str()))
+    }
+
+    fn pods_left<'c>(&self, cluster: &'c Cluster) -> Result<Vec<(&'c PodRow, &'c Shape)>, Stop> {
+        let pods = pods_to_move(cluster, &self.old_nodes(), self.executor.term.process.now());
+        let mut pods = pods.map_err(|veto| Stop::Failed(veto.message))?;
+        pods.retain(|(pod, _)| !self.moved.contains(&pod.uid()));
+        Ok(pods)
+    }
+
+    async fn try_next(&mut self, turn: &[&'a Victim]) -> Result<Attempt<'a>, Stop> {
+        let term: &'a Term = &self.executor.term;
         let patience = turn.first().map(|x| x.eviction_time()).unwrap_or_default();
         let is_fresh = timeout(patience, term.process.view.until(|_| true)).await;
         is_fresh
@@ -63,8 +102,14 @@ impl<'a> OneByOne<'a> {
             };
             let occupants = victim.occupants(term).await?;
             let live = occupants.to_evict.iter().find(|x| x.uid() == pod.uid());
-            if let Some((live, single)) = live.zip(victim.surges.get(&pod.uid())) {
-                surge::move_pod(term, victim, live, single).await?;
+            if let Some(surge) = live.and_then(|live| Surge::of(term, victim, live)) {
+                surge.raise().await?;
+                self.surges.push(surge);
+                self.moved.insert(pod.uid());
+                // The room that is left is not known while a second pod has no node.
+                if !await_second(term, self.victims, &kin).await {
+                    self.finish_surges().await?;
+                }
             } else if let Some(live) = live {
                 let attempt = evict_allowed(self.executor, victim, &[live]).await?;
                 if let Attempt::Blocked(..) = attempt {
@@ -80,16 +125,12 @@ impl<'a> OneByOne<'a> {
         Ok(blocked.unwrap_or(Attempt::NothingLeft))
     }
 
-    /// The turn's first pod that is of no `waiting` shape. It goes ahead of those only if it is no
-    /// dearer to restart, and if the scheduler would still place them after it.
+    /// The turn's first pod that is of no `waiting` shape. It goes ahead of those only if the order
+    /// allows that, and if the scheduler would still place them after it.
     fn look(&self, turn: &[&'a Victim], waiting: &BTreeSet<u64>) -> Result<Option<Next<'a>>, Stop> {
-        let term = &self.executor.term;
-        let cluster = term.process.view.cluster();
-        let nodes = Vec::from_iter(self.victims.iter().map(|x| x.machine.node.as_str()));
-        let pods = pods_to_move(&cluster, &nodes, term.process.now());
-        let mut pods = pods.map_err(|veto| Stop::Failed(veto.message))?;
-        pods.retain(|(pod, _)| !self.moved.contains(&pod.uid()));
-        pods.sort_by_cached_key(|(pod, shape)| order_in_a_turn(pod, shape));
+        let cluster = self.executor.term.process.view.cluster();
+        let (nodes, mut pods) = (self.old_nodes(), self.pods_left(&cluster)?);
+        sort_in_a_turn(&cluster, &mut pods, |x| *x);
         let victim_of = |pod: &PodRow| turn.iter().copied().find(|x| x.machine.node == pod.node());
         let (mut pods, mut later): (Vec<_>, Vec<_>) = pods
             .into_iter()
@@ -98,13 +139,15 @@ impl<'a> OneByOne<'a> {
             return Ok(None);
         };
         let (pod, shape) = pods[place];
-        let is_dearer = shape.is_stateful() && !pods[0].1.is_stateful();
+        // A surge that has not been finished may yet fail.
+        let must_wait = (shape.is_dear_to_restart() && !self.surges.is_empty())
+            || (pods[..place].iter()).any(|(_, earlier)| waits_for(&cluster, shape, earlier));
         pods[..=place].rotate_right(1);
         sort_into_turns(&cluster, &mut later, |&(pod, shape)| {
-            (pod.node(), shape.is_stateful())
+            (pod.node(), shape.is_dear_to_restart())
         });
         pods.append(&mut later);
-        let Some(victim) = victim_of(pod).filter(|_| !is_dearer) else {
+        let Some(victim) = victim_of(pod).filter(|_| !must_wait) else {
             return Ok(None);
         };
         let room = match place {
@@ -150,6 +193,20 @@ impl Kin {
             unschedulable: cluster.unbound_pods().filter(is_stuck).count(),
         }
     }
+}
+
+/// Tells whether a raised Deployment's second pod has got a node in the time that that takes.
+async fn await_second(term: &Term, victims: &[Arc<Victim>], before: &Kin) -> bool {
+    let (started, mut pause) = (Instant::now(), FIRST_LOOK);
+    while started.elapsed() < SCHEDULER_PATIENCE {
+        sleep(pause).await;
+        pause = SLOWEST_LOOK.min(pause * 3 / 2);
+        if Kin::count(&term.process.view.cluster(), &before.workload, victims).bound > before.bound
+        {
+            return true;
+        }
+    }
+    false
 }
 
 /// Waits until one more pod of the evicted one's workload is bound, or none is to be expected.

@@ -10,10 +10,10 @@ use jiff::Timestamp;
 use kube::api::ListParams;
 use plimsoll_proto::keys::{self, SURGE_MANAGER};
 use plimsoll_proto::rules::ready_time_ms;
-use plimsoll_proto::v1::{Ending, SingleReplica};
+use plimsoll_proto::v1::{Ending, Obstacle, SingleReplica};
 use serde_json::json;
 
-use super::victim::{Victim, millis};
+use super::victim::{Victim, controller_id, gone_by, millis};
 use crate::api::live::Live;
 use crate::api::{Fault, Object};
 use crate::observe::trace;
@@ -34,15 +34,13 @@ fn is_surged(deployment: &Object) -> bool {
         .is_some_and(|x| keys::is_surged(x, &writers))
 }
 
-/// Moves all the single replicas of a node. They go first, so that no other pod is evicted in vain
-/// if one cannot be moved.
-pub(super) async fn move_all(term: &Term, victim: &Victim) -> Result<(), Stop> {
-    if victim.surges.is_empty() {
-        return Ok(());
-    }
-    let occupants = victim.occupants(term).await?;
-    let moves = (occupants.to_evict.iter())
-        .filter_map(|pod| Some(move_pod(term, victim, pod, victim.surges.get(pod.uid())?)));
+/// Moves the single replicas among these pods, side by side.
+pub(super) async fn move_all(term: &Term, victim: &Victim, pods: &[&Object]) -> Result<(), Stop> {
+    let surges = pods.iter().filter_map(|pod| Surge::of(term, victim, pod));
+    let moves = surges.map(|mut surge| async move {
+        surge.raise().await?;
+        surge.finish().await
+    });
     join_all(moves).await.into_iter().collect()
 }
 
@@ -55,35 +53,6 @@ pub(super) async fn undo_all(term: &Term, victim: &Victim) {
             );
         }
     }
-}
-
-/// If this fails, the Deployment may still stand at two.
-pub(super) async fn move_pod(
-    term: &Term,
-    victim: &Victim,
-    pod: &Object,
-    single: &SingleReplica,
-) -> Result<(), Stop> {
-    let surge = Surge {
-        term,
-        victim,
-        pod,
-        single,
-    };
-    let moved = async {
-        victim.may_evict(term)?;
-        surge.raise().await?;
-        surge.evict_once_doubled().await?;
-        surge.await_third().await;
-        Ok(put_back(term, &single.id).await?)
-    };
-    let result: Result<(), Stop> = trace::step("move a single replica", moved).await;
-    (term.process.observer.tally).surged(if result.is_ok() {
-        Ending::Done
-    } else {
-        Ending::Failed
-    });
-    result
 }
 
 /// Lowers the Deployment to one, unless someone else has set its count since it was raised.
@@ -99,19 +68,59 @@ pub(super) async fn put_back(term: &Term, id: &str) -> Result<(), Fault> {
     term.api.retry(attempt).await
 }
 
-struct Surge<'a> {
+/// The move of one pod. If it fails or is dropped, the Deployment may still stand at two.
+pub(super) struct Surge<'a> {
     term: &'a Term,
     victim: &'a Victim,
-    pod: &'a Object,
+    pod: Object,
     single: &'a SingleReplica,
+    ending: Ending,
 }
 
-impl Surge<'_> {
+impl Drop for Surge<'_> {
+    fn drop(&mut self) {
+        self.term.process.observer.tally.surged(self.ending);
+    }
+}
+
+impl<'a> Surge<'a> {
+    /// `None` if the pod is no single replica.
+    pub(super) fn of(term: &'a Term, victim: &'a Victim, pod: &Object) -> Option<Self> {
+        Some(Self {
+            single: victim.surges.get(pod.uid())?,
+            term,
+            victim,
+            pod: pod.clone(),
+            ending: Ending::Failed,
+        })
+    }
+
     fn failed(&self, why: &str) -> Stop {
         Stop::Failed(format!("Deployment {} {why}", self.single.id))
     }
 
-    async fn raise(&self) -> Result<(), Stop> {
+    fn defeated(&self, culprit: Option<String>, why: &str) -> Stop {
+        culprit.map_or(self.failed(why), |culprit| Stop::Defeated {
+            obstacle: Obstacle::NoSecondPod,
+            culprit,
+            why: self.failed(why).to_string(),
+        })
+    }
+
+    /// What follows the raise.
+    pub(super) async fn finish(&mut self) -> Result<(), Stop> {
+        let moved = async {
+            self.evict_once_doubled().await?;
+            self.await_third().await;
+            Ok::<_, Stop>(put_back(self.term, &self.single.id).await?)
+        };
+        trace::step("move a single replica", moved).await?;
+        self.ending = Ending::Done;
+        Ok(())
+    }
+
+    pub(super) async fn raise(&self) -> Result<(), Stop> {
+        self.victim.may_evict(self.term)?;
         let ((namespace, name), origin) = (
             names(&self.single.id),
             self.single.origin.clone().unwrap_or_default(),
@@ -136,7 +145,7 @@ impl Surge<'_> {
                     ))
                 }
                 Some(live) if is_as_planned(&live) => {
-                    Ok(deployments.scale_as(Some(SURGE_MANAGER), &live, 2).await?)
+                    Ok(deployments.scale_as(SURGE_MANAGER, &live, 2).await?)
                 }
                 _ => Err(self.failed("has changed since the plan")),
             })
@@ -145,13 +154,17 @@ impl Surge<'_> {
     }
 
     /// The other pods of the same ReplicaSet that are not being deleted.
+    async fn active_siblings(&self) -> Result<Vec<Object>, Fault> {
+        let mut siblings = self.siblings().await?;
+        siblings.retain(|x| !x.is_deleting());
+        Ok(siblings)
+    }
+
     async fn siblings(&self) -> Result<Vec<Object>, Fault> {
         let pods = self.term.api.pods(self.pod.metadata.namespace.as_deref());
         let list = || pods.list(ListParams::default().labels(&self.single.pod_selector));
         let mut siblings = self.term.api.retry(list).await?;
-        siblings.retain(|x| {
-            x.controller() == self.pod.controller() && x.uid() != self.pod.uid() && !x.is_deleting()
-        });
+        siblings.retain(|x| x.controller() == self.pod.controller() && x.uid() != self.pod.uid());
         Ok(siblings)
     }
 
@@ -176,7 +189,7 @@ impl Surge<'_> {
         let warm_up = Duration::from_secs(self.single.min_ready_seconds.max(0) as u64);
         let mut backoff = term.api.backoff();
         loop {
-            let siblings = self.siblings().await?;
+            let siblings = self.active_siblings().await?;
             let is_doubled = siblings.iter().any(|x| self.is_available(x));
             let starting =
                 (siblings.iter()).find(|x| !is_doubled && !x.text("/spec/nodeName").is_empty());
@@ -191,20 +204,32 @@ impl Surge<'_> {
             // Read last: once the count is put back, the second pod may go at any moment.
             let deployment = term.api.get(&term.api.deployments(namespace), name).await?;
             if !deployment.as_ref().is_some_and(is_surged) {
-                return Err(
-                    self.failed("had its replicas set by something else, such as an HPA or GitOps")
-                );
+                // Any other count is a change of mind, and leaves no single replica to remember.
+                let is_put_back = deployment.is_some_and(|x| x.replicas() == Some(1));
+                let culprit = is_put_back.then(|| format!("Deployment/{}", self.single.id));
+                let why = "had its replicas set by something else, such as an HPA or GitOps";
+                return Err(self.defeated(culprit, why));
             }
             self.victim.may_evict(term)?;
             let mut patience = self.victim.eviction_time();
             let obstacle = match (is_doubled, starting) {
-                (false, None) => self.failed("had no second pod available on another node in time"),
+                (false, None) if siblings.is_empty() => self.defeated(
+                    controller_id(pod),
+                    "got no second pod, which a quota or an admission webhook may have refused",
+                ),
+                (false, None) => self.defeated(
+                    controller_id(pod),
+                    "had no second pod available on another node in time",
+                ),
                 (false, Some(second)) => {
                     patience = millis(ready_time_ms(&self.victim.policy));
-                    self.failed(&format!(
-                        "had no second pod available in time: {} is not",
-                        second.id()
-                    ))
+                    self.defeated(
+                        controller_id(pod),
+                        &format!(
+                            "had no second pod available in time: {} is not",
+                            second.id()
+                        ),
+                    )
                 }
                 (true, _) => match self.victim.evict(term, pod).await {
                     Ok(()) => return Ok(()),
@@ -223,8 +248,25 @@ impl Surge<'_> {
     async fn await_third(&self) {
         let mut backoff = self.term.api.backoff();
         while backoff.elapsed() < CONTROLLER_PATIENCE
-            && self.siblings().await.is_ok_and(|x| x.len() < 2)
+            && self.active_siblings().await.is_ok_and(|x| x.len() < 2)
         {
+            backoff.pause().await;
+        }
+    }
+
+    /// The third pod may have got a node, and holds room there until it has shut down.
+    pub(super) async fn await_the_room_of_the_third(&self) -> Result<(), Stop> {
+        let mut backoff = self.term.api.backoff();
+        loop {
+            let siblings = self.siblings().await?;
+            let (leaving, active): (Vec<_>, Vec<_>) =
+                siblings.iter().partition(|x| x.is_deleting());
+            let is_to_be_deleted = active.len() > 1 && backoff.elapsed() < CONTROLLER_PATIENCE;
+            let is_in_its_grace = |pod: &&Object| Some(self.term.process.now()) < gone_by(pod);
+            if !(is_to_be_deleted || leaving.iter().any(is_in_its_grace)) {
+                return Ok(());
+            }
+            self.victim.may_evict(self.term)?;
             backoff.pause().await;
         }
     }

@@ -34,7 +34,7 @@ pub(crate) struct Victim {
     /// Empty if the snapshot has no node for the machine.
     node_uid: String,
     /// Whether its pods cannot be waited for.
-    dead: bool,
+    pub(super) dead: bool,
     /// Whether it was past its provision time, and had never had a node.
     never_joined: bool,
     /// When its node's readiness last changed, in Unix milliseconds.
@@ -325,13 +325,28 @@ impl Victim {
             } else if allowed {
                 occupants.to_evict.push(pod);
             } else if !self.machine.failed {
-                return Err(Stop::Failed(format!(
-                    "pod {} is on the node, and the plan did not know it so",
-                    pod.id()
-                )));
+                return Err(self.surprised_by(&pod));
             }
         }
         Ok(occupants)
+    }
+
+    fn surprised_by(&self, pod: &Object) -> Stop {
+        let tolerates_removal = pod.items("/spec/tolerations").iter().any(|x| {
+            matches!(x["key"].as_str(), None | Some("" | REMOVAL_TAINT))
+                && matches!(x["effect"].as_str(), None | Some("" | "NoSchedule"))
+        });
+        let (id, is_new) = (pod.id(), !self.pods.contains_key(pod.uid()));
+        match controller_id(pod).filter(|_| is_new && tolerates_removal) {
+            Some(culprit) => Stop::Defeated {
+                obstacle: Obstacle::PodReturned,
+                culprit,
+                why: format!("pod {id} tolerates the taint of the closed node, and was put on it"),
+            },
+            None => Stop::Failed(format!(
+                "pod {id} is on the node, and the plan did not know it so"
+            )),
+        }
     }
 
     /// At best effort, so that they can shut down cleanly. They are not waited for.
@@ -420,9 +435,17 @@ fn is_unready_since(node: &Object, since: i64) -> bool {
 
 /// When a pod that is being deleted counts as gone, even if it lingers. Its time of deletion is the
 /// end of its grace period.
-fn gone_by(pod: &Object) -> Option<i64> {
+pub(super) fn gone_by(pod: &Object) -> Option<i64> {
     let deleted = pod.metadata.deletion_timestamp.as_ref()?.0.as_millisecond();
     Some(deleted.saturating_add(LINGER_MS))
+}
+
+/// As `<Kind>/<namespace>/<name>`.
+pub(super) fn controller_id(pod: &Object) -> Option<String> {
+    let mut owners = pod.metadata.owner_references.iter().flatten();
+    let owner = owners.find(|owner| owner.controller == Some(true))?;
+    let namespace = pod.metadata.namespace.as_deref()?;
+    Some(format!("{}/{namespace}/{}", owner.kind, owner.name))
 }
 
 pub(super) fn millis(ms: i64) -> Duration {

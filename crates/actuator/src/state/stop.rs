@@ -15,6 +15,13 @@ pub(crate) enum Stop {
     /// Something stood in the way that the engine must tell apart.
     #[error("{1}")]
     Hindered(Obstacle, String),
+    /// A workload stood in the way, and would do so in any other drain.
+    #[error("{why}")]
+    Defeated {
+        obstacle: Obstacle,
+        culprit: String,
+        why: String,
+    },
 }
 
 impl Stop {
@@ -40,6 +47,10 @@ impl From<Fault> for Stop {
 
 /// What came of an operation, without the operation.
 pub(super) fn outcome(result: Result<(), Stop>, now: i64) -> Outcome {
+    let culprit = match &result {
+        Err(Stop::Defeated { culprit, .. }) => culprit.clone(),
+        _ => String::new(),
+    };
     let (ending, obstacle, message) = match result {
         Ok(()) => (Ending::Done, Obstacle::Unspecified, String::new()),
         Err(Stop::Failed(why)) => (Ending::Failed, Obstacle::Unspecified, why),
@@ -47,7 +58,9 @@ pub(super) fn outcome(result: Result<(), Stop>, now: i64) -> Outcome {
         Err(Stop::Hindered(cause, why)) if cause.is_an_interruption() => {
             (Ending::Abandoned, cause, why)
         }
-        Err(Stop::Hindered(obstacle, why)) => (Ending::Failed, obstacle, why),
+        Err(Stop::Hindered(obstacle, why) | Stop::Defeated { obstacle, why, .. }) => {
+            (Ending::Failed, obstacle, why)
+        }
     };
     Outcome {
         operation: None,
@@ -55,6 +68,6 @@ pub(super) fn outcome(result: Result<(), Stop>, now: i64) -> Outcome {
         ended_unix_ms: now,
         message: printable(&message),
         obstacle: obstacle.into(),
-        culprit: String::new(),
+        culprit,
     }
 }

@@ -1,9 +1,11 @@
-//! The controllers of pods: how many pods each wants, and how many failures a Job survives.
+//! The controllers of pods: how many pods each wants, how large, and how many failures a Job survives.
 
 use plimsoll_proto::v1::Retries;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::pod_spec::{Container, PodSpec, PodStatus, Requirements};
+use super::requests;
 use super::selectors::LabelSelector;
 use crate::decode::{Object, Raw, Unread};
 use crate::kinds::spec::ControllerKind;
@@ -24,6 +26,8 @@ pub(crate) struct ControllerRecord {
     /// The requirements of its selector, each in query syntax. Empty if it wants no pods.
     pub selector: Vec<String>,
     pub retries: Option<Retries>,
+    /// What a pod of its template requests. Empty if it wants no pods.
+    pub requests: Vec<(String, i64)>,
 }
 
 #[derive(Default, Deserialize)]
@@ -34,6 +38,33 @@ pub(crate) struct Spec {
     backoff_limit: Option<i32>,
     backoff_limit_per_index: Option<i32>,
     pod_failure_policy: FailurePolicy,
+    template: Template,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Template {
+    spec: Sizes,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Sizes {
+    containers: Vec<Container>,
+    init_containers: Vec<Container>,
+    resources: Requirements,
+}
+
+impl Sizes {
+    fn requests(self) -> Vec<(String, i64)> {
+        let spec = PodSpec {
+            containers: self.containers,
+            init_containers: self.init_containers,
+            resources: self.resources,
+            ..PodSpec::default()
+        };
+        Vec::from_iter(requests::effective(&spec, &PodStatus::default()))
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -168,5 +199,9 @@ pub(crate) fn controller(
         desired_replicas: (metadata.annotation(DESIRED_REPLICAS)).and_then(|x| x.parse().ok()),
         selector: (selector.map_err(|why| format!("spec.selector: {why}"))?).requirements(),
         retries: retries(&spec, &status).filter(|_| is_job),
+        requests: match is_job || replicas > 0 {
+            true => spec.template.spec.requests(),
+            false => Vec::new(),
+        },
     })
 }

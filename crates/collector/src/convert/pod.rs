@@ -19,6 +19,8 @@ const EXEMPT_VOLUMES: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-loc
 const SCALE_UP_DELAY: &str = "cluster-autoscaler.kubernetes.io/pod-scale-up-delay";
 const EVICT_DAEMON: &str = "cluster-autoscaler.kubernetes.io/enable-ds-eviction";
 const INDEX_FAILURES: &str = "batch.kubernetes.io/job-index-failure-count";
+/// A VerticalPodAutoscaler notes under one of these that it has set a pod's requests.
+const SIZED_BY_A_VPA: [&str; 2] = ["vpaUpdates", "vpaInPlaceUpdated"];
 const CONSUMES: [&str; 2] = [
     "autoscaling.x-k8s.io/consume-provisioning-request",
     "cluster-autoscaler.kubernetes.io/consume-provisioning-request",
@@ -68,6 +70,8 @@ pub(crate) struct Draft {
     /// From its own spec. The shape gets it once the claims are known.
     pub unmodelled: Option<Unmodelled>,
     pub declined: Option<Declined>,
+    /// Whether admission sets its successor's requests, whatever the template says.
+    pub is_sized_at_admission: bool,
 }
 
 /// `None` for a pod that has finished, or that will be gone without ever running.
@@ -129,6 +133,7 @@ pub(crate) fn pod(
     let device_claims = claim_uses(&metadata.namespace, &spec, &status);
     let request = CONSUMES.iter().find_map(|x| metadata.annotation(x));
     let request = request.map(|name| key(&metadata.namespace, name));
+    let is_sized_at_admission = (SIZED_BY_A_VPA.iter()).any(|x| metadata.annotation(x).is_some());
     let (mut shape, declined) = shape_within_limits(metadata, spec, &status, owner);
     if is_pinned {
         shape.node_affinity = shape.node_affinity.and_then(unpinned);
@@ -142,6 +147,7 @@ pub(crate) fn pod(
         request,
         unmodelled,
         declined,
+        is_sized_at_admission,
     })
 }
 
@@ -238,7 +244,7 @@ fn shape(metadata: Meta, spec: PodSpec, status: &PodStatus, owner: Owner) -> Sha
         requests::effective(&spec, status),
         requests::host_ports(&spec),
     );
-    let memory_limit_bytes = requests::memory_limit(&spec);
+    let memory_limit_bytes = requests::limit(&spec, "memory");
     let spread = spec.topology_spread_constraints.into_iter();
     let (soft, hard): (Vec<_>, Vec<_>) = spread.partition(|x| x.is_preference());
     let apart = spec.affinity.pod_anti_affinity.preferred.into_iter();
@@ -247,6 +253,7 @@ fn shape(metadata: Meta, spec: PodSpec, status: &PodStatus, owner: Owner) -> Sha
     let near = spec.affinity.pod_affinity.preferred.into_iter();
     Shape {
         memory_limit_bytes,
+        successor_requests: Default::default(),
         prefers_near: terms(near.map(|x| x.pod_affinity_term).collect()),
         controller: String::new(),
         id: 0,

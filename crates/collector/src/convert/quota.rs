@@ -1,4 +1,4 @@
-//! CapacityQuotas, and the ResourceQuotas that cap buffers.
+//! CapacityQuotas, and the ResourceQuotas that cap buffers and surges.
 
 use std::collections::BTreeMap;
 
@@ -7,6 +7,8 @@ use plimsoll_proto::words::brief;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::pod_spec::{PodSpec, PodStatus};
+use super::requests;
 use super::selectors::LabelSelector;
 use super::{Resources, amounts, origin};
 use crate::decode::quantity::Quantity;
@@ -69,7 +71,8 @@ struct ResourceQuotaPart {
     scope_selector: Option<Unread>,
 }
 
-/// The requests that a ResourceQuota still allows, by resource. One that has scopes is left out.
+/// What a ResourceQuota still allows, with requests under the bare names of their resources. One that
+/// has scopes is left out.
 pub(crate) type Allowance = Result<BTreeMap<String, i64>, String>;
 
 pub(crate) fn resource_quota(raw: Raw) -> Allowance {
@@ -78,9 +81,24 @@ pub(crate) fn resource_quota(raw: Raw) -> Allowance {
     let is_scoped = !spec.scopes.is_empty() || spec.scope_selector.is_some();
     for (key, hard) in spec.hard.iter().filter(|_| !is_scoped) {
         let name = key.strip_prefix("requests.").unwrap_or(key);
-        let used = status.used.get(key).map_or(0, |used| used.amount(name));
-        let free = hard.amount(name).saturating_sub(used).max(0);
+        let resource = name.strip_prefix("limits.").unwrap_or(name);
+        let used = status.used.get(key).map_or(0, |used| used.amount(resource));
+        let free = hard.amount(resource).saturating_sub(used).max(0);
         (left.entry(name.into()).and_modify(|x| *x = free.min(*x))).or_insert(free);
     }
     Ok(left)
+}
+
+/// What one such pod takes of an [`Allowance`].
+pub(crate) fn charges(spec: &PodSpec) -> Vec<(String, i64)> {
+    let limit = |resource| {
+        (
+            format!("limits.{resource}"),
+            requests::limit(spec, resource),
+        )
+    };
+    let requests = requests::effective(spec, &PodStatus::default()).into_iter();
+    (requests.chain(["cpu", "memory"].map(limit)))
+        .chain(["pods", "count/pods"].map(|name| (name.into(), 1)))
+        .collect()
 }

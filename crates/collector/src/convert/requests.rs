@@ -96,8 +96,8 @@ pub(crate) fn effective(spec: &PodSpec, status: &PodStatus) -> BTreeMap<String, 
 }
 
 /// The pod's own limit, or else the most that its containers' limits allow at one time.
-pub(crate) fn memory_limit(spec: &PodSpec) -> i64 {
-    let limit = |x: &Requirements| x.limits.get("memory").map(|x| x.amount("memory").max(0));
+pub(crate) fn limit(spec: &PodSpec, resource: &str) -> i64 {
+    let limit = |x: &Requirements| x.limits.get(resource).map(|x| x.amount(resource).max(0));
     let of = |container: &Container| limit(&container.resources).unwrap_or(0);
     let (sidecars, inits): (Vec<_>, Vec<_>) =
         spec.init_containers.iter().partition(|x| x.is_sidecar());

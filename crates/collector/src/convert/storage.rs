@@ -74,6 +74,8 @@ pub(crate) struct Claim {
     pub chosen_node: Option<v1::NodeSelector>,
     /// Whether its data may be lost with a node: it is annotated so, or it is deleted with its pod.
     pub is_expendable: bool,
+    /// Of a generic ephemeral volume: the id of the pod with which it is deleted.
+    pub pod: Option<String>,
 }
 
 fn is_expendable(metadata: &Meta) -> bool {
@@ -102,10 +104,11 @@ pub(crate) fn claim(
             )],
         }],
     };
+    let pod = metadata.controller().filter(|x| x.kind == "Pod");
     Claim {
         is_bound,
-        is_expendable: is_expendable(&metadata)
-            || metadata.controller().is_some_and(|x| x.kind == "Pod"),
+        pod: pod.map(|x| key(&metadata.namespace, &x.name)),
+        is_expendable: is_expendable(&metadata) || pod.is_some(),
         bytes: (spec.resources.requests.get("storage")).map_or(0, |size| size.units()),
         volume: spec.volume_name,
         class: metadata

@@ -2,6 +2,7 @@
 
 use plimsoll_proto::keys::{self, SURGE_ANNOTATION};
 use plimsoll_proto::v1::{self, Origin, Owner, Shape, SingleReplica};
+use plimsoll_proto::words::brief;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -9,6 +10,7 @@ use super::count::Count;
 use super::device_claim::{ClaimUse, claim_uses};
 use super::pod::future_pod;
 use super::pod_spec::PodSpec;
+use super::quota;
 use super::selectors::LabelSelector;
 use crate::decode::{Meta, Object, Raw, key};
 
@@ -101,12 +103,14 @@ pub(crate) fn workload(raw: Raw) -> Result<Workload, String> {
     })
 }
 
-/// A Deployment of one replica, before it is joined with its claims.
+/// A Deployment of one replica, before it is joined with its claims, quotas and HPAs.
 #[derive(PartialEq)]
 pub(crate) struct SingleRecord {
     pub single: SingleReplica,
     /// The `<namespace>/<name>` of each claim that its pods share.
     pub claims: Vec<String>,
+    /// What a second pod takes of a ResourceQuota.
+    pub charges: Vec<(String, i64)>,
 }
 
 #[derive(Default, Deserialize)]
@@ -137,12 +141,12 @@ pub(crate) fn single_replica(raw: Raw) -> Result<Option<SingleRecord>, String> {
     if replicas != 1 && !surged {
         return Ok(None);
     }
-    let declines = |x: &Meta| {
-        x.annotation(SURGE_ANNOTATION)
-            .is_some_and(|x| x.trim().eq_ignore_ascii_case("false"))
+    let says = |word: &str| {
+        let values = [&metadata, &spec.template.metadata].map(|x| x.annotation(SURGE_ANNOTATION));
+        (values.into_iter().flatten()).any(|x| x.trim().eq_ignore_ascii_case(word))
     };
     let never = match () {
-        () if declines(&metadata) || declines(&spec.template.metadata) => "it is annotated so",
+        () if says("false") => "it is annotated so",
         () if spec.strategy.kind == "Recreate" => "its strategy is Recreate",
         () if spec
             .strategy
@@ -158,19 +162,22 @@ pub(crate) fn single_replica(raw: Raw) -> Result<Option<SingleRecord>, String> {
     let is_unobserved = status
         .observed_generation
         .is_some_and(|x| x < metadata.generation);
-    let not_now = match () {
-        () if spec.paused => "its Deployment is paused",
-        () if keys::is_set_by_an_hpa(&writers) => {
-            "a HorizontalPodAutoscaler sets its Deployment's count, and would put that back"
+    // Whoever changes a field takes it from its owner for good, and `/scale` cannot hand it back.
+    let not_now = match keys::applier_of_replicas(&writers).filter(|_| !says("true")) {
+        _ if spec.paused => "its Deployment is paused".into(),
+        Some(applier) => format!(
+            "{} applies its Deployment's count on the server side, and would then meet a conflict ({SURGE_ANNOTATION}=true accepts that)",
+            brief(applier, 80)
+        ),
+        _ if !surged && (is_unobserved || status.replicas > status.updated_replicas.min(1)) => {
+            "its Deployment is rolling out".into()
         }
-        () if !surged && (is_unobserved || status.replicas > status.updated_replicas.min(1)) => {
-            "its Deployment is rolling out"
-        }
-        () => "",
+        _ => String::new(),
     };
     let volumes = spec.template.spec.volumes.iter();
     let claims = volumes.filter_map(|x| x.persistent_volume_claim.as_ref());
     Ok(Some(SingleRecord {
+        charges: quota::charges(&spec.template.spec),
         claims: claims
             .map(|x| key(&metadata.namespace, &x.claim_name))
             .collect(),
@@ -183,9 +190,29 @@ pub(crate) fn single_replica(raw: Raw) -> Result<Option<SingleRecord>, String> {
             }),
             surged,
             never: never.into(),
-            not_now: not_now.into(),
+            not_now,
+            full_quota: String::new(),
             pod_selector: spec.selector().query(),
             min_ready_seconds: spec.min_ready_seconds,
         },
     }))
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct PodAutoscalerSpec {
+    scale_target_ref: Target,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Target {
+    kind: String,
+    name: String,
+}
+
+/// The key of the Deployment that a HorizontalPodAutoscaler scales, if it scales one.
+pub(crate) fn scaled_deployment(object: Object<PodAutoscalerSpec>) -> Option<String> {
+    let target = object.spec.scale_target_ref;
+    (target.kind == "Deployment").then(|| key(&object.metadata.namespace, &target.name))
 }

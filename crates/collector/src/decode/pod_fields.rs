@@ -15,8 +15,19 @@ pub(crate) const REPLICA_SET: Fields = &[
     (
         2,
         "spec",
-        Message(&[(1, "replicas", Number), (2, "selector", LABEL_SELECTOR)]),
+        Message(&[
+            (1, "replicas", Number),
+            (2, "selector", LABEL_SELECTOR),
+            (3, "template", Message(&[(2, "spec", Message(SIZES))])),
+        ]),
     ),
+];
+
+/// What a template's requests follow from.
+const SIZES: Fields = &[
+    (2, "containers", List(&Message(CONTAINER))),
+    (20, "initContainers", List(&Message(CONTAINER))),
+    (40, "resources", REQUIREMENTS),
 ];
 
 /// A message of which only the presence counts.

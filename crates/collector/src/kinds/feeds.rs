@@ -73,7 +73,9 @@ impl Served {
     fn find(&self, source: &Source, api: Option<&Api>) -> Option<Resource> {
         let spec = source.spec();
         if spec.origin == Origin::BuiltIn {
-            return Some(Resource::new(spec.group, "v1", spec.kind));
+            let is_v2 = *source == Source::PodAutoscalers;
+            let version = if is_v2 { "v2" } else { "v1" };
+            return Some(Resource::new(spec.group, version, spec.kind));
         }
         let versions = self.0.get(&(spec.group.into(), spec.kind.into()))?;
         let version = api

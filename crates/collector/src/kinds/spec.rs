@@ -38,6 +38,7 @@ pub(crate) enum Source {
     DeviceClaims,
     DeviceTemplates,
     Deployments,
+    PodAutoscalers,
     PodTemplates,
     ResourceQuotas,
     ScalingPolicies,
@@ -83,7 +84,7 @@ pub(crate) enum Scope {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Origin {
-    /// Always served, as `v1`.
+    /// Always served: as `v1`, or a HorizontalPodAutoscaler as `v2`.
     BuiltIn,
     /// It comes from a CRD, or only with newer servers, so it must be discovered, and may go away.
     Custom,
@@ -123,7 +124,7 @@ pub(crate) fn surges(policy: &Policy) -> bool {
 
 impl Source {
     /// The kinds whose names do not depend on a machine API.
-    pub(crate) const FIXED: [Self; 31] = [
+    pub(crate) const FIXED: [Self; 32] = [
         Self::Nodes,
         Self::Namespaces,
         Self::Budgets,
@@ -151,6 +152,7 @@ impl Source {
         Self::DeviceClaims,
         Self::DeviceTemplates,
         Self::Deployments,
+        Self::PodAutoscalers,
         Self::PodTemplates,
         Self::ResourceQuotas,
         Self::ScalingPolicies,
@@ -171,8 +173,8 @@ impl Source {
         match self {
             Self::Buffers => policy.controls_buffers || policy.keeps_buffers,
             Self::PodTemplates => Self::Buffers.is_heeded(policy) || policy.serves_requests,
-            Self::ResourceQuotas => policy.controls_buffers,
-            Self::Deployments => policy.controls_buffers || surges(policy),
+            Self::Deployments | Self::ResourceQuotas => policy.controls_buffers || surges(policy),
+            Self::PodAutoscalers => surges(policy),
             Self::Quotas => policy.heeds_quotas,
             Self::ProvisioningRequests => policy.serves_requests,
             _ => true,
@@ -219,6 +221,8 @@ impl Source {
             Self::DeviceClaims             => (DEVICE_GROUP,          "ResourceClaim",         Workload,   Namespaced, Custom,  Optional, F::Pods),
             Self::DeviceTemplates          => (DEVICE_GROUP,          "ResourceClaimTemplate", Workload,   Namespaced, Custom,  Optional, F::Pods),
             Self::Deployments              => ("apps",                "Deployment",            Workload,   Namespaced, BuiltIn, Required, F::Namespace("/metadata/namespace")),
+            Self::PodAutoscalers           => ("autoscaling",         "HorizontalPodAutoscaler",
+                                                                                               Workload,   Namespaced, BuiltIn, Optional, F::Nothing),
             Self::PodTemplates             => ("",                    "PodTemplate",           Workload,   Namespaced, BuiltIn, Required, F::Nothing),
             Self::ResourceQuotas           => ("",                    "ResourceQuota",         Workload,   Namespaced, BuiltIn, Required, F::Record),
             Self::ScalingPolicies          => ("plimsoll.io",         "ScalingPolicy",         Management, Namespaced, Custom,  Required, F::Record),

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use plimsoll_proto::v1::{Buffer, Shape};
 use plimsoll_proto::words::{brief, short_name};
 
-use super::index::replace;
+use super::index::{replace, within};
 use super::rule_room::{CopiedRules, OVER_SHARE};
 use super::{daemons::Daemons, pods::Pods, store::Store};
 use crate::convert::buffer::{BufferRecord, Wish};
@@ -38,14 +38,6 @@ pub(crate) struct Buffers {
 
 /// What is left of each of a namespace's ResourceQuotas.
 type Allowances<'a> = Vec<(&'a String, Allowance)>;
-
-fn within<'a, T>(
-    map: &'a BTreeMap<String, T>,
-    namespace: &str,
-) -> impl Iterator<Item = (&'a String, &'a T)> + use<'a, T> {
-    // `0` follows `/`.
-    map.range(format!("{namespace}/")..format!("{namespace}0"))
-}
 
 impl Buffers {
     fn note(&mut self, key: &str, has_changed: bool) {
@@ -160,6 +152,7 @@ pub(super) fn pod_of(workload: &Workload, pods: &Pods, daemons: &Daemons, store:
         volume_affinity: Vec::new(),
         storage: BTreeMap::new(),
         unplaceable: String::new(),
+        successor_requests: BTreeMap::new(),
         drain: None,
         ..live.unwrap_or(&workload.pod).clone()
     };

@@ -51,3 +51,12 @@ pub(crate) fn replace<T: PartialEq>(
         None => map.remove(key),
     })
 }
+
+/// The entries of one namespace.
+pub(crate) fn within<'a, T>(
+    map: &'a BTreeMap<String, T>,
+    namespace: &str,
+) -> impl Iterator<Item = (&'a String, &'a T)> + use<'a, T> {
+    // `0` follows `/`.
+    map.range(format!("{namespace}/")..format!("{namespace}0"))
+}

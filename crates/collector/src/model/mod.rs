@@ -169,7 +169,8 @@ impl Model {
         self.daemons.settle(&self.pods, &mut self.store);
         self.buffers
             .settle(&mut self.pods, &self.daemons, &mut self.store);
-        self.singles.settle(&self.pods.volumes, &mut self.store);
+        self.singles
+            .settle(&self.pods.volumes, &self.buffers.quotas, &mut self.store);
         let templates = self.buffers.workloads.get(buffers::POD_TEMPLATE);
         self.requests.settle(&mut self.store, |key, store| {
             Some(buffers::pod_of(
@@ -324,7 +325,14 @@ impl Model {
                 key,
                 raw.and_then(|raw| buffer::buffer(raw, policy.controls_buffers)),
             ),
-            Source::ResourceQuotas => self.buffers.set_quota(key, raw.map(quota::resource_quota)),
+            Source::ResourceQuotas => {
+                self.buffers.set_quota(key, raw.map(quota::resource_quota));
+                self.singles.note_quota(key);
+            }
+            Source::PodAutoscalers => {
+                let deployment = read(raw, workload::scaled_deployment)?.flatten();
+                self.singles.set_scaler(key, deployment);
+            }
             Source::PodTemplates => {
                 let template = raw.map(workload::workload).transpose()?;
                 self.buffers
@@ -377,8 +385,8 @@ impl Model {
         if kind == ControllerKind::DaemonSet {
             self.daemons.set(key, read(raw, pod::daemon_set)?);
         } else {
-            let record = read(raw, |x| controller::controller(kind, x))?.transpose()?;
-            if let Some(record) = &record {
+            let mut record = read(raw, |x| controller::controller(kind, x))?.transpose()?;
+            if let Some(record) = &mut record {
                 state = ControllerState::new(kind, record, &self.settings.policy);
             }
             self.workloads.set(&id, record);
@@ -463,6 +471,7 @@ impl Model {
             Source::Quotas => of(cluster.quotas()),
             Source::Buffers => of(&self.buffers.records),
             Source::ResourceQuotas => of(&self.buffers.quotas),
+            Source::PodAutoscalers => of(&self.singles.scaled),
             Source::PodTemplates => Box::new(workloads()),
             Source::Deployments => Box::new(workloads().chain(of(&self.singles.records))),
             Source::ProvisioningRequests => of(&self.requests.records),

@@ -45,10 +45,16 @@ pub(crate) struct ControllerState {
     pub deployment: String,
     /// The id of its workload. Empty for a DaemonSet.
     pub workload: String,
+    /// What a pod of its template requests.
+    pub requests: Vec<(String, i64)>,
 }
 
 impl ControllerState {
-    pub(crate) fn new(kind: ControllerKind, record: &ControllerRecord, policy: &Policy) -> Self {
+    pub(crate) fn new(
+        kind: ControllerKind,
+        record: &mut ControllerRecord,
+        policy: &Policy,
+    ) -> Self {
         let least = match kind {
             ControllerKind::ReplicaSet | ControllerKind::ReplicationController => {
                 policy.drain.map_or(0, |drain| drain.min_replica_count)
@@ -60,7 +66,21 @@ impl ControllerState {
             too_few: Some(record.replicas).filter(|replicas| *replicas < least),
             deployment: deployment.filter(|_| surges(policy)).unwrap_or("").into(),
             workload: record.workload.clone(),
+            requests: take(&mut record.requests),
         }
+    }
+
+    /// As `Shape.successor_requests`. The pod has what admission adds, and the template has what a
+    /// resize in place took away, or an edit has added since.
+    fn successor_requests(&self, own: &BTreeMap<String, i64>) -> BTreeMap<String, i64> {
+        let is_more = |(name, amount): &&(String, i64)| own.get(name) < Some(amount);
+        let mut more = BTreeMap::from_iter(self.requests.iter().filter(is_more).cloned());
+        if !more.is_empty() {
+            for (name, amount) in own {
+                more.entry(name.clone()).or_insert(*amount);
+            }
+        }
+        more
     }
 }
 
@@ -81,6 +101,7 @@ struct Lineage {
     unmodelled: Option<Unmodelled>,
     /// Why the shape lacks its rules. That is told before all else.
     excess: Option<String>,
+    is_sized_at_admission: bool,
 }
 
 impl Pods {
@@ -97,6 +118,7 @@ impl Pods {
                 mut unmodelled,
                 request,
                 declined,
+                is_sized_at_admission,
                 ..
             }) => {
                 let name = controller.as_ref().map_or("", |x| &x.1);
@@ -119,6 +141,7 @@ impl Pods {
                     owner,
                     unmodelled,
                     excess: declined.map(|x| x.excess),
+                    is_sized_at_admission,
                 };
                 self.resolve(pod, shape, lineage, store);
             }
@@ -232,12 +255,17 @@ impl Pods {
             } else {
                 Owner::Missing
             });
-            let state = state.cloned().unwrap_or_default();
-            (facts.too_few_replicas, facts.deployment) = (state.too_few, state.deployment);
+            let unknown = ControllerState::default();
+            let state = state.unwrap_or(&unknown);
+            (facts.too_few_replicas, facts.deployment) = (state.too_few, state.deployment.clone());
+            shape.successor_requests = match pod.is_bound() && !lineage.is_sized_at_admission {
+                true => state.successor_requests(&shape.requests),
+                false => BTreeMap::new(),
+            };
             if lineage.owner != Owner::DaemonSet {
-                facts.workload = match state.workload {
-                    unknown if unknown.is_empty() => format!("{:?}/{}", controller.0, controller.1),
-                    known => known,
+                facts.workload = match state.workload.as_str() {
+                    "" => format!("{:?}/{}", controller.0, controller.1),
+                    known => known.into(),
                 };
             }
             shape.controller = format!("{:?}/{}", controller.0, short_name(&controller.1));
@@ -245,6 +273,9 @@ impl Pods {
                 "{} {} {}",
                 controller.0 as u8, controller.1, lineage.owner as i32
             );
+            if lineage.is_sized_at_admission {
+                salt += " sized";
+            }
         }
         seal(&mut shape, &salt);
         pod.shape = shape.id;

@@ -64,8 +64,8 @@ impl Model {
             Pods | Namespaces | Budgets | Controllers(_) | Claims | Volumes | StorageClasses
             | CsiNodes | CsiDrivers | StoragePools | PriorityClasses | Priorities
             | ClusterAutoscalers | Infrastructures | Buffers | Quotas | ProvisioningRequests
-            | Deployments | PodTemplates | DeviceClasses | DeviceSlices | DeviceTemplates
-            | Clusters(_) | Templates(_) => self.forget(source, key),
+            | Deployments | PodAutoscalers | PodTemplates | DeviceClasses | DeviceSlices
+            | DeviceTemplates | Clusters(_) | Templates(_) => self.forget(source, key),
         }
     }
 }

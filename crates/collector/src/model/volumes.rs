@@ -21,7 +21,8 @@ pub(crate) struct Volumes {
     claims_by_pod: Index,
     pods_by_claim: Index,
     claims_by_volume: Index,
-    unbound_by_class: Index,
+    /// The claims for which a volume is still to be made, or will be made again.
+    by_deciding_class: Index,
     /// The pods whose claims have changed.
     dirty: BTreeSet<String>,
     dirty_classes: BTreeSet<String>,
@@ -36,14 +37,14 @@ impl Volumes {
         };
         if let Some(old) = old {
             self.claims_by_volume.remove(&old.volume, key);
-            self.unbound_by_class.remove(&old.class, key);
+            self.by_deciding_class.remove(&old.class, key);
             self.changed_volumes.insert(old.volume);
         }
         if let Some(new) = self.claims.get(key) {
             self.claims_by_volume.insert(&new.volume, key);
             self.changed_volumes.insert(new.volume.clone());
-            if !new.is_bound {
-                self.unbound_by_class.insert(&new.class, key);
+            if !new.is_bound || new.pod.is_some() {
+                self.by_deciding_class.insert(&new.class, key);
             }
         }
         self.dirty.extend(self.pods_by_claim.get(key).cloned());
@@ -95,7 +96,7 @@ impl Volumes {
     /// The pods whose claims have changed since the last call.
     pub(crate) fn take_dirty(&mut self) -> BTreeSet<String> {
         for class in take(&mut self.dirty_classes) {
-            let claims = self.unbound_by_class.get(&class);
+            let claims = self.by_deciding_class.get(&class);
             let pods = claims.flat_map(|claim| self.pods_by_claim.get(claim));
             self.dirty.extend(pods.cloned());
         }
@@ -145,14 +146,21 @@ impl Volumes {
         unmodelled
     }
 
-    fn need_room(
+    /// Keeps the pod to the nodes for which the class can make a volume.
+    fn need_a_volume(
         &self,
         claim: &Claim,
+        class: &Class,
         shape: &mut Shape,
         cluster: &Cluster,
     ) -> Result<(), &'static str> {
+        shape
+            .volume_affinity
+            .extend(class.topology.iter().chain(&claim.chosen_node).cloned());
+        let reports_room =
+            (class.driver.as_ref()).is_some_and(|x| self.pools.drivers.get(x) == Some(&true));
         // A volume that is being made has its room.
-        if claim.chosen_node.is_some() || claim.bytes <= 0 {
+        if !reports_room || claim.chosen_node.is_some() || claim.bytes <= 0 {
             return Ok(());
         }
         match self.pools.shared_room(&claim.class, claim.bytes, cluster) {
@@ -182,26 +190,26 @@ impl Volumes {
                 .volumes
                 .get(&claim.volume)
                 .ok_or("is bound to a volume that does not exist")?;
-            shape
-                .volume_affinity
-                .extend(volume.affinity.iter().cloned());
             pod.attachments
                 .extend(volume.attachment.clone().map(|x| Attachment {
                     one_node_only: !claim.is_for_many_nodes,
                     ..x
                 }));
+            // A bound pod is placed only as its successor, whose ephemeral volume is made where it goes.
+            let is_made_anew = pod.is_bound() && claim.pod.as_ref() == Some(&pod.id);
+            match self.classes.get(&claim.class) {
+                Some(class) if is_made_anew && class.waits_for_pod && class.driver.is_some() => {
+                    self.need_a_volume(claim, class, shape, cluster)?;
+                }
+                _ => (shape.volume_affinity).extend(volume.affinity.iter().cloned()),
+            }
         } else {
             let class = self
                 .classes
                 .get(&claim.class)
                 .filter(|class| class.waits_for_pod && claim.volume.is_empty());
             let class = class.ok_or("is not bound yet")?;
-            shape
-                .volume_affinity
-                .extend(class.topology.iter().chain(&claim.chosen_node).cloned());
-            if (class.driver.as_ref()).is_some_and(|x| self.pools.drivers.get(x) == Some(&true)) {
-                self.need_room(claim, shape, cluster)?;
-            }
+            self.need_a_volume(claim, class, shape, cluster)?;
             match &class.driver {
                 Some(driver) => pod.attachments.push(Attachment {
                     driver: driver.clone(),

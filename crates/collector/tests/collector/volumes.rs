@@ -55,6 +55,23 @@ fn a_bound_claim_ties_the_pod_to_its_volume() {
 }
 
 #[test]
+fn an_ephemeral_volume_is_made_anew_where_the_successor_goes() {
+    let zones = |node: &str, owner: &str, class: Value| {
+        let spec = format!("nodeName: '{node}', volumes: [{{name: v, ephemeral: {{}}}}]");
+        let claim = bound_claim().with("metadata: {name: p-v}");
+        let claim = claim.owned_by(&pod(owner, ""));
+        let cluster = cluster([pod("p", &spec), claim, volume(), class]);
+        assert_eq!(drivers(&cluster), ["ebs"]);
+        ["a", "b"].map(|zone| admits(&cluster, &[("zone", zone)]))
+    };
+    assert_eq!(zones("host", "p", class()), [true, false]);
+    assert_eq!(zones("", "p", class()), [false, true]);
+    assert_eq!(zones("host", "other", class()), [false, true]);
+    let at_once = class().with("volumeBindingMode: Immediate");
+    assert_eq!(zones("host", "p", at_once), [false, true]);
+}
+
+#[test]
 fn an_unbound_claim_ties_the_pod_to_its_class() {
     let ephemeral = pod("p", "volumes: [{name: v, ephemeral: {}}]");
     for objects in [

@@ -257,7 +257,39 @@ fn with_injection_alone_a_buffer_is_what_its_status_says() {
 }
 
 #[test]
+fn a_single_replica_knows_its_hpa_and_a_quota_that_would_refuse_a_second_pod() {
+    let sized = "spec: {template: {spec: {containers: [{resources: {requests: {cpu: 500m}, limits: {cpu: 700m}}}]}}}";
+    let beside =
+        |other: Value| heeding([deployment(sized), other]).single_replicas()["d/web"].clone();
+    for (key, kind, is_its) in [
+        ("d/h", "Deployment", true),
+        ("d/h", "StatefulSet", false),
+        ("e/h", "Deployment", false),
+    ] {
+        let scaler = object("autoscaling/v2", "HorizontalPodAutoscaler", key).with(&format!(
+            "spec: {{scaleTargetRef: {{kind: {kind}, name: web}}}}"
+        ));
+        assert_eq!(beside(scaler).not_now.contains(key), is_its, "{key} {kind}");
+    }
+    for (name, used, enough, too_little) in [
+        ("pods", "1", "2", "1"),
+        ("count/pods", "1", "2", "1"),
+        ("requests.cpu", "500m", "1", "999m"),
+        ("limits.cpu", "700m", "1400m", "1399m"),
+    ] {
+        let full = |hard: &str| {
+            let yaml = format!(
+                "spec: {{hard: {{{name}: '{hard}'}}}}, status: {{used: {{{name}: '{used}'}}}}"
+            );
+            beside(object("v1", "ResourceQuota", "d/q").with(&yaml)).full_quota
+        };
+        assert_eq!([full(enough), full(too_little)], ["", "d/q"], "{name}");
+    }
+}
+
+#[test]
 fn a_deployment_tells_whether_it_may_be_surged() {
+    const APPLIED: &str = "metadata: {managedFields: [{manager: helm, operation: Apply, fieldsV1: {'f:spec': {'f:replicas': {}}}}]}";
     let claim = |name: &str, mode: &str| {
         object("v1", "PersistentVolumeClaim", &format!("d/{name}"))
             .with(&format!("spec: {{accessModes: [{mode}]}}"))
@@ -290,15 +322,19 @@ fn a_deployment_tells_whether_it_may_be_surged() {
     }
     for yaml in [
         "spec: {paused: true}",
-        "metadata: {managedFields: [{manager: kube-controller-manager, fieldsV1: {'f:spec': {'f:replicas': {}}}}]}",
+        APPLIED,
         "status: {replicas: 2, updatedReplicas: 1}",
         "metadata: {generation: 2}, status: {observedGeneration: 1}",
     ] {
         assert_eq!(read(yaml), Some((false, true, false)), "{yaml}");
     }
     assert_eq!(read(&mounting("many")), Some((false, false, false)));
-    let of_the_status = "metadata: {managedFields: [{manager: kube-controller-manager, fieldsV1: {'f:status': {'f:replicas': {}}}}]}";
-    assert_eq!(read(of_the_status), Some((false, false, false)));
+    let accepting = format!(
+        "{APPLIED}, spec: {{template: {{metadata: {{annotations: {{plimsoll.io/surge: 'true'}}}}}}}}"
+    );
+    assert_eq!(read(&accepting), Some((false, false, false)));
+    let of_the_status = APPLIED.replace("f:spec", "f:status");
+    assert_eq!(read(&of_the_status), Some((false, false, false)));
     let at_two = |managers: &[&str]| {
         let entries = managers
             .iter()

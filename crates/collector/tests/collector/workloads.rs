@@ -122,3 +122,31 @@ fn karpenters_annotation_protects_pods_and_nodes_unless_it_is_false() {
         );
     }
 }
+
+#[test]
+fn a_successor_requests_the_larger_of_the_pod_and_its_template() {
+    let containers =
+        |requests: &str| format!("containers: [{{resources: {{requests: {{{requests}}}}}}}]");
+    let template = containers("cpu: '3', memory: 1Gi");
+    let set = replica_set("a", 1).with(&format!("spec: {{template: {{spec: {{{template}}}}}}}"));
+    let bound = |name, requests| pod(name, &format!("nodeName: host, {}", containers(requests)));
+    let pods = [
+        bound("resized", "cpu: 200m, memory: 2Gi"),
+        bound("larger", "cpu: '4', memory: 1Gi"),
+        bound("admitted", "cpu: 200m, memory: 2Gi").note("vpaUpdates", "container 0: cpu request"),
+        pod("pending", &containers("cpu: 200m")),
+    ];
+    let cluster = cluster(pods.map(|x| x.owned_by(&set)).into_iter().chain([set]));
+    let resized = shape(&cluster, "resized");
+    assert_eq!(resized.requests["cpu"], 200);
+    assert_eq!(
+        resized.successor_requests,
+        map(&[("cpu", 3000), ("memory", 2 * GIB)])
+    );
+    for name in ["larger", "admitted", "pending"] {
+        assert!(
+            shape(&cluster, name).successor_requests.is_empty(),
+            "{name}"
+        );
+    }
+}

@@ -2,7 +2,9 @@
 
 use std::cmp::Reverse;
 
-use plimsoll_proto::rules::{Choice, Destination, forecast, pods_to_move, surge_for, worth_of};
+use plimsoll_proto::rules::{
+    Choice, Destination, forecast, pods_to_move, score_of_room, score_to_leave, surge_for, worth_of,
+};
 use plimsoll_proto::{Cluster, PodRow};
 
 use super::suitable::Needs;
@@ -25,6 +27,35 @@ pub(super) struct Mover<'a> {
     pub is_stateful: bool,
 }
 
+impl<'a> Mover<'a> {
+    pub(super) fn new(
+        cluster: &'a Cluster,
+        placement: &Placement,
+        pod: &'a PodRow,
+    ) -> Option<Self> {
+        let kind = placement.kind_of(pod)?;
+        let shape = placement.kind(kind).shape;
+        Some(Self {
+            pod,
+            kind,
+            requests: placement.kind(kind).basics,
+            needs: (cluster.nodes().get(pod.node()))
+                .map_or_else(Needs::default, |node| Needs::of(cluster, node, shape)),
+            is_stateful: shape.is_dear_to_restart(),
+        })
+    }
+
+    /// Whether the scheduler would put its successor on its own node, rather than on this host.
+    fn would_return(&self, placement: &mut Placement, host: HostId) -> bool {
+        let shape = placement.kind(self.kind).shape;
+        score_to_leave(placement.cluster, self.pod, shape).is_some_and(|own| {
+            placement.load(host);
+            let room = placement.unreserved_room(host);
+            score_of_room(placement.size(host), &room, &self.requests) < own
+        })
+    }
+}
+
 /// The pods of these nodes, in the order of their eviction. `None` if one cannot be moved.
 pub(super) fn movers<'a>(
     cluster: &'a Cluster,
@@ -34,17 +65,7 @@ pub(super) fn movers<'a>(
 ) -> Option<Vec<Mover<'a>>> {
     let pods = pods_to_move(cluster, nodes, now).ok()?.into_iter();
     pods.map(|(pod, shape)| {
-        let kind = placement
-            .kind_of(pod)
-            .filter(|_| never_replaced(shape).is_none())?;
-        Some(Mover {
-            pod,
-            kind,
-            requests: placement.kind(kind).basics,
-            is_stateful: shape.is_stateful(),
-            needs: (cluster.nodes().get(pod.node()))
-                .map_or_else(Needs::default, |node| Needs::of(cluster, node, shape)),
-        })
+        Mover::new(cluster, placement, pod).filter(|_| never_replaced(shape).is_none())
     })
     .collect()
 }
@@ -129,7 +150,9 @@ pub(super) fn place<'a>(
     forecast(pods, destinations, choice, |pod, place| {
         let (mover, host) = (&movers[pod], hosts[place]);
         let (kind, pod) = (mover.kind, Claimant::Pod(mover.pod));
-        let fits = suits(mover, placement, host) && placement.check(kind, pod, host).is_ok();
+        let fits = suits(mover, placement, host)
+            && !mover.would_return(placement, host)
+            && placement.check(kind, pod, host).is_ok();
         if fits {
             placement.place(host, Resident::guest(kind, pod));
             homes.push(host);
@@ -139,7 +162,7 @@ pub(super) fn place<'a>(
     Ok(homes)
 }
 
-/// The place of a stateful pod whose room rests on the forecast being exact. It goes last, so one
+/// The place of a pod that is dear to restart, and whose room rests on the forecast being exact. It goes last, so one
 /// pod that the scheduler put elsewhere than forecast would end the move when most harm is done.
 /// Call it with all the movers placed, each on its home.
 pub(super) fn without_margin(
@@ -166,6 +189,6 @@ pub(super) fn without_margin(
                     && !takes_it(placement, *own, stray.requests)
             })
     };
-    let mut stateful = (0..movers.len()).filter(|x| movers[*x].is_stateful);
-    stateful.find(lacks_margin)
+    let mut dear = (0..movers.len()).filter(|x| movers[*x].is_stateful);
+    dear.find(lacks_margin)
 }

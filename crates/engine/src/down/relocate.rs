@@ -2,11 +2,12 @@
 
 use std::cmp::Reverse;
 
-use plimsoll_proto::rules::{Veto, surge_for};
+use plimsoll_proto::rules::{Veto, anchors_first, follows, score_to_leave, surge_for};
 use plimsoll_proto::v1::{Reason, ReasonCode};
 use plimsoll_proto::{Cluster, PodRow};
 use rustc_hash::FxHashMap;
 
+use super::homes::{self, Mover};
 use super::preferences::Preferences;
 use super::suitable::Needs;
 use crate::place::{Claimant, HostId, KindId, Placement, Presence, Resident, within};
@@ -102,14 +103,31 @@ impl<'a> Relocator<'a> {
         };
         (moving.iter().filter(is_surged)).for_each(|x| placement.place(host, *x));
 
-        for (index, &Resident { kind, claimant, .. }) in moving.iter().enumerate() {
-            let Some(pod) = claimant.pod() else { continue };
-            let needs = Needs::of(cluster, node, placement.kind(kind).shape);
-            let found = match placement.is_placeable(kind) {
-                true => self.find(placement, (kind, pod), needs, heeds_preferences),
-                false => Err(None),
+        let successor = |resident: &Resident<'a>| {
+            let pod = resident.claimant.pod()?;
+            let kind = placement.kind_of(pod)?;
+            Some((kind, pod, placement.kind(kind).shape))
+        };
+        let mut moving = Vec::from_iter(moving.iter().filter_map(successor));
+        anchors_first(cluster, &mut moving, |&(_, pod, shape)| (pod, shape));
+        let shapes = moving.iter().map(|(.., shape)| *shape);
+        let followers = Vec::from_iter(shapes.filter(|shape| !shape.affinity.is_empty()));
+        placement.work.charge(followers.len() * moving.len());
+
+        for (index, &(kind, pod, shape)) in moving.iter().enumerate() {
+            // Any host with room will do for most pods. For these, all hangs on which it is.
+            let is_delicate = followers.iter().any(|x| follows(cluster, x, shape))
+                || score_to_leave(cluster, pod, shape).is_some();
+            let placed = if !placement.is_placeable(kind) {
+                Err(None)
+            } else if is_delicate {
+                self.place_as_the_scheduler(placement, pod, heeds_preferences)
+            } else {
+                let needs = Needs::of(cluster, node, shape);
+                self.find(placement, (kind, pod), needs, heeds_preferences)
+                    .map(|home| placement.place(home, Resident::guest(kind, Claimant::Pod(pod))))
             };
-            let home = found.map_err(|objection| {
+            placed.map_err(|objection| {
                 let cursors = self.cursors.get(&placement.first_alike(kind));
                 Stuck {
                     kind,
@@ -118,9 +136,34 @@ impl<'a> Relocator<'a> {
                     objection,
                 }
             })?;
-            placement.place(home, Resident::guest(kind, claimant));
         }
         Ok(())
+    }
+
+    fn place_as_the_scheduler(
+        &mut self,
+        placement: &mut Placement<'a>,
+        pod: &'a PodRow,
+        heeds_preferences: bool,
+    ) -> Result<(), Option<Veto>> {
+        let mover = Mover::new(self.cluster, placement, pod).ok_or(None)?;
+        let homes = self.lists.iter().find_map(|list| {
+            placement.work.charge(CHECK * list.len());
+            placement.cut_short(mover.kind).is_none().then_some(())?;
+            let is_open = |host: &HostId| placement.presence(*host) == Presence::Open;
+            let hosts = list.iter().copied().filter(is_open).collect();
+            homes::settle(self.cluster, placement, &[mover], (hosts, Vec::new())).ok()
+        });
+        match homes.and_then(|homes| homes.first().copied()) {
+            Some(home) if heeds_preferences => (self.preferences.make(placement, [(pod, home)]))
+                .map_err(|undone| Some(undone.into())),
+            Some(_) => Ok(()),
+            None if placement.cut_short(mover.kind).is_some() => Err(None),
+            None => {
+                let shape = placement.kind(mover.kind).shape;
+                Err(score_to_leave(self.cluster, pod, shape).map(|_| returning(pod).into()))
+            }
+        }
     }
 
     /// A host for the pod. The error tells what was wrong with the first that had room, if one had.
@@ -222,4 +265,14 @@ fn homeless(placement: &mut Placement, kind: KindId, pod: &PodRow) -> Reason {
         Reason::new(ReasonCode::NoRoomElsewhere, message).with_remedy(remedy)
     };
     reason.with_name("pod", id)
+}
+
+fn returning(pod: &PodRow) -> Reason {
+    let message = format!(
+        "pod {} tolerates the taint of a closed node, and the scheduler would put its successor here again",
+        pod.id
+    );
+    Reason::new(ReasonCode::NoRoomElsewhere, message)
+        .with_remedy("Let it tolerate only the taints that it needs to.")
+        .with_name("pod", &pod.id)
 }

@@ -8,7 +8,6 @@ use prost::Message;
 use rustc_hash::FxHashMap;
 
 use super::host::{Host, Presence, Resident};
-use super::site::tolerates_removal;
 use super::{HostId, KindId, OWN_NAME};
 use crate::work::{CHECK, MATCH, Work};
 
@@ -296,7 +295,7 @@ impl Scope<'_> {
         let (shape, site) = (self.shape, host.site);
         let is_tolerated = || {
             site.untolerated(shape).is_none()
-                && (host.presence != Presence::Closed || tolerates_removal(shape))
+                && (host.presence != Presence::Closed || shape.tolerates_removal())
         };
         let mut constraints = shape.spread.iter();
         let included = host.presence != Presence::Gone

@@ -38,6 +38,8 @@ pub(crate) struct PodKind<'a> {
     pub basics: Basics,
     /// The other resources that it requests.
     pub extras: Vec<(&'a str, i64)>,
+    /// The kind of a bound pod's successor, if that requests more.
+    pub(super) successor: Option<KindId>,
     pub expendable: bool,
     /// Whether its room counts as free for a pod that preempts.
     pub yields: bool,
@@ -64,7 +66,7 @@ pub(crate) struct PodKind<'a> {
     pub(super) architectures: Option<Architectures<'a>>,
 }
 
-/// The DaemonSets' shapes in their order, then those of pods, buffers and requests.
+/// The DaemonSets' shapes in their order, then those of pods and their successors, buffers and requests.
 pub(crate) struct PodKinds<'a> {
     pub all: Vec<PodKind<'a>>,
     by_shape: FxHashMap<u64, KindId>,
@@ -83,7 +85,7 @@ impl<'a> PodKinds<'a> {
             .values()
             .filter_map(|x| x.pod.as_ref());
         let mut all: Vec<PodKind> = daemons
-            .map(|shape| PodKind::new(cluster, shape, placing))
+            .map(|shape| PodKind::new(cluster, shape, &shape.requests, placing))
             .collect();
         let shapes = cluster.shapes();
         all.reserve(shapes.size_hint().0);
@@ -92,7 +94,13 @@ impl<'a> PodKinds<'a> {
         let sets = cluster.requests().values().flat_map(|x| &x.pod_sets);
         for shape in shapes.chain(buffers).chain(sets.flat_map(|x| &x.pod)) {
             by_shape.insert(shape.id, all.len());
-            all.push(PodKind::new(cluster, shape, placing));
+            let kind = |requests| PodKind::new(cluster, shape, requests, placing);
+            let successor = (!shape.successor_requests.is_empty()).then_some(all.len() + 1);
+            all.push(PodKind {
+                successor,
+                ..kind(&shape.requests)
+            });
+            all.extend(successor.map(|_| kind(&shape.successor_requests)));
         }
         if all.iter().any(|kind| kind.is_daemon) {
             let pods = cluster.unbound_pods();
@@ -183,9 +191,14 @@ impl<'a> PodKinds<'a> {
 }
 
 impl<'a> PodKind<'a> {
-    fn new(cluster: &Cluster, shape: &'a Shape, placing: Placing) -> Self {
+    fn new(
+        cluster: &Cluster,
+        shape: &'a Shape,
+        requests: &'a BTreeMap<String, i64>,
+        placing: Placing,
+    ) -> Self {
         let (mut basics, mut extras) = ([0, 0, 1], Vec::new());
-        for (name, &amount) in shape.requests.iter().filter(|(_, amount)| **amount > 0) {
+        for (name, &amount) in requests.iter().filter(|(_, amount)| **amount > 0) {
             match name.as_str() {
                 "cpu" => basics[0] = amount,
                 "memory" => basics[1] = amount,
@@ -198,6 +211,7 @@ impl<'a> PodKind<'a> {
             shape,
             basics,
             extras,
+            successor: None,
             expendable,
             yields: match placing {
                 Placing::Pending => expendable,

@@ -2,8 +2,9 @@
 
 use std::cell::OnceCell;
 
+use plimsoll_proto::Cluster;
+use plimsoll_proto::rules::term_selects;
 use plimsoll_proto::v1::{LabelSelector, Operator, PodAffinityTerm, Requirement, Shape};
-use plimsoll_proto::{Cluster, Labels};
 use prost::Message;
 use rustc_hash::FxHashMap;
 
@@ -30,21 +31,6 @@ type Reach<'a> = (Option<&'a str>, Option<(&'a str, &'a str)>);
 fn listed(selector: &LabelSelector) -> impl Iterator<Item = &Requirement> {
     let requirements = selector.requirements.iter();
     requirements.filter(|requirement| requirement.operator() == Operator::In)
-}
-
-fn term_selects(cluster: &Cluster, term: &PodAffinityTerm, shape: &Shape) -> bool {
-    let selects_namespace = |selector: &LabelSelector| {
-        let namespace = cluster.namespaces().get(&shape.namespace);
-        selector.matches(namespace.map_or(&Labels::new(), |namespace| &namespace.labels))
-    };
-    term.selector
-        .as_ref()
-        .is_some_and(|x| x.matches(&shape.labels))
-        && (term.namespaces.contains(&shape.namespace)
-            || term
-                .namespace_selector
-                .as_ref()
-                .is_some_and(selects_namespace))
 }
 
 impl<'a> Matcher<'a> {

@@ -19,7 +19,7 @@ const FEW_CLASSES: usize = 2;
 
 pub(crate) struct Placement<'a> {
     pub work: Work,
-    cluster: &'a Cluster,
+    pub cluster: &'a Cluster,
     pub(super) kinds: PodKinds<'a>,
     pub(super) hosts: Vec<Host<'a>>,
     /// Each host's room with preemption, side by side for quick scans. Until a host is loaded it
@@ -201,8 +201,10 @@ impl<'a> Placement<'a> {
         &self.kinds.all[kind]
     }
 
+    /// The kind as which a pod is placed. For one that has a node, that is its successor's.
     pub(crate) fn kind_of(&self, pod: &PodRow) -> Option<KindId> {
-        self.kinds.of_shape(pod.shape)
+        let own = self.kinds.of_shape(pod.shape)?;
+        Some(self.kind(own).successor.unwrap_or(own))
     }
 
     pub(crate) fn kind_of_shape(&self, shape: u64) -> Option<KindId> {
@@ -228,7 +230,7 @@ impl<'a> Placement<'a> {
     }
 
     pub(crate) fn resident(&self, pod: &'a PodRow, guest: bool) -> Option<Resident<'a>> {
-        let (kind, claimant) = (self.kind_of(pod)?, Claimant::Pod(pod));
+        let (kind, claimant) = (self.kinds.of_shape(pod.shape)?, Claimant::Pod(pod));
         Some(Resident {
             kind,
             claimant,

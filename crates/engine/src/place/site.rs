@@ -1,14 +1,12 @@
 //! The filters that look at a node's labels, taints and storage, and at no other pod.
 
-use plimsoll_proto::keys::REMOVAL_TAINT;
+use plimsoll_proto::keys::{CORDON_TAINT, REMOVAL_TAINT};
 use plimsoll_proto::v1::{Group, Node, Shape, Taint, TaintEffect};
 
 use super::Misfit;
 
 /// In a template, the value of a label that differs on every node. No real label can have it.
 pub(crate) const OWN_NAME: &str = "(the node's name)";
-
-const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
 
 /// A node or a template, as the scheduler would see it.
 #[derive(Clone, Copy, Debug)]
@@ -22,10 +20,6 @@ pub(crate) struct Site<'a> {
 
 fn tolerates_taint(shape: &Shape, taint: &Taint) -> bool {
     shape.tolerates(&taint.key, &taint.value, taint.effect())
-}
-
-pub(crate) fn tolerates_removal(shape: &Shape) -> bool {
-    shape.tolerates(REMOVAL_TAINT, "", TaintEffect::NoSchedule)
 }
 
 impl<'a> Site<'a> {

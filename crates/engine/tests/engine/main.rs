@@ -18,6 +18,7 @@ mod reasons;
 mod removal;
 mod service;
 mod storage;
+mod successors;
 mod templates;
 mod tenants;
 

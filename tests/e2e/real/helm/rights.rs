@@ -149,7 +149,7 @@ async fn each_feature_brings_its_own_rights_and_needs_no_more() {
     plane.install(Crds::Chart).await;
     plane.install(Crds::Upstream).await;
     let stage = plane.stage(Flavor::ClusterApiV1Beta2).await;
-    let rights: [(&str, &[&str]); 8] = [
+    let rights: [(&str, &[&str]); 9] = [
         (
             "patch provisioningrequests --subresource=status",
             &[REQUESTS],
@@ -158,7 +158,8 @@ async fn each_feature_brings_its_own_rights_and_needs_no_more() {
         ("patch deployments --subresource=scale", &[SURGE]),
         ("patch deployments", &[]),
         ("list podtemplates", &[CONTROLLER, INJECTION, REQUESTS]),
-        ("list resourcequotas", &[CONTROLLER]),
+        ("list resourcequotas", &[SURGE, CONTROLLER]),
+        ("list horizontalpodautoscalers", &[SURGE]),
         (
             "patch capacitybuffers --subresource=status",
             &[CONTROLLER, INJECTION],
