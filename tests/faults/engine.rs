@@ -121,9 +121,17 @@ async fn decide(mut dice: Dice, situation: Option<Situation>) -> Result<Decision
         };
         plan.replacements.extend(vec![step; dice.pick(&[1, 1, 2])]);
     }
-    let withdrawn = situation.replacements.iter().filter(|_| dice.chance(2));
+    let mut some_replacements = |percent| {
+        let some = situation
+            .replacements
+            .iter()
+            .filter(|_| dice.chance(percent));
+        some.map(|x| (x.id.clone(), String::new())).collect()
+    };
     Ok(Decision {
-        withdrawn_replacements: withdrawn.map(|x| (x.id.clone(), String::new())).collect(),
+        withdrawn_replacements: some_replacements(2),
+        delayed_replacements: some_replacements(10),
+        outranked_replacements: some_replacements(3),
         plan: Some(plan),
         memory: dice.seed().to_le_bytes().into(),
         wake_unix_ms: Some(situation.now_unix_ms + dice.pick(&[-1000, 3000, 3000, 10_000])),

@@ -24,6 +24,10 @@ impl HistoryEntry {
         if later.pods.is_empty() && !later.pods_were_evicted {
             later.pods = std::mem::take(&mut self.pods);
         }
+        // Nor does the journal tell it why the operation began, or as part of what.
+        if let (Some(first), Some(last)) = (self.operation.take(), &mut later.operation) {
+            (last.why, last.replacement) = (first.why, first.replacement);
+        }
         // Only one record of an operation names its caller.
         if later.asked_by.is_empty() {
             later.asked_by = std::mem::take(&mut self.asked_by);

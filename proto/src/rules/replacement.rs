@@ -1,6 +1,10 @@
 //! How far a replacement's purchase has come, and what follows from that.
 
-use super::{MachineState, machine_state, provision_time_ms};
+use std::collections::BTreeSet;
+
+use super::{
+    MachineState, budgets, fate, machine_state, provision_time_ms, ready_time_ms, startup_time_ms,
+};
 use crate::contract::v1::{
     Machine, Operation, Purchase, Replacement, ReplacementStage, ReplacementStatus,
 };
@@ -15,6 +19,14 @@ pub enum Delivery {
     Failed(String),
 }
 
+impl Cluster {
+    /// Whether a setting asks for replacements: `--consolidate`, or a `maxNodeAge`.
+    pub fn allows_replacements(&self) -> bool {
+        let mut policies = self.scaling_policies().values();
+        self.scale_down_policy().consolidate || policies.any(|x| x.max_node_age_ms.is_some())
+    }
+}
+
 impl Purchase {
     /// The group's machines that were made since the purchase, and are not being deleted.
     pub fn newcomers<'a>(
@@ -25,6 +37,15 @@ impl Purchase {
         (cluster.members(&self.group)).filter(move |x| x.created_unix_ms > after && !x.deleting)
     }
 
+    /// The oldest of the newcomers that are not being removed. Others were bought for pods.
+    pub fn machines<'a>(&self, cluster: &'a Cluster, operations: &[Operation]) -> Vec<&'a Machine> {
+        let mut machines = Vec::from_iter(self.newcomers(cluster));
+        machines.retain(|machine| operations.iter().all(|x| x.machine != machine.id));
+        machines.sort_by_key(|machine| machine.created_unix_ms);
+        machines.truncate(self.nodes.max(0) as usize);
+        machines
+    }
+
     /// Whether the group has, or is being given, replicas without a Machine.
     pub fn is_unbuilt(&self, cluster: &Cluster, operations: &[Operation]) -> bool {
         let alive = cluster.members(&self.group).filter(|x| !x.deleting).count();
@@ -32,7 +53,7 @@ impl Purchase {
         (alive as i64) < replicas.into() || operations.iter().any(|x| x.group == self.group)
     }
 
-    /// The time from the purchase within which its nodes must be Ready.
+    /// The time from the purchase within which its nodes must register. Each then has the startup time.
     pub fn patience_ms(&self, cluster: &Cluster) -> i64 {
         provision_time_ms(cluster, cluster.groups().get(&self.group))
     }
@@ -44,7 +65,7 @@ impl Purchase {
         started: i64,
         now: i64,
     ) -> Delivery {
-        let (mut ready, mut coming) = (0, 0);
+        let (mut ready, mut starting, mut booting) = (0, 0, 0);
         // One that another replacement gives back, or a person has had removed, will not be there.
         let stays = |machine: &&Machine| operations.iter().all(|x| x.machine != machine.id);
         for machine in self.newcomers(cluster).filter(stays) {
@@ -56,8 +77,12 @@ impl Purchase {
                     ready += 1;
                     continue;
                 }
-                MachineState::Booting | MachineState::Starting => {
-                    coming += 1;
+                MachineState::Starting => {
+                    starting += 1;
+                    continue;
+                }
+                MachineState::Booting => {
+                    booting += 1;
                     continue;
                 }
                 MachineState::Failed => "has failed",
@@ -73,13 +98,15 @@ impl Purchase {
         let deadline = started.saturating_add(patience);
         if ready >= self.nodes {
             Delivery::Ready
+        } else if ready + starting >= self.nodes {
+            Delivery::Awaited
         } else if now >= deadline {
             Delivery::Failed(format!(
                 "{name} had given {ready} of {} nodes after {}",
                 self.nodes,
                 duration(patience)
             ))
-        } else if ready + coming < self.nodes && !self.is_unbuilt(cluster, operations) {
+        } else if ready + starting + booting < self.nodes && !self.is_unbuilt(cluster, operations) {
             Delivery::Failed(format!("{name} did not grow as it was asked to"))
         } else {
             Delivery::Awaited
@@ -125,6 +152,45 @@ impl ReplacementStatus {
             self.stage(),
             ReplacementStage::Waiting | ReplacementStage::Removing
         )
+    }
+
+    /// The machines of all its purchases.
+    pub fn bought<'a>(&self, cluster: &'a Cluster, operations: &[Operation]) -> Vec<&'a Machine> {
+        let purchases = self.purchases.iter();
+        purchases
+            .flat_map(|x| x.machines(cluster, operations))
+            .collect()
+    }
+
+    /// For how long its drain may be delayed: the time that a new node or a new pod has to start.
+    pub fn longest_delay_ms(&self, cluster: &Cluster) -> i64 {
+        let groups = (self.purchases.iter()).map(|x| cluster.groups().get(&x.group));
+        let times = groups.map(|group| startup_time_ms(cluster, group));
+        times.fold(ready_time_ms(cluster.drain_policy()), i64::max)
+    }
+
+    /// Whether a pod is on its way that may be all that blocks the drain: a replica that is starting,
+    /// in a workload or under a budget of the old nodes' pods, or a Job's protected pod that has just begun.
+    pub fn awaits_a_pod(&self, cluster: &Cluster, now: i64) -> bool {
+        let time = ready_time_ms(cluster.drain_policy());
+        let is_recent = |since: i64| now.saturating_sub(since) < time;
+        let is_starting = |shape: u64| {
+            let newest = cluster.shortages().of(shape).and_then(|x| x.unready.last());
+            newest.is_some_and(|(since, _)| is_recent(*since))
+        };
+        let old = (self.machines.iter()).filter_map(|id| cluster.machines().get(id));
+        let mut guarding = BTreeSet::<usize>::new();
+        for pod in old.flat_map(|machine| cluster.pods_on(&machine.node)) {
+            let is_a_jobs = cluster.shape(pod.shape).is_some_and(|x| x.is_a_jobs());
+            if is_starting(pod.shape)
+                || is_a_jobs && is_recent(pod.created_unix_ms) && fate(cluster, pod, now).is_err()
+            {
+                return true;
+            }
+            guarding.extend(budgets::matching(cluster, pod.shape));
+        }
+        let mut starting = cluster.unsorted_shapes().filter(|x| is_starting(x.id));
+        starting.any(|x| (budgets::matching(cluster, x.id).iter()).any(|x| guarding.contains(x)))
     }
 
     /// The worst state of its purchases. The snapshot must show the operations that have ended.

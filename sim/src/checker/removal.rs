@@ -121,7 +121,9 @@ impl Judge {
     fn fault_in_taking(&self, machine: &Object, decrement: Decrement) -> Option<(Promise, String)> {
         let wrong = |fault: &str| Some((Promise::RightMachine, fault.into()));
         let Some(node) = self.view().node_of(machine) else {
-            let is_spare = self.is_useless(machine) || decrement.was_above_max;
+            let is_spare = self.is_useless(machine)
+                || decrement.was_above_max
+                || self.replacements.gave_up(self.view(), machine);
             return wrong("while still booting").filter(|_| !is_spare);
         };
         if self.is_touched(Subject::Node(node.name().into()), decrement.horizon) {

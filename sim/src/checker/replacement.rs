@@ -43,6 +43,21 @@ impl ReplacementLog {
         let mut in_flight = self.all.values().filter(|x| x.entry.is_some());
         in_flight.any(|x| x.machines.iter().any(|name| name == node))
     }
+
+    /// Whether a replacement that has been given up had bought the Machine. It may be deleting.
+    pub(super) fn gave_up(&self, view: View<'_>, machine: &Object) -> bool {
+        let group = view.group_of(machine).map(Object::name);
+        let made = machine.created().parse().map(Timestamp::as_millisecond);
+        self.all.values().any(|x| match &x.entry {
+            None => x.left_empty.iter().any(|uid| uid == machine.uid()),
+            Some((_, stage)) => {
+                let is_its = |(name, _, after): &(String, usize, i64)| {
+                    group == Some(name) && made.as_ref().is_ok_and(|made| made > after)
+                };
+                stage.ends_with("RETURNING") && x.purchases.iter().any(is_its)
+            }
+        })
+    }
 }
 
 impl Replacement {

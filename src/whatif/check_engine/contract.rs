@@ -201,6 +201,14 @@ pub fn difference(one: &Decision, other: &Decision) -> Option<&'static str> {
             "withdrawn_replacements",
             one.withdrawn_replacements != other.withdrawn_replacements,
         ),
+        (
+            "delayed_replacements",
+            one.delayed_replacements != other.delayed_replacements,
+        ),
+        (
+            "outranked_replacements",
+            one.outranked_replacements != other.outranked_replacements,
+        ),
     ];
     fields
         .into_iter()

@@ -144,14 +144,14 @@ impl<E: Decides> Play<'_, E> {
         for (rule, text) in contract::check(call, &cluster, &situation, &decision) {
             self.report(rule, &format!("{call:?}: {text}"));
         }
-        let plan = decision.plan.unwrap_or_default();
+        let plan = decision.plan.take().unwrap_or_default();
         for verdict in self.world.work.admit(&cluster, &plan, now) {
             if let Some(rule) = contract::broken_by(&verdict, self.protection) {
                 self.report(rule, &format!("{}: {}", verdict.step, verdict.message));
             }
         }
         if call == Call::ScaleDown {
-            (self.world.work).advance(&cluster, &decision.withdrawn_replacements, now);
+            (self.world.work).advance(&cluster, &decision, now);
         }
         self.held = (decision.held_revision == situation.revision)
             .then_some((situation.revision, snapshot));

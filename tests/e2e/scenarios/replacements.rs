@@ -499,3 +499,211 @@ async fn a_purchase_that_was_not_made_claims_no_later_machine() {
     assert_eq!(first.purchases, []);
     world.expect_steady(&[("b", 2)], 5 * MINUTE).await;
 }
+
+fn tainted_for(time: Duration) -> Shape {
+    Shape {
+        startup_taint: Some(("example.com/agent-not-ready".into(), time)),
+        ..small()
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_startup_taint_that_no_flag_declares_is_waited_for() {
+    let (world, node) = start_with(tainted_for(12 * MINUTE).boot(5 * MINUTE), BRISK).await;
+    until_b_boots(&world).await;
+    world
+        .expect_steady(&[("a", 1), ("b", 1)], 16 * MINUTE)
+        .await;
+    let words = world.memory().words(SubjectKind::Node, &node).await;
+    assert!(words.contains("is still starting"), "{words}");
+    world.expect_sizes(&[("a", 0), ("b", 1)], 3 * MINUTE).await;
+    assert_eq!(world.memory().resizes(), ["b 0>1", "a 1>0"]);
+    world.finish().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_node_whose_taint_never_lifts_is_given_back_and_not_bought_again() {
+    let (world, _) = start_with(tainted_for(999 * HOUR), BRISK).await;
+    world.expect_steady(&[("a", 1)], 2 * HOUR).await;
+    assert_eq!(world.memory().resizes(), ["b 0>1", "b 1>0"]);
+    world.finish().await;
+}
+
+/// One node that runs the workload, and whose successors take two minutes to show their devices.
+async fn renew(mut world: World, shape: Shape, workload: Workload) {
+    world.serve_wishes().await;
+    let old = world.add_group(group("a", 1, 1, 3).shape(shape)).await;
+    world.run(workload, 1).await;
+    world.stage.reshape("a", |x| x.gpu_driver = 2 * MINUTE);
+    let policy = manifest::wish(&Kind::SCALING_POLICY, "fresh", json!({"maxNodeAge": "1h"}));
+    world.create(policy).await;
+    world.start(&[]);
+    world.expect_sizes(&[("a", 2)], HOUR + MINUTE).await;
+    world.expect_steady(&[("a", 2)], 110 * SECOND).await;
+    world.expect_sizes(&[("a", 1)], 2 * MINUTE).await;
+    world.expect_running("infer", 1, MINUTE).await;
+    assert_ne!(world.hosts("infer"), old);
+    assert_eq!(world.memory().resizes(), ["a 1>2", "a 2>1"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_renewal_waits_for_devices_of_either_kind() {
+    let infer = || Workload::new("infer", 1).cpu("100m");
+    for workload in [infer().gpus(1), infer()] {
+        let world = World::in_memory(Flavor::MachineApi).await;
+        renew(world, small().gpus(1), workload).await;
+    }
+    let world = World::in_memory(Flavor::MachineApi).await;
+    world.serve_devices().await;
+    let claim = manifest::device_claim(&Kind::DEVICE_TEMPLATE, "one", Some("h100"), 1);
+    world.create(claim).await;
+    renew(world, small().devices(&["h100"]), infer().claims("one")).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pod_that_uses_up_the_budget_while_it_starts_is_waited_for() {
+    let mut world = World::in_memory(Flavor::MachineApi).await;
+    let web = Workload::new("web", 2).cpu("500m").ready_time(4 * MINUTE);
+    set(&mut world, small().boot(MINUTE), web, 0).await;
+    let budget = manifest::budget("web", json!({"maxUnavailable": 1}));
+    world.create(budget).await;
+    tokio::time::sleep(5 * MINUTE).await;
+    briskly(&mut world);
+    until_b_boots(&world).await;
+    world.scale("web", 3).await;
+    world.expect_sizes(&[("a", 0), ("b", 1)], HOUR).await;
+    assert_eq!(world.memory().resizes(), ["b 0>1", "a 1>0"]);
+    world.finish().await;
+}
+
+const WISHES: &[&str] = &[
+    "--enable-provisioning-requests",
+    "--capacity-quotas-enabled",
+    "--capacity-buffer-controller-enabled",
+    "--capacity-buffer-pod-injection-enabled",
+];
+
+/// A replacement whose Machine of 4 CPUs never joins, and the empty group `c` of 8 CPUs.
+async fn stuck_under(limit: &str) -> World {
+    let mut world = World::in_memory(Flavor::MachineApi).await;
+    world.serve_wishes().await;
+    let lost = Shape {
+        outcome: Outcome::NeverJoins,
+        ..small()
+    };
+    set(&mut world, lost, big_pods("web", 1), 1).await;
+    world
+        .add_group(priced("c", 0, Shape::new(8, 32), "9"))
+        .await;
+    world.create(big_pods("job", 0).pool("c").template()).await;
+    let mut flags = [BRISK, WISHES, &["--consolidate"]].concat();
+    if limit == "quota" {
+        let spec = json!({"limits": {"resources": {"cpu": 24}}});
+        world
+            .create(manifest::wish(&Kind::QUOTA, "all", spec))
+            .await;
+    } else {
+        flags.push(limit);
+    }
+    world.start(&flags);
+    until_b_boots(&world).await;
+    world
+}
+
+#[tokio::test(start_paused = true)]
+async fn pods_requests_and_buffers_come_before_a_purchase_under_any_limit() {
+    let buffer = json!({"podTemplateRef": {"name": "job"}, "replicas": 1});
+    for demand in [
+        big_pods("job", 1).pool("c").manifest(),
+        manifest::request("job", true, &[("job", 1)]),
+        manifest::wish(&Kind::BUFFER, "job", buffer),
+    ] {
+        for limit in ["--max-nodes-total=2", "--cores-total=0:24", "quota"] {
+            println!("{}, {limit}", demand["kind"]);
+            let world = stuck_under(limit).await;
+            world.create(demand.clone()).await;
+            world.expect_sizes(&[("b", 0), ("c", 1)], MINUTE).await;
+            world.expect_steady(&[("b", 0), ("c", 1)], 5 * MINUTE).await;
+            world.finish().await;
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_purchase_is_kept_if_its_room_would_serve_no_more_pods() {
+    for (limit, pool) in [("--cores-total=0:23", "c"), ("--max-nodes-total=2", "b")] {
+        let world = stuck_under(limit).await;
+        world.create(big_pods("job", 2).pool(pool).manifest()).await;
+        world
+            .expect_steady(&[("b", 1), ("c", 0)], 10 * MINUTE)
+            .await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_drain_waits_while_a_request_has_booked_the_new_node() {
+    let mut world = World::in_memory(Flavor::MachineApi).await;
+    world.serve_wishes().await;
+    set(&mut world, small().boot(MINUTE), big_pods("web", 1), 1).await;
+    world.create(big_pods("job", 0).pool("b").template()).await;
+    world.start(&[BRISK, WISHES, &["--consolidate"]].concat());
+    until_b_boots(&world).await;
+    world
+        .create(manifest::request("job", true, &[("job", 1)]))
+        .await;
+    world
+        .expect_steady(&[("a", 1), ("b", 1)], 10 * MINUTE)
+        .await;
+    assert_eq!(evictions(&world), 0);
+    world.expect_sizes(&[("a", 0), ("b", 1)], 3 * MINUTE).await;
+    assert_eq!(world.memory().resizes(), ["b 0>1", "a 1>0"]);
+    world.finish().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_booked_node_is_not_given_back_even_for_a_pod() {
+    let mut world = World::in_memory(Flavor::MachineApi).await;
+    world.serve_wishes().await;
+    set(&mut world, small().boot(MINUTE), big_pods("web", 1), 1).await;
+    world.add_group(priced("c", 0, small(), "9")).await;
+    world.create(big_pods("job", 0).pool("b").template()).await;
+    world.start(&[BRISK, WISHES, &["--consolidate", "--max-nodes-total=2"]].concat());
+    until_b_boots(&world).await;
+    world
+        .create(manifest::request("job", true, &[("job", 1)]))
+        .await;
+    tokio::time::sleep(2 * MINUTE).await;
+    world.create(big_pods("late", 1).pool("c").manifest()).await;
+    world.expect_steady(&[("b", 1), ("c", 0)], 8 * MINUTE).await;
+    world.expect_running("late", 1, 10 * MINUTE).await;
+    world.finish().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_saving_and_the_moved_pods_outlast_a_kill_in_mid_drain() {
+    let mut world = World::in_memory(Flavor::MachineApi).await;
+    let web = big_pods("web", 1).stop_time(25 * SECOND);
+    let node = set(&mut world, small(), web, 1).await;
+    briskly(&mut world);
+    while evictions(&world) == 0 {
+        tokio::time::sleep(SECOND).await;
+    }
+    tokio::time::sleep(5 * SECOND).await;
+    briskly(&mut world);
+    world.expect_sizes(&[("a", 0), ("b", 1)], 5 * MINUTE).await;
+    tokio::time::sleep(MINUTE).await;
+    let mut entries = world.memory().history().await.entries;
+    entries.retain(|x| x.operation().node == node);
+    let reasons = Vec::from_iter(
+        entries
+            .iter()
+            .map(|x| x.operation().why.contains("saves 3.00")),
+    );
+    assert_eq!(reasons, [true, true], "{entries:#?}");
+    let words = world.memory().words(SubjectKind::Node, &node).await;
+    assert!(
+        words.contains("saves 3.00") && words.contains("moved: default/web"),
+        "{words}"
+    );
+    world.finish().await;
+}

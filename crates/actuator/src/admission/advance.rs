@@ -1,13 +1,11 @@
 //! Takes each replacement in flight one step further, after the engine has had its say.
 
-use std::collections::BTreeMap;
-
 use plimsoll_proto::rules::Delivery;
-use plimsoll_proto::v1::{Obstacle, Operation, Removal, ReplacementStage};
+use plimsoll_proto::v1::{Operation, Removal, ReplacementStage};
 use plimsoll_proto::{Cluster, Step};
 
 use super::admit::{PlanSource, announce, launch};
-use crate::guard::{self, Context, Next};
+use crate::guard::{self, Advice, Context, Next};
 use crate::observe::{keep_latest, trace};
 use crate::ops::{self, Executor, Order, Victim, start_removals};
 use crate::state::{InFlight, OpenReplacement};
@@ -15,8 +13,8 @@ use crate::state::{InFlight, OpenReplacement};
 /// How long a replacement waits for what blocks it to pass, while old and new nodes are both paid for.
 const BLOCKED_PATIENCE_MS: i64 = 20_000;
 
-/// `withdrawn` is the engine's. Tells whether any replacement is still in flight.
-pub(crate) fn advance(executor: &Executor, withdrawn: &BTreeMap<String, String>) -> bool {
+/// Tells whether any replacement is still in flight.
+pub(crate) fn advance(executor: &Executor, advice: &Advice) -> bool {
     let term = &executor.term;
     let is_fresh = term.process.view.staleness().is_none();
     term.with_state(|in_flight, cluster| {
@@ -30,7 +28,7 @@ pub(crate) fn advance(executor: &Executor, withdrawn: &BTreeMap<String, String>)
                     index,
                     now: term.process.now(),
                 };
-                has_changed |= progress.advance(withdrawn);
+                has_changed |= progress.advance(advice);
             }
         }
         for OpenReplacement { status, .. } in in_flight
@@ -64,16 +62,27 @@ impl Progress<'_> {
     }
 
     /// Tells whether the journal has anything new to store.
-    fn advance(&mut self, withdrawn: &BTreeMap<String, String>) -> bool {
-        let (next, now) = (self.next(withdrawn), self.now);
+    fn advance(&mut self, advice: &Advice) -> bool {
+        let (next, now) = (self.next(advice), self.now);
         let is_held = self.executor.term.hold(self.in_flight).is_some()
             || self.in_flight.removals_held(self.cluster).is_some();
         let blocked_since = self.open().blocked_since.take();
+        let delayed_since = self.open().delayed_since.take();
+        let cluster = self.cluster;
+        let longest_delay = self.open().status.longest_delay_ms(cluster);
+        let waited = |since: Option<i64>| now - since.unwrap_or(now);
         match &next {
             Next::Wait => return false,
             Next::Drain(_) | Next::Return(_) if is_held => return false,
-            Next::Blocked(..) if now - blocked_since.unwrap_or(now) < BLOCKED_PATIENCE_MS => {
-                self.open().blocked_since = blocked_since.or(Some(now));
+            Next::Blocked(..) if waited(blocked_since) < BLOCKED_PATIENCE_MS => {
+                let open = self.open();
+                (open.blocked_since, open.delayed_since) =
+                    (blocked_since.or(Some(now)), delayed_since);
+                return false;
+            }
+            // With that margin, the engine judges a node whose startup time has ended before this does.
+            Next::Delayed(..) if waited(delayed_since) - BLOCKED_PATIENCE_MS < longest_delay => {
+                self.open().delayed_since = delayed_since.or(Some(now));
                 return false;
             }
             Next::Drain(removals) => {
@@ -97,7 +106,7 @@ impl Progress<'_> {
         true
     }
 
-    fn next(&mut self, withdrawn: &BTreeMap<String, String>) -> Next {
+    fn next(&mut self, advice: &Advice) -> Next {
         let (term, context) = (
             &self.executor.term,
             Context {
@@ -112,9 +121,6 @@ impl Progress<'_> {
             &mut self.in_flight.open_replacements[self.index],
         );
         if open.status.stage() == ReplacementStage::Waiting {
-            if let Some(why) = withdrawn.get(&open.status.id) {
-                return Next::GiveUp(Obstacle::NoRoom, format!("the engine withdrew it: {why}"));
-            }
             // The engine's last request may have been from before the nodes came. It alone knows
             // the rules between pods, and must also learn of a group that did not deliver.
             let is_settled =
@@ -129,6 +135,7 @@ impl Progress<'_> {
             operations,
             &open.status,
             &open.outcomes,
+            advice,
             &context,
         )
     }

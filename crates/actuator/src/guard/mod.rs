@@ -14,7 +14,7 @@ use plimsoll_proto::v1::{
 use plimsoll_proto::words::brief;
 use plimsoll_proto::{Cluster, PodRow, Step};
 
-pub use progress::{Next, next};
+pub use progress::{Advice, Next, next};
 
 /// Most operations in flight, and most steps of a plan that are looked at. It keeps the journal
 /// under the 1 MiB that a ConfigMap holds.
@@ -116,6 +116,8 @@ struct Guard<'a> {
     in_flight: usize,
     /// Of the plan's removals.
     when: When,
+    /// Whether the removals give back a purchase whose room under a limit is needed.
+    frees_a_limit: bool,
     /// The ids of the machines that replacements are to remove.
     replaced: BTreeSet<&'a str>,
     /// The ids of the groups that this plan or an operation changes.
@@ -142,6 +144,7 @@ impl<'a> Guard<'a> {
             commitments: Commitments::new(ledger, pace, operations, context.now),
             in_flight: operations.len() + journalled.sum::<usize>(),
             when: When::Now,
+            frees_a_limit: false,
         }
     }
 
@@ -322,7 +325,9 @@ impl<'a> Guard<'a> {
                     .ledger
                     .open_account(group)
                     .map_err(refuse)?;
-                require(account.least > bounds.max, Refusal::WrongMachine, || {
+                let is_surplus =
+                    account.least > bounds.max || self.frees_a_limit && machine.node.is_empty();
+                require(is_surplus, Refusal::WrongMachine, || {
                     "it is still booting".into()
                 })?;
             }

@@ -12,6 +12,7 @@ use tokio::time::{Instant, sleep_until};
 use super::bursts::Bursts;
 use super::engine::EngineClient;
 use crate::admission::{Admission, DecisionTrace, PlanSource, admit, advance, live_check, publish};
+use crate::guard::Advice;
 use crate::history::RecordingQueue;
 use crate::observe::{Call, Notice, Trouble};
 use crate::ops::Executor;
@@ -178,13 +179,13 @@ impl Decider<'_> {
         decision: Decision,
         trace: &DecisionTrace,
     ) -> Option<Duration> {
+        let advice = Advice::from(&decision);
         let Decision {
             plan,
             reasons,
             memory,
             wake_unix_ms,
             unneeded_nodes,
-            withdrawn_replacements,
             ..
         } = decision;
         self.term
@@ -195,11 +196,9 @@ impl Decider<'_> {
             .await;
         let mut next_look = None;
         if call == Call::ScaleDown {
-            next_look =
-                advance(self.executor, &withdrawn_replacements).then_some(self.while_replacing);
+            next_look = advance(self.executor, &advice).then_some(self.while_replacing);
             self.while_replacing = LONGEST_WHILE_REPLACING.min(2 * self.while_replacing);
-            let is_held = self.term.with_in_flight(|x| x.pause.is_some())
-                || self.term.lost_limits().is_some();
+            let is_held = self.term.holds_evictions() || self.term.lost_limits().is_some();
             self.term
                 .process
                 .latest

@@ -61,7 +61,7 @@ impl Holder {
             (Self::Decision, 2) | (Self::Reason, 9) => (Some(Item::Reason), Some(Self::Reason)),
             (Self::Plan, 1) | (Self::Replacement, 2) => (Some(Item::Step), Some(Self::Resize)),
             (Self::Plan, 4) => (Some(Item::Step), Some(Self::Replacement)),
-            (Self::Plan, 2 | 3) | (Self::Decision, 7) => (Some(Item::Step), None),
+            (Self::Plan, 2 | 3) | (Self::Decision, 7 | 9 | 10) => (Some(Item::Step), None),
             (Self::Reason, 7 | 8) => (Some(Item::Entry), None),
             (Self::Decision, 6 | 8)
             | (Self::Resize, 5)
@@ -133,12 +133,14 @@ mod tests {
 
     #[test]
     fn a_flood_of_empty_items_is_refused_in_every_list_and_map() {
-        let places: [(&[u32], u32, &str); 16] = [
+        let places: [(&[u32], u32, &str); 18] = [
             (&[], 8, "1000000 ids"),
             (&[1], 4, "20000 steps"),
             (&[1, 4], 2, "20000 steps"),
             (&[1, 4], 1, "1000000 ids"),
             (&[], 7, "20000 steps"),
+            (&[], 9, "20000 steps"),
+            (&[], 10, "20000 steps"),
             (&[], 2, "200000 reasons"),
             (&[2], 9, "200000 reasons"),
             (&[2, 9, 9], 9, "200000 reasons"),

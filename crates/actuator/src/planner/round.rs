@@ -7,16 +7,13 @@
 //! | Answer | [`Round::hear`] | The same |
 //! | Guard and start | `admission`, under the lock that `Apply` shares | [`Work::admit`], on paper |
 
-use std::collections::BTreeMap;
-
 use plimsoll_proto::v1::{
-    Decision, Ending, Obstacle, Operation, Outcome, Plan, ReplacementStage, ReplacementStatus,
-    Situation, Verdict,
+    Decision, Ending, Operation, Outcome, Plan, ReplacementStatus, Situation, Verdict,
 };
 use plimsoll_proto::{Cluster, Step};
 
 use super::vetoes::DelegateVetoes;
-use crate::guard::{self, Next};
+use crate::guard::{self, Advice, Next};
 use crate::state::RecentDrains;
 
 /// What one round leaves for the next.
@@ -86,19 +83,17 @@ impl Work {
         verdicts
     }
 
-    /// Takes each replacement a step further, after a ScaleDown. `withdrawn` is that decision's.
+    /// Takes each replacement a step further, after a ScaleDown.
     /// Unlike the actuator, it does not wait for what blocks a replacement to pass.
-    pub fn advance(&mut self, cluster: &Cluster, withdrawn: &BTreeMap<String, String>, now: i64) {
+    pub fn advance(&mut self, cluster: &Cluster, decision: &Decision, now: i64) {
+        let advice = Advice::from(decision);
         for index in 0..self.replacements.len() {
             let context = self.context(now);
             let status = &mut self.replacements[index];
-            let next = match withdrawn.get(&status.id) {
-                _ if !status.is_in_flight() => continue,
-                Some(why) if status.stage() == ReplacementStage::Waiting => {
-                    Next::GiveUp(Obstacle::NoRoom, why.clone())
-                }
-                _ => guard::next(cluster, &self.operations, status, &[], &context),
-            };
+            if !status.is_in_flight() {
+                continue;
+            }
+            let next = guard::next(cluster, &self.operations, status, &[], &advice, &context);
             next.note_in(status, cluster, now);
             let (removals, replacement) = match next {
                 Next::Drain(removals) => (removals, status.id.clone()),

@@ -6,6 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::guard::Next;
 
+/// The bytes of its words that the journal keeps for each old machine and each purchase. Each of
+/// those has the place of an operation, whose record is larger by more than this.
+const KEPT_WHY: usize = 200;
+const UNKNOWN_WHY: &str = "a replacement that an earlier leader began";
+
 pub(crate) struct OpenReplacement {
     pub status: ReplacementStatus,
     /// How the removals of its latest drain have ended.
@@ -14,6 +19,8 @@ pub(crate) struct OpenReplacement {
     pub is_engine_told: bool,
     /// Since when its next step has been refused, in Unix milliseconds.
     pub blocked_since: Option<i64>,
+    /// Since when its drain has been put off for something that should pass.
+    pub delayed_since: Option<i64>,
 }
 
 impl OpenReplacement {
@@ -46,11 +53,12 @@ impl From<ReplacementStatus> for OpenReplacement {
             outcomes: Vec::new(),
             is_engine_told: false,
             blocked_since: None,
+            delayed_since: None,
         }
     }
 }
 
-/// `why` and `message` are not stored, to keep the journal small.
+/// `message` is not stored, to keep the journal small.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub(crate) struct ReplacementRecord {
@@ -63,6 +71,19 @@ pub(crate) struct ReplacementRecord {
     hourly_saving_micros: i64,
     key: u64,
     traceparent: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    why: Option<String>,
+}
+
+fn kept_why(status: &ReplacementStatus) -> String {
+    let mut room = KEPT_WHY * (status.machines.len() + status.purchases.len());
+    let fits = |character: &char| {
+        // JSON escapes these. The words have no control character.
+        let is_escaped = matches!(character, '"' | '\\');
+        room = room.saturating_sub(character.len_utf8() + usize::from(is_escaped));
+        room > 0
+    };
+    status.why.chars().take_while(fits).collect()
 }
 
 impl From<&OpenReplacement> for ReplacementRecord {
@@ -80,6 +101,7 @@ impl From<&OpenReplacement> for ReplacementRecord {
             hourly_saving_micros: status.hourly_saving_micros,
             key: status.key,
             traceparent: status.traceparent.clone(),
+            why: (status.why != UNKNOWN_WHY).then(|| kept_why(status)),
         }
     }
 }
@@ -98,7 +120,7 @@ impl From<ReplacementRecord> for OpenReplacement {
             machines: record.machines,
             purchases: record.purchases.into_iter().map(purchase).collect(),
             started_unix_ms: record.started_unix_ms,
-            why: "a replacement that an earlier leader began".into(),
+            why: record.why.unwrap_or_else(|| UNKNOWN_WHY.into()),
             hourly_saving_micros: record.hourly_saving_micros,
             key: record.key,
             traceparent: record.traceparent,

@@ -1,12 +1,13 @@
 //! What a replacement does next.
 
-use plimsoll_actuator::guard::{Next, next};
+use plimsoll_actuator::guard::{Advice, Next, next};
 use plimsoll_proto::Cluster;
 use plimsoll_proto::v1::*;
 
 use crate::scene::{NOW, Scene, node, removing, replacement};
 
 const PROVISION_MS: i64 = 15 * 60_000;
+const STARTUP_MS: i64 = 15 * 60_000;
 
 /// `a0` is being replaced with `b0`, which has no node yet.
 fn begun(stage: ReplacementStage) -> (Scene, ReplacementStatus) {
@@ -25,12 +26,22 @@ fn join(scene: &mut Scene) {
 }
 
 fn after(scene: &Scene, status: &ReplacementStatus, outcomes: &[Outcome]) -> Next {
+    advised(scene, status, outcomes, &Advice::default())
+}
+
+fn advised(
+    scene: &Scene,
+    status: &ReplacementStatus,
+    outcomes: &[Outcome],
+    advice: &Advice,
+) -> Next {
     let cluster = scene.snapshot.clone().into();
     next(
         &cluster,
         &scene.operations,
         status,
         outcomes,
+        advice,
         &scene.context,
     )
 }
@@ -182,4 +193,71 @@ fn a_machine_that_boots_is_waited_for_though_another_cannot_be_given_back() {
     scene.snapshot.add_machine("b", "b1", NOW - 1);
     scene.snapshot.add_pod("default/waits", 0, "", NOW);
     assert_eq!(after(&scene, &status, &[]), Next::Wait);
+}
+
+#[test]
+fn a_node_that_registered_late_still_has_its_whole_startup_time() {
+    let (mut scene, status) = begun(ReplacementStage::Waiting);
+    scene.machine("b0").node = "b0".into();
+    let registered = NOW + PROVISION_MS - 1;
+    scene.snapshot.add_node("b0", node(), registered).ready = false;
+    scene.context.now = registered + STARTUP_MS - 1;
+    assert_eq!(after(&scene, &status, &[]), Next::Wait);
+    scene.context.now += 1;
+    assert!(matches!(after(&scene, &status, &[]), Next::GiveUp(..)));
+}
+
+#[test]
+fn whatever_the_engine_a_young_node_has_time_to_lose_a_taint() {
+    let (mut scene, status) = begun(ReplacementStage::Waiting);
+    scene.pod("a0");
+    scene.snapshot.nodes[1].cordoned = true;
+    join(&mut scene);
+    scene.snapshot.nodes[2].taints.push(Taint {
+        key: "example.com/agent-not-ready".into(),
+        effect: TaintEffect::NoSchedule.into(),
+        ..Taint::default()
+    });
+    scene.context.now = NOW + STARTUP_MS - 1;
+    assert!(matches!(after(&scene, &status, &[]), Next::Delayed(..)));
+    scene.context.now += 1;
+    assert!(matches!(
+        after(&scene, &status, &[]),
+        Next::Blocked(Obstacle::NoRoom, _)
+    ));
+}
+
+#[test]
+fn a_booting_machine_is_given_back_only_if_the_engine_says_so_and_something_waits() {
+    let (mut scene, status) = begun(ReplacementStage::Returning);
+    let advice = Advice {
+        outranked: [("r".into(), String::new())].into(),
+        ..Advice::default()
+    };
+    assert_eq!(advised(&scene, &status, &[], &advice), Next::Wait);
+    scene.snapshot.add_pod("default/waits", 0, "", NOW);
+    assert_eq!(after(&scene, &status, &[]), Next::Wait);
+    let next = advised(&scene, &status, &[], &advice);
+    assert!(matches!(next, Next::Return(removals) if removals[0].machine == "b0"));
+}
+
+#[test]
+fn a_new_node_that_a_request_may_have_booked_is_not_given_back() {
+    for (count, booked_until, stays) in [(1, NOW + 1, true), (1, NOW, false), (0, NOW + 1, false)] {
+        let (mut scene, status) = begun(ReplacementStage::Returning);
+        join(&mut scene);
+        scene.snapshot.requests.push(CapacityRequest {
+            id: "default/job".into(),
+            pod_sets: vec![PodSet {
+                pod: Some(Shape::default()),
+                count,
+            }],
+            booked_until_unix_ms: Some(booked_until),
+            ..CapacityRequest::default()
+        });
+        assert_eq!(
+            !matches!(after(&scene, &status, &[]), Next::Return(_)),
+            stays
+        );
+    }
 }

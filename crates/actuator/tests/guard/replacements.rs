@@ -60,6 +60,7 @@ fn the_drain_waits_for_ready_nodes_in_which_the_pods_fit() {
             &[],
             &status,
             &[],
+            &Default::default(),
             &scene.context,
         )
     };
@@ -94,7 +95,7 @@ fn the_drain_waits_for_ready_nodes_in_which_the_pods_fit() {
     for spoil in spoilers {
         let good = scene.snapshot.nodes[1].clone();
         spoil(&mut scene.snapshot.nodes[1]);
-        assert!(matches!(next(&scene), Next::Blocked(Obstacle::NoRoom, _)));
+        assert!(matches!(next(&scene), Next::Delayed(Obstacle::NoRoom, _)));
         scene.snapshot.nodes[1] = good;
     }
 }
@@ -118,7 +119,14 @@ fn the_room_of_an_expendable_pod_is_only_for_one_that_may_preempt_and_break_no_b
         }
         let cluster = Cluster::from(scene.snapshot.clone());
         let status = ReplacementStatus::new("r".into(), &step(&["a0"], &[]), &cluster, NOW);
-        let next = next(&cluster, &[], &status, &[], &scene.context);
+        let next = next(
+            &cluster,
+            &[],
+            &status,
+            &[],
+            &Default::default(),
+            &scene.context,
+        );
         assert_eq!(matches!(next, Next::Drain(_)), fits, "{cpu}: {next:?}");
     }
 }

@@ -19,7 +19,10 @@ const BYTES_OF_A_REASON: usize = 1024;
 pub(crate) struct Answer {
     pub plan: Plan,
     pub unneeded_nodes: Vec<String>,
+    /// These three are by the id of a replacement, and say why.
     pub withdrawn: BTreeMap<String, String>,
+    pub delayed: BTreeMap<String, String>,
+    pub outranked: BTreeMap<String, String>,
     now: i64,
     wake: Option<i64>,
     /// Each distinct reason, paired with the ids that it applies to.
@@ -35,6 +38,8 @@ impl Answer {
             plan: Plan::default(),
             unneeded_nodes: Vec::new(),
             withdrawn: BTreeMap::new(),
+            delayed: BTreeMap::new(),
+            outranked: BTreeMap::new(),
             now,
             wake: None,
             reasons: Vec::new(),
@@ -130,6 +135,8 @@ impl Answer {
             held_revision: String::new(),
             unneeded_nodes: self.unneeded_nodes,
             withdrawn_replacements: self.withdrawn,
+            delayed_replacements: self.delayed,
+            outranked_replacements: self.outranked,
         }
     }
 }

@@ -1,12 +1,12 @@
 //! The third step: what a young node still lacks of its group's template.
 
 use plimsoll_proto::rules::MachineState;
-use plimsoll_proto::v1::Node;
+use plimsoll_proto::v1::{Node, Shape};
 
 use super::observe::Evidence;
 use super::sample::{add_devices, lacks_device, lasting};
 use super::{Member, Template, claimable};
-use crate::place::OWN_NAME;
+use crate::place::{OWN_NAME, Site};
 
 /// What a member's node will be like, if it is still on its way to being like the template.
 pub(super) fn expected(evidence: &Evidence, template: &Template, member: &Member) -> Option<Node> {
@@ -27,6 +27,20 @@ pub(super) fn expected(evidence: &Evidence, template: &Template, member: &Member
         _ => false,
     };
     is_on_its_way.then(|| finished(node, member.state, &template.node))
+}
+
+impl Member<'_> {
+    /// Whether its node is on its way, and still lacks a device, or something that one of these
+    /// pods needs. The scheduler would not wait for anything else.
+    pub(crate) fn is_unfinished_for<'s>(&self, mut pods: impl Iterator<Item = &'s Shape>) -> bool {
+        let Some((node, expected)) = self.node.zip(self.expected.as_deref()) else {
+            return false;
+        };
+        let admits = |node: &Node, pod: &Shape| Site::of(node).admits(pod).is_ok();
+        lacks_device(node, &expected.allocatable)
+            || claimable::lacks(node, expected)
+            || pods.any(|pod| admits(expected, pod) && !admits(node, pod))
+    }
 }
 
 /// The node with all that it lacks, and with the template's taints in place of its own.

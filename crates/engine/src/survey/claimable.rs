@@ -113,9 +113,8 @@ impl<'a> Selectors<'a> {
             .values()
             .flat_map(|x| &x.pod_sets)
             .flat_map(|x| &x.pod);
-        let moving = cluster
-            .shapes()
-            .take_while(|_| cluster.scale_down_policy().consolidate);
+        let may_replace = cluster.allows_replacements();
+        let moving = cluster.shapes().take_while(|_| may_replace);
         shapes.extend(
             waiting
                 .chain(buffers)

@@ -1,5 +1,7 @@
 //! Why a node went.
 
+use std::collections::BTreeSet;
+
 use plimsoll_proto::v1::{Ending, ExplainResponse, HistoryEntry, Reason, ReasonCode, SubjectKind};
 use plimsoll_proto::words::{duration, short_name};
 
@@ -15,11 +17,19 @@ pub(crate) fn gone(node: &str, past: &[HistoryEntry], now: i64) -> Option<Explai
         duration(now.saturating_sub(at)),
     );
     let mut message = format!("it was removed from {group} {ago} ago: {}", operation.why);
-    if !entry.pods.is_empty() {
-        let named = &entry.pods[..entry.pods.len().min(MOST_NAMED)];
+    // A replacement starts its removal anew after an interruption, with the pods that are left.
+    let is_part = |x: &&HistoryEntry| {
+        let other = x.operation();
+        other.id == operation.id
+            || !other.replacement.is_empty() && other.replacement == operation.replacement
+    };
+    let pods = past.iter().filter(is_part).flat_map(|x| &x.pods);
+    let pods = BTreeSet::from_iter(pods.map(String::as_str));
+    if !pods.is_empty() {
+        let named = Vec::from_iter(pods.iter().copied().take(MOST_NAMED));
         message += &format!("; moved: {}", named.join(", "));
     }
-    if let more @ 1.. = entry.pods.len().saturating_sub(MOST_NAMED) {
+    if let more @ 1.. = pods.len().saturating_sub(MOST_NAMED) {
         message += &format!(" and {more} more");
     }
     let reason = Reason::new(ReasonCode::Leaving, message)

@@ -1,5 +1,7 @@
-//! The replacements that wait for their nodes: room is kept for their pods, and one whose pods do
-//! not fit in what came is withdrawn.
+//! The replacements that wait for their nodes: room is kept for their pods. One is delayed while its
+//! nodes are on their way or a request holds the room, and withdrawn if its pods do not fit in what came.
+
+mod precedence;
 
 use plimsoll_proto::rules::{Delivery, Ledger, MachineState, Veto};
 use plimsoll_proto::v1::{Operation, Reason, ReasonCode, ReplacementStage, ReplacementStatus};
@@ -7,8 +9,10 @@ use plimsoll_proto::v1::{Operation, Reason, ReasonCode, ReplacementStage, Replac
 use super::homes;
 use crate::place::HostId;
 use crate::round::Round;
+use crate::scene::requests::{self, Gang, Stage};
 use crate::scene::{Origin, Scene};
 use crate::survey::{GroupView, Member, Survey};
+use crate::undo::Undo;
 
 /// Checks that the member is neither an old nor a new machine of a replacement.
 pub(crate) fn veto(round: &Round, member: &Member) -> Result<(), Veto> {
@@ -90,8 +94,12 @@ pub(super) fn leaving_nodes<'a>(round: &Round<'a>) -> Vec<&'a str> {
 pub(crate) fn is_one_due(round: &Round) -> bool {
     let mut pursued = round.replacements.iter().filter(|x| x.is_pursued());
     pursued.any(|x| {
-        !is_waiting(&x) || x.delivery(round.cluster, round.operations, round.now) == Delivery::Ready
+        !is_waiting(&x) || is_delivered(round, x) && !round.answer.delayed.contains_key(&x.id)
     })
+}
+
+fn is_delivered(round: &Round, replacement: &ReplacementStatus) -> bool {
+    replacement.delivery(round.cluster, round.operations, round.now) == Delivery::Ready
 }
 
 pub(crate) fn reserve<'r: 'a, 'a>(
@@ -101,7 +109,14 @@ pub(crate) fn reserve<'r: 'a, 'a>(
     scene: &mut Scene<'a>,
 ) {
     let (cluster, now) = (round.cluster, round.now);
+    precedence::put_demand_first(round, survey, ledger);
     for replacement in round.replacements.iter().filter(is_waiting) {
+        let is_delivered = is_delivered(round, replacement);
+        let gangs = match is_delivered {
+            true => requests::open(round),
+            false => Vec::new(),
+        };
+        let had_room = booked_room(&gangs, survey, scene);
         let mut nodes = Vec::new();
         for (view, hosts) in survey.groups.iter().zip(&scene.member_hosts) {
             for (member, host) in view.members.iter().zip(hosts) {
@@ -124,14 +139,64 @@ pub(crate) fn reserve<'r: 'a, 'a>(
         };
         let bought = Vec::from_iter(scene.open_hosts(false).into_iter().filter(is_bought));
         let hosts = (scene.open_hosts(true), bought);
-        if let Err(stuck) = homes::settle(cluster, &mut scene.placement, &movers, hosts)
-            && replacement.delivery(cluster, round.operations, now) == Delivery::Ready
-        {
-            let why = match scene.placement.cut_short(movers[stuck].kind) {
-                Some(reason) => reason.message,
-                None => format!("pod {} would find no room", movers[stuck].pod.id),
-            };
-            round.answer.withdrawn.insert(replacement.id.clone(), why);
+        let settled = homes::settle(cluster, &mut scene.placement, &movers, hosts);
+        if !is_delivered {
+            continue;
+        }
+        // What a node lacks is learnt only once it has arrived, so it is not given back sooner.
+        let pods = || movers.iter().filter_map(|x| cluster.shape(x.pod.shape));
+        let new = replacement.bought(cluster, round.operations);
+        let mut members = survey.groups.iter().flat_map(|view| &view.members);
+        let awaited = members.find(|member| {
+            member.expected.is_some()
+                && new.iter().any(|x| x.id == member.machine.id)
+                && (settled.is_err() || member.is_unfinished_for(pods()))
+        });
+        let delay = match (awaited, &settled) {
+            (Some(member), _) => Some(format!("node {} is still starting", member.machine.node)),
+            (None, Err(stuck)) => {
+                let why = match scene.placement.cut_short(movers[*stuck].kind) {
+                    Some(reason) => reason.message,
+                    None => format!("pod {} would find no room", movers[*stuck].pod.id),
+                };
+                round.answer.withdrawn.insert(replacement.id.clone(), why);
+                None
+            }
+            (None, Ok(_)) => {
+                let has_room = booked_room(&gangs, survey, scene);
+                let robbed = (0..had_room.len()).find(|x| has_room[*x] < had_room[*x]);
+                robbed
+                    .map(|x| format!("ProvisioningRequest {} holds the room", gangs[x].request.id))
+            }
+        };
+        if let Some(why) = delay {
+            let message = format!(
+                "it goes once its pods have room, but {why}: {}",
+                replacement.why
+            );
+            let old = nodes.iter().filter_map(|name| cluster.nodes().get(*name));
+            let reasons = old.map(|x| (&x.name, Reason::new(ReasonCode::Leaving, &message)));
+            round.answer.overrule_nodes(reasons.collect());
+            round.answer.delayed.insert(replacement.id.clone(), why);
         }
     }
+}
+
+/// For each request that holds room: how many of its pods have that on nodes that have arrived.
+fn booked_room<'a>(gangs: &[Gang<'a>], survey: &Survey, scene: &mut Scene<'a>) -> Vec<usize> {
+    let holders = &gangs[..gangs.partition_point(|gang| gang.stage <= Stage::Holding)];
+    if holders.is_empty() {
+        return Vec::new();
+    }
+    scene.trial(|scene| {
+        let existing = scene.fullest_first(survey);
+        let room = |gang: &Gang<'a>| {
+            let demands = gang.book(scene, &existing).demands;
+            let homes = demands.iter().flat_map(|demand| &demand.homes);
+            homes
+                .filter(|x| scene.origins[**x] == Origin::Existing)
+                .count()
+        };
+        holders.iter().map(room).collect()
+    })
 }
