@@ -158,6 +158,7 @@ pub(super) fn start(
         let group = cluster.groups().get(&operation.group)?.clone();
         start_resize(
             executor,
+            cluster,
             &operation,
             group,
             &source.trace,

@@ -7,6 +7,7 @@ mod drain;
 mod evictions;
 mod group;
 mod one_by_one;
+mod precedence;
 mod removal;
 mod resize;
 mod surge;
@@ -31,6 +32,7 @@ pub(crate) struct Executor {
     pub term: Arc<Term>,
     queues: Arc<group::Queues>,
     asked: Arc<evictions::Asked>,
+    precedence: Arc<precedence::Precedence>,
 }
 
 impl Executor {
@@ -39,6 +41,7 @@ impl Executor {
             term: Arc::new(term),
             queues: Arc::default(),
             asked: Arc::default(),
+            precedence: Arc::default(),
         }
     }
 }

@@ -13,6 +13,12 @@ pub(super) const GATHER: Duration = Duration::from_millis(200);
 pub(super) const GATHER_AGAIN: Duration = seconds(1);
 /// Marks and replicas reach the controller on separate watches. The marks get this head start.
 pub(super) const MARK_LEAD: Duration = seconds(1);
+/// The head start of an increase over those of a lower priority. Creation times are in whole seconds.
+pub(super) const PRIORITY_LEAD: Duration = Duration::from_millis(1100);
+/// How long that head start waits for the increase's Machines to show, before it begins.
+pub(super) const MACHINE_PATIENCE: Duration = seconds(1);
+/// After this long, an increase that is not confirmed stops holding back those of a lower priority.
+pub(super) const PRIORITY_PATIENCE: Duration = seconds(5);
 /// How long a group must stay at rest before a mark is lifted after a decrement. It covers the
 /// controllers that do not report which generation they have seen.
 pub(super) const QUIET: Duration = seconds(2);
