@@ -1029,6 +1029,17 @@ spec:
       for: 5m
       labels:
         severity: warning
+    - alert: PlimsollClusterAutoscalerLeads
+      annotations:
+        description: It keeps the Lease for as long as it runs. Stop it until `plimsoll
+          status` shows that Plimsoll leads.
+        summary: Cluster Autoscaler holds the Lease, so ScalingPolicies, pauses and
+          Plimsoll's other protections do not hold.
+      expr: max by (namespace, job) (plimsoll_other_autoscaler_leading{job="plimsoll-actuator",
+        namespace="openshift-machine-api"}) == 1
+      for: 5m
+      labels:
+        severity: warning
     - alert: PlimsollCannotDecide
       annotations:
         description: '`plimsoll status` says what it waits for.'

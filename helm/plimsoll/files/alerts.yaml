@@ -37,6 +37,13 @@ groups:
         annotations:
           summary: No actuator leads, so Plimsoll scales nothing.
           description: See whether the actuators run, and who holds the Lease.
+      - alert: PlimsollClusterAutoscalerLeads
+        expr: max by (namespace, job) (plimsoll_other_autoscaler_leading{job=~".+"}) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Cluster Autoscaler holds the Lease, so ScalingPolicies, pauses and Plimsoll's other protections do not hold.
+          description: It keeps the Lease for as long as it runs. Stop it until `plimsoll status` shows that Plimsoll leads.
       - alert: PlimsollCannotDecide
         expr: max by (namespace, job) (plimsoll_failing_seconds{job=~".+"}) > 120
         for: 1m

@@ -1,10 +1,16 @@
 //! What OpenShift's own end-to-end suite asks of its autoscaler.
 
+use std::time::Duration;
+
 use plimsoll_sim::{
-    Flavor, Kind, Shape, View,
-    manifest::{Group, Workload, cluster_autoscaler, control_plane_node, machine_autoscaler},
+    Faults, Flavor, Kind, Shape, View,
+    manifest::{
+        self, Group, NAMESPACE, Workload, cluster_autoscaler, control_plane_node,
+        machine_autoscaler,
+    },
 };
 use serde_json::{Value, json};
+use tokio::time::sleep;
 
 use crate::world::{MINUTE, SECOND, World, on_both_planes};
 
@@ -171,28 +177,101 @@ async fn the_node_count_reaches_the_cap_and_holds() {
     world.finish().await;
 }
 
+/// Two full groups that can each grow by one.
+async fn two_priorities(groups: [&str; 2], table: &str) -> World {
+    let mut world = World::in_memory(Flavor::MachineApi).await;
+    for name in groups {
+        add_set(&mut world, name, 1, (1, 2), worker()).await;
+    }
+    start(&mut world, json!({"expanders": ["Priority"]})).await;
+    world.prefer(table).await;
+    world.expect_steady(&groups.map(|x| (x, 1)), MINUTE).await;
+    world
+}
+
+fn grew_at(world: &World, group: &str) -> Duration {
+    let mut writes = world.memory().writes().into_iter();
+    let increase = writes.find(|x| x.object.name() == group && x.object["spec"]["replicas"] == 2);
+    increase.unwrap().at
+}
+
 #[tokio::test(start_paused = true)]
 async fn the_group_with_the_higher_priority_grows_first() {
     // Neither order of the names may decide.
     for (low, high) in [("first", "second"), ("second", "first")] {
-        let mut world = World::in_memory(Flavor::MachineApi).await;
-        for name in [low, high] {
-            add_set(&mut world, name, 1, (1, 2), worker()).await;
+        for in_one_plan in [true, false] {
+            let table = format!("10: [{low}]\n20: [{high}]");
+            let world = two_priorities([low, high], &table).await;
+            world.create(load(3 + usize::from(in_one_plan))).await;
+            if !in_one_plan {
+                while world.memory().resizes().is_empty() {
+                    sleep(SECOND / 100).await;
+                }
+                let more = Workload::new("more", 1).memory("11468Mi");
+                world.create(more.manifest()).await;
+            }
+            world.expect_sizes(&[(low, 2), (high, 2)], MINUTE).await;
+            let lead = grew_at(&world, low).saturating_sub(grew_at(&world, high));
+            assert!(SECOND < lead && lead < 3 * SECOND, "{lead:?}");
+            world.finish().await;
         }
-        start(&mut world, json!({"expanders": ["Priority"]})).await;
-        world.expect_steady(&[(low, 1), (high, 1)], MINUTE).await;
-        world.prefer(&format!("10: [{low}]\n20: [{high}]")).await;
-        // One node at a time: the increases of one decision land in any order.
-        world.create(load(3)).await;
-        world.expect_running("load", 3, MINUTE).await;
-        world.delete_job("load").await;
-        world.create(load(4)).await;
-        world.expect_running("load", 4, MINUTE).await;
-        assert_eq!(
-            world.memory().resizes(),
-            [format!("{high} 1>2"), format!("{low} 1>2")]
-        );
-        world.finish().await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn groups_of_one_priority_grow_together() {
+    let world = two_priorities(["left", "right"], "10: [left, right]").await;
+    world.create(load(4)).await;
+    (world.expect_sizes(&[("left", 2), ("right", 2)], MINUTE)).await;
+    assert!(grew_at(&world, "left").abs_diff(grew_at(&world, "right")) < SECOND / 2);
+    world.finish().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_higher_priority_that_gets_no_answer_holds_the_lower_only_briefly() {
+    let world = two_priorities(["low", "high"], "10: [low]\n20: [high]").await;
+    world.memory().link().set_faults(Faults {
+        refused: 1.0,
+        path: "/high/scale",
+        ..Faults::default()
+    });
+    world.create(load(4)).await;
+    let has_grown = |view: View| view.replicas()["low"] == 2;
+    world.until("low grows", 8 * SECOND, has_grown).await;
+    world.memory().link().set_faults(Faults::default());
+    (world.expect_sizes(&[("low", 2), ("high", 2)], 10 * MINUTE)).await;
+    world.finish().await;
+}
+
+/// Cluster Autoscaler is kept as a spare, and takes the Lease while no actuator runs.
+#[tokio::test(start_paused = true)]
+async fn the_status_tells_when_cluster_autoscaler_holds_the_lease() {
+    let warning = async |world: &World| {
+        let mut problems = world.memory().status().await.problems.into_iter();
+        problems.find(|x| x.id == "actuator/other autoscaler")
+    };
+    let mut world = World::in_memory(Flavor::MachineApi).await;
+    let mut lease = manifest::object(&Kind::LEASE, NAMESPACE, "cluster-autoscaler");
+    let spec = json!({"holderIdentity": "stock-1", "leaseDurationSeconds": 137});
+    lease["spec"] = spec.clone();
+    let path = world.create(lease).await.path();
+    for _ in ["before Plimsoll has led", "after"] {
+        world.start(&[]);
+        sleep(MINUTE).await;
+        let message = warning(&world).await.unwrap().message;
+        assert!(message.contains("stock-1") && message.contains("protections do not hold"));
+        assert_eq!(world.memory().status().await.waiting_for, message);
+        sleep(2 * MINUTE).await;
+        assert!(world.memory().status().await.leading);
+        assert_eq!(warning(&world).await, None);
+
+        // The Lease of an actuator that has crashed is no other autoscaler's.
+        world.start(&[]);
+        sleep(5 * SECOND).await;
+        assert!(!world.memory().status().await.leading);
+        assert_eq!(warning(&world).await, None);
+        world.memory().link().kill();
+        world.patch(&path, json!({"spec": spec})).await;
     }
 }
 

@@ -15,6 +15,9 @@ use crate::state::Process;
 
 /// A standby looks at least this often, so that a released Lease is taken at once.
 const LOOK_PERIOD: Duration = Duration::from_secs(1);
+/// The identity under which Plimsoll last took the Lease. Cluster Autoscaler leaves annotations as
+/// they are, so a holder of another name is not Plimsoll.
+const HOLDER_ANNOTATION: &str = "plimsoll.io/holder";
 
 pub(crate) struct Lease<'a> {
     process: &'a Process,
@@ -121,11 +124,13 @@ impl<'a> Lease<'a> {
         let mut spec = lease.data["spec"].as_object().cloned().unwrap_or_default();
         if !self.is_ours(&lease) {
             self.had_holder |= lease.annotation(LED_ANNOTATION).is_some();
-            let annotations = lease.metadata.annotations.get_or_insert_default();
-            annotations.insert(LED_ANNOTATION.into(), "true".into());
+            self.report_another_autoscaler(&lease);
             if !self.is_free(stored.as_ref()) {
                 return Ok(false);
             }
+            let annotations = lease.metadata.annotations.get_or_insert_default();
+            annotations.insert(LED_ANNOTATION.into(), "true".into());
+            annotations.insert(HOLDER_ANNOTATION.into(), process.settings.identity.clone());
             let transitions = spec.get("leaseTransitions").and_then(Value::as_i64);
             spec.insert(
                 "leaseTransitions".into(),
@@ -141,12 +146,29 @@ impl<'a> Lease<'a> {
         lease.data = json!({"spec": spec});
         self.leases.put(&lease).await?;
         self.seen = None;
+        process.observer.clear_problem(Trouble::OtherAutoscaler);
         process
             .latest
             .lock()
             .lease_holder
             .clone_from(&process.settings.identity);
         Ok(true)
+    }
+
+    fn report_another_autoscaler(&self, lease: &Object) {
+        let (holder, observer) = (lease.text("/spec/holderIdentity"), &self.process.observer);
+        let is_plimsoll = match lease.annotation(HOLDER_ANNOTATION) {
+            Some(ours) => ours == holder,
+            None => lease.annotation(LED_ANNOTATION).is_some(),
+        };
+        if holder.is_empty() || is_plimsoll {
+            return observer.clear_problem(Trouble::OtherAutoscaler);
+        }
+        let message = format!(
+            "Cluster Autoscaler holds the Lease, as {holder}. Until it stops, ScalingPolicies, \
+             pauses and Plimsoll's other protections do not hold"
+        );
+        observer.set_problem(Trouble::OtherAutoscaler, message);
     }
 
     fn is_ours(&self, lease: &Object) -> bool {

@@ -14,7 +14,7 @@ use prometheus_client::metrics::MetricType;
 
 use super::census::{Census, GroupCensus, ReportInput};
 use super::status::status;
-use crate::observe::MetricsWriter;
+use crate::observe::{MetricsWriter, Trouble};
 use crate::state::{Process, Term};
 
 const NAMED_TAINTS: [&str; 11] = [
@@ -46,6 +46,11 @@ fn gauges(process: &Process, term: Option<&Term>, writer: &mut MetricsWriter) ->
         "plimsoll_leading",
         "1 if this actuator is the one that decides.",
         flag(term.is_some()),
+    )?;
+    writer.gauge(
+        "plimsoll_other_autoscaler_leading",
+        "1 if Cluster Autoscaler holds the Lease.",
+        flag(process.observer.problem(Trouble::OtherAutoscaler).is_some()),
     )?;
     writer.gauge(
         "plimsoll_snapshot_age_seconds",

@@ -163,6 +163,7 @@ pub(crate) fn waiting_for(process: &Process, term: Option<&Term>) -> Option<Stri
             .staleness()
             .or_else(|| problem(Trouble::Takeover))
             .or_else(|| problem(Trouble::Lease))
+            .or_else(|| problem(Trouble::OtherAutoscaler))
             .or(Some("this actuator is a standby".into()));
     };
     let halted =
