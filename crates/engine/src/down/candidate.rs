@@ -94,6 +94,11 @@ impl Candidate<'_> {
     /// Those that have been unneeded for longest keep their turn, so that timers can run out.
     /// Then come those with the fewest pods for their size.
     pub(crate) fn order(&self) -> impl Ord + use<> {
+        self.order_before(i64::MAX)
+    }
+
+    /// The order as it was before the timers of this time began.
+    pub(crate) fn order_before(&self, time: i64) -> impl Ord + use<> {
         let is_marked = self.member.machine.mark() == DeleteMark::Person;
         let usage = (self.usage.fraction * 1e6) as i64;
         let first = (
@@ -106,7 +111,7 @@ impl Candidate<'_> {
         let evictions = (self.pods.len() as f64 / size.max(1) as f64 * 1e9) as i64;
         (
             first,
-            self.since.unwrap_or(i64::MAX),
+            self.since.filter(|x| *x < time).unwrap_or(i64::MAX),
             evictions,
             usage,
             self.key,

@@ -83,11 +83,9 @@ fn decide(round: &mut Round) {
     let host_of = |x: &Candidate| scene.member_hosts[x.group][x.index];
     let hosts: Vec<Option<HostId>> = candidates.iter().map(host_of).collect();
     let (stayers, last_resorts) = destinations(&scene, &hosts);
-    reserve_room(
-        round,
-        &mut scene,
-        &[stayers.as_slice(), &last_resorts].concat(),
-    );
+    let timed = (hosts.iter().zip(&candidates)).filter_map(|(host, x)| x.since.and(*host));
+    let existing = [stayers.as_slice(), &last_resorts].concat();
+    reserve_room(round, &mut scene, &existing, &timed.collect());
     waiting::reserve(round, &survey, &mut ledger, &mut scene);
     let booked = requests::reserve(round, &survey, &mut scene);
     let rooms = Rooms::keep(round, &survey, &ledger, &mut scene);
@@ -212,7 +210,15 @@ fn destinations(scene: &Scene, candidates: &[Option<HostId>]) -> (Vec<HostId>, V
 }
 
 /// Places the pods that have no node, or are losing it, before any node is counted as unneeded.
-fn reserve_room<'a>(round: &Round<'a>, scene: &mut Scene<'a>, existing: &[HostId]) {
+///
+/// Hosts whose timers run get only what the others cannot take in the end. Otherwise a spread pod
+/// that an earlier host takes at the second try would go to a node just because its timer has begun.
+fn reserve_room<'a>(
+    round: &Round<'a>,
+    scene: &mut Scene<'a>,
+    existing: &[HostId],
+    timed: &FxHashSet<HostId>,
+) {
     let is_waiting = |pod: &&PodRow| {
         matches!(
             standing(round.cluster, pod),
@@ -224,8 +230,11 @@ fn reserve_room<'a>(round: &Round<'a>, scene: &mut Scene<'a>, existing: &[HostId
     let pods = scene.displaced.iter().copied().chain(waiting);
     let mut packer = Packer::new(Demand::of_pods(&scene.placement, pods));
     let arriving = scene.open_hosts(false);
-    packer.fill_all(&mut scene.placement, existing);
-    packer.fill_all(&mut scene.placement, &arriving);
+    let (timed, others): (Vec<HostId>, _) =
+        existing.iter().copied().partition(|x| timed.contains(x));
+    for hosts in [others, timed, arriving] {
+        packer.fill_all(&mut scene.placement, &hosts);
+    }
 }
 
 fn conclude(answer: &mut Answer, cluster: &Cluster, candidate: &Candidate, standing: Standing) {

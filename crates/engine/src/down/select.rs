@@ -12,6 +12,7 @@ use crate::place::{Claimant, HostId, Placement, Presence};
 use crate::undo::Undo;
 use crate::work::{MATCH, stopped_early};
 
+#[derive(Clone)]
 pub(crate) enum Standing {
     Goes(RemovalCause),
     /// It is unneeded, but does not go now.
@@ -82,17 +83,53 @@ impl<'a> Chooser<'_, 'a> {
         self.select(standings, When::Now);
     }
 
+    /// Whether pods fit can depend on the order of the walk. A node is found unneeded, its new
+    /// timer moves it up, and there its pods find no room. It would lose its timer, move down, and
+    /// be found unneeded again, for ever. So the order in which it got its timer is tried too.
+    fn select(&mut self, standings: &mut [Standing], when: When) {
+        let (candidates, mut second) = (self.given.candidates, standings.to_vec());
+        let mut order = Vec::from_iter(0..candidates.len());
+        let goes = |x: &Standing| matches!(x, Standing::Goes(_));
+        let mut timed = order.clone();
+        timed.retain(|x| candidates[*x].since.is_some() && goes(&standings[*x]));
+        self.select_in(&order, standings, when);
+
+        let lacks_room = |index: &usize| match &standings[*index] {
+            Standing::Goes(_) => false,
+            Standing::Waits(x) | Standing::Stays(x) => matches!(
+                x.code(),
+                ReasonCode::NoRoomElsewhere | ReasonCode::RoomReserved
+            ),
+        };
+        let newest = timed.iter().filter_map(|x| candidates[*x].since).max();
+        let Some(newest) = newest.filter(|_| timed.iter().any(lacks_room)) else {
+            return;
+        };
+        order.sort_by_cached_key(|x| candidates[*x].order_before(newest));
+        if order.is_sorted() || self.placement.work.is_exhausted() {
+            return;
+        }
+        self.select_in(&order, &mut second, when);
+        let kept = |standings: &[Standing]| {
+            FxHashSet::from_iter(timed.iter().filter(|x| goes(&standings[**x])))
+        };
+        let (by_first, by_second) = (kept(standings), kept(&second));
+        if by_second.len() > by_first.len() && by_second.is_superset(&by_first) {
+            standings.swap_with_slice(&mut second);
+        }
+    }
+
     /// A machine may count on its rival going too. If the rival then stays, so must the machine,
     /// and the walk is repeated, since others may go in its place.
-    fn select(&mut self, standings: &mut [Standing], when: When) {
+    fn select_in(&mut self, order: &[usize], standings: &mut [Standing], when: When) {
         let refuse = if when == When::Now {
             Standing::Waits
         } else {
             Standing::Stays
         };
         loop {
-            let mut walk = self.start(standings, when);
-            let verdicts = self.trial(|chooser| chooser.walk(&mut walk, standings));
+            let mut walk = self.start(order, standings, when);
+            let verdicts = self.trial(|chooser| chooser.walk(&mut walk, order, standings));
             let mut is_settled = true;
             for (index, _) in verdicts.iter().filter(|(_, verdict)| verdict.is_ok()) {
                 if let Err(veto) = self.check_rivals(&walk, *index) {
@@ -108,7 +145,11 @@ impl<'a> Chooser<'_, 'a> {
         }
     }
 
-    fn start(&self, standings: &[Standing], when: When) -> Walk<'a> {
+    fn start(&self, order: &[usize], standings: &[Standing], when: When) -> Walk<'a> {
+        // Those least likely to go take pods first.
+        let mut open = FxHashSet::from_iter(self.given.last_resorts);
+        let hosts = order.iter().rev().filter_map(|x| self.given.hosts[*x]);
+        let last_resorts = Vec::from_iter(hosts.filter(|host| open.remove(host)));
         let may_go: FxHashSet<&String> = (self.given.candidates.iter().zip(standings))
             .filter(|(x, standing)| x.is_rival() && matches!(standing, Standing::Goes(_)))
             .map(|(x, _)| &x.member.machine.id)
@@ -132,7 +173,7 @@ impl<'a> Chooser<'_, 'a> {
             },
             relocator: Relocator::new(
                 self.given.cluster,
-                [self.given.stayers, self.given.last_resorts],
+                [self.given.stayers, &last_resorts],
                 Preferences::new(self.given.cluster, self.given.leaving),
             ),
             rivals,
@@ -144,12 +185,12 @@ impl<'a> Chooser<'_, 'a> {
     fn walk(
         &mut self,
         walk: &mut Walk<'a>,
+        order: &[usize],
         standings: &[Standing],
     ) -> Vec<(usize, Result<RemovalCause, Veto>)> {
         let mut verdicts = Vec::new();
-        for (index, (candidate, standing)) in
-            self.given.candidates.iter().zip(standings).enumerate()
-        {
+        for &index in order {
+            let (candidate, standing) = (&self.given.candidates[index], &standings[index]);
             let mut stays = matches!(standing, Standing::Stays(_));
             if matches!(standing, Standing::Goes(_)) {
                 let verdict = self.try_one(walk, index);

@@ -56,7 +56,7 @@ fn the_same_input_in_any_order_gives_the_same_output() {
 
 #[test]
 fn nothing_changes_before_the_wake_up_time() {
-    for_seeds(300, |rng| {
+    let property = |rng: &mut Rng| {
         let mut lab = random::troubled(rng);
         for _ in 0..4 {
             // Scale-down may learn what scale-up then tells, so the first round is not compared.
@@ -74,7 +74,10 @@ fn nothing_changes_before_the_wake_up_time() {
             }
             lab.wait(1);
         }
-    });
+    };
+    for_seeds(300, property);
+    // Here the new timers change the order in which pending pods are offered the nodes.
+    property(&mut Rng::with_seed(3125));
 }
 
 /// Spread and affinity depend on the order of the nodes, so with them it holds only nearly always.
