@@ -151,8 +151,8 @@ impl Report {
         if !unneeded.is_empty() {
             let listed = names(unneeded.iter().map(String::as_str));
             page.line(&format!(
-                "{} would go once the timers end: {listed}.",
-                count(unneeded.len(), "unneeded node")
+                "{} would go in time, and get the soft taint: {listed}.",
+                count(unneeded.len(), "node")
             ));
         }
         page.waiting_for(&self.status.waiting_for);

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use plimsoll_proto::v1::{ReasonCode, SetPausedRequest, SubjectKind};
-use plimsoll_sim::manifest::{self, NAMESPACE};
-use plimsoll_sim::{Flavor, Kind, Object, View};
+use plimsoll_sim::manifest::{self, NAMESPACE, Workload};
+use plimsoll_sim::{Flavor, Kind, Object, Shape, View};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
@@ -173,6 +173,42 @@ async fn old_nodes_are_replaced_at_a_rate_that_outlasts_stops_and_crashes() {
         ["a 3>4", "a 4>3", "a 3>4", "a 4>3"]
     );
     world.finish().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn renewals_move_each_pod_once() {
+    let mut world = World::in_memory(Flavor::MachineApi).await;
+    let old = world.add_group(group("a", 4, 4, 5)).await;
+    (world.run_on(&old[0], Workload::new("web", 8).cpu("200m"))).await;
+    add_policy(&world, json!({"maxNodeAge": "1h"})).await;
+    world.start(BRISK);
+    let are_renewed = |view: View<'_>| survivors(view, &old) == 0;
+    (world.until("all are renewed", 90 * MINUTE, are_renewed)).await;
+    let writes = world.memory().writes();
+    assert_eq!(writes.iter().filter(|x| x.is_eviction).count(), 8);
+    world.finish().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn renewals_hold_up_no_scale_down() {
+    for needs_a_drain in [false, true] {
+        let mut world = World::in_memory(Flavor::MachineApi).await;
+        let slow = Shape::new(4, 16).boot(3 * MINUTE);
+        let old = world.add_group(group("a", 8, 8, 9).shape(slow)).await;
+        world.run(big_pods("web", 8), 8).await;
+        add_policy(&world, json!({"maxNodeAge": "1h"})).await;
+        sleep(HOUR).await;
+        let idle = group("idle", 1, 0, 2).shape(Shape::new(1, 4));
+        let idle = world.add_group(idle).await;
+        if needs_a_drain {
+            (world.run_on(&idle[0], Workload::new("tiny", 1).cpu("100m"))).await;
+        }
+        world.start(&["--scale-down-delay-after-delete=10m"]);
+        let has_shrunk = |view: View<'_>| view.replicas()["idle"] == 0;
+        (world.until("the idle node goes", 15 * MINUTE, has_shrunk)).await;
+        let left = world.stage.look(|view| survivors(view, &old));
+        assert!((1..7).contains(&left), "{left}");
+    }
 }
 
 #[tokio::test(start_paused = true)]

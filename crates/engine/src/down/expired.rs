@@ -6,7 +6,7 @@ use plimsoll_proto::rules::{
 };
 use plimsoll_proto::v1::{Machine, Node, Reason, ReasonCode, Replacement, Resize, ScalingPolicy};
 use plimsoll_proto::words::duration;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::candidate::is_rival;
 use super::methods::check_scale_down;
@@ -14,7 +14,7 @@ use super::{homes, timers, waiting};
 use crate::buy::Market;
 use crate::digest::digest;
 use crate::memory::load_of;
-use crate::round::Round;
+use crate::round::{Round, is_renewal};
 use crate::scene::{Origin, Scene, is_reopening};
 use crate::survey::Survey;
 use crate::undo::Undo;
@@ -77,6 +77,11 @@ pub(super) fn replace<'r: 'a, 'a>(
     scene: &mut Scene<'a>,
     overdue: Vec<Overdue<'a>>,
 ) {
+    let under_way = (round.replacements.iter()).filter(|x| x.is_pursued() && is_renewal(x));
+    let machines = under_way.flat_map(|x| &x.machines);
+    let renewed = machines.filter_map(|id| round.cluster.machines().get(id));
+    let renewed = Vec::from_iter(renewed.map(|x| &x.node));
+    steer_pods_off(round, &renewed);
     if overdue.is_empty() {
         return;
     }
@@ -86,14 +91,25 @@ pub(super) fn replace<'r: 'a, 'a>(
         commitments: commitments.after_drains(),
         rivals: FxHashMap::default(),
     };
-    let mut reasons = Vec::new();
+    let (mut reasons, mut next) = (Vec::new(), Vec::new());
     for old in overdue {
         let (age, policy) = (duration(old.max_age_ms), &old.policy.id);
         let words = format!("is past the age of {age} that ScalingPolicy {policy} allows");
         let key = digest(&old.machine.id).wrapping_add(load_of(round.cluster, &old.node.name).0);
-        let verdict = (expiry.check_node(round, &old, key))
+        let may_go = expiry.check_node(round, &old, key);
+        // A renewal uses up the room, budgets and rate of those that follow it, but only for a while.
+        let follows = || {
+            !renewed.is_empty()
+                && machine_veto(round.cluster, old.machine, Some(old.node), round.now).is_ok()
+        };
+        let is_next = may_go.is_ok() || follows();
+        let verdict = may_go
             .and_then(|()| expiry.check_turn(round, &old))
             .and_then(|()| check_room(round, scene, &old));
+        let is_stuck = |veto: &Veto| veto.code() == ReasonCode::NoRoomElsewhere;
+        if is_next && !verdict.as_ref().is_err_and(is_stuck) {
+            next.push(&old.node.name);
+        }
         let reason = match verdict {
             Err(veto) => Reason {
                 message: format!("it {words}, but {}", veto.message),
@@ -129,6 +145,19 @@ pub(super) fn replace<'r: 'a, 'a>(
         ));
     }
     round.answer.overrule_nodes(reasons);
+    steer_pods_off(round, &next);
+}
+
+/// Gives the nodes the soft taint. Otherwise the pods of one renewal would land on the node of the
+/// next, and move twice.
+fn steer_pods_off(round: &mut Round, nodes: &[&String]) {
+    let (known, tainted) = (round.cluster.nodes(), &mut round.answer.unneeded_nodes);
+    let listed = FxHashSet::from_iter(tainted.iter());
+    let more = nodes
+        .iter()
+        .filter(|x| known.contains_key(**x) && !listed.contains(**x));
+    let more = Vec::from_iter(more.map(|x| (*x).clone()));
+    tainted.extend(more);
 }
 
 struct ExpiryCheck<'a> {

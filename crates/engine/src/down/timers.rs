@@ -6,7 +6,7 @@ use plimsoll_proto::words::duration;
 use super::booked::Holds;
 use super::candidate::{Candidate, Wait};
 use crate::memory::GroupRecord;
-use crate::round::{Round, may_grow};
+use crate::round::{Round, is_scale_up};
 
 /// When each of [`EVENTS`] last ended.
 type Events = [Option<i64>; 3];
@@ -134,7 +134,7 @@ fn resizing(round: &Round, candidate: &Candidate) -> Option<Reason> {
     let is_delayed =
         !candidate.skips_timers() && policy.delay_after_add_ms > 0 && !policy.delays_per_group;
     let mut resizes = round.operations.iter().filter(|x| !x.is_removal());
-    resizes.find(|x| x.group == candidate.view.group.id || is_delayed && may_grow(x))?;
+    resizes.find(|x| x.group == candidate.view.group.id || is_delayed && is_scale_up(x))?;
     let reason = Reason::new(
         ReasonCode::CoolingDown,
         "it is unneeded, but a resize is in flight",

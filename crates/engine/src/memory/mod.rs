@@ -170,6 +170,9 @@ pub(crate) struct Written {
     pub is_closed: bool,
     #[prost(bool, tag = "5")]
     pub has_given_a_node: bool,
+    /// The seed of the leader that told of it. Each leader draws its own.
+    #[prost(fixed64, tag = "6")]
+    pub leader: u64,
 }
 
 /// What a group's nodes have shown that no single sample tells.

@@ -10,7 +10,7 @@ use super::{GroupRecord, Memory, Strike, Subject, Written};
 
 impl GroupRecord {
     /// Notes an operation whose write of replicas landed, unless a later one is known.
-    pub(crate) fn note_write(&mut self, operation: &Operation, at: i64) {
+    pub(crate) fn note_write(&mut self, operation: &Operation, at: i64, leader: u64) {
         if let (Some(from), Some(to)) = (operation.from, operation.to)
             && self.written.is_none_or(|known| known.at < at)
         {
@@ -18,6 +18,7 @@ impl GroupRecord {
                 at,
                 from,
                 to,
+                leader,
                 ..Written::default()
             });
         }
@@ -31,6 +32,7 @@ impl Memory {
         cluster: &Cluster,
         group: &Group,
         operations: &[Operation],
+        leader: u64,
         now: i64,
     ) {
         let Some(written) = self.group(group).written.as_mut().filter(|x| !x.is_closed) else {
@@ -51,7 +53,10 @@ impl Memory {
             true => group.replicas <= written.from,
             false => group.replicas >= written.from,
         };
-        if is_old || is_overtaken() {
+        // A leader shrinks the group, and that is stored. It grows the group again, and stops before
+        // that is stored too. Its successor would take the increase for another writer's.
+        let may_not_be_last = written.leader != leader;
+        if is_old || may_not_be_last || is_overtaken() {
             written.is_closed = true;
         } else if !is_undone {
             written.has_given_a_node |= is_increase && has_given_a_node();

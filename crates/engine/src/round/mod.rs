@@ -78,7 +78,7 @@ impl<'a> Round<'a> {
             for group in cluster.groups().values() {
                 round
                     .memory
-                    .watch_size(cluster, group, round.operations, round.now);
+                    .watch_size(cluster, group, round.operations, round.seed, round.now);
             }
             round.read_machines();
             situation
@@ -149,11 +149,15 @@ impl<'a> Round<'a> {
 
         let (ending, obstacle) = (outcome.ending(), outcome.obstacle());
         if ending == Ending::Done || obstacle == Obstacle::SecondWriter {
-            record.note_write(operation, at);
+            record.note_write(operation, at, self.seed);
         }
+        let is_renewal =
+            (self.replacements.iter()).any(|x| x.id == operation.replacement && is_renewal(x));
         match ending {
+            // Renewals come one after another, so their delays would never end.
+            Ending::Done if is_renewal => {}
             Ending::Done if is_removal => record.shrank_at = record.shrank_at.max(Some(at)),
-            Ending::Done if may_grow(operation) => record.grew_at = record.grew_at.max(Some(at)),
+            Ending::Done if is_scale_up(operation) => record.grew_at = record.grew_at.max(Some(at)),
             Ending::Failed if is_removal => {
                 record.removal_failed_at = record.removal_failed_at.max(Some(at));
                 self.note_failed_removal(&operation.machine, ending, at);
@@ -240,6 +244,16 @@ impl<'a> Round<'a> {
 /// A fence counts, since the write of an earlier leader that it settles may have been an increase.
 pub(crate) fn may_grow(operation: &Operation) -> bool {
     matches!(operation.kind(), OperationKind::Grow | OperationKind::Fence)
+}
+
+/// Whether it starts the delay after a scale-up. A replacement's purchase is no sign of demand.
+pub(crate) fn is_scale_up(operation: &Operation) -> bool {
+    may_grow(operation) && operation.replacement.is_empty()
+}
+
+/// Whether it is for `maxNodeAge`. Any other replacement saves something.
+pub(crate) fn is_renewal(replacement: &ReplacementStatus) -> bool {
+    replacement.hourly_saving_micros == 0
 }
 
 fn halted(cluster: &Cluster) -> Option<Reason> {

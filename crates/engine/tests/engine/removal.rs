@@ -381,3 +381,79 @@ fn budgets_that_no_index_narrows_count_toward_the_work_limit() {
     assert_eq!(unseen(Operator::In), 0);
     assert!(unseen(Operator::DoesNotExist) > 0);
 }
+
+/// The pods of `a-0` fit only if the larger is offered to `first-0` before `last-0`.
+#[test]
+fn a_node_does_not_lose_its_timer_by_having_one() {
+    let mut lab = (Lab::new().group("first", 1, 0..=1, S).labelled(ZONE, "p"))
+        .group("a", 1, 0..=1, S)
+        .labelled("disk", "fast")
+        .group("last", 1, 0..=1, (2000, 16 * GI))
+        .labelled("disk", "fast")
+        .labelled(ZONE, "q");
+    lab.run("first-0", &pod(100).selects(ZONE, "p"));
+    lab.run("a-0", &pod(1000));
+    lab.run("a-0", &pod(800).selects("disk", "fast"));
+    for _ in 0..3 {
+        lab.run("last-0", &pod(300).selects(ZONE, "q"));
+    }
+    for _ in 0..10 {
+        assert_eq!(lab.down().unneeded_nodes, ["a-0"]);
+        lab.wait(MINUTE);
+    }
+    assert_eq!(lab.down().removed(), ["a-0"]);
+}
+
+/// The second pending pod may enter zone `p` only once the first is in `q`. Then `busy-0` has room.
+#[test]
+fn a_timer_draws_no_pending_pod_to_its_node() {
+    let mut lab = (Lab::new().group("busy", 1, 1..=1, S).labelled(ZONE, "p"))
+        .group("a", 1, 0..=1, S)
+        .labelled(ZONE, "p")
+        .group("tight", 1, 0..=1, (1000, 16 * GI))
+        .labelled(ZONE, "q");
+    let spread = pod(600).app("spread").spreads(ZONE);
+    lab.run("busy-0", &pod(2000));
+    lab.run("busy-0", &spread);
+    for node in ["tight-0", "a-0", "a-0", "a-0", "a-0", "a-0"] {
+        lab.run(node, &pod(100));
+    }
+    lab.pend(2, &spread);
+    for _ in 0..3 {
+        assert_eq!(lab.down().unneeded_nodes, ["a-0"]);
+    }
+}
+
+#[test]
+fn a_replacement_starts_no_delay_after_a_scale_up() {
+    for (replacement, removed) in [("", 0), ("some", 1)] {
+        for has_ended in [false, true] {
+            let mut lab = loaded(1, &[3000, 0]).group("b", 0, 0..=5, S);
+            lab.down();
+            lab.wait(10 * MINUTE);
+            let mut increase = lab.resize("b", 1);
+            increase.replacement = replacement.into();
+            match has_ended {
+                true => lab.carry_out(increase),
+                false => lab.situation.operations.push(increase),
+            }
+            assert_eq!(lab.down().removed().len(), removed);
+        }
+    }
+}
+
+#[test]
+fn a_size_counts_as_put_back_only_under_the_leader_that_wrote_it() {
+    for (next_leader, removed) in [(0, 0), (1, 1)] {
+        let mut lab = loaded(1, &[3000, 0]);
+        let decrease = lab.resize("a", 1);
+        lab.end(decrease, Ending::Done);
+        lab.spec("a").replicas = 1;
+        lab.up();
+        lab.situation.outcomes.clear();
+        lab.situation.seed += next_leader;
+        lab.spec("a").replicas = 2;
+        lab.down_policy().unneeded_time_ms = 0;
+        assert_eq!(lab.down().removed().len(), removed);
+    }
+}
