@@ -5,7 +5,7 @@ use plimsoll_sim::{Flavor, Kind, Role};
 use serde_json::json;
 use tokio::time::sleep;
 
-use super::{group, small_pod};
+use super::{big_pods, group, small_pod};
 use crate::world::{BRISK, MINUTE, SECOND, World};
 
 /// The apps whose pods the autoscaler has evicted, in that order.
@@ -51,6 +51,24 @@ async fn a_renewal_moves_each_pod_once_in_the_order_that_lets_it_finish() {
     .await;
     assert_eq!(evicted(&world), ["checker", "bridge", "client", "db"]);
     assert!(!world.machines("a").contains(&node));
+    world.finish().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pod_that_comes_back_to_its_closed_node_is_evicted_once() {
+    let mut world = World::in_memory(Flavor::MachineApi).await;
+    let node = world.add_group(group("a", 1, 0, 2)).await.remove(0);
+    let other = world.add_group(group("b", 1, 1, 1)).await.remove(0);
+    world.run_on(&node, tolerant(small_pod("checker"))).await;
+    world.start(&[BRISK, &["--node-delete-delay-after-taint=30s"]].concat());
+    sleep(20 * SECOND).await;
+    // The node that would have drawn the successor fills up in mid-drain, and empties later.
+    world.run_on(&other, big_pods("rush", 1).pool("b")).await;
+    sleep(MINUTE).await;
+    world.scale("rush", 0).await;
+    sleep(180 * MINUTE).await;
+    assert_eq!(evicted(&world), ["checker"]);
+    assert_eq!(world.hosts("checker"), [node]);
     world.finish().await;
 }
 

@@ -201,6 +201,26 @@ fn consolidate(world: &mut World) {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_count_that_is_put_back_costs_one_purchase() {
+    let solo = small_pod("solo").with(json!({"minReadySeconds": 30}));
+    let mut world = on_a_dear_node([solo]).await;
+    consolidate(&mut world);
+    // As GitOps does.
+    for _ in 0..6 * 60 * 4 {
+        sleep(15 * SECOND).await;
+        if replicas(&world).await != 1 {
+            world.scale("solo", 1).await;
+        }
+    }
+    assert_eq!(deeds(&world), (0, vec![2]));
+    assert_eq!(world.memory().resizes().len(), 2);
+    let declined = json!({"metadata": {"annotations": {"plimsoll.io/surge": "false"}}});
+    world.patch(&path(), declined).await;
+    (world.expect_sizes(&[("large", 0), ("small", 1)], 10 * MINUTE)).await;
+    world.finish().await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_replacement_lets_its_second_pods_start_side_by_side() {
     let app = |n| small_pod(&format!("app{n}")).with(json!({"minReadySeconds": 120}));
     let mut world = on_a_dear_node((0..7).map(app)).await;

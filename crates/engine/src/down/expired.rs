@@ -190,6 +190,7 @@ impl ExpiryCheck<'_> {
             staying.map(|x| x.machine).filter(|x| is_rival(x)).collect()
         });
         let pods = pods_to_evict(cluster, &old.node.name, round.now)?;
+        round.memory.check_culprits(cluster, &pods, round.now)?;
         (self.commitments).check_drain(&[old.machine], &pods, When::InOneMove)?;
         (self.commitments).check_capacity(old.machine, When::InOneMove)?;
         rival_veto(

@@ -229,6 +229,7 @@ impl<'r: 'a, 'a> Screen<'_, 'r, 'a> {
         candidate.since = since.map(|since| now.min(*since));
         if method.pods != Pods::NothingToDrain {
             candidate.pods = short_jobs::pods_to_evict(self.round, &candidate)?;
+            (self.round.memory).check_culprits(cluster, &candidate.pods, now)?;
         }
         if method.heeds_undone_drains && !candidate.pods.is_empty() && !self.above_max {
             self.undone_drains.veto(cluster, &member.machine.node)?;

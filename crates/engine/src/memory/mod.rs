@@ -3,6 +3,7 @@
 //! Each change of these bytes is a write to a ConfigMap. So they hold the times at which things
 //! happened, never the time of the decision, and every collection is ordered.
 
+mod culprits;
 mod drains;
 mod older;
 mod requests;

@@ -4,7 +4,7 @@
 //! An outcome comes in many requests, so a strike at a known time changes nothing.
 
 use plimsoll_proto::rules::Veto;
-use plimsoll_proto::v1::{Group, Reason, ReasonCode};
+use plimsoll_proto::v1::{Group, Obstacle, Reason, ReasonCode};
 use plimsoll_proto::{Cluster, words};
 
 use super::{Memory, Rest};
@@ -31,6 +31,8 @@ pub(crate) enum Subject<'a> {
     Removal(&'a str),
     /// The replacement with this key, whose pods found no room.
     Move(u64),
+    /// Moving the pods of a workload or controller, which has defeated a drain in this way.
+    Culprit(&'a str, Obstacle),
 }
 
 /// In milliseconds.
@@ -49,6 +51,7 @@ impl Subject<'_> {
             Self::Shrink(group) => digest(group).rotate_left(2),
             Self::Removal(machine) => digest(machine),
             Self::Move(key) => key,
+            Self::Culprit(id, obstacle) => digest(id).rotate_left(obstacle as u32),
         }
     }
 
@@ -66,6 +69,8 @@ impl Subject<'_> {
                 unhurried_rest_ms(cluster).max(180 * MINUTE_MS),
             ),
             Self::Move(_) => (DAY_MS, DAY_MS, DAY_MS),
+            // The snapshot does not show all that can end such a cause, so there is a rare new try.
+            Self::Culprit(..) => (DAY_MS, 32 * DAY_MS, 64 * DAY_MS),
         };
         Terms {
             first,
@@ -121,7 +126,7 @@ impl Rest {
 #[derive(Clone, Copy)]
 pub(crate) struct Strike<'a> {
     pub at: i64,
-    /// Only the reasons about groups give it.
+    /// Only the reasons about groups and culprits give it.
     pub cause: &'a str,
     /// Whether it may be chance or a person's decision. The first such is excused.
     pub may_be_chance: bool,

@@ -74,6 +74,7 @@ impl<'a> Round<'a> {
             round.read_groups();
             for outcome in &situation.outcomes {
                 round.read_outcome(outcome);
+                round.memory.note_culprit(cluster, outcome);
             }
             for group in cluster.groups().values() {
                 round

@@ -88,3 +88,60 @@ fn the_soft_taint_is_enough_for_a_pod_that_heeds_it() {
     lab.down_policy().max_bulk_soft_taints = 0;
     assert_eq!(lab.down_later().code("a-1"), ReasonCode::NoRoomElsewhere);
 }
+
+/// Tells the engine of it twice, as the actuator may, and lets the machine's own rest pass.
+fn defeat(lab: &mut Lab, obstacle: Obstacle, culprit: &str) {
+    let operation = Operation {
+        started_unix_ms: lab.now(),
+        ..lab.removal("a-1")
+    };
+    for _ in 0..2 {
+        lab.wait(MINUTE);
+        lab.end(operation.clone(), Ending::Failed);
+        lab.situation.outcomes[0].set_obstacle(obstacle);
+        lab.situation.outcomes[0].culprit = culprit.into();
+        lab.down();
+        lab.situation.outcomes.clear();
+    }
+    lab.wait(HOUR);
+}
+
+#[test]
+fn a_pod_that_came_back_keeps_its_node_for_longer_each_time_or_until_a_rollout() {
+    let mut lab = tolerant_beside_an_empty_node();
+    for days in [1, 2] {
+        let began = lab.now();
+        defeat(&mut lab, Obstacle::PodReturned, "ReplicaSet/default/web-1");
+        let until = lab.down_later().reason("a-1").until_unix_ms.unwrap();
+        assert_eq!(until - began, days * 24 * HOUR);
+        lab.wait(until - lab.now());
+        assert_eq!(lab.down_later().removed(), ["a-1"]);
+    }
+    defeat(&mut lab, Obstacle::PodReturned, "ReplicaSet/default/web-1");
+    lab.snapshot.pods.retain(|pod| pod.node != "a-1");
+    let next = tolerant(500).with(|x| x.controller = "ReplicaSet/web-2".into());
+    lab.run("a-1", &next);
+    assert_eq!(lab.down_later().removed(), ["a-1"]);
+}
+
+#[test]
+fn a_second_pod_may_fail_once_and_a_count_that_was_put_back_not_at_all() {
+    for (culprit, tries) in [
+        ("ReplicaSet/default/web-1", 2),
+        ("Deployment/default/web", 1),
+    ] {
+        let single = tolerant(500).with(|x| x.tolerations.clear());
+        let mut lab = beside_a_busy_node(&[single.facts(|x| x.deployment = "default/web".into())]);
+        lab.snapshot.single_replicas.push(SingleReplica {
+            id: "default/web".into(),
+            ..SingleReplica::default()
+        });
+        for _ in 0..tries {
+            assert_eq!(lab.down_later().removed(), ["a-1"]);
+            defeat(&mut lab, Obstacle::NoSecondPod, culprit);
+        }
+        assert_eq!(lab.down_later().code("a-1"), ReasonCode::PodSurge);
+        lab.snapshot.single_replicas[0].never = "it is annotated so".into();
+        assert_eq!(lab.down_later().removed(), ["a-1"]);
+    }
+}
