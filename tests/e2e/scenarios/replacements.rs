@@ -707,3 +707,17 @@ async fn the_saving_and_the_moved_pods_outlast_a_kill_in_mid_drain() {
     );
     world.finish().await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_move_whose_drain_fails_twice_buys_no_third_node() {
+    let (world, node) = start_with(small(), BRISK).await;
+    world.memory().link().set_faults(Faults {
+        refused: 1.0,
+        path: "/eviction",
+        ..Faults::default()
+    });
+    world.expect_steady(&[("a", 1)], 2 * HOUR).await;
+    assert_eq!(world.memory().resizes(), ["b 0>1", "b 1>0"].repeat(2));
+    let words = world.memory().words(SubjectKind::Node, &node).await;
+    assert!(words.contains("that was tried, and given up"), "{words}");
+}

@@ -29,7 +29,7 @@ pub(crate) enum Subject<'a> {
     Shrink(&'a str),
     /// Removing the machine with this id.
     Removal(&'a str),
-    /// The replacement with this key, whose pods found no room.
+    /// The replacement with this key, whose pods found no room, or whose drain failed.
     Move(u64),
     /// Moving the pods of a workload or controller, which has defeated a drain in this way.
     Culprit(&'a str, Obstacle),
@@ -68,7 +68,7 @@ impl Subject<'_> {
                 30 * MINUTE_MS,
                 unhurried_rest_ms(cluster).max(180 * MINUTE_MS),
             ),
-            Self::Move(_) => (DAY_MS, DAY_MS, DAY_MS),
+            Self::Move(_) => (DAY_MS, 4 * DAY_MS, 8 * DAY_MS),
             // The snapshot does not show all that can end such a cause, so there is a rare new try.
             Self::Culprit(..) => (DAY_MS, 32 * DAY_MS, 64 * DAY_MS),
         };
@@ -126,7 +126,7 @@ impl Rest {
 #[derive(Clone, Copy)]
 pub(crate) struct Strike<'a> {
     pub at: i64,
-    /// Only the reasons about groups and culprits give it.
+    /// For the reason that tells of the rest, if that gives one.
     pub cause: &'a str,
     /// Whether it may be chance or a person's decision. The first such is excused.
     pub may_be_chance: bool,
@@ -248,10 +248,13 @@ impl Memory {
     /// Checks that the replacement with this key does not rest.
     pub(crate) fn check_move(&self, cluster: &Cluster, key: u64, now: i64) -> Result<(), Veto> {
         let subject = Subject::Move(key);
-        let Some((_, _, until)) = self.running(subject, subject.terms(cluster), now) else {
+        let Some((rest, _, until)) = self.running(subject, subject.terms(cluster), now) else {
             return Ok(());
         };
-        let message = "that was tried, and a pod found no room";
+        let message = match rest.cause.as_str() {
+            "" => "that was tried, and a pod found no room".into(),
+            cause => format!("that was tried, and given up: {cause}"),
+        };
         let remedy = "It is judged again sooner if the node's pods change.";
         let reason = Reason::new(ReasonCode::NoRoomElsewhere, message).with_remedy(remedy);
         Err(reason.until(until).into())

@@ -85,7 +85,7 @@ impl<'a> Round<'a> {
             situation
                 .replacements
                 .iter()
-                .for_each(|x| round.read_replacement(x));
+                .for_each(|x| round.read_replacement(x, &situation.outcomes));
             let (operations, outcomes) = (round.operations, &situation.outcomes);
             round
                 .memory
@@ -190,7 +190,7 @@ impl<'a> Round<'a> {
         (self.memory).strike(self.cluster, Subject::Removal(machine), strike);
     }
 
-    fn read_replacement(&mut self, replacement: &ReplacementStatus) {
+    fn read_replacement(&mut self, replacement: &ReplacementStatus, outcomes: &[Outcome]) {
         let (cluster, now) = (self.cluster, self.now);
         if let Some(at) = replacement
             .ended_unix_ms
@@ -199,9 +199,24 @@ impl<'a> Round<'a> {
             for machine in &replacement.machines {
                 self.note_failed_removal(machine, Ending::Abandoned, at);
             }
-            if replacement.obstacle() == Obstacle::NoRoom {
-                let subject = Subject::Move(replacement.key);
-                self.memory.strike(cluster, subject, Strike::new(at, ""));
+            // The snapshot shows neither of these causes, so only the memory can prevent the next purchase.
+            let found_no_room = replacement.obstacle() == Obstacle::NoRoom;
+            let is_its_failed_drain = |x: &Outcome| {
+                let is_its = |x: &Operation| x.is_removal() && x.replacement == replacement.id;
+                (x.ending(), x.obstacle()) == (Ending::Failed, Obstacle::Unspecified)
+                    && x.operation.iter().any(is_its)
+            };
+            if found_no_room || outcomes.iter().any(is_its_failed_drain) {
+                let cause = if found_no_room {
+                    ""
+                } else {
+                    &replacement.message
+                };
+                let strike = Strike {
+                    may_be_chance: !found_no_room,
+                    ..Strike::new(at, cause)
+                };
+                (self.memory).strike(cluster, Subject::Move(replacement.key), strike);
             }
         }
         let is_waiting = replacement.stage() == ReplacementStage::Waiting;
