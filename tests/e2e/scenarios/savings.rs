@@ -1,5 +1,6 @@
 //! The bill at which `--consolidate` comes to rest, beside buffers and surges.
 
+use fastrand::Rng;
 use plimsoll_proto::keys::PRICE_ANNOTATION;
 use plimsoll_sim::manifest::Workload;
 use plimsoll_sim::{Flavor, Shape};
@@ -19,6 +20,19 @@ struct Mix {
 }
 
 impl Mix {
+    fn draw(rng: &mut Rng) -> Self {
+        let mut groups = Vec::new();
+        for (replicas, cores) in [(rng.usize(1..=2), 16), (0, 8), (0, 4)] {
+            groups.push((replicas, cores, cores * rng.u32(9..=11) / 4));
+        }
+        let apps = (0..rng.u32(2..=4)).map(|_| (rng.usize(1..=3), 500 * rng.u32(1..=6)));
+        Self {
+            groups,
+            apps: apps.collect(),
+            buffer: (rng.usize(1..=3), 1000 * rng.u32(1..=7)),
+        }
+    }
+
     /// The hourly bill at rest, and the resizes that led to it.
     async fn rest(&self, flag: &str) -> (i64, Vec<String>) {
         let mut world = World::in_memory(Flavor::MachineApi).await;
@@ -52,6 +66,24 @@ impl Mix {
         }
         panic!("{self:?} does not come to rest with {flag}: {resizes:?}");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn at_rest_consolidation_is_never_dearer() {
+    let mut cheaper = 0;
+    for seed in 0..8 {
+        let mix = Mix::draw(&mut Rng::with_seed(seed));
+        let (with, without) = (
+            mix.rest("--consolidate").await,
+            mix.rest("--expander=price").await,
+        );
+        assert!(
+            with.0 <= without.0,
+            "seed {seed}: {mix:?}: {with:?}, {without:?}"
+        );
+        cheaper += usize::from(with.0 < without.0);
+    }
+    assert!(cheaper >= 4, "{cheaper} show too little");
 }
 
 #[tokio::test(start_paused = true)]

@@ -5,8 +5,9 @@
 
 use std::collections::BTreeSet;
 
-use plimsoll_proto::rules::{Ledger, worth_of};
+use plimsoll_proto::rules::{Choice, Destination, Ledger, worth_of};
 
+use super::homes::{self, Mover};
 use crate::place::{Basics, Claimant, HostId, KindId, Placement, Presence, Resident, within};
 use crate::round::Round;
 use crate::scene::{Demand, Packer, Scene, buffers};
@@ -86,6 +87,28 @@ impl Wanted {
         self.kinds().any(|kind| {
             within(&placement.kind(kind).basics, placement.room(host))
                 && placement.admits(kind, host).is_ok()
+        })
+    }
+
+    /// Checks that the pods would also fit if the scheduler placed the movers in another order, or
+    /// by other scores.
+    pub(super) fn check_margin<'a>(
+        &self,
+        placement: &mut Placement<'a>,
+        movers: &[Mover<'a>],
+        hosts: (&[HostId], &[&Destination]),
+    ) -> Result<(), KindId> {
+        if self.0.is_empty() {
+            return Ok(());
+        }
+        let reversed = Vec::from_iter(movers.iter().rev().copied());
+        let ways = [(movers, Choice::Emptiest), (&reversed, Choice::Scheduler)];
+        ways.into_iter().try_for_each(|(movers, choice)| {
+            placement.trial(|placement| {
+                // Whether the movers themselves fit is for the forecast to say.
+                _ = homes::place(placement, movers, hosts, choice, |_, _, _| true);
+                self.pack(placement, hosts.0)
+            })
         })
     }
 

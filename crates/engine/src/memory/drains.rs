@@ -116,6 +116,11 @@ impl Memory {
             }
         }
     }
+
+    /// Whether drained pods have lately taken a buffer's room, against the forecast.
+    pub(crate) fn has_lost_room(&self) -> bool {
+        (self.drains.iter()).any(|drain| drain.was_undone && drain.load == ANY_LOAD)
+    }
 }
 
 /// The removals of one replacement are one drain, so that one mistake is not counted twice.
@@ -194,12 +199,21 @@ impl UndoneDrains {
         let mut ends: Vec<i64> = alike.clone().map(Drain::forgotten_at).collect();
         ends.sort_unstable();
         let stopped = alike.clone().filter(|drain| drain.found_no_room);
+        let took_room = alike.clone().any(|drain| drain.load == ANY_LOAD);
         let (until, what) = match (stopped.map(Drain::forgotten_at).max(), &ends[..]) {
             (Some(until), _) => (
                 until,
                 "the drain of a node with such pods stopped, because one found no room",
             ),
-            (None, [.., until, _]) if alike.clone().any(|drain| drain.load == ANY_LOAD) => (
+            // Its moves now leave a margin, and must be free to win back what was bought.
+            (None, ends) if took_room && cluster.scale_down_policy().consolidate => match ends {
+                [.., until, _, _] => (
+                    *until,
+                    "three times the scheduler put drained pods in the room of a CapacityBuffer, and a node was added",
+                ),
+                _ => return Ok(()),
+            },
+            (None, [.., until, _]) if took_room => (
                 *until,
                 "twice the scheduler put drained pods in the room of a CapacityBuffer, and a node was added",
             ),

@@ -1,17 +1,17 @@
 //! Buys the room that CapacityBuffers lack, with what real pods have left, and gives each its reason.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use plimsoll_proto::rules::{Ledger, is_expendable, namespace_of, over_share};
-use plimsoll_proto::v1::{Buffer, Reason, ReasonCode, SubjectKind};
+use plimsoll_proto::v1::{Buffer, Node, Reason, ReasonCode, SubjectKind};
+use plimsoll_proto::{Cluster, PodRow};
 
 use super::explain::Explainer;
 use crate::buy::{self, Market};
 use crate::place::never_placed;
 use crate::round::{Round, count};
-use crate::scene::{Origin, Scene, buffers};
+use crate::scene::{Demand, Origin, Packer, Scene, buffers};
 use crate::survey::Survey;
-use crate::undo::Undo;
 
 /// How many limits that keep pods or requests waiting are remembered.
 const MOST_STARVING: usize = 64;
@@ -35,32 +35,45 @@ pub(super) fn yield_under(round: &mut Round, more: Vec<String>) {
     limits.truncate(MOST_STARVING);
 }
 
-/// Whether pods are being moved, and the buffers have their room until those land. Where they land
-/// is the scheduler's choice, so a purchase now would rest on a guess. Call it before any pod is placed.
-pub(super) fn can_await_drains(
-    round: &Round,
-    (survey, ledger): (&Survey, &Ledger),
-    scene: &mut Scene,
-) -> bool {
-    if scene.displaced.is_empty() && !round.operations.iter().any(|x| x.is_removal()) {
-        return false;
+/// Takes off the pods whose place is only a guess, or that will soon have gone: those that drains
+/// are yet to move, and a single replica's further ones. What they do take in the end is bought then.
+/// Tells whether one of the further ones has devices, which cannot be freed on paper.
+fn lift_passing_pods(cluster: &Cluster, scene: &mut Scene, displaced: &Packer) -> bool {
+    for (pod, host) in displaced.demands.iter().flat_map(Demand::placed_pods) {
+        scene.placement.lift(host, |x| x.id == pod.id);
     }
-    scene.trial(|scene| {
-        // A surge leaves a pod that is shutting down beside the one that stays.
-        for (view, hosts) in survey.groups.iter().zip(&scene.member_hosts) {
-            for (member, host) in view.members.iter().zip(hosts) {
-                if let Some(host) = host.filter(|_| member.summary.load.has_terminating_pods) {
-                    (scene.placement).lift(host, |pod| pod.gone_by_unix_ms().is_some());
-                }
-            }
+    let further = further_pods(cluster);
+    let nodes = BTreeSet::from_iter(further.values().map(|pod| pod.node()));
+    for host in scene.open_hosts(true) {
+        if nodes.contains(scene.placement.site(host).node.name.as_str()) {
+            (scene.placement).lift(host, |pod| further.contains_key(pod.id.as_str()));
         }
-        let (mut packer, promised) = (
-            buffers::reserve(round, survey, ledger, scene),
-            scene.open_hosts(false),
-        );
-        packer.fill_promised(&mut scene.placement, &promised);
-        packer.is_done()
-    })
+    }
+    let mut shapes = further.values().filter_map(|pod| cluster.shape(pod.shape));
+    shapes.any(|shape| !shape.claims.is_empty())
+}
+
+/// By id: the bound pods that single replicas have beside the one that stays, as in a surge.
+fn further_pods(cluster: &Cluster) -> BTreeMap<&str, &PodRow> {
+    let mut further = BTreeMap::new();
+    for id in cluster.single_replicas().keys() {
+        let shapes = cluster.shapes_of(&format!("Deployment/{id}"));
+        let homes = || shapes.iter().flat_map(|shape| cluster.homes_of(*shape));
+        if homes().map(|(_, count)| count.all as usize).sum::<usize>() < 2 {
+            continue;
+        }
+        let pods = homes().flat_map(|(node, _)| cluster.pods_on(node));
+        let mut pods = Vec::from_iter(pods.filter(|pod| shapes.contains(&pod.shape)));
+        pods.sort_by_key(|pod| {
+            let is_closed = cluster.nodes().get(pod.node()).is_none_or(Node::is_closed);
+            let is_leaving = is_closed || pod.gone_by_unix_ms().is_some();
+            (is_leaving, !pod.ready, pod.created_unix_ms)
+        });
+        let stays = pods.first().map(|pod| &pod.id);
+        let others = pods.iter().filter(|pod| Some(&pod.id) != stays);
+        further.extend(others.map(|pod| (pod.id.as_str(), *pod)));
+    }
+    further
 }
 
 pub(super) fn serve(
@@ -69,8 +82,9 @@ pub(super) fn serve(
     market: &mut Market,
     scene: &mut Scene,
     explainer: &mut Explainer,
-    awaits_drains: bool,
+    displaced: &Packer,
 ) {
+    let awaits_devices = lift_passing_pods(round.cluster, scene, displaced);
     let mut packer = buffers::reserve(round, survey, ledger, scene);
     for offer in &mut market.offers {
         if buffers::must_yield(round, ledger, offer.view.group) {
@@ -81,12 +95,12 @@ pub(super) fn serve(
             offer.barred = Some(
                 Reason::new(ReasonCode::RoomReserved, message).with_remedy("Raise that limit."),
             );
-        } else if awaits_drains {
+        } else if awaits_devices {
             let reason = Reason::new(
                 ReasonCode::RoomReserved,
-                "pods that are being moved may take the room",
+                "a surge holds devices for a moment",
             );
-            offer.barred = Some(reason.with_remedy("What they do take is bought again."));
+            offer.barred = Some(reason.with_remedy("It is judged again once the surge has ended."));
         }
     }
     let suits = market.suitability(scene, &mut packer.demands);

@@ -109,8 +109,6 @@ fn plan<'a>(round: &mut Round<'a>, waiting: &[&'a PodRow], must_grow: bool, has_
     let for_buffers = scene::buffers::wanted(round.cluster)
         .next()
         .map(|_| ledger.clone());
-    let awaits_drains = (for_buffers.as_ref())
-        .is_some_and(|ledger| buffers::can_await_drains(round, (&survey, ledger), &mut scene));
     let mut market = Market::new(round, &survey, ledger);
     if must_grow {
         market.grow_to_minimums(&mut scene, &mut round.answer);
@@ -118,7 +116,8 @@ fn plan<'a>(round: &mut Round<'a>, waiting: &[&'a PodRow], must_grow: bool, has_
     // Displaced pods get no claim on new nodes: that would make the waiting pods buy more.
     let existing = scene.open_hosts(true);
     let displaced = Demand::of_pods(&scene.placement, scene.displaced.iter().copied());
-    Packer::new(displaced).fill_all(&mut scene.placement, &existing);
+    let mut displaced = Packer::new(displaced);
+    displaced.fill_all(&mut scene.placement, &existing);
 
     let mut explainer = explain::Explainer::new();
     let mut demands = Demand::of_pods(&scene.placement, waiting.iter().copied());
@@ -146,7 +145,7 @@ fn plan<'a>(round: &mut Round<'a>, waiting: &[&'a PodRow], must_grow: bool, has_
             &mut market,
             &mut scene,
             &mut explainer,
-            awaits_drains,
+            &displaced,
         );
     }
     market.buy_probe();

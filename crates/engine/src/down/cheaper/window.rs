@@ -299,6 +299,11 @@ impl<'w, 's, 'a> Window<'w, 's, 'a> {
             }
             // The scheduler knows nothing of what suits a pod, so that is checked once it has chosen.
             let (placement, hosts) = (&mut scene.placement, (&hosts[..], &destinations[..]));
+            if self.memory.has_lost_room()
+                && let Err(kind) = self.buffers.check_margin(placement, movers, hosts)
+            {
+                return Ok(Placed::Crowding(kind));
+            }
             let homes = homes::place(placement, movers, hosts, Choice::Scheduler, |_, _, _| true)?;
             for (index, (mover, home)) in movers.iter().zip(&homes).enumerate() {
                 if let Err(unsuitable) = mover.needs.check(placement, *home) {
