@@ -8,6 +8,7 @@ use plimsoll_proto::rules::{
 use plimsoll_proto::{Cluster, PodRow};
 
 use super::suitable::Needs;
+use crate::digest::digest;
 use crate::place::{
     Basics, Claimant, HostId, KindId, Placement, Presence, Resident, belongs_to_node,
     never_replaced, within,
@@ -25,6 +26,8 @@ pub(super) struct Mover<'a> {
     pub requests: Basics,
     pub needs: Needs<'a>,
     pub is_stateful: bool,
+    /// The same for pods that the scheduler spreads over hosts unasked.
+    pub family: u64,
 }
 
 impl<'a> Mover<'a> {
@@ -35,8 +38,14 @@ impl<'a> Mover<'a> {
     ) -> Option<Self> {
         let kind = placement.kind_of(pod)?;
         let shape = placement.kind(kind).shape;
+        let is_spread = shape.spread.is_empty() && !shape.is_a_jobs();
         Some(Self {
             pod,
+            family: if is_spread {
+                pod.shape
+            } else {
+                digest(&pod.id)
+            },
             kind,
             requests: placement.kind(kind).basics,
             needs: (cluster.nodes().get(pod.node()))
@@ -146,7 +155,7 @@ pub(super) fn place<'a>(
         .work
         .charge(movers.len() * hosts.len() * CHECK / 4);
     let mut homes = Vec::with_capacity(movers.len());
-    let pods = movers.iter().map(|x| (x.pod.shape, x.requests));
+    let pods = movers.iter().map(|x| (x.family, x.requests));
     forecast(pods, destinations, choice, |pod, place| {
         let (mover, host) = (&movers[pod], hosts[place]);
         let (kind, pod) = (mover.kind, Claimant::Pod(mover.pod));

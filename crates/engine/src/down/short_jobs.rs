@@ -1,14 +1,11 @@
 //! A pod that runs to its end, may not be evicted, and comes to a node whose timer runs. The node
 //! goes once the pod has ended, and its timer runs on: else a CronJob would keep the node for ever.
 
-use plimsoll_proto::rules::{self, Fate, Veto, fate, is_expendable, retries_of};
+use plimsoll_proto::PodRow;
+use plimsoll_proto::rules::{self, Fate, Veto, fate, retries_of};
 use plimsoll_proto::v1::Owner;
-use plimsoll_proto::{Cluster, PodRow};
 
 use super::candidate::Candidate;
-use super::homes::Mover;
-use super::suitable::Needs;
-use crate::place::{Placement, never_replaced};
 use crate::round::Round;
 
 /// The pods that a drain would evict once the short jobs have ended.
@@ -65,28 +62,4 @@ fn wait_for(round: &Round, candidate: &Candidate, pod: &PodRow) -> Option<Veto> 
         }
         other => other.err(),
     }
-}
-
-/// Those of the pods that need a new home. `None` if one cannot be moved.
-pub(super) fn movers<'a>(
-    cluster: &'a Cluster,
-    placement: &Placement,
-    pods: impl Iterator<Item = &'a PodRow>,
-) -> Option<Vec<Mover<'a>>> {
-    let pods = pods.filter_map(|pod| Some((pod, cluster.shape(pod.shape)?)));
-    let pods = pods.filter(|(_, shape)| !is_expendable(cluster, shape));
-    pods.map(|(pod, shape)| {
-        let kind = placement
-            .kind_of(pod)
-            .filter(|_| never_replaced(shape).is_none())?;
-        Some(Mover {
-            pod,
-            kind,
-            requests: placement.kind(kind).basics,
-            is_stateful: shape.is_stateful(),
-            needs: (cluster.nodes().get(pod.node()))
-                .map_or_else(Needs::default, |node| Needs::of(cluster, node, shape)),
-        })
-    })
-    .collect()
 }

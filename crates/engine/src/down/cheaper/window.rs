@@ -2,7 +2,7 @@
 
 use plimsoll_proto::PodRow;
 use plimsoll_proto::rules::{
-    Budgets, Choice, Destination, Ledger, Veto, forecast, order_in_a_turn, sort_into_turns,
+    Budgets, Choice, Destination, Ledger, Veto, forecast, sort_in_a_turn, sort_into_turns,
 };
 use plimsoll_proto::v1::Machine;
 use rustc_hash::FxHashMap;
@@ -13,7 +13,6 @@ use crate::digest::digest;
 use crate::down::homes::{self, Mover};
 use crate::down::preferences::Preferences;
 use crate::down::rooms::Wanted;
-use crate::down::short_jobs;
 use crate::memory::Memory;
 use crate::place::{HostId, KindId};
 use crate::scene::{Origin, Scene};
@@ -104,9 +103,13 @@ impl<'w, 's, 'a> Window<'w, 's, 'a> {
     ) -> Option<Self> {
         let (cluster, placement) = (suppliers.cluster, &mut scene.placement);
         let nodes = Vec::from_iter(olds.iter().map(|x| x.machine.node.as_str()));
-        let mut movers =
-            short_jobs::movers(cluster, placement, evicted.iter().map(|x| x.1).chain(jobs))?;
-        movers.sort_by_cached_key(|x| order_in_a_turn(x.pod, placement.kind(x.kind).shape));
+        let pods = evicted.iter().map(|x| x.1).chain(jobs);
+        let movers = pods.map(|pod| Mover::new(cluster, placement, pod));
+        let mut movers = movers.collect::<Option<Vec<_>>>()?;
+        movers.retain(|x| !placement.kind(x.kind).expendable);
+        sort_in_a_turn(cluster, &mut movers, |x| {
+            (x.pod, placement.kind(x.kind).shape)
+        });
         let bits: FxHashMap<&str, Set> = nodes.iter().zip(0..).map(|(x, n)| (*x, 1 << n)).collect();
         let old_hosts = Vec::from_iter(olds.iter().map(|x| x.host));
         let mut hosts = [old_hosts.clone(), others.clone()]
@@ -276,7 +279,7 @@ impl<'w, 's, 'a> Window<'w, 's, 'a> {
         placement
             .work
             .charge(movers.len() * destinations.len() * CHECK / 4);
-        let pods = movers.iter().map(|x| (x.pod.shape, x.requests));
+        let pods = movers.iter().map(|x| (x.family, x.requests));
         forecast(
             pods,
             &destinations,
