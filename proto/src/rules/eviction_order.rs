@@ -95,7 +95,7 @@ pub fn anchors_first<'a, T: Copy>(
     *pods = order.into_iter().map(|x| pods[x]).collect();
 }
 
-pub fn order_in_a_turn<'a>(pod: &'a PodRow, shape: &Shape) -> impl Ord + use<'a> {
+fn order_in_a_turn<'a>(pod: &'a PodRow, shape: &Shape) -> impl Ord + use<'a> {
     let is_easy = shape.node_selector.is_empty()
         && shape.node_affinity.is_none()
         && shape.volume_affinity.is_empty()

@@ -50,7 +50,7 @@ pub use devices::{
 };
 pub use drain::{Fate, fate, machine_veto, pods_to_evict};
 pub use eviction_order::{
-    anchors_first, nodes_in_a_turn, order_in_a_turn, sort_in_a_turn, sort_into_turns, waits_for,
+    anchors_first, nodes_in_a_turn, sort_in_a_turn, sort_into_turns, waits_for,
 };
 pub use expendable::is_expendable;
 pub use findings::{Finding, findings};

@@ -29,6 +29,9 @@ pub(crate) struct Seller {
 pub(crate) enum Fit {
     Holds,
     TooSmall,
+    /// It has too few devices, which these sellers have, a bit for each. Totals do not show that, so
+    /// it takes no try, and says nothing of smaller mixes.
+    ShortOfDevices(u32),
     /// More nodes of the same kinds would not help.
     Useless,
 }
@@ -93,10 +96,13 @@ pub(crate) fn cheapest(
             let fit = test(&mix);
             match fit {
                 Fit::Holds => return Some(mix),
-                Fit::Useless => continue,
-                Fit::TooSmall => too_small.push((room, nodes)),
+                Fit::ShortOfDevices(givers) if givers >> last & 1 == 1 => {}
+                Fit::Useless | Fit::ShortOfDevices(_) => continue,
+                Fit::TooSmall => {
+                    too_small.push((room, nodes));
+                    tries -= usize::from(!is_plain);
+                }
             }
-            tries -= usize::from(!is_plain);
         }
         let price = price.saturating_add(sellers[last].price);
         heap.push(Reverse((price, nodes + 1, last, extras, count + 1)));

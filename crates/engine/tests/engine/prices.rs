@@ -420,3 +420,36 @@ fn a_move_takes_a_buffers_room_along() {
         assert_eq!(replacement(&lab.down_later()), expected);
     }
 }
+
+#[test]
+fn mixes_that_lack_gpus_do_not_use_up_the_search() {
+    let mut lab = priced(&[
+        ("gpu2", 4, L, Some(900)),
+        ("gpu8", 0, (32_000, 128 * GI), Some(3000)),
+        ("large", 0, X, Some(360)),
+        ("mid", 0, L, Some(200)),
+        ("small", 0, S, Some(80)),
+    ]);
+    lab.declared("gpu8").capacity.insert(GPU.into(), 8);
+    (lab.declared("gpu8").labels).insert("gpu".into(), "yes".into());
+    lab.each_node("gpu2", |node| {
+        node.labels.insert("gpu".into(), "yes".into());
+        node.capacity.insert(GPU.into(), 2);
+        node.allocatable.insert(GPU.into(), 2);
+    });
+    for node in ["gpu2-0", "gpu2-1", "gpu2-2", "gpu2-3"] {
+        lab.run(
+            node,
+            &pod(3000).app("model").asks(GPU, 2).selects("gpu", "yes"),
+        );
+    }
+    // These two need a second node.
+    for node in ["gpu2-0", "gpu2-1"] {
+        lab.run(node, &pod(500).avoids("web", HOST));
+    }
+    let step = lab.down_later().plan.unwrap().replacements.remove(0);
+    assert_eq!(
+        (step.machines.len(), step.hourly_saving_micros),
+        (4, 5_200_000)
+    );
+}

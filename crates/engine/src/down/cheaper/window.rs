@@ -217,20 +217,20 @@ impl<'w, 's, 'a> Window<'w, 's, 'a> {
             if self.scene.placement.work.is_exhausted() {
                 return Fit::Useless;
             }
-            let has_any = |bits: u32| (0..sellers.len()).any(|x| mix[x] > 0 && bits >> x & 1 == 1);
-            let helps = |stock: &Stock, stuck: usize| has_any(stock.suits(&movers[stuck]));
             // More nodes may give room, keep the pods apart, or draw a pod away from one that harms it.
             let (preferred, more_may_help) = match self.fit(set, &movers, mix) {
                 Placed::Well => (Ok(()), false),
                 Placed::AgainstPreference(veto) => (Err(veto), true),
-                Placed::Unsuitably(pod, veto) => (Err(veto), helps(&self.stock, pod)),
-                Placed::Stuck(pod) if helps(&self.stock, pod) => return Fit::TooSmall,
-                Placed::Crowding(kind)
-                    if self.stock.takers.get(&kind).is_some_and(|x| has_any(*x)) =>
-                {
-                    return Fit::TooSmall;
+                Placed::Unsuitably(pod, veto) => {
+                    (Err(veto), has_any(mix, self.stock.suits(&movers[pod])))
                 }
-                Placed::Stuck(_) | Placed::Crowding(_) => return Fit::Useless,
+                Placed::Stuck(pod) => {
+                    return self.shortfall(movers[pod].kind, self.stock.suits(&movers[pod]), mix);
+                }
+                Placed::Crowding(kind) => {
+                    let takers = self.stock.takers.get(&kind).copied().unwrap_or(0);
+                    return self.shortfall(kind, takers, mix);
+                }
             };
             let step = self.describe(set, mix);
             let verdict = preferred.and_then(|()| self.check(set, mix, step.key));
@@ -245,6 +245,19 @@ impl<'w, 's, 'a> Window<'w, 's, 'a> {
             Fit::Holds
         });
         found
+    }
+
+    /// The verdict on a mix that has no room for a pod. `takers` has a bit for each seller that would.
+    fn shortfall(&self, kind: KindId, takers: u32, mix: &Mix) -> Fit {
+        let shape = self.scene.placement.kind(kind).shape;
+        let mut resources = shape.requests.keys();
+        if !has_any(mix, takers) {
+            Fit::Useless
+        } else if !shape.claims.is_empty() || resources.any(|name| name.contains('/')) {
+            Fit::ShortOfDevices(takers)
+        } else {
+            Fit::TooSmall
+        }
     }
 
     /// The sellers, of which those that rank below one of the set's groups sell nothing.
@@ -373,4 +386,9 @@ impl<'w, 's, 'a> Window<'w, 's, 'a> {
             evictions: self.members(set).map(|old| old.evictions).sum(),
         }
     }
+}
+
+/// Whether the mix has a node of one of these sellers, which have a bit each.
+fn has_any(mix: &Mix, sellers: u32) -> bool {
+    (0..mix.len()).any(|x| mix[x] > 0 && sellers >> x & 1 == 1)
 }
