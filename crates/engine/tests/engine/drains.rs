@@ -3,7 +3,9 @@
 use plimsoll_proto::v1::*;
 
 use crate::lab::*;
+use crate::prices::{priced, replacement};
 use crate::shapes::*;
+use crate::tenants::buffer;
 
 /// The pod of `a-1` has room on `a-0`.
 fn two_nodes() -> Lab {
@@ -210,4 +212,30 @@ fn a_purchase_for_a_buffer_is_blamed_only_on_drains_whose_pods_took_its_room() {
     };
     assert_eq!(verdict("web"), ReasonCode::NoRoomElsewhere);
     assert_ne!(verdict("batch"), ReasonCode::NoRoomElsewhere);
+}
+
+#[test]
+fn consolidation_may_win_back_a_buffers_lost_room_until_that_was_lost_three_times() {
+    let move_after = |losses: usize| {
+        let mut lab = priced(&[("a", 1, S, Some(400)), ("b", 0, S, Some(100))]);
+        lab.run("a-0", &pod(3000));
+        buffer(&mut lab, "default/spare", pod(3900).app("spare"), 1);
+        for serial in 0..losses {
+            // Its pod counts as its own successor, and the buffer is short of room.
+            lab.situation.operations = vec![Operation {
+                id: format!("drain-{serial}"),
+                cause: RemovalCause::Underutilized.into(),
+                started_unix_ms: lab.now(),
+                node: "a-0".into(),
+                machine: "gone".into(),
+                phase: Phase::Draining.into(),
+                ..Operation::default()
+            }];
+            assert_eq!(lab.up().resizes(), ["b=1"]);
+        }
+        lab.situation.operations.clear();
+        replacement(&lab.down_later())
+    };
+    assert_eq!(move_after(2), "replace a-0 with 1 of b");
+    assert_eq!(move_after(3), "");
 }
