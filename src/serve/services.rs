@@ -15,7 +15,7 @@ use tonic::transport::Channel;
 use super::clean_up::clean_within;
 use super::running::Process;
 use super::uninstall;
-use crate::connect::{Listener, Role, channel, collector_routes, engine_routes, grpc};
+use crate::connect::{Listener, Role, channel, collector_routes, grpc};
 use crate::flags::{
     ActuatorArgs, CleanUpArgs, Clients, ClusterFlags, CollectorArgs, EngineArgs, ForeignFlags,
     RunArgs, ServerFlags, with_environment,
@@ -43,12 +43,12 @@ pub async fn run(args: RunArgs) -> anyhow::Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     };
     if let Some(upstream) = upstream {
-        process.spawn(upstream.serve(engine_routes(Engine::default())));
+        process.spawn(upstream.serve(Routes::new(Engine::default())));
     }
     let collector = local_collector(&mut process, collecting, &clients);
     let engine = match external {
         Some(engine) => engine,
-        None => in_process(&mut process, engine_routes(Engine::default())),
+        None => in_process(&mut process, Routes::new(Engine::default())),
     };
     acting.reporting.tracers = process.trace();
     let actuator = Actuator::new(acting, links(clients, collector, engine));
@@ -88,7 +88,7 @@ pub async fn engine(args: EngineArgs) -> anyhow::Result<ExitCode> {
         args.verbosity.v,
     )?;
     process.serve_http(args.server.address, || true).await?;
-    let serving = listener.serve(engine_routes(Engine::default()));
+    let serving = listener.serve(Routes::new(Engine::default()));
     let serving = process.stop.clone().run_until_cancelled_owned(serving);
     process.spawn(async { serving.await.unwrap_or(Ok(())) });
     process.finish().await
@@ -143,7 +143,7 @@ pub async fn clean_up(args: CleanUpArgs) -> anyhow::Result<ExitCode> {
         ));
     }
     let collector = local_collector(&mut process, collecting, &clients);
-    let engine = in_process(&mut process, engine_routes(Engine::default()));
+    let engine = in_process(&mut process, Routes::new(Engine::default()));
     let (identity, stop) = (acting.identity.clone(), process.stop.clone());
     let actuator = Actuator::new(acting, links(clients, collector, engine));
     process.spawn(clean_within(args.timeout, actuator, stop, identity));

@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
 use tonic::transport::Channel;
 
-use crate::connect::{Role, channel_over, collector_routes, engine_routes, grpc};
+use crate::connect::{Role, channel_over, collector_routes, grpc};
 use crate::flags::{Clients, RunArgs};
 
 pub use stand_in::{Autoscaler, StandIn};
@@ -29,7 +29,7 @@ const PIPE_BYTES: usize = 256 << 10;
 pub struct Assembly {
     pub collector: plimsoll_collector::Settings,
     pub actuator: plimsoll_actuator::Settings,
-    /// Another engine, from [`engine_routes`].
+    /// Another engine, from [`engine_routes`](crate::connect::engine_routes).
     pub engine: Option<Routes>,
 }
 
@@ -69,7 +69,7 @@ impl Assembly {
         let collector = Collector::new(self.collector, workload.clone(), management.clone());
         let engine = self
             .engine
-            .unwrap_or_else(|| engine_routes(Engine::default()));
+            .unwrap_or_else(|| Routes::new(Engine::default()));
         let (to_collector, collector_server) = in_memory(collector_routes(collector.clone()));
         let (to_engine, engine_server) = in_memory(engine);
         let links = Links {

@@ -1,5 +1,8 @@
 //! The gRPC service: it keeps the model of the last snapshot, so that later requests carry only deltas.
 
+mod question;
+mod server;
+
 use std::sync::{Arc, Mutex, PoisonError};
 
 use plimsoll_proto::Cluster;
@@ -13,6 +16,9 @@ use tokio::time::Instant;
 use tonic::{Request, Response, Status};
 
 use crate::model::Model;
+use question::Question;
+
+type Decide = fn(&Model, &Situation) -> Decision;
 
 /// Serves [`Model::scale_up`] and [`Model::scale_down`]. Clones share one model.
 #[derive(Clone, Debug, Default)]
@@ -29,15 +35,15 @@ struct Held {
 impl Engine {
     fn answer(
         &self,
-        situation: Option<Situation>,
-        decide: fn(&Model, &Situation) -> Decision,
+        Question { situation, rows }: Question,
+        decide: Decide,
     ) -> Result<Response<Option<Decision>>, Status> {
         let began = Instant::now();
         let mut situation =
             situation.ok_or_else(|| Status::invalid_argument("the request has no situation"))?;
         // The model is out of its slot while it is in use, so a panic leaves no half-applied delta.
         let mut slot = self.held.lock().unwrap_or_else(PoisonError::into_inner);
-        let model = current(&mut slot, &mut situation)?;
+        let model = current(&mut slot, &mut situation, rows)?;
         let decision = decide(&model, &situation);
         tracing::debug!(
             revision = ?situation.revision,
@@ -61,11 +67,16 @@ impl Engine {
 }
 
 /// The cluster that the situation describes.
-fn current(slot: &mut Option<Held>, situation: &mut Situation) -> Result<Model, Status> {
+fn current(
+    slot: &mut Option<Held>,
+    situation: &mut Situation,
+    mut rows: Cluster,
+) -> Result<Model, Status> {
     if let Some(snapshot) = situation.snapshot.take() {
         // Dropped first, so that two snapshots are never indexed at once.
         *slot = None;
-        return Ok(Cluster::from(snapshot).into());
+        question::add(&mut rows, snapshot);
+        return Ok(rows.into());
     }
     if situation.base_revision.is_empty() {
         return Err(Status::invalid_argument(
@@ -82,13 +93,14 @@ fn current(slot: &mut Option<Held>, situation: &mut Situation) -> Result<Model, 
         .ok_or_else(|| Status::failed_precondition("the engine does not hold base_revision"))
 }
 
+/// For callers in the same process.
 #[tonic::async_trait]
 impl EngineService for Engine {
     async fn scale_up(
         &self,
         request: Request<ScaleUpRequest>,
     ) -> Result<Response<ScaleUpResponse>, Status> {
-        let response = self.answer(request.into_inner().situation, Model::scale_up)?;
+        let response = self.answer(request.into_inner().situation.into(), Model::scale_up)?;
         Ok(response.map(|decision| ScaleUpResponse { decision }))
     }
 
@@ -96,7 +108,7 @@ impl EngineService for Engine {
         &self,
         request: Request<ScaleDownRequest>,
     ) -> Result<Response<ScaleDownResponse>, Status> {
-        let response = self.answer(request.into_inner().situation, Model::scale_down)?;
+        let response = self.answer(request.into_inner().situation.into(), Model::scale_down)?;
         Ok(response.map(|decision| ScaleDownResponse { decision }))
     }
 }
