@@ -61,7 +61,7 @@ fn add_devices(dice: &mut Dice, world: &mut World) {
         let offered = (group.shape.amount(GPU) / UNIT) as usize;
         let models = vec![model; if offered > 0 { offered } else { count }];
         group.shape = group.shape.clone().devices(&models);
-        group.shape.gpu_driver = dice.time(0..=8);
+        group.shape.gpu_driver = dice.time(0..=if world.is_fair { 40 } else { 8 });
         if offered == 0 && dice.chance(40) {
             *group = (group
                 .clone()

@@ -32,7 +32,7 @@ use crate::{
     states::{Lookout, State},
     verdict::{
         QUIET, TIME_TO_SETTLE, besiege, come_to_rest, healthy_groups, may_scale, require_history,
-        verdict,
+        require_precedence, verdict,
     },
     wishes,
     world::World,
@@ -94,9 +94,15 @@ async fn play(
 
     let (calm, wild_engine) = (
         CancellationToken::new(),
-        Arc::new(Mutex::new(dice.chance(20).then(|| dice.fork()))),
+        Arc::new(Mutex::new(
+            (dice.chance(20) && !world.is_fair).then(|| dice.fork()),
+        )),
     );
-    let has_old_engine = Arc::new(AtomicBool::new(dice.chance(8)));
+    if world.is_fair {
+        calm.cancel();
+        checker.note_calm();
+    }
+    let has_old_engine = Arc::new(AtomicBool::new(dice.chance(8) && !world.is_fair));
     let seat = |name: &&'static str| Seat {
         name,
         server,
@@ -118,7 +124,10 @@ async fn play(
         checker: &checker,
         applied: Mutex::default(),
     };
-    let (operators_dice, length) = (dice.chance(30).then(|| dice.fork()), dice.time(60..=180));
+    let (operators_dice, length) = (
+        (dice.chance(30) && !world.is_fair).then(|| dice.fork()),
+        dice.time(60..=180),
+    );
     let [queues_dice, owners_dice, admins_dice] = [1, 2, 3].map(|x| dice.aside(x));
     let [disks_dice, partitions_dice, limits_dice, rush_dice] = [4, 5, 6, 7].map(|x| dice.aside(x));
     let greeds_dice = dice.aside(9);
@@ -134,20 +143,29 @@ async fn play(
                 .note(State::EngineUpgradedInMidRemoval, was_old && is_removing);
             std::future::pending::<Infallible>().await
         };
+        let mishaps = async {
+            if world.is_fair {
+                return std::future::pending().await;
+            }
+            tokio::select! {
+                biased;
+                never = upgrade => never,
+                never = people::upgrade_in_mid_removal(admins_dice, &stage) => never,
+                never = people::delete_limits(limits_dice, &world, &stage) => never,
+                never = rush::at_an_awkward_moment(rush_dice, &world, &stage) => never,
+                never = greed::act(greeds_dice, &world, &stage) => never,
+                never = disks::cut_off(partitions_dice, &stage) => never,
+                Some(never) = OptionFuture::from(operators_dice.map(|dice| operator.act(dice))) => never,
+            }
+        };
         tokio::select! {
             biased;
             () = sleep(length) => {}
-            never = upgrade => match never {},
             () = storm(&mut dice, &world, server, &stage) => {}
             never = batch::queue(queues_dice, &world, &stage) => match never {},
             never = wishes::overrule_surges(owners_dice, &world, &stage) => match never {},
-            never = people::upgrade_in_mid_removal(admins_dice, &stage) => match never {},
-            never = people::delete_limits(limits_dice, &world, &stage) => match never {},
-            never = rush::at_an_awkward_moment(rush_dice, &world, &stage) => match never {},
-            never = greed::act(greeds_dice, &world, &stage) => match never {},
             never = disks::store_data(disks_dice, &stage) => match never {},
-            never = disks::cut_off(partitions_dice, &stage) => match never {},
-            Some(never) = OptionFuture::from(operators_dice.map(|dice| operator.act(dice))) => match never {},
+            never = mishaps => match never {},
         }
         tracing::info!("the faults stop");
         calm.cancel();
@@ -194,13 +212,29 @@ async fn play(
         for group in &world.groups {
             stage.reshape(&group.name, |shape| shape.outcome = Outcome::Joins);
         }
+        if !world.is_fair {
+            // The last request that was held up lands, and the last Machine that cannot join is found out.
+            sleep(QUIET).await;
+            checker.note_calm();
+        }
         come_to_rest(&checker, &seats, &stage).await;
         if world.has_a_greedy_tenant && may_scale(&stage) {
             checker.require_buffers_served(&healthy);
         }
         let (leader, reasons) = verdict(&checker, &seats, &stage).await?;
+        require_precedence(&checker, &stage, &reasons, &healthy)?;
         require_history(&seats, calm_unix_ms).await?;
         let mut reached = lookout.lock().unwrap().reached.clone();
+        if reached.contains(&State::ReplacementDrainsAfterAPurchase) {
+            let is_slow =
+                world.is_fair && world.groups.iter().all(|x| x.shape.startup_taint.is_some());
+            reached.extend(is_slow.then_some(State::ReplacementWaitedForASlowNode));
+            reached.extend(
+                world
+                    .has_everything
+                    .then_some(State::ReplacementBesideEveryFeature),
+            );
+        }
         let objects = &server.objects();
         let staying = reasons
             .iter()
@@ -268,7 +302,8 @@ async fn storm(dice: &mut Dice, world: &World, server: &Server, stage: &Stage) {
             signal.notify_waiters();
         }
     });
-    let [meddling, breakage, damage] = [40, 25, 15].map(|percent| dice.pick(&[0, percent]));
+    let [meddling, breakage, damage] =
+        [40, 25, 15].map(|percent| dice.pick(&[0, percent]) * u32::from(!world.is_fair));
     loop {
         sleep(dice.time(0..=6)).await;
         if dice.chance(50) {

@@ -71,6 +71,8 @@ states! {
     JournalDamagedInAPause,
     GrowthBesideAGreedyTenant,
     ServiceWasJudged,
+    ReplacementBesideEveryFeature,
+    ReplacementWaitedForASlowNode,
 }
 
 pub fn awaits_gpus(node: &Object) -> bool {

@@ -141,20 +141,39 @@ async fn longest_rest(seats: &[Seat<'_>], stage: &Stage) -> Option<Duration> {
         .map(Duration::from_millis)
 }
 
+fn kept(checker: &Checker) -> anyhow::Result<()> {
+    match checker.violations().first() {
+        Some(violation) => bail!("{violation}"),
+        None => Ok(()),
+    }
+}
+
+/// No pod or request waits for the place of a node that only a buffer keeps.
+pub fn require_precedence(
+    checker: &Checker,
+    stage: &Stage,
+    reasons: &[(Object, Reason)],
+    healthy: &[&str],
+) -> anyhow::Result<()> {
+    let for_buffers = reasons.iter().filter(|(_, reason)| {
+        reason.code() == ReasonCode::RoomReserved && reason.message.contains("CapacityBuffer")
+    });
+    if may_scale(stage) {
+        checker.require_buffers_to_yield(&Vec::from_iter(for_buffers.map(|x| x.0.name())), healthy);
+    }
+    kept(checker)
+}
+
 /// Gives the leader and its reasons, if all is well.
 pub async fn verdict(
     checker: &Checker,
     seats: &[Seat<'_>],
     stage: &Stage,
 ) -> anyhow::Result<(Actuator, Vec<(Object, Reason)>)> {
-    let kept = || match checker.violations().first() {
-        Some(violation) => bail!("{violation}"),
-        None => Ok(()),
-    };
-    kept()?;
+    kept(checker)?;
     log_reasons(seats, stage).await;
     checker.require_rest(QUIET);
-    kept()?;
+    kept(checker)?;
     let mut leaders = Vec::new();
     for seat in seats {
         let mut actuator = seat.actuator().context("no process")?;
@@ -188,7 +207,7 @@ pub async fn verdict(
             checker.note_passed_over(subject, &reason.message);
         }
     }
-    kept()?;
+    kept(checker)?;
     for (subject, reason) in &reasons {
         ensure!(
             !PASSING.contains(&reason.code()),

@@ -13,10 +13,13 @@ use crate::world::World;
 pub const KINDS: [Kind; 3] = [Kind::SCALING_POLICY, Kind::QUOTA, Kind::BUFFER];
 
 pub fn add(dice: &mut Dice, world: &mut World) {
-    for name in &["first", "second"][..dice.pick(&[0, 0, 0, 1, 1, 2])] {
+    for name in &["first", "second"][..dice
+        .pick(&[0, 0, 0, 1, 1, 2])
+        .max(usize::from(world.has_everything && dice.chance(50)))]
+    {
         world.manifests.push(policy(dice, world, name));
     }
-    if dice.chance(20) {
+    if dice.chance(world.odds(20)) {
         world.flags.push("--capacity-quotas-enabled".into());
         world.manifests.push(quota(dice, world));
         world.has_maximum = true;
@@ -30,7 +33,7 @@ pub fn add(dice: &mut Dice, world: &mut World) {
             .push(world.workload(dice, "spare", Kind::DEPLOYMENT).template());
         world.manifests.push(buffer(dice, world));
     }
-    if dice.chance(35) {
+    if dice.chance(world.odds(35)) {
         world.flags.push("--surge-single-replicas".into());
         for name in &["solo0", "solo1"][..dice.count(1..=2)] {
             let solo = Workload::new(name, 1)
@@ -85,7 +88,7 @@ fn quota(dice: &mut Dice, world: &World) -> Value {
     let selector =
         json!({"matchExpressions": [{"key": "pool", "operator": "In", "values": pools}]});
     let (key, each) = dice.pick(&[("nodes", 1), ("cpu", 2)]);
-    let limits = json!({"resources": {key: each * dice.count(1..=7)}});
+    let limits = json!({"resources": {key: each * (dice.count(1..=7) + 4 * usize::from(world.has_everything))}});
     let spec = json!({"selector": dice.chance(80).then_some(selector), "limits": limits});
     manifest::wish(&Kind::QUOTA, "team", spec)
 }

@@ -34,6 +34,10 @@ pub struct World {
     /// Whether its last group gets demand at an awkward moment.
     pub has_rush: bool,
     pub has_a_greedy_tenant: bool,
+    /// Whether every feature is on at once.
+    pub has_everything: bool,
+    /// Whether only demand changes, and nothing fails. New nodes may then take much longer to start.
+    pub is_fair: bool,
     /// By group.
     pub troubles: Vec<Trouble>,
 }
@@ -47,7 +51,9 @@ impl World {
             8 => Flavor::Legacy,
             _ => Flavor::Both,
         };
-        let consolidates = dice.chance(35);
+        let has_everything = dice.aside(10).chance(20);
+        let is_fair = dice.aside(11).chance(if has_everything { 50 } else { 5 });
+        let consolidates = dice.chance(35) || has_everything;
         let mut groups: Vec<_> = ["a", "b", "c"][..dice
             .pick(&[1, 2, 2, 3])
             .max(2 * usize::from(consolidates || flavor == Flavor::Both))]
@@ -55,6 +61,9 @@ impl World {
             .map(|name| group(dice, flavor, name))
             .collect();
         let has_bargain = consolidates && dice.chance(35);
+        if is_fair {
+            groups.iter_mut().for_each(|x| start_slowly(dice, x));
+        }
         if has_bargain {
             offer_a_bargain(&mut groups);
         }
@@ -70,21 +79,31 @@ impl World {
                 .map(|_| manifest::control_plane_node("master"))
                 .collect(),
             apps: Vec::new(),
-            flags: flags(dice, consolidates),
+            flags: flags(dice, consolidates, is_fair),
             has_priorities: dice.chance(25),
             is_mobile: has_bargain || has_rush,
             has_rush,
-            has_a_greedy_tenant: dice.aside(8).chance(12),
+            has_a_greedy_tenant: dice.aside(8).chance(12) && !is_fair,
+            has_everything,
+            is_fair,
             has_minimum: false,
             has_maximum: false,
             uses_resources: flavor == Flavor::MachineApi && dice.chance(40),
             ceiling: (nodes
                 + usize::from(consolidates)
-                + 5 * usize::from(has_rush)
+                + 5 * usize::from(has_rush || has_everything && dice.chance(60))
                 + dice.count(0..=4))
             .saturating_sub(1)
             .max(2),
-            troubles: groups.iter().map(|_| Trouble::draw(dice)).collect(),
+            troubles: (groups.iter())
+                .map(|_| {
+                    if is_fair {
+                        Trouble::default()
+                    } else {
+                        Trouble::draw(dice)
+                    }
+                })
+                .collect(),
             groups,
         };
         world.set_limits(dice);
@@ -109,13 +128,14 @@ impl World {
         world
     }
 
+    /// The chance of a feature.
+    pub fn odds(&self, percent: u32) -> u32 {
+        if self.has_everything { 100 } else { percent }
+    }
+
     /// The chance of a feature that has shares. A greedy tenant needs others to compete with.
     pub fn contested(&self, percent: u32) -> u32 {
-        if self.has_a_greedy_tenant {
-            3 * percent
-        } else {
-            percent
-        }
+        self.odds(percent * if self.has_a_greedy_tenant { 3 } else { 1 })
     }
 
     pub fn keeps_buffers(&self) -> bool {
@@ -207,6 +227,9 @@ impl World {
                 {"topologyKey": "kubernetes.io/hostname", "labelSelector": own}]}}})),
             6 => app.spec(json!({"topologySpreadConstraints": [
                 {"maxSkew": 1, "topologyKey": ZONE, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": own}]})),
+            8 if self.has_everything => app.spec(json!({"tolerations": [{"operator": "Exists"}]})),
+            9 if self.has_everything => app.spec(json!({"affinity": {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [
+                {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "app0"}}}]}}})),
             _ => app,
         };
         app.kind(kind)
@@ -258,6 +281,11 @@ fn group(dice: &mut Dice, flavor: Flavor, name: &str) -> Group {
     }
 }
 
+fn start_slowly(dice: &mut Dice, group: &mut Group) {
+    let taint = ("network.example/starting".into(), dice.time(20..=40));
+    group.shape.startup_taint = dice.chance(50).then_some(taint);
+}
+
 /// The second group is empty, cheap and like the first, so that a move has to buy from it.
 fn offer_a_bargain(groups: &mut [Group]) {
     let [dear, cheap, ..] = groups else { return };
@@ -273,7 +301,7 @@ pub fn bounds(dice: &mut Dice) -> (usize, usize) {
 }
 
 /// Short delays, so that a run of a few minutes holds many operations.
-fn flags(dice: &mut Dice, consolidates: bool) -> Vec<String> {
+fn flags(dice: &mut Dice, consolidates: bool, is_fair: bool) -> Vec<String> {
     let mut flags = vec!["--scale-down-unready-time=15s".into()];
     flags.extend(
         dice.chance(40)
@@ -286,8 +314,14 @@ fn flags(dice: &mut Dice, consolidates: bool) -> Vec<String> {
         ("scale-down-delay-after-failure", 1..=8),
         ("node-delete-delay-after-taint", 1..=5),
         ("max-pod-eviction-time", 5..=15),
-        ("max-node-provision-time", 30..=40),
-        ("max-node-startup-time", 15..=25),
+        (
+            "max-node-provision-time",
+            if is_fair { 60..=70 } else { 30..=40 },
+        ),
+        (
+            "max-node-startup-time",
+            if is_fair { 50..=60 } else { 15..=25 },
+        ),
         ("initial-node-group-backoff-duration", 5..=10),
         ("max-node-group-backoff-duration", 20..=30),
     ] {

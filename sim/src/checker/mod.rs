@@ -12,9 +12,11 @@ mod jobs;
 mod leftovers;
 mod losses;
 mod lost_limits;
+mod moves;
 mod pace;
 mod parallelism;
 mod pause;
+mod precedence;
 mod protection;
 mod removal;
 mod replacement;
@@ -148,6 +150,7 @@ impl Checker {
             limits: Default::default(),
             room: Default::default(),
             greedy: None,
+            calm: None,
         };
         judge.adopt_leftovers();
         let judge = Arc::new(Mutex::new(judge));
@@ -178,6 +181,12 @@ impl Checker {
         }
     }
 
+    /// From now on no process, request or Machine fails, so every move must end and be worth it.
+    pub fn note_calm(&self) {
+        let judge = &mut lock(&self.0);
+        judge.calm = Some(moves::Calm::starting_at(judge.clock.elapsed()));
+    }
+
     pub fn violations(&self) -> Vec<Violation> {
         lock(&self.0).violations.clone()
     }
@@ -204,6 +213,7 @@ impl Checker {
         }
         judge.require_no_leftovers();
         judge.require_replacements_ended();
+        judge.require_no_higher_bill();
         judge.require_no_surges();
         judge.require_requests_answered();
     }
@@ -227,6 +237,12 @@ impl Checker {
     /// Call at rest: requires room for a pod of each buffer that one of the `healthy` groups could serve.
     pub fn require_buffers_served(&self, healthy: &[&str]) {
         lock(&self.0).require_buffers_served(healthy);
+    }
+
+    /// Call at rest, with the nodes that are said to be `kept` for a buffer: requires that no pod or
+    /// request waits that one of the `healthy` groups could serve without them.
+    pub fn require_buffers_to_yield(&self, kept: &[&str], healthy: &[&str]) {
+        lock(&self.0).require_buffers_to_yield(kept, healthy);
     }
 
     /// For a node that is said to stay for a pod, which is given as `NAMESPACE/NAME`: requires that
@@ -284,6 +300,8 @@ struct Judge {
     room: requests::RoomLog,
     /// The namespace that asks for more than its share, if one is known to.
     greedy: Option<String>,
+    /// `None` while there may be faults.
+    calm: Option<moves::Calm>,
 }
 
 /// The author of a write cannot be expected to know what others did after this.
@@ -333,6 +351,7 @@ impl Judge {
         self.check_pause(write);
         self.check_lost_limits(write);
         self.check_pace(write);
+        self.check_moves(write);
         self.check_surges(write);
         self.check_requests(write);
         self.check_capacity(write, promised);

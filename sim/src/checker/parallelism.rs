@@ -38,7 +38,7 @@ impl Judge {
                     node: object.name().into(),
                     start: (write.at, write.version),
                     drains_from: Some((write.at, write.version))
-                        .filter(|_| !self.replacements.names(object.name())),
+                        .filter(|_| self.replacements.naming(object.name()).is_none()),
                     drains_until: None,
                     lasts_until: None,
                 }

@@ -19,7 +19,7 @@ pub(super) struct ReplacementLog {
     /// By id, also those that have ended.
     all: BTreeMap<String, Replacement>,
     /// When a pod was last bound, and when each node was last written to.
-    last_binding: Option<Duration>,
+    pub last_binding: Option<Duration>,
     node_writes: BTreeMap<String, Duration>,
 }
 
@@ -35,13 +35,15 @@ struct Replacement {
     /// Who last wrote it, and in which stage. `None` once it has left the journal.
     entry: Option<(Arc<str>, String)>,
     is_judged: bool,
+    is_given_up: bool,
 }
 
 impl ReplacementLog {
-    /// Whether a replacement in flight is to empty the node.
-    pub(super) fn names(&self, node: &str) -> bool {
-        let mut in_flight = self.all.values().filter(|x| x.entry.is_some());
-        in_flight.any(|x| x.machines.iter().any(|name| name == node))
+    /// The id of the replacement in flight that is to empty the node.
+    pub(super) fn naming(&self, node: &str) -> Option<&str> {
+        let mut in_flight = self.all.iter().filter(|(_, x)| x.entry.is_some());
+        let (id, _) = in_flight.find(|(_, x)| x.machines.iter().any(|name| name == node))?;
+        Some(id)
     }
 
     /// Whether a replacement that has been given up had bought the Machine. It may be deleting.
@@ -77,29 +79,38 @@ impl Replacement {
             left_empty: Vec::new(),
             entry: None,
             is_judged: false,
+            is_given_up: false,
         }
     }
 
     /// A purchase is its group's oldest newcomers. Any later one was bought for something else.
+    fn bought<'a>(&self, view: View<'a>) -> impl Iterator<Item = &'a Object> {
+        self.purchases
+            .iter()
+            .flat_map(move |(group, nodes, after)| {
+                let mut machines = Vec::from_iter(newcomers(view, group, *after));
+                machines.sort_by_key(|x| x.created());
+                machines.into_iter().take(*nodes)
+            })
+    }
+
     fn empty_purchases(&self, view: View<'_>) -> Vec<String> {
-        let bought = self.purchases.iter().flat_map(|(group, nodes, after)| {
-            let mut machines = Vec::from_iter(newcomers(view, group, *after));
-            machines.sort_by_key(|x| x.created());
-            machines.into_iter().take(*nodes)
-        });
-        let empty = bought.filter(|x| view.workload_on(x).is_empty());
+        let empty = self.bought(view).filter(|x| view.workload_on(x).is_empty());
         empty.map(|x| x.uid().to_owned()).collect()
     }
 
     /// What it adds to the bill, if every group has a price.
     fn cost(&self, view: View<'_>) -> Option<f64> {
-        let price = |group: &Object| group.annotation(PRICE)?.trim().parse::<f64>().ok();
         let new = (self.purchases.iter())
-            .map(|(group, nodes, _)| Some(price(view.group(group)?)? * *nodes as f64));
-        let old =
-            (self.machines.iter()).map(|name| Some(-price(view.group_of(machine(view, name)?)?)?));
+            .map(|(group, nodes, _)| Some(price_of(view.group(group)?)? * *nodes as f64));
+        let old = (self.machines.iter())
+            .map(|name| Some(-price_of(view.group_of(machine(view, name)?)?)?));
         new.chain(old).sum()
     }
+}
+
+pub(super) fn price_of(group: &Object) -> Option<f64> {
+    group.annotation(PRICE)?.trim().parse().ok()
 }
 
 fn machine<'a>(view: View<'a>, name: &str) -> Option<&'a Object> {
@@ -162,8 +173,19 @@ impl Judge {
                         format!("replacement {id} does not lower the bill"),
                     );
                 }
+                self.note_move(
+                    &id,
+                    &new.machines,
+                    !new.purchases.is_empty(),
+                    promises_a_saving,
+                );
                 new
             });
+            if text(&entry["stage"]).ends_with("RETURNING") && !replacement.is_given_up {
+                replacement.is_given_up = true;
+                let bought = Vec::from_iter(replacement.bought(self.view()).cloned());
+                self.check_patience(&id, replacement.began, &bought);
+            }
             replacement.entry =
                 Some((Arc::clone(&write.author.name), text(&entry["stage"]).into()));
             self.replacements.all.insert(id, replacement);

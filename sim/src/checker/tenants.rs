@@ -44,10 +44,12 @@ impl Judge {
 
     /// `None` for a buffer that follows a workload.
     fn pod_of(&self, buffer: &Object) -> Option<Object> {
-        let (namespace, name) = (
-            buffer.namespace(),
-            text(&buffer["spec"]["podTemplateRef"]["name"]),
-        );
+        let name = text(&buffer["spec"]["podTemplateRef"]["name"]);
+        self.pod_from(buffer.namespace(), name)
+    }
+
+    /// The pod of a PodTemplate.
+    pub(super) fn pod_from(&self, namespace: &str, name: &str) -> Option<Object> {
         let template = self.objects.get(&Kind::POD_TEMPLATE, namespace, name)?;
         let identity =
             json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"namespace": namespace}});

@@ -3,6 +3,7 @@
 mod checker;
 mod controllers;
 mod data;
+mod moves;
 mod scenario;
 mod server;
 mod trial;
