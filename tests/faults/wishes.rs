@@ -13,10 +13,9 @@ use crate::world::World;
 pub const KINDS: [Kind; 3] = [Kind::SCALING_POLICY, Kind::QUOTA, Kind::BUFFER];
 
 pub fn add(dice: &mut Dice, world: &mut World) {
-    for name in &["first", "second"][..dice
-        .pick(&[0, 0, 0, 1, 1, 2])
-        .max(usize::from(world.has_everything && dice.chance(50)))]
-    {
+    let drawn = dice.pick(&[0, 0, 0, 1, 1, 2]);
+    let least = usize::from(world.has_everything && dice.chance(50));
+    for name in &["first", "second"][..drawn.max(least)] {
         world.manifests.push(policy(dice, world, name));
     }
     if dice.chance(world.odds(20)) {
@@ -125,15 +124,22 @@ pub async fn edit(dice: &mut Dice, world: &World, stage: &Stage) -> Result<(), E
     Ok(())
 }
 
-/// In some runs, an owner sets the count of a Deployment that is seen at two.
+/// In some runs, an owner sets the count of a Deployment that is seen at two, or gives it an HPA that does.
 pub async fn overrule_surges(mut dice: Dice, world: &World, stage: &Stage) -> Infallible {
-    if !world.flags.iter().any(|x| x == "--surge-single-replicas") || dice.chance(60) {
+    if !world.flags.iter().any(|x| x == "--surge-single-replicas") || dice.chance(50) {
         return std::future::pending().await;
     }
     let (path, mut changes) = (Kind::DEPLOYMENT.path("default", "solo0"), stage.changes());
+    let scaler = (dice.chance(60)).then(|| manifest::pod_autoscaler("solo0", 1, 1));
     loop {
         let _ = changes.changed().await;
-        if stage.api.get(&path).await.is_ok_and(|x| x.replicas() == 2) && dice.chance(40) {
+        if !stage.api.get(&path).await.is_ok_and(|x| x.replicas() == 2) {
+            continue;
+        }
+        if let Some(scaler) = &scaler {
+            stage.api.apply(scaler).await.unwrap();
+            return std::future::pending().await;
+        } else if dice.chance(40) {
             let count = json!({"spec": {"replicas": dice.pick(&[1, 1, 3])}});
             stage.api.patch(&path, &count).await.unwrap();
         }

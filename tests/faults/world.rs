@@ -60,7 +60,7 @@ impl World {
             .iter()
             .map(|name| group(dice, flavor, name))
             .collect();
-        let has_bargain = consolidates && dice.chance(35);
+        let has_bargain = consolidates && dice.chance(if is_fair { 70 } else { 35 });
         if is_fair {
             groups.iter_mut().for_each(|x| start_slowly(dice, x));
         }
@@ -283,7 +283,7 @@ fn group(dice: &mut Dice, flavor: Flavor, name: &str) -> Group {
 
 fn start_slowly(dice: &mut Dice, group: &mut Group) {
     let taint = ("network.example/starting".into(), dice.time(20..=40));
-    group.shape.startup_taint = dice.chance(50).then_some(taint);
+    group.shape.startup_taint = dice.chance(70).then_some(taint);
 }
 
 /// The second group is empty, cheap and like the first, so that a move has to buy from it.
