@@ -25,7 +25,7 @@ pub(super) struct Mover<'a> {
     pub kind: KindId,
     pub requests: Basics,
     pub needs: Needs<'a>,
-    pub is_stateful: bool,
+    pub is_dear_to_restart: bool,
     /// The same for pods that the scheduler spreads over hosts unasked.
     pub family: u64,
 }
@@ -50,7 +50,7 @@ impl<'a> Mover<'a> {
             requests: placement.kind(kind).basics,
             needs: (cluster.nodes().get(pod.node()))
                 .map_or_else(Needs::default, |node| Needs::of(cluster, node, shape)),
-            is_stateful: shape.is_dear_to_restart(),
+            is_dear_to_restart: shape.is_dear_to_restart(),
         })
     }
 
@@ -171,8 +171,8 @@ pub(super) fn place<'a>(
     Ok(homes)
 }
 
-/// The place of a pod that is dear to restart, and whose room rests on the forecast being exact. It goes last, so one
-/// pod that the scheduler put elsewhere than forecast would end the move when most harm is done.
+/// The place of a pod that is dear to restart, and whose room rests on the forecast being exact.
+/// It goes last, so one pod that the scheduler put elsewhere than forecast would end the move when most harm is done.
 /// Call it with all the movers placed, each on its home.
 pub(super) fn without_margin(
     placement: &mut Placement,
@@ -198,6 +198,6 @@ pub(super) fn without_margin(
                     && !takes_it(placement, *own, stray.requests)
             })
     };
-    let mut dear = (0..movers.len()).filter(|x| movers[*x].is_stateful);
+    let mut dear = (0..movers.len()).filter(|x| movers[*x].is_dear_to_restart);
     dear.find(lacks_margin)
 }

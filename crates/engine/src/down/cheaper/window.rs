@@ -198,7 +198,7 @@ impl<'w, 's, 'a> Window<'w, 's, 'a> {
             .charge(effort(sellers) + 2 * self.movers.len());
         let mut movers = Vec::from_iter(self.movers.iter().filter(|x| x.0 & set != 0));
         sort_into_turns(self.suppliers.cluster, &mut movers, |x| {
-            (x.0, x.1.is_stateful)
+            (x.0, x.1.is_dear_to_restart)
         });
         let movers = Vec::from_iter(movers.into_iter().map(|x| x.1));
         let evicted = self.evicted.iter().filter(|x| x.0 & set != 0);
