@@ -120,7 +120,7 @@ fn the_pods_of_many_nodes_read_like_those_of_a_plain_map() {
         let mut expected = Vec::from_iter(map.values().cloned());
         expected.sort_by(|a, b| a.node.cmp(&b.node));
         assert_eq!(cluster.snapshot().pods, expected);
-        let sent = Snapshot::decode(&cluster.snapshot_pieces().concat()[..]).unwrap();
+        let sent = Snapshot::decode(&cluster.encoded_snapshot()[..]).unwrap();
         assert_eq!(sent.pods, expected);
         assert!(
             cluster

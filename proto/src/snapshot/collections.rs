@@ -4,13 +4,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use prost::Message;
-use prost::bytes::Bytes;
 
 use super::table::with_table;
 use crate::contract::v1::{self, Delta, Pod, Removed, Snapshot};
 use crate::snapshot::Cluster;
 
-const ENTRIES_IN_A_PIECE: usize = 200;
+const ENTRIES_AT_A_TIME: usize = 200;
 
 /// An entry of a collection that is kept as it comes, by a key of text.
 pub trait Entry: PartialEq + Sized {
@@ -73,16 +72,17 @@ macro_rules! copies {
                 Snapshot { policy: Some(self.policy().clone()), $($kind: $all.collect(),)* }
             }
 
-            /// [`Self::snapshot`], encoded in small pieces to be joined.
-            pub fn snapshot_pieces(&self) -> Vec<Bytes> {
+            /// [`Self::snapshot`], encoded, with only a few entries copied at a time. It is one large
+            /// block, which the allocator gives back to the system, where it would keep many small ones.
+            pub fn encoded_snapshot(&self) -> Vec<u8> {
                 let ($cluster, policy) = (self, Some(self.policy().clone()));
-                let mut pieces = vec![Snapshot { policy, ..Snapshot::default() }.encode_to_vec().into()];
+                let mut bytes = Snapshot { policy, ..Snapshot::default() }.encode_to_vec();
                 $(let mut entries = $all.peekable();
                 while entries.peek().is_some() {
-                    let $kind = entries.by_ref().take(ENTRIES_IN_A_PIECE).collect();
-                    pieces.push(Snapshot { $kind, ..Snapshot::default() }.encode_to_vec().into());
+                    let $kind = entries.by_ref().take(ENTRIES_AT_A_TIME).collect();
+                    Snapshot { $kind, ..Snapshot::default() }.encode_raw(&mut bytes);
                 })*
-                pieces
+                bytes
             }
         }
 

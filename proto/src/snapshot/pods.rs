@@ -34,13 +34,17 @@ impl Home {
     }
 
     fn insert(&mut self, pod: PodRow) {
-        // Doubling would leave a quarter of all this memory unused.
-        if self.pods.len() == self.pods.capacity() {
-            self.pods.reserve_exact((self.pods.len() / 8).max(4));
-        }
         let (Ok(place) | Err(place)) = self.place_of(&pod.id);
-        self.pods.insert(place, pod);
+        insert_tightly(&mut self.pods, place, pod);
     }
+}
+
+/// Doubling the capacity would leave a quarter of all this memory unused.
+fn insert_tightly<T>(items: &mut Vec<T>, place: usize, item: T) {
+    if items.len() == items.capacity() {
+        items.reserve_exact((items.len() / 8).max(4));
+    }
+    items.insert(place, item);
 }
 
 /// A home's place. Memory runs out long before these do.
@@ -122,7 +126,7 @@ impl Pods {
         let homes = self.by_shape.entry(pod.shape).or_default();
         let place = homes.partition_point(|home| home.0 < slot);
         if homes.get(place).is_none_or(|home| home.0 != slot) {
-            homes.insert(place, (slot, Count::default()));
+            insert_tightly(homes, place, (slot, Count::default()));
         }
         let count = &mut homes[place].1;
         count.all += sign;

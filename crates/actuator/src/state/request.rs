@@ -2,7 +2,7 @@
 //! messages would be three times the size, and the allocator would keep much of that memory.
 
 use plimsoll_proto::v1::Situation;
-use prost::bytes::{Buf, BufMut, Bytes};
+use prost::bytes::{Buf, BufMut};
 use prost::encoding::{DecodeContext, WireType, encode_key, encode_varint, key_len, skip_field};
 use prost::{DecodeError, Message, length_delimiter_len};
 
@@ -14,17 +14,13 @@ const SNAPSHOT_FIELD: u32 = 3;
 pub(crate) struct Request {
     /// Without its snapshot.
     pub situation: Situation,
-    /// From `Cluster::snapshot_pieces`.
-    pub snapshot: Option<Vec<Bytes>>,
+    /// From `Cluster::encoded_snapshot`.
+    pub snapshot: Option<Vec<u8>>,
 }
 
 impl Request {
-    fn snapshot_len(&self) -> Option<usize> {
-        Some(self.snapshot.as_ref()?.iter().map(Bytes::len).sum())
-    }
-
     fn situation_len(&self) -> usize {
-        let snapshot = self.snapshot_len();
+        let snapshot = self.snapshot.as_ref().map(Vec::len);
         self.situation.encoded_len() + snapshot.map_or(0, |x| field_len(SNAPSHOT_FIELD, x))
     }
 }
@@ -42,11 +38,9 @@ impl Message for Request {
     fn encode_raw(&self, out: &mut impl BufMut) {
         begin_field(SITUATION_FIELD, self.situation_len(), out);
         self.situation.encode_raw(out);
-        if let Some(length) = self.snapshot_len() {
-            begin_field(SNAPSHOT_FIELD, length, out);
-        }
-        for piece in self.snapshot.iter().flatten() {
-            out.put_slice(piece);
+        if let Some(snapshot) = &self.snapshot {
+            begin_field(SNAPSHOT_FIELD, snapshot.len(), out);
+            out.put_slice(snapshot);
         }
     }
 
@@ -107,7 +101,7 @@ mod tests {
                     seed: 7,
                     ..Situation::default()
                 },
-                snapshot: cluster.as_ref().map(Cluster::snapshot_pieces),
+                snapshot: cluster.as_ref().map(Cluster::encoded_snapshot),
             };
             let expected = Some(Situation {
                 snapshot: cluster.as_ref().map(Cluster::snapshot),

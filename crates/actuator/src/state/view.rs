@@ -155,7 +155,7 @@ impl View {
                 request.situation.base_revision = base;
                 request.situation.delta = Some(changes.delta(&state.cluster));
             }
-            None => request.snapshot = Some(state.cluster.snapshot_pieces()),
+            None => request.snapshot = Some(state.cluster.encoded_snapshot()),
         }
         request
     }
