@@ -6,6 +6,7 @@ use plimsoll_sim::{
     Dice, Object, Stage, View,
     manifest::{Group, Workload},
 };
+use serde_json::json;
 use tokio::time::sleep;
 
 use crate::{people::new_version, states::awaits_gpus, world::World};
@@ -33,17 +34,17 @@ pub async fn at_an_awkward_moment(mut dice: Dice, world: &World, stage: &Stage) 
             .pool(&group.name)
             .manifest()
     };
-    if group.declares_capacity {
-        sleep(dice.time(5..=30)).await;
-        let live = stage.look(|view| view.group(&group.name).cloned()).unwrap();
-        match live["kind"] == "MachineDeployment" {
-            true => api
-                .patch(&live.path(), &new_version(&mut dice))
-                .await
-                .unwrap(),
-            false => api.create(&pods(3)).await.unwrap(),
-        };
-    }
+    sleep(dice.time(5..=30)).await;
+    let live = stage.look(|view| view.group(&group.name).cloned()).unwrap();
+    let stirred = if !group.declares_capacity {
+        let empty = json!({"spec": {"replicas": 0}});
+        api.patch(&live.path(), &empty).await
+    } else if live["kind"] == "MachineDeployment" {
+        api.patch(&live.path(), &new_version(&mut dice)).await
+    } else {
+        api.create(&pods(3)).await
+    };
+    stirred.unwrap();
     while !stage.look(|view| is_awkward(view, &group.name, group.declares_capacity)) {
         changes.changed().await.unwrap();
     }
