@@ -200,19 +200,18 @@ impl UndoneDrains {
         ends.sort_unstable();
         let stopped = alike.clone().filter(|drain| drain.found_no_room);
         let took_room = alike.clone().any(|drain| drain.load == ANY_LOAD);
+        // Its moves now leave a margin, and must be free to win back what was bought.
+        let may_win_back = took_room && cluster.scale_down_policy().consolidate;
         let (until, what) = match (stopped.map(Drain::forgotten_at).max(), &ends[..]) {
             (Some(until), _) => (
                 until,
                 "the drain of a node with such pods stopped, because one found no room",
             ),
-            // Its moves now leave a margin, and must be free to win back what was bought.
-            (None, ends) if took_room && cluster.scale_down_policy().consolidate => match ends {
-                [.., until, _, _] => (
-                    *until,
-                    "three times the scheduler put drained pods in the room of a CapacityBuffer, and a node was added",
-                ),
-                _ => return Ok(()),
-            },
+            (None, [.., until, _, _]) if may_win_back => (
+                *until,
+                "three times the scheduler put drained pods in the room of a CapacityBuffer, and a node was added",
+            ),
+            (None, _) if may_win_back => return Ok(()),
             (None, [.., until, _]) if took_room => (
                 *until,
                 "twice the scheduler put drained pods in the room of a CapacityBuffer, and a node was added",
