@@ -58,6 +58,7 @@ async fn prometheus_reads_the_metrics_the_rules_and_the_dashboard() {
         "cluster_autoscaler_skipped_scale_events_count{direction='up',reason='CpuResourceLimit'} > 0",
         "plimsoll_promised_nodes == 6 and plimsoll_reaction_seconds_count > 0",
         "count(plimsoll_leading) == 2 and sum(plimsoll_leading) == 1",
+        "count(plimsoll_other_autoscaler_leading == 0) == 2",
         "ALERTS{alertname='ClusterAutoscalerUnschedulablePods'}",
     ] {
         until_holds(&api, holds).await;
