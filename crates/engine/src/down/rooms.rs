@@ -4,8 +4,10 @@
 //! is played through with that room free, and the buffers must then fit in what is left.
 
 use std::collections::BTreeSet;
+use std::rc::Rc;
 
 use plimsoll_proto::rules::{Choice, Destination, Ledger, worth_of};
+use rustc_hash::FxHashSet;
 
 use super::homes::{self, Mover};
 use crate::place::{Basics, Claimant, HostId, KindId, Placement, Presence, Resident, within};
@@ -20,6 +22,7 @@ pub(super) struct Rooms {
     /// By buffer: its kind, and the host of each of its pods that has room.
     kept: Vec<(KindId, Vec<HostId>)>,
     arriving: Vec<HostId>,
+    yielding: Rc<FxHashSet<HostId>>,
 }
 
 impl Rooms {
@@ -32,6 +35,7 @@ impl Rooms {
             checkpoint,
             kept: Vec::from_iter(packer.demands.into_iter().map(|x| (x.kind, x.homes))),
             arriving,
+            yielding: buffers::yielding_hosts(round, survey, ledger, scene).into(),
         };
         rooms.shut_arriving(&mut scene.placement);
         rooms
@@ -63,20 +67,27 @@ impl Rooms {
         let hosts = BTreeSet::from_iter(hosts);
         let count = |homes: &[HostId]| homes.iter().filter(|x| hosts.contains(x)).count();
         let counted = self.kept.iter().map(|(kind, homes)| (*kind, count(homes)));
-        Wanted(counted.filter(|(_, pods)| *pods > 0).collect())
+        Wanted {
+            pods: counted.filter(|(_, pods)| *pods > 0).collect(),
+            yielding: Rc::clone(&self.yielding),
+        }
     }
 }
 
-/// Kinds of buffers' pods, and how many of each need room.
-pub(super) struct Wanted(Vec<(KindId, usize)>);
+pub(super) struct Wanted {
+    /// Kinds of buffers' pods, and how many of each need room.
+    pods: Vec<(KindId, usize)>,
+    /// Scale-up keeps no room on these hosts, and would buy it again.
+    yielding: Rc<FxHashSet<HostId>>,
+}
 
 impl Wanted {
     pub(super) fn kinds(&self) -> impl Iterator<Item = KindId> {
-        self.0.iter().map(|(kind, _)| *kind)
+        self.pods.iter().map(|(kind, _)| *kind)
     }
 
     pub(super) fn requests(&self, placement: &Placement) -> Basics {
-        self.0.iter().fold([0; 3], |sum, &(kind, pods)| {
+        self.pods.iter().fold([0; 3], |sum, &(kind, pods)| {
             let each = placement.kind(kind).basics;
             [0, 1, 2].map(|x| sum[x].saturating_add(each[x].saturating_mul(pods as i64)))
         })
@@ -98,7 +109,7 @@ impl Wanted {
         movers: &[Mover<'a>],
         hosts: (&[HostId], &[&Destination]),
     ) -> Result<(), KindId> {
-        if self.0.is_empty() {
+        if self.pods.is_empty() {
             return Ok(());
         }
         let reversed = Vec::from_iter(movers.iter().rev().copied());
@@ -114,10 +125,11 @@ impl Wanted {
 
     /// Packs the pods as the next decision will: the fullest hosts first. The error is a kind that is left over.
     pub(super) fn pack(&self, placement: &mut Placement, hosts: &[HostId]) -> Result<(), KindId> {
-        if self.0.is_empty() {
+        if self.pods.is_empty() {
             return Ok(());
         }
         let mut hosts = hosts.to_vec();
+        hosts.retain(|host| !self.yielding.contains(host));
         hosts.sort_by_key(|host| {
             let [cpu, memory, _] = *placement.room(*host);
             worth_of(cpu, memory, 0)
@@ -125,7 +137,7 @@ impl Wanted {
         let demand = |&(kind, pods): &(KindId, usize)| {
             Demand::of_kind(kind, vec![Claimant::Placeholder; pods])
         };
-        let mut packer = Packer::new(self.0.iter().map(demand).collect());
+        let mut packer = Packer::new(self.pods.iter().map(demand).collect());
         packer.fill_all(placement, &hosts);
         let short = packer.demands.iter().find(|x| x.next().is_some());
         short.map_or(Ok(()), |demand| Err(demand.kind))

@@ -4,9 +4,10 @@
 use plimsoll_proto::Cluster;
 use plimsoll_proto::rules::{Ledger, Shares, is_expendable, namespace_of};
 use plimsoll_proto::v1::{Buffer, Group};
+use rustc_hash::FxHashSet;
 
 use super::{Demand, Packer, Scene};
-use crate::place::{Claimant, never_placed};
+use crate::place::{Claimant, HostId, never_placed};
 use crate::round::Round;
 use crate::survey::Survey;
 
@@ -59,14 +60,26 @@ pub(crate) fn reserve<'a>(
     if packer.is_done() {
         return packer;
     }
-    let mut yields = vec![false; scene.origins.len()];
-    for (view, hosts) in survey.groups.iter().zip(&scene.member_hosts) {
-        if view.may_shrink() && must_yield(round, ledger, view.group) {
-            hosts.iter().flatten().for_each(|host| yields[*host] = true);
-        }
-    }
+    let yielding = yielding_hosts(round, survey, ledger, scene);
     let mut hosts = scene.fullest_first(survey);
-    hosts.retain(|host| !yields[*host]);
+    hosts.retain(|host| !yielding.contains(host));
     packer.fill_all(&mut scene.placement, &hosts);
     packer
+}
+
+/// The hosts on which no room is kept, because they [`must_yield`].
+pub(crate) fn yielding_hosts(
+    round: &Round,
+    survey: &Survey,
+    ledger: &Ledger,
+    scene: &Scene,
+) -> FxHashSet<HostId> {
+    let groups = survey.groups.iter().zip(&scene.member_hosts);
+    let yielding =
+        groups.filter(|(view, _)| view.may_shrink() && must_yield(round, ledger, view.group));
+    yielding
+        .flat_map(|(_, hosts)| hosts)
+        .flatten()
+        .copied()
+        .collect()
 }

@@ -453,3 +453,24 @@ fn mixes_that_lack_gpus_do_not_use_up_the_search() {
         (4, 5_200_000)
     );
 }
+
+#[test]
+fn a_buffers_room_is_not_moved_to_nodes_that_must_yield_to_a_waiting_pod() {
+    let mut lab = priced(&[("team", 1, S, Some(100))]).labelled("team", "yes");
+    lab = lab.group("other", 1, 0..=9, S);
+    lab.spec("other").hourly_price_micros = Some(1_000_000);
+    lab.snapshot.quotas.push(Quota {
+        id: "team".into(),
+        selector: Some(LabelSelector {
+            requirements: vec![one_of("team", &["yes"])],
+        }),
+        limits: [("nodes".into(), 1)].into(),
+        ..Quota::default()
+    });
+    let member = pod(2500).selects("team", "yes");
+    lab.run("team-0", &member);
+    lab.pend(1, &member);
+    buffer(&mut lab, "default/spare", pod(1000), 1);
+    assert_eq!(lab.up().resizes(), NOTHING);
+    assert_eq!(replacement(&lab.down_later()), "");
+}
