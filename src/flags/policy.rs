@@ -32,6 +32,9 @@ impl PolicyFlags {
         if is_default && policy.scale_down.is_some_and(|x| x.consolidate) {
             up.expanders = vec![Expander::Price.into()];
         }
+        if let Some(down) = &mut policy.scale_down {
+            down.steer |= down.consolidate && self.count("steer") == 0;
+        }
     }
 
     fn count(&self, flag: &str) -> usize {

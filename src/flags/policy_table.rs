@@ -100,8 +100,10 @@ pub(super) static SECTIONS: &[(&str, &[Flag])] = &[
     ("Saving money", &[
         flag("price", Prices,
             "Hourly price of an instance type; repeatable"),
+        flag("steer", Switch(at!(scale_down.steer)),
+            "Have ReplicaSets shrink on spare nodes first, by their pods' deletion cost"),
         flag("consolidate", Switch(at!(scale_down.consolidate)),
-            "Remove or replace nodes to lower the bill; makes price the default expander"),
+            "Remove or replace nodes to lower the bill; makes --steer and --expander=price the defaults"),
         flag("consolidation-min-saving", Share(at!(scale_down.consolidation_min_saving)),
             "Least that such a move must save, of the price of what it removes"),
     ]),

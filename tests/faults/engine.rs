@@ -135,6 +135,9 @@ async fn decide(mut dice: Dice, situation: Option<Situation>) -> Result<Decision
         plan: Some(plan),
         memory: dice.seed().to_le_bytes().into(),
         wake_unix_ms: Some(situation.now_unix_ms + dice.pick(&[-1000, 3000, 3000, 10_000])),
+        steered_nodes: (snapshot.nodes.iter().map(|node| node.name.clone()))
+            .filter(|_| dice.chance(20))
+            .collect(),
         unneeded_nodes: snapshot
             .nodes
             .into_iter()

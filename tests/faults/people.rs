@@ -4,7 +4,7 @@ use std::convert::Infallible;
 
 use plimsoll_sim::{
     Dice, Error, Kind, Object, Outcome, Stage,
-    manifest::{self, DO_NOT_DISRUPT, NAMESPACE},
+    manifest::{self, DELETION_COST, DO_NOT_DISRUPT, NAMESPACE},
 };
 use serde_json::{Value, json};
 
@@ -24,6 +24,9 @@ pub async fn change_demand(dice: &mut Dice, world: &World, stage: &Stage) -> Res
         0..=5 => {
             let ((kind, name), replicas) =
                 (dice.pick(&world.apps), dice.pick(&[0, 0, 1, 2, 3, 5, 7]));
+            if replicas == 3 {
+                rank_a_pod(stage, &name).await?;
+            }
             api.patch(
                 &kind.path("default", &name),
                 &json!({"spec": {"replicas": replicas}}),
@@ -41,6 +44,17 @@ pub async fn change_demand(dice: &mut Dice, world: &World, stage: &Stage) -> Res
             .map(drop),
         _ => api.delete(&Kind::POD.path("default", &name)).await,
     }
+}
+
+/// Someone gives a pod a deletion cost of their own, in place of the autoscaler's if one has that.
+async fn rank_a_pod(stage: &Stage, app: &str) -> Result<(), Error> {
+    let pod = stage.look(|view| {
+        let own = view.pods().filter(|pod| pod.labels()["app"] == app);
+        (own.max_by_key(|pod| pod.annotation(DELETION_COST).is_some())).map(Object::path)
+    });
+    let Some(pod) = pod else { return Ok(()) };
+    let cost = json!({"metadata": {"annotations": {DELETION_COST: "0"}}});
+    stage.api.patch(&pod, &cost).await.map(drop)
 }
 
 /// Someone edits a group, a limit, a Machine or a Node.

@@ -6,6 +6,7 @@ use std::{
     time::Duration,
 };
 
+use plimsoll_sim::manifest::DELETION_COST;
 use plimsoll_sim::{Flavor, Kind, Object, Role, View, Write};
 use serde_json::Value;
 
@@ -73,6 +74,8 @@ states! {
     ServiceWasJudged,
     ReplacementBesideEveryFeature,
     ReplacementWaitedForASlowNode,
+    DeletionCostSet,
+    DeletionCostLifted,
 }
 
 pub fn awaits_gpus(node: &Object) -> bool {
@@ -127,6 +130,11 @@ impl Lookout {
             State::Preemption,
             &*write.author.name == "scheduler" && write.starts_deletion(),
         );
+        if role == Role::Autoscaler {
+            let [had, has] = [before, object].map(|x| x.annotation(DELETION_COST).is_some());
+            self.note(State::DeletionCostSet, has && !had);
+            self.note(State::DeletionCostLifted, had && !has);
+        }
         if write.kind == Kind::LEASE {
             let is_new = before["spec"]["holderIdentity"] != object["spec"]["holderIdentity"];
             let is_ours = |machine: &Object| {

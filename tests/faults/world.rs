@@ -344,11 +344,10 @@ fn flags(dice: &mut Dice, consolidates: bool, is_fair: bool) -> Vec<String> {
         "--blocking-system-pod-distruption-timeout={}s",
         dice.pick(&[60, 3600])
     ));
-    flags.push(format!(
-        "--max-bulk-soft-taint-count={}",
-        dice.pick(&[0, 10])
-    ));
+    let (soft_taints, steer) = dice.pick(&[(0, false), (0, true), (10, false), (10, true)]);
+    flags.push(format!("--max-bulk-soft-taint-count={soft_taints}"));
     flags.push(format!("--consolidate={consolidates}"));
+    flags.push(format!("--steer={steer}"));
     flags.push(format!(
         "--expander={}",
         dice.pick(&["least-waste", "random", "most-pods", "price"])

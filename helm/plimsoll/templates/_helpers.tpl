@@ -101,15 +101,26 @@ collector {{ if not .Values.engine.external.url }}engine {{ end }}actuator
 {{ if and .Values.cleanUp.enabled (not .Values.dryRun) }}true{{ end }}
 {{- end }}
 
-{{/* Whether one of the collector's switches is on. It takes (list $ "FLAG"). */}}
+{{/* Whether one of the collector's switches is on. It takes (list $ "FLAG"), or (list $ DEFAULT "FLAG"). */}}
 {{- define "plimsoll.isOn" -}}
 {{- $value := get (first .).Values.settings (last .) }}
 {{- if kindIs "slice" $value }}{{ $value = last $value }}{{ end }}
+{{- if and (eq (len .) 3) (has (toString $value) (list "" "<nil>")) }}{{ $value = index . 1 }}{{ end }}
 {{- $flag := printf "--%s" (last .) }}
 {{- range (first .).Values.collector.extraArgs }}
 {{- if eq . $flag }}{{ $value = true }}{{ else if hasPrefix (print $flag "=") . }}{{ $value = trimPrefix (print $flag "=") . }}{{ end }}
 {{- end }}
 {{- if has (lower (toString $value)) (list "1" "t" "true") }}true{{ end }}
+{{- end }}
+
+{{/* The right to edit pods is granted only where an admission policy can narrow it. */}}
+{{- define "plimsoll.mayEditPods" -}}
+{{- if or .Values.workloadCluster.kubeconfigSecret (semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version) }}true{{ end }}
+{{- end }}
+
+{{- define "plimsoll.steers" -}}
+{{- $isImplied := and (include "plimsoll.isOn" (list . "consolidate")) (include "plimsoll.mayEditPods" .) }}
+{{- include "plimsoll.isOn" (list . (not (empty $isImplied)) "steer") }}
 {{- end }}
 
 {{- define "plimsoll.image" -}}

@@ -193,6 +193,9 @@ tls: {secretName: {{ include "plimsoll.secret" . | quote }}}
 {{- end }}
 {{- end }}
 {{- if eq $component "collector" }}
+{{- if and (include "plimsoll.isOn" (list $ true "steer")) (include "plimsoll.isOn" (list $ "consolidate")) (not (include "plimsoll.mayEditPods" $)) }}
+- --steer=false
+{{- end }}
 {{- range $type, $price := $.Values.prices }}
 - {{ printf "--price=%s=%s" $type (include "plimsoll.scalar" $price) | quote }}
 {{- end }}

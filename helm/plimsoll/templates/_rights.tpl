@@ -95,6 +95,11 @@ and on the management cluster. The clean-up has the collector's and the actuator
 - apiGroups: [""]
   resources: [events]
   verbs: [create, patch]
+{{- if include "plimsoll.steers" . }}
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [patch]
+{{- end }}
 {{- if include "plimsoll.isOn" (list . "surge-single-replicas") }}
 - apiGroups: [apps]
   resources: [deployments]

@@ -60,6 +60,10 @@
 {{- fail "settings.leader-elect-retry-period must be above zero and below leader-elect-renew-deadline, which must be below leader-elect-lease-duration; the defaults are 2s, 10s and 15s" }}
 {{- end }}
 
+{{- if and (include "plimsoll.steers" .) (not (include "plimsoll.mayEditPods" .)) }}
+{{- fail "settings.steer needs Kubernetes 1.30, whose admission policies limit what may be changed of a pod" }}
+{{- end }}
+
 {{- range dig "status-config-map-name" list $given }}
 {{- if regexMatch "^(plimsoll-(journal|holds|memory|history-.*)|cluster-autoscaler-priority-expander)$" . }}
 {{- fail (printf "settings.status-config-map-name: the ConfigMap %s has another use" .) }}

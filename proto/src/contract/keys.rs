@@ -4,12 +4,16 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::contract::v1::{DeleteMark, MachineApi, Node, SafeToEvict};
+use crate::contract::v1::{DeleteMark, DeletionCost, MachineApi, Node, SafeToEvict};
 
 /// The taint on a node that is being removed. Load balancers and kube-proxy know this key.
 pub const REMOVAL_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
-/// The soft taint on a node that is unneeded.
+/// The soft taint on a node that is unneeded or steered.
 pub const CANDIDATE_TAINT: &str = "DeletionCandidateOfClusterAutoscaler";
+/// On a pod: a ReplicaSet that shrinks deletes those with the lowest number first.
+pub const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
+/// The chart lets us write no second annotation, so an unlikely number tells that the cost is ours.
+pub const OUR_DELETION_COST: &str = "-18760815";
 /// The node label whose value is the GPU type that limits refer to.
 pub const ACCELERATOR_LABEL: &str = "cluster-api/accelerator";
 /// Resources that count as GPUs.
@@ -85,6 +89,15 @@ pub const MIRROR_POD: &str = "kubernetes.io/config.mirror";
 
 /// How long after its grace period a deleted pod counts as gone, even if it lingers.
 pub const LINGER_MS: i64 = 30_000;
+
+/// Whose a value of [`DELETION_COST`] is.
+pub fn deletion_cost(value: Option<&str>) -> DeletionCost {
+    match value {
+        None => DeletionCost::Unspecified,
+        Some(OUR_DELETION_COST) => DeletionCost::Plimsoll,
+        Some(_) => DeletionCost::Other,
+    }
+}
 
 /// The meaning of a pod's [`SAFE_TO_EVICT`] annotation.
 pub fn safe_to_evict(value: Option<&str>) -> SafeToEvict {

@@ -164,6 +164,16 @@ fn wait_for(cluster: &Cluster, pod: &PodRow, gone_by: i64, now: i64) -> Result<F
     Err(reason.until(drainable_at).into())
 }
 
+/// Whether the pod keeps its node, going by its shape and the policy alone. What protects a system
+/// pod hangs on budgets and on the time, so such a pod is left out.
+pub fn is_protected(cluster: &Cluster, pod: &PodRow, shape: &Shape) -> bool {
+    let facts = shape
+        .drain
+        .as_ref()
+        .filter(|_| shape.namespace != "kube-system");
+    facts.is_some_and(|facts| protection(cluster, pod, shape, facts, 0).is_some())
+}
+
 /// Karpenter's annotation, and then Cluster Autoscaler's drain rules in its order.
 fn protection(
     cluster: &Cluster,

@@ -35,6 +35,7 @@ mod room;
 mod schedules;
 mod selector;
 mod shares;
+mod steering;
 mod surge;
 
 pub use affinity::{follows, term_selects};
@@ -48,7 +49,7 @@ pub use commitments::{Commitments, When};
 pub use devices::{
     driver_resource, drivers, gpu_count, gpu_shares, has_accelerator, is_gpu_driver,
 };
-pub use drain::{Fate, fate, machine_veto, pods_to_evict};
+pub use drain::{Fate, fate, is_protected, machine_veto, pods_to_evict};
 pub use eviction_order::{
     anchors_first, nodes_in_a_turn, sort_in_a_turn, sort_into_turns, waits_for,
 };
@@ -76,6 +77,7 @@ pub use room::{check_room, check_schedulers_room, pods_to_move};
 pub use schedules::{Scheduled, scheduled};
 pub use selector::{Selector, Unjudged};
 pub use shares::{Shares, namespace_of, over_share};
+pub use steering::check_steering;
 pub use surge::surge_for;
 
 use crate::contract::v1::Reason;

@@ -287,6 +287,11 @@ impl Cluster {
         self.pods.unbound()
     }
 
+    /// The pods that have Plimsoll's deletion cost, in the order of their ids.
+    pub fn pods_with_our_cost(&self) -> impl Iterator<Item = &PodRow> {
+        self.pods.with_our_cost()
+    }
+
     /// A group's Machines, deleting ones included. The empty id gives those that have no group.
     pub fn members(&self, group: &str) -> impl Iterator<Item = &Machine> + use<'_> {
         self.machines_by_group

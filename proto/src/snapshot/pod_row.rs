@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
-use crate::contract::v1::{Attachment, Pod, PodState};
+use crate::contract::v1::{Attachment, DeletionCost, Pod, PodState};
 
 /// What [`Pod`] says, under the same names.
 #[derive(Clone, Debug, PartialEq)]
@@ -15,6 +15,8 @@ pub struct PodRow {
     pub created_unix_ms: i64,
     pub ready: bool,
     state: i32,
+    /// One byte is all that a row has left.
+    deletion_cost: u8,
     /// `None` if the UID is no UUID as the API server writes them.
     uuid: Option<Uuid>,
     /// All pods of a node share its name.
@@ -62,6 +64,7 @@ impl PodRow {
             ready,
             gone_by_unix_ms,
             attachments,
+            deletion_cost,
         } = pod;
         let uuid = uuid_of(&uid);
         let rare = Rare {
@@ -75,6 +78,7 @@ impl PodRow {
             created_unix_ms,
             ready,
             state,
+            deletion_cost: deletion_cost.try_into().unwrap_or(u8::MAX),
             uuid,
             node,
             rare: (rare != Rare::default()).then(|| rare.into()),
@@ -91,6 +95,11 @@ impl PodRow {
 
     pub fn state(&self) -> PodState {
         self.state.try_into().unwrap_or_default()
+    }
+
+    /// A value from a newer collector is not ours to change.
+    pub fn deletion_cost(&self) -> DeletionCost {
+        (i32::from(self.deletion_cost).try_into()).unwrap_or(DeletionCost::Other)
     }
 
     pub fn node(&self) -> &str {
@@ -135,6 +144,7 @@ impl From<&PodRow> for Pod {
             ready: row.ready,
             gone_by_unix_ms: row.gone_by_unix_ms(),
             attachments: row.attachments().into(),
+            deletion_cost: row.deletion_cost.into(),
         }
     }
 }
@@ -163,6 +173,7 @@ mod tests {
             };
             let leaving = Pod {
                 gone_by_unix_ms: Some(0),
+                deletion_cost: DeletionCost::Plimsoll.into(),
                 attachments: vec![Attachment::default()],
                 ..plain.clone()
             };

@@ -1,6 +1,6 @@
 //! The snapshot's pods, findable by id, by node and by shape.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use hashbrown::HashTable;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::PodRow;
-use crate::contract::v1::Pod;
+use crate::contract::v1::{DeletionCost, Pod};
 
 /// A number of pods.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -60,6 +60,8 @@ pub(crate) struct Pods {
     by_id: HashTable<(u32, Slot)>,
     /// The homes that have pods of each shape, in order.
     by_shape: FxHashMap<u64, Vec<(Slot, Count)>>,
+    /// The ids of the pods that have our deletion cost.
+    with_our_cost: BTreeSet<String>,
 }
 
 fn hash(id: &str) -> u32 {
@@ -87,6 +89,10 @@ impl Pods {
 
     pub fn set(&mut self, pod: Pod) {
         self.remove_bound(&pod.id);
+        match pod.deletion_cost() {
+            DeletionCost::Plimsoll => self.with_our_cost.insert(pod.id.clone()),
+            _ => self.with_our_cost.remove(&pod.id),
+        };
         if !pod.is_bound() {
             self.unbound.insert(pod.id.clone(), pod.into());
             return;
@@ -102,6 +108,7 @@ impl Pods {
 
     pub fn remove(&mut self, id: &str) {
         self.unbound.remove(id);
+        self.with_our_cost.remove(id);
         self.remove_bound(id);
     }
 
@@ -171,6 +178,10 @@ impl Pods {
 
     pub fn unbound(&self) -> impl Iterator<Item = &PodRow> {
         self.unbound.values()
+    }
+
+    pub fn with_our_cost(&self) -> impl Iterator<Item = &PodRow> {
+        self.with_our_cost.iter().filter_map(|id| self.get(id))
     }
 
     pub fn homes_of(&self, shape: u64) -> impl Iterator<Item = (&str, Count)> {

@@ -9,7 +9,7 @@ use crate::{
     view::REMOVAL_TAINT,
 };
 
-const SOFT_TAINT: &str = "DeletionCandidateOfClusterAutoscaler";
+pub(super) const SOFT_TAINT: &str = "DeletionCandidateOfClusterAutoscaler";
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Sign {
@@ -177,13 +177,21 @@ impl Judge {
         })
     }
 
+    fn must_remove(&self, object: &Object, sign: &Sign) -> bool {
+        let duty = self.ownership.get(&(object.uid().into(), sign.clone()));
+        duty == Some(&Duty::MustRemove)
+            || (duty == Some(&Duty::MustSweep) && self.is_scaled(object))
+    }
+
+    pub(super) fn must_remove_taint(&self, node: &Object, key: &str) -> bool {
+        node.has_taint(key) && self.must_remove(node, &Sign::Taint(key.into()))
+    }
+
     pub(super) fn require_no_leftovers(&mut self) {
+        self.require_steered_nodes_spare();
         for object in self.signed() {
             for sign in signs(&object).into_keys() {
-                let duty = self.ownership.get(&(object.uid().into(), sign.clone()));
-                if duty == Some(&Duty::MustRemove)
-                    || (duty == Some(&Duty::MustSweep) && self.is_scaled(&object))
-                {
+                if sign != Sign::Taint(SOFT_TAINT.into()) && self.must_remove(&object, &sign) {
                     self.report(
                         Promise::NoLeftovers,
                         format!("the {} was left behind", describe(&sign, &object)),

@@ -25,6 +25,7 @@ mod requests;
 mod rules;
 mod schedules;
 mod service;
+mod steering;
 mod surge;
 mod tenants;
 mod touches;
@@ -356,6 +357,7 @@ impl Judge {
         self.check_requests(write);
         self.check_capacity(write, promised);
         self.check_ownership(write);
+        self.check_pod_edit(write);
         if write.kind == Kind::NODE && write.is_gone {
             self.forget_spells();
         }

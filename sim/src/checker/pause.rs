@@ -52,7 +52,7 @@ impl Judge {
         });
     }
 
-    fn pause_in_force(&self) -> Option<&Pause> {
+    pub(super) fn pause_in_force(&self) -> Option<&Pause> {
         let now = self.clock.now().as_millisecond();
         (self.pause.as_ref()).filter(|pause| pause.terms.1.is_none_or(|end| now < end))
     }

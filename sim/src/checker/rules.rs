@@ -25,6 +25,7 @@ pub struct Rules {
     pub max_grace: Option<u64>,
     /// A pod of lower priority is protected only if it asks to be.
     pub expendable_priority_cutoff: i64,
+    pub may_set_deletion_costs: bool,
     pub heeds_quotas: bool,
     pub protects_local_storage: bool,
     pub protects_custom_controllers: bool,
@@ -45,6 +46,7 @@ impl Default for Rules {
             max_grace: None,
             protects_system_pods_for: Some(Duration::from_secs(3600)),
             expendable_priority_cutoff: -10,
+            may_set_deletion_costs: false,
             heeds_quotas: false,
             protects_local_storage: true,
             protects_custom_controllers: true,

@@ -6,6 +6,7 @@ mod data;
 mod moves;
 mod scenario;
 mod server;
+mod steering;
 mod trial;
 mod uptime;
 mod workloads;

@@ -98,6 +98,7 @@ impl Autoscaler {
             max_parallel_drains: down.max_parallel_drains.unsigned_abs() as usize,
             max_grace: (self.has_grace_cap).then_some(drain.max_grace_seconds.unsigned_abs()),
             expendable_priority_cutoff: policy.expendable_priority_cutoff.into(),
+            may_set_deletion_costs: down.steer,
             heeds_quotas: policy.heeds_quotas,
             protects_local_storage: drain.skip_local_storage,
             protects_custom_controllers: drain.skip_custom_controller_pods,

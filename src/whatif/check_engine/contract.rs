@@ -131,12 +131,16 @@ pub fn check(
             "held_revision is not the request's revision".into(),
         ));
     }
-    let mut unneeded = decision.unneeded_nodes.iter();
-    if let Some(node) = unneeded.find(|node| !cluster.nodes().contains_key(*node)) {
-        broken.push((
-            Rule::ValidPlan,
-            format!("unneeded node {node} does not exist"),
-        ));
+    for (kind, nodes) in [
+        ("unneeded", &decision.unneeded_nodes),
+        ("steered", &decision.steered_nodes),
+    ] {
+        if let Some(node) = nodes.iter().find(|x| !cluster.nodes().contains_key(*x)) {
+            broken.push((
+                Rule::ValidPlan,
+                format!("{kind} node {node} does not exist"),
+            ));
+        }
     }
     broken
 }
@@ -197,6 +201,7 @@ pub fn difference(one: &Decision, other: &Decision) -> Option<&'static str> {
         ("wake_unix_ms", one.wake_unix_ms != other.wake_unix_ms),
         ("proposed", one.proposed != other.proposed),
         ("unneeded_nodes", one.unneeded_nodes != other.unneeded_nodes),
+        ("steered_nodes", one.steered_nodes != other.steered_nodes),
         (
             "withdrawn_replacements",
             one.withdrawn_replacements != other.withdrawn_replacements,

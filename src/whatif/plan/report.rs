@@ -155,6 +155,15 @@ impl Report {
                 count(unneeded.len(), "node")
             ));
         }
+        let steered = self.down.decision.steered_nodes.iter();
+        let steered = Vec::from_iter(steered.filter(|node| !unneeded.contains(node)));
+        if !steered.is_empty() {
+            page.line(&format!(
+                "{} would be emptied as pods leave by themselves: {}.",
+                count(steered.len(), "node"),
+                names(steered.iter().map(|node| node.as_str()))
+            ));
+        }
         page.waiting_for(&self.status.waiting_for);
         // What the input lacks can make the lines above untrue, so it is said next to them.
         for note in &self.notes {

@@ -597,3 +597,39 @@ fn input_that_could_not_be_played_within_the_memory_is_refused() {
     let done = simulate(&["-"], &bulk.to_string());
     assert!(!done.errors.contains("--memory"));
 }
+
+#[test]
+fn under_an_hourly_wave_a_long_job_ends_and_consolidation_costs_no_more() {
+    let group = |name: &str, replicas, cores, price: &str| {
+        let mut group = Group::new(name, replicas)
+            .bounds(0, 30)
+            .shape(Shape::new(cores, 4 * cores));
+        group.declares_capacity = true;
+        group
+            .annotation("plimsoll.io/hourly-price", price)
+            .manifest(Flavor::MachineApi)
+    };
+    let job = Workload::new("long", 1)
+        .kind(Kind::JOB)
+        .cpu("2")
+        .annotation(RUN_SECONDS, "10800");
+    let steps = Vec::from_iter((1..=10).map(|half| {
+        let replicas = [10, 38][half % 2];
+        json!({"at": format!("{}m", 30 * half), "scale": {"kind": "Deployment", "name": "web", "replicas": replicas}})
+    }));
+    let timeline = json!({"apiVersion": "sim.plimsoll.io/v1alpha1", "kind": "Timeline",
+        "metadata": {"name": "wave"}, "spec": {"duration": "6h", "steps": steps}});
+    let web = Workload::new("web", 10).cpu("1").manifest();
+    let items = [
+        group("large", 1, 16, "3.6"),
+        group("small", 0, 4, "1.1"),
+        web,
+        job.manifest(),
+        timeline,
+    ];
+    let input = json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string();
+    let [priced, moved] =
+        ["--expander=price", "--consolidate"].map(|x| reports(&["-", x], &input)[0].take());
+    assert_eq!(moved["ending"]["runningPods"], 10, "the Job has not ended");
+    assert!(moved["bill"]["given"].as_f64().unwrap() <= priced["bill"]["given"].as_f64().unwrap());
+}

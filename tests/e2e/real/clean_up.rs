@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use plimsoll_proto::keys::REMOVAL_ANNOTATION;
+use plimsoll_proto::keys::{DELETION_COST, OUR_DELETION_COST, REMOVAL_ANNOTATION};
 use plimsoll_sim::manifest::{self, NAMESPACE, Workload};
 use plimsoll_sim::{Flavor, Kind};
 use serde_json::{Value, json};
@@ -117,4 +117,35 @@ async fn it_acts_only_after_an_uninstall_and_frees_only_the_lease_of_a_pod_that_
         leaves_the_lease("acts-1-b", "--timeout=1m").await,
         (Some(0), false)
     );
+}
+
+#[tokio::test]
+#[ignore = "needs a control plane"]
+async fn it_takes_our_deletion_cost_off_and_leaves_anothers() {
+    let plane = ControlPlane::bare().await;
+    plane.install(Flavor::MachineApi).await;
+    let namespace = manifest::object(&Kind::NAMESPACE, "", NAMESPACE);
+    plane.api.apply(&namespace).await.unwrap();
+    let pods = [
+        ("ours", OUR_DELETION_COST, None),
+        ("other", "-1", Some("-1")),
+    ];
+    for (name, cost, _) in pods {
+        let mut pod = manifest::object(&Kind::POD, NAMESPACE, name);
+        pod["metadata"]["annotations"] = json!({DELETION_COST: cost});
+        pod["spec"] = json!({"containers": [{"name": "a", "image": "a"}]});
+        plane.api.apply(&pod).await.unwrap();
+    }
+    let mut process = plane
+        .folder
+        .spawn("clean-up", &mut plane.plimsoll("clean-up"));
+    assert!(process.wait().await.success(), "{}", process.log());
+    for (name, _, left) in pods {
+        let pod = plane
+            .api
+            .get(&Kind::POD.path(NAMESPACE, name))
+            .await
+            .unwrap();
+        assert_eq!(pod.annotation(DELETION_COST), left);
+    }
 }

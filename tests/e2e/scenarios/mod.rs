@@ -24,6 +24,7 @@ mod reports;
 mod requests;
 mod room;
 mod savings;
+mod steering;
 mod successors;
 mod surges;
 mod tenants;

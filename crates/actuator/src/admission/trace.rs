@@ -140,6 +140,7 @@ impl DecisionTrace {
                 listed(verdicts.iter().map(|x| x.step.as_str()), "; "),
             ),
             KeyValue::new("leader", term.process.settings.identity.clone()),
+            KeyValue::new("steered_nodes", term.process.latest.lock().steered as i64),
         ]);
         root.end();
     }

@@ -3,6 +3,7 @@
 mod annotations;
 mod progress;
 mod replacement;
+mod steering;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,6 +16,7 @@ use plimsoll_proto::words::brief;
 use plimsoll_proto::{Cluster, PodRow, Step};
 
 pub use progress::{Advice, Next, next};
+pub use steering::steerable;
 
 /// Most operations in flight, and most steps of a plan that are looked at. It keeps the journal
 /// under the 1 MiB that a ConfigMap holds.

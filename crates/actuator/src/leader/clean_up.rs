@@ -39,5 +39,9 @@ pub(crate) fn marked_objects(process: &Process) -> Option<Vec<String>> {
     let nodes = nodes.map(|node| format!("node {}", node.name));
     let surged = cluster.single_replicas().values().filter(|x| x.surged);
     let surged = surged.map(|x| format!("Deployment {}", x.id));
-    Some(machines.chain(nodes).chain(surged).collect())
+    let pods = cluster.pods_with_our_cost();
+    let pods = pods
+        .filter(|x| x.gone_by_unix_ms().is_none())
+        .map(|x| format!("pod {}", x.id));
+    Some(machines.chain(nodes).chain(surged).chain(pods).collect())
 }

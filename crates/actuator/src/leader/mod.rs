@@ -19,6 +19,8 @@ use tokio_util::sync::CancellationToken;
 use crate::api::Api;
 use crate::history::{RecordingQueue, writer};
 use crate::observe::Trouble;
+use crate::ops::deletion_costs;
+use crate::ops::sweep::Shunned;
 use crate::ops::{Executor, sweep};
 use crate::planner::{keep_deciding, memory};
 use crate::report::{keep_reporting, keep_statuses};
@@ -163,13 +165,14 @@ impl Leader<'_> {
     /// Returns only when a clean-up is complete.
     async fn govern(&self, executor: &Executor) {
         let (term, mode) = (&executor.term, self.process.settings.mode);
-        let (unneeded, to_sweep) = watch::channel((mode == Mode::CleanUp).then(BTreeSet::new));
+        let (wishes, wished) = watch::channel((mode == Mode::CleanUp).then(Shunned::default));
         tokio::select! {
             biased;
             () = until_clean(term), if mode == Mode::CleanUp => {}
-            never = keep_deciding(executor, self.recording.as_ref(), &unneeded), if mode != Mode::CleanUp => match never {},
+            never = keep_deciding(executor, self.recording.as_ref(), &wishes), if mode != Mode::CleanUp => match never {},
             never = sync::keep_synced(term), if mode != Mode::CleanUp => match never {},
-            never = sweep::keep_swept(executor, to_sweep), if mode != Mode::DryRun => match never {},
+            never = sweep::keep_swept(executor, wished.clone()), if mode != Mode::DryRun => match never {},
+            never = deletion_costs::keep_written(term, wished), if mode != Mode::DryRun => match never {},
             never = memory::keep_stored(&term.api, term.memory.subscribe()), if mode == Mode::Act => match never {},
             never = term.keep_saved() => match never {},
             never = term.keep_pauses_timed() => match never {},
@@ -185,7 +188,8 @@ async fn until_clean(term: &Term) {
     let is_clean = |in_flight: &mut InFlight, cluster: &Cluster| {
         in_flight.operations.is_empty()
             && sweep::leftovers(cluster, &[]).is_empty()
-            && sweep::soft_taints(cluster, &BTreeSet::new()).is_empty()
+            && sweep::soft_taints(cluster, &Shunned::default()).is_empty()
+            && deletion_costs::changes(cluster, &BTreeSet::new()).is_empty()
     };
     // Twice, in case the snapshot was behind the earlier leader's last taint.
     let mut looks = 0;

@@ -32,6 +32,8 @@ pub enum Notice {
     },
     /// A request to the API server is being repeated.
     Retried,
+    /// A patch was sent that gives a pod our deletion cost, or takes it off.
+    DeletionCostWritten,
     /// A leftover taint or cordon was lifted from this node.
     Swept {
         node: String,

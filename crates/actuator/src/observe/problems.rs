@@ -12,6 +12,7 @@ use super::Observer;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Trouble {
     Collector,
+    DeletionCosts,
     Engine,
     History,
     Holds,
@@ -32,6 +33,7 @@ impl Trouble {
     fn id(self) -> &'static str {
         match self {
             Self::Collector => "collector",
+            Self::DeletionCosts => "deletion costs",
             Self::Engine => "engine",
             Self::History => "history",
             Self::Holds => "holds",

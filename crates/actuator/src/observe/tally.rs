@@ -81,6 +81,7 @@ pub(crate) struct Tally {
     saved: Counter<f64, AtomicU64>,
     unregistered_removed: Counter,
     retries: Counter,
+    deletion_costs: Counter,
     pub events_lost: Counter,
     reaction: Histogram,
     durations: Family<[Pair; 1], Histogram, fn() -> Histogram>,
@@ -120,6 +121,7 @@ impl Default for Tally {
             saved: Counter::default(),
             unregistered_removed: Counter::default(),
             retries: Counter::default(),
+            deletion_costs: Counter::default(),
             events_lost: Counter::default(),
             reaction: Histogram::new(exponential_buckets(0.01, 2.0, 13)),
             durations: Family::new_with_constructor(|| {
@@ -156,6 +158,7 @@ impl Tally {
             } => self.evictions.inc("succeeded"),
             Notice::Evicted { .. } => self.evictions.inc("failed"),
             Notice::Retried => drop(self.retries.inc()),
+            Notice::DeletionCostWritten => drop(self.deletion_costs.inc()),
             Notice::Stalled
             | Notice::Swept { .. }
             | Notice::SweepFailed { .. }
@@ -311,6 +314,11 @@ impl Tally {
             "plimsoll_retries",
             "Requests to the API server that were repeated.",
             &self.retries,
+        )?;
+        writer.metric(
+            "plimsoll_deletion_cost_writes",
+            "Patches that gave a pod our deletion cost, or took it off.",
+            &self.deletion_costs,
         )?;
         writer.metric(
             "plimsoll_events_lost",

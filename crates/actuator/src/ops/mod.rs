@@ -3,6 +3,7 @@
 //! Each operation has a task, which drains its node if it has one, and reports its end. Replicas
 //! and delete marks are written only by the task of their [`group`].
 
+pub(crate) mod deletion_costs;
 mod drain;
 mod evictions;
 mod group;

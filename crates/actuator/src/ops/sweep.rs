@@ -24,8 +24,15 @@ const LOOK_PERIOD: Duration = Duration::from_millis(250);
 const REST: Duration = Duration::from_secs(2);
 const MOST_AT_ONCE: usize = 100;
 
-/// The nodes that should have the soft taint. `None` until the engine has said or cannot say.
-pub(crate) type Unneeded = Option<BTreeSet<String>>;
+/// The nodes that new pods should avoid, by their names.
+#[derive(Default, PartialEq)]
+pub(crate) struct Shunned {
+    pub unneeded: BTreeSet<String>,
+    pub steered: BTreeSet<String>,
+}
+
+/// `None` until the engine has said, or cannot say.
+pub(crate) type Wishes = Option<Shunned>;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Chore {
@@ -109,12 +116,13 @@ fn home_of<'a>(cluster: &'a Cluster, machine: &Machine) -> Option<&'a Group> {
     cluster.group_of(machine).or_else(beside)
 }
 
-pub(crate) fn soft_taints(cluster: &Cluster, unneeded: &BTreeSet<String>) -> Vec<Chore> {
+pub(crate) fn soft_taints(cluster: &Cluster, shunned: &Shunned) -> Vec<Chore> {
     let enabled = cluster.scale_down_policy().max_bulk_soft_taints > 0;
     let chore = |node: &Node| {
         let (has, listed) = (
             node.has_taint(CANDIDATE_TAINT),
-            enabled && unneeded.contains(&node.name),
+            enabled
+                && (shunned.unneeded.contains(&node.name) || shunned.steered.contains(&node.name)),
         );
         if !(has || listed) {
             return None;
@@ -138,7 +146,7 @@ pub(crate) fn soft_taints(cluster: &Cluster, unneeded: &BTreeSet<String>) -> Vec
 
 pub(crate) async fn keep_swept(
     executor: &Executor,
-    mut unneeded: watch::Receiver<Unneeded>,
+    mut wishes: watch::Receiver<Wishes>,
 ) -> Infallible {
     let term = &executor.term;
     let (mut news, mut endings) = (term.process.view.news(), term.endings.subscribe());
@@ -156,8 +164,8 @@ pub(crate) async fn keep_swept(
             biased;
             Some(chore) = running.next() => drop(busy.remove(&chore)),
             () = sleep_until(next_look.unwrap_or_else(Instant::now)), if next_look.is_some() => {
-                let unneeded = unneeded.borrow_and_update();
-                for chore in term.with_state(|x, cluster| due(cluster, &x.operations, &unneeded, &busy)) {
+                let wishes = wishes.borrow_and_update();
+                for chore in term.with_state(|x, cluster| due(cluster, &x.operations, &wishes, &busy)) {
                     busy.insert(chore.clone());
                     running.push(run(executor, chore));
                 }
@@ -166,7 +174,7 @@ pub(crate) async fn keep_swept(
             }
             () = is_roused => {}
             _ = endings.changed() => {}
-            Ok(()) = unneeded.changed() => {}
+            Ok(()) = wishes.changed() => {}
         }
         structural_changes = news.borrow().structural_changes;
         next_look.get_or_insert_with(|| Instant::now() + LOOK_PERIOD);
@@ -176,13 +184,13 @@ pub(crate) async fn keep_swept(
 fn due(
     cluster: &Cluster,
     operations: &[Operation],
-    unneeded: &Unneeded,
+    wishes: &Wishes,
     busy: &BTreeSet<Chore>,
 ) -> Vec<Chore> {
     let is_new = |chore: &Chore| !busy.contains(chore);
-    let soft = unneeded
+    let soft = wishes
         .as_ref()
-        .map(|unneeded| soft_taints(cluster, unneeded))
+        .map(|shunned| soft_taints(cluster, shunned))
         .unwrap_or_default();
     let bulk = match usize::try_from(cluster.scale_down_policy().max_bulk_soft_taints) {
         Ok(bulk) if bulk > 0 => bulk,

@@ -1,6 +1,5 @@
 //! The loop: wait for a change, ask the engine, and put its plan to the guard.
 
-use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,11 +11,11 @@ use tokio::time::{Instant, sleep_until};
 use super::bursts::Bursts;
 use super::engine::EngineClient;
 use crate::admission::{Admission, DecisionTrace, PlanSource, admit, advance, live_check, publish};
-use crate::guard::Advice;
+use crate::guard::{Advice, steerable};
 use crate::history::RecordingQueue;
 use crate::observe::{Call, Notice, Trouble};
 use crate::ops::Executor;
-use crate::ops::sweep::Unneeded;
+use crate::ops::sweep::{Shunned, Wishes};
 use crate::state::{Answer, News, Term};
 
 /// Any other change waits this long. A pod is found unschedulable just after it is created, and
@@ -58,7 +57,7 @@ struct Decider<'a> {
     term: &'a Arc<Term>,
     executor: &'a Executor,
     engine: EngineClient<'a>,
-    unneeded: &'a watch::Sender<Unneeded>,
+    wishes: &'a watch::Sender<Wishes>,
     /// When the demand that has not led to a decision yet was first seen.
     demand_seen: Option<Instant>,
     while_replacing: Duration,
@@ -67,14 +66,14 @@ struct Decider<'a> {
 pub(crate) async fn keep_deciding(
     executor: &Executor,
     recording: Option<&RecordingQueue>,
-    unneeded: &watch::Sender<Unneeded>,
+    wishes: &watch::Sender<Wishes>,
 ) -> Infallible {
     let term = &executor.term;
     let mut decider = Decider {
         term,
         executor,
         engine: EngineClient::new(term, recording),
-        unneeded,
+        wishes,
         demand_seen: None,
         while_replacing: WHILE_REPLACING,
     };
@@ -150,7 +149,7 @@ impl Decider<'_> {
                     format!("the engine does not answer: {}", status.message()),
                 );
                 process.observer.tell(Notice::EngineFailed { call });
-                self.set_unneeded(BTreeSet::new());
+                self.shun(Vec::new(), &[]);
                 return CallTimer {
                     due: Some(started),
                     not_before: Instant::now() + AFTER_ENGINE_FAILURE,
@@ -186,6 +185,7 @@ impl Decider<'_> {
             memory,
             wake_unix_ms,
             unneeded_nodes,
+            steered_nodes,
             ..
         } = decision;
         self.term
@@ -205,7 +205,10 @@ impl Decider<'_> {
                 .lock()
                 .unneeded
                 .clone_from(&unneeded_nodes);
-            self.set_unneeded(unneeded_nodes.into_iter().filter(|_| !is_held).collect());
+            match is_held {
+                true => self.shun(Vec::new(), &[]),
+                false => self.shun(unneeded_nodes, &steered_nodes),
+            }
         }
         let again = match &verdicts {
             None => Some(Duration::ZERO),
@@ -263,8 +266,12 @@ impl Decider<'_> {
         Some(verdicts)
     }
 
-    fn set_unneeded(&self, nodes: BTreeSet<String>) {
-        self.unneeded
-            .send_if_modified(|known| known.replace(nodes) != *known);
+    fn shun(&self, unneeded: Vec<String>, steered: &[String]) {
+        let (term, unneeded) = (self.term, unneeded.into_iter().collect());
+        let now = term.process.now();
+        let steered = term.with_state(|x, cluster| steerable(cluster, &x.operations, steered, now));
+        term.process.latest.lock().steered = steered.len();
+        let shunned = Shunned { unneeded, steered };
+        (self.wishes).send_if_modified(|known| known.replace(shunned) != *known);
     }
 }

@@ -63,7 +63,7 @@ impl Holder {
             (Self::Plan, 4) => (Some(Item::Step), Some(Self::Replacement)),
             (Self::Plan, 2 | 3) | (Self::Decision, 7 | 9 | 10) => (Some(Item::Step), None),
             (Self::Reason, 7 | 8) => (Some(Item::Entry), None),
-            (Self::Decision, 6 | 8)
+            (Self::Decision, 6 | 8 | 11)
             | (Self::Resize, 5)
             | (Self::Replacement, 1)
             | (Self::Reason, 2) => (Some(Item::Id), None),
@@ -133,7 +133,8 @@ mod tests {
 
     #[test]
     fn a_flood_of_empty_items_is_refused_in_every_list_and_map() {
-        let places: [(&[u32], u32, &str); 18] = [
+        let places: [(&[u32], u32, &str); 19] = [
+            (&[], 11, "1000000 ids"),
             (&[], 8, "1000000 ids"),
             (&[1], 4, "20000 steps"),
             (&[1, 4], 2, "20000 steps"),

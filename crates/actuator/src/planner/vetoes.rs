@@ -86,6 +86,7 @@ fn drop_claims(decision: &mut Decision, struck: &BTreeMap<Subject, i64>) {
     let stays = |node: &String| struck.contains_key(&(SubjectKind::Node, node.clone()));
     let grows = decision.plan.iter().any(|plan| !plan.resizes.is_empty());
     decision.unneeded_nodes.retain(|node| !stays(node));
+    decision.steered_nodes.retain(|node| !stays(node));
     decision.reasons.retain_mut(|reason| match reason.code() {
         ReasonCode::Leaving => {
             reason.subjects.retain(|node| !stays(node));

@@ -329,6 +329,11 @@ fn scaling(input: &ReportInput, census: &Census, writer: &mut MetricsWriter) -> 
         "Nodes that go once their timers end.",
         census.whole.candidates as f64,
     )?;
+    writer.gauge(
+        "plimsoll_steered_nodes",
+        "Nodes that are to empty as their pods leave by themselves.",
+        input.latest.steered as f64,
+    )?;
     let staying = input.latest.scale_down.reasons.iter();
     let staying =
         staying.filter(|x| x.kind() == SubjectKind::Node && x.code() != ReasonCode::Leaving);

@@ -35,6 +35,8 @@ pub(crate) struct Latest {
     pub scale_down: Answer,
     /// The nodes that will go once their timers end.
     pub unneeded: Vec<String>,
+    /// How many nodes are steered.
+    pub steered: usize,
     pub decisions: VecDeque<DecisionSummary>,
     /// The latest, and all that the engine has yet to be told of.
     pub outcomes: VecDeque<Outcome>,

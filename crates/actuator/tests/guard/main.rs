@@ -7,4 +7,5 @@ mod progress;
 mod removals;
 mod replacements;
 mod scene;
+mod steering;
 mod wishes;

@@ -117,6 +117,7 @@ pub(crate) fn pod(
             .deletion_timestamp
             .map(|at| at.as_millisecond().saturating_add(LINGER_MS)),
         attachments: Vec::new(),
+        deletion_cost: keys::deletion_cost(metadata.annotation(keys::DELETION_COST)).into(),
     };
     let claim = |volume: &Volume| match (&volume.persistent_volume_claim, volume.ephemeral) {
         (Some(source), _) => Some(key(&metadata.namespace, &source.claim_name)),

@@ -9,6 +9,8 @@ use super::cheapest::Seller;
 use super::expander::Estimate;
 use super::market::{Market, Suitability};
 use super::mix::Mixer;
+use super::trend::{Expected, may_be_bought_ahead};
+use crate::place::{Basics, Claimant};
 use crate::scene::{Origin, Packer, Queue, Scene};
 use crate::undo::Undo;
 use crate::work::{CHECK, HEADROOM};
@@ -46,6 +48,8 @@ struct Auction<'s, 'm, 'a> {
     suits: &'s Suitability,
     /// An estimate stops at this many nodes, so that all bids together stay within their steps.
     most_nodes: i32,
+    /// Set if the pods are part of a trickle.
+    expected: Option<Expected>,
 }
 
 pub(crate) fn hold<'a>(
@@ -76,7 +80,11 @@ pub(crate) fn hold<'a>(
         let in_turn: Vec<_> = standing()
             .filter(|(group, _)| Some(failed_at(*group)) == oldest)
             .collect();
-        let sellers = auction.market.for_a_mix(in_turn.clone());
+        // A mix is the cheapest for these pods alone.
+        let sellers = match auction.expected {
+            Some(_) => Vec::new(),
+            None => auction.market.for_a_mix(in_turn.clone()),
+        };
         if auction.buy_mix(&sellers, &bids) {
             bids.iter_mut().for_each(|bid| bid.is_fresh = false);
             continue;
@@ -142,12 +150,29 @@ impl<'s, 'm, 'a> Auction<'s, 'm, 'a> {
             packer,
             suits,
             most_nodes: 1,
+            expected: None,
         };
         let groups = 0..auction.market.offers.len();
         let bids: Vec<Bid> = groups.filter_map(|group| auction.enter(group)).collect();
         let steps_per_node: usize = bids.iter().map(|bid| bid.queue.len() + 100 * CHECK).sum();
         auction.most_nodes = (COMPARISON_STEPS / steps_per_node.max(1) as u64).max(1) as i32;
+        let expected = Expected::among(bids.iter().map(|x| auction.market.offers[x.group].trend));
+        auction.expected = (auction.pending().filter(|x| expected.outweighs(*x))).map(|_| expected);
         (auction, bids)
+    }
+
+    /// What the pods request that are left. `None` for a buffer's or a request's, whose numbers are known.
+    fn pending(&self) -> Option<Basics> {
+        let mut sum: Basics = [0; 3];
+        for demand in &self.packer.demands {
+            let left = demand.claimants.len() - demand.homes.len();
+            if !matches!(demand.next(), None | Some(Claimant::Pod(_))) {
+                return None;
+            }
+            let each = self.scene.placement.kind(demand.kind).basics;
+            sum = [0, 1, 2].map(|x| sum[x].saturating_add(each[x].saturating_mul(left as i64)));
+        }
+        Some(sum)
     }
 
     fn may_bid(&self, group: usize) -> bool {
@@ -198,7 +223,7 @@ impl<'s, 'm, 'a> Auction<'s, 'm, 'a> {
         };
         bid.is_out |= headroom == 0;
 
-        let most = headroom.min(self.most_nodes);
+        let (most, expected) = (headroom.min(self.most_nodes), self.expected);
         let mut state = (&mut *self.market, &mut *self.scene, &mut *self.packer);
         bid.estimate = state.trial(|(market, scene, packer)| {
             let (before, mut nodes) = (packer.placed.len(), 0);
@@ -210,7 +235,16 @@ impl<'s, 'm, 'a> Auction<'s, 'm, 'a> {
             }
             let template = market.offers[bid.group].view.template.as_ref()?;
             let used = packer.requests_since(&scene.placement, before);
-            (nodes > 0).then(|| Estimate::new(template, nodes, used, &packer.placed[before..]))
+            let estimate = |used| Estimate::new(template, nodes, used, &packer.placed[before..]);
+            match expected.filter(|_| may_be_bought_ahead(market.offers[bid.group].view)) {
+                _ if nodes == 0 => None,
+                None => Some(estimate(used)),
+                Some(expected) => {
+                    let room =
+                        (scene.room_of_new(bid.group)?).map(|x| x.saturating_mul(nodes.into()));
+                    Some(estimate(expected.on_top_of(used, room)).for_the_long_run(template))
+                }
+            }
         });
     }
 

@@ -1,7 +1,7 @@
 //! Chooses among the groups that could take pods.
 
 use fastrand::Rng;
-use plimsoll_proto::rules::worth_of;
+use plimsoll_proto::rules::{worth, worth_of};
 use plimsoll_proto::v1::{Expander, ScaleUpPolicy};
 
 use super::cheapest::MOST_SELLERS;
@@ -39,6 +39,16 @@ impl Estimate {
             worth: worth_of(used[0], used[1], 0) + used[2],
             waste: unused("cpu", used[0]) + unused("memory", used[1]),
             demands,
+        }
+    }
+
+    /// Over an hour, what pods leave unused of one resource strands the other. So the nodes are worth
+    /// their capacity, times the mean of the shares that are used.
+    pub(crate) fn for_the_long_run(self, template: &Template) -> Self {
+        let capacity = worth(&template.node.capacity) as f64 * f64::from(self.nodes);
+        Self {
+            worth: (capacity * (1.0 - self.waste / 2.0)) as i64,
+            ..self
         }
     }
 }

@@ -7,6 +7,7 @@ mod expander;
 mod market;
 mod mix;
 mod offer;
+mod trend;
 
 pub(crate) use market::{Market, Suitability};
 

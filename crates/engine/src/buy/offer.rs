@@ -4,6 +4,7 @@ use plimsoll_proto::keys::ALWAYS_IGNORED_LABELS;
 use plimsoll_proto::rules::{Ledger, Priorities};
 use plimsoll_proto::v1::{Group, Reason, ReasonCode, ScaleUpPolicy};
 
+use super::trend::Trend;
 use crate::digest::digest;
 use crate::round::Round;
 use crate::survey::{GroupView, Template};
@@ -20,6 +21,7 @@ pub(crate) struct Offer<'a> {
     pub barred: Option<Reason>,
     /// Its replicas before this decision.
     pub from: i32,
+    pub trend: Trend,
 }
 
 impl<'a> Offer<'a> {
@@ -36,6 +38,7 @@ impl<'a> Offer<'a> {
         let ailing = view.members.iter().filter(|member| member.is_ailing());
         Self {
             view,
+            trend: Trend::of(round, view),
             priority: priorities.of(&group.id),
             family: family(round.cluster.scale_up_policy(), view),
             is_ailing: 2 * ailing.count() > view.members.len(),

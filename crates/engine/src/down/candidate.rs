@@ -70,6 +70,8 @@ pub(crate) struct Candidate<'a> {
     pub key: u64,
     /// Since when it has been unneeded, if it was so at the last decision.
     pub since: Option<i64>,
+    /// Since when it has been steered, with `--steer`.
+    pub steered_since: Option<i64>,
 }
 
 /// Whether a controller might take the machine in place of a healthy one that is marked.
@@ -85,6 +87,11 @@ pub(crate) fn timer_key(member: &Member) -> u64 {
 impl Candidate<'_> {
     pub(crate) fn skips_timers(&self) -> bool {
         matches!(self.method.wait, Wait::Nothing)
+    }
+
+    /// The fleet could do without a steered node all that time, so it counts toward the unneeded time.
+    pub(crate) fn idle_since(&self) -> Option<i64> {
+        self.since.into_iter().chain(self.steered_since).min()
     }
 
     pub(crate) fn is_rival(&self) -> bool {

@@ -13,6 +13,7 @@ mod rooms;
 mod screen;
 mod select;
 mod short_jobs;
+mod steering;
 mod suitable;
 mod timers;
 mod usage;
@@ -20,7 +21,7 @@ mod waiting;
 
 use std::collections::BTreeMap;
 
-use plimsoll_proto::rules::{Commitments, Pace, next_stuck_at};
+use plimsoll_proto::rules::{Commitments, Ledger, Pace, next_stuck_at};
 use plimsoll_proto::v1::{
     Decision, Node, PodState, Reason, ReasonCode, Removal, Situation, SubjectKind,
 };
@@ -64,13 +65,25 @@ impl Model {
 }
 
 fn decide(round: &mut Round) {
-    let last_search = round.memory.last_search.take();
-    let (survey, mut ledger) = Survey::take(round);
+    let (survey, ledger) = Survey::take(round);
     explain_bystanders(round, &survey);
-    let mut candidates = screen::candidates(round, &survey, &ledger);
-    shelve_timers(round, &survey);
+    cheaper::watch_demand(round);
     let pace = Pace::new(round.cluster, round.disruptions, round.now);
-    let overdue = expired::find(round, &survey, &pace);
+    plan(round, &survey, ledger.clone(), &pace);
+    steering::choose(round, &survey, ledger, &pace);
+}
+
+/// Plans removals and replacements.
+fn plan<'r: 'a, 'a>(
+    round: &mut Round<'r>,
+    survey: &'a Survey<'a>,
+    mut ledger: Ledger<'a>,
+    pace: &Pace<'a>,
+) {
+    let last_search = round.memory.last_search.take();
+    let mut candidates = screen::candidates(round, survey, &ledger);
+    shelve_timers(round, survey);
+    let overdue = expired::find(round, survey, pace);
     if candidates.is_empty()
         && overdue.is_empty()
         && !round.replacements.iter().any(|x| x.is_in_flight())
@@ -79,18 +92,18 @@ fn decide(round: &mut Round) {
     }
     candidates.sort_by_cached_key(Candidate::order);
 
-    let mut scene = Scene::new(round, &survey, Placing::Evicted);
+    let mut scene = Scene::new(round, survey, Placing::Evicted);
     let host_of = |x: &Candidate| scene.member_hosts[x.group][x.index];
     let hosts: Vec<Option<HostId>> = candidates.iter().map(host_of).collect();
     let (stayers, last_resorts) = destinations(&scene, &hosts);
     let timed = (hosts.iter().zip(&candidates)).filter_map(|(host, x)| x.since.and(*host));
     let existing = [stayers.as_slice(), &last_resorts].concat();
     reserve_room(round, &mut scene, &existing, &timed.collect());
-    waiting::reserve(round, &survey, &mut ledger, &mut scene);
-    let booked = requests::reserve(round, &survey, &mut scene);
-    let rooms = Rooms::keep(round, &survey, &ledger, &mut scene);
+    waiting::reserve(round, survey, &mut ledger, &mut scene);
+    let booked = requests::reserve(round, survey, &mut scene);
+    let rooms = Rooms::keep(round, survey, &ledger, &mut scene);
     let leaving = waiting::leaving_nodes(round);
-    let commitments = Commitments::new(ledger, round.with_work(&pace), round.operations, round.now);
+    let commitments = Commitments::new(ledger, round.with_work(pace), round.operations, round.now);
     let inputs = Inputs {
         leaving: &leaving,
         cluster: round.cluster,
@@ -133,16 +146,20 @@ fn decide(round: &mut Round) {
             .check(&[candidate.member.machine])
             .err()
             .or_else(|| short_jobs::hold(round, candidate))
-            .or_else(|| delays.hold(round, candidate).map(Into::into))
+            .or_else(|| {
+                delays
+                    .hold(round, candidate, candidate.idle_since())
+                    .map(Into::into)
+            })
         {
             *standing = Standing::Waits(veto);
         }
     }
     if round.cluster.scale_down_policy().consolidate {
         let mut consolidation = Consolidation {
-            survey: &survey,
+            survey,
             commitments: &commitments,
-            pace: &pace,
+            pace,
             scene: &mut scene,
             rooms: &rooms,
             candidates: &candidates,
@@ -167,7 +184,7 @@ fn decide(round: &mut Round) {
     let overdue = overdue
         .into_iter()
         .filter(|x| !going.contains(&(x.group, x.index)));
-    expired::replace(round, &survey, &commitments, &mut scene, overdue.collect());
+    expired::replace(round, survey, &commitments, &mut scene, overdue.collect());
 }
 
 /// Timers are set anew in each decision. Those of closed and vetoed nodes are shelved, so that a node

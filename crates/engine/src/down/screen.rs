@@ -210,6 +210,7 @@ impl<'r: 'a, 'a> Screen<'_, 'r, 'a> {
             pods: Vec::new(),
             key: 0,
             since: None,
+            steered_since: None,
         };
         if let Some(node) = member.node.filter(|_| method.needs_low_usage) {
             let changes_at;
@@ -227,6 +228,9 @@ impl<'r: 'a, 'a> Screen<'_, 'r, 'a> {
         let shelved = (memory.shelved_timers.get(&key)).filter(|since| failed_at < Some(**since));
         let since = memory.unneeded_since.get(&key).or(shelved);
         candidate.since = since.map(|since| now.min(*since));
+        let counts = cluster.scale_down_policy().steer && member.state == MachineState::Ready;
+        let steered = memory.steered_since.get(&key).filter(|_| counts);
+        candidate.steered_since = steered.map(|since| now.min(*since));
         if method.pods != Pods::NothingToDrain {
             candidate.pods = short_jobs::pods_to_evict(self.round, &candidate)?;
             (self.round.memory).check_culprits(cluster, &candidate.pods, now)?;

@@ -43,14 +43,19 @@ impl<'a> Delays<'a> {
         Self { latest, booked }
     }
 
-    /// The timer that holds a candidate for longest, if one does.
-    pub(crate) fn hold(&self, round: &Round, candidate: &Candidate) -> Option<Reason> {
+    /// The timer that holds a candidate for longest, if one does. Its own began at `since`.
+    pub(crate) fn hold(
+        &self,
+        round: &Round,
+        candidate: &Candidate,
+        since: Option<i64>,
+    ) -> Option<Reason> {
         let mut timers = vec![resting(round, candidate)];
         let is_given_back =
             candidate.pods.is_empty() && round.memory.is_given_back(candidate.member.machine);
         if !(candidate.skips_timers() || is_given_back) {
             timers.extend(self.delays(round, candidate));
-            timers.push(unneeded(round, candidate));
+            timers.push(unneeded(round, candidate, since));
         }
         let last = timers
             .into_iter()
@@ -86,12 +91,12 @@ impl<'a> Delays<'a> {
     }
 }
 
-fn unneeded(round: &Round, candidate: &Candidate) -> Option<Reason> {
+fn unneeded(round: &Round, candidate: &Candidate, since: Option<i64>) -> Option<Reason> {
     let Wait::Timer(timer) = candidate.method.wait else {
         return None;
     };
     let (time, setting) = timer(&candidate.view.policy);
-    let until = candidate.since.unwrap_or(round.now).saturating_add(time);
+    let until = since.unwrap_or(round.now).saturating_add(time);
     (round.now < until).then(|| {
         let message = format!("it has been unneeded for less than {}", duration(time));
         Reason::new(ReasonCode::WaitingUnneeded, message)

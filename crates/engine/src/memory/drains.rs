@@ -38,7 +38,9 @@ impl Memory {
         // A drain may start and stop between two decisions, so that only its outcome shows it.
         let seen = operations.iter().chain(stopped.iter().rev().copied());
         let consolidations = seen.filter(|x| match x.cause() {
-            RemovalCause::Replaced => !cluster.buffers().is_empty(),
+            RemovalCause::Replaced => {
+                cluster.scale_down_policy().consolidate || !cluster.buffers().is_empty()
+            }
             cause => cause == RemovalCause::Underutilized,
         });
         for operation in consolidations.take(MOST_DRAINS / 2) {
@@ -115,6 +117,17 @@ impl Memory {
                 drain.took_room_in = cluster.machine_of(&node.name).map(|x| digest(&x.group));
             }
         }
+    }
+
+    /// When a drain ended that evicted the pod's predecessor, if one did.
+    pub(crate) fn moved_at(&self, cluster: &Cluster, pod: &PodRow) -> Option<i64> {
+        let made = pod.created_unix_ms;
+        // Creation times are rounded down to a second.
+        let during = (self.drains.iter())
+            .filter(|x| x.began_at < made.saturating_add(1000) && Some(made) <= x.ended_at);
+        let mut own =
+            during.filter(|x| cluster.shape(pod.shape).is_some_and(|s| x.had_pods_like(s)));
+        own.next_back()?.ended_at
     }
 
     /// Whether drained pods have lately taken a buffer's room, against the forecast.

@@ -10,6 +10,7 @@ mod requests;
 mod rests;
 mod second_writer;
 mod supply;
+mod tide;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -22,6 +23,7 @@ pub(crate) use drains::{UndoneDrains, load_of};
 pub(crate) use requests::request_key;
 pub(crate) use rests::{Strike, Subject};
 pub(crate) use supply::Supply;
+pub(crate) use tide::{Prospect, Tide};
 
 /// Names the format and its version. Bytes that start otherwise read as no memory.
 const HEADER: &[u8] = b"plimsoll-engine/1\n";
@@ -59,6 +61,12 @@ pub(crate) struct Memory {
     /// Set in all that is written, so that the older tags are looked for only once.
     #[prost(bool, tag = "27")]
     has_no_older_tags: bool,
+    /// Since when each node has been steered, by the key of its timer.
+    #[prost(btree_map = "fixed64, int64", tag = "28")]
+    pub steered_since: BTreeMap<u64, i64>,
+    /// Kept only with `--consolidate`.
+    #[prost(message, optional, tag = "29")]
+    pub tide: Option<Tide>,
 }
 
 /// What the search for cheaper nodes made of a large cluster, which stands until the next search.
@@ -315,9 +323,10 @@ impl Memory {
 
     /// Forgets half of whichever part frees the most, so that one swollen part costs no other.
     fn smaller(self) -> Self {
-        let cuts: [fn(&mut Self); 8] = [
+        let cuts: [fn(&mut Self); 9] = [
             |x| halve(&mut x.groups),
             |x| halve(&mut x.unneeded_since),
+            |x| halve(&mut x.steered_since),
             |x| halve(&mut x.rests),
             |x| halve(&mut x.drains),
             |x| halve(&mut x.shelved_timers),

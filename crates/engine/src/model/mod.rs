@@ -5,18 +5,21 @@
 //! led to equals the one on a new model.
 
 mod load;
+mod occupants;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
-use plimsoll_proto::Cluster;
 use plimsoll_proto::rules::is_expendable;
 use plimsoll_proto::v1::{Delta, Node, Owner};
+use plimsoll_proto::{Cluster, PodRow};
 use rustc_hash::FxHashMap;
 
 pub(crate) use load::{Load, Weight};
+pub(crate) use occupants::{Amounts, Occupants, combine, needs_of};
 
 use crate::place::{Basics, Room, basics, is_a_nodes_own};
+use occupants::Occupant;
 
 /// A cluster to decide on again and again, while deltas change it.
 #[derive(Clone, Debug)]
@@ -33,6 +36,7 @@ pub(crate) type Summaries = BTreeMap<String, NodeSummary>;
 pub(crate) struct NodeSummary {
     pub room: Room,
     pub load: Load,
+    pub occupants: Occupants,
     /// Whether it has a pod that does not belong to it.
     pub runs_workload: bool,
     /// Whether it lists a resource with a domain, as a device plugin's has.
@@ -108,15 +112,16 @@ pub(crate) fn summarize(cluster: &Cluster) -> Summaries {
 }
 
 impl NodeSummary {
-    fn of(cluster: &Cluster, node: &Node, shapes: &mut Shapes) -> Self {
+    fn of<'a>(cluster: &'a Cluster, node: &Node, shapes: &mut Shapes<'a>) -> Self {
         let mut summary = Self {
             room: Room::of_empty(node),
             load: Load::of_empty(cluster, node),
+            occupants: Occupants::default(),
             runs_workload: false,
             has_extended_resources: node.allocatable.keys().any(|name| name.contains('/')),
         };
         for pod in cluster.pods_on(&node.name) {
-            let share = (shapes.entry(pod.shape)).or_insert_with(|| Share::of(cluster, pod.shape));
+            let share = (shapes.entry(pod.shape)).or_insert_with(|| Share::of(cluster, pod));
             summary.room.take(&share.holds);
             summary.runs_workload |= !share.is_a_nodes_own;
             match pod.gone_by_unix_ms() {
@@ -124,25 +129,29 @@ impl NodeSummary {
                 None => summary.load.add(share.weight),
             }
         }
+        // The successor of a pod that is being deleted is in the snapshot already.
+        let staying = (cluster.pods_on(&node.name)).filter(|x| x.gone_by_unix_ms().is_none());
+        summary.occupants = Occupants::of(node, staying.map(|x| &shapes[&x.shape].occupant));
         summary
     }
 }
 
 /// By the id of a shape, so that each is read once however many pods it has.
-type Shapes = FxHashMap<u64, Share>;
+type Shapes<'a> = FxHashMap<u64, Share<'a>>;
 
 /// What one pod adds to the summary of its node.
 #[derive(Default)]
-struct Share {
+struct Share<'a> {
     /// The room that no other pod can take from it.
     holds: Basics,
     weight: Weight,
+    occupant: Occupant<'a>,
     is_a_nodes_own: bool,
 }
 
-impl Share {
-    fn of(cluster: &Cluster, shape: u64) -> Self {
-        let Some(shape) = cluster.shape(shape) else {
+impl<'a> Share<'a> {
+    fn of(cluster: &'a Cluster, pod: &PodRow) -> Self {
+        let Some(shape) = cluster.shape(pod.shape) else {
             return Self::default();
         };
         let is_daemon = (shape.drain.as_ref()).is_some_and(|x| x.owner() == Owner::DaemonSet);
@@ -151,6 +160,7 @@ impl Share {
         Self {
             holds: if may_yield { [0; 3] } else { [cpu, memory, 1] },
             weight: Weight::of(cluster, shape),
+            occupant: Occupant::of(cluster, pod, shape),
             is_a_nodes_own: is_a_nodes_own(shape),
         }
     }

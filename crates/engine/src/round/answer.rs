@@ -19,6 +19,7 @@ const BYTES_OF_A_REASON: usize = 1024;
 pub(crate) struct Answer {
     pub plan: Plan,
     pub unneeded_nodes: Vec<String>,
+    pub steered_nodes: Vec<String>,
     /// These three are by the id of a replacement, and say why.
     pub withdrawn: BTreeMap<String, String>,
     pub delayed: BTreeMap<String, String>,
@@ -37,6 +38,7 @@ impl Answer {
         Self {
             plan: Plan::default(),
             unneeded_nodes: Vec::new(),
+            steered_nodes: Vec::new(),
             withdrawn: BTreeMap::new(),
             delayed: BTreeMap::new(),
             outranked: BTreeMap::new(),
@@ -114,6 +116,27 @@ impl Answer {
         }
     }
 
+    /// Edits the reasons of these nodes. Others that share a reason keep it as it is.
+    pub(crate) fn add_to_nodes(&mut self, nodes: &FxHashSet<&String>, edit: impl Fn(&mut Reason)) {
+        if nodes.is_empty() {
+            return;
+        }
+        let mut edited = Vec::new();
+        self.reasons.retain_mut(|(reason, subjects)| {
+            let is_of_nodes = reason.kind() == SubjectKind::Node;
+            let chosen =
+                Vec::from_iter(subjects.extract_if(.., |x| is_of_nodes && nodes.contains(&*x)));
+            if !chosen.is_empty() {
+                let mut reason = reason.clone();
+                edit(&mut reason);
+                edited.push((reason, chosen));
+            }
+            !(is_of_nodes && subjects.is_empty())
+        });
+        self.latest_by_message.clear();
+        self.reasons.extend(edited);
+    }
+
     pub(crate) fn explain_cluster(&mut self, reason: Reason) {
         self.explain(SubjectKind::Unspecified, [], reason);
     }
@@ -134,6 +157,7 @@ impl Answer {
             wake_unix_ms: self.wake,
             held_revision: String::new(),
             unneeded_nodes: self.unneeded_nodes,
+            steered_nodes: self.steered_nodes,
             withdrawn_replacements: self.withdrawn,
             delayed_replacements: self.delayed,
             outranked_replacements: self.outranked,

@@ -69,6 +69,7 @@ impl<'a> Round<'a> {
             // Nothing is watched while scaling is halted, so no node's time stays unbroken.
             round.memory.unneeded_since.clear();
             round.memory.shelved_timers.clear();
+            round.memory.steered_since.clear();
             round.answer.explain_cluster(reason);
         } else {
             round.read_groups();

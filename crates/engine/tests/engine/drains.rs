@@ -234,6 +234,7 @@ fn consolidation_may_win_back_a_buffers_lost_room_until_that_was_lost_three_time
             assert_eq!(lab.up().resizes(), ["b=1"]);
         }
         lab.situation.operations.clear();
+        lab.down_later();
         replacement(&lab.down_later())
     };
     assert_eq!(move_after(2), "replace a-0 with 1 of b");

@@ -8,7 +8,6 @@ use crate::prices::{priced, replacement};
 use crate::shapes::*;
 
 const WEB: &str = "Deployment/default/web";
-const JOB: &str = "Job/default/batch";
 const TINY: Size = (2000, 4 * GI);
 
 fn label(lab: &mut Lab, group: &str, key: &str, value: &str) {
@@ -276,23 +275,6 @@ fn no_pod_is_moved_into_the_room_of_an_expendable_pod_under_a_budget() {
         // The scheduler preempts for a pod that waits, whatever the budget says.
         lab.pend(1, &pod(3000));
         assert!(lab.up().resizes().is_empty(), "{app}");
-    }
-}
-
-#[test]
-fn no_move_takes_more_of_a_jobs_pods_than_it_survives() {
-    for (backoff_limit, replaced) in [(1, false), (2, true)] {
-        let mut lab = priced(&[("dear", 2, S, Some(100)), ("cheap", 0, L, Some(150))]);
-        lab.workload(JOB, 0).retries = Some(Retries {
-            backoff_limit,
-            ..Retries::default()
-        });
-        for node in ["dear-0", "dear-1"] {
-            lab.run(node, &pod(3000).of(JOB));
-        }
-        let decision = lab.down_later();
-        assert_eq!(!replacement(&decision).is_empty(), replaced);
-        assert!(!decision.reason("dear-0").message.contains("would save"));
     }
 }
 

@@ -11,15 +11,18 @@ mod growth;
 mod harm;
 mod incremental;
 mod memory;
+mod payback;
 mod prices;
 mod properties;
 mod random;
 mod reasons;
 mod removal;
 mod service;
+mod steering;
 mod storage;
 mod successors;
 mod templates;
 mod tenants;
+mod trickle;
 
 use plimsoll_lab::{bills, contract, lab, packing, shapes};

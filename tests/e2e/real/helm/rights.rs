@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use plimsoll_proto::keys::{DELETION_COST, OUR_DELETION_COST};
 use plimsoll_sim::manifest::{self, Group, NAMESPACE, Workload};
 use plimsoll_sim::{Flavor, Kind, Shape};
 use serde_json::json;
@@ -18,6 +19,7 @@ fn account(plane: &ControlPlane, release: &str, remote: &str, switches: &[&str])
     helm.args([
         "--show-only=templates/rbac.yaml",
         "--set=image.repository=unused,tls.source=none",
+        "--kube-version=1.34.0",
     ]);
     helm.arg(format!(
         "--set={remote}.kubeconfigSecret=unused,autoDiscovery[0]=clusterapi:namespace={NAMESPACE}"
@@ -27,6 +29,9 @@ fn account(plane: &ControlPlane, release: &str, remote: &str, switches: &[&str])
             .iter()
             .map(|name| format!("--set=settings.{name}=true")),
     );
+    if switches.contains(&"steer") {
+        helm.arg("--show-only=templates/pod-edits.yaml");
+    }
     let manifests = plane.folder.write(release, &output(&mut helm));
     output(
         plane
@@ -149,7 +154,8 @@ async fn each_feature_brings_its_own_rights_and_needs_no_more() {
     plane.install(Crds::Chart).await;
     plane.install(Crds::Upstream).await;
     let stage = plane.stage(Flavor::ClusterApiV1Beta2).await;
-    let rights: [(&str, &[&str]); 9] = [
+    let rights: [(&str, &[&str]); 10] = [
+        ("patch pods", &["consolidate"]),
         (
             "patch provisioningrequests --subresource=status",
             &[REQUESTS],
@@ -276,4 +282,98 @@ async fn each_feature_brings_its_own_rights_and_needs_no_more() {
     }
     assert!(running.terminate().await.success());
     assert!(!running.log().contains("forbidden"), "{}", running.log());
+}
+
+#[tokio::test]
+#[ignore = "needs a control plane and Helm"]
+async fn steering_may_edit_nothing_of_a_pod_but_its_own_deletion_cost() {
+    let plane = ControlPlane::start(Flavor::ClusterApiV1Beta2).await;
+    let _stage = plane.stage(Flavor::ClusterApiV1Beta2).await;
+    account(&plane, "steers", "managementCluster", &["steer"]);
+    let cost = |value| json!({"metadata": {"annotations": {DELETION_COST: value}}});
+    for (name, annotations) in [
+        ("bare", json!({})),
+        ("ranked", json!({DELETION_COST: "5", "note": "a"})),
+    ] {
+        let mut pod = manifest::object(&Kind::POD, "default", name);
+        pod["metadata"]["annotations"] = annotations;
+        pod["spec"] = json!({"containers": [{"name": "a", "image": "a"}]});
+        plane.api.create(&pod).await.unwrap();
+    }
+    for component in ["actuator", "clean-up"] {
+        let patch = |pod: &str, patch: &serde_json::Value| {
+            let mut kubectl = plane.kubectl();
+            kubectl.arg(format!(
+                "--as=system:serviceaccount:{NAMESPACE}:steers-plimsoll-{component}"
+            ));
+            kubectl.args([
+                "patch",
+                "pod",
+                "-n",
+                "default",
+                pod,
+                "-p",
+                &patch.to_string(),
+            ]);
+            String::from_utf8(kubectl.output().unwrap().stderr).unwrap()
+        };
+        // A policy takes a moment to come into force.
+        eventually("the policy holds", async || {
+            let count = plane.api.get(&Kind::POD.path("default", "bare")).await?;
+            let label = json!({"metadata": {"labels": {"probe": count.version()}}});
+            anyhow::ensure!(patch("bare", &label).contains("may change nothing"));
+            Ok(())
+        })
+        .await;
+        for allowed in [cost(json!(OUR_DELETION_COST)), cost(json!(null))] {
+            assert_eq!(patch("bare", &allowed), "", "{allowed}");
+        }
+        for (pod, denied) in [
+            (
+                "bare",
+                json!({"spec": {"containers": [{"name": "a", "image": "b"}]}}),
+            ),
+            ("bare", json!({"metadata": {"annotations": {"note": "b"}}})),
+            (
+                "bare",
+                json!({"metadata": {"finalizers": ["example.com/stay"]}}),
+            ),
+            ("bare", cost(json!("1"))),
+            ("ranked", cost(json!(OUR_DELETION_COST))),
+            ("ranked", cost(json!(null))),
+        ] {
+            let said = patch(pod, &denied);
+            assert!(said.contains("may change nothing"), "{denied}: {said}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs Helm"]
+fn without_admission_policies_consolidation_does_not_steer() {
+    let render = |version: &str, settings: &str| {
+        let mut helm = program("helm");
+        helm.env("KUBECONFIG", "/nonexistent");
+        helm.args(["template", "a", CHART, "--kube-version", version]);
+        let done = helm
+            .arg(format!("--set=image.repository=unused,{settings}"))
+            .output()
+            .unwrap();
+        String::from_utf8([done.stdout, done.stderr].concat()).unwrap()
+    };
+    const RIGHT: &str = "resources: [pods]\n    verbs: [patch]";
+    for (version, settings, steers) in [
+        ("1.30.0", "settings.consolidate=true", true),
+        (
+            "1.30.0",
+            "settings.consolidate=true,settings.steer=false",
+            false,
+        ),
+        ("1.29.0", "settings.consolidate=true", false),
+    ] {
+        let text = render(version, settings);
+        let found = [RIGHT, "ValidatingAdmissionPolicy", "--steer=false"].map(|x| text.contains(x));
+        assert_eq!(found, [steers, steers, !steers], "{version} {settings}");
+    }
+    assert!(render("1.29.0", "settings.steer=true").contains("needs Kubernetes 1.30"));
 }

@@ -4,7 +4,7 @@ use plimsoll_proto::rules::{Commitments, Veto, When, check_replicas, rival_veto,
 use plimsoll_proto::v1::{Machine, Reason, ReasonCode, RemovalCause};
 
 use super::window::Old;
-use super::{Consolidation, TURN_MS, WINDOW, pause, words};
+use super::{Consolidation, TURN_MS, WINDOW, pause, restraint, words};
 use crate::down::candidate::{Candidate, is_rival};
 use crate::down::select::Standing;
 use crate::down::short_jobs;
@@ -78,6 +78,7 @@ impl<'a> Consolidation<'_, 'a> {
         in_flux
             .or_else(|| self.pace.check(&[candidate.member.machine]).err())
             .or_else(|| short_jobs::hold(round, candidate))
+            .or_else(|| restraint::hold(round, candidate))
     }
 
     /// First those whose timers run, then those that are not held, then the most wasteful.
@@ -140,12 +141,9 @@ impl<'a> Consolidation<'_, 'a> {
             rival_veto(api, machine, rivals.iter().copied())?;
         }
         later.check_drain(&[machine], &candidate.pods, When::Eventually)?;
-        let mut shapes = candidate
-            .pods
-            .iter()
-            .filter_map(|pod| cluster.shape(pod.shape));
-        let obstacle = shapes
-            .find_map(never_replaced)
+        let mut pods = (candidate.pods.iter()).filter_map(|x| Some((x, cluster.shape(x.shape)?)));
+        let obstacle = (pods.clone().find_map(|(_, shape)| never_replaced(shape)))
+            .or_else(|| (pods.find(|(_, x)| x.is_a_jobs())).map(|(pod, _)| words::job_runs(pod)))
             .or_else(|| timers::resting(round, candidate));
         obstacle.map_or(Ok(()), |reason| Err(reason.into()))
     }

@@ -3,7 +3,9 @@
 
 mod choose;
 mod pause;
+mod payback;
 mod priorities;
+mod restraint;
 mod search;
 mod stock;
 mod window;
@@ -28,6 +30,8 @@ use crate::place::{HostId, never_replaced};
 use crate::round::Round;
 use crate::scene::Scene;
 use crate::survey::Survey;
+use payback::Payback;
+pub(super) use payback::watch_demand;
 use priorities::Ranks;
 use stock::Suppliers;
 use window::{Move, Old, Set, Window};
@@ -77,6 +81,9 @@ impl<'a> Consolidation<'_, 'a> {
         last: Option<LastSearch>,
     ) {
         let movable = self.screen(round, delays);
+        if let Some(prospect) = payback::prospect(round).filter(|_| !movable.is_empty()) {
+            round.answer.wake_at(prospect.until);
+        }
         let is_large = movable.len() > pause::MOST_WITHOUT_A_PAUSE;
         let is_due = waiting::is_one_due(round);
         if last
@@ -240,10 +247,13 @@ impl<'a> Consolidation<'_, 'a> {
         ) else {
             return;
         };
+        let price: i64 = olds.iter().map(|old| old.price).sum();
+        let pods: usize = olds.iter().map(|old| old.evictions).sum();
+        let payback = Payback::new(round, price / pods.max(1) as i64);
         let steps = SEARCH_STEPS.min(round.work_limit);
         let mut best_among = |set: Set, steps: u64| {
             window.scene.placement.work.allow(steps);
-            search::best(cluster, &mut window, set)
+            search::best(cluster, &mut window, set, payback)
         };
         let set_of = |test: &dyn Fn(&Old) -> bool| {
             (olds.iter().zip(0..)).fold(0, |set, (old, n)| set | Set::from(test(old)) << n)
@@ -295,14 +305,15 @@ impl<'a> Consolidation<'_, 'a> {
             let reason = match (without_limits, self.candidates[old.candidate].price) {
                 (Some((step, verdict)), _) => {
                     let obstacle = step.check_saving(cluster).and(verdict).err();
-                    let obstacle = obstacle.or_else(|| self.held.get(&old.candidate).cloned());
+                    let obstacle = (obstacle.or_else(|| self.held.get(&old.candidate).cloned()))
+                        .or_else(|| payback.check(&step).err());
                     step.hindered_by(
                         self.survey,
                         obstacle.map_or_else(words::another_goes_first, |x| *x),
                     )
                 }
                 (None, _) if keeps_room(&self.standings[old.candidate]) => continue,
-                (None, price) => words::nothing_cheaper(price.unwrap_or_default()),
+                (None, price) => payback.qualify(words::nothing_cheaper(price.unwrap_or_default())),
             };
             self.standings[old.candidate] = Standing::Stays(reason.into());
         }
@@ -354,7 +365,7 @@ impl<'a> Consolidation<'_, 'a> {
         is_fallback: bool,
     ) -> Result<(), Veto> {
         let candidates = || step.candidates.iter().map(|x| &self.candidates[*x]);
-        let holds = candidates().filter_map(|x| delays.hold(round, x));
+        let holds = candidates().filter_map(|x| delays.hold(round, x, x.since));
         let overripe = candidates().filter(|_| is_fallback).filter_map(|x| {
             let until = x
                 .since?

@@ -3,8 +3,9 @@
 
 use fastrand::Rng;
 use plimsoll_proto::Cluster;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::payback::Payback;
 use super::window::{Move, Set, Window};
 
 /// An eviction is charged this many times the least saving on an average pod.
@@ -34,6 +35,7 @@ struct Search<'x, 'w, 's, 'a> {
     /// The nodes that may be in a set.
     among: Set,
     per_eviction: i64,
+    payback: Payback,
     /// The least saving, were it taken of all those nodes.
     least_of_all: i64,
     seen: FxHashSet<Set>,
@@ -45,6 +47,7 @@ pub(super) fn best<'a>(
     cluster: &'a Cluster,
     window: &mut Window<'_, '_, 'a>,
     among: Set,
+    payback: Payback,
 ) -> Option<(i64, Move)> {
     let bits = Vec::from_iter(
         (0..Set::BITS)
@@ -59,16 +62,20 @@ pub(super) fn best<'a>(
         cluster,
         among,
         per_eviction: EVICTION_FACTOR * least_of_all / pods as i64,
+        payback,
         least_of_all,
         window,
         seen: FxHashSet::default(),
         best: None,
     };
-    let mut first_few = 0;
-    for bit in &bits {
-        first_few |= bit;
-        search.consider(*bit);
-        search.consider(first_few);
+    // Each node alone, with all before it, and with those of its own group before it.
+    let (mut first_few, mut by_group) = (0, FxHashMap::default());
+    for (bit, old) in bits.iter().zip(search.window.members(among)) {
+        let alike = by_group.entry(&old.machine.group).or_insert(0);
+        (first_few, *alike) = (first_few | bit, *alike | bit);
+        [*bit, first_few, *alike]
+            .into_iter()
+            .for_each(|set| search.consider(set));
     }
     // The same seed in every decision, so that the same cluster gives the same move, and timers run out.
     let mut random = Rng::with_seed(0);
@@ -106,6 +113,7 @@ impl Search<'_, '_, '_, '_> {
         });
         let charge = self.per_eviction.saturating_mul(evictions as i64);
         let mut below = price - least_saving(self.cluster, price, self.window.estimated) + 1;
+        below = below.min(self.payback.most_to_pay(price, evictions).saturating_add(1));
         // Nodes can nearly always be packed a little better. That alone must pay for its evictions.
         if set.count_ones() > 1 {
             below = below.min(price - charge.min(self.least_of_all) + 1);

@@ -1,8 +1,8 @@
 //! Moves, and why a node has none, in words.
 
-use plimsoll_proto::Cluster;
 use plimsoll_proto::rules::Veto;
 use plimsoll_proto::v1::{Price, Reason, ReasonCode};
+use plimsoll_proto::{Cluster, PodRow};
 
 use super::search::{least_saving, least_share};
 use super::window::Move;
@@ -88,4 +88,14 @@ pub(super) fn not_searched() -> Reason {
     Reason::new(ReasonCode::NothingCheaper, message).with_remedy(
         "The most wasteful nodes are looked at in each decision, and the others in turn.",
     )
+}
+
+pub(super) fn job_runs(pod: &PodRow) -> Reason {
+    let message = format!(
+        "pod {} is a Job's, and would lose its work in a move",
+        pod.id
+    );
+    Reason::new(ReasonCode::PodMustComplete, message)
+        .with_remedy("It ends when the pod does.")
+        .with_name("pod", &pod.id)
 }

@@ -1,0 +1,42 @@
+//! Pods that come one by one buy nodes for the next hour.
+
+use plimsoll_proto::v1::*;
+
+use crate::lab::*;
+use crate::shapes::*;
+
+const X: Size = (16_000, 64 * GI);
+
+/// What a second pod buys, this long after a first, beside this many full large nodes.
+fn second_purchase(expander: Expander, nodes: i32, later: i64) -> Vec<String> {
+    let mut lab = Lab::new()
+        .group("large", nodes, 0..=99, X)
+        .group("small", 0, 0..=99, S);
+    lab.up_policy().expanders = vec![expander.into()];
+    lab.daemon_set(pod(300));
+    for index in 0..nodes {
+        lab.run(
+            &format!("large-{index}"),
+            &pod(15_000).asks("memory", 60 * GI),
+        );
+    }
+    let web = pod(3000).asks("memory", 12 * GI);
+    lab.pend(1, &web);
+    let first = lab.up();
+    assert_eq!(first.resizes(), ["small=1"]);
+    lab.land(&first);
+    lab.join_all();
+    lab.schedule();
+    lab.wait(later);
+    lab.pend(1, &web);
+    lab.up().resizes()
+}
+
+#[test]
+fn a_trickle_buys_a_large_node_only_while_a_large_cluster_grows() {
+    for expander in [Expander::LeastWaste, Expander::Price] {
+        assert_eq!(second_purchase(expander, 20, 20 * MINUTE), ["large=21"]);
+        assert_eq!(second_purchase(expander, 20, 2 * HOUR), ["small=2"]);
+        assert_eq!(second_purchase(expander, 5, 20 * MINUTE), ["small=2"]);
+    }
+}
