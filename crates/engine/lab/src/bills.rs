@@ -13,7 +13,7 @@ use plimsoll_proto::v1::*;
 use super::lab::*;
 use super::shapes::*;
 
-const AGENT: Size = (300, GI / 2);
+pub const AGENT: Size = (300, GI / 2);
 
 #[derive(Clone, Copy, Default)]
 pub struct Phase {
@@ -24,7 +24,8 @@ pub struct Phase {
     pub given_up: usize,
 }
 
-fn offers() -> Vec<(String, Size, i64)> {
+/// Each group's name, size and hourly price in millionths.
+pub fn offers() -> Vec<(String, Size, i64)> {
     let families = [("c", 2), ("m", 4), ("r", 8)].into_iter();
     let sizes =
         families.flat_map(|(name, ratio)| [4, 8, 16].map(|cores| (name, cores, cores * ratio)));
@@ -39,8 +40,8 @@ fn offers() -> Vec<(String, Size, i64)> {
         .collect()
 }
 
-/// Two nodes cost as much as one of twice the size, and hold less.
-fn floor(need: Size, offers: &[(String, Size, i64)]) -> i64 {
+/// The hourly price of the cheapest nodes that hold these totals. Two nodes cost as much as one of twice the size, and hold less.
+pub fn floor(need: Size, offers: &[(String, Size, i64)]) -> i64 {
     let Some(((_, size, price), others)) = offers.split_first() else {
         return if need.0 <= 0 && need.1 <= 0 {
             0
