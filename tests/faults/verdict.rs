@@ -119,7 +119,7 @@ async fn settle(checker: &Checker, stage: &Stage) {
         let is_unchanged = timeout(QUIET, changes.changed()).await.is_err();
         // The stage sees a write only when its controllers do, which may be seconds later.
         let is_old = |at: Duration| stage.clock.elapsed() - at >= QUIET;
-        if is_unchanged && checker.last_write().is_none_or(is_old) {
+        if is_unchanged && checker.last_write().is_none_or(is_old) && !checker.is_replacing() {
             return;
         }
     }

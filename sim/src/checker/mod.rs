@@ -197,6 +197,11 @@ impl Checker {
         lock(&self.0).last_write.as_ref().map(|write| write.at)
     }
 
+    /// Whether the journal has a replacement. One may wait for minutes, and write nothing meanwhile.
+    pub fn is_replacing(&self) -> bool {
+        lock(&self.0).has_a_replacement_in_flight()
+    }
+
     /// Call once demand and faults have stopped: requires `quiet` without a write, and no leftovers.
     pub fn require_rest(&self, quiet: Duration) {
         let judge = &mut lock(&self.0);

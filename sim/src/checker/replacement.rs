@@ -242,6 +242,10 @@ impl Judge {
     }
 
     /// At rest none is in flight, and none has left both its old nodes and an empty new one.
+    pub(super) fn has_a_replacement_in_flight(&self) -> bool {
+        self.replacements.all.values().any(|x| x.entry.is_some())
+    }
+
     pub(super) fn require_replacements_ended(&mut self) {
         let view = self.view();
         let is_sound = |x: &&Object| {
