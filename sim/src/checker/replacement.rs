@@ -273,6 +273,7 @@ impl Judge {
                     && view.members(name).iter().all(is_sound);
                 let empty = newcomers(view, name, *after)
                     .filter(|x| replacement.left_empty.iter().any(|uid| uid == x.uid()))
+                    .filter(|x| !view.node_of(x).is_some_and(|x| self.may_be_booked(x)))
                     .find(|x| may_shrink && view.workload_on(x).is_empty())?;
                 Some(format!(
                     "replacement {id} did not give back {}",

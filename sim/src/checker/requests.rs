@@ -3,12 +3,15 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Judge, Promise, horizon};
 use crate::{
     Kind, Object, Write,
-    control::{filters::Need, scheduler::hosts},
+    control::{
+        filters::{Host, Need},
+        scheduler::hosts,
+    },
     object::{items, merged, text},
     resources,
 };
@@ -89,17 +92,9 @@ impl Judge {
             objects.remove(&Kind::POD, pod);
         }
         items(&request["spec"]["podSets"]).iter().all(|set| {
-            let Some(template) = objects.get(
-                &Kind::POD_TEMPLATE,
-                request.namespace(),
-                text(&set["podTemplateRef"]["name"]),
-            ) else {
+            let Some(spec) = self.pod_spec_of(request, set) else {
                 return true;
             };
-            let spec = merged(
-                template["template"]["spec"].clone(),
-                &json!({"tolerations": [{"operator": "Exists"}]}),
-            );
             let (requests, mut left) = (
                 resources::requests(&spec),
                 set["count"].as_u64().unwrap_or(0),
@@ -113,6 +108,28 @@ impl Judge {
             }
             left == 0
         })
+    }
+
+    /// It tolerates every taint, since the pods that come may have tolerations that their template lacks.
+    fn pod_spec_of(&self, request: &Object, set: &Value) -> Option<Value> {
+        let name = text(&set["podTemplateRef"]["name"]);
+        let template = (self.objects).get(&Kind::POD_TEMPLATE, request.namespace(), name)?;
+        let tolerant = json!({"tolerations": [{"operator": "Exists"}]});
+        Some(merged(template["template"]["spec"].clone(), &tolerant))
+    }
+
+    /// Whether a request holds a booking, one of whose pods the node would take.
+    pub(super) fn may_be_booked(&self, node: &Object) -> bool {
+        let host = Host::new(node, &self.objects);
+        let is_booked = |x: &&Object| holds(x, "Provisioned") && !holds(x, "BookingExpired");
+        self.objects
+            .all(&Kind::REQUEST)
+            .filter(is_booked)
+            .any(|request| {
+                let sets = items(&request["spec"]["podSets"]).iter();
+                let mut specs = sets.filter_map(|set| self.pod_spec_of(request, set));
+                specs.any(|spec| host.takes(&Need::new(&spec, &resources::requests(&spec))))
+            })
     }
 
     pub(super) fn require_requests_answered(&mut self) {
