@@ -1,6 +1,9 @@
 //! Answers each ProvisioningRequest: room for all its pods, bought if need be, or nothing.
 
-use plimsoll_proto::rules::{Shares, Veto, namespace_of, over_share};
+use plimsoll_proto::PodRow;
+use plimsoll_proto::rules::{
+    Shares, Veto, is_expendable, machine_veto, namespace_of, over_share, pods_to_evict,
+};
 use plimsoll_proto::v1::{CapacityRequest, Reason, ReasonCode, SubjectKind};
 use plimsoll_proto::words::brief;
 
@@ -8,10 +11,10 @@ use super::buffers::{starving_limits, yield_under};
 use super::explain::{Explainer, limited_groups};
 use crate::buy::{self, Market};
 use crate::memory::request_key;
-use crate::place::{HostId, Placement, Presence, never_placed};
+use crate::place::{HostId, Placement, Presence, never_placed, never_replaced};
 use crate::round::{Round, count};
 use crate::scene::requests::{self, Gang, Stage};
-use crate::scene::{Origin, Packer, Scene, buffers};
+use crate::scene::{Demand, Origin, Packer, Scene, buffers};
 use crate::survey::{Member, Survey};
 use crate::undo::Undo;
 use crate::work::CHECK;
@@ -76,7 +79,13 @@ pub(super) fn serve<'r: 'a, 'a>(
                 Err(Refusal { why, limits }) => {
                     if has_buffers
                         && !limits.is_empty()
-                        && fits_without_idle_nodes(gang, &existing, survey, market, scene)
+                        && fits_without_idle_nodes(
+                            gang,
+                            &existing,
+                            (survey, round.now),
+                            market,
+                            scene,
+                        )
                     {
                         yield_under(round, limits);
                     }
@@ -142,31 +151,64 @@ impl From<Reason> for Refusal {
 fn fits_without_idle_nodes<'a>(
     gang: &Gang<'a>,
     existing: &[HostId],
-    survey: &Survey,
+    (survey, now): (&Survey, i64),
     market: &mut Market,
     scene: &mut Scene<'a>,
 ) -> bool {
     (market, scene).trial(|(market, scene)| {
         scene.placement.work.charge(scene.origins.len() * CHECK);
         for (group, view) in survey.groups.iter().enumerate() {
-            let is_idle = |(member, host): &(&Member, Option<HostId>)| {
+            let (leaving, least) = (
+                view.members.iter().filter(|x| x.leaving).count(),
+                view.group.bounds.map_or(usize::MAX, |x| x.min as usize),
+            );
+            (0..leaving).for_each(|_| market.release(group));
+            let mut may_go = (view.members.len() - leaving).saturating_sub(least);
+            for (member, host) in view.members.iter().zip(scene.member_hosts[group].clone()) {
                 let is_low = |x: &f64| *x <= view.policy.utilization_threshold;
-                member.leaving
-                    || member.summary.load.fractions().iter().all(is_low)
-                        && host.is_none_or(|host| scene.placement.guest(host).is_none())
-            };
-            let members = view.members.iter().zip(scene.member_hosts[group].clone());
-            let least = view.group.bounds.map_or(usize::MAX, |x| x.min as usize);
-            let most = view.members.len().saturating_sub(least);
-            for (_, host) in Vec::from_iter(members.filter(is_idle).take(most)) {
-                market.release(group);
-                if let Some(host) = host {
-                    scene.placement.set_presence(host, Presence::Shut);
+                if may_go > 0
+                    && !member.leaving
+                    && member.summary.load.fractions().iter().all(is_low)
+                    && host.is_none_or(|host| vacate(now, (member, host), existing, scene))
+                {
+                    market.release(group);
+                    may_go -= 1;
                 }
             }
         }
         find_room(gang, existing, market, scene, &mut Explainer::new()).is_ok()
     })
+}
+
+/// Moves a member's pods to other hosts and shuts its own, if scale-down could do that too.
+fn vacate(
+    now: i64,
+    (member, host): (&Member, HostId),
+    others: &[HostId],
+    scene: &mut Scene,
+) -> bool {
+    let (cluster, placement) = (scene.placement.cluster, &mut scene.placement);
+    let pods = machine_veto(cluster, member.machine, member.node, now)
+        .and_then(|()| pods_to_evict(cluster, &member.machine.node, now));
+    let Some(mut pods) = pods.ok().filter(|_| placement.guest(host).is_none()) else {
+        return false;
+    };
+    let shape = |pod: &PodRow| cluster.shape(pod.shape);
+    pods.retain(|pod| !shape(pod).is_some_and(|x| is_expendable(cluster, x)));
+    if pods
+        .iter()
+        .any(|pod| shape(pod).and_then(never_replaced).is_some())
+    {
+        return false;
+    }
+    let moved = placement.attempt(|placement| {
+        placement.lift_workload(host);
+        placement.set_presence(host, Presence::Shut);
+        let mut packer = Packer::new(Demand::of_pods(placement, pods));
+        packer.fill_all(placement, others);
+        packer.is_done().then_some(()).ok_or(())
+    });
+    moved.is_ok()
 }
 
 /// Books room for all the request's pods, or changes nothing.

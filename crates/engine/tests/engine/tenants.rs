@@ -122,3 +122,13 @@ fn a_request_holds_only_drains_whose_pods_could_take_room_that_it_cannot_spare()
     assert_eq!(verdict(4000, true), ReasonCode::Leaving);
     assert_eq!(verdict(10, false), ReasonCode::Leaving);
 }
+
+#[test]
+fn a_buffer_does_not_yield_to_a_request_for_whose_sake_no_node_could_go() {
+    let mut lab = Lab::new().group("a", 1, 0..=9, S);
+    lab.limits().max_nodes = Some(2);
+    lab.run("a-0", &pod(1500).owned_by(Owner::Unspecified));
+    request(&mut lab, "default/gang", pod(3000), 2);
+    buffer(&mut lab, "default/spare", pod(3000).app("spare"), 1);
+    assert_eq!(lab.up().resizes(), ["a=2"]);
+}

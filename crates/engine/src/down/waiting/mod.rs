@@ -112,10 +112,13 @@ pub(crate) fn reserve<'r: 'a, 'a>(
     precedence::put_demand_first(round, survey, ledger);
     for replacement in round.replacements.iter().filter(is_waiting) {
         let is_delivered = is_delivered(round, replacement);
-        let gangs = match is_delivered {
+        let mut gangs = match is_delivered {
             true => requests::open(round),
             false => Vec::new(),
         };
+        // The same requests as hold back any drain. One that did not hold this move when it was planned
+        // would otherwise stop it now, and again each time that it is planned.
+        gangs.retain(|gang| gang.request.may_grow);
         let had_room = booked_room(&gangs, survey, scene);
         let mut nodes = Vec::new();
         for (view, hosts) in survey.groups.iter().zip(&scene.member_hosts) {

@@ -54,7 +54,7 @@ pub(super) fn put_demand_first<'r: 'a, 'a>(
                 members.any(|x| x.machine.id == machine.id && is_empty(x) && !x.leaving)
                     && ledger.check_removal_in_time(machine).is_ok()
             });
-            holders.extend((!machines.is_empty()).then_some(&replacement.id));
+            holders.extend((!machines.is_empty()).then_some(replacement));
             held.extend(machines);
         }
     }
@@ -85,7 +85,10 @@ pub(super) fn put_demand_first<'r: 'a, 'a>(
         let first = (0..CLAIMANTS.len()).find(|x| without.served[*x] > best.served[*x]);
         let who = CLAIMANTS[first.unwrap_or(0)];
         let why = format!("{who} needs the room that its purchase takes under a limit");
-        (round.answer.outranked).extend(holders.into_iter().map(|id| (id.clone(), why.clone())));
+        for replacement in holders {
+            round.note_giving_way(replacement, &why);
+            (round.answer.outranked).insert(replacement.id.clone(), why.clone());
+        }
         best = without;
     }
     for (view, nodes) in survey.groups.iter().zip(best.bought) {
