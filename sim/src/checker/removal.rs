@@ -137,8 +137,15 @@ impl Judge {
         }
         let is_past =
             |pod: &Object, time| self.is_older(&pod["metadata"]["deletionTimestamp"], time);
-        let is_awaited =
-            |pod: &&Object| !pod.is_finished() && !pod.is_node_agent() && !is_past(pod, OVERDUE);
+        // No write keeps off a pod that tolerates every taint, and a decrement cannot be called back.
+        let came_too_late =
+            |pod: &Object| node.has_taint(REMOVAL_TAINT) && self.was_bound_since(pod, decrement.at);
+        let is_awaited = |pod: &&Object| {
+            !(pod.is_finished()
+                || pod.is_node_agent()
+                || is_past(pod, OVERDUE)
+                || came_too_late(pod))
+        };
         match self.view().pods_on(node.name()).find(is_awaited) {
             _ if self.is_useless(machine) => None,
             Some(pod) if pod.is_deleting() && !is_past(pod, Duration::ZERO) => {

@@ -24,7 +24,7 @@ fn serves(pod: &Object) -> bool {
 }
 
 /// The pod's controller, or the Deployment of that.
-fn workload_of<'a>(objects: &'a Objects, pod: &Object) -> Option<&'a Object> {
+pub(super) fn workload_of<'a>(objects: &'a Objects, pod: &Object) -> Option<&'a Object> {
     let owner_of = |object: &Object| {
         let kind = CONTROLLERS
             .into_iter()

@@ -78,10 +78,14 @@ impl Judge {
         }
     }
 
+    pub(super) fn was_bound_since(&self, pod: &Object, since: Duration) -> bool {
+        self.room.bound_at.get(pod.uid()) >= Some(&since)
+    }
+
     /// Each set is judged alone, by requests and node selectors. Pods that were bound after the
     /// autoscaler may have decided take no room.
     fn has_room_for(&self, request: &Object, decided_after: Duration) -> bool {
-        let is_news = |pod: &Object| self.room.bound_at.get(pod.uid()) >= Some(&decided_after);
+        let is_news = |pod: &Object| self.was_bound_since(pod, decided_after);
         let mut objects = self.objects.clone();
         // Pods of a negative priority may be counted on to yield.
         for pod in self

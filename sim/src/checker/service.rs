@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Judge, Promise};
+use super::{Judge, Promise, replicas::workload_of};
 use crate::{
     Object, Objects,
     control::filters::{Host, Need, feasible},
@@ -76,10 +76,9 @@ impl Judge {
     /// A pod that names no architecture is bought that of its running siblings. One that is being
     /// deleted does not run, however long it lingers.
     fn has_siblings_only_on_others(&self, pod: &Object, node: &Object) -> bool {
-        let is_sibling = |x: &&Object| {
-            !(pod.owner_name().is_empty() || x.is_deleting())
-                && (x.namespace(), x.owner_name()) == (pod.namespace(), pod.owner_name())
-        };
+        let workload = |pod: &Object| workload_of(&self.objects, pod).map(Object::uid);
+        let own = workload(pod);
+        let is_sibling = |x: &&Object| own.is_some() && !x.is_deleting() && workload(x) == own;
         let siblings = self.view().pods().filter(is_sibling);
         let mut hosts = siblings.filter_map(|x| self.host_of(x)).peekable();
         pod["spec"]["nodeSelector"][ARCHITECTURE].is_null()
