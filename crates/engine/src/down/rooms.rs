@@ -6,7 +6,11 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use plimsoll_proto::rules::{Choice, Destination, Ledger, worth_of};
+use plimsoll_proto::Cluster;
+use plimsoll_proto::rules::{
+    Choice, Destination, Ledger, is_expendable, worth_of, yields_to_an_evicted_pod,
+};
+use plimsoll_proto::v1::Shape;
 use rustc_hash::FxHashSet;
 
 use super::homes::{self, Mover};
@@ -29,8 +33,10 @@ impl Rooms {
     /// Keeps the room, and then shuts the hosts that are on their way.
     pub(super) fn keep(round: &Round, survey: &Survey, ledger: &Ledger, scene: &mut Scene) -> Self {
         let (checkpoint, arriving) = (scene.placement.checkpoint(), scene.open_hosts(false));
+        let lifted = lift_expendable(round.cluster, scene);
         let mut packer = buffers::reserve(round, survey, ledger, scene);
         packer.fill_promised(&mut scene.placement, &arriving);
+        (lifted.into_iter()).for_each(|(host, pod)| scene.placement.place(host, pod));
         let rooms = Self {
             checkpoint,
             kept: Vec::from_iter(packer.demands.into_iter().map(|x| (x.kind, x.homes))),
@@ -72,6 +78,28 @@ impl Rooms {
             yielding: Rc::clone(&self.yielding),
         }
     }
+}
+
+/// Takes off the expendable pods that are under a budget. They yield to no evicted pod, but scale-up
+/// counts their room as a buffer's. If scale-down did not, it would remove what scale-up then buys again.
+fn lift_expendable<'a>(cluster: &Cluster, scene: &mut Scene<'a>) -> Vec<(HostId, Resident<'a>)> {
+    if cluster.buffers().is_empty() {
+        return Vec::new();
+    }
+    let holds_on = |x: &&Shape| is_expendable(cluster, x) && !yields_to_an_evicted_pod(cluster, x);
+    let shapes = FxHashSet::from_iter(cluster.unsorted_shapes().filter(holds_on).map(|x| x.id));
+    let homes = shapes.iter().flat_map(|shape| cluster.homes_of(*shape));
+    let nodes = FxHashSet::from_iter(homes.map(|(node, _)| node));
+    let mut lifted = Vec::new();
+    for host in scene.open_hosts(true) {
+        if nodes.contains(scene.placement.site(host).node.name.as_str()) {
+            let pods = scene
+                .placement
+                .lift(host, |pod| shapes.contains(&pod.shape));
+            lifted.extend(pods.into_iter().map(|pod| (host, pod)));
+        }
+    }
+    lifted
 }
 
 pub(super) struct Wanted {

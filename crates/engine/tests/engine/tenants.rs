@@ -132,3 +132,13 @@ fn a_buffer_does_not_yield_to_a_request_for_whose_sake_no_node_could_go() {
     buffer(&mut lab, "default/spare", pod(3000).app("spare"), 1);
     assert_eq!(lab.up().resizes(), ["a=2"]);
 }
+
+#[test]
+fn a_buffer_keeps_a_node_whose_room_an_expendable_pod_under_a_budget_has() {
+    let mut lab = Lab::new().group("a", 1, 0..=9, S);
+    lab.run("a-0", &pod(3000).with(|x| x.priority = -20));
+    lab.snapshot.budgets.push(budget("web", 1));
+    buffer(&mut lab, "default/spare", pod(3000).app("spare"), 1);
+    assert_eq!(lab.up().resizes(), NOTHING);
+    assert_eq!(lab.down_later().code("a-0"), ReasonCode::RoomReserved);
+}
