@@ -251,7 +251,7 @@ impl<'a> Consolidation<'_, 'a> {
         let pods: usize = olds.iter().map(|old| old.evictions).sum();
         let payback = Payback::new(round, price / pods.max(1) as i64);
         let steps = SEARCH_STEPS.min(round.work_limit);
-        let mut best_among = |set: Set, steps: u64| {
+        let mut best_among = |set: Set, steps: u64, payback: Payback| {
             window.scene.placement.work.allow(steps);
             search::best(cluster, &mut window, set, payback)
         };
@@ -259,9 +259,9 @@ impl<'a> Consolidation<'_, 'a> {
             (olds.iter().zip(0..)).fold(0, |set, (old, n)| set | Set::from(test(old)) << n)
         };
         let (all, free) = (set_of(&|_| true), set_of(&|old| !old.is_held));
-        let best = best_among(free, steps);
+        let best = best_among(free, steps, payback);
         if free != all {
-            (found.for_later).extend(best_among(all, steps).map(|(_, step)| step));
+            (found.for_later).extend(best_among(all, steps, payback).map(|(_, step)| step));
         }
 
         let since = |old: &Old| self.candidates[old.candidate].since;
@@ -280,8 +280,12 @@ impl<'a> Consolidation<'_, 'a> {
             && found.oldest.is_none()
             && best.as_ref().is_none_or(|(_, step)| has_others(step))
         {
-            found.oldest = best_among(longest_waiting, steps / 4).map(|(_, step)| step);
+            found.oldest = best_among(longest_waiting, steps / 4, payback).map(|(_, step)| step);
         }
+        let is_put_off = best.is_none()
+            && payback
+                .at_rest()
+                .is_some_and(|at_rest| best_among(all, steps / 4, at_rest).is_some());
         found.best.extend(best);
 
         window.scene.placement.work.allow(steps / 4);
@@ -313,7 +317,10 @@ impl<'a> Consolidation<'_, 'a> {
                     )
                 }
                 (None, _) if keeps_room(&self.standings[old.candidate]) => continue,
-                (None, price) => payback.qualify(words::nothing_cheaper(price.unwrap_or_default())),
+                (None, price) if is_put_off => {
+                    payback.qualify(words::nothing_cheaper(price.unwrap_or_default()))
+                }
+                (None, price) => words::nothing_cheaper(price.unwrap_or_default()),
             };
             self.standings[old.candidate] = Standing::Stays(reason.into());
         }

@@ -76,7 +76,12 @@ impl Payback {
         }
     }
 
-    /// A search that finds nothing may have passed over moves that would pay in calmer times.
+    /// As it will be once demand has come to rest. `None` if it has.
+    pub(super) fn at_rest(mut self) -> Option<Self> {
+        self.prospect.take().map(|_| self)
+    }
+
+    /// For a search that has found nothing, but would have if demand were at rest.
     pub(super) fn qualify(&self, mut nothing_found: Reason) -> Reason {
         let Some(prospect) = self.prospect else {
             return nothing_found;
