@@ -4,7 +4,7 @@
 use std::cmp::Reverse;
 
 use super::filters::{Host, Need, feasible};
-use crate::{Object, Objects, resources::Amounts};
+use crate::{Kind, Object, Objects, resources::Amounts};
 
 /// The hosts, each with the pods that must go from it. Those on which the least is lost come first.
 pub(super) fn options(
@@ -20,8 +20,24 @@ pub(super) fn options(
     let options = feasible(objects, hosts, pod, &Need::new(spec, &Amounts::new()));
     let with_victims = |x: usize| Some((x, victims(&hosts[x], &need, priority)?));
     let mut options = Vec::from_iter(options.into_iter().filter_map(with_victims));
+    options.retain(|(host, victims)| keeps_its_affinity(objects, *host, pod, victims));
     options.sort_by_key(|(_, victims)| (victims.iter().map(Object::priority).max(), victims.len()));
     options
+}
+
+/// A pod must not preempt those that it has to be near: it would then fit nowhere until their
+/// successors have come, and preempt those too.
+fn keeps_its_affinity(objects: &Objects, host: usize, pod: &Object, victims: &[Object]) -> bool {
+    if pod["spec"]["affinity"]["podAffinity"].is_null() {
+        return true;
+    }
+    let mut objects = objects.clone();
+    for victim in victims {
+        objects.remove(&Kind::POD, victim);
+    }
+    let hosts = Vec::from_iter(objects.all(&Kind::NODE).map(|x| Host::new(x, &objects)));
+    let need = Need::new(&pod["spec"], &Amounts::new());
+    feasible(&objects, &hosts, pod, &need).contains(&host)
 }
 
 /// As many as can are spared, the most important first. Those that are stopping are waited for.
