@@ -217,6 +217,16 @@ impl<'a> Host<'a> {
         }
     }
 
+    /// Whether a pod that fits has its room only at the expense of others.
+    pub(crate) fn must_preempt(&self, kind: &PodKind<'a>) -> bool {
+        let mut basics = kind.basics.iter().zip(self.free[0]);
+        let used = |name: &str| self.extras.get(name).map_or(0, |used| used[0]);
+        let is_short = |&(name, request): &(&str, i64)| {
+            used(name) > 0 && request > self.total(name).saturating_sub(used(name))
+        };
+        basics.any(|(request, free)| *request > free.max(0)) || kind.extras.iter().any(is_short)
+    }
+
     /// A resource of which there is too little: its name, the request, and what is free.
     pub(crate) fn shortage(&self, kind: &PodKind<'a>) -> Option<(&'a str, i64, i64)> {
         let view = usize::from(kind.preempts);

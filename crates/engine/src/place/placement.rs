@@ -335,6 +335,21 @@ impl<'a> Placement<'a> {
         if self.rules[kind].is_none() {
             self.rules[kind] = Some(Box::new(self.compile(kind)));
         }
+        self.check_topology(kind, host)?;
+        let pod = self.kind(kind);
+        if pod.shape.affinity.is_empty() || !self.hosts[host].must_preempt(pod) {
+            return Ok(());
+        }
+        // The scheduler preempts only where the pod would fit with every lower pod gone. So a pod
+        // never pushes aside those that it must be near (`default_preemption.go`).
+        let priority = pod.shape.priority;
+        self.trial(|placement| {
+            placement.lift_if(host, |other, _| other.shape.priority < priority);
+            placement.check_topology(kind, host)
+        })
+    }
+
+    fn check_topology(&mut self, kind: KindId, host: HostId) -> Result<(), Misfit> {
         self.rules[kind].iter().try_for_each(|rules| {
             self.work.charge(CHECK * rules.len());
             self.topology.check(rules, host)

@@ -251,6 +251,16 @@ fn only_a_pod_that_may_preempt_counts_on_expendable_room() {
 }
 
 #[test]
+fn a_pod_does_not_count_on_preempting_the_pods_that_it_must_be_near() {
+    for (cpu, expected) in [(3000, &["a=2"][..]), (500, &[])] {
+        let mut lab = zones(1, &["a"]);
+        lab.run("a-0", &pod(3000).app("db").with(|x| x.priority = -100));
+        lab.pend(1, &pod(cpu).follows("db", ZONE));
+        assert_eq!(lab.up().resizes(), expected);
+    }
+}
+
+#[test]
 fn a_nominated_pod_holds_its_room() {
     let mut lab = Lab::new().group("a", 1, 1..=3, S);
     lab.run("a-0", &pod(3000)).set_state(PodState::Nominated);
