@@ -195,6 +195,35 @@ spec:
                   x-kubernetes-validations:
                     - rule: "duration(self) > duration('0s')"
                       message: must be above zero
+                replaceOutdated:
+                  description: A Machine that is not as its group's template is replaced, buying first.
+                  type: boolean
+                keep:
+                  description: Nodes with these labels are never removed.
+                  type: object
+                  minProperties: 1
+                  x-kubernetes-map-type: atomic
+                  properties:
+                    matchLabels:
+                      type: object
+                      additionalProperties: {type: string}
+                    matchExpressions:
+                      type: array
+                      maxItems: 50
+                      items:
+                        type: object
+                        required: [key, operator]
+                        properties:
+                          key: {type: string}
+                          operator: {type: string, enum: [In, NotIn, Exists, DoesNotExist]}
+                          values: {type: array, items: {type: string}}
+                        x-kubernetes-validations:
+                          - rule: "(self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)"
+                            message: In and NotIn need values, and the other operators take none
+                maxSpotShare:
+                  description: The most of these groups' cores that may be on spot machines, such as 50%.
+                  type: string
+                  pattern: '^(100|[1-9]?[0-9])%$'
             status:
               type: object
               properties:
@@ -488,7 +517,7 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [cluster-autoscaler-priority-expander]
+    resourceNames: [cluster-autoscaler-priority-expander, plimsoll-prices]
     verbs: [list, watch]
 ---
 # Source: plimsoll/templates/rbac.yaml
@@ -1020,6 +1049,36 @@ spec:
       for: 15m
       labels:
         severity: info
+    - alert: PlimsollPodsUnserved
+      annotations:
+        description: '`plimsoll explain pods` says why, and what would change it.'
+        runbook: docs/monitoring.md#plimsollpodsunserved
+        summary: '{{ $value }} pods wait, and no node is coming for them.'
+      expr: max by (namespace, job) (plimsoll_unserved_pods{job="plimsoll-actuator",
+        namespace="openshift-machine-api"}) > 0
+      for: 10m
+      labels:
+        severity: critical
+    - alert: PlimsollGroupsFailing
+      annotations:
+        description: '`plimsoll explain groups` names them, with the cloud''s last error.'
+        runbook: docs/monitoring.md#plimsollgroupsfailing
+        summary: '{{ $value }} groups give no working nodes.'
+      expr: max by (namespace, job) (max_over_time(plimsoll_failing_groups{job="plimsoll-actuator",
+        namespace="openshift-machine-api"}[20m])) > 0
+      for: 30m
+      labels:
+        severity: warning
+    - alert: PlimsollDeadNodeKept
+      annotations:
+        description: '`plimsoll status` names each, with what keeps it.'
+        runbook: docs/monitoring.md#plimsolldeadnodekept
+        summary: '{{ $value }} dead nodes stay for what is on them, and are paid for.'
+      expr: max by (namespace, job) (plimsoll_kept_dead_nodes{job="plimsoll-actuator",
+        namespace="openshift-machine-api"}) > 0
+      for: 10m
+      labels:
+        severity: warning
     - alert: PlimsollNoLeader
       annotations:
         description: See whether the actuators run, and who holds the Lease.

@@ -6,8 +6,8 @@ use prost::Message;
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=plimsoll");
-    let services =
-        ["collector", "engine", "actuator", "history"].map(|s| format!("plimsoll/v1/{s}.proto"));
+    let services = ["collector", "engine", "actuator", "history", "what_if"]
+        .map(|s| format!("plimsoll/v1/{s}.proto"));
     let descriptors = protox::compile(services, ["."])?;
     let out = PathBuf::from(env::var("OUT_DIR")?);
     fs::write(out.join("descriptors.bin"), descriptors.encode_to_vec())?;

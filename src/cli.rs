@@ -9,8 +9,9 @@ use anyhow::Context;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use plimsoll_proto::words::printable;
 
-use crate::ask::{dashboard, explain, history, pause, recordings, status};
+use crate::ask::{abort, dashboard, drain, explain, history, pause, recordings, status};
 use crate::flags::{ActuatorArgs, CleanUpArgs, CollectorArgs, EngineArgs, RunArgs};
+use crate::savings;
 use crate::serve::{keys, services};
 use crate::show::text::describe;
 use crate::whatif::{check_engine, plan, replay, simulate};
@@ -56,6 +57,12 @@ pub enum Command {
     History(history::Args),
     /// Serve a read-only page about the running autoscaler, on this machine
     Dashboard(dashboard::Args),
+    /// Show who holds how much money, and what would free it
+    Savings(savings::Args),
+    /// Take nodes out, buying first what their pods need
+    Drain(drain::Args),
+    /// Undo drains, removals and replacements that can still be undone
+    Abort(abort::Args),
     /// Stop new work, or only removals, across restarts
     Pause(pause::PauseArgs),
     /// Start new work again
@@ -87,6 +94,9 @@ impl Command {
             Self::History(args) => history::run(args).await,
             Self::Dashboard(args) => dashboard::run(args).await,
             Self::Recordings(args) => recordings::run(args).await,
+            Self::Savings(args) => savings::run(args).await,
+            Self::Drain(args) => drain::run(args).await,
+            Self::Abort(args) => abort::run(args).await,
             Self::Pause(args) => pause::pause(args).await,
             Self::Resume(args) => pause::resume(args).await,
             Self::Replay(args) => replay::run(args).await,

@@ -4,6 +4,7 @@
 //! A layer imports only from those below it:
 //!
 //! - `cli`: the subcommands' names, and `main`
+//! - `savings`: the command that either asks or works it out
 //! - `ask`, `whatif`: commands that ask a running autoscaler, and those that work out what would happen
 //! - `serve`: the services as processes, or joined in memory
 //! - `flags`: shared flags, and the settings that they make
@@ -15,6 +16,7 @@ pub mod ask;
 pub mod cli;
 pub mod connect;
 pub mod flags;
+mod savings;
 pub mod serve;
 pub mod show;
 pub mod whatif;

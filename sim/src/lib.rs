@@ -9,6 +9,7 @@
 //! A layer imports only from those below it:
 //!
 //! - `checker`, `scenario`, `neighbours`: the judge, users' timelines, and other controllers
+//! - `outages`: termination notices, and zones that die
 //! - `stage`: a cluster to act on
 //! - `cloud`, `server`: machine controllers and kubelets, and the API server
 //! - `mirror`: the controllers' cache
@@ -39,6 +40,7 @@ mod mirror;
 mod neighbours;
 mod object;
 mod objects;
+mod outages;
 pub mod resources;
 pub mod scenario;
 pub mod selector;

@@ -12,7 +12,6 @@ use crate::{
     lock::lock,
     manifest::{self, Group},
     mirror::{self, Mirror},
-    object::items,
 };
 
 /// The machine controllers, the cloud and the kubelets of one cluster. Dropping it stops them.
@@ -68,7 +67,7 @@ impl Stage {
         self.direct(|shared| shared.rolls_out = true);
     }
 
-    fn direct(&self, change: impl FnOnce(&mut Shared)) {
+    pub(crate) fn direct(&self, change: impl FnOnce(&mut Shared)) {
         let mut shared = lock(&self.shared);
         change(&mut shared);
         shared.is_all_due = true;
@@ -118,20 +117,6 @@ impl Stage {
         let path = format!("{}/status", Kind::NODE.path("", name));
         self.api
             .patch(&path, &json!({"status": status}))
-            .await
-            .map(drop)
-    }
-
-    /// The cloud gives notice that it takes a spot node back.
-    pub async fn reclaim(&self, name: &str) -> Result<(), Error> {
-        let path = Kind::NODE.path("", name);
-        let node = self.api.get(&path).await?;
-        let mut conditions = items(&node["status"]["conditions"]).to_vec();
-        conditions.retain(|x| x["type"] != "Terminating");
-        conditions.push(json!({"type": "Terminating", "status": "True"}));
-        let status = json!({"status": {"conditions": conditions}});
-        self.api
-            .patch(&format!("{path}/status"), &status)
             .await
             .map(drop)
     }

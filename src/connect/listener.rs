@@ -227,6 +227,7 @@ fn is_for_viewers(path: &str) -> bool {
         path,
         "/plimsoll.v1.ActuatorService/GetStatus"
             | "/plimsoll.v1.ActuatorService/Explain"
+            | "/plimsoll.v1.ActuatorService/GetSavings"
             | "/plimsoll.v1.ActuatorService/ListDecisions"
             | "/plimsoll.v1.HistoryService/GetHistory"
     ) || path.starts_with("/grpc.health.")

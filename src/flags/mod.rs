@@ -6,6 +6,7 @@ pub(crate) mod pasted;
 mod policy;
 mod policy_field;
 mod policy_table;
+mod price_file;
 mod report_flags;
 mod serve_args;
 mod service_flags;
@@ -15,6 +16,7 @@ pub mod values;
 pub use foreign::ForeignFlags;
 pub use kube_flags::{Clients, KubeFlags, ManagementFlags};
 pub use policy::PolicyFlags;
+pub use price_file::{PriceFile, PriceFlag};
 pub use serve_args::{ActuatorArgs, CleanUpArgs, CollectorArgs, EngineArgs, RunArgs};
 pub use service_flags::{
     ActuatorFlags, ClusterFlags, CollectorFlags, DiscoveryFlags, ElectionFlags, FormatFlag,

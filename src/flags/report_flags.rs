@@ -32,6 +32,7 @@ fn status_name(text: &str) -> Result<String, String> {
         "plimsoll-journal"
         | "plimsoll-holds"
         | "plimsoll-memory"
+        | "plimsoll-prices"
         | "cluster-autoscaler-priority-expander" => Err("that ConfigMap has another use".into()),
         _ if text.starts_with("plimsoll-history-") => Err("that ConfigMap has another use".into()),
         _ => values::object_name(text),

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use anyhow::{anyhow, ensure};
 use plimsoll_actuator::{Election, Mode, Recording};
-use plimsoll_collector::{AutoDiscovery, CloudProvider};
+use plimsoll_collector::{AutoDiscovery, CloudProvider, overlaid};
 
 use super::report_flags::ReportFlags;
 use super::values::{self, GoSwitch};
-use super::{Clients, KubeFlags, ManagementFlags, PolicyFlags, TlsFlags};
+use super::{Clients, KubeFlags, ManagementFlags, PolicyFlags, PriceFlag, TlsFlags};
 use crate::connect::{Listener, Role};
 
 /// Both clusters.
@@ -71,13 +71,19 @@ pub struct CollectorFlags {
     pub require_cluster_autoscaler: bool,
     #[command(flatten)]
     pub policy: PolicyFlags,
+    #[command(flatten)]
+    pub prices: PriceFlag,
 }
 
 impl CollectorFlags {
     /// From the flags alone. [`with_environment`] adds the rest.
     pub fn settings(&self, namespace: &str) -> plimsoll_collector::Settings {
+        let mut policy = self.policy.policy();
+        if let Some(file) = &self.prices.price_file {
+            policy.prices = overlaid(file.prices.clone(), policy.prices);
+        }
         plimsoll_collector::Settings {
-            policy: self.policy.policy(),
+            policy,
             require_cluster_autoscaler: self.require_cluster_autoscaler,
             ..self.discovery.settings(namespace)
         }

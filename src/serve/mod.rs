@@ -5,6 +5,7 @@ pub mod assembly;
 mod clean_up;
 pub mod keys;
 mod logs;
+mod prices;
 mod running;
 pub mod services;
 pub mod telemetry;

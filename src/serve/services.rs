@@ -6,7 +6,6 @@ use std::sync::Arc;
 use anyhow::bail;
 use plimsoll_actuator::{Actuator, Links, Mode};
 use plimsoll_collector::Collector;
-use plimsoll_engine::Engine;
 use plimsoll_proto::default_policy;
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
@@ -14,13 +13,13 @@ use tonic::transport::Channel;
 
 use super::clean_up::clean_within;
 use super::running::Process;
-use super::uninstall;
+use super::{prices, uninstall};
 use crate::connect::{Listener, Role, channel, collector_routes, grpc};
 use crate::flags::{
-    ActuatorArgs, CleanUpArgs, Clients, ClusterFlags, CollectorArgs, EngineArgs, ForeignFlags,
-    RunArgs, ServerFlags, with_environment,
+    ActuatorArgs, CleanUpArgs, Clients, ClusterFlags, CollectorArgs, CollectorFlags, EngineArgs,
+    ForeignFlags, RunArgs, ServerFlags, with_environment,
 };
-use crate::serve::assembly::in_memory;
+use crate::serve::assembly::{in_memory, own_engine};
 
 pub async fn run(args: RunArgs) -> anyhow::Result<ExitCode> {
     let namespace = args.cluster.kube.namespace();
@@ -43,12 +42,14 @@ pub async fn run(args: RunArgs) -> anyhow::Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     };
     if let Some(upstream) = upstream {
-        process.spawn(upstream.serve(Routes::new(Engine::default())));
+        process.spawn(upstream.serve(own_engine()));
     }
     let collector = local_collector(&mut process, collecting, &clients);
+    follow_prices(&mut process, &args.collector, &collector);
+    let collector = in_process(&mut process, collector_routes(collector));
     let engine = match external {
         Some(engine) => engine,
-        None => in_process(&mut process, Routes::new(Engine::default())),
+        None => in_process(&mut process, own_engine()),
     };
     acting.reporting.tracers = process.trace();
     let actuator = Actuator::new(acting, links(clients, collector, engine));
@@ -70,6 +71,7 @@ pub async fn collector(args: CollectorArgs) -> anyhow::Result<ExitCode> {
     };
     let stop = process.stop.clone();
     let collector = start_collector(&mut process, settings, &clients, stop);
+    follow_prices(&mut process, &args.collector, &collector);
     process.spawn(listener.serve(collector_routes(collector.clone())));
     process
         .serve_http(args.server.address, move || collector.is_synced())
@@ -88,7 +90,7 @@ pub async fn engine(args: EngineArgs) -> anyhow::Result<ExitCode> {
         args.verbosity.v,
     )?;
     process.serve_http(args.server.address, || true).await?;
-    let serving = listener.serve(Routes::new(Engine::default()));
+    let serving = listener.serve(own_engine());
     let serving = process.stop.clone().run_until_cancelled_owned(serving);
     process.spawn(async { serving.await.unwrap_or(Ok(())) });
     process.finish().await
@@ -143,7 +145,8 @@ pub async fn clean_up(args: CleanUpArgs) -> anyhow::Result<ExitCode> {
         ));
     }
     let collector = local_collector(&mut process, collecting, &clients);
-    let engine = in_process(&mut process, Routes::new(Engine::default()));
+    let collector = in_process(&mut process, collector_routes(collector));
+    let engine = in_process(&mut process, own_engine());
     let (identity, stop) = (acting.identity.clone(), process.stop.clone());
     let actuator = Actuator::new(acting, links(clients, collector, engine));
     process.spawn(clean_within(args.timeout, actuator, stop, identity));
@@ -202,9 +205,19 @@ fn local_collector(
     process: &mut Process,
     settings: plimsoll_collector::Settings,
     clients: &Clients,
-) -> Channel {
-    let collector = start_collector(process, settings, clients, CancellationToken::new());
-    in_process(process, collector_routes(collector))
+) -> Collector {
+    start_collector(process, settings, clients, CancellationToken::new())
+}
+
+/// A pipe can be read only once.
+fn follow_prices(process: &mut Process, flags: &CollectorFlags, collector: &Collector) {
+    if let Some(file) = flags.prices.price_file.clone().filter(|x| x.path.is_file()) {
+        process.spawn(prices::follow(
+            file,
+            flags.policy.policy().prices,
+            collector.clone(),
+        ));
+    }
 }
 
 /// A service that has no port, so that nothing outside this process can call it.

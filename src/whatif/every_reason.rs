@@ -174,6 +174,10 @@ const OF_A_POD: &[(ReasonCode, Change)] = &[
         w.group("worker-b", 0, 0, 3).template = None;
     }),
     (NodeLimit, |w| w.limits().max_nodes = Some(1)),
+    (SpotShare, |w| {
+        w.workers().spot = true;
+        w.office().max_spot_percent = Some(50);
+    }),
     (ConsumesRequest, |w| {
         w.shape().request = "default/gang".into()
     }),
@@ -231,6 +235,7 @@ const OF_A_NODE: &[(ReasonCode, Change)] = &[
     (NotAutoscaled, |w| w.workers().bounds = None),
     (ScaleDownDisabled, |w| w.down().enabled = false),
     (NodeProtected, |w| w.first().scale_down_disabled = true),
+    (Reclaimed, |w| w.first().terminating = true),
     (NodeUpdating, |w| w.first().updating = true),
     (NodeStarting, |w| {
         let node = w.first();
@@ -332,9 +337,31 @@ const OF_A_NODE: &[(ReasonCode, Change)] = &[
     }),
 ];
 
-const OF_A_GROUP: &[(ReasonCode, Change)] = &[(GroupBelowMin, |w| {
-    w.workers().bounds = Some(Bounds { min: 3, max: 5 })
-})];
+const OF_A_GROUP: &[(ReasonCode, Change)] = &[
+    (GroupBelowMin, |w| {
+        w.workers().bounds = Some(Bounds { min: 3, max: 5 })
+    }),
+    (ZoneDown, |w| {
+        w.group("worker-b", 1, 0, 3);
+        let templates = w.snapshot.groups.iter_mut().map(|x| {
+            (
+                x.id.ends_with('a'),
+                &mut x.template.get_or_insert_default().labels,
+            )
+        });
+        let nodes = w.snapshot.nodes.iter_mut().map(|x| {
+            x.broke_down = x.name.starts_with("worker-a");
+            x.ready = !x.broke_down;
+            (x.broke_down, &mut x.labels)
+        });
+        for (is_down, labels) in templates.chain(nodes) {
+            labels.insert(
+                "topology.kubernetes.io/zone".into(),
+                if is_down { "east" } else { "west" }.into(),
+            );
+        }
+    }),
+];
 
 /// What a person need not act on, and cannot wait out by the clock.
 const NEED_NO_REMEDY: [ReasonCode; 5] = [

@@ -138,6 +138,9 @@ async fn decide(mut dice: Dice, situation: Option<Situation>) -> Result<Decision
         steered_nodes: (snapshot.nodes.iter().map(|node| node.name.clone()))
             .filter(|_| dice.chance(20))
             .collect(),
+        retiring_nodes: (snapshot.nodes.iter().map(|node| node.name.clone()))
+            .filter(|_| dice.chance(20))
+            .collect(),
         unneeded_nodes: snapshot
             .nodes
             .into_iter()

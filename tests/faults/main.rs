@@ -18,6 +18,7 @@ mod rush;
 mod seat;
 mod states;
 mod upgrade;
+mod upkeep;
 mod verdict;
 mod wishes;
 mod world;

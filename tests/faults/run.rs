@@ -30,6 +30,7 @@ use crate::{
     people, rush,
     seat::Seat,
     states::{Lookout, State},
+    upkeep,
     verdict::{
         QUIET, TIME_TO_SETTLE, besiege, come_to_rest, healthy_groups, may_scale, require_history,
         require_precedence, verdict,
@@ -130,7 +131,7 @@ async fn play(
     );
     let [queues_dice, owners_dice, admins_dice] = [1, 2, 3].map(|x| dice.aside(x));
     let [disks_dice, partitions_dice, limits_dice, rush_dice] = [4, 5, 6, 7].map(|x| dice.aside(x));
-    let greeds_dice = dice.aside(9);
+    let [greeds_dice, upkeeps_dice] = [9, 13].map(|x| dice.aside(x));
     let hardship = async {
         let has_operator = operators_dice.is_some();
         let upgrade = async {
@@ -154,6 +155,7 @@ async fn play(
                 never = people::delete_limits(limits_dice, &world, &stage) => never,
                 never = rush::at_an_awkward_moment(rush_dice, &world, &stage) => never,
                 never = greed::act(greeds_dice, &world, &stage) => never,
+                never = upkeep::act(upkeeps_dice, &world, &seats, &stage) => never,
                 never = disks::cut_off(partitions_dice, &stage) => never,
                 Some(never) = OptionFuture::from(operators_dice.map(|dice| operator.act(dice))) => never,
             }

@@ -10,7 +10,7 @@ use plimsoll_sim::manifest::DELETION_COST;
 use plimsoll_sim::{Flavor, Kind, Object, Role, View, Write};
 use serde_json::Value;
 
-use crate::{care::Care, greed, world::World};
+use crate::{care::Care, greed, upkeep, world::World};
 
 pub const CLOSED: &str = "ToBeDeletedByClusterAutoscaler";
 const LATELY: Duration = Duration::from_secs(10);
@@ -76,6 +76,13 @@ states! {
     ReplacementWaitedForASlowNode,
     DeletionCostSet,
     DeletionCostLifted,
+    DrainedNodeGone,
+    ForcedEviction,
+    AbortInMidRemoval,
+    OutdatedMachineReplaced,
+    PinnedNodeClosed,
+    GrowthBesideANotice,
+    GrowthBesideADeadZone,
 }
 
 pub fn awaits_gpus(node: &Object) -> bool {
@@ -117,6 +124,7 @@ impl Lookout {
     pub fn see(&mut self, write: &Write, view: View<'_>) {
         let (object, role) = (&write.object, write.author.role);
         self.reached.extend(self.care.see(write, view));
+        self.reached.extend(upkeep::shown_by(write, view));
         let Some(before) = &write.before else { return };
         let is_removing = || view.nodes().any(|node| node.has_taint(CLOSED));
         self.note(

@@ -8,7 +8,7 @@ use plimsoll_sim::{
 };
 use serde_json::{Value, json};
 
-use crate::{batch, habits, neighbours::Trouble, rush, wishes};
+use crate::{batch, habits, neighbours::Trouble, rush, upkeep, wishes};
 
 const PRICE: &str = "plimsoll.io/hourly-price";
 
@@ -34,6 +34,8 @@ pub struct World {
     /// Whether its last group gets demand at an awkward moment.
     pub has_rush: bool,
     pub has_a_greedy_tenant: bool,
+    /// Whether nodes are drained, outdated and lost by the zone.
+    pub has_upkeep: bool,
     /// Whether every feature is on at once.
     pub has_everything: bool,
     /// Whether only demand changes, and nothing fails. New nodes may then take much longer to start.
@@ -84,6 +86,7 @@ impl World {
             is_mobile: has_bargain || has_rush,
             has_rush,
             has_a_greedy_tenant: dice.aside(8).chance(12) && !is_fair,
+            has_upkeep: false,
             has_everything,
             is_fair,
             has_minimum: false,
@@ -106,6 +109,7 @@ impl World {
                 .collect(),
             groups,
         };
+        upkeep::add(&mut dice.aside(12), &mut world);
         world.set_limits(dice);
         for index in 0..dice.count(2..=4) {
             world.add_app(dice, &format!("app{index}"));
@@ -125,6 +129,7 @@ impl World {
         wishes::add(dice, &mut world);
         habits::add(dice, &mut world);
         batch::add(&mut dice.aside(0), &mut world);
+
         world
     }
 

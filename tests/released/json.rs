@@ -17,7 +17,14 @@ use crate::list::List;
 use crate::scene::{RECORDING, Scene};
 
 /// Objects whose keys are data.
-const MAPS: [&str; 4] = ["names", "numbers", "replicas", "settings"];
+const MAPS: [&str; 6] = [
+    "names",
+    "numbers",
+    "ownPrices",
+    "replicas",
+    "settings",
+    "workloads",
+];
 /// Lists of the contract's messages that a change of behaviour may leave empty.
 const PASSING: [&str; 4] = ["details", "operations", "outcomes", "problems"];
 

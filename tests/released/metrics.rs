@@ -1,5 +1,6 @@
 //! The name of each series, with its labels.
 
+use plimsoll_proto::v1::actuator_service_server::ActuatorService;
 use plimsoll_sim::{Kind, manifest::wish};
 use prometheus_client::encoding::text::encode;
 use serde_json::json;
@@ -24,6 +25,10 @@ async fn no_metric_is_lost() {
     ];
     let scene = Scene::start_with([Scene::cluster(), wishes].concat(), &flags);
     scene.resume().await;
+    let savings = scene
+        .actuator
+        .get_savings(tonic::Request::new(Default::default()));
+    savings.await.unwrap();
     let mut registry = plimsoll::serve::telemetry::registry("run");
     registry.register_collector(scene.actuator.metrics());
     let mut text = String::new();

@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 use crate::history::RecordingQueue;
 use crate::leader::{CurrentTerm, Error, Leader, clean_up};
 use crate::observe::MetricsWriter;
+use crate::planner::what_if::refresh_savings;
 use crate::report::{metrics, status};
 use crate::settings::{Links, Settings};
 use crate::state::{Process, Term};
@@ -102,6 +103,7 @@ impl fmt::Debug for Exposition {
 
 impl Collector for Exposition {
     fn encode(&self, encoder: DescriptorEncoder) -> fmt::Result {
+        self.0.term().into_iter().for_each(refresh_savings);
         metrics::write(
             &self.0.process,
             self.0.term().as_deref(),

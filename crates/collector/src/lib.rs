@@ -24,8 +24,10 @@ mod rpc;
 mod settings;
 mod state;
 
+pub use convert::prices::{Prices, overlaid, read_prices};
 pub use convert::size::LONGEST_POD_LIST;
 pub use decode::duration::{DurationError, parse_duration};
+pub use decode::sheet::{Row, Sheet};
 pub use failure::Error;
 pub use live::page::pods_in_reply;
 pub use live::read_snapshot;

@@ -13,7 +13,7 @@ pub use scalars::coerce_scalars;
 use crate::convert::device_slice;
 use crate::decode::{Raw, api_group, key};
 use crate::kinds::apis::Api;
-use crate::kinds::feeds::{Feed, PRIORITY_CONFIG_MAP, Resource, Served, feeds};
+use crate::kinds::feeds::{Feed, Resource, Served, feeds};
 use crate::kinds::spec::{Scope, Source};
 use crate::model::Model;
 use crate::settings::Settings;
@@ -131,9 +131,8 @@ fn reader_of<'a>(
             ("", "") => "default",
             ("", given) | (given, _) => given,
         };
-        let is_read = feed.covers(&key(namespace, name))
-            && (feed.source != Source::Priorities || name == PRIORITY_CONFIG_MAP);
-        is_read.then(|| (feed, namespace.into()))
+        feed.covers(&key(namespace, name))
+            .then(|| (feed, namespace.into()))
     })
 }
 

@@ -311,6 +311,34 @@ fn down_with_consolidation(bencher: Bencher, nodes: usize) {
     });
 }
 
+/// Thirty workloads hold the light nodes. It includes the copy that the service makes.
+#[divan::bench(args = [500, 5000], sample_count = 3)]
+fn savings(bencher: Bencher, nodes: usize) {
+    let mut lab = cluster(nodes, 20, half_constrained);
+    for (index, node) in lab
+        .snapshot
+        .nodes
+        .clone()
+        .iter()
+        .enumerate()
+        .skip(9)
+        .step_by(10)
+    {
+        let cache = pod(100).of(&format!("Deployment/default/cache{}", index % 300));
+        lab.run(&node.name, &cache.facts(|x| x.local_volume = "tmp".into()));
+    }
+    let model = Model::from(lab.cluster());
+    let find = || plimsoll_engine::savings(model.clone(), lab.now());
+    let found = find();
+    eprintln!(
+        "{nodes} nodes: {} rows, {} not tried",
+        found.rows.len(),
+        found.untried
+    );
+    assert!(found.rows.len() >= 3);
+    bencher.bench_local(find);
+}
+
 /// Times the delta of one pod that comes or goes, and both decisions. One node in ten is unneeded,
 /// and waits for its timer.
 fn after_one_pod(bencher: Bencher, mut lab: Lab) {

@@ -7,6 +7,7 @@
 //! Each layer imports only from those below it:
 //!
 //! - `service`, `world`: the gRPC service; and a made-up cluster that carries plans out
+//! - `what_if`: savings, drains and bills, tried on a copy of the cluster
 //! - `up`, `down`: the two decisions
 //! - `buy`: chooses the groups that add nodes for pods
 //! - `scene`: the nodes that exist or are on their way, and the packing of pods onto them
@@ -31,13 +32,14 @@ mod service;
 mod survey;
 mod undo;
 mod up;
+mod what_if;
 mod work;
 mod world;
 
-pub use down::outlook::{Outlook, outlook};
 pub use down::{scale_down, scale_down_within};
 pub use model::Model;
 pub use place::fits;
 pub use service::Engine;
 pub use up::{scale_up, scale_up_within};
+pub use what_if::{Outlook, outlook, savings, try_drain};
 pub use world::World;

@@ -192,6 +192,35 @@ spec:
                   x-kubernetes-validations:
                     - rule: "duration(self) > duration('0s')"
                       message: must be above zero
+                replaceOutdated:
+                  description: A Machine that is not as its group's template is replaced, buying first.
+                  type: boolean
+                keep:
+                  description: Nodes with these labels are never removed.
+                  type: object
+                  minProperties: 1
+                  x-kubernetes-map-type: atomic
+                  properties:
+                    matchLabels:
+                      type: object
+                      additionalProperties: {type: string}
+                    matchExpressions:
+                      type: array
+                      maxItems: 50
+                      items:
+                        type: object
+                        required: [key, operator]
+                        properties:
+                          key: {type: string}
+                          operator: {type: string, enum: [In, NotIn, Exists, DoesNotExist]}
+                          values: {type: array, items: {type: string}}
+                        x-kubernetes-validations:
+                          - rule: "(self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)"
+                            message: In and NotIn need values, and the other operators take none
+                maxSpotShare:
+                  description: The most of these groups' cores that may be on spot machines, such as 50%.
+                  type: string
+                  pattern: '^(100|[1-9]?[0-9])%$'
             status:
               type: object
               properties:

@@ -30,6 +30,31 @@ groups:
         annotations:
           summary: The limit on memory keeps pods waiting.
           description: Raise resourceLimits.memory.max or --memory-total, if the cost is acceptable.
+      - alert: PlimsollPodsUnserved
+        expr: max by (namespace, job) (plimsoll_unserved_pods{job=~".+"}) > 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} pods wait, and no node is coming for them."
+          description: "`plimsoll explain pods` says why, and what would change it."
+          runbook: docs/monitoring.md#plimsollpodsunserved
+      - alert: PlimsollGroupsFailing
+        # A group rests, tries again and fails again, so the gauge falls to 0 in between.
+        expr: max by (namespace, job) (max_over_time(plimsoll_failing_groups{job=~".+"}[20m])) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} groups give no working nodes."
+          description: "`plimsoll explain groups` names them, with the cloud's last error."
+          runbook: docs/monitoring.md#plimsollgroupsfailing
+      - alert: PlimsollDeadNodeKept
+        expr: max by (namespace, job) (plimsoll_kept_dead_nodes{job=~".+"}) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} dead nodes stay for what is on them, and are paid for."
+          description: "`plimsoll status` names each, with what keeps it."
+          runbook: docs/monitoring.md#plimsolldeadnodekept
       - alert: PlimsollNoLeader
         expr: absent(plimsoll_leading{job=~".+"} == 1)
         for: 5m

@@ -59,7 +59,7 @@ and on the management cluster. The clean-up has the collector's and the actuator
 {{- define "plimsoll.rights.collector.namespace" }}
 - apiGroups: [""]
   resources: [configmaps]
-  resourceNames: [cluster-autoscaler-priority-expander]
+  resourceNames: [cluster-autoscaler-priority-expander, plimsoll-prices]
   verbs: [list, watch]
 {{- end }}
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::contract::v1::{DeleteMark, DeletionCost, MachineApi, Node, SafeToEvict};
+use crate::contract::v1::{DeleteMark, DeletionCost, DrainOrder, MachineApi, Node, SafeToEvict};
 
 /// The taint on a node that is being removed. Load balancers and kube-proxy know this key.
 pub const REMOVAL_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
@@ -53,6 +53,10 @@ pub const OWN_PREFIX: &str = "plimsoll.io/";
 pub const REMOVAL_ANNOTATION: &str = "plimsoll.io/removal";
 /// On a node: present if that operation also cordoned it.
 pub const CORDON_ANNOTATION: &str = "plimsoll.io/cordoned";
+/// On a node: see [`drain_order`].
+pub const DRAIN_ANNOTATION: &str = "plimsoll.io/drain";
+/// The taint that keeps new pods off a node which is to go, while it waits for its own to end.
+pub const RETIRING_TAINT: &str = "plimsoll.io/retiring";
 /// On a group: what one of its machines costs in an hour.
 pub const PRICE_ANNOTATION: &str = "plimsoll.io/hourly-price";
 /// On a Deployment or its pod template: `false` keeps it from being surged.
@@ -96,6 +100,15 @@ pub fn deletion_cost(value: Option<&str>) -> DeletionCost {
         None => DeletionCost::Unspecified,
         Some(OUR_DELETION_COST) => DeletionCost::Plimsoll,
         Some(_) => DeletionCost::Other,
+    }
+}
+
+/// The meaning of a node's [`DRAIN_ANNOTATION`].
+pub fn drain_order(value: Option<&str>) -> DrainOrder {
+    match value {
+        Some("true") => DrainOrder::Drain,
+        Some("force") => DrainOrder::Force,
+        _ => DrainOrder::Unspecified,
     }
 }
 
@@ -172,6 +185,16 @@ impl DeleteMark {
 impl Node {
     pub fn has_taint(&self, key: &str) -> bool {
         self.taints.iter().any(|taint| taint.key == key)
+    }
+
+    /// Whether an operator has asked for it to be taken out.
+    pub fn is_to_be_drained(&self) -> bool {
+        self.drain_order() != DrainOrder::Unspecified
+    }
+
+    /// Whether that operator has overridden what protects it and its pods.
+    pub fn is_forced(&self) -> bool {
+        self.drain_order() == DrainOrder::Force
     }
 
     /// Whether it is a virtual kubelet, whose capacity is made up.

@@ -37,8 +37,27 @@ pub fn machine_veto(
         // An update that a dead node never finished keeps nothing.
         let is_updating = node.updating && !is_dead(cluster, machine, now);
         protect_node(cluster, node, is_updating)?;
+        keep_node(cluster, machine, node)?;
     }
     protect_data(machine)
+}
+
+/// The id of a ScalingPolicy whose `keep` selects the machine's node.
+pub fn keeping_policy<'a>(cluster: &'a Cluster, machine: &Machine, node: &Node) -> Option<&'a str> {
+    let mut policies = cluster.policies_of(&machine.group);
+    let keeping = policies.find(|x| x.keep.as_ref().is_some_and(|x| x.matches(&node.labels)));
+    keeping.map(|policy| policy.id.as_str())
+}
+
+fn keep_node(cluster: &Cluster, machine: &Machine, node: &Node) -> Result<(), Veto> {
+    let Some(policy) = keeping_policy(cluster, machine, node).filter(|_| !node.is_forced()) else {
+        return Ok(());
+    };
+    let message = format!("ScalingPolicy {policy} keeps nodes with its labels");
+    Err(Reason::new(ReasonCode::NodeProtected, message)
+        .with_remedy("Change the node's labels, or the policy's keep.")
+        .with_name("policy", policy)
+        .into())
 }
 
 fn protect_data(machine: &Machine) -> Result<(), Veto> {
@@ -58,7 +77,7 @@ fn protect_data(machine: &Machine) -> Result<(), Veto> {
 }
 
 fn protect_node(cluster: &Cluster, node: &Node, is_updating: bool) -> Result<(), Veto> {
-    let reason = if node.scale_down_disabled {
+    let reason = if node.scale_down_disabled && !node.is_forced() {
         let key = match node.do_not_disrupt {
             true => DO_NOT_DISRUPT,
             false => SCALE_DOWN_DISABLED,
@@ -102,7 +121,7 @@ pub fn fate(cluster: &Cluster, pod: &PodRow, now: i64) -> Result<Fate, Veto> {
         return Err(not_understood(&pod.id, "the snapshot lacks its shape").into());
     };
     match (facts.owner(), pod.gone_by_unix_ms()) {
-        (_, None) if facts.do_not_disrupt => {}
+        (_, None) if facts.do_not_disrupt && !cluster.is_forced_out(pod) => {}
         (Owner::Mirror, _) => return Ok(Fate::Ignored),
         (Owner::DaemonSet, Some(gone_by)) if gone_by <= now => return Ok(Fate::Ignored),
         (Owner::DaemonSet, _) => return Ok(Fate::DaemonSet),
@@ -117,7 +136,7 @@ pub fn fate(cluster: &Cluster, pod: &PodRow, now: i64) -> Result<Fate, Veto> {
     if let Some(problem) = cluster.problem_in(&shape.namespace) {
         return Err(not_understood(&problem.id, &problem.message).into());
     }
-    match protection(cluster, pod, shape, facts, now) {
+    match protection(cluster, pod, shape, facts, now).filter(|_| !cluster.is_forced_out(pod)) {
         Some(reason) => Err(reason.with_name("pod", &pod.id).into()),
         None => surge::check(cluster, pod).map(|()| Fate::Evicted),
     }

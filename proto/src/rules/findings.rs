@@ -4,7 +4,8 @@
 use std::collections::BTreeSet;
 
 use super::kept_nodes::kept_dead_nodes;
-use super::prices::{goes_by_price, price_key, price_of};
+use super::prices::{Article, price_of, price_of_machine};
+use super::zones::dead_zones;
 use super::{Fleet, Ledger, MachineState, QuotaUse, gpu_count, machine_state, priorities};
 use crate::contract::Labels;
 use crate::contract::keys::{ACCELERATOR_LABEL, CAPACITY_PREFIX, GPU_RESOURCES, PRICE_ANNOTATION};
@@ -37,9 +38,10 @@ pub fn findings(cluster: &Cluster, now: i64) -> Vec<Finding> {
         .chain(void_balancing_labels(cluster).take(MOST_FINDINGS))
         .chain(priority_table(cluster))
         .chain(disputed_nodes(cluster).take(MOST_FINDINGS))
-        .chain(void_prices(cluster).take(MOST_FINDINGS))
+        .chain(void_prices(cluster))
         .chain(missing_prices(cluster).take(MOST_FINDINGS))
         .chain(kept.take(MOST_FINDINGS))
+        .chain(zones_down(cluster).take(MOST_FINDINGS))
         .collect()
 }
 
@@ -91,7 +93,7 @@ fn disputed_nodes(cluster: &Cluster) -> impl Iterator<Item = Finding> {
         if !is_scaled || cluster.node_of(machine).is_some_and(|node| node.ready) {
             return None;
         }
-        let cost = price_of(cluster, group, None).map(|price| format!(", at {price} an hour"));
+        let cost = price_of_machine(cluster, machine).map(|price| format!(", at {price} an hour"));
         let message = format!(
             "it {}, so it is kept{}; check the Machine's controller, or delete the Machine",
             machine.cannot_go,
@@ -217,29 +219,52 @@ fn void_balancing_labels(cluster: &Cluster) -> impl Iterator<Item = Finding> {
         })
 }
 
-/// A price list may well name types that are not in use, but not only those.
-fn void_prices(cluster: &Cluster) -> impl Iterator<Item = Finding> {
-    let prices = &cluster.policy().prices;
-    let keys = BTreeSet::from_iter(cluster.groups().values().filter_map(price_key));
-    let is_void = !prices.is_empty() && keys.iter().all(|key| !prices.contains_key(key));
-    let known = match Vec::from_iter(keys).join(", ") {
+fn zones_down(cluster: &Cluster) -> impl Iterator<Item = Finding> {
+    dead_zones(cluster).into_iter().map(|zone| {
+        let message = format!(
+            "{}, so other zones' groups are bought first",
+            zone.in_words()
+        );
+        finding("dead-zone", CLUSTER, message)
+    })
+}
+
+/// One finding names them all, since a cloud's whole list may be given.
+fn void_prices(cluster: &Cluster) -> Option<Finding> {
+    let prices = Some(&cluster.policy().prices).filter(|x| !x.is_empty())?;
+    let mut articles = BTreeSet::new();
+    for group in cluster.groups().values() {
+        let next = Article::of_group(group);
+        articles.extend(
+            cluster
+                .members(&group.id)
+                .map(|x| next.of_machine(cluster, x))
+                .chain([next]),
+        );
+    }
+    let used = BTreeSet::from_iter(articles.iter().flat_map(|x| x.keys()));
+    let void = Vec::from_iter(prices.keys().filter(|key| !used.contains(*key)).cloned());
+    let types = BTreeSet::from_iter(articles.iter().filter_map(|x| x.keys().next_back()));
+    let known = match Vec::from_iter(types).join(", ") {
         none if none.is_empty() => "no group states its instance type".into(),
         some => format!("the groups have {}", brief(&some, 200)),
     };
-    let message = format!("no --price matches a group; {known}");
-    is_void
-        .then(|| finding("void-price", CLUSTER, message))
-        .into_iter()
+    let message = format!(
+        "no group or Machine matches the price of {}; {known}",
+        brief(&void.join(", "), 200)
+    );
+    (!void.is_empty()).then(|| finding("void-price", CLUSTER, message))
 }
 
 fn missing_prices(cluster: &Cluster) -> impl Iterator<Item = Finding> {
-    let groups = autoscaled(cluster).filter(|x| goes_by_price(cluster) && !x.price_is_unreadable);
+    let groups = autoscaled(cluster).filter(|x| !x.price_is_unreadable);
     let is_given = |group: &&Group| price_of(cluster, group, None).is_some_and(|x| !x.estimated);
     let (given, others): (Vec<_>, Vec<_>) = groups.partition(is_given);
     others.into_iter().filter(move |_| !given.is_empty()).map(|group| {
-        let flag = price_key(group).map(|key| format!(", or set --price={}=AMOUNT", brief(&key, 80)));
+        let key = Article::of_group(group).keys().next_back();
+        let flag = key.map(|key| format!(", or set --price={}=AMOUNT", brief(&key, 80)));
         let message = format!(
-            "it has no price, and others do, so it is bought last and never swapped with them; annotate it {PRICE_ANNOTATION}{}",
+            "it has no price, and others do, so its cost is estimated and never compared with theirs; annotate it {PRICE_ANNOTATION}{}",
             flag.unwrap_or_default()
         );
         finding("missing-price", &group.id, message)

@@ -26,7 +26,7 @@ pub enum MachineState {
     Lost,
     /// Its node is not ready or awaits its accelerator, and is within the startup time.
     Starting,
-    /// Its node is not ready, and is past the startup time.
+    /// Its node is not ready, and has been, or is past the startup time.
     Unready,
     Ready,
 }
@@ -50,7 +50,9 @@ pub(super) fn state_of(
     }
     let group = || cluster.group_of(machine);
     let within = |start: i64, time: i64| now.saturating_sub(start) < time;
-    let is_young = |node: &Node| within(node.created_unix_ms, startup_time_ms(cluster, group()));
+    let is_young = |node: &Node| {
+        !node.broke_down && within(node.created_unix_ms, startup_time_ms(cluster, group()))
+    };
     match node {
         Some(node) if may_lack_gpus && lacks_accelerator(node) && is_young(node) => {
             MachineState::Starting

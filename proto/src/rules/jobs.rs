@@ -12,7 +12,8 @@ use crate::snapshot::{Cluster, PodRow};
 pub fn retries_of<'a>(cluster: &'a Cluster, pod: &PodRow) -> Option<(&'a str, Retries)> {
     let shape = cluster.shape(pod.shape).filter(|x| x.is_a_jobs())?;
     let facts = (shape.drain.as_ref()).filter(|x| x.safe_to_evict() != SafeToEvict::Yes)?;
-    let mut retries = cluster.workloads().get(&facts.workload)?.retries?;
+    let retries = cluster.workloads().get(&facts.workload)?.retries;
+    let mut retries = retries.filter(|_| !cluster.is_forced_out(pod))?;
     if (retries.backoff_limit_per_index).is_some_and(|limit| facts.index_failures >= limit) {
         retries.backoff_limit = 0;
     }

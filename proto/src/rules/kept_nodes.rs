@@ -1,20 +1,20 @@
 //! Dead nodes that stay for what is on them. They cost money and serve nobody, so a person must decide.
 
 use super::{Budgets, MachineState, Veto};
-use super::{is_dead, machine_state, machine_veto, pods_to_evict, price_of};
+use super::{is_dead, machine_state, machine_veto, pods_to_evict, price_of_machine};
 use crate::contract::v1::{Machine, Problem};
 use crate::snapshot::Cluster;
 
-pub(super) fn kept_dead_nodes(cluster: &Cluster, now: i64) -> impl Iterator<Item = Problem> {
+pub fn kept_dead_nodes(cluster: &Cluster, now: i64) -> impl Iterator<Item = Problem> {
     cluster.machines().values().filter_map(move |machine| {
         let is_silent = is_dead(cluster, machine, now)
             || machine_state(cluster, machine, now) == MachineState::Lost;
         if !is_silent || machine.failed || machine.deleting {
             return None;
         }
-        let group = cluster.group_of(machine).filter(|x| x.bounds.is_some())?;
+        cluster.group_of(machine)?.bounds?;
         let veto = check(cluster, machine, now).err()?;
-        let cost = price_of(cluster, group, None).map(|x| format!(" and costs {x} an hour"));
+        let cost = price_of_machine(cluster, machine).map(|x| format!(" and costs {x} an hour"));
         Some(Problem {
             id: format!("Node/{}", machine.node),
             message: format!(

@@ -161,18 +161,6 @@ impl<'a> Pace<'a> {
         }
     }
 
-    /// The lowest `maxNodeAge` of the group's policies, and that policy.
-    pub fn max_age(&self, group: &str) -> Option<(i64, &'a ScalingPolicy)> {
-        let policies = self
-            .book
-            .places(group)
-            .iter()
-            .map(|x| self.book.terms[*x].calendar.policy);
-        policies
-            .filter_map(|x| Some((x.max_node_age_ms?, x)))
-            .min_by_key(|(age, _)| *age)
-    }
-
     /// What each policy has in force, taken by itself.
     pub fn statuses(&self) -> Vec<PolicyStatus> {
         let status = |(place, terms): (usize, &Terms)| {

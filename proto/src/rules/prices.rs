@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::gpu_count;
-use crate::contract::keys::INSTANCE_TYPE_LABEL;
-use crate::contract::v1::{Bill, Expander, Group, Price};
+use crate::contract::keys::{INSTANCE_TYPE_LABEL, ZONE_LABEL};
+use crate::contract::v1::{Bill, Expander, Group, Machine, Price};
 use crate::contract::words::brief;
 use crate::snapshot::Cluster;
 
@@ -41,17 +41,79 @@ pub fn worth_of(millicores: i64, bytes: i64, gpus: i64) -> i64 {
     micros.min(MOST_PRICE as i128 * 1_000_000) as i64
 }
 
-/// The group's key in the policy's table of prices.
-pub(super) fn price_key(group: &Group) -> Option<String> {
-    let implied = group.implied.iter().map(|x| &x.labels);
-    let mut labels = implied.chain(group.template.iter().map(|x| &x.labels));
-    let name = labels
-        .find_map(|x| x.get(INSTANCE_TYPE_LABEL))?
-        .to_lowercase();
-    Some(if group.spot { name + "/spot" } else { name })
+/// A key of the policy's table of prices. The zone may be empty.
+pub fn price_key(instance_type: &str, is_spot: bool, zone: &str) -> String {
+    let market = if is_spot { "/spot" } else { "" };
+    let place = if zone.is_empty() { "" } else { "@" };
+    format!("{instance_type}{market}{place}{zone}").to_lowercase()
 }
 
-/// The price of one of the group's machines. `remembered` is the capacity to go by if the group
+/// What the table of prices tells machines apart by.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Article<'a> {
+    instance_type: Option<&'a str>,
+    is_spot: bool,
+    zone: Option<&'a str>,
+}
+
+impl<'a> Article<'a> {
+    /// The group's next machine.
+    pub(super) fn of_group(group: &'a Group) -> Self {
+        let label = |key| {
+            let implied = group.implied.iter().map(|x| &x.labels);
+            let mut labels = implied.chain(group.template.iter().map(|x| &x.labels));
+            labels.find_map(|x| x.get(key)).map(String::as_str)
+        };
+        Self {
+            instance_type: label(INSTANCE_TYPE_LABEL),
+            is_spot: group.spot,
+            zone: label(ZONE_LABEL),
+        }
+    }
+
+    /// One of the group's machines, given its next.
+    pub(super) fn of_machine(self, cluster: &'a Cluster, machine: &'a Machine) -> Self {
+        let label = |key| Some(cluster.node_of(machine)?.labels.get(key)?.as_str());
+        let stated = Some(machine.own_type.as_str()).filter(|x| !x.is_empty());
+        // Cluster API may have deleted the template that it was made from.
+        let shown = || {
+            label(INSTANCE_TYPE_LABEL).filter(|_| machine.outdated && self.instance_type.is_some())
+        };
+        Self {
+            instance_type: stated.or_else(shown).or(self.instance_type),
+            is_spot: machine.own_spot.unwrap_or(self.is_spot),
+            zone: label(ZONE_LABEL).or(self.zone),
+        }
+    }
+
+    /// Those under which it may be listed, the most exact first.
+    pub(super) fn keys(self) -> impl DoubleEndedIterator<Item = String> {
+        let zones = self.zone.into_iter().chain([""]);
+        zones.filter_map(move |zone| Some(price_key(self.instance_type?, self.is_spot, zone)))
+    }
+
+    fn listed(self, cluster: &Cluster) -> Option<i64> {
+        let prices = Some(&cluster.policy().prices).filter(|x| !x.is_empty())?;
+        self.keys().find_map(|key| prices.get(&key).copied())
+    }
+}
+
+fn given(micros: i64) -> Price {
+    Price {
+        hourly_micros: micros.clamp(0, MOST_PRICE as i64 * 1_000_000),
+        estimated: false,
+    }
+}
+
+fn estimate(capacity: &BTreeMap<String, i64>, is_spot: bool) -> Price {
+    let percent = if is_spot { SPOT_PERCENT } else { 100 };
+    Price {
+        hourly_micros: (i128::from(worth(capacity)) * percent / 100) as i64,
+        estimated: true,
+    }
+}
+
+/// The price of the group's next machine. `remembered` is the capacity to go by if the group
 /// declares none and has no node.
 pub fn price_of(
     cluster: &Cluster,
@@ -61,23 +123,39 @@ pub fn price_of(
     if group.price_is_unreadable {
         return None;
     }
-    let listed = || cluster.policy().prices.get(&price_key(group)?).copied();
+    let listed = || Article::of_group(group).listed(cluster);
     if let Some(micros) = group.hourly_price_micros.or_else(listed) {
-        return Some(Price {
-            hourly_micros: micros.clamp(0, MOST_PRICE as i64 * 1_000_000),
-            estimated: false,
-        });
+        return Some(given(micros));
     }
     let current = cluster.members(&group.id).filter(|x| !x.outdated);
     let nodes = current.filter_map(|x| Some(&cluster.node_of(x)?.capacity));
     let declared = group.template.iter().map(|x| &x.capacity);
     let mut known = declared.chain(nodes).chain(remembered);
     let capacity = known.find(|x| x.contains_key("cpu") && x.contains_key("memory"))?;
-    let percent = if group.spot { SPOT_PERCENT } else { 100 };
-    Some(Price {
-        hourly_micros: (i128::from(worth(capacity)) * percent / 100) as i64,
-        estimated: true,
-    })
+    Some(estimate(capacity, group.spot))
+}
+
+/// What a machine costs by its own type, market and zone.
+pub fn price_of_machine(cluster: &Cluster, machine: &Machine) -> Option<Price> {
+    let group = cluster.group_of(machine)?;
+    own_price(cluster, group, machine).or_else(|| price_of(cluster, group, None))
+}
+
+/// `None` if nothing sets it apart from its group's next. An annotation prices only the group's present type.
+pub fn own_price(cluster: &Cluster, group: &Group, machine: &Machine) -> Option<Price> {
+    let is_older = machine.outdated || machine.own_spot.is_some();
+    if !is_older && cluster.policy().prices.is_empty() {
+        return None;
+    }
+    let next = Article::of_group(group);
+    let own = next.of_machine(cluster, machine);
+    let is_annotated = group.hourly_price_micros.is_some() || group.price_is_unreadable;
+    let is_of_that_type = (own.instance_type, own.is_spot) == (next.instance_type, next.is_spot);
+    if is_annotated && is_of_that_type || own == next && !is_older {
+        return None;
+    }
+    let node = cluster.node_of(machine).filter(|_| is_older);
+    (own.listed(cluster).map(given)).or_else(|| Some(estimate(&node?.capacity, own.is_spot)))
 }
 
 /// Whether prices decide anything.
@@ -98,17 +176,27 @@ pub fn bill_for(cluster: &Cluster, machines: impl Fn(&Group) -> i32) -> Bill {
     let mut bill = Bill::default();
     for group in cluster.groups().values() {
         let machines = machines(group);
-        let Some(price) = price_of(cluster, group, None) else {
-            bill.unpriced_machines = bill.unpriced_machines.saturating_add(machines);
-            continue;
+        let members = cluster.members(&group.id).filter(|x| !x.failed);
+        let own = members.filter_map(|machine| own_price(cluster, group, machine));
+        let own = Vec::from_iter(own.take(machines.max(0) as usize));
+        own.iter().for_each(|price| bill.add(Some(*price), 1));
+        bill.add(price_of(cluster, group, None), machines - own.len() as i32);
+    }
+    bill
+}
+
+impl Bill {
+    fn add(&mut self, price: Option<Price>, machines: i32) {
+        let Some(price) = price else {
+            self.unpriced_machines = self.unpriced_machines.saturating_add(machines);
+            return;
         };
         let sum = match price.estimated {
-            true => &mut bill.estimated_micros,
-            false => &mut bill.given_micros,
+            true => &mut self.estimated_micros,
+            false => &mut self.given_micros,
         };
         *sum = sum.saturating_add(price.hourly_micros.saturating_mul(machines.into()));
     }
-    bill
 }
 
 #[cfg(test)]

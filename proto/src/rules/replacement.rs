@@ -19,14 +19,6 @@ pub enum Delivery {
     Failed(String),
 }
 
-impl Cluster {
-    /// Whether a setting asks for replacements: `--consolidate`, or a `maxNodeAge`.
-    pub fn allows_replacements(&self) -> bool {
-        let mut policies = self.scaling_policies().values();
-        self.scale_down_policy().consolidate || policies.any(|x| x.max_node_age_ms.is_some())
-    }
-}
-
 impl Purchase {
     /// The group's machines that were made since the purchase, and are not being deleted.
     pub fn newcomers<'a>(

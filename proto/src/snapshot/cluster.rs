@@ -16,7 +16,7 @@ use super::table::Collections;
 use super::workload_index::{Shortages, WorkloadIndex};
 use crate::contract::v1::{
     Budget, Delta, DrainPolicy, Group, HealthPolicy, Limits, Machine, Node, Policy, Problem,
-    Removed, ScaleDownPolicy, ScaleUpPolicy, Shape, Snapshot,
+    Removed, ScaleDownPolicy, ScaleUpPolicy, ScalingPolicy, Shape, Snapshot,
 };
 
 /// Unless it says otherwise, an iterator has an order that depends on the content alone, not on the
@@ -329,6 +329,17 @@ impl Cluster {
 
     pub fn group_of(&self, machine: &Machine) -> Option<&Group> {
         self.groups().get(&machine.group)
+    }
+
+    /// The ScalingPolicies that select a group.
+    pub fn policies_of(&self, group: &str) -> impl Iterator<Item = &ScalingPolicy> {
+        let policies = self.scaling_policies().values();
+        policies.filter(move |policy| policy.groups.iter().any(|id| id == group))
+    }
+
+    /// Whether an operator has forced the drain of the pod's node.
+    pub(crate) fn is_forced_out(&self, pod: &PodRow) -> bool {
+        self.nodes().get(pod.node()).is_some_and(Node::is_forced)
     }
 
     /// The problem that freezes a node, if there is one.

@@ -241,7 +241,7 @@ fn a_schedule_holds_until_its_window_closes_and_its_policy_says_so() {
     assert_eq!(reason.until_unix_ms, Some(four));
     let pace = Pace::new(&cluster, &[], NOW);
     assert_eq!(pace.statuses()[0].next_change_unix_ms, Some(four - 600_000));
-    assert_eq!(pace.max_age("a").map(|(age, _)| age), Some(7));
+    assert_eq!(cluster.max_age_of("a").map(|(age, _)| age), Some(7));
     snapshot.groups[0].bounds = Some(Bounds { min: 2, max: 5 });
     assert!(scheduled(&snapshot.into(), NOW).is_empty());
 }

@@ -56,7 +56,7 @@ fn a_balancing_label_must_exist_if_groups_are_balanced() {
 }
 
 #[test]
-fn prices_must_match_a_group_and_all_groups_where_they_decide() {
+fn each_price_must_match_a_group_and_all_groups_need_one() {
     let mut snapshot = one_node();
     snapshot.policy_mut().prices = amounts(&[("m5", 1)]);
     expect(&snapshot, &[("void-price", "no group states")]);
@@ -67,8 +67,6 @@ fn prices_must_match_a_group_and_all_groups_where_they_decide() {
     });
     expect(&snapshot, &[("void-price", "the groups have c5")]);
     snapshot.policy_mut().prices = amounts(&[("c5", 1)]);
-    expect(&snapshot, &[]);
-    scale_up(&mut snapshot).expanders = vec![Expander::Price.into()];
     expect(&snapshot, &[("missing-price", "a: it has no price")]);
     snapshot.policy_mut().prices.clear();
     expect(&snapshot, &[]);

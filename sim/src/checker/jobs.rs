@@ -41,6 +41,7 @@ impl Judge {
         let is_exempt = !is_uncounted_failure(job, pod)
             || pod.annotation(SAFE_TO_EVICT) == Some("true")
             || self.has_failed_host(pod)
+            || self.was_forced_out(pod, horizon(eviction))
             || job.holds("FailureTarget")
             || self.is_touched(Subject::Pod(pod.uid().into()), horizon(eviction))
             || self.is_touched(Subject::Job(job.uid().into()), horizon(eviction));

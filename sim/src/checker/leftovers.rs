@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::orders::{ORDER, RETIRING_TAINT};
 use super::{Judge, Promise};
 use crate::{
     Kind, Object, Role, Write,
@@ -46,10 +47,11 @@ fn signs(object: &Object) -> BTreeMap<Sign, &str> {
         .collect()
 }
 
-/// A fence does nothing to its object, so it may stay.
+/// A fence does nothing to its object, and an order is the operator's, so both may stay.
 fn duty_for(sign: &Sign, is_certain: bool) -> Duty {
-    let is_fence = matches!(sign, Sign::Annotation(key) if key == "plimsoll.io/epoch");
-    if is_certain && !is_fence {
+    let may_stay =
+        matches!(sign, Sign::Annotation(key) if key == "plimsoll.io/epoch" || key == ORDER);
+    if is_certain && !may_stay {
         Duty::MustRemove
     } else {
         Duty::MayRemove
@@ -142,7 +144,7 @@ impl Judge {
     /// What another autoscaler sets is this one's to sweep, in the groups that it scales.
     fn note_foreign(&mut self, object: &Object, sign: Sign, value: &str, came_with_taint: bool) {
         let is_sweepable = match &sign {
-            Sign::Taint(key) => key == REMOVAL_TAINT || key == SOFT_TAINT,
+            Sign::Taint(key) => [REMOVAL_TAINT, SOFT_TAINT, RETIRING_TAINT].contains(&key.as_str()),
             Sign::Cordon => object.has_taint(REMOVAL_TAINT),
             Sign::Annotation(key) if self.flavor.of(object).marks().contains(&key.as_str()) => {
                 is_autoscalers_mark(value)
@@ -191,7 +193,9 @@ impl Judge {
         self.require_steered_nodes_spare();
         for object in self.signed() {
             for sign in signs(&object).into_keys() {
-                if sign != Sign::Taint(SOFT_TAINT.into()) && self.must_remove(&object, &sign) {
+                let is_in_use = sign == Sign::Taint(SOFT_TAINT.into())
+                    || sign == Sign::Taint(RETIRING_TAINT.into()) && self.may_be_retiring(&object);
+                if !is_in_use && self.must_remove(&object, &sign) {
                     self.report(
                         Promise::NoLeftovers,
                         format!("the {} was left behind", describe(&sign, &object)),

@@ -13,6 +13,7 @@ mod leftovers;
 mod losses;
 mod lost_limits;
 mod moves;
+mod orders;
 mod pace;
 mod parallelism;
 mod pause;

@@ -25,7 +25,10 @@ impl Judge {
     /// The server refuses an eviction that would break a budget, so budgets need no check here.
     pub(super) fn check_protection(&mut self, eviction: &Write) {
         let (pod, since) = (&eviction.object, horizon(eviction));
-        if pod.is_node_agent() || self.is_touched(Subject::Pod(pod.uid().into()), since) {
+        if pod.is_node_agent()
+            || self.was_forced_out(pod, since)
+            || self.is_touched(Subject::Pod(pod.uid().into()), since)
+        {
             return;
         }
         let is_closed_to_us = |node: &Object| {

@@ -129,7 +129,8 @@ impl Judge {
         if self.is_touched(Subject::Node(node.name().into()), decrement.horizon) {
             return None;
         }
-        if node.asks_for_peace() && machine.phase() != "Failed" {
+        let is_forced = self.was_forced(node, decrement.horizon);
+        if node.asks_for_peace() && machine.phase() != "Failed" && !is_forced {
             return Some((
                 Promise::WorkloadsStayUp,
                 "though its node says do-not-disrupt".into(),
@@ -154,6 +155,7 @@ impl Judge {
             }
             Some(pod) => wrong(&format!("with pod {} on it", pod.name())),
             None if !node.has_taint(REMOVAL_TAINT) => wrong("while open to new pods"),
+            None if is_forced => None,
             None if node.annotation(DISABLED) == Some("true") => wrong("though protected"),
             None => None,
         }

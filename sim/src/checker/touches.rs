@@ -17,6 +17,8 @@ pub(super) enum Subject {
     Node(String),
     /// A node, Ready again.
     Revival(String),
+    /// The end of a forced drain of a node, whoever wrote it.
+    Force(String),
     Pod(String),
     Job(String),
     /// A volume, its claim or its class, by the volume's name.
@@ -88,6 +90,7 @@ impl Judge {
             "Node" if object.is_ready() && changes(Object::is_ready) => {
                 vec![Subject::Revival(object.name().into())]
             }
+            "Node" if changes(Object::is_forced) => vec![Subject::Force(object.name().into())],
             "Job" if is_persons && write.before.is_some() => {
                 vec![Subject::Job(object.uid().into())]
             }

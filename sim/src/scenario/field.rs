@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::{object::entries, resources};
 
 /// The longest time that a timeline may state.
-const LONGEST: Duration = Duration::from_secs(30 * 24 * 3600);
+pub const LONGEST: Duration = Duration::from_secs(31 * 24 * 3600);
 
 #[derive(Clone)]
 pub struct Field<'a> {
@@ -129,7 +129,7 @@ impl<'a> Field<'a> {
             {
                 Ok(time.into())
             }
-            _ => self.wrong("must be a duration from 0s to 720h, such as 90s or 1h30m"),
+            _ => self.wrong("must be a duration from 0s to 744h, such as 90s or 1h30m"),
         }
     }
 }

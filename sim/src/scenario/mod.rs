@@ -5,6 +5,7 @@ mod blame;
 mod dump;
 mod field;
 mod platform;
+mod series;
 mod shapes;
 mod step;
 mod timeline;
@@ -21,6 +22,7 @@ use crate::{
     Error, Flavor, Kind, Object, Objects, Server, Shape, Stage, View, manifest, object::text,
 };
 pub use blame::Blame;
+pub use series::{Replicas, SeriesFile};
 pub use step::{Action, Step, Target};
 pub use timeline::applied;
 
@@ -53,6 +55,8 @@ pub struct Scenario {
     /// How long to play. `None` means until the cluster rests.
     pub duration: Option<Duration>,
     pub shapes: BTreeMap<String, Shape>,
+    /// The files that the Timeline names. See [`Self::follow`].
+    pub series: Vec<SeriesFile>,
     /// In order of time.
     pub steps: Vec<Step>,
     /// What was assumed or left out.
@@ -61,6 +65,7 @@ pub struct Scenario {
     /// The origin of the Timeline.
     timeline: Option<String>,
     objects: Objects,
+    kinds: Vec<Kind>,
 }
 
 impl Scenario {
@@ -175,6 +180,8 @@ impl Scenario {
             .unwrap_or(home)
             .into();
         Ok(Self {
+            kinds: kinds(flavor, &objects, &timeline.steps, &shapes),
+            series: timeline.series,
             name: Some(timeline.name)
                 .filter(|name| !name.is_empty())
                 .unwrap_or("no timeline".into()),
@@ -204,17 +211,33 @@ impl Scenario {
 
     /// The kinds that a control plane must serve.
     pub fn kinds(&self) -> Vec<Kind> {
-        let applied = self.steps.iter().filter_map(|step| match &step.action {
-            Action::Apply(manifest) => Some(Object::from(manifest.clone()).kind()),
-            _ => None,
-        });
-        let mut kinds = self.flavor.kinds();
-        kinds.extend(self.objects.kinds().cloned().chain(applied));
-        let has_devices = self.shapes.values().any(|shape| !shape.devices.is_empty());
-        if has_devices || kinds.iter().any(|kind| Kind::DRA.contains(kind)) {
-            kinds.extend(Kind::DRA);
+        self.kinds.clone()
+    }
+
+    /// Overwrites a field, such as `/scaleDown/enabled`, wherever the spec of a ClusterAutoscaler has it, now
+    /// and in later steps. `None` takes it out.
+    pub fn overrule_autoscalers(&mut self, field: &str, value: Option<Value>) {
+        let (parent, key) = field.rsplit_once('/').unwrap_or_default();
+        let overrule = |object: &mut Value| {
+            let parent = object.pointer_mut(&format!("/spec{parent}"));
+            if let Some(parent) = parent.and_then(Value::as_object_mut)
+                && parent.remove(key).is_some()
+            {
+                parent.extend(value.clone().map(|value| (key.into(), value)));
+            }
+        };
+        let kind = Kind::CLUSTER_AUTOSCALER;
+        for mut object in Vec::from_iter(self.objects.all(&kind).map(Object::to_value)) {
+            overrule(&mut object);
+            self.objects.insert(&kind, object.into());
         }
-        kinds
+        for step in &mut self.steps {
+            match &mut step.action {
+                Action::Apply(object) if object["kind"] == *kind.name => overrule(object),
+                Action::Patch(target, patch) if target.kind == kind.name => overrule(patch),
+                _ => {}
+            }
+        }
     }
 
     fn manifests(&self) -> impl Iterator<Item = &Object> {
@@ -290,7 +313,9 @@ impl Scenario {
                 tell(step, format!("there is no Machine {name} to delete"));
                 continue;
             }
-            tell(step, step.action.to_string());
+            if step.is_told {
+                tell(step, step.action.to_string());
+            }
             self.take(stage, step).await?;
         }
         Ok(())
@@ -298,11 +323,32 @@ impl Scenario {
 
     async fn take(&self, stage: &Stage, step: &Step) -> Result<(), Error> {
         self.act(stage, &step.action).await.map_err(|error| {
-            let Step { at, action, field } = step;
+            let Step {
+                at, action, field, ..
+            } = step;
             let cause = format!("{field}: the step at {at:?} ({action}): {error}");
             Error::Invalid(self.blame_timeline(&cause))
         })
     }
+}
+
+fn kinds(
+    flavor: Flavor,
+    objects: &Objects,
+    steps: &[Step],
+    shapes: &BTreeMap<String, Shape>,
+) -> Vec<Kind> {
+    let applied = steps.iter().filter_map(|step| match &step.action {
+        Action::Apply(manifest) => Some(Object::from(manifest.clone()).kind()),
+        _ => None,
+    });
+    let mut kinds = flavor.kinds();
+    kinds.extend(objects.kinds().cloned().chain(applied));
+    let has_devices = shapes.values().any(|shape| !shape.devices.is_empty());
+    if has_devices || kinds.iter().any(|kind| Kind::DRA.contains(kind)) {
+        kinds.extend(Kind::DRA);
+    }
+    kinds
 }
 
 /// Names a group that cannot be played, if that is why there is none.

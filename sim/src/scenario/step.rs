@@ -5,7 +5,10 @@ use std::{fmt, time::Duration};
 use serde_json::{Value, json};
 
 use super::Scenario;
-use crate::{Error, Kind, Outcome, Stage, object::text, server::BUILT_IN};
+use crate::{Error, Outcome, Stage, object::text, server::BUILT_IN};
+
+/// From a termination notice to the end of the instance, as on AWS.
+pub(super) const NOTICE: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Debug)]
 pub struct Step {
@@ -14,6 +17,8 @@ pub struct Step {
     pub action: Action,
     /// Where the Timeline has it, such as `spec.steps[2].scale`.
     pub field: String,
+    /// False for those of a series, which would drown all else.
+    pub is_told: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -28,9 +33,17 @@ pub enum Action {
     StartNode(String),
     /// How a group's boots end from now on.
     Cloud(String, Outcome),
+    /// A termination notice for a node.
+    Interrupt(String),
+    /// The same for so many nodes of a group, or all.
+    InterruptGroup(String, Option<usize>),
+    /// The instances end whose notice has run out.
+    TakeBack,
+    FailZone(String),
+    RestoreZone(String),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Target {
     pub kind: String,
     pub name: String,
@@ -59,6 +72,17 @@ impl fmt::Display for Action {
             Self::FailMachine(name) => write!(out, "Machine {name} fails"),
             Self::StopNode(name) => write!(out, "Node {name} stops answering"),
             Self::StartNode(name) => write!(out, "Node {name} answers again"),
+            Self::Interrupt(name) => write!(out, "Node {name} gets a termination notice"),
+            Self::InterruptGroup(group, None) => {
+                write!(out, "all nodes of {group} get a termination notice")
+            }
+            Self::InterruptGroup(group, Some(nodes)) => write!(
+                out,
+                "{group} gets a termination notice for {nodes} of its nodes"
+            ),
+            Self::TakeBack => write!(out, "the cloud takes those instances back"),
+            Self::FailZone(zone) => write!(out, "zone {zone} goes down"),
+            Self::RestoreZone(zone) => write!(out, "zone {zone} is back"),
             Self::Cloud(group, Outcome::Joins) => write!(out, "new machines of {group} join again"),
             Self::Cloud(group, Outcome::OutOfQuota) => write!(out, "{group} runs out of quota"),
             Self::Cloud(group, Outcome::NeverJoins) => {
@@ -100,13 +124,20 @@ impl Scenario {
                     .await
             }
             Action::FailMachine(name) => stage.fail_machine(name).await,
-            Action::StopNode(name) | Action::StartNode(name)
+            Action::StopNode(name) | Action::StartNode(name) | Action::Interrupt(name)
                 if stage.look(|view| view.objects.node(name).is_none()) =>
             {
                 Err(Error::Missing(format!("Node {name}")))
             }
             Action::StopNode(name) => stage.set_node_ready(name, false).await,
             Action::StartNode(name) => stage.set_node_ready(name, true).await,
+            Action::Interrupt(name) => stage.reclaim(name).await,
+            Action::InterruptGroup(group, nodes) => {
+                stage.reclaim_in(group, nodes.unwrap_or(usize::MAX)).await
+            }
+            Action::TakeBack => stage.take_back(NOTICE).await,
+            Action::FailZone(zone) => stage.set_zone_up(zone, false).await,
+            Action::RestoreZone(zone) => stage.set_zone_up(zone, true).await,
             Action::Cloud(group, outcome) => {
                 stage.reshape(group, |shape| shape.outcome = *outcome);
                 Ok(())
@@ -128,10 +159,9 @@ impl Scenario {
 
     /// The URL path of the one object that a target names.
     async fn locate(&self, stage: &Stage, target: &Target) -> Result<String, Error> {
-        let kinds: Vec<Kind> = self.kinds();
         let kind = BUILT_IN
             .iter()
-            .chain(&kinds)
+            .chain(&self.kinds)
             .find(|kind| kind.name == target.kind);
         let kind = kind.ok_or_else(|| Error::Missing(format!("kind {}", target.kind)))?;
         let query = format!("fieldSelector=metadata.name%3D{}", target.name);

@@ -8,13 +8,14 @@ use serde_json::{Value, json};
 use super::{
     MAX_REPLICAS, admit,
     field::Field,
-    step::{Action, Step, Target},
+    series::SeriesFile,
+    step::{Action, NOTICE, Step, Target},
 };
 use crate::{Outcome, Shape, object::items};
 
 pub const API_VERSION: &str = "sim.plimsoll.io/v1alpha1";
 const MAX_STEPS: usize = 10_000;
-const ACTIONS: [&str; 8] = [
+const ACTIONS: [&str; 10] = [
     "scale",
     "apply",
     "patch",
@@ -23,6 +24,8 @@ const ACTIONS: [&str; 8] = [
     "stopNode",
     "startNode",
     "cloud",
+    "interrupt",
+    "failZone",
 ];
 
 #[derive(Default)]
@@ -32,6 +35,7 @@ pub struct Timeline {
     pub flags: Vec<String>,
     pub start: Option<Timestamp>,
     pub duration: Option<Duration>,
+    pub series: Vec<SeriesFile>,
     pub steps: Vec<Step>,
 }
 
@@ -60,6 +64,7 @@ pub fn read(document: &Value, shapes: &mut BTreeMap<String, Shape>) -> Result<Ti
         "start",
         "duration",
         "groups",
+        "series",
         "steps",
     ])?;
     for (name, group) in spec
@@ -82,7 +87,8 @@ pub fn read(document: &Value, shapes: &mut BTreeMap<String, Shape>) -> Result<Ti
     let mut steps = steps
         .iter()
         .map(|step| read_step(step, shapes))
-        .collect::<Result<Vec<_>, _>>()?;
+        .collect::<Result<Vec<_>, _>>()?
+        .concat();
     steps.sort_by_key(|step| step.at);
     Ok(Timeline {
         name: root.required("metadata")?.required("name")?.text()?,
@@ -98,6 +104,10 @@ pub fn read(document: &Value, shapes: &mut BTreeMap<String, Shape>) -> Result<Ti
             .optional("duration")
             .map(|time| time.duration())
             .transpose()?,
+        series: list("series")?
+            .iter()
+            .map(SeriesFile::read)
+            .collect::<Result<_, _>>()?,
         steps,
     })
 }
@@ -239,7 +249,8 @@ fn read_outcome(field: &Field<'_>) -> Result<Outcome, String> {
     }
 }
 
-fn read_step(step: &Field<'_>, shapes: &BTreeMap<String, Shape>) -> Result<Step, String> {
+/// The step, and what follows from it later.
+fn read_step(step: &Field<'_>, shapes: &BTreeMap<String, Shape>) -> Result<Vec<Step>, String> {
     step.only(&[["at"].as_slice(), &ACTIONS].concat())?;
     let actions: Vec<_> = step
         .map()?
@@ -261,6 +272,14 @@ fn read_step(step: &Field<'_>, shapes: &BTreeMap<String, Shape>) -> Result<Step,
             namespace,
         })
     };
+    let group = || {
+        let group = field.required("group")?;
+        match shapes.contains_key(&group.text()?) {
+            true => group.text(),
+            false => group.wrong("there is no such group"),
+        }
+    };
+    let mut sequel = None;
     let action = match *name {
         "scale" => Action::Scale(
             target(&["replicas"])?,
@@ -283,18 +302,42 @@ fn read_step(step: &Field<'_>, shapes: &BTreeMap<String, Shape>) -> Result<Step,
         "failMachine" => Action::FailMachine(field.name()?),
         "stopNode" => Action::StopNode(field.name()?),
         "startNode" => Action::StartNode(field.name()?),
+        "interrupt" => {
+            sequel = Some((NOTICE, Action::TakeBack));
+            if field.value.is_object() {
+                field.only(&["group", "nodes"])?;
+                let nodes = field.optional("nodes").map(|x| x.count(MAX_REPLICAS));
+                Action::InterruptGroup(group()?, nodes.transpose()?)
+            } else {
+                Action::Interrupt(field.name()?)
+            }
+        }
+        "failZone" => {
+            let mut zone = field.clone();
+            if field.value.is_object() {
+                field.only(&["zone", "for"])?;
+                zone = field.required("zone")?;
+                if let Some(time) = field.optional("for") {
+                    sequel = Some((time.duration()?, Action::RestoreZone(zone.text()?)));
+                }
+            }
+            Action::FailZone(zone.text()?)
+        }
         _ => {
             field.only(&["group", "outcome"])?;
-            let group = field.required("group")?;
-            if !shapes.contains_key(&group.text()?) {
-                return group.wrong("there is no such group");
-            }
-            Action::Cloud(group.text()?, read_outcome(&field.required("outcome")?)?)
+            Action::Cloud(group()?, read_outcome(&field.required("outcome")?)?)
         }
     };
-    Ok(Step {
-        at: step.required("at")?.duration()?,
+    let at = step.required("at")?.duration()?;
+    let step = |(after, action)| Step {
+        at: at + after,
         action,
         field: field.path.clone(),
-    })
+        is_told: true,
+    };
+    Ok([(Duration::ZERO, action)]
+        .into_iter()
+        .chain(sequel)
+        .map(step)
+        .collect())
 }

@@ -65,7 +65,9 @@ impl Actuator {
             Code::Unauthenticated | Code::PermissionDenied if !self.name.starts_with("http://") => {
                 "; it needs the operator's certificate in --tls-cert"
             }
-            Code::Unimplemented => "; is that an actuator?",
+            Code::Unimplemented if status.message().is_empty() => {
+                "; is that an actuator of this release?"
+            }
             _ => "",
         };
         anyhow!(

@@ -7,7 +7,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use plimsoll_proto::v1::{GetHistoryRequest, GetStatusResponse, HistoryEntry};
+use plimsoll_proto::v1::{
+    GetHistoryRequest, GetSavingsRequest, GetStatusResponse, HistoryEntry, Savings,
+};
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout};
 use tonic::Response;
@@ -20,6 +22,7 @@ const PACE: Duration = Duration::from_secs(3);
 const PAGE_PATIENCE: Duration = Duration::from_secs(1);
 const CALL_PATIENCE: Duration = Duration::from_secs(15);
 const STALE_AFTER: Duration = Duration::from_secs(10);
+const SAVINGS_AGE_MS: i64 = 120_000;
 /// An entry has been stored this long after its operation ended.
 const STORED_MS: i64 = 10_000;
 pub(super) const MONTH_MS: i64 = 30 * 24 * 3_600_000;
@@ -33,6 +36,8 @@ pub(super) struct Known {
     /// `None` until it is read. Oldest first.
     pub history: Option<Arc<Vec<HistoryEntry>>>,
     pub history_notes: Vec<String>,
+    /// `None` until they are read, and if the engine cannot tell.
+    pub savings: Option<Arc<Savings>>,
 }
 
 impl Known {
@@ -69,6 +74,7 @@ impl Feed {
             {
                 Ok((leader, look)) => {
                     history_read_at = self.recall(&leader, &look.status, history_read_at).await;
+                    self.ask_for_savings(&leader).await;
                     actuator = Some(leader);
                 }
                 Err(error) => {
@@ -104,6 +110,17 @@ impl Feed {
             (known.look, known.failure) = (Some((look.clone(), Instant::now())), None)
         });
         Ok((actuator, look))
+    }
+
+    async fn ask_for_savings(&self, leader: &Actuator) {
+        let request = GetSavingsRequest {
+            max_age_ms: SAVINGS_AGE_MS,
+        };
+        let answer = leader
+            .call(async |client| client.get_savings(request).await)
+            .await;
+        self.known
+            .send_modify(|known| known.savings = answer.ok().and_then(|x| x.savings).map(Arc::new));
     }
 
     /// Reads what may have changed since `read_at`, by the leader's clock, and gives the new such time.

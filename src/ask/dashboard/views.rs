@@ -12,8 +12,8 @@ use crate::show::text::{Tone, count, label, sentence};
 use crate::show::web::fleet::group_row;
 use crate::show::web::look::Look;
 use crate::show::web::parts::{Links, banner, bill_tile, brand, card, document, notes, tile};
-use crate::show::web::past;
 use crate::show::web::reasons::{Cut, heading, in_words, list};
+use crate::show::web::{past, savings_card};
 
 const SPANS: [(&str, i64); 3] = [
     ("day", MONTH_MS / 30),
@@ -156,7 +156,8 @@ pub(super) fn overview(view: &View) -> Content {
                     (past::log(history, 8, 3))
                 }))
             }
-            div { (look.limits_card()) (look.groups_card(Links::Live)) (look.work_card()) (look.nodes_card(Links::Live)) }
+            div { (look.limits_card()) (look.groups_card(Links::Live)) (look.work_card())
+                @if let Some(savings) = &view.known.savings { (savings_card(savings)) } (look.nodes_card(Links::Live)) }
         }
     };
     ("Dashboard".into(), content)

@@ -67,9 +67,7 @@ impl Assembly {
             management,
         } = clients;
         let collector = Collector::new(self.collector, workload.clone(), management.clone());
-        let engine = self
-            .engine
-            .unwrap_or_else(|| Routes::new(Engine::default()));
+        let engine = self.engine.unwrap_or_else(own_engine);
         let (to_collector, collector_server) = in_memory(collector_routes(collector.clone()));
         let (to_engine, engine_server) = in_memory(engine);
         let links = Links {
@@ -99,6 +97,12 @@ impl Assembly {
             running: Box::pin(running),
         }
     }
+}
+
+/// Both services of a new built-in engine.
+pub fn own_engine() -> Routes {
+    let engine = Engine::default();
+    Routes::new(engine.what_if()).add_service(engine)
 }
 
 /// A channel to the routes, and the future that serves it.

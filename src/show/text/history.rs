@@ -93,8 +93,8 @@ impl Page {
     pub fn history_entry(&mut self, entry: &HistoryEntry) {
         let (deed, operation) = (Deed::of(entry), entry.operation());
         let lead = format!("{}  ", time(operation.started_unix_ms));
-        if let Some(change) = &entry.pause_change {
-            let what = pause_change(change);
+        let order = Some(entry.order.clone()).filter(|x| !x.is_empty());
+        if let Some(what) = entry.pause_change.as_ref().map(pause_change).or(order) {
             return self.item(Tone::Plain, &lead, &format!("{} {what}", entry.asked_by));
         }
         self.item(deed.tone, &lead, &format!("{}: {}", deed.what, deed.result));

@@ -28,6 +28,17 @@ impl Page {
                     format!("{leftovers} (taints, cordons, delete marks or surges) to be swept.");
                 self.say(Tone::Warning, &text);
             }
+            for (nodes, what) in [
+                (&status.draining_nodes, "To be drained"),
+                (&status.reclaimed_nodes, "Being taken back by the cloud"),
+            ] {
+                if !nodes.is_empty() {
+                    self.say(
+                        Tone::Warning,
+                        &format!("{what}: {}.", names(nodes.iter().map(String::as_str))),
+                    );
+                }
+            }
             self.groups(&status.groups);
             self.bill(status.bill.unwrap_or_default());
             self.limits(&status.limits);
@@ -103,6 +114,17 @@ impl Page {
             ]
         });
         self.table(header, rows);
+        for group in groups.iter().filter(|group| group.outdated > 0) {
+            self.item(
+                Tone::Plain,
+                "  - ",
+                &format!(
+                    "{}: {}",
+                    name(group),
+                    count(group.outdated, "outdated Machine")
+                ),
+            );
+        }
         for group in groups.iter().filter(|group| !group.note.is_empty()) {
             self.item(
                 Tone::Warning,

@@ -8,8 +8,10 @@ pub(crate) mod look;
 pub(crate) mod parts;
 pub(crate) mod past;
 pub(crate) mod reasons;
+mod savings;
 
 pub use chart::{Axis, Chart};
 pub use file::HtmlFlag;
 pub use look::Look;
 pub use parts::{Links, banner, bill_tile, card, notes, table, tile};
+pub use savings::savings_card;

@@ -134,6 +134,7 @@ pub fn check(
     for (kind, nodes) in [
         ("unneeded", &decision.unneeded_nodes),
         ("steered", &decision.steered_nodes),
+        ("retiring", &decision.retiring_nodes),
     ] {
         if let Some(node) = nodes.iter().find(|x| !cluster.nodes().contains_key(*x)) {
             broken.push((
@@ -202,6 +203,7 @@ pub fn difference(one: &Decision, other: &Decision) -> Option<&'static str> {
         ("proposed", one.proposed != other.proposed),
         ("unneeded_nodes", one.unneeded_nodes != other.unneeded_nodes),
         ("steered_nodes", one.steered_nodes != other.steered_nodes),
+        ("retiring_nodes", one.retiring_nodes != other.retiring_nodes),
         (
             "withdrawn_replacements",
             one.withdrawn_replacements != other.withdrawn_replacements,

@@ -5,7 +5,7 @@ use plimsoll_engine::Outlook;
 
 use super::report::Report;
 use crate::show::text::{Tone, count, time};
-use crate::show::web::{Links, Look, banner, bill_tile, card, notes};
+use crate::show::web::{Links, Look, banner, bill_tile, card, notes, savings_card};
 
 pub(super) fn render(report: &Report) -> Markup {
     let look = Look {
@@ -47,6 +47,7 @@ pub(super) fn render(report: &Report) -> Markup {
                 }
                 (look.pending_card("What waits, and why", Links::None))
                 (look.nodes_card(Links::None))
+                @if let Some(savings) = &report.savings { (savings_card(savings)) }
             }
             div {
                 (look.groups_card(Links::None))

@@ -6,7 +6,7 @@ mod html;
 mod migration;
 mod report;
 mod saving;
-pub(super) mod source;
+pub(crate) mod source;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -15,7 +15,7 @@ use jiff::Timestamp;
 use plimsoll_proto::Cluster;
 
 use crate::flags::pasted::{self, PastedFlags};
-use crate::flags::{ClusterFlags, CollectorFlags, ForeignFlags, with_environment};
+use crate::flags::{ClusterFlags, CollectorFlags, ForeignFlags};
 use crate::show::text::Output;
 use crate::show::web::HtmlFlag;
 use crate::whatif::engine::EngineFlags;
@@ -72,20 +72,9 @@ impl Args {
             files.pop_if(|last| pasted::is_program(last));
         }
         let source = Source::open(&files, &self.cluster).await?;
-        let namespace = match &self.cluster.kube.namespace {
-            Some(namespace) => namespace.clone(),
-            None => source
-                .home()
-                .await
-                .unwrap_or(self.cluster.kube.namespace().into()),
-        };
-        let mut settings = with_environment(self.settings.settings(&namespace))?;
+        let mut settings = self.settings.clone();
         settings.require_cluster_autoscaler |= self.chart_values;
-        let mut view = source.read(&settings).await?;
-        // A running collector lets the ClusterAutoscaler win. Here the flags are what is being tried.
-        let policy = view.snapshot.policy.get_or_insert_default();
-        self.settings.policy.apply_to(policy);
-        Ok(view)
+        source.view(&self.cluster.kube, &settings).await
     }
 }
 
@@ -115,6 +104,8 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     .await?;
     if engine.is_none() {
         report.saving = Saving::find(&cluster, now, args.moves);
+        report.savings = (report.saving.is_some())
+            .then(|| plimsoll_engine::savings(cluster.clone().into(), now));
     }
     args.output
         .print(&report.data()?, |page| report.write(page, args.all))?;

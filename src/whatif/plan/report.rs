@@ -2,7 +2,7 @@
 
 use anyhow::anyhow;
 use plimsoll_actuator::{Round, Work, describe};
-use plimsoll_proto::v1::{Decision, GetStatusResponse, Reason, Situation, Verdict};
+use plimsoll_proto::v1::{Decision, GetStatusResponse, Reason, Savings, Situation, Verdict};
 use plimsoll_proto::{Cluster, Step};
 use serde_json::{Value, json};
 
@@ -15,6 +15,7 @@ use crate::whatif::files::Places;
 /// How often an engine that takes steps out of another's plan is asked.
 const MOST_CALLS: usize = 20;
 const MOST_SHOWN: usize = 20;
+const MOST_SAVINGS: usize = 5;
 
 pub struct Report {
     pub status: GetStatusResponse,
@@ -22,6 +23,7 @@ pub struct Report {
     down: Call,
     pub findings: Vec<Finding>,
     pub saving: Option<Saving>,
+    pub savings: Option<Savings>,
     pub notes: Vec<String>,
 }
 
@@ -104,6 +106,7 @@ impl Report {
         let status = describe(cluster, &[], now);
         Ok(Self {
             saving: None,
+            savings: None,
             findings: audit(cluster, &status.limits, places, slips, now),
             status,
             up,
@@ -127,6 +130,7 @@ impl Report {
             "scaleDown": self.down.data()?,
             "audit": self.findings,
             "notes": self.notes,
+            "savings": self.savings.as_ref().map(json_of).transpose()?,
             "saving": self.saving.as_ref().map(Saving::data).transpose()?,
         }))
     }
@@ -184,6 +188,10 @@ impl Report {
                 page.reasons(reasons.iter().take(most), now);
                 more(page, reasons.len(), most);
             }
+        }
+        if let Some(savings) = self.savings.as_ref().filter(|x| !x.rows.is_empty()) {
+            page.heading("SAVINGS");
+            page.savings(savings, if all { usize::MAX } else { MOST_SAVINGS });
         }
         page.heading("AUDIT");
         if self.findings.is_empty() {

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use plimsoll_collector::{Settings, read_snapshot, snapshot_of};
 use plimsoll_proto::v1::Snapshot;
 
-use crate::flags::{Clients, ClusterFlags};
+use crate::flags::{Clients, ClusterFlags, CollectorFlags, KubeFlags, with_environment};
 use crate::whatif::files::{self, Document, Places, Purpose};
 
 /// The time of files that tell none, 2026-01-01. Their objects then count as long settled.
@@ -52,6 +52,22 @@ impl Source {
                 (!namespace.is_empty()).then(|| namespace.into())
             }
         }
+    }
+
+    /// Under the settings that are being tried.
+    pub async fn view(self, kube: &KubeFlags, flags: &CollectorFlags) -> anyhow::Result<View> {
+        let namespace = match &kube.namespace {
+            Some(namespace) => namespace.clone(),
+            None => self.home().await.unwrap_or(kube.namespace().into()),
+        };
+        let mut view = self
+            .read(&with_environment(flags.settings(&namespace))?)
+            .await?;
+        // A running collector lets the ClusterAutoscaler win. Here the flags are what is being tried.
+        flags
+            .policy
+            .apply_to(view.snapshot.policy.get_or_insert_default());
+        Ok(view)
     }
 
     #[expect(clippy::disallowed_methods, reason = "a live cluster is in real time")]

@@ -4,11 +4,12 @@ use maud::{Markup, html};
 
 use super::Played;
 use super::report::{Judgement, Report};
-use super::tables::{GROUPS, RUNS, percent, time};
+use super::tables::{GROUPS, RUNS, WORKLOADS, percent, time};
 use crate::show::text::{Series, Tone, count};
 use crate::show::web::{Axis, Chart, Links, banner, card, notes, table, tile};
 
 const MOST_EVENTS: usize = 2000;
+const MOST_WORKLOADS: usize = 100;
 const OPEN_EVENTS: usize = 12;
 
 pub(super) fn render(played: &[Played]) -> Markup {
@@ -57,6 +58,10 @@ fn scenario(played: &Played) -> Markup {
             }
             div {
                 (card("The bill by group", table(GROUPS, usage.bill.groups.iter().map(|x| x.row()))))
+                (card("Risk", html! {
+                    p { (percent(usage.risk.spot_share)) " of the core-hours on spot; " (usage.risk.failed_jobs_in_words()) "." }
+                    @if usage.risk.rows().next().is_some() { (table(WORKLOADS, usage.risk.rows().take(MOST_WORKLOADS))) }
+                }))
                 (look.groups_card(Links::None))
                 (look.limits_card())
                 (look.nodes_card(Links::None))

@@ -8,6 +8,7 @@ use plimsoll_proto::words::short_name;
 use plimsoll_sim::resources::{self, Amounts, GIB, UNIT};
 use plimsoll_sim::{Kind, Object, Shape, View, Write};
 
+use super::risk::Risk;
 use super::usage::{Bill, GroupBill, Usage, Utilisation};
 use crate::show::text::Series;
 
@@ -25,6 +26,7 @@ pub struct Meter {
     capacity: [Series; 2],
     requested: [Series; 2],
     evictions: usize,
+    risk: Risk,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -32,12 +34,16 @@ struct GroupMeter {
     machines: Series,
     cores: Series,
     price: Series,
+    /// What its machines with prices of their own cost beyond that.
+    surcharge: Series,
+    spot: bool,
     estimated: bool,
 }
 
 impl GroupMeter {
     fn hourly(&self) -> Series {
-        (self.machines).combine(&self.price, |machines, price| machines * price)
+        let plain = (self.machines).combine(&self.price, |machines, price| machines * price);
+        plain.combine(&self.surcharge, |plain, more| plain + more)
     }
 }
 
@@ -58,6 +64,7 @@ impl Meter {
         let mut meter = Self {
             start,
             sizes: sizes.collect(),
+            risk: Risk::begin(view),
             ..Self::default()
         };
         let owned: BTreeSet<_> = view.all_machines().filter_map(Object::node_name).collect();
@@ -78,6 +85,7 @@ impl Meter {
             write.at.saturating_sub(self.start).as_secs_f64(),
             &write.object,
         );
+        self.risk.see(write, view);
         let is_machine = write.kind == view.flavor.machine();
         if write.kind == Kind::POD {
             self.evictions += usize::from(write.is_eviction && !object.is_node_agent());
@@ -106,11 +114,23 @@ impl Meter {
 
     /// The first price that is heard for a group holds from the start.
     pub fn hear(&mut self, at: Duration, groups: &[GroupStatus]) {
-        for (id, price) in groups.iter().filter_map(|x| Some((&x.id, x.price?))) {
-            let group = self.groups.entry(short_name(id).into()).or_default();
+        for (status, price) in groups.iter().filter_map(|x| Some((x, x.price?))) {
+            let group = self
+                .groups
+                .entry(short_name(&status.id).into())
+                .or_default();
             let at = group.price.last().map_or(0.0, |_| at.as_secs_f64());
             group.price.set(at, price.hourly_micros as f64 / 1e6);
-            group.estimated = price.estimated;
+            let own = status
+                .own_prices
+                .values()
+                .filter(|x| x.estimated == price.estimated);
+            group.surcharge.set(
+                at,
+                own.map(|x| (x.hourly_micros - price.hourly_micros) as f64 / 1e6)
+                    .sum(),
+            );
+            (group.estimated, group.spot) = (price.estimated, status.spot);
         }
     }
 
@@ -169,7 +189,17 @@ impl Meter {
             0.0 => 0.0,
             whole => self.requested[resource].hours(end) / whole,
         });
+        let core_hours = |spot_only: bool| {
+            self.groups
+                .values()
+                .filter(|x| x.spot || !spot_only)
+                .fold(0.0, |sum, x| sum + x.cores.hours(end))
+        };
         Usage {
+            risk: Risk {
+                spot_share: core_hours(true) / core_hours(false).max(f64::MIN_POSITIVE),
+                ..self.risk.clone()
+            },
             core_hours: self.capacity[0].hours(end),
             utilisation: Utilisation { cpu, memory },
             evictions: self.evictions,

@@ -7,6 +7,8 @@ mod outside;
 mod play;
 mod report;
 mod rest;
+mod risk;
+mod series;
 mod settings;
 mod source;
 mod story;
@@ -85,15 +87,12 @@ impl Played {
     fn new(args: &Args, documents: Vec<files::Document>) -> anyhow::Result<Self> {
         let mut scenario = scenario(documents)?;
         args.settings.pass_to(&mut scenario);
-        let (given, engine) = (
-            (scenario.flags.clone(), scenario.notes.clone()),
-            args.settings.engine.remote()?,
-        );
+        let engine = args.settings.engine.remote()?;
         let report = play::play(&scenario, engine.clone(), Some(&scenario.name))?;
-        let mut again = |flags: &String| {
+        let again = |flags: &String| {
             let settings = Settings::of_comparison(flags)?;
-            (scenario.flags, scenario.notes) = given.clone();
-            settings.pass_to(&mut scenario);
+            let mut scenario = scenario.clone();
+            settings.overrule(&mut scenario);
             play::play(
                 &scenario,
                 settings.engine.remote()?.or(engine.clone()),

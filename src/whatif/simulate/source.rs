@@ -4,6 +4,7 @@ use plimsoll_collector::{Settings, ignored_objects};
 use plimsoll_proto::v1::Problem;
 use plimsoll_sim::scenario::{Blame, Document, Scenario, applied};
 
+use super::series;
 use crate::whatif::files::{self, Purpose};
 
 const MOST_NOTED: usize = 20;
@@ -18,6 +19,8 @@ pub fn scenario(mut documents: Vec<files::Document>) -> anyhow::Result<Scenario>
     };
     let blame = Blame::new(move |object, cause| places.blame(object, cause));
     let mut scenario = Scenario::blaming(documents.iter().map(named).collect(), blame.clone())?;
+    let timeline = documents.iter().find(|x| x.kind() == "Timeline");
+    timeline.map_or(Ok(()), |timeline| series::follow(&mut scenario, timeline))?;
     let settings = Settings {
         namespace: scenario.namespace.clone(),
         ..Settings::default()

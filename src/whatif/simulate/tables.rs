@@ -7,14 +7,17 @@ use super::report::Waiting;
 use super::usage::{Bill, GroupBill};
 
 pub const GROUPS: [&str; 4] = ["GROUP", "NODE-HOURS", "CORE-HOURS", "BILL"];
-pub const RUNS: [&str; 11] = [
+pub const WORKLOADS: [&str; 3] = ["WORKLOAD", "EVICTIONS", "FEWEST READY"];
+pub const RUNS: [&str; 13] = [
     "RUN",
     "BILL",
     "CHANGE",
     "HOURLY AT END",
     "CORE-HOURS",
     "CPU ASKED",
+    "SPOT",
     "EVICTIONS",
+    "FAILED JOBS",
     "MEAN WAIT",
     "LONGEST",
     "PENDING",
@@ -72,7 +75,7 @@ impl Waiting {
 }
 
 impl Comparison {
-    pub fn rows(&self) -> impl Iterator<Item = [String; 11]> {
+    pub fn rows(&self) -> impl Iterator<Item = [String; 13]> {
         self.runs.iter().map(|run| {
             let Run { usage, waiting, .. } = run;
             [
@@ -83,7 +86,9 @@ impl Comparison {
                 sum_in_words(usage.bill.given_hourly, usage.bill.estimated_hourly),
                 format!("{:.1}", usage.core_hours),
                 percent(usage.utilisation.cpu),
+                percent(usage.risk.spot_share),
                 usage.evictions.to_string(),
+                usage.risk.failed_jobs.len().to_string(),
                 waiting.mean(),
                 time(waiting.longest_seconds),
                 run.pending_pods.to_string(),

@@ -2,7 +2,7 @@
 
 use super::compare::Comparison;
 use super::report::{Judgement, Report, Sample, Verdict};
-use super::tables::{GROUPS, RUNS, percent, time};
+use super::tables::{GROUPS, RUNS, WORKLOADS, percent, time};
 use crate::show::text::{Page, Tone, count, names};
 
 const CHART_COLUMNS: usize = 60;
@@ -11,6 +11,7 @@ const CHART_MARGIN: usize = 15;
 const BARS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 /// `-o json` has the rest.
 const MOST_EVENTS: usize = 200;
+const MOST_WORKLOADS: usize = 10;
 const MOST_REASONS: usize = 20;
 
 pub fn compare(page: &mut Page, base: &Report, comparison: &Comparison) {
@@ -83,6 +84,7 @@ pub fn render(page: &mut Page, report: &Report) {
         ),
     );
     page.table(GROUPS, report.usage.bill.groups.iter().map(|x| x.row()));
+    page.table(WORKLOADS, report.usage.risk.rows().take(MOST_WORKLOADS));
     page.gap();
     totals(page, report);
     for reason in report.reasons.iter().take(MOST_REASONS) {
@@ -181,6 +183,15 @@ fn totals(page: &mut Page, report: &Report) {
         "{hours:.1} core-hours; pods requested {cpu} of the CPU and {memory} of the memory; {evictions}"
     );
     page.item(Tone::Plain, "Use       ", &used);
+    let (spot, jobs) = (
+        percent(usage.risk.spot_share),
+        usage.risk.failed_jobs_in_words(),
+    );
+    page.item(
+        Tone::Plain,
+        "Risk      ",
+        &format!("{spot} of the core-hours on spot; {jobs}"),
+    );
     let sizes: Vec<_> = ending
         .replicas
         .iter()

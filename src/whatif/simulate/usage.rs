@@ -2,6 +2,8 @@
 
 use serde::Serialize;
 
+use super::risk::Risk;
+
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Usage {
@@ -10,6 +12,7 @@ pub struct Usage {
     pub utilisation: Utilisation,
     /// Without the pods of DaemonSets.
     pub evictions: usize,
+    pub risk: Risk,
     pub bill: Bill,
 }
 

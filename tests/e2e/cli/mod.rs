@@ -3,10 +3,12 @@
 mod bad_input;
 mod findings;
 mod flags;
+mod operating;
 pub mod operator;
 mod pages;
 pub mod pasted;
 mod plan;
+mod series;
 mod serving;
 mod simulate;
 mod tls;

@@ -148,7 +148,7 @@ async fn our_engine_passes_check_engine() {
     until(
         &["status", "--actuator", &port.url()],
         1,
-        "is that an actuator?",
+        "is that an actuator",
     )
     .await;
 }

@@ -106,7 +106,7 @@ async fn runs_that_rest_at_different_times_are_compared_over_the_same() {
 }
 
 /// Three nodes of 16 cores at 1 an hour: one is empty, and two have three pods of 3 cores each.
-fn dear_cluster() -> Vec<Value> {
+pub(super) fn dear_cluster() -> Vec<Value> {
     let web = Workload::new("web", 6).kind(Kind::REPLICA_SET).cpu("3");
     let owner = |api: &str, kind: &str, name: &str| json!([{"apiVersion": api, "kind": kind, "name": name, "uid": name, "controller": true}]);
     let mut objects = vec![

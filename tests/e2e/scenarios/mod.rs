@@ -29,6 +29,7 @@ mod successors;
 mod surges;
 mod tenants;
 mod unseen_nodes;
+mod upkeep;
 
 use plimsoll_sim::{
     Shape,

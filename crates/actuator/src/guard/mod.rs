@@ -1,6 +1,7 @@
 //! Checks a plan, from any engine or from an operator, against the promises.
 
 mod annotations;
+mod orders;
 mod progress;
 mod replacement;
 mod steering;
@@ -9,12 +10,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use plimsoll_proto::rules::{self, Commitments, Ledger, MachineState, Pace, Veto, When};
 use plimsoll_proto::v1::{
-    DeleteMark, Disruption, Group, Machine, Operation, Plan, ReasonCode, Refusal, Removal,
+    DeleteMark, Disruption, Group, Machine, Node, Operation, Plan, ReasonCode, Refusal, Removal,
     ReplacementStatus, Resize, Verdict,
 };
 use plimsoll_proto::words::brief;
 use plimsoll_proto::{Cluster, PodRow, Step};
 
+pub use orders::{check_order, closable};
 pub use progress::{Advice, Next, next};
 pub use steering::steerable;
 
@@ -80,7 +82,7 @@ pub fn review(
     };
     let judge = |step: Step| {
         let checked = match step {
-            Step::Resize(step) => count(&mut resizes).and_then(|()| guard.resize(step)),
+            Step::Resize(step) => count(&mut resizes).and_then(|()| guard.resize(step, false)),
             Step::Removal(step) => count(&mut removals).and_then(|()| guard.removal(step, plan)),
             Step::Annotation(step) => annotations::check(&guard, step),
             Step::Replacement(step) => {
@@ -118,6 +120,8 @@ struct Guard<'a> {
     in_flight: usize,
     /// Of the plan's removals.
     when: When,
+    /// Whether the removals undo a purchase. That is no scale-down, so it is done while that is off too.
+    gives_back: bool,
     /// Whether the removals give back a purchase whose room under a limit is needed.
     frees_a_limit: bool,
     /// The ids of the machines that replacements are to remove.
@@ -146,6 +150,7 @@ impl<'a> Guard<'a> {
             commitments: Commitments::new(ledger, pace, operations, context.now),
             in_flight: operations.len() + journalled.sum::<usize>(),
             when: When::Now,
+            gives_back: false,
             frees_a_limit: false,
         }
     }
@@ -182,7 +187,7 @@ impl<'a> Guard<'a> {
         Ok(machine)
     }
 
-    fn resize(&mut self, step: &Resize) -> Result<(), Refused> {
+    fn resize(&mut self, step: &Resize, is_a_purchase: bool) -> Result<(), Refused> {
         self.may_start()?;
         let group = self.cluster.groups().get(&step.group);
         let group = group.ok_or_else(|| {
@@ -208,10 +213,15 @@ impl<'a> Guard<'a> {
         })?;
         let change = step.to.saturating_sub(step.from);
         if change > 0 {
-            self.commitments
-                .ledger
-                .check_increase(group, change)
-                .map_err(refuse)?;
+            let ledger = &self.commitments.ledger;
+            match is_a_purchase {
+                true => ledger
+                    .clone()
+                    .without_spot_shares()
+                    .check_increase(group, change),
+                false => ledger.check_increase(group, change),
+            }
+            .map_err(refuse)?;
             if let Some(why) = &self.context.growth_held {
                 return Err((Refusal::Ceiling, why.clone()));
             }
@@ -334,6 +344,7 @@ impl<'a> Guard<'a> {
                 })?;
             }
             MachineState::Lost => {}
+            _ if self.gives_back || node.is_some_and(Node::is_to_be_drained) => {}
             _ => require(cluster.scale_down_policy().enabled, Refusal::Frozen, || {
                 "scale-down is turned off".into()
             })?,
@@ -352,6 +363,7 @@ fn refuse(veto: impl Into<Veto>) -> Refused {
         ReasonCode::NodeLimit
         | ReasonCode::ResourceLimit
         | ReasonCode::Quota
+        | ReasonCode::SpotShare
         | ReasonCode::NoTemplate => Refusal::Ceiling,
         ReasonCode::GroupAtMax | ReasonCode::GroupAtMin | ReasonCode::ResourceMinimum => {
             Refusal::Bounds

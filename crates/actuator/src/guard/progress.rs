@@ -139,6 +139,7 @@ pub fn next(
         ReplacementStage::Removing => after_drain(cluster, operations, outcomes, replacement),
         _ => {
             let guard = Guard {
+                gives_back: true,
                 frees_a_limit: advice.outranked.contains_key(id) && has_demand(cluster),
                 ..guard()
             };

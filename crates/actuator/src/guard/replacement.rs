@@ -12,9 +12,7 @@ const MOST_PARTS: usize = 32;
 impl<'a> Guard<'a> {
     pub(super) fn replacement(&mut self, step: &Replacement) -> Result<(), Refused> {
         self.may_remove()?;
-        require(!self.context.from_operator, Refusal::Invalid, || {
-            "only an engine may ask for a replacement".into()
-        })?;
+
         let (old, new) = (step.machines.len(), step.purchases.len());
         require(
             (1..=MOST_PARTS).contains(&old) && new <= MOST_PARTS,
@@ -41,6 +39,18 @@ impl<'a> Guard<'a> {
             later.commitments.ledger.count_on(&purchase.group, nodes);
         }
         let machines = later.check_old(&step.machines)?;
+        // A spot share is judged by how the whole leaves it, and not by each purchase.
+        let bought = step.purchases.iter().filter_map(|x| {
+            Some((
+                self.cluster.groups().get(&x.group)?,
+                x.to.saturating_sub(x.from),
+            ))
+        });
+        (self
+            .commitments
+            .ledger
+            .check_spot_shares(bought, machines.iter().copied()))
+        .map_err(refuse)?;
         let mut after = self.clone();
         for purchase in &step.purchases {
             after.purchase(purchase, &machines)?;
@@ -73,7 +83,7 @@ impl<'a> Guard<'a> {
                 format!("{name} could not give the nodes back: {cause}")
             })?;
         }
-        self.resize(step)
+        self.resize(step, true)
     }
 
     /// Checks that these machines may be emptied together, as one drain.

@@ -112,7 +112,7 @@ pub fn answer(
     let mut entries = merged(pages.into_iter().flat_map(|page| page.entries).chain(newer));
     entries.retain(|entry| request.wants(entry));
     let pauses = entries
-        .extract_if(.., |x| x.pause_change.is_some())
+        .extract_if(.., |x| x.pause_change.is_some() || !x.order.is_empty())
         .collect();
     GetHistoryResponse {
         entries,

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use plimsoll_proto::keys::RETIRING_TAINT;
 use plimsoll_proto::v1::DeleteMark;
 use tokio::time::Instant;
 
@@ -33,7 +34,7 @@ pub(crate) fn marked_objects(process: &Process) -> Option<Vec<String>> {
     });
     let nodes = cluster.nodes().values().filter(|node| {
         let is_going = cluster.machine_of(&node.name).is_some_and(|x| x.deleting);
-        node.claimed && !node.deleting && !is_going
+        (node.claimed || node.has_taint(RETIRING_TAINT)) && !node.deleting && !is_going
     });
     let machines = machines.map(|machine| format!("Machine {}", machine.id));
     let nodes = nodes.map(|node| format!("node {}", node.name));

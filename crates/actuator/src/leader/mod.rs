@@ -21,7 +21,7 @@ use crate::history::{RecordingQueue, writer};
 use crate::observe::Trouble;
 use crate::ops::deletion_costs;
 use crate::ops::sweep::Shunned;
-use crate::ops::{Executor, sweep};
+use crate::ops::{Executor, retiring, sweep};
 use crate::planner::{keep_deciding, memory};
 use crate::report::{keep_reporting, keep_statuses};
 use crate::settings::Mode;
@@ -165,7 +165,8 @@ impl Leader<'_> {
     /// Returns only when a clean-up is complete.
     async fn govern(&self, executor: &Executor) {
         let (term, mode) = (&executor.term, self.process.settings.mode);
-        let (wishes, wished) = watch::channel((mode == Mode::CleanUp).then(Shunned::default));
+        let (wishes, wished) =
+            watch::channel((mode == Mode::CleanUp).then(Shunned::for_a_clean_up));
         tokio::select! {
             biased;
             () = until_clean(term), if mode == Mode::CleanUp => {}
@@ -189,6 +190,7 @@ async fn until_clean(term: &Term) {
         in_flight.operations.is_empty()
             && sweep::leftovers(cluster, &[]).is_empty()
             && sweep::soft_taints(cluster, &Shunned::default()).is_empty()
+            && retiring::changes(cluster, Some(&Shunned::for_a_clean_up().retiring)).is_empty()
             && deletion_costs::changes(cluster, &BTreeSet::new()).is_empty()
     };
     // Twice, in case the snapshot was behind the earlier leader's last taint.

@@ -11,9 +11,10 @@ mod one_by_one;
 mod precedence;
 mod removal;
 mod resize;
+pub(crate) mod retiring;
 mod surge;
 pub(crate) mod sweep;
-mod taints;
+pub(crate) mod taints;
 pub(crate) mod times;
 mod victim;
 

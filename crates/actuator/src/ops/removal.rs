@@ -50,7 +50,7 @@ pub(crate) fn start_removals(executor: &Executor, removals: Vec<Removal>, order:
         };
         let victims = Vec::from_iter(removals.iter().map(|x| x.victim.clone()));
         let drain = first.observe(drain(&executor, &victims, order));
-        let drained = unless_stopping(&executor.term, drain).await;
+        let drained = unless_stopping(&executor.term, &victims, drain).await;
         let end = |x: Removal| x.observe(end(&executor, x.victim.clone(), drained.clone()));
         join_all(removals.into_iter().map(end)).await;
     });
@@ -60,7 +60,7 @@ async fn end(executor: &Executor, victim: Arc<Victim>, drained: Result<(), Stop>
     let term = &executor.term;
     let remove = async {
         drained?;
-        unless_stopping(term, victim.wind_down(term)).await?;
+        unless_stopping(term, std::slice::from_ref(&victim), victim.wind_down(term)).await?;
         let lower = async {
             let job = Job::Decrement(victim.clone());
             executor.ask(victim.group.clone(), job).await
@@ -77,11 +77,21 @@ async fn end(executor: &Executor, victim: Arc<Victim>, drained: Result<(), Stop>
 
 async fn unless_stopping(
     term: &Term,
+    victims: &[Arc<Victim>],
     work: impl Future<Output = Result<(), Stop>>,
 ) -> Result<(), Stop> {
+    let mut aborted = term.aborted.subscribe();
+    let is_aborted = async {
+        drop(
+            aborted
+                .wait_for(|ids| victims.iter().any(|x| ids.contains(&x.operation)))
+                .await,
+        )
+    };
     tokio::select! {
         biased;
         () = term.stopping.cancelled() => Err(Stop::leader_stopped("the actuator is stopping")),
+        () = is_aborted => Err(Stop::aborted()),
         result = work => result,
     }
 }

@@ -14,6 +14,7 @@ use plimsoll_proto::v1::{DeleteMark, Group, Machine, Node, Operation};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 
+use super::retiring::{self, Closing, Retiring};
 use super::{Executor, Job, surge, taints};
 use crate::api::{Cause, Fault, Object};
 use crate::observe::{Notice, Trouble};
@@ -29,6 +30,15 @@ const MOST_AT_ONCE: usize = 100;
 pub(crate) struct Shunned {
     pub unneeded: BTreeSet<String>,
     pub steered: BTreeSet<String>,
+    pub retiring: Retiring,
+}
+
+impl Shunned {
+    pub(crate) fn for_a_clean_up() -> Self {
+        let mut nothing = Self::default();
+        nothing.retiring.withdraws_orders = true;
+        nothing
+    }
 }
 
 /// `None` until the engine has said, or cannot say.
@@ -44,6 +54,10 @@ pub(crate) enum Chore {
     SoftTaint {
         node: String,
         wanted: bool,
+    },
+    Retire {
+        node: String,
+        closing: Closing,
     },
     /// Lower a Deployment that a surge has left at two.
     PutBack {
@@ -196,7 +210,14 @@ fn due(
         Ok(bulk) if bulk > 0 => bulk,
         _ => MOST_AT_ONCE,
     };
-    let hard = leftovers(cluster, operations).into_iter().filter(is_new);
+    let closings = retiring::changes(cluster, wishes.as_ref().map(|x| &x.retiring));
+    let closings = closings
+        .into_iter()
+        .map(|(node, closing)| Chore::Retire { node, closing });
+    let hard = leftovers(cluster, operations)
+        .into_iter()
+        .chain(closings)
+        .filter(is_new);
     hard.chain(soft.into_iter().filter(is_new).take(bulk))
         .take(MOST_AT_ONCE.saturating_sub(busy.len()))
         .collect()
@@ -206,6 +227,13 @@ async fn run(executor: &Executor, chore: Chore) -> Chore {
     let term = &executor.term;
     let done = match &chore {
         Chore::Release { machine, node } => release(executor, machine, node).await,
+        Chore::Retire { node, closing } => {
+            let change = |live: &Object| closing.patch(live, term.process.now());
+            term.api
+                .edit(&term.api.nodes(), node, change)
+                .await
+                .map(drop)
+        }
         Chore::PutBack { deployment } => surge::put_back(term, deployment).await,
         Chore::SoftTaint { node, wanted } => {
             let change = |live: &Object| taints::soft_taint(live, *wanted, term.process.now());

@@ -1,9 +1,10 @@
-//! Closing a node for removal, reopening it, and the soft taint.
+//! Closing a node for removal, reopening it, the soft taint, and an operator's order.
 
 use plimsoll_proto::keys::{
-    self, CANDIDATE_TAINT, CORDON_ANNOTATION, REMOVAL_ANNOTATION, REMOVAL_TAINT,
+    self, CANDIDATE_TAINT, CORDON_ANNOTATION, DRAIN_ANNOTATION, REMOVAL_ANNOTATION, REMOVAL_TAINT,
+    RETIRING_TAINT,
 };
-use plimsoll_proto::v1::{Node, Taint};
+use plimsoll_proto::v1::{DrainOrder, Node, Taint};
 use serde_json::{Value, json};
 
 use crate::api::Object;
@@ -22,6 +23,7 @@ pub(super) fn state(live: &Object) -> Node {
         updating: keys::is_updating(|key| live.annotation(key)),
         claimed: live.annotation(REMOVAL_ANNOTATION).is_some(),
         cordon_is_ours: live.annotation(CORDON_ANNOTATION).is_some(),
+        drain_order: keys::drain_order(live.annotation(DRAIN_ANNOTATION)).into(),
         ..Node::default()
     }
 }
@@ -30,7 +32,9 @@ pub(super) fn state(live: &Object) -> Node {
 /// be told from a person's without the journal.
 pub(super) fn close(live: &Object, stamp: &str, cordon: bool, now: i64) -> Option<Value> {
     let node = state(live);
-    if live.annotation(REMOVAL_ANNOTATION) == Some(stamp) || node.scale_down_disabled {
+    if live.annotation(REMOVAL_ANNOTATION) == Some(stamp)
+        || node.scale_down_disabled && !node.is_forced()
+    {
         return None;
     }
     let cordon_is_ours = if node.cordoned {
@@ -77,12 +81,33 @@ pub(super) fn reopen(live: &Object) -> Option<Value> {
 }
 
 pub(super) fn soft_taint(live: &Object, wanted: bool, now: i64) -> Option<Value> {
-    let taints = match (state(live).has_taint(CANDIDATE_TAINT), wanted) {
-        (false, true) => with(live, CANDIDATE_TAINT, "PreferNoSchedule", now),
-        (true, false) => without(live, CANDIDATE_TAINT),
+    set(live, (CANDIDATE_TAINT, "PreferNoSchedule"), wanted, now)
+}
+
+pub(super) fn retiring_taint(live: &Object, wanted: bool, now: i64) -> Option<Value> {
+    set(live, (RETIRING_TAINT, "NoSchedule"), wanted, now)
+}
+
+fn set(live: &Object, (key, effect): (&str, &str), wanted: bool, now: i64) -> Option<Value> {
+    let taints = match (state(live).has_taint(key), wanted) {
+        (false, true) => with(live, key, effect, now),
+        (true, false) => without(live, key),
         _ => return None,
     };
     Some(json!({"spec": {"taints": taints}}))
+}
+
+/// The patch that gives a node an order or takes it back, and with it the taint.
+pub(crate) fn order(live: &Object, order: DrainOrder, now: i64) -> Option<Value> {
+    let value = match order {
+        DrainOrder::Unspecified => None,
+        DrainOrder::Drain => Some("true"),
+        DrainOrder::Force => Some("force"),
+    };
+    let taints = retiring_taint(live, value.is_some(), now);
+    let mut patch = taints.or((live.annotation(DRAIN_ANNOTATION) != value).then(|| json!({})))?;
+    patch["metadata"] = json!({"annotations": {DRAIN_ANNOTATION: value}});
+    Some(patch)
 }
 
 fn without(live: &Object, key: &str) -> Vec<Value> {

@@ -11,7 +11,7 @@ use plimsoll_proto::keys::{
 };
 use plimsoll_proto::rules::{self, Fate, MachineState, Pace};
 use plimsoll_proto::v1::{
-    DeleteMark, DrainFacts, DrainPolicy, Group, Machine, Obstacle, SafeToEvict, SingleReplica,
+    DeleteMark, DrainFacts, DrainPolicy, Group, Machine, Node, Obstacle, SafeToEvict, SingleReplica,
 };
 use serde_json::Value;
 use tokio::time::sleep;
@@ -37,6 +37,8 @@ pub(crate) struct Victim {
     pub(super) dead: bool,
     /// Whether it was past its provision time, and had never had a node.
     never_joined: bool,
+    /// Whether an operator had overridden what protects its pods.
+    forced: bool,
     /// When its node's readiness last changed, in Unix milliseconds.
     ready_changed: i64,
     /// When an earlier leader closed its node, in Unix milliseconds.
@@ -92,6 +94,7 @@ impl Victim {
             node_uid: node.map(|node| node.uid.clone()).unwrap_or_default(),
             dead: rules::is_dead(cluster, machine, now),
             never_joined: rules::machine_state(cluster, machine, now) == MachineState::NeverJoined,
+            forced: node.is_some_and(Node::is_forced),
             ready_changed: node.map_or(0, |node| node.ready_changed_unix_ms),
             closed_at: node.and_then(taints::closed_at),
             policy: *cluster.drain_policy(),
@@ -139,6 +142,9 @@ impl Victim {
                 "node {} has shown signs of life",
                 machine.node
             )));
+        }
+        if self.forced && cluster.node_of(machine).is_some_and(|x| !x.is_forced()) {
+            return Err(Stop::aborted());
         }
         // A budget that falls short may need the pods that still run on a node that is cut off.
         let mut cut_off = (cluster.pods_on(&machine.node))
@@ -214,6 +220,9 @@ impl Victim {
 
     /// The last look before the decrement: the node is still closed, unprotected and empty.
     pub(super) async fn check_empty(&self, term: &Term) -> Result<(), Stop> {
+        if term.aborted.borrow().contains(&self.operation) {
+            return Err(Stop::aborted());
+        }
         if self.machine.node.is_empty() {
             return self.check_still_overdue(term);
         }
@@ -268,7 +277,9 @@ impl Victim {
         let node = taints::state(live);
         let change = if live.uid() != self.node_uid {
             "is not the one that was planned for"
-        } else if node.scale_down_disabled {
+        } else if self.forced && !node.is_forced() {
+            return Err(Stop::aborted());
+        } else if node.scale_down_disabled && !node.is_forced() {
             "has been protected by an annotation"
         } else if self.is_held_by_update(live) {
             "is being updated by the Machine Config Operator"
@@ -303,7 +314,8 @@ impl Victim {
             let safe_to_evict = keys::safe_to_evict(pod.annotation(SAFE_TO_EVICT));
             let objects = keys::is_not_to_be_disrupted(|key| pod.annotation(key));
             let allowed = self.pods.get(pod.uid()).is_some_and(|(fate, facts)| {
-                *fate == Fate::Evicted && facts.safe_to_evict() == safe_to_evict && !objects
+                *fate == Fate::Evicted
+                    && (self.forced || facts.safe_to_evict() == safe_to_evict && !objects)
             });
             if finished || pod.annotation(MIRROR_POD).is_some() {
                 continue;

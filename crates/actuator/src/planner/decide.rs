@@ -11,10 +11,11 @@ use tokio::time::{Instant, sleep_until};
 use super::bursts::Bursts;
 use super::engine::EngineClient;
 use crate::admission::{Admission, DecisionTrace, PlanSource, admit, advance, live_check, publish};
-use crate::guard::{Advice, steerable};
+use crate::guard::{Advice, closable, steerable};
 use crate::history::RecordingQueue;
 use crate::observe::{Call, Notice, Trouble};
 use crate::ops::Executor;
+use crate::ops::retiring::Retiring;
 use crate::ops::sweep::{Shunned, Wishes};
 use crate::state::{Answer, News, Term};
 
@@ -149,7 +150,7 @@ impl Decider<'_> {
                     format!("the engine does not answer: {}", status.message()),
                 );
                 process.observer.tell(Notice::EngineFailed { call });
-                self.shun(Vec::new(), &[]);
+                self.shun(Vec::new(), &[], &[]);
                 return CallTimer {
                     due: Some(started),
                     not_before: Instant::now() + AFTER_ENGINE_FAILURE,
@@ -186,6 +187,7 @@ impl Decider<'_> {
             wake_unix_ms,
             unneeded_nodes,
             steered_nodes,
+            retiring_nodes,
             ..
         } = decision;
         self.term
@@ -206,8 +208,8 @@ impl Decider<'_> {
                 .unneeded
                 .clone_from(&unneeded_nodes);
             match is_held {
-                true => self.shun(Vec::new(), &[]),
-                false => self.shun(unneeded_nodes, &steered_nodes),
+                true => self.shun(Vec::new(), &[], &[]),
+                false => self.shun(unneeded_nodes, &steered_nodes, &retiring_nodes),
             }
         }
         let again = match &verdicts {
@@ -266,12 +268,20 @@ impl Decider<'_> {
         Some(verdicts)
     }
 
-    fn shun(&self, unneeded: Vec<String>, steered: &[String]) {
+    fn shun(&self, unneeded: Vec<String>, steered: &[String], retiring: &[String]) {
         let (term, unneeded) = (self.term, unneeded.into_iter().collect());
         let now = term.process.now();
         let steered = term.with_state(|x, cluster| steerable(cluster, &x.operations, steered, now));
         term.process.latest.lock().steered = steered.len();
-        let shunned = Shunned { unneeded, steered };
+        let retiring = Retiring {
+            nodes: closable(&term.process.view.cluster(), retiring, now),
+            withdraws_orders: false,
+        };
+        let shunned = Shunned {
+            unneeded,
+            steered,
+            retiring,
+        };
         (self.wishes).send_if_modified(|known| known.replace(shunned) != *known);
     }
 }

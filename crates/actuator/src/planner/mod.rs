@@ -7,5 +7,6 @@ pub(crate) mod memory;
 pub(crate) mod reply;
 pub(crate) mod round;
 mod vetoes;
+pub(crate) mod what_if;
 
 pub(crate) use decide::keep_deciding;

@@ -63,7 +63,7 @@ impl Holder {
             (Self::Plan, 4) => (Some(Item::Step), Some(Self::Replacement)),
             (Self::Plan, 2 | 3) | (Self::Decision, 7 | 9 | 10) => (Some(Item::Step), None),
             (Self::Reason, 7 | 8) => (Some(Item::Entry), None),
-            (Self::Decision, 6 | 8 | 11)
+            (Self::Decision, 6 | 8 | 11 | 12)
             | (Self::Resize, 5)
             | (Self::Replacement, 1)
             | (Self::Reason, 2) => (Some(Item::Id), None),

@@ -87,6 +87,7 @@ fn drop_claims(decision: &mut Decision, struck: &BTreeMap<Subject, i64>) {
     let grows = decision.plan.iter().any(|plan| !plan.resizes.is_empty());
     decision.unneeded_nodes.retain(|node| !stays(node));
     decision.steered_nodes.retain(|node| !stays(node));
+    decision.retiring_nodes.retain(|node| !stays(node));
     decision.reasons.retain_mut(|reason| match reason.code() {
         ReasonCode::Leaving => {
             reason.subjects.retain(|node| !stays(node));

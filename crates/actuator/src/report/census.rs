@@ -94,7 +94,7 @@ impl Part {
             self.being_deleted += 1;
         } else if is_ready(input.cluster.health_policy(), node) {
             self.ready += 1;
-        } else if age < startup_time_ms(input.cluster, group) {
+        } else if !node.broke_down && age < startup_time_ms(input.cluster, group) {
             self.not_started += 1;
         } else {
             self.unready += 1;

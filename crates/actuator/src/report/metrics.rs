@@ -5,19 +5,21 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use plimsoll_proto::Cluster;
-use plimsoll_proto::keys::{CANDIDATE_TAINT, REMOVAL_TAINT};
+use plimsoll_proto::keys::{CANDIDATE_TAINT, REMOVAL_TAINT, RETIRING_TAINT};
 use plimsoll_proto::rules::{Amounts, is_startup_taint};
 use plimsoll_proto::v1::{
     GetStatusResponse, LimitStatus, Phase, PodState, ReasonCode, SubjectKind,
 };
 use prometheus_client::metrics::MetricType;
 
+use super::attention;
 use super::census::{Census, GroupCensus, ReportInput};
 use super::status::status;
 use crate::observe::{MetricsWriter, Trouble};
 use crate::state::{Process, Term};
 
-const NAMED_TAINTS: [&str; 11] = [
+const NAMED_TAINTS: [&str; 12] = [
+    RETIRING_TAINT,
     REMOVAL_TAINT,
     CANDIDATE_TAINT,
     "node.kubernetes.io/not-ready",
@@ -81,6 +83,7 @@ fn gauges(process: &Process, term: Option<&Term>, writer: &mut MetricsWriter) ->
         nodes(input.cluster, &census, writer)?;
         resources(input.cluster, writer)?;
         scaling(&input, &census, writer)?;
+        attention::write(&input, &census, &status, writer)?;
         match process.settings.reporting.group_metrics {
             true => groups(&census, writer),
             false => Ok(()),

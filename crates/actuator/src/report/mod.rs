@@ -1,6 +1,7 @@
 //! What the actuator shows of itself: its status, reasons, metrics, Events and the status ConfigMap.
 //! Nothing here changes a decision, and nothing waits for it.
 
+mod attention;
 mod census;
 mod events;
 pub mod explain;

@@ -2,12 +2,13 @@
 
 use plimsoll_proto::Cluster;
 use plimsoll_proto::rules::{
-    Ledger, MachineState, Pace, QuotaUse, bill, findings, machine_state, price_of,
+    Ledger, MachineState, Pace, QuotaUse, bill, findings, machine_state, own_price, price_of,
 };
 use plimsoll_proto::v1::{
     Buffer, BufferStatus, CapacityRequest, GetStatusResponse, Group, GroupStatus, LimitStatus,
-    Operation, PodState, QuotaStatus, RequestStatus,
+    Node, Operation, PodState, QuotaStatus, RequestStatus,
 };
+use plimsoll_proto::words::short_name;
 
 use crate::observe::Trouble;
 use crate::ops::sweep::leftovers;
@@ -48,10 +49,17 @@ pub fn describe(cluster: &Cluster, operations: &[Operation], now: i64) -> GetSta
         quotas: ledger.quotas().iter().map(quota_status).collect(),
         buffers: cluster.buffers().values().map(buffer_status).collect(),
         requests: cluster.requests().values().map(request_status).collect(),
+        draining_nodes: names(cluster, Node::is_to_be_drained),
+        reclaimed_nodes: names(cluster, |node| node.terminating),
         bill: Some(bill(cluster)),
         leftovers: leftovers(cluster, operations).len() as i32,
         ..GetStatusResponse::default()
     }
+}
+
+fn names(cluster: &Cluster, test: fn(&Node) -> bool) -> Vec<String> {
+    let nodes = cluster.nodes().values().filter(|node| test(node));
+    nodes.map(|node| node.name.clone()).collect()
 }
 
 fn quota_status(quota: &QuotaUse) -> QuotaStatus {
@@ -100,6 +108,7 @@ pub(super) fn group_status(
         bounds: group.bounds,
         replicas: group.replicas,
         price: price_of(cluster, group, None),
+        spot: group.spot,
         arriving: account.size.saturating_sub(account.alive).max(0),
         note: if group.frozen.is_empty() {
             group.cannot_shrink.clone()
@@ -117,6 +126,13 @@ pub(super) fn group_status(
             _ => &mut status.unhealthy,
         };
         *count = count.saturating_add(1);
+        status.outdated += i32::from(!(machine.differs_in.is_empty() || machine.deleting));
+        if let Some(price) = own_price(cluster, group, machine).filter(|x| Some(*x) != status.price)
+        {
+            status
+                .own_prices
+                .insert(short_name(&machine.id).into(), price);
+        }
     }
     status
 }

@@ -2,16 +2,20 @@
 
 use plimsoll_proto::v1::actuator_service_server::ActuatorService;
 use plimsoll_proto::v1::{
-    ApplyRequest, ApplyResponse, ExplainRequest, ExplainResponse, GetHistoryRequest,
+    AbortRequest, AbortResponse, ApplyRequest, ApplyResponse, DrainRequest, DrainResponse,
+    ExplainRequest, ExplainResponse, GetHistoryRequest, GetSavingsRequest, GetSavingsResponse,
     GetStatusRequest, GetStatusResponse, ListDecisionsRequest, ListDecisionsResponse, Pause,
     SetPausedRequest, SetPausedResponse, SubjectKind,
 };
 use tonic::{Code, Request, Response, Status};
 
 use super::Caller;
+use super::abort::abort;
 use super::apply::apply;
+use super::drain::drain;
 use crate::actuator::Actuator;
 use crate::ops::Executor;
+use crate::planner::what_if::savings;
 use crate::report::explain::{LatestAnswers, explain, gone};
 use crate::report::status::waiting_for;
 use crate::state::journal_format::MAX_REASON;
@@ -106,6 +110,30 @@ impl ActuatorService for Actuator {
         term.save().await.map_err(unsaved)?;
         holds::copy(&term).await;
         Ok(Response::new(change))
+    }
+
+    async fn drain(&self, request: Request<DrainRequest>) -> Reply<DrainResponse> {
+        let (caller, request) = (Caller::of(&request), request.into_inner());
+        let term = if request.dry_run {
+            self.leading()
+        } else {
+            self.writing()
+        }?
+        .term;
+        drain(&term, request, caller.as_deref())
+            .await
+            .map(Response::new)
+    }
+
+    async fn abort(&self, request: Request<AbortRequest>) -> Reply<AbortResponse> {
+        let (caller, term) = (Caller::of(&request), self.writing()?.term);
+        let verdicts = abort(&term, &request.get_ref().operation, caller.as_deref()).await?;
+        Ok(Response::new(AbortResponse { verdicts }))
+    }
+
+    async fn get_savings(&self, request: Request<GetSavingsRequest>) -> Reply<GetSavingsResponse> {
+        let savings = Some(savings(&self.leading()?.term, request.get_ref().max_age_ms).await?);
+        Ok(Response::new(GetSavingsResponse { savings }))
     }
 
     async fn get_status(&self, _: Request<GetStatusRequest>) -> Reply<GetStatusResponse> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use plimsoll_proto::v1::{
-    DecisionSummary, Outcome, Reason, ReasonCode, ReplacementStatus, Verdict,
+    DecisionSummary, Outcome, Reason, ReasonCode, ReplacementStatus, Savings, Verdict,
 };
 use plimsoll_proto::words::brief;
 use tonic::transport::Channel;
@@ -37,6 +37,7 @@ pub(crate) struct Latest {
     pub unneeded: Vec<String>,
     /// How many nodes are steered.
     pub steered: usize,
+    pub savings: Option<Savings>,
     pub decisions: VecDeque<DecisionSummary>,
     /// The latest, and all that the engine has yet to be told of.
     pub outcomes: VecDeque<Outcome>,

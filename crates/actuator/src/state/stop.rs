@@ -29,6 +29,10 @@ impl Stop {
         Self::Hindered(Obstacle::LeaderStopped, why.into())
     }
 
+    pub(crate) fn aborted() -> Self {
+        Self::Hindered(Obstacle::Aborted, "an operator aborted it".into())
+    }
+
     pub(crate) fn no_room(why: String) -> Self {
         Self::Hindered(Obstacle::NoRoom, why)
     }
@@ -55,7 +59,9 @@ pub(super) fn outcome(result: Result<(), Stop>, now: i64) -> Outcome {
         Ok(()) => (Ending::Done, Obstacle::Unspecified, String::new()),
         Err(Stop::Failed(why)) => (Ending::Failed, Obstacle::Unspecified, why),
         Err(Stop::Abandoned(why)) => (Ending::Abandoned, Obstacle::Unspecified, why),
-        Err(Stop::Hindered(cause, why)) if cause.is_an_interruption() => {
+        Err(Stop::Hindered(cause, why))
+            if cause.is_an_interruption() || cause == Obstacle::Aborted =>
+        {
             (Ending::Abandoned, cause, why)
         }
         Err(Stop::Hindered(obstacle, why) | Stop::Defeated { obstacle, why, .. }) => {

@@ -1,5 +1,6 @@
 //! One spell of leadership. Dropping it stops all of its work, as a crash would.
 
+use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -65,6 +66,8 @@ pub(crate) struct Term {
     pub has_caught_up: CancellationToken,
     /// Held for the length of an `Apply`, so that a duplicate waits for the first.
     pub applying: tokio::sync::Mutex<()>,
+    /// Held while the engine is asked for savings, so that callers share one answer.
+    pub finding_savings: tokio::sync::Mutex<()>,
     /// Changes whenever a sync of the snapshot ends.
     pub syncs: watch::Sender<()>,
     /// Signalled when an operator sets or ends a pause.
@@ -73,6 +76,8 @@ pub(crate) struct Term {
     pub holds_changed: Notify,
     /// Held from the copy's read to its write, so that an earlier state never lands after a later one.
     pub copying_holds: tokio::sync::Mutex<()>,
+    /// The ids of the removals in flight that an operator has aborted.
+    pub aborted: watch::Sender<BTreeSet<String>>,
     save_failed: Notify,
     tasks: mpsc::UnboundedSender<Task>,
     serial: AtomicU64,
@@ -100,10 +105,12 @@ impl Term {
             stopping: CancellationToken::new(),
             has_caught_up: CancellationToken::new(),
             applying: tokio::sync::Mutex::default(),
+            finding_savings: tokio::sync::Mutex::default(),
             syncs: watch::Sender::default(),
             pause_changed: Notify::new(),
             holds_changed: Notify::new(),
             copying_holds: tokio::sync::Mutex::default(),
+            aborted: watch::Sender::default(),
             save_failed: Notify::new(),
             tasks,
             serial: AtomicU64::new(0),
@@ -285,6 +292,7 @@ impl Term {
                 }
             }
         });
+        self.aborted.send_if_modified(|aborted| aborted.remove(id));
         self.endings.send_replace(());
         self.wake.notify_one();
         if !has_key {

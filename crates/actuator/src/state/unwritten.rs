@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use parking_lot::Mutex;
-use plimsoll_proto::rules::{Fate, fate, price_of};
+use plimsoll_proto::rules::{Fate, fate, price_of, price_of_machine};
 use plimsoll_proto::v1::{Ending, HistoryEntry, Operation, Outcome, Price, SetPausedResponse};
 use plimsoll_proto::words::brief;
 use plimsoll_proto::{Cluster, OperationKind};
@@ -91,6 +91,29 @@ impl Unwritten {
         });
     }
 
+    /// `node` may be empty.
+    pub(crate) fn ordered(
+        &self,
+        id: String,
+        now: i64,
+        (node, order): (&str, &str),
+        caller: Option<&str>,
+    ) {
+        let operation = Operation {
+            id,
+            started_unix_ms: now,
+            node: node.into(),
+            ..Operation::default()
+        };
+        self.push(HistoryEntry {
+            ending: Ending::Done.into(),
+            ended_unix_ms: Some(now),
+            asked_by: caller.unwrap_or("an operator").into(),
+            order: order.into(),
+            ..entry(&operation)
+        });
+    }
+
     pub(crate) fn evicted(&self, operation: &str, pod: String) {
         if let Some(open) = self.entries.lock().open.get_mut(operation)
             && open.pods.contains(&pod)
@@ -165,9 +188,12 @@ fn entry(operation: &Operation) -> HistoryEntry {
 
 /// A machine that has failed is on no bill.
 fn price(cluster: &Cluster, operation: &Operation) -> Option<Price> {
-    let mut price = price_of(cluster, cluster.groups().get(&operation.group)?, None)?;
-    if (cluster.machines().get(&operation.machine)).is_some_and(|machine| machine.failed) {
-        price.hourly_micros = 0;
+    match cluster.machines().get(&operation.machine) {
+        Some(machine) if machine.failed => price_of_machine(cluster, machine).map(|x| Price {
+            hourly_micros: 0,
+            ..x
+        }),
+        Some(machine) => price_of_machine(cluster, machine),
+        None => price_of(cluster, cluster.groups().get(&operation.group)?, None),
     }
-    Some(price)
 }

@@ -33,7 +33,7 @@ fn a_wrong_replacement_is_refused_whole_and_takes_no_room() {
         );
     }
     scene.context.from_operator = true;
-    assert_eq!(scene.replace(&[step(&["a0"], &[])]), [Invalid]);
+    assert_eq!(scene.replace(&[step(&["a0"], &[("b", 0, 1)])]), [ACCEPTED]);
 }
 
 #[test]

@@ -9,6 +9,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::drift::Stated;
 use super::machine_template::MachineTemplate;
 use super::node::instance;
 use super::selectors::LabelSelector;
@@ -81,6 +82,7 @@ pub(crate) struct GroupRecord {
     pub rolls_on_delete: bool,
     pub template: MachineTemplate,
     pub template_hash: u64,
+    pub stated: Stated,
     /// Those over which a MachinePool spreads.
     pub failure_domains: Vec<String>,
     pub instances: Vec<String>,
@@ -125,6 +127,7 @@ pub(crate) fn group(raw: Raw, api: &Api, kind: GroupKind) -> GroupRecord {
         rolls_on_delete: rolls_on_delete(&whole),
         template: spec.template,
         template_hash: template_hash(&whole),
+        stated: Stated::of(&whole["spec"]["template"]["spec"]),
         failure_domains: spec.failure_domains,
         instances: spec.provider_ids.iter().map(|id| instance(id)).collect(),
         has_nodes: whole["status"]["nodeRefs"].get(0).is_some(),

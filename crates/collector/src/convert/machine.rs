@@ -4,6 +4,7 @@ use plimsoll_proto::{Labels, rules::reported_error, v1::Machine, words::brief};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::drift::Fingerprint;
 use super::group::{Parent, cluster_key, cluster_name};
 use super::node::instance;
 use super::provider::{Provider, ProviderSpec};
@@ -67,22 +68,23 @@ pub(crate) struct MachineRecord {
     /// `status.authoritativeAPI`.
     pub authority: String,
     pub provider: Provider,
+    pub fingerprint: Fingerprint,
     /// Whether its status says that its Node has been deleted.
     pub reports_node_gone: bool,
     pub is_unreadable: bool,
 }
 
 pub(crate) fn machine(raw: Raw, api: &Api) -> Result<MachineRecord, String> {
-    // Where a failure is reported differs between APIs, so the status is first read whole.
+    // Where a failure is reported differs between APIs, and any field may be compared with
+    // the template, so both parts are first read whole.
     let Object {
         metadata,
         spec,
         status,
-    } = raw.decode::<Object<MachineSpec, Value>>()?;
-    let whole = json!({ "status": status });
-    let status = Raw::Value(&whole)
-        .decode::<Object<MachineSpec, MachineStatus>>()?
-        .status;
+    } = raw.decode::<Object<Value, Value>>()?;
+    let whole = json!({ "spec": spec, "status": status });
+    let Object { spec, status, .. } =
+        Raw::Value(&whole).decode::<Object<MachineSpec, MachineStatus>>()?;
     let failure = reported_error(&whole, api.dialect.failure_pointers);
     let is_unhealthy = api
         .dialect
@@ -94,6 +96,7 @@ pub(crate) fn machine(raw: Raw, api: &Api) -> Result<MachineRecord, String> {
         record.machine.reports_node_ready = node.status == "True";
         record.reports_node_gone = NODE_IS_GONE.contains(&node.reason.as_str());
     }
+    record.fingerprint = Fingerprint::of(&whole["spec"]);
     record.authority = status.authority;
     record.machine.failed = status.phase == "Failed";
     record.machine.broken = record.machine.failed || failure.is_some() || is_unhealthy;
@@ -132,6 +135,7 @@ fn record(metadata: Meta, spec: MachineSpec, node: String, api: &Api) -> Machine
         cluster: cluster_name(&metadata, spec.cluster_name, api),
         instance: instance(&spec.provider_id),
         provider: spec.provider_spec.0,
+        fingerprint: Fingerprint::default(),
         reports_node_gone: false,
         is_unreadable: false,
         machine: Machine {

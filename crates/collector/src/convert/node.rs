@@ -129,6 +129,8 @@ pub(crate) fn node(
         capacity: amounts(status.capacity),
         ready,
         ready_changed_unix_ms: changed.unwrap_or(metadata.created_ms()),
+        broke_down: status.conditions.is("Ready", "Unknown"),
+        drain_order: keys::drain_order(metadata.annotation(keys::DRAIN_ANNOTATION)).into(),
         cordoned: spec.unschedulable,
         deleting: metadata.is_deleting(),
         terminating: status.conditions.is("Terminating", "True"),

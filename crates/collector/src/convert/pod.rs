@@ -222,6 +222,7 @@ fn shape(metadata: Meta, spec: PodSpec, status: &PodStatus, owner: Owner) -> Sha
         index_failures: index_failures.and_then(|x| x.parse().ok()).unwrap_or(0),
         owner: owner.into(),
         too_few_replicas: None,
+        runs_to_an_end: matches!(spec.restart_policy.as_str(), "Never" | "OnFailure"),
         deployment: String::new(),
         safe_to_evict: keys::safe_to_evict(metadata.annotation(SAFE_TO_EVICT)).into(),
         local_volume: spec

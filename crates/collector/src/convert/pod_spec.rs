@@ -24,6 +24,7 @@ pub(crate) struct PodSpec {
     /// Read only in a DaemonSet. A pod has been given its priority.
     pub priority_class_name: String,
     pub preemption_policy: String,
+    pub restart_policy: String,
     pub scheduling_gates: Vec<Unread>,
     pub resource_claims: Vec<PodClaim>,
     pub termination_grace_period_seconds: Option<i64>,

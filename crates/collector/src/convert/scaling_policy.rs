@@ -44,6 +44,9 @@ struct Spec {
     schedules: Vec<Window>,
     disruption: Disruption,
     max_node_age: Option<String>,
+    replace_outdated: bool,
+    keep: Option<serde_json::Value>,
+    max_spot_share: Option<Count>,
 }
 
 #[derive(Default, Deserialize)]
@@ -100,7 +103,20 @@ pub(crate) fn scaling_policy(key: &str, raw: Raw) -> PolicyRecord {
         .decode()
         .and_then(|Manifest { spec, .. }| convert(spec, bare.clone()));
     read.unwrap_or_else(|invalid| PolicyRecord {
-        policy: ScalingPolicy { invalid, ..bare },
+        policy: ScalingPolicy {
+            invalid,
+            // A limit that cannot be read allows nothing.
+            keep: Some(&object["spec"]["keep"])
+                .filter(|x| !x.is_null())
+                .map(|x| kept(x).unwrap_or_default()),
+            max_spot_percent: Some(&object["spec"]["maxSpotShare"])
+                .filter(|x| !x.is_null())
+                .map(|_| {
+                    let share: Option<Count> = salvage(&object, "/spec/maxSpotShare");
+                    share.and_then(|x| percent(x).ok()).unwrap_or(0)
+                }),
+            ..bare
+        },
         selection: selection(salvage(&object, "/spec/groups")).unwrap_or_default(),
     })
 }
@@ -145,6 +161,9 @@ fn convert(spec: Spec, bare: ScalingPolicy) -> Result<PolicyRecord, String> {
         max_node_age_ms: age
             .transpose()
             .map_err(|why| format!("spec.maxNodeAge: {why}"))?,
+        replace_outdated: spec.replace_outdated,
+        keep: spec.keep.as_ref().map(kept).transpose()?,
+        max_spot_percent: spec.max_spot_share.map(percent).transpose()?,
         ..bare
     };
     let selection = selection(spec.groups)?;
@@ -152,6 +171,23 @@ fn convert(spec: Spec, bare: ScalingPolicy) -> Result<PolicyRecord, String> {
 }
 
 const EMPTY: &str = "is empty, which could mean all or none";
+
+fn kept(selector: &serde_json::Value) -> Result<v1::LabelSelector, String> {
+    match LabelSelector::checked(selector) {
+        Ok(selector) if selector.requirements.is_empty() => Err(format!("spec.keep: {EMPTY}")),
+        checked => checked.map_err(|why| format!("spec.keep: {why}")),
+    }
+}
+
+fn percent(share: Count) -> Result<i32, String> {
+    match share {
+        Count {
+            number: percent @ 0..=100,
+            is_percentage: true,
+        } => Ok(percent),
+        _ => Err("spec.maxSpotShare: is not a percentage from 0% to 100%".into()),
+    }
+}
 
 fn selection(groups: Groups) -> Result<Selection, String> {
     match (groups.names, groups.selector) {

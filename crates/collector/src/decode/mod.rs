@@ -4,6 +4,7 @@ pub(crate) mod duration;
 pub(crate) mod pod_fields;
 pub(crate) mod protobuf;
 mod reader;
+pub(crate) mod sheet;
 
 pub(crate) use plimsoll_proto::quantity;
 use std::borrow::Cow;

@@ -56,6 +56,7 @@ const OWNER: Fields = &[
 const SPEC: Fields = &[
     (1, "volumes", List(&Message(VOLUME))),
     (2, "containers", List(&Message(CONTAINER))),
+    (3, "restartPolicy", Text),
     (4, "terminationGracePeriodSeconds", Number),
     (7, "nodeSelector", Map(&Text)),
     (10, "nodeName", Text),

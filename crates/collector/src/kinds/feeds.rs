@@ -7,8 +7,6 @@ use super::apis::{Api, Family, GroupKind, MACHINE_API_NAMESPACE, MIRROR_NAMESPAC
 use super::spec::{DEVICE_GROUP, Kind, Need, Origin, Side, Source};
 use crate::settings::Settings;
 
-pub(crate) const PRIORITY_CONFIG_MAP: &str = "cluster-autoscaler-priority-expander";
-
 /// One collection to list and watch.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Feed {
@@ -132,18 +130,19 @@ impl Feed {
 
     /// The id of the problem that it cannot be read. It has no slash, since it names no object.
     pub(crate) fn problem_id(&self) -> String {
-        match self.namespace.as_str() {
-            "" => self.resource.kind.clone(),
-            namespace => format!("{} in {namespace}", self.resource.kind),
+        match (self.namespace.as_str(), &self.source) {
+            ("", _) => self.resource.kind.clone(),
+            (namespace, Source::Prices) => format!("ConfigMap of prices in {namespace}"),
+            (namespace, _) => format!("{} in {namespace}", self.resource.kind),
         }
     }
 
-    /// Whether the object with this `<namespace>/<name>` is in the feed's namespace.
+    /// Whether it takes the object with this `<namespace>/<name>`.
     pub(crate) fn covers(&self, key: &str) -> bool {
-        self.namespace.is_empty()
-            || key
-                .split_once('/')
-                .is_some_and(|(namespace, _)| namespace == self.namespace)
+        let is_its = |(namespace, name): (&str, &str)| {
+            namespace == self.namespace && self.source.only_name().is_none_or(|only| only == name)
+        };
+        self.namespace.is_empty() || key.split_once('/').is_some_and(is_its)
     }
 }
 
@@ -152,6 +151,9 @@ impl fmt::Display for Feed {
         out.write_str(&self.resource.plural)?;
         if !self.resource.group.is_empty() {
             write!(out, ".{}", self.resource.group)?;
+        }
+        if let Some(name) = self.source.only_name() {
+            write!(out, " named {name}")?;
         }
         if !self.namespace.is_empty() {
             write!(out, " in {}", self.namespace)?;
@@ -208,9 +210,9 @@ pub(crate) fn feeds(settings: &Settings, served: &Served, templates: &BTreeSet<K
             continue;
         } else if feed.source == Source::Pods {
             feed.field_selector = "status.phase!=Succeeded,status.phase!=Failed".into();
-        } else if feed.source == Source::Priorities {
+        } else if let Some(name) = feed.source.only_name() {
             feed.namespace.clone_from(&settings.namespace);
-            feed.field_selector = format!("metadata.name={PRIORITY_CONFIG_MAP}");
+            feed.field_selector = format!("metadata.name={name}");
         } else if feed.source == Source::MachineAutoscalers && !has(Family::Legacy) {
             if has(Family::MachineApi) {
                 feed.namespace = MACHINE_API_NAMESPACE.into();

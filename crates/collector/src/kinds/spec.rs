@@ -4,6 +4,7 @@ use plimsoll_proto::v1::Policy;
 
 use super::apis::{Api, GroupKind};
 
+pub(crate) const PRIORITY_CONFIG_MAP: &str = "cluster-autoscaler-priority-expander";
 pub(crate) const AUTOSCALING_GROUP: &str = "autoscaling.openshift.io";
 /// Cluster Autoscaler's own kinds. Without their flags, they are read only to tell that they have no effect.
 pub(crate) const UPSTREAM_GROUP: &str = "autoscaling.x-k8s.io";
@@ -28,6 +29,7 @@ pub(crate) enum Source {
     StoragePools,
     PriorityClasses,
     Priorities,
+    Prices,
     ClusterAutoscalers,
     Infrastructures,
     Buffers,
@@ -124,7 +126,7 @@ pub(crate) fn surges(policy: &Policy) -> bool {
 
 impl Source {
     /// The kinds whose names do not depend on a machine API.
-    pub(crate) const FIXED: [Self; 32] = [
+    pub(crate) const FIXED: [Self; 33] = [
         Self::Nodes,
         Self::Namespaces,
         Self::Budgets,
@@ -141,6 +143,7 @@ impl Source {
         Self::StoragePools,
         Self::PriorityClasses,
         Self::Priorities,
+        Self::Prices,
         Self::Pods,
         Self::ClusterAutoscalers,
         Self::Infrastructures,
@@ -166,6 +169,15 @@ impl Source {
         std::iter::once(Self::Machines(api.clone()))
             .chain(groups)
             .chain(clusters)
+    }
+
+    /// The name of the only object that is read, if there is just one.
+    pub(crate) fn only_name(&self) -> Option<&'static str> {
+        match self {
+            Self::Priorities => Some(PRIORITY_CONFIG_MAP),
+            Self::Prices => Some("plimsoll-prices"),
+            _ => None,
+        }
     }
 
     /// Whether the flags leave the kind any effect.
@@ -211,6 +223,7 @@ impl Source {
             Self::StoragePools             => (STORAGE,               "CSIStorageCapacity",    Workload,   Namespaced, BuiltIn, Optional, F::Nothing),
             Self::PriorityClasses          => ("scheduling.k8s.io",   "PriorityClass",         Workload,   Global,     BuiltIn, Optional, F::Nothing),
             Self::Priorities               => ("",                    "ConfigMap",             Workload,   Namespaced, BuiltIn, Optional, F::Nothing),
+            Self::Prices                   => ("",                    "ConfigMap",             Workload,   Namespaced, BuiltIn, Optional, F::Nothing),
             Self::ClusterAutoscalers       => (AUTOSCALING_GROUP,     "ClusterAutoscaler",     Workload,   Global,     Custom,  Required, F::Scaling),
             Self::Infrastructures          => ("config.openshift.io", "Infrastructure",        Workload,   Global,     Custom,  Optional, F::Nothing),
             Self::Buffers                  => (UPSTREAM_GROUP,        "CapacityBuffer",        Workload,   Namespaced, Custom,  Required, F::Record),

@@ -23,14 +23,16 @@ mod workloads;
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
 
+use plimsoll_proto::rules::is_ready;
 use plimsoll_proto::v1::{Namespace, Node};
 use serde::Deserialize;
 
 use crate::convert::autoscalers::machine_autoscaler;
 use crate::convert::node::{NodeSpec, NodeStatus};
+use crate::convert::prices::Prices;
 use crate::convert::{
-    budget, buffer, controller, device_claim, device_slice, group, machine, node, pod, priorities,
-    quota, request, scaling_policy, storage, storage_pool, template, workload,
+    budget, buffer, controller, device_claim, device_slice, group, machine, node, pod, prices,
+    priorities, quota, request, scaling_policy, storage, storage_pool, template, workload,
 };
 use crate::decode::{Head, Object, Raw, salvage};
 use crate::kinds::apis::Api;
@@ -94,6 +96,12 @@ impl Model {
     /// Takes every controller of this kind to exist.
     pub(crate) fn assume_controllers(&mut self, kind: ControllerKind) {
         self.pods.unlisted.insert(kind);
+    }
+
+    /// Takes the place of the prices in the settings.
+    pub(crate) fn set_prices(&mut self, prices: Prices) {
+        self.settings.policy.prices = prices;
+        self.policy_dirty = true;
     }
 
     pub(crate) fn template_kinds(&self) -> &BTreeSet<Kind> {
@@ -271,6 +279,10 @@ impl Model {
                 let rules = read(raw, priorities::priorities)?.transpose()?;
                 self.policy_dirty |= replace(&mut self.policy.priorities, key, rules).is_some();
             }
+            Source::Prices => {
+                let table = read(raw, prices::in_config_map)?.transpose()?;
+                self.policy_dirty |= replace(&mut self.policy.prices, key, table).is_some();
+            }
             Source::Infrastructures => {
                 let platform = raw.map(|raw| salvage(&raw.value(), "/status/platformStatus/type"));
                 self.policy_dirty |= replace(&mut self.policy.platforms, key, platform).is_some();
@@ -396,7 +408,14 @@ impl Model {
     }
 
     fn set_node(&mut self, name: &str, object: Option<Object<NodeSpec, NodeStatus>>) {
-        let (node, origin) = object.map(|object| node::node(object, &self.apis)).unzip();
+        let (mut node, origin) = object.map(|object| node::node(object, &self.apis)).unzip();
+        let cluster = self.store.cluster();
+        // A node's conditions do not tell whether it was Ready before.
+        if let Some(new) = node.as_mut().filter(|new| !new.ready)
+            && let Some(old) = cluster.nodes().get(name).filter(|old| old.uid == new.uid)
+        {
+            new.broke_down |= old.broke_down || is_ready(cluster.health_policy(), old);
+        }
         self.fleet.set_origin(name, origin);
         (self.local_volumes).note_node(name, node.as_ref(), self.store.cluster());
         self.store_node(name, node);
@@ -449,6 +468,7 @@ impl Model {
             Source::PriorityClasses => of(&self.daemons.classes),
             Source::CsiNodes => of(&self.volume_limits),
             Source::Priorities => of(&self.policy.priorities),
+            Source::Prices => of(&self.policy.prices),
             Source::Infrastructures => of(&self.policy.platforms),
             Source::ClusterAutoscalers => of(&self.policy.autoscalers),
             Source::MachineAutoscalers => of(&fleet.autoscalers),

@@ -8,8 +8,9 @@ use plimsoll_proto::{UNLIMITED_CORES, UNLIMITED_GIB};
 
 use super::store::Store;
 use crate::convert::autoscalers::ClusterAutoscalerSpec;
+use crate::convert::prices::{Prices, overlaid};
 use crate::decode::{Object, Raw};
-use crate::kinds::feeds::PRIORITY_CONFIG_MAP;
+use crate::kinds::spec::PRIORITY_CONFIG_MAP;
 use crate::settings::Settings;
 
 /// Ends the message of a problem that halts scaling.
@@ -22,6 +23,7 @@ pub(crate) struct PolicySources {
     /// The objects that halt scaling because they cannot be read: each problem's id, and why.
     pub unreadable: BTreeMap<String, String>,
     pub priorities: BTreeMap<String, Vec<PriorityRule>>,
+    pub prices: BTreeMap<String, Prices>,
     /// The platform that each Infrastructure names.
     pub platforms: BTreeMap<String, String>,
 }
@@ -76,6 +78,9 @@ impl PolicySources {
             store.set_problem(&id, fault.map(|why| why + HALTED));
         }
         drop_default_maximums(policy.limits.get_or_insert_default());
+        if let Some(listed) = self.prices.values().next() {
+            policy.prices = overlaid(listed.clone(), policy.prices);
+        }
 
         let up = policy.scale_up.get_or_insert_default();
         up.priorities_source = format!("ConfigMap/{}/{PRIORITY_CONFIG_MAP}", settings.namespace);

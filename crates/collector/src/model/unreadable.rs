@@ -59,6 +59,8 @@ impl Model {
                 self.forget(source, key);
                 self.pods.devices.unreadable.insert(key.into());
             }
+            // One slip must not turn every price into an estimate, so the last good ones stay.
+            Prices => {}
             // Their converters never fail: they mark the record instead.
             Groups(..) | MachineAutoscalers | ScalingPolicies | ResourceQuotas => {}
             Pods | Namespaces | Budgets | Controllers(_) | Claims | Volumes | StorageClasses

@@ -1,8 +1,8 @@
 //! Why a saved object is not read, where a person would expect it to be.
 
 use crate::kinds::apis::{Api, Family, GroupKind};
-use crate::kinds::feeds::{Feed, PRIORITY_CONFIG_MAP, Resource};
-use crate::kinds::spec::{AUTOSCALING_GROUP, DEVICE_GROUP, Source, UPSTREAM_GROUP};
+use crate::kinds::feeds::{Feed, Resource};
+use crate::kinds::spec::{AUTOSCALING_GROUP, DEVICE_GROUP, UPSTREAM_GROUP};
 use crate::settings::Settings;
 
 const UNHEEDED: &str = "kind: Plimsoll does not act on this kind, so it is ignored";
@@ -23,14 +23,16 @@ pub(crate) fn why(
     settings: &Settings,
 ) -> Option<String> {
     let Resource { group, kind, .. } = resource;
-    let namesake = feeds.iter().find(|feed| feed.resource.kind == *kind);
+    let is_named_so = |feed: &&Feed| feed.source.only_name().is_none_or(|only| only == name);
+    let namesake = feeds
+        .iter()
+        .filter(is_named_so)
+        .find(|feed| feed.resource.kind == *kind);
     let cause = match namesake {
         _ if kind == "Machine" || GroupKind::named(kind).is_some() => {
             of_machinery(resource, feeds, settings)?
         }
-        Some(feed) if feed.source == Source::Priorities && name != PRIORITY_CONFIG_MAP => {
-            return None;
-        }
+
         Some(feed) if feed.resource.group == *group => in_another_namespace(feed),
         _ if matches!(&**kind, "ClusterAutoscaler" | "MachineAutoscaler") => {
             format!("apiVersion: is not of the API group {AUTOSCALING_GROUP}")

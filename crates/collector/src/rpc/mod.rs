@@ -13,6 +13,7 @@ use plimsoll_proto::v1::{
 use tokio_util::sync::CancellationToken;
 use tonic::{Request, Response, Status};
 
+use crate::convert::prices::Prices;
 use crate::failure::Error;
 use crate::live::{self, Clients};
 use crate::settings::Settings;
@@ -54,6 +55,19 @@ impl Collector {
             () = stop.cancelled() => Ok(()),
             error = live::supervise(&self.settings, &self.clients, &self.shared) => Err(error),
         }
+    }
+
+    /// Takes the place of the prices in the settings. An error is a problem, and leaves them as they are.
+    pub fn set_prices(&self, prices: Result<Prices, String>) {
+        self.shared.update(|state| {
+            state
+                .model
+                .store
+                .set_problem("--prices", prices.as_ref().err().cloned());
+            prices
+                .into_iter()
+                .for_each(|prices| state.model.set_prices(prices));
+        });
     }
 
     /// Whether there is a snapshot to serve. It stays true while a watch is broken.

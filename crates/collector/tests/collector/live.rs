@@ -472,9 +472,10 @@ async fn a_missing_right_stops_decisions_only_if_it_could_hide_a_limit() {
     );
     let shown = problems(&reader.cluster);
     assert!(
-        matches!(&shown[..], [first, second]
+        matches!(&shown[..], [first, second, third]
             if first.starts_with("Cluster: missing the right to list and watch clusters")
-                && second.starts_with("ConfigMap in kube-system: missing the right")),
+                && second.starts_with("ConfigMap in kube-system: missing the right")
+                && third.starts_with("ConfigMap of prices")),
         "{shown:?}"
     );
     rig.denied.lock().unwrap().clear();

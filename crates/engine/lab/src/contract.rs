@@ -21,7 +21,16 @@ pub fn check_up(cluster: &Cluster, situation: &Situation, decision: &Decision) {
             ledger.lower(group, step.from - step.to);
         }
     }
-    let pods = cluster.unbound_pods().map(|pod| &pod.id);
+    // Those on a node that the cloud is taking back are told of their room too.
+    let reclaimed = cluster.nodes().values().filter(|node| node.terminating);
+    let reclaimed = reclaimed.flat_map(|node| cluster.pods_on(&node.name));
+    let told = reclaimed.filter(|pod| {
+        decision
+            .reasons
+            .iter()
+            .any(|x| x.subjects.contains(&pod.id))
+    });
+    let pods = cluster.unbound_pods().chain(told).map(|pod| &pod.id);
     check_answer(situation, decision, SubjectKind::Pod, pods.collect());
 }
 

@@ -19,6 +19,8 @@ use crate::work::{CHECK, HEADROOM};
 const COMPARISON_STEPS: u64 = 10_000_000;
 /// With no more bidders than this, every bid is always renewed.
 const FEW_BIDDERS: usize = 8;
+/// Beside a `maxSpotShare`, a winner gets one part in this many of its bid before all bid again.
+const RATIONS: i32 = 8;
 
 struct Bid {
     group: usize,
@@ -80,10 +82,12 @@ pub(crate) fn hold<'a>(
         let in_turn: Vec<_> = standing()
             .filter(|(group, _)| Some(failed_at(*group)) == oldest)
             .collect();
+        // Each other node makes room under a `maxSpotShare`, so those are bought a few at a time.
+        let is_rationed = bids.iter().any(|bid| auction.market.rations(bid.group));
         // A mix is the cheapest for these pods alone.
-        let sellers = match auction.expected {
-            Some(_) => Vec::new(),
-            None => auction.market.for_a_mix(in_turn.clone()),
+        let sellers = match auction.expected.is_some() || is_rationed {
+            true => Vec::new(),
+            false => auction.market.for_a_mix(in_turn.clone()),
         };
         if auction.buy_mix(&sellers, &bids) {
             bids.iter_mut().for_each(|bid| bid.is_fresh = false);
@@ -102,8 +106,13 @@ pub(crate) fn hold<'a>(
             return;
         };
         auction.renew(bid);
-        if bid.estimate.is_some() {
-            bid.is_out = !auction.award(bid, i32::MAX);
+        if let Some(estimate) = &bid.estimate {
+            let most = if is_rationed {
+                (estimate.nodes / RATIONS).max(1)
+            } else {
+                i32::MAX
+            };
+            bid.is_out = !auction.award(bid, most);
             bids.iter_mut().for_each(|bid| bid.is_fresh = false);
         }
     }
@@ -125,7 +134,9 @@ pub(crate) fn worth_a_probe<'a>(
             .filter_map(|bid| Some((bid.group, bid.estimate.as_ref()?)))
     };
     let favourite = market.choose(standing().collect())?;
-    let failed_at = market.offers[favourite].view.supply.failed_at()?;
+    let view = market.offers[favourite].view;
+    let is_known = view.doubt.as_ref().is_some_and(|doubt| doubt.is_evident);
+    let failed_at = view.supply.failed_at().filter(|_| !is_known)?;
     let (_, estimate) = standing().find(|(group, _)| *group == favourite)?;
     let mut pods = estimate
         .demands
@@ -221,7 +232,7 @@ impl<'s, 'm, 'a> Auction<'s, 'm, 'a> {
         } else {
             0
         };
-        bid.is_out |= headroom == 0;
+        bid.is_out |= headroom == 0 && (bid.queue.len() == 0 || !self.market.rations(bid.group));
 
         let (most, expected) = (headroom.min(self.most_nodes), self.expected);
         let mut state = (&mut *self.market, &mut *self.scene, &mut *self.packer);

@@ -14,7 +14,7 @@ const TIE: f64 = 1e-9;
 
 /// What a group would buy.
 pub(crate) struct Estimate {
-    nodes: i32,
+    pub nodes: i32,
     pods: usize,
     /// What the pods request, as an estimated price.
     worth: i64,

@@ -48,6 +48,8 @@ struct Order {
     nodes: i32,
     is_for_minimum: bool,
     pods: usize,
+    /// The pods of nodes that the cloud is taking back.
+    reclaimed: usize,
     /// The pods of buffers that it makes room for.
     spare: usize,
     /// The ProvisioningRequests that it makes room for: how many, and the id of the first.
@@ -103,6 +105,11 @@ impl<'a> Market<'a> {
             None => return headroom,
         };
         Headroom { nodes, bound_by }
+    }
+
+    /// See [`Ledger::rations`].
+    pub(crate) fn rations(&self, group: usize) -> bool {
+        self.basket.ledger.rations(self.offers[group].view.group)
     }
 
     /// With the plan so far.
@@ -242,18 +249,19 @@ impl<'a> Market<'a> {
         Suitability((0..self.offers.len()).map(row).collect())
     }
 
-    /// Notes which pods the new nodes are for, and gives those.
+    /// Notes which pods the new nodes are for, and gives the pending ones.
     pub(crate) fn note_pods<'p>(&mut self, scene: &Scene, packer: &Packer<'p>) -> Vec<&'p PodRow> {
         let mut bought_for = Vec::new();
         for demand in &packer.demands {
             for (pod, host) in demand.placed_pods() {
                 if let Origin::Planned(group) = scene.origins[host] {
                     let order = &mut self.basket_mut().orders[group];
-                    order.pods += 1;
+                    order.pods += usize::from(!pod.is_bound());
+                    order.reclaimed += usize::from(pod.is_bound());
                     if order.named_pods.len() < NAMED_PODS {
                         order.named_pods.push(pod.id.clone());
                     }
-                    bought_for.push(pod);
+                    bought_for.extend((!pod.is_bound()).then_some(pod));
                 }
             }
         }
@@ -302,7 +310,10 @@ impl<'a> Market<'a> {
     }
 
     pub(crate) fn place_orders(&self, answer: &mut Answer) {
-        for &index in &self.basket.chosen {
+        // The guard judges one resize after another, and these may need the others under their share.
+        let mut chosen = self.basket.chosen.clone();
+        chosen.sort_by_key(|group| self.rations(*group));
+        for index in chosen {
             let (offer, to) = (&self.offers[index], self.size(index));
             let (group, why) = (offer.view.group, self.why(index));
             let message = format!("{} grows from {} to {to}, {why}", group.name, offer.from);
@@ -330,6 +341,12 @@ impl<'a> Market<'a> {
         let aims = [
             order.is_for_minimum.then_some(minimum),
             (order.pods > 0).then(|| format!("for {}", count(order.pods, "pending pod"))),
+            (order.reclaimed > 0).then(|| {
+                format!(
+                    "for {} of nodes that the cloud is taking back",
+                    count(order.reclaimed, "pod")
+                )
+            }),
             order
                 .requests
                 .as_ref()

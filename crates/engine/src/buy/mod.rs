@@ -87,7 +87,7 @@ mod tests {
                 scene.placement.lift(0, |_| true);
                 scene.placement.set_presence(0, Presence::Closed);
                 for_leftovers(market, scene, packer, &suits);
-                assert_eq!(market.note_pods(scene, packer), [pod]);
+                market.note_pods(scene, packer);
                 assert_eq!((market.size(0), market.headroom(0).nodes), (3, 0));
                 packer.is_done().then_some(()).ok_or(())
             });

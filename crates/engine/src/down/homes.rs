@@ -20,11 +20,11 @@ use crate::work::CHECK;
 const MOST_HOMES: usize = 24;
 
 #[derive(Clone, Copy)]
-pub(super) struct Mover<'a> {
+pub(crate) struct Mover<'a> {
     pub pod: &'a PodRow,
     pub kind: KindId,
     pub requests: Basics,
-    pub needs: Needs<'a>,
+    pub(super) needs: Needs<'a>,
     pub is_dear_to_restart: bool,
     /// The same for pods that the scheduler spreads over hosts unasked.
     pub family: u64,
@@ -66,7 +66,7 @@ impl<'a> Mover<'a> {
 }
 
 /// The pods of these nodes, in the order of their eviction. `None` if one cannot be moved.
-pub(super) fn movers<'a>(
+pub(crate) fn movers<'a>(
     cluster: &'a Cluster,
     placement: &Placement,
     nodes: &[&str],
@@ -117,7 +117,7 @@ pub(super) fn roomiest(
 }
 
 /// A pod that is surged still counts while its successor is placed.
-pub(super) fn close(cluster: &Cluster, placement: &mut Placement, host: HostId) {
+pub(crate) fn close(cluster: &Cluster, placement: &mut Placement, host: HostId) {
     placement.lift(host, |pod| {
         !belongs_to_node(cluster, pod) && surge_for(cluster, pod).is_none()
     });
@@ -126,7 +126,7 @@ pub(super) fn close(cluster: &Cluster, placement: &mut Placement, host: HostId) 
 
 /// Places the pods on hosts that exist or are bought, in any way that works, or changes nothing.
 /// It gives the host of each. The error is the pod that is stuck.
-pub(super) fn settle<'a>(
+pub(crate) fn settle<'a>(
     cluster: &Cluster,
     placement: &mut Placement<'a>,
     movers: &[Mover<'a>],

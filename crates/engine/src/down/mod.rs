@@ -2,13 +2,12 @@
 
 mod booked;
 mod candidate;
-mod cheaper;
-mod expired;
-mod homes;
+pub(crate) mod cheaper;
+pub(crate) mod homes;
 mod methods;
-pub(crate) mod outlook;
 mod preferences;
 mod relocate;
+mod renewal;
 mod rooms;
 mod screen;
 mod select;
@@ -16,7 +15,7 @@ mod short_jobs;
 mod steering;
 mod suitable;
 mod timers;
-mod usage;
+pub(crate) mod usage;
 mod waiting;
 
 use std::collections::BTreeMap;
@@ -83,9 +82,9 @@ fn plan<'r: 'a, 'a>(
     let last_search = round.memory.last_search.take();
     let mut candidates = screen::candidates(round, survey, &ledger);
     shelve_timers(round, survey);
-    let overdue = expired::find(round, survey, pace);
+    let mut due = renewal::find(round, survey);
     if candidates.is_empty()
-        && overdue.is_empty()
+        && due.is_empty()
         && !round.replacements.iter().any(|x| x.is_in_flight())
     {
         return;
@@ -174,17 +173,14 @@ fn plan<'r: 'a, 'a>(
     inputs
         .chooser(&mut scene.placement)
         .choose_removals(&mut standings);
-    let mut going = FxHashSet::default();
     for (candidate, standing) in candidates.iter().zip(standings) {
-        going.extend(
-            (!matches!(standing, Standing::Stays(_))).then_some((candidate.group, candidate.index)),
-        );
+        if !matches!(standing, Standing::Stays(_)) {
+            let is_removed = matches!(standing, Standing::Goes(_));
+            due.leave_to_scale_down(round, candidate.member, is_removed);
+        }
         conclude(&mut round.answer, round.cluster, candidate, standing);
     }
-    let overdue = overdue
-        .into_iter()
-        .filter(|x| !going.contains(&(x.group, x.index)));
-    expired::replace(round, survey, &commitments, &mut scene, overdue.collect());
+    renewal::replace(round, survey, &commitments, &mut scene, due);
 }
 
 /// Timers are set anew in each decision. Those of closed and vetoed nodes are shelved, so that a node
@@ -244,7 +240,12 @@ fn reserve_room<'a>(
             && scene.needs_room(pod)
     };
     let waiting = round.cluster.unbound_pods().filter(is_waiting);
-    let pods = scene.displaced.iter().copied().chain(waiting);
+    let pods = scene
+        .displaced
+        .iter()
+        .chain(&scene.reclaimed)
+        .copied()
+        .chain(waiting);
     let mut packer = Packer::new(Demand::of_pods(&scene.placement, pods));
     let arriving = scene.open_hosts(false);
     let (timed, others): (Vec<HostId>, _) =
@@ -310,6 +311,9 @@ fn explain_bystanders(round: &mut Round, survey: &Survey) {
     {
         if let Some(reason) = &view.unhealthy {
             answer.explain_group(view.group, reason.clone());
+        }
+        if let Some(doubt) = &view.doubt {
+            answer.explain_group(view.group, doubt.reason.clone());
         }
         if view.template.is_none() {
             answer.explain_group(view.group, no_template(view.group));

@@ -44,6 +44,7 @@ pub(crate) fn candidates<'r: 'a, 'a>(
                 _ if member.leaving => {
                     Err(Reason::new(ReasonCode::Leaving, "it is being removed").into())
                 }
+                (_, Some(node)) if node.terminating => Err(reclaimed()),
                 (Some(_), Some(node)) => {
                     held_nodes.push(&node.name);
                     continue;
@@ -88,6 +89,13 @@ pub(crate) fn candidates<'r: 'a, 'a>(
             .explain(SubjectKind::Node, nodes, usage.too_high());
     }
     candidates
+}
+
+fn reclaimed() -> Veto {
+    let message = "the cloud is taking it back, so room for its pods is kept or bought elsewhere";
+    Reason::new(ReasonCode::Reclaimed, message)
+        .with_remedy("It ends when its Machine is deleted.")
+        .into()
 }
 
 enum Screened<'a> {
@@ -191,11 +199,10 @@ impl<'r: 'a, 'a> Screen<'_, 'r, 'a> {
         }
         waiting::veto(self.round, member)?;
         let (rank, method) = methods::choose(self.round, self.survey, view, member)?;
-        // The group's price is not that of a machine from an earlier template.
         let may_be_replaced = cluster.scale_down_policy().consolidate
             && method.pods == Pods::NeedRoom
             && member.state == MachineState::Ready
-            && !(is_rival(member.machine) || member.machine.outdated)
+            && !is_rival(member.machine)
             && view.group.cannot_shrink.is_empty();
         let mut candidate = Candidate {
             view,
@@ -206,7 +213,9 @@ impl<'r: 'a, 'a> Screen<'_, 'r, 'a> {
             rank,
             usage: Usage::default(),
             goes_for_an_idle_node: self.has_idle_newcomer && member.machine.in_shrinking_set,
-            price: view.price.filter(|_| may_be_replaced),
+            price: may_be_replaced
+                .then(|| rules::own_price(cluster, view.group, member.machine).or(view.price))
+                .flatten(),
             pods: Vec::new(),
             key: 0,
             since: None,

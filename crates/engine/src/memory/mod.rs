@@ -67,6 +67,9 @@ pub(crate) struct Memory {
     /// Kept only with `--consolidate`.
     #[prost(message, optional, tag = "29")]
     pub tide: Option<Tide>,
+    /// Since when each zone has been down, by a digest of its name. It outlasts the dead nodes.
+    #[prost(btree_map = "fixed64, int64", tag = "30")]
+    pub zones_down: BTreeMap<u64, i64>,
 }
 
 /// What the search for cheaper nodes made of a large cluster, which stands until the next search.
@@ -151,6 +154,9 @@ pub(crate) struct GroupRecord {
     /// Its [`Supply`]: none if it is proven.
     #[prost(message, optional, tag = "25")]
     trial: Option<Trial>,
+    /// Since when its outdated Machines have been replaced toward `declaration`.
+    #[prost(int64, optional, tag = "26")]
+    pub renewing_since: Option<i64>,
 }
 
 /// The undeclared taints that a node has had at every look since it settled.
@@ -323,7 +329,8 @@ impl Memory {
 
     /// Forgets half of whichever part frees the most, so that one swollen part costs no other.
     fn smaller(self) -> Self {
-        let cuts: [fn(&mut Self); 9] = [
+        let cuts: [fn(&mut Self); 10] = [
+            |x| halve(&mut x.zones_down),
             |x| halve(&mut x.groups),
             |x| halve(&mut x.unneeded_since),
             |x| halve(&mut x.steered_since),

@@ -238,9 +238,19 @@ impl Memory {
         }
         let (rest, length, until) = self.running(subject, terms, now)?;
         let time = words::duration(length);
-        let message = format!("its removal failed, so it rests for {time}");
+        let (cause, remedy) = match rest.cause.as_str() {
+            "" => (
+                "its removal failed",
+                "Read its ScaleDownFailed event, and remove the cause.",
+            ),
+            cause => (
+                cause,
+                "To keep it for longer, pause removals or protect the node.",
+            ),
+        };
+        let message = format!("{cause}, so it rests for {time}");
         let reason = Reason::new(ReasonCode::CoolingDown, message)
-            .with_remedy("Read its ScaleDownFailed event, and remove the cause.")
+            .with_remedy(remedy)
             .with_number("failures", rest.strikes);
         Some(reason.until(until))
     }

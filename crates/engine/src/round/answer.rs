@@ -20,6 +20,7 @@ pub(crate) struct Answer {
     pub plan: Plan,
     pub unneeded_nodes: Vec<String>,
     pub steered_nodes: Vec<String>,
+    pub retiring_nodes: Vec<String>,
     /// These three are by the id of a replacement, and say why.
     pub withdrawn: BTreeMap<String, String>,
     pub delayed: BTreeMap<String, String>,
@@ -39,6 +40,7 @@ impl Answer {
             plan: Plan::default(),
             unneeded_nodes: Vec::new(),
             steered_nodes: Vec::new(),
+            retiring_nodes: Vec::new(),
             withdrawn: BTreeMap::new(),
             delayed: BTreeMap::new(),
             outranked: BTreeMap::new(),
@@ -104,13 +106,7 @@ impl Answer {
 
     /// Gives these nodes other reasons than they have had so far.
     pub(crate) fn overrule_nodes(&mut self, reasons: Vec<(&String, Reason)>) {
-        let nodes: FxHashSet<&String> = reasons.iter().map(|(node, _)| *node).collect();
-        self.reasons.retain_mut(|(reason, subjects)| {
-            let is_of_nodes = reason.kind() == SubjectKind::Node;
-            subjects.retain(|node| !(is_of_nodes && nodes.contains(node)));
-            !(is_of_nodes && subjects.is_empty())
-        });
-        self.latest_by_message.clear();
+        self.take_reasons_of(&reasons.iter().map(|(node, _)| *node).collect());
         for (node, reason) in reasons {
             self.explain(SubjectKind::Node, [node], reason);
         }
@@ -118,23 +114,27 @@ impl Answer {
 
     /// Edits the reasons of these nodes. Others that share a reason keep it as it is.
     pub(crate) fn add_to_nodes(&mut self, nodes: &FxHashSet<&String>, edit: impl Fn(&mut Reason)) {
-        if nodes.is_empty() {
-            return;
+        for (mut reason, subjects) in self.take_reasons_of(nodes) {
+            edit(&mut reason);
+            self.reasons.push((reason, subjects));
         }
-        let mut edited = Vec::new();
+    }
+
+    /// Leaves these nodes without a reason, and gives those that they had.
+    fn take_reasons_of(&mut self, nodes: &FxHashSet<&String>) -> Vec<(Reason, Vec<String>)> {
+        let mut taken = Vec::new();
+        if nodes.is_empty() {
+            return taken;
+        }
         self.reasons.retain_mut(|(reason, subjects)| {
             let is_of_nodes = reason.kind() == SubjectKind::Node;
             let chosen =
                 Vec::from_iter(subjects.extract_if(.., |x| is_of_nodes && nodes.contains(&*x)));
-            if !chosen.is_empty() {
-                let mut reason = reason.clone();
-                edit(&mut reason);
-                edited.push((reason, chosen));
-            }
+            taken.extend((!chosen.is_empty()).then(|| (reason.clone(), chosen)));
             !(is_of_nodes && subjects.is_empty())
         });
         self.latest_by_message.clear();
-        self.reasons.extend(edited);
+        taken
     }
 
     pub(crate) fn explain_cluster(&mut self, reason: Reason) {
@@ -158,6 +158,7 @@ impl Answer {
             held_revision: String::new(),
             unneeded_nodes: self.unneeded_nodes,
             steered_nodes: self.steered_nodes,
+            retiring_nodes: self.retiring_nodes,
             withdrawn_replacements: self.withdrawn,
             delayed_replacements: self.delayed,
             outranked_replacements: self.outranked,

@@ -160,6 +160,7 @@ impl<'a> Round<'a> {
             Ending::Done if is_renewal => {}
             Ending::Done if is_removal => record.shrank_at = record.shrank_at.max(Some(at)),
             Ending::Done if is_scale_up(operation) => record.grew_at = record.grew_at.max(Some(at)),
+            _ if obstacle == Obstacle::Aborted => self.note_abort(&operation.machine, at),
             Ending::Failed if is_removal => {
                 record.removal_failed_at = record.removal_failed_at.max(Some(at));
                 self.note_failed_removal(&operation.machine, ending, at);
@@ -191,6 +192,12 @@ impl<'a> Round<'a> {
         (self.memory).strike(self.cluster, Subject::Removal(machine), strike);
     }
 
+    /// Otherwise the next decision would plan the same again.
+    fn note_abort(&mut self, machine: &str, at: i64) {
+        let strike = Strike::new(at, "an operator aborted its removal");
+        (self.memory).strike(self.cluster, Subject::Removal(machine), strike);
+    }
+
     fn read_replacement(&mut self, replacement: &ReplacementStatus, outcomes: &[Outcome]) {
         let (cluster, now) = (self.cluster, self.now);
         if let Some(at) = replacement
@@ -198,7 +205,10 @@ impl<'a> Round<'a> {
             .filter(|_| !replacement.message.is_empty())
         {
             for machine in &replacement.machines {
-                self.note_failed_removal(machine, Ending::Abandoned, at);
+                match replacement.obstacle() {
+                    Obstacle::Aborted => self.note_abort(machine, at),
+                    _ => self.note_failed_removal(machine, Ending::Abandoned, at),
+                }
             }
             // The snapshot shows neither of these causes, so only the memory can prevent the next purchase.
             let found_no_room = replacement.obstacle() == Obstacle::NoRoom;
@@ -280,7 +290,7 @@ pub(crate) fn is_scale_up(operation: &Operation) -> bool {
     may_grow(operation) && operation.replacement.is_empty()
 }
 
-/// Whether it is for `maxNodeAge`. Any other replacement saves something.
+/// Whether it is for an old, outdated or drained node. Any other replacement saves something.
 pub(crate) fn is_renewal(replacement: &ReplacementStatus) -> bool {
     replacement.hourly_saving_micros == 0
 }
@@ -309,6 +319,6 @@ fn note_declaration(record: &mut GroupRecord, group: &Group, now: i64) {
         // Creation times are in whole seconds.
         record.edited_at = Some(now.saturating_sub(now.rem_euclid(1000)));
     }
-    record.declaration = declaration;
+    (record.declaration, record.renewing_since) = (declaration, None);
     record.sample.clear();
 }

@@ -40,6 +40,8 @@ pub(crate) struct Scene<'a> {
     pub member_hosts: Vec<Vec<Option<HostId>>>,
     /// Pods on nodes that are being removed. Each will be pending once it is evicted.
     pub displaced: Vec<&'a PodRow>,
+    /// Pods on nodes that the cloud is taking back. Unlike those, they have no room planned.
+    pub reclaimed: Vec<&'a PodRow>,
     cluster: &'a Cluster,
     /// More empty hosts than this in one group would change nothing.
     most_empty_hosts: usize,
@@ -48,6 +50,17 @@ pub(crate) struct Scene<'a> {
 /// Whether a node was left closed by a removal that has ended, so that the sweep will reopen it.
 pub(crate) fn is_reopening(view: &GroupView, node: &Node) -> bool {
     node.is_closed() && !node.updating && (node.claimed || view.group.bounds.is_some())
+}
+
+/// The nodes that the cloud has given notice of.
+pub(crate) fn reclaimed_nodes(cluster: &Cluster) -> impl Iterator<Item = &Node> {
+    cluster.nodes().values().filter(|node| node.terminating)
+}
+
+fn has_a_successor(cluster: &Cluster, pod: &PodRow) -> bool {
+    cluster
+        .shape(pod.shape)
+        .is_some_and(|shape| !shape.workload().is_empty())
 }
 
 /// Where a pod stands. A nomination for a node that is gone, or that no longer takes the pod, may
@@ -74,8 +87,12 @@ impl<'a> Scene<'a> {
             templates: Vec::new(),
             member_hosts: Vec::new(),
             displaced: Vec::new(),
+            reclaimed: Vec::new(),
             cluster,
             most_empty_hosts: cluster.unbound_pods().count()
+                + reclaimed_nodes(cluster)
+                    .map(|x| cluster.pods_on(&x.name).count())
+                    .sum::<usize>()
                 + buffers::wanted(cluster).map(|x| x.1).sum::<usize>()
                 + cluster
                     .requests()
@@ -91,7 +108,7 @@ impl<'a> Scene<'a> {
                 reopened: node.claimed,
                 ..Site::of(node)
             };
-            if leaving {
+            if leaving || node.terminating {
                 scene.add_leaving(node, round.now);
             } else {
                 scene.add_existing(site, summary.room, is_ready(cluster.health_policy(), node));
@@ -206,7 +223,7 @@ impl<'a> Scene<'a> {
                 .then(|| self.open(Origin::Arriving(group)))
                 .flatten();
         };
-        if member.leaving {
+        if member.leaving || node.terminating {
             return Some(self.add_leaving(node, now));
         }
         if let (Some(expected), Some(template)) = (&member.expected, &view.template)
@@ -240,8 +257,9 @@ impl<'a> Scene<'a> {
     }
 
     fn add_existing(&mut self, site: Site<'a>, room: Room, ready: bool) -> HostId {
-        let gives_room =
-            ready && !site.node.terminating && self.cluster.problem_on(&site.node.name).is_none();
+        let gives_room = ready
+            && !site.node.is_to_be_drained()
+            && self.cluster.problem_on(&site.node.name).is_none();
         let presence = if gives_room {
             Presence::Open
         } else {
@@ -270,7 +288,14 @@ impl<'a> Scene<'a> {
         // The replacement of a terminating pod is in the snapshot already.
         let homeless = pods.filter(|pod| pod.gone_by_unix_ms().is_none());
         let homeless: Vec<&PodRow> = homeless.filter(|pod| self.needs_room(pod)).collect();
-        self.displaced.extend(homeless);
+        match node.terminating {
+            true => self.reclaimed.extend(
+                homeless
+                    .into_iter()
+                    .filter(|x| has_a_successor(self.cluster, x)),
+            ),
+            false => self.displaced.extend(homeless),
+        }
         host
     }
 

@@ -2,6 +2,7 @@
 
 mod question;
 mod server;
+mod what_if;
 
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -24,6 +25,8 @@ type Decide = fn(&Model, &Situation) -> Decision;
 #[derive(Clone, Debug, Default)]
 pub struct Engine {
     held: Arc<Mutex<Option<Held>>>,
+    /// Held while a copy of the model is in use, so that questions cannot multiply the memory.
+    copying: Arc<tokio::sync::Mutex<()>>,
 }
 
 #[derive(Debug)]

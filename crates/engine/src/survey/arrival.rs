@@ -13,7 +13,7 @@ pub(super) fn expected(evidence: &Evidence, template: &Template, member: &Member
     let node = member.node.filter(|_| member.young && !member.leaving)?;
     let is_idle = !member.summary.runs_workload;
     let is_on_its_way = match member.state {
-        // One that took workload and then stopped being Ready has broken down.
+        // One that took workload has broken down, though a collector that started since cannot say so.
         MachineState::Starting => {
             node.ready || node.ready_changed_unix_ms <= node.created_unix_ms || is_idle
         }

@@ -5,6 +5,7 @@ mod arrival;
 mod capacity;
 mod claimable;
 mod declared;
+mod doubts;
 mod health;
 mod observe;
 mod sample;
@@ -44,6 +45,8 @@ pub(crate) struct GroupView<'a> {
     /// Why the group may not grow.
     pub unhealthy: Option<Reason>,
     pub supply: Supply,
+    /// Set if something other than its own failure has put it on trial.
+    pub doubt: Option<doubts::Doubt>,
 }
 
 impl GroupView<'_> {
@@ -124,6 +127,7 @@ impl<'a> Survey<'a> {
                 group,
                 policy,
                 supply,
+                doubt: None,
                 unhealthy: health::of_group(cluster, group, &members),
                 price: rules::price_of(cluster, group, template.as_ref().map(|x| &x.node.capacity)),
                 members,
@@ -132,6 +136,7 @@ impl<'a> Survey<'a> {
                 overdue,
             });
         }
+        doubts::cast(round, &mut groups);
         let nodes = cluster.nodes().values().zip(unclaimed);
         let ungrouped = Vec::from_iter(nodes.filter_map(|(node, summary)| Some((node, summary?))));
         let survey = Self {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use plimsoll_proto::keys::RETIRING_TAINT;
 use plimsoll_proto::keys::{CANDIDATE_TAINT, REMOVAL_TAINT};
 use plimsoll_proto::rules::is_startup_taint;
 use plimsoll_proto::v1::{HealthPolicy, Node, Owner, Shape, Taint};
@@ -17,8 +18,9 @@ pub(crate) type Resources = BTreeMap<String, i64>;
 pub(crate) const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
 
 /// Taints that tell a node's present state, which a new node does not inherit.
-const PASSING_TAINTS: [&str; 15] = [
+const PASSING_TAINTS: [&str; 16] = [
     REMOVAL_TAINT,
+    RETIRING_TAINT,
     CANDIDATE_TAINT,
     "node.kubernetes.io/not-ready",
     "node.kubernetes.io/unreachable",

@@ -67,6 +67,7 @@ fn decide(round: &mut Round) {
     requests::explain_void(round);
     let has_demand = must_grow
         || !waiting.is_empty()
+        || scene::reclaimed_nodes(cluster).next().is_some()
         || !cluster.requests().is_empty()
         || scene::buffers::wanted(cluster).next().is_some();
     if !has_demand && !round.has_unbuilt_replicas() {
@@ -120,7 +121,8 @@ fn plan<'a>(round: &mut Round<'a>, waiting: &[&'a PodRow], must_grow: bool, has_
     displaced.fill_all(&mut scene.placement, &existing);
 
     let mut explainer = explain::Explainer::new();
-    let mut demands = Demand::of_pods(&scene.placement, waiting.iter().copied());
+    let pods = waiting.iter().chain(&scene.reclaimed).copied();
+    let mut demands = Demand::of_pods(&scene.placement, pods);
     while !demands.is_empty() && !scene.placement.work.is_exhausted() {
         explain::drop_cut_short(&mut round.answer, &mut scene.placement, &mut demands);
         let mut batch = next_batch(&mut scene.placement, &mut demands);

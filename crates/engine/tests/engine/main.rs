@@ -17,6 +17,7 @@ mod properties;
 mod random;
 mod reasons;
 mod removal;
+mod savings;
 mod service;
 mod steering;
 mod storage;
@@ -24,5 +25,6 @@ mod successors;
 mod templates;
 mod tenants;
 mod trickle;
+mod upkeep;
 
 use plimsoll_lab::{bills, contract, lab, packing, shapes};

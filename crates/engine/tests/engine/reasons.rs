@@ -205,6 +205,19 @@ fn provoke(code: ReasonCode, lab: &mut Lab) -> Decision {
             });
             hosting(lab, small.facts(|x| x.deployment = id))
         }
+        SpotShare => up(lab, |lab| {
+            lab.spec("a").spot = true;
+            lab.snapshot.scaling_policies.push(ScalingPolicy {
+                groups: vec!["a".into()],
+                max_spot_percent: Some(50),
+                ..Default::default()
+            });
+        }),
+        ZoneDown => down(lab, |lab| {
+            *lab = lab.clone().group("b", 1, 0..=2, S).labelled(ZONE, "y");
+            lab.each_node("a", |node| (node.ready, node.broke_down) = (false, true));
+        }),
+        Reclaimed => down(lab, |lab| lab.node("a-1").terminating = true),
         LocalVolume => down(lab, |lab| lab.machine("a-1").local_volume = "disk".into()),
         WorkloadNotReady => {
             lab.workload("Deployment/default/web", 2);

@@ -122,6 +122,62 @@ async fn prometheus_reads_the_metrics_the_rules_and_the_dashboard() {
     .await;
 }
 
+#[tokio::test]
+#[ignore = "needs a control plane, Helm and Prometheus"]
+async fn the_alerts_for_the_night_fire_and_have_runbooks() {
+    let (plane, stage) = small_cluster().await;
+    let [port, nobody, api] = [(); 3].map(|()| Port::free());
+    let _leader = plane.run_plimsoll(
+        Flavor::MachineApi,
+        &[&format!("--address={port}"), "--scale-down-unready-time=1s"],
+    );
+    let (mut rules, mut alerts) = (chart_rules(), Vec::new());
+    for rule in rules["groups"][0]["rules"].as_array_mut().unwrap() {
+        rule["for"] = "1s".into();
+        if let Some((_, anchor)) =
+            text(&rule["annotations"]["runbook"]).split_once("docs/monitoring.md#")
+        {
+            let name = text(&rule["alert"]);
+            assert!(
+                anchor == name.to_lowercase()
+                    && include_str!("../../../../docs/monitoring.md")
+                        .contains(&format!("### {name}\n"))
+            );
+            alerts.push(format!(
+                "ALERTS{{alertname='{name}', alertstate='firing', severity=~'critical|warning'}}"
+            ));
+        }
+    }
+    assert_eq!(alerts.len(), 3);
+    let _prometheus = start_prometheus(&plane.folder, &api, &rules, [&port, &nobody]);
+    until_holds(
+        &api,
+        "plimsoll_unserved_pods + plimsoll_failing_groups + plimsoll_kept_dead_nodes == 0",
+    )
+    .await;
+    for alert in &alerts {
+        assert_eq!(ask(&api, alert).await.unwrap(), json!([]));
+    }
+
+    let node = stage.look(|view| view.machines("worker-a").remove(0));
+    let keep =
+        json!({"metadata": {"annotations": {plimsoll_sim::manifest::DO_NOT_DISRUPT: "true"}}});
+    stage
+        .api
+        .patch(&Kind::NODE.path("", &node), &keep)
+        .await
+        .unwrap();
+    stage.set_node_ready(&node, false).await.unwrap();
+    stage.reshape("worker-b", |shape| {
+        shape.outcome = plimsoll_sim::Outcome::OutOfQuota
+    });
+    let web = Workload::new("web", 3).cpu("1500m").pool("worker-b");
+    stage.api.create(&web.manifest()).await.unwrap();
+    for alert in &alerts {
+        until_holds(&api, alert).await;
+    }
+}
+
 /// The rules as the chart ships them.
 fn chart_rules() -> Value {
     let mut helm = program("helm");

@@ -38,7 +38,8 @@ async fn check_increase(term: &Term, group: &Group, nodes: i32) -> Result<(), St
     let mut others = term.with_in_flight(|x| x.operations.clone());
     others.retain(|operation| operation.group != group.id);
     let cluster = term.process.view.cluster();
-    let ledger = Ledger::new(&cluster, &others, term.process.now());
+    // A spot share may count on purchases in other groups that are yet to be written.
+    let ledger = Ledger::new(&cluster, &others, term.process.now()).without_spot_shares();
     (ledger.check_increase(group, nodes)).map_err(|veto| Stop::Abandoned(veto.message))
 }
 

@@ -90,6 +90,11 @@ impl Fleet {
             last_node_size: None,
             price_is_unreadable: price.is_err(),
             hourly_price_micros: price.unwrap_or_default(),
+            rolls_by_itself: match record.kind {
+                GroupKind::Set => false,
+                GroupKind::Deployment => !record.rolls_on_delete,
+                GroupKind::Pool => true,
+            },
             spot,
             devices,
         };
@@ -109,7 +114,7 @@ impl Fleet {
         .collect()
     }
 
-    fn infrastructure(&self, group: &GroupRecord) -> Infrastructure {
+    pub(super) fn infrastructure(&self, group: &GroupRecord) -> Infrastructure {
         let reference = group.template.infrastructure();
         let found = reference.and_then(|(kind, name)| {
             self.templates

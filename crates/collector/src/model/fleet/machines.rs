@@ -1,11 +1,13 @@
 //! A Machine's group and Node.
 
+use plimsoll_proto::keys::INSTANCE_TYPE_LABEL;
 use plimsoll_proto::v1::Machine;
-use plimsoll_proto::words::short_name;
+use plimsoll_proto::words::{brief, short_name};
 
 use super::Fleet;
 use crate::convert::group::{GroupRecord, Parent};
 use crate::convert::machine::MachineRecord;
+use crate::convert::template::provider;
 use crate::decode::key;
 use crate::kinds::apis::{Family, GroupKind, MACHINE_API_NAMESPACE, MIRROR_NAMESPACE};
 use crate::model::store::Store;
@@ -46,31 +48,63 @@ impl Fleet {
         // One of the two is late or wrong, and the node may be running pods that are not seen.
         let dispute = (reports_ready && !is_alive)
             .then(|| "says that its node is Ready, though no such Node is Ready here".into());
-        Some(Machine {
+        let mut machine = Machine {
             group: group.map(GroupRecord::id).unwrap_or_default(),
             node,
             failed: record.machine.failed && !is_alive && !reports_ready,
             cannot_go: (self.cannot_go(record, namespace, name).or(dispute)).unwrap_or_default(),
             in_shrinking_set: (owner.zip(group))
                 .is_some_and(|(set, x)| self.is_shrinking_set(set, x)),
-            outdated: group.is_some_and(|group| self.is_outdated(record, group)),
             ..record.machine.clone()
-        })
+        };
+        if let Some((set, group)) = owner.zip(group) {
+            self.compare_with_template(&mut machine, record, set, group);
+        }
+        Some(machine)
     }
 
     /// Machine API copies its template into each Machine. Cluster API keeps an old one in the
     /// Machine's MachineSet.
-    fn is_outdated(&self, machine: &MachineRecord, group: &GroupRecord) -> bool {
-        let differs = |set: &GroupRecord| {
-            let mut parts = set
-                .template
-                .recipe()
-                .into_iter()
-                .zip(group.template.recipe());
-            parts.any(|(old, new)| old.is_some() && new.is_some() && old != new)
+    fn compare_with_template(
+        &self,
+        machine: &mut Machine,
+        record: &MachineRecord,
+        set: &GroupRecord,
+        group: &GroupRecord,
+    ) {
+        const PARTS: [&str; 3] = ["infrastructureRef", "bootstrap.configRef", "failureDomain"];
+        let parts = set
+            .template
+            .recipe()
+            .into_iter()
+            .zip(group.template.recipe());
+        let mut parts = parts
+            .zip(PARTS)
+            .filter(|((old, new), _)| old.is_some() && new.is_some() && old != new);
+        let part = parts.next().map(|(_, name)| name);
+        machine.outdated = part.is_some() || record.provider.contradicts(group.template.provider());
+        let mut differs_in = part.or_else(|| group.stated.first_difference(&record.fingerprint));
+
+        let [old, new] =
+            [set, group].map(|x| part.map(|_| self.infrastructure(x)).unwrap_or_default());
+        let own = if part.is_some() {
+            provider(set, &old)
+        } else {
+            &record.provider
         };
-        machine.provider.contradicts(group.template.provider())
-            || self.find(machine.parent.as_ref()).is_some_and(differs)
+        let next = provider(group, &new);
+        let types = [own, next].map(|x| x.labels.get(INSTANCE_TYPE_LABEL));
+        // Without a type, the spec has been left out, and so tells nothing of the market either.
+        if let [Some(own_type), Some(next_type)] = types {
+            if own_type != next_type {
+                machine.own_type.clone_from(own_type);
+            }
+            if own.is_spot != next.is_spot {
+                machine.own_spot = Some(own.is_spot);
+                differs_in.get_or_insert("its market");
+            }
+        }
+        machine.differs_in = brief(differs_in.unwrap_or_default(), 120);
     }
 
     pub(super) fn find(&self, parent: Option<&Parent>) -> Option<&GroupRecord> {

@@ -113,7 +113,7 @@ impl Fleet {
                 x.rolls_on_delete,
                 x.parent.as_ref().map(|_| (x.replicas > 0, x.revision())),
                 x.template.recipe(),
-                x.template.provider(),
+                (x.template.provider(), &x.stated),
             )
         }
         self.all_dirty |= old.as_ref().map(place) != new.map(place);

@@ -37,12 +37,12 @@ use stock::Suppliers;
 use window::{Move, Old, Set, Window};
 
 /// The nodes that are searched together.
-pub(super) const WINDOW: usize = 24;
+pub(crate) const WINDOW: usize = 24;
 /// For the best move of a window. The fallback and the reasons each get a quarter as many.
 const SEARCH_STEPS: u64 = 16_000_000;
 /// In a larger cluster, a further window is searched beside the first, and gives way after this time,
 /// or after the pause between searches.
-pub(super) const TURN_MS: i64 = 15_000;
+pub(crate) const TURN_MS: i64 = 15_000;
 
 pub(super) struct Consolidation<'s, 'a> {
     pub survey: &'a Survey<'a>,
@@ -92,7 +92,11 @@ impl<'a> Consolidation<'_, 'a> {
         {
             return self.hold_drains((0..self.candidates.len()).filter(|_| is_due));
         }
-        let mut market = Market::new(round, self.survey, self.commitments.ledger.clone());
+        let mut market = Market::new(
+            round,
+            self.survey,
+            self.commitments.ledger.clone().without_spot_shares(),
+        );
         for barred in market
             .offers
             .iter()
@@ -198,7 +202,13 @@ impl<'a> Consolidation<'_, 'a> {
 
     fn is_spare(&self, index: usize) -> bool {
         let candidate = &self.candidates[index];
-        candidate.price.is_some() && candidate.pods.is_empty() && self.is_unneeded(index)
+        // A spare stands in for a new node of its group, so it must be like one.
+        let is_like_new =
+            !candidate.member.machine.outdated && candidate.price == candidate.view.price;
+        candidate.price.is_some()
+            && is_like_new
+            && candidate.pods.is_empty()
+            && self.is_unneeded(index)
     }
 
     fn is_unneeded(&self, candidate: usize) -> bool {

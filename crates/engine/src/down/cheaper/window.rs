@@ -351,6 +351,12 @@ impl<'w, 's, 'a> Window<'w, 's, 'a> {
     fn check(&mut self, set: Set, mix: &Mix, key: u64) -> Result<(), Veto> {
         self.scene.placement.work.charge(4 * HEADROOM);
         self.suppliers.check(&self.stock, mix)?;
+        let offers = &self.suppliers.market.offers;
+        let purchases = self
+            .stock
+            .purchases(mix)
+            .map(|(x, nodes)| (offers[x].view.group, nodes));
+        (self.ledger).check_spot_shares(purchases, self.members(set).map(|old| old.machine))?;
         let mut ledger = self.ledger.clone();
         for old in self.members(set) {
             ledger.check_removal(old.machine)?;

@@ -5,6 +5,7 @@ mod pool;
 
 use std::collections::BTreeMap;
 
+use plimsoll_proto::keys::RETIRING_TAINT;
 use plimsoll_proto::rules::{Ledger, MachineState, Pace, check_steering, worth, worth_of};
 use plimsoll_proto::v1::Node;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -105,7 +106,10 @@ fn pool_of(view: Option<&GroupView>, occupants: &Occupants) -> u64 {
 fn pools(round: &mut Round, survey: &Survey, unneeded: &FxHashSet<String>) -> FxHashMap<u64, Pool> {
     let gives_room = |node: &Node| {
         node.ready
-            && !(node.cordoned || node.deleting || node.terminating)
+            && !(node.cordoned
+                || node.deleting
+                || node.terminating
+                || node.has_taint(RETIRING_TAINT))
             && !unneeded.contains(&node.name)
             && round.cluster.problem_on(&node.name).is_none()
     };
@@ -195,7 +199,7 @@ impl Choice<'_> {
     fn is_allowed(&self, round: &Round, ledger: &Ledger, pace: &Pace) -> bool {
         let (machine, node) = (self.member.machine, self.node);
         let may_never_go = || (pace.check(&[machine])).is_err_and(|x| x.until_unix_ms.is_none());
-        !(node.cordoned || node.terminating || node.is_closed())
+        !(node.cordoned || node.terminating || node.is_closed() || node.has_taint(RETIRING_TAINT))
             && round.veto_on_node(&node.name).is_none()
             && check_steering(round.cluster, ledger, machine, round.now).is_ok()
             && !may_never_go()

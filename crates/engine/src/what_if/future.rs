@@ -1,16 +1,16 @@
-//! What the bill would come to if demand stood still: scale-down's plans, carried out one after
-//! another on a copy of the snapshot.
+//! A copy of the cluster on which scale-down's plans are carried out, one after another, while demand
+//! stands still.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use plimsoll_proto::rules::bill;
 use plimsoll_proto::v1::{
-    Bill, Delta, Group, Machine, Node, Plan, Removed, Resize, ScaleDownPolicy, Situation, Snapshot,
+    Decision, Delta, Group, Machine, Node, Plan, Policy, Removed, Resize, ScaleDownPolicy,
+    Situation, Snapshot,
 };
 use plimsoll_proto::{Cluster, PodRow};
 
-use super::cheaper::{TURN_MS, WINDOW};
-use super::homes;
+use crate::down::cheaper::{TURN_MS, WINDOW};
+use crate::down::homes;
 use crate::model::Model;
 use crate::place::{HostId, OWN_NAME, Placing};
 use crate::round::Round;
@@ -23,115 +23,149 @@ const SETTLED_MS: i64 = 3_600_000;
 /// Of plain removals. Each round takes all that can go together.
 const MOST_ROUNDS: usize = 10;
 
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Outlook {
-    pub bill: Bill,
-    pub machines: usize,
-    /// Each counts once, however often it moves.
-    pub moved_pods: usize,
-    /// False if the search stopped before it had looked everywhere in vain.
-    pub is_final: bool,
-}
-
-/// The outlook without consolidation, and with it, after at most `most_moves` moves.
-pub fn outlook(cluster: &Cluster, now: i64, most_moves: usize) -> [Outlook; 2] {
-    let policy = ScaleDownPolicy {
-        unneeded_time_ms: 0,
-        consolidate: true,
-        ..*cluster.scale_down_policy()
-    };
-    let in_bulk = ScaleDownPolicy {
-        consolidate: false,
-        max_parallel_removals: i32::MAX,
-        max_parallel_drains: i32::MAX,
-        ..policy
-    };
-    let mut future = Future::of(cluster, now);
-    [
-        future.run(in_bulk, MOST_ROUNDS),
-        future.run(policy, most_moves),
-    ]
-}
-
-struct Future {
+#[derive(Clone)]
+pub(super) struct Future {
     model: Model,
     situation: Situation,
-    moved: BTreeSet<String>,
+    /// The ids of the pods that have been moved.
+    pub moved: BTreeSet<String>,
+    /// How often scale-down has been asked.
+    pub decisions: usize,
     bought: usize,
+    /// As it was at the start.
+    scale_down: ScaleDownPolicy,
 }
 
 impl Future {
-    /// Timers, windows and rates only delay a removal, so they are taken out.
-    fn of(cluster: &Cluster, now: i64) -> Self {
-        let mut snapshot = cluster.snapshot();
-        for options in snapshot.groups.iter_mut().flat_map(|x| &mut x.options) {
-            options.unneeded_time_ms = None;
-        }
-        for policy in &mut snapshot.scaling_policies {
-            (policy.never, policy.only) = Default::default();
-            (
-                policy.max_at_once,
-                policy.max_per_hour,
-                policy.max_node_age_ms,
-            ) = Default::default();
-        }
+    pub(super) fn new(model: Model, situation: Situation) -> Self {
         Self {
-            model: Cluster::from(snapshot).into(),
-            situation: Situation {
-                now_unix_ms: now,
-                ..Situation::default()
-            },
+            scale_down: *model.cluster().scale_down_policy(),
+            model,
+            situation,
             moved: BTreeSet::new(),
+            decisions: 0,
             bought: 0,
         }
     }
 
-    fn run(&mut self, scale_down: ScaleDownPolicy, rounds: usize) -> Outlook {
-        let mut changed = Snapshot::default();
-        changed
-            .policy
-            .insert(self.model.cluster().policy().clone())
-            .scale_down = Some(scale_down);
+    /// Timers, windows and rates only delay a removal, and a renewal saves nothing, so they are taken out.
+    pub(super) fn timeless(model: Model, now: i64) -> Self {
+        let mut future = Self::new(
+            model,
+            Situation {
+                now_unix_ms: now,
+                ..Situation::default()
+            },
+        );
+        let (cluster, mut changed) = (future.cluster(), Snapshot::default());
+        changed.groups.extend(cluster.groups().values().cloned());
+        for options in changed.groups.iter_mut().flat_map(|x| &mut x.options) {
+            options.unneeded_time_ms = None;
+        }
+        for policy in cluster.scaling_policies().values() {
+            let policy = changed.scaling_policies.push_mut(policy.clone());
+            (
+                policy.never,
+                policy.only,
+                policy.max_at_once,
+                policy.max_per_hour,
+            ) = Default::default();
+            (policy.max_node_age_ms, policy.replace_outdated) = Default::default();
+        }
+        future.change(changed);
+        future
+    }
+
+    pub(super) fn cluster(&self) -> &Cluster {
+        self.model.cluster()
+    }
+
+    pub(super) fn round(&self) -> Round<'_> {
+        Round::new(
+            self.cluster(),
+            self.model.summaries(),
+            &self.situation,
+            WORK_LIMIT,
+        )
+    }
+
+    pub(super) fn change(&mut self, changed: Snapshot) {
         self.model.apply(Delta {
             changed: Some(changed),
             removed: None,
         });
+    }
+
+    pub(super) fn edit_policy(&mut self, edit: impl FnOnce(&mut Policy)) {
+        let mut policy = self.cluster().policy().clone();
+        edit(&mut policy);
+        if policy != *self.cluster().policy() {
+            self.change(Snapshot {
+                policy: Some(policy),
+                ..Snapshot::default()
+            });
+        }
+    }
+
+    /// Removes the nodes that are unneeded. Tells whether none is left.
+    pub(super) fn shrink(&mut self) -> bool {
+        self.hurry(false, [i32::MAX; 2]);
+        (0..MOST_ROUNDS).any(|_| !self.advance())
+    }
+
+    /// Makes moves to cheaper nodes. Tells whether it looked everywhere in vain.
+    pub(super) fn consolidate(&mut self, most_moves: usize) -> bool {
+        self.hurry(
+            true,
+            [
+                self.scale_down.max_parallel_removals,
+                self.scale_down.max_parallel_drains,
+            ],
+        );
         let mut idle_rounds = 0;
-        let is_final = (0..rounds).any(|_| {
+        (0..most_moves).any(|_| {
             idle_rounds = if self.advance() { 0 } else { idle_rounds + 1 };
             // In a large cluster, each window of nodes has its turn at another time.
             let turns = self
-                .model
                 .cluster()
                 .machines()
                 .len()
                 .div_ceil(WINDOW)
                 .saturating_sub(1);
             let now = &mut self.situation.now_unix_ms;
-            *now =
-                now.saturating_add(TURN_MS * i64::from(idle_rounds > 0 && scale_down.consolidate));
-            idle_rounds
-                >= if scale_down.consolidate {
-                    turns.max(1)
-                } else {
-                    1
-                }
+            *now = now.saturating_add(TURN_MS * i64::from(idle_rounds > 0));
+            idle_rounds >= turns.max(1)
+        })
+    }
+
+    fn hurry(&mut self, consolidate: bool, [max_parallel_removals, max_parallel_drains]: [i32; 2]) {
+        self.edit_policy(|policy| {
+            policy.scale_down = Some(ScaleDownPolicy {
+                consolidate,
+                unneeded_time_ms: 0,
+                max_parallel_removals,
+                max_parallel_drains,
+                ..policy.scale_down.unwrap_or_default()
+            });
         });
-        let grouped = self.model.cluster().machines().values();
-        Outlook {
-            bill: bill(self.model.cluster()),
-            machines: grouped.filter(|x| !x.group.is_empty() && !x.failed).count(),
-            moved_pods: self.moved.len(),
-            is_final,
-        }
     }
 
     /// Carries out one plan, and tells whether it changed anything.
     fn advance(&mut self) -> bool {
-        let decision = self.model.scale_down(&self.situation);
-        self.situation.memory = decision.memory;
-        let plan = decision.plan.unwrap_or_default();
-        if plan == Plan::default() {
+        let plan = self.decide().plan.unwrap_or_default();
+        self.carry_out(&plan)
+    }
+
+    pub(super) fn decide(&mut self) -> Decision {
+        let mut decision = self.model.scale_down(&self.situation);
+        self.situation.memory = std::mem::take(&mut decision.memory);
+        self.decisions += 1;
+        decision
+    }
+
+    /// Tells whether any machine has gone.
+    pub(super) fn carry_out(&mut self, plan: &Plan) -> bool {
+        if *plan == Plan::default() {
             return false;
         }
         let mut round = Round::new(

@@ -1,5 +1,8 @@
 //! Promised capacity and group bounds: how far a group may grow, and whether a machine may go.
 
+mod reasons;
+mod spot_share;
+
 use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -7,7 +10,6 @@ use std::rc::Rc;
 use rustc_hash::FxHashSet;
 
 use super::amounts::{assumed_size, with_declared};
-use super::ledger_reasons::{at_bound, below_minimum, limit_reached, unknown_size, unmeasured};
 use super::{Amounts, Fleet, QuotaUse, Scheduled, Veto, scheduled};
 use crate::contract::operation::OperationKind;
 use crate::contract::v1::{
@@ -15,6 +17,8 @@ use crate::contract::v1::{
 };
 use crate::contract::words;
 use crate::snapshot::Cluster;
+use reasons::{at_bound, below_minimum, limit_reached, unknown_size, unmeasured};
+use spot_share::SpotShare;
 
 /// A snapshot's capacity with the operations in flight, to which steps can be added one by one.
 #[derive(Clone, Debug)]
@@ -29,6 +33,7 @@ pub struct Ledger<'a> {
     /// A group that expects a node of which nothing tells the size.
     unmeasured: Option<&'a Group>,
     quotas: Vec<QuotaUse<'a>>,
+    spot_shares: Vec<SpotShare<'a>>,
     /// By group id.
     scheduled: Rc<BTreeMap<&'a str, Scheduled>>,
 }
@@ -89,6 +94,11 @@ impl<'a> Ledger<'a> {
             leaving,
             unmeasured: None,
             quotas: Vec::new(),
+            spot_shares: cluster
+                .scaling_policies()
+                .values()
+                .filter_map(SpotShare::of)
+                .collect(),
             scheduled: Rc::new(scheduled(cluster, now)),
         };
         let size = |(&(node, machine), facts): (&(&Node, Option<&Machine>), _)| match machine {
@@ -127,6 +137,9 @@ impl<'a> Ledger<'a> {
             ledger.accounts.insert(&group.id, account);
         }
         ledger.count(fleet, sizes);
+        if !ledger.spot_shares.is_empty() {
+            ledger.count_spot_shares();
+        }
         ledger
     }
 
@@ -312,9 +325,20 @@ impl<'a> Ledger<'a> {
             Some((nodes, bound_by)) => Headroom { nodes, bound_by },
             None => room,
         };
-        self.quotas
+        let mut room = self
+            .quotas
             .iter()
-            .fold(Headroom { nodes, bound_by }, tighten)
+            .fold(Headroom { nodes, bound_by }, tighten);
+        for share in &self.spot_shares {
+            let nodes = share.headroom(group, self.millicores(&group.id));
+            if let Some(nodes) = nodes.filter(|nodes| *nodes < room.nodes) {
+                room = Headroom {
+                    nodes,
+                    bound_by: share.reason(),
+                };
+            }
+        }
+        room
     }
 
     /// The quotas and the limits on GPUs that are too full for the group's next node, if nothing bars
@@ -373,6 +397,7 @@ impl<'a> Ledger<'a> {
     /// Adds an increase that [`Self::headroom`] allowed.
     pub fn grow(&mut self, group: &Group, nodes: i32) {
         self.set_aside(group, nodes);
+        self.add_to_spot_shares(group, nodes);
         if let Some(account) = self.accounts.get_mut(group.id.as_str()) {
             account.size = account.size.saturating_add(nodes);
             account.most = account.most.max(account.size);
@@ -491,6 +516,7 @@ impl<'a> Ledger<'a> {
     /// the machine counts until it is gone.
     pub fn remove(&mut self, machine: &'a Machine) {
         self.leaving.insert(&machine.id);
+        self.count_in_spot_shares(machine, -1);
         if let Some(account) = self.accounts.get_mut(machine.group.as_str()) {
             account.least = account.least.saturating_sub(1);
             account.loses_marked |= machine.mark() == DeleteMark::Person;
