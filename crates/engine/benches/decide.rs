@@ -312,7 +312,7 @@ fn down_with_consolidation(bencher: Bencher, nodes: usize) {
 }
 
 /// Thirty workloads hold the light nodes. It includes the copy that the service makes.
-#[divan::bench(args = [500, 5000], sample_count = 3)]
+#[divan::bench(args = [500, 5000])]
 fn savings(bencher: Bencher, nodes: usize) {
     let mut lab = cluster(nodes, 20, half_constrained);
     for (index, node) in lab

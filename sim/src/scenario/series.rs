@@ -61,15 +61,19 @@ impl Scenario {
             .collect()
     }
 
-    /// Adds a step for each change. The earliest sample of all is at zero.
-    pub fn follow(&mut self, series: &BTreeMap<Target, Replicas>) -> Result<(), String> {
-        let times = || series.values().flat_map(|x| x.keys().copied());
-        let (Some(first), Some(last)) = (times().min(), times().max()) else {
-            return Ok(());
-        };
-        let since_first = |time: i64| Duration::from_millis(time.abs_diff(first));
-        if since_first(last) > LONGEST {
-            let hours = since_first(last).as_secs() / 3600;
+    /// Adds a step for each change. `start` is the time that becomes zero, and no later than any sample.
+    pub fn follow(
+        &mut self,
+        series: &BTreeMap<Target, Replicas>,
+        start: i64,
+    ) -> Result<(), String> {
+        let last = series
+            .values()
+            .flat_map(|x| x.keys().copied())
+            .fold(start, i64::max);
+        let since_start = |time: i64| Duration::from_millis(time.abs_diff(start));
+        if since_start(last) > LONGEST {
+            let hours = since_start(last).as_secs() / 3600;
             return Err(format!(
                 "its times span {hours}h, and at most 744h are played"
             ));
@@ -86,7 +90,7 @@ impl Scenario {
                 if before.replace(replicas) != Some(replicas) || time == last {
                     let action = Action::Scale(target.clone(), replicas);
                     self.steps.push(Step {
-                        at: since_first(time),
+                        at: since_start(time),
                         action,
                         field: "spec.series".into(),
                         is_told: time == last,

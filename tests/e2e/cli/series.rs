@@ -53,6 +53,12 @@ fn every_form_gives_the_same_play() {
 }
 
 #[test]
+fn an_empty_cell_and_a_column_of_remarks_shift_nothing() {
+    let gappy = of_web("time,web,note\n0s,,checked\n5m,30,\n");
+    assert_eq!(report(gappy), report(of_web("time,web\n0s,0\n5m,30\n")));
+}
+
+#[test]
 fn what_is_ambiguous_is_refused_with_its_cause() {
     for (series, cause) in [
         (

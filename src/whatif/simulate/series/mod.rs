@@ -27,15 +27,19 @@ struct Name {
 }
 
 /// What one file holds.
-#[derive(Debug, Default, PartialEq)]
+#[derive(Default)]
 struct Samples {
     series: BTreeMap<Name, Replicas>,
+    /// With those of earlier files.
     count: usize,
+    /// The earliest time, also of an empty cell or an earlier file.
+    start: Option<i64>,
 }
 
 impl Samples {
     /// A value with a fraction is an average, and is rounded up.
     fn add(&mut self, name: &Name, time: i64, value: &str) -> Result<(), String> {
+        self.start = Some(self.start.map_or(time, |start| start.min(time)));
         if matches!(value, "" | "NaN" | "null") {
             return Ok(());
         }
@@ -64,7 +68,7 @@ fn insert(series: &mut Replicas, time: i64, replicas: usize) -> Result<(), Strin
 }
 
 pub(super) fn follow(scenario: &mut Scenario, timeline: &Document) -> Result<(), Error> {
-    let (mut all, mut count) = (BTreeMap::<Target, Replicas>::new(), 0);
+    let (mut all, mut samples) = (BTreeMap::<Target, Replicas>::new(), Samples::default());
     for entry in scenario.series.clone() {
         let blame = |why: String| {
             timeline.error(
@@ -73,9 +77,14 @@ pub(super) fn follow(scenario: &mut Scenario, timeline: &Document) -> Result<(),
             )
         };
         let folder = Path::new(&timeline.file).parent().unwrap_or(Path::new(""));
-        let samples = read(&folder.join(&entry.file), count).map_err(blame)?;
-        count = samples.count;
-        let unknown = assign(scenario, &entry, samples, &mut all).map_err(blame)?;
+        read(&folder.join(&entry.file), &mut samples).map_err(blame)?;
+        let unknown = assign(
+            scenario,
+            &entry,
+            std::mem::take(&mut samples.series),
+            &mut all,
+        )
+        .map_err(blame)?;
         if !unknown.is_empty() {
             let unknown = names(unknown.iter().map(String::as_str));
             scenario.notes.push(
@@ -87,44 +96,40 @@ pub(super) fn follow(scenario: &mut Scenario, timeline: &Document) -> Result<(),
         }
     }
     scenario
-        .follow(&all)
+        .follow(&all, samples.start.unwrap_or(0))
         .map_err(|why| timeline.error("spec.series", why))
 }
 
-/// `count` is the number of samples in earlier files.
-fn read(path: &Path, count: usize) -> Result<Samples, String> {
+fn read(path: &Path, samples: &mut Samples) -> Result<(), String> {
     let text = Sheet::text(
         File::open(path).map_err(|error| error.to_string())?,
         MOST_BYTES,
     )?;
-    let mut samples = Samples {
-        count,
-        ..Samples::default()
-    };
+
     match text.trim_start().starts_with(['{', '[']) {
-        true => prometheus::read(&text, &mut samples)?,
-        false => table::read(&Sheet::parse(&text)?, &mut samples)?,
+        true => prometheus::read(&text, samples)?,
+        false => table::read(&Sheet::parse(&text)?, samples)?,
     }
     if samples.series.is_empty() {
         return Err("has no samples".into());
     }
-    Ok(samples)
+    Ok(())
 }
 
 /// Gives each series to its workload, and returns the names of those that have none.
 fn assign(
     scenario: &Scenario,
     entry: &SeriesFile,
-    samples: Samples,
+    series: BTreeMap<Name, Replicas>,
     all: &mut BTreeMap<Target, Replicas>,
 ) -> Result<Vec<String>, String> {
-    let (mut unknown, total) = (Vec::new(), samples.series.len());
+    let (mut unknown, total) = (Vec::new(), series.len());
     if entry.name.is_some() && total > 1 {
         return Err(format!(
             "has {total} series, so the Timeline can give it no name"
         ));
     }
-    for (own, replicas) in samples.series {
+    for (own, replicas) in series {
         let name = entry
             .name
             .as_ref()

@@ -28,7 +28,14 @@ pub(super) fn read(sheet: &Sheet, samples: &mut Samples) -> Result<(), String> {
         column(&["name", "workload", "deployment"])?,
     );
     let replicas = column(&["replicas", "value"])?;
-    let others = (0..sheet.header.len()).filter(|x| *x != time);
+    // A column of remarks is no workload.
+    let has_digits = |column: usize| {
+        sheet.rows.iter().any(|row| {
+            row.cell(column)
+                .starts_with(|x: char| x.is_ascii_digit() || x == '-')
+        })
+    };
+    let others = (0..sheet.header.len()).filter(|x| *x != time && has_digits(*x));
     let workloads = Vec::from_iter(others.map(|x| (x, name_in(&sheet.header[x]))));
     let mut add = |row: &Row| {
         let at = time_in(row.cell(time))?;
