@@ -18,7 +18,7 @@ pub use contract::operation::OperationKind;
 pub use contract::requests::BOOKING_MS;
 pub use contract::step::Step;
 pub use contract::{Labels, deltas, keys, quantity, trace, v1, words};
-pub use snapshot::{Changes, Cluster, Count, Entry, NodeFacts, PodRow};
+pub use snapshot::{Changes, Cluster, Count, Entry, NodeFacts, PodRow, rebuild};
 
 /// The contract as an encoded `FileDescriptorSet`, for gRPC reflection.
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));

@@ -95,9 +95,13 @@ impl Shared {
             state.logged.clear();
             tracing::info!("every watch works again");
         }
+        let was_synced = state.is_synced;
         state.is_synced |= state.behind.is_empty() && !seeks_templates;
         if state.is_synced {
             state.model.settle();
+        }
+        if state.is_synced && !was_synced {
+            state.model.compact();
         }
         if outward(&state) != before {
             state.changed_at = began;

@@ -69,6 +69,11 @@ impl Cluster {
         self.insert(delta.changed.unwrap_or_default());
     }
 
+    /// Changes nothing but the memory that it takes.
+    pub fn compact(&mut self) {
+        self.collections.compact();
+    }
+
     fn insert(&mut self, mut changed: Snapshot) {
         if let Some(policy) = changed.policy.take() {
             self.sections = PolicySections {

@@ -17,4 +17,5 @@ pub use collections::{Changes, Entry};
 pub use layout::NodeFacts;
 pub use pod_row::PodRow;
 pub use pods::Count;
+pub use table::rebuild;
 pub(crate) use workload_index::Shortage;

@@ -40,6 +40,10 @@ macro_rules! maps {
                 $(put(&mut self.$kind, changed.$kind, |entry| &entry.$key);)*
             }
 
+            pub fn compact(&mut self) {
+                $(rebuild(&mut self.$kind);)*
+            }
+
             pub fn remove(&mut self, removed: &Removed) {
                 $(for key in &removed.$kind {
                     self.$kind.remove(key);
@@ -59,4 +63,9 @@ fn put<T>(map: &mut BTreeMap<String, T>, items: Vec<T>, key: fn(&T) -> &String) 
         true => map.append(&mut entries.collect()),
         false => map.extend(entries),
     }
+}
+
+/// A tree that was filled in the order of its keys, as from a list, has half-empty leaves. This fills them.
+pub fn rebuild<T: Default + IntoIterator + FromIterator<T::Item>>(tree: &mut T) {
+    *tree = std::mem::take(tree).into_iter().collect();
 }

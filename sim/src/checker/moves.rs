@@ -93,7 +93,8 @@ impl Judge {
         let bill = self.hourly_bill().filter(|_| saves && !self.may_buy_more());
         let now = self.clock.elapsed();
         if let Some(calm) = self.calm.as_mut().filter(|x| x.since + PIPELINE < now) {
-            calm.bill = calm.bill.or(bill);
+            // A renewal or a drain may cost anything, so the count starts again after it.
+            calm.bill = calm.bill.filter(|_| saves).or(bill);
         }
     }
 

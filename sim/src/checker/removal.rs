@@ -25,6 +25,7 @@ pub(super) struct RemovalLog {
 #[derive(Clone, Copy)]
 struct Decrement {
     at: Duration,
+    sent_at: Duration,
     horizon: Duration,
     was_above_max: bool,
 }
@@ -96,6 +97,7 @@ impl Judge {
             .any(|(_, max)| from > max);
         let decrement = Decrement {
             at: write.at,
+            sent_at: write.author.sent_at,
             horizon: since,
             was_above_max,
         };
@@ -139,8 +141,9 @@ impl Judge {
         let is_past =
             |pod: &Object, time| self.is_older(&pod["metadata"]["deletionTimestamp"], time);
         // No write keeps off a pod that tolerates every taint, and a decrement cannot be called back.
-        let came_too_late =
-            |pod: &Object| node.has_taint(REMOVAL_TAINT) && self.was_bound_since(pod, decrement.at);
+        let came_too_late = |pod: &Object| {
+            node.has_taint(REMOVAL_TAINT) && self.was_bound_since(pod, decrement.sent_at)
+        };
         let is_awaited = |pod: &&Object| {
             !(pod.is_finished()
                 || pod.is_node_agent()

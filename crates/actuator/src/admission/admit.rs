@@ -105,6 +105,9 @@ fn begin_replacement(
         ..ReplacementStatus::new(id, step, cluster, now)
     };
     in_flight.open_replacements.push(status.into());
+    if step.purchases.is_empty() {
+        term.save_soon();
+    }
     term.wake.notify_one();
 }
 

@@ -39,8 +39,7 @@ pub(crate) fn advance(executor: &Executor, advice: &Advice) -> bool {
             keep_latest(&mut term.process.latest.lock().replacements, status);
         }
         if has_changed {
-            let saver = term.clone();
-            term.spawn(async move { drop(saver.save().await) });
+            term.save_soon();
             term.wake.notify_one();
         }
         !in_flight.open_replacements.is_empty()

@@ -146,9 +146,10 @@ impl Victim {
         if self.forced && cluster.node_of(machine).is_some_and(|x| !x.is_forced()) {
             return Err(Stop::aborted());
         }
+        let is_silent = self.dead || cluster.node_of(machine).is_some_and(|x| !x.ready);
         // A budget that falls short may need the pods that still run on a node that is cut off.
         let mut cut_off = (cluster.pods_on(&machine.node))
-            .filter(|pod| self.dead && !machine.failed && pod.gone_by_unix_ms().is_some());
+            .filter(|pod| is_silent && !machine.failed && pod.gone_by_unix_ms().is_some());
         rules::machine_veto(&cluster, machine, cluster.node_of(machine), now)
             .and_then(|()| cut_off.try_for_each(|x| rules::fate(&cluster, x, now).map(drop)))
             .map_err(|veto| Stop::Failed(format!("node {} stays: {}", machine.node, veto.message)))

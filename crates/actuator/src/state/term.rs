@@ -231,6 +231,12 @@ impl Term {
         saved.inspect_err(|_| self.save_failed.notify_one())
     }
 
+    /// For a caller that holds the state locked.
+    pub(crate) fn save_soon(self: &Arc<Self>) {
+        let term = self.clone();
+        self.spawn(async move { drop(term.save().await) });
+    }
+
     /// Repeats a failed save. Otherwise the journal, and its problem, would wait for the next operation.
     pub(crate) async fn keep_saved(&self) -> Infallible {
         loop {

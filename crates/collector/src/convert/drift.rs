@@ -28,7 +28,7 @@ const UNCOMPARED: [&str; 5] = [
 pub(crate) struct Stated(Vec<(String, u64)>);
 
 /// The digests of a Machine's fields, in order.
-#[derive(Default, PartialEq)]
+#[derive(Clone, Default, PartialEq)]
 pub(crate) struct Fingerprint(Box<[u64]>);
 
 impl Stated {

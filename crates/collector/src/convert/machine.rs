@@ -1,5 +1,7 @@
 //! Machines of every API.
 
+use std::sync::Arc;
+
 use plimsoll_proto::{Labels, rules::reported_error, v1::Machine, words::brief};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -64,14 +66,20 @@ pub(crate) struct MachineRecord {
     pub parent: Option<Parent>,
     pub cluster: String,
     pub instance: String,
-    pub labels: Labels,
     /// `status.authoritativeAPI`.
     pub authority: String,
-    pub provider: Provider,
-    pub fingerprint: Fingerprint,
+    pub heritage: Arc<Heritage>,
     /// Whether its status says that its Node has been deleted.
     pub reports_node_gone: bool,
     pub is_unreadable: bool,
+}
+
+/// What a Machine has from its template. Its siblings mostly have the same, and then share it.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Heritage {
+    pub labels: Labels,
+    pub provider: Provider,
+    pub fingerprint: Fingerprint,
 }
 
 pub(crate) fn machine(raw: Raw, api: &Api) -> Result<MachineRecord, String> {
@@ -96,7 +104,7 @@ pub(crate) fn machine(raw: Raw, api: &Api) -> Result<MachineRecord, String> {
         record.machine.reports_node_ready = node.status == "True";
         record.reports_node_gone = NODE_IS_GONE.contains(&node.reason.as_str());
     }
-    record.fingerprint = Fingerprint::of(&whole["spec"]);
+    Arc::make_mut(&mut record.heritage).fingerprint = Fingerprint::of(&whole["spec"]);
     record.authority = status.authority;
     record.machine.failed = status.phase == "Failed";
     record.machine.broken = record.machine.failed || failure.is_some() || is_unhealthy;
@@ -134,8 +142,7 @@ fn record(metadata: Meta, spec: MachineSpec, node: String, api: &Api) -> Machine
             .or(pool),
         cluster: cluster_name(&metadata, spec.cluster_name, api),
         instance: instance(&spec.provider_id),
-        provider: spec.provider_spec.0,
-        fingerprint: Fingerprint::default(),
+
         reports_node_gone: false,
         is_unreadable: false,
         machine: Machine {
@@ -148,7 +155,11 @@ fn record(metadata: Meta, spec: MachineSpec, node: String, api: &Api) -> Machine
             uid: metadata.uid,
             ..Machine::default()
         },
-        labels: metadata.labels,
+        heritage: Arc::new(Heritage {
+            labels: metadata.labels,
+            provider: spec.provider_spec.0,
+            fingerprint: Fingerprint::default(),
+        }),
         authority: String::new(),
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 /// Values by key, many to many. Empty keys are not kept.
 #[derive(Default)]
-pub(crate) struct Index(BTreeSet<(String, String)>);
+pub(crate) struct Index(pub BTreeSet<(String, String)>);
 
 impl Index {
     pub(crate) fn insert(&mut self, key: &str, value: &str) {

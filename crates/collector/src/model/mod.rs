@@ -421,6 +421,12 @@ impl Model {
         self.store_node(name, node);
     }
 
+    /// Frees the room that the first lists have left unused.
+    pub(crate) fn compact(&mut self) {
+        self.fleet.compact();
+        self.store.compact();
+    }
+
     fn store_node(&mut self, name: &str, node: Option<Node>) {
         let volume_limits = self.volume_limits.get(name).cloned().unwrap_or_default();
         self.store.set_node(

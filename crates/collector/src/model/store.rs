@@ -36,6 +36,10 @@ impl Store {
         &self.cluster
     }
 
+    pub(crate) fn compact(&mut self) {
+        self.cluster.compact();
+    }
+
     /// Rises with every change.
     pub(crate) fn revision(&self) -> u64 {
         self.revision

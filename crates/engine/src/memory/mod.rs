@@ -70,6 +70,9 @@ pub(crate) struct Memory {
     /// Since when each zone has been down, by a digest of its name. It outlasts the dead nodes.
     #[prost(btree_map = "fixed64, int64", tag = "30")]
     pub zones_down: BTreeMap<u64, i64>,
+    /// When each termination notice was first seen, by a digest of its node's name.
+    #[prost(btree_map = "fixed64, int64", tag = "31")]
+    pub notices: BTreeMap<u64, i64>,
 }
 
 /// What the search for cheaper nodes made of a large cluster, which stands until the next search.
@@ -329,7 +332,8 @@ impl Memory {
 
     /// Forgets half of whichever part frees the most, so that one swollen part costs no other.
     fn smaller(self) -> Self {
-        let cuts: [fn(&mut Self); 10] = [
+        let cuts: [fn(&mut Self); 11] = [
+            |x| halve(&mut x.notices),
             |x| halve(&mut x.zones_down),
             |x| halve(&mut x.groups),
             |x| halve(&mut x.unneeded_since),

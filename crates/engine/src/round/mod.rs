@@ -3,6 +3,8 @@
 mod answer;
 mod vetoes;
 
+use std::collections::BTreeSet;
+
 use plimsoll_proto::rules::{
     Calendar, Delivery, MachineState, Pace, awaited_since, machine_state, provision_time_ms,
 };
@@ -32,6 +34,8 @@ pub(crate) struct Round<'a> {
     pub work_limit: u64,
     pub memory: Memory,
     pub answer: Answer,
+    /// The names of the nodes that the cloud is about to take back.
+    pub reclaimed: BTreeSet<&'a str>,
     vetoes: Vetoes<'a>,
 }
 
@@ -53,6 +57,7 @@ impl<'a> Round<'a> {
             work_limit,
             memory: Memory::read(cluster, &situation.memory),
             answer: Answer::new(situation.now_unix_ms),
+            reclaimed: BTreeSet::new(),
             vetoes: Vetoes::new(&situation.vetoes),
         }
     }
@@ -83,6 +88,7 @@ impl<'a> Round<'a> {
                     .watch_size(cluster, group, round.operations, round.seed, round.now);
             }
             round.read_machines();
+            round.read_notices();
             situation
                 .replacements
                 .iter()
@@ -252,6 +258,24 @@ impl<'a> Round<'a> {
                 ..Strike::new(replacement.started_unix_ms, why)
             };
             (self.memory).strike(self.cluster, Subject::Move(replacement.key), strike);
+        }
+    }
+
+    /// A real notice is followed by the node's end within minutes. If one stays, room for its pods would
+    /// be paid for without end, so it counts only for the provision time.
+    fn read_notices(&mut self) {
+        let (cluster, earlier) = (self.cluster, std::mem::take(&mut self.memory.notices));
+        for node in cluster.nodes().values().filter(|node| node.terminating) {
+            let since = earlier
+                .get(&digest(&node.name))
+                .copied()
+                .unwrap_or(self.now);
+            self.memory.notices.insert(digest(&node.name), since);
+            let end = since.saturating_add(provision_time_ms(cluster, None));
+            if self.now < end {
+                self.answer.wake_at(end);
+                self.reclaimed.insert(&node.name);
+            }
         }
     }
 

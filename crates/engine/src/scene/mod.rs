@@ -5,6 +5,8 @@ mod demand;
 mod pack;
 pub(crate) mod requests;
 
+use std::collections::BTreeSet;
+
 use plimsoll_proto::rules::{MachineState, is_ready, worth_of};
 use plimsoll_proto::v1::{Node, PodState};
 use plimsoll_proto::{Cluster, PodRow};
@@ -43,6 +45,7 @@ pub(crate) struct Scene<'a> {
     /// Pods on nodes that the cloud is taking back. Unlike those, they have no room planned.
     pub reclaimed: Vec<&'a PodRow>,
     cluster: &'a Cluster,
+    reclaimed_nodes: BTreeSet<&'a str>,
     /// More empty hosts than this in one group would change nothing.
     most_empty_hosts: usize,
 }
@@ -50,11 +53,6 @@ pub(crate) struct Scene<'a> {
 /// Whether a node was left closed by a removal that has ended, so that the sweep will reopen it.
 pub(crate) fn is_reopening(view: &GroupView, node: &Node) -> bool {
     node.is_closed() && !node.updating && (node.claimed || view.group.bounds.is_some())
-}
-
-/// The nodes that the cloud has given notice of.
-pub(crate) fn reclaimed_nodes(cluster: &Cluster) -> impl Iterator<Item = &Node> {
-    cluster.nodes().values().filter(|node| node.terminating)
 }
 
 fn has_a_successor(cluster: &Cluster, pod: &PodRow) -> bool {
@@ -88,10 +86,11 @@ impl<'a> Scene<'a> {
             member_hosts: Vec::new(),
             displaced: Vec::new(),
             reclaimed: Vec::new(),
+            reclaimed_nodes: round.reclaimed.clone(),
             cluster,
             most_empty_hosts: cluster.unbound_pods().count()
-                + reclaimed_nodes(cluster)
-                    .map(|x| cluster.pods_on(&x.name).count())
+                + (round.reclaimed.iter())
+                    .map(|node| cluster.pods_on(node).count())
                     .sum::<usize>()
                 + buffers::wanted(cluster).map(|x| x.1).sum::<usize>()
                 + cluster
@@ -108,7 +107,7 @@ impl<'a> Scene<'a> {
                 reopened: node.claimed,
                 ..Site::of(node)
             };
-            if leaving || node.terminating {
+            if leaving || scene.is_reclaimed(node) {
                 scene.add_leaving(node, round.now);
             } else {
                 scene.add_existing(site, summary.room, is_ready(cluster.health_policy(), node));
@@ -223,10 +222,11 @@ impl<'a> Scene<'a> {
                 .then(|| self.open(Origin::Arriving(group)))
                 .flatten();
         };
-        if member.leaving || node.terminating {
+        if member.leaving || self.is_reclaimed(node) {
             return Some(self.add_leaving(node, now));
         }
         if let (Some(expected), Some(template)) = (&member.expected, &view.template)
+            && !node.terminating
             && self.cluster.problem_on(&node.name).is_none()
         {
             let finished = self.placement.template(
@@ -256,9 +256,13 @@ impl<'a> Scene<'a> {
         ))
     }
 
+    fn is_reclaimed(&self, node: &Node) -> bool {
+        self.reclaimed_nodes.contains(node.name.as_str())
+    }
+
     fn add_existing(&mut self, site: Site<'a>, room: Room, ready: bool) -> HostId {
         let gives_room = ready
-            && !site.node.is_to_be_drained()
+            && !(site.node.terminating || site.node.is_to_be_drained())
             && self.cluster.problem_on(&site.node.name).is_none();
         let presence = if gives_room {
             Presence::Open
@@ -288,7 +292,7 @@ impl<'a> Scene<'a> {
         // The replacement of a terminating pod is in the snapshot already.
         let homeless = pods.filter(|pod| pod.gone_by_unix_ms().is_none());
         let homeless: Vec<&PodRow> = homeless.filter(|pod| self.needs_room(pod)).collect();
-        match node.terminating {
+        match self.is_reclaimed(node) {
             true => self.reclaimed.extend(
                 homeless
                     .into_iter()

@@ -67,7 +67,7 @@ fn decide(round: &mut Round) {
     requests::explain_void(round);
     let has_demand = must_grow
         || !waiting.is_empty()
-        || scene::reclaimed_nodes(cluster).next().is_some()
+        || !round.reclaimed.is_empty()
         || !cluster.requests().is_empty()
         || scene::buffers::wanted(cluster).next().is_some();
     if !has_demand && !round.has_unbuilt_replicas() {

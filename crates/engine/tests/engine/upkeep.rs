@@ -175,6 +175,12 @@ fn a_termination_notice_buys_at_once_and_elsewhere() {
     assert_eq!(decision.resizes(), ["other=1"]);
     lab.land(&decision);
     assert_eq!(lab.up().resizes(), NOTHING);
+    lab.play(40);
+    assert_eq!(
+        lab.replicas(),
+        [2, 0],
+        "a notice that comes to nothing keeps no room"
+    );
 }
 
 #[test]

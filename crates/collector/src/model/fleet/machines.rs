@@ -82,15 +82,20 @@ impl Fleet {
             .zip(PARTS)
             .filter(|((old, new), _)| old.is_some() && new.is_some() && old != new);
         let part = parts.next().map(|(_, name)| name);
-        machine.outdated = part.is_some() || record.provider.contradicts(group.template.provider());
-        let mut differs_in = part.or_else(|| group.stated.first_difference(&record.fingerprint));
+        machine.outdated = part.is_some()
+            || record
+                .heritage
+                .provider
+                .contradicts(group.template.provider());
+        let mut differs_in =
+            part.or_else(|| group.stated.first_difference(&record.heritage.fingerprint));
 
         let [old, new] =
             [set, group].map(|x| part.map(|_| self.infrastructure(x)).unwrap_or_default());
         let own = if part.is_some() {
             provider(set, &old)
         } else {
-            &record.provider
+            &record.heritage.provider
         };
         let next = provider(group, &new);
         let types = [own, next].map(|x| x.labels.get(INSTANCE_TYPE_LABEL));
@@ -175,6 +180,6 @@ impl Fleet {
 /// no labels at all is from a dump that was cleaned of them.
 fn is_counted_by(owner: &GroupRecord, machine: &MachineRecord) -> bool {
     owner.kind != GroupKind::Set
-        || machine.labels.is_empty()
-        || owner.selection.matches(&machine.labels)
+        || machine.heritage.labels.is_empty()
+        || owner.selection.matches(&machine.heritage.labels)
 }

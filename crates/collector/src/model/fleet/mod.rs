@@ -13,6 +13,8 @@ mod sightings;
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
 
+use plimsoll_proto::rebuild;
+
 use super::devices::Selectors;
 use super::index::{Index, replace};
 use super::store::Store;
@@ -29,6 +31,7 @@ use sightings::Sightings;
 
 /// The most kinds of infrastructure template that are watched.
 const MAX_TEMPLATE_KINDS: usize = 64;
+const MOST_SIBLINGS_COMPARED: usize = 8;
 
 #[derive(Default)]
 pub(crate) struct Fleet {
@@ -120,7 +123,8 @@ impl Fleet {
         self.dirty_groups.insert(id.into());
     }
 
-    pub(crate) fn set_machine(&mut self, api: &Api, id: &str, record: Option<MachineRecord>) {
+    pub(crate) fn set_machine(&mut self, api: &Api, id: &str, mut record: Option<MachineRecord>) {
+        record.iter_mut().for_each(|x| self.share_heritage(x));
         if self
             .machines
             .get(id)
@@ -159,6 +163,36 @@ impl Fleet {
         }
         self.dirty_machines
             .extend([id.to_owned()].into_iter().chain(scope::mirror_of(id)));
+    }
+
+    fn share_heritage(&self, record: &mut MachineRecord) {
+        let siblings = record
+            .parent
+            .iter()
+            .flat_map(|x| self.machines_by_parent.get(&x.id));
+        let heritages = siblings.filter_map(|id| Some(&self.machines.get(id)?.heritage));
+        let same = heritages
+            .take(MOST_SIBLINGS_COMPARED)
+            .find(|x| **x == record.heritage)
+            .cloned();
+        if let Some(same) = same {
+            record.heritage = same;
+        }
+    }
+
+    pub(crate) fn compact(&mut self) {
+        rebuild(&mut self.machines);
+        rebuild(&mut self.origins);
+        for index in [
+            &mut self.machines_by_parent,
+            &mut self.machines_by_cluster,
+            &mut self.machines_by_node_ref,
+            &mut self.nodes_by_instance,
+            &mut self.nodes_by_machine,
+            &mut self.nodes_by_cluster,
+        ] {
+            rebuild(&mut index.0);
+        }
     }
 
     pub(crate) fn set_origin(&mut self, node: &str, origin: Option<Origin>) {
