@@ -32,8 +32,8 @@ use crate::{
     states::{Lookout, State},
     upkeep,
     verdict::{
-        QUIET, TIME_TO_SETTLE, besiege, come_to_rest, healthy_groups, may_scale, require_history,
-        require_precedence, verdict,
+        QUIET, TIME_TO_SETTLE, besiege, come_to_rest, healthy_groups, may_fill_a_limit, may_scale,
+        require_history, require_precedence, verdict,
     },
     wishes,
     world::World,
@@ -220,7 +220,7 @@ async fn play(
             checker.note_calm();
         }
         come_to_rest(&checker, &seats, &stage).await;
-        if world.has_a_greedy_tenant && may_scale(&stage) {
+        if world.has_a_greedy_tenant && may_scale(&stage) && !may_fill_a_limit(&world, &stage) {
             checker.require_buffers_served(&healthy);
         }
         let (leader, reasons) = verdict(&checker, &seats, &stage).await?;

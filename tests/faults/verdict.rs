@@ -6,7 +6,10 @@ use std::time::Duration;
 use anyhow::{Context, bail, ensure};
 use plimsoll::whatif::simulate::explanations;
 use plimsoll_proto::OperationKind;
-use plimsoll_proto::v1::{GetHistoryRequest, GetStatusRequest, HistoryEntry, Reason, ReasonCode};
+use plimsoll_proto::v1::{
+    ExplainRequest, GetHistoryRequest, GetStatusRequest, HistoryEntry, Reason, ReasonCode,
+    SubjectKind,
+};
 use plimsoll_sim::{Checker, Object, Stage};
 use tokio::time::{sleep, timeout};
 
@@ -83,6 +86,18 @@ pub fn healthy_groups<'a>(world: &'a World, misjudged: &[String]) -> Vec<&'a str
     healthy.map(|(group, _)| group.name.as_str()).collect()
 }
 
+/// Whether a group that declares nothing has Machines and no node. Those may count toward any limit and quota.
+pub fn may_fill_a_limit(world: &World, stage: &Stage) -> bool {
+    let mut undeclared = world.groups.iter().filter(|x| !x.declares_capacity);
+    world.has_maximum
+        && stage.look(|view| {
+            undeclared.any(|group| {
+                let members = view.members(&group.name);
+                !members.is_empty() && members.iter().all(|x| view.node_of(x).is_none())
+            })
+        })
+}
+
 /// With more unready nodes, the settings may stop all scaling.
 pub fn may_scale(stage: &Stage) -> bool {
     stage.look(|view| view.nodes().filter(|node| !node.is_ready()).count()) <= 3
@@ -93,6 +108,18 @@ async fn log_reasons(seats: &[Seat<'_>], stage: &Stage) {
     for mut actuator in seats.iter().filter_map(Seat::actuator) {
         for (subject, reason) in explanations(&mut actuator, stage).await {
             tracing::info!("{}: {}", subject.name(), reason.message);
+        }
+        let question = ExplainRequest {
+            kind: SubjectKind::Buffer.into(),
+            subject: "default/spare".into(),
+        };
+        for reason in actuator
+            .explain(question)
+            .await
+            .into_iter()
+            .flat_map(|x| x.into_inner().reasons)
+        {
+            tracing::info!("the buffer: {}", reason.message);
         }
     }
 }
@@ -170,8 +197,8 @@ pub async fn verdict(
     seats: &[Seat<'_>],
     stage: &Stage,
 ) -> anyhow::Result<(Actuator, Vec<(Object, Reason)>)> {
-    kept(checker)?;
     log_reasons(seats, stage).await;
+    kept(checker)?;
     checker.require_rest(QUIET);
     kept(checker)?;
     let mut leaders = Vec::new();

@@ -252,13 +252,11 @@ impl<'a> Round<'a> {
     /// For a move that must give way to something which was not foreseen when it was planned. Once
     /// may be chance. If it happens again, the same plan would only meet the same end.
     pub(crate) fn note_giving_way(&mut self, replacement: &ReplacementStatus, why: &str) {
-        if !is_renewal(replacement) {
-            let strike = Strike {
-                may_be_chance: true,
-                ..Strike::new(replacement.started_unix_ms, why)
-            };
-            (self.memory).strike(self.cluster, Subject::Move(replacement.key), strike);
-        }
+        let strike = Strike {
+            may_be_chance: true,
+            ..Strike::new(replacement.started_unix_ms, why)
+        };
+        (self.memory).strike(self.cluster, Subject::Move(replacement.key), strike);
     }
 
     /// A real notice is followed by the node's end within minutes. If one stays, room for its pods would
