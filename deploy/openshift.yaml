@@ -856,7 +856,7 @@ spec:
             readOnly: true
           resources:
             limits:
-              memory: 512Mi
+              memory: 1536Mi
             requests:
               cpu: 50m
               memory: 128Mi

@@ -75,7 +75,8 @@ engine:
     url: ""
   resources:
     requests: {cpu: 50m, memory: 128Mi}
-    limits: {memory: 512Mi}
+    # It works out savings on two more copies.
+    limits: {memory: 1536Mi}
   extraArgs: []
   extraVolumes: []
   extraVolumeMounts: []

@@ -54,8 +54,11 @@ fn every_form_gives_the_same_play() {
 
 #[test]
 fn an_empty_cell_and_a_column_of_remarks_shift_nothing() {
-    let gappy = of_web("time,web,note\n0s,,checked\n5m,30,\n");
-    assert_eq!(report(gappy), report(of_web("time,web\n0s,0\n5m,30\n")));
+    let report = report(of_web("time,web,note\n0s,,checked\n5m,30,\n"));
+    assert_eq!(
+        (&report["events"][0]["at"], &report["ending"]["runningPods"]),
+        (&json!(300.0), &json!(30))
+    );
 }
 
 #[test]

@@ -1,7 +1,10 @@
 //! An operator's drains and aborts.
 
 use plimsoll_proto::v1::{AbortRequest, DrainRequest, DrainResponse, Refusal, Verdict};
-use plimsoll_sim::{Flavor, Kind, View, manifest::SAFE_TO_EVICT};
+use plimsoll_sim::{
+    Faults, Flavor, Kind, View,
+    manifest::{self, SAFE_TO_EVICT},
+};
 use serde_json::json;
 use tokio::time::sleep;
 
@@ -196,5 +199,30 @@ async fn an_abort_in_mid_drain_reopens_the_node_and_a_new_order_takes_it() {
             view.objects.node(&node).is_none()
         })
         .await;
+    world.finish().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_abort_of_everything_does_not_stop_the_return_that_it_causes() {
+    let (mut world, node) = two_nodes().await;
+    restart(&mut world).await;
+    drain(&world, &node, false, false).await;
+    world.expect_sizes(&[("a", 3)], MINUTE).await;
+    world
+        .create(manifest::budget("web", json!({"minAvailable": 2})))
+        .await;
+    world
+        .until("the new node is ready", 5 * MINUTE, |view| {
+            view.ready_nodes("a") == 3
+        })
+        .await;
+    sleep(SECOND).await;
+    // The abort waits for the snapshot meanwhile.
+    world.memory().link().set_faults(Faults {
+        watch_lag: vec![("Node", SECOND / 2)],
+        ..Faults::default()
+    });
+    abort(&world, "").await.unwrap();
+    world.expect_sizes(&[("a", 2)], 2 * MINUTE).await;
     world.finish().await;
 }

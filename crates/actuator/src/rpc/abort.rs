@@ -87,7 +87,25 @@ struct Scope {
 }
 
 impl Scope {
+    /// What is meant to go at this moment. The nodes that the abort itself has given back are no part of it.
+    fn everything(in_flight: &InFlight, cluster: &Cluster) -> Self {
+        let removed = in_flight.operations.iter().map(|x| &x.machine);
+        let replaced = in_flight
+            .open_replacements
+            .iter()
+            .flat_map(|x| &x.status.machines);
+        let ordered = cluster.nodes().values().filter(|x| x.is_to_be_drained());
+        let ordered = ordered.filter_map(|x| Some(&cluster.machine_of(&x.name)?.id));
+        Self {
+            id: None,
+            machines: removed.chain(replaced).chain(ordered).cloned().collect(),
+        }
+    }
+
     fn of(target: &str, in_flight: &InFlight, cluster: &Cluster) -> Self {
+        if target.is_empty() {
+            return Self::everything(in_flight, cluster);
+        }
         let operation = in_flight.operations.iter().find(|x| x.id == target);
         let of_node = target
             .strip_prefix("node/")
@@ -107,7 +125,7 @@ impl Scope {
             .map(|x| &x.status)
             .find(is_named);
         Self {
-            id: (!target.is_empty()).then(|| target.into()),
+            id: Some(target.into()),
             machines: replacement.map_or_else(
                 || machine.into_iter().cloned().collect(),
                 |x| x.machines.clone(),
@@ -116,7 +134,7 @@ impl Scope {
     }
 
     fn has(&self, machine: &String) -> bool {
-        self.id.is_none() || self.machines.contains(machine)
+        self.machines.contains(machine)
     }
 
     fn ordered_nodes(&self, cluster: &Cluster) -> Vec<String> {

@@ -15,7 +15,7 @@ use crate::support::{Folder, plimsoll, program};
 const NO_SETTINGS: &str =
     "address cloud-config cloud-provider clusterapi-cloud-config-authoritative
     dry-run engine identity kubeconfig leader-elect listen namespace node-group-auto-discovery
-    record-dir record-max-bytes upstream-listen";
+    prices record-dir record-max-bytes upstream-listen";
 
 /// The name of each setting's definition in the schema.
 fn settings() -> BTreeMap<String, String> {
