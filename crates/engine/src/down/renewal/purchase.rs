@@ -10,6 +10,7 @@ use crate::down::candidate::is_rival;
 use crate::down::homes::{self, Mover};
 use crate::down::methods::check_scale_down;
 use crate::down::{timers, waiting};
+use crate::memory::Subject;
 use crate::round::Round;
 use crate::scene::{Origin, Scene};
 use crate::survey::Survey;
@@ -66,6 +67,7 @@ impl<'s, 'a> Planner<'s, 'a> {
             false => check_scale_down(round, self.survey)?,
         }
         machine_veto(cluster, old.machine, Some(old.node), round.now)?;
+        check_bookings(round, old)?;
         if !old.is_ordered() {
             self.check_headroom(old.group)?;
         }
@@ -187,6 +189,30 @@ impl<'s, 'a> Planner<'s, 'a> {
         (self.now.ledger).check_spot_shares([(view.group, purchase.nodes)], [old.machine])?;
         Ok(purchase)
     }
+}
+
+/// A booking can hold a drain up for longer than a replacement waits. So a node whose replacement was
+/// given up is not bought for again until the bookings have ended.
+fn check_bookings(round: &Round, old: &Due) -> Result<(), Veto> {
+    let has_failed = round
+        .memory
+        .failed_at(Subject::Removal(&old.machine.id))
+        .is_some();
+    let mut requests = round.cluster.requests().values().filter(|_| has_failed);
+    let booking = requests.find_map(|x| {
+        Some((
+            &x.id,
+            x.booked_until_unix_ms.filter(|end| round.now < *end)?,
+        ))
+    });
+    booking.map_or(Ok(()), |(id, end)| {
+        let message = format!(
+            "its last replacement was given up, and ProvisioningRequest {id} has booked room"
+        );
+        Err(Reason::new(ReasonCode::RoomReserved, message)
+            .until(end)
+            .into())
+    })
 }
 
 /// The next decision sees what this one has planned, and keeps room for it.
