@@ -335,7 +335,7 @@ fn savings(bencher: Bencher, nodes: usize) {
         found.rows.len(),
         found.untried
     );
-    assert!(found.rows.len() >= 3);
+    assert!(found.rows.len() >= 2);
     bencher.bench_local(find);
 }
 

@@ -56,6 +56,12 @@ pub(crate) fn admit(
         }
         for (step, verdict) in plan.judged(&mut verdicts).filter(|(_, x)| x.is_accepted()) {
             let id = term.fresh_id();
+            if let Step::Removal(removal) = step {
+                for open in &mut in_flight.open_replacements {
+                    let (status, operations) = (&mut open.status, &in_flight.operations);
+                    guard::note_removal(status, cluster, operations, &removal.machine, now);
+                }
+            }
             if let Step::Replacement(step) = step {
                 verdict.operation.clone_from(&id);
                 begin_replacement(executor, in_flight, cluster, step, id, source);

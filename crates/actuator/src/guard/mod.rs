@@ -17,7 +17,7 @@ use plimsoll_proto::words::brief;
 use plimsoll_proto::{Cluster, PodRow, Step};
 
 pub use orders::{check_order, closable};
-pub use progress::{Advice, Next, next};
+pub use progress::{Advice, Next, next, note_removal};
 pub use steering::steerable;
 
 /// Most operations in flight, and most steps of a plan that are looked at. It keeps the journal

@@ -78,15 +78,7 @@ impl Next {
                 ReplacementStage::Returning
             }
             Self::Return(removals) => {
-                for machine in removals
-                    .iter()
-                    .filter_map(|x| cluster.machines().get(&x.machine))
-                {
-                    let purchases = status.purchases.iter_mut();
-                    purchases
-                        .filter(|x| x.group == machine.group)
-                        .for_each(|x| x.nodes -= 1);
-                }
+                (removals.iter()).for_each(|x| owe_one_less(status, cluster, &x.machine));
                 ReplacementStage::Returning
             }
             Self::Blocked(..) | Self::Delayed(..) | Self::GiveUp(..) | Self::Returned => {
@@ -95,6 +87,35 @@ impl Next {
         };
         status.set_stage(stage);
     }
+}
+
+/// Brings a replacement up to date with a removal that a plan is about to start. Scale-down may take a
+/// machine that was bought in vain, before it is given back. If that still counted as owed, the group's
+/// next machine, bought for a pod, would be given back in its place.
+pub fn note_removal(
+    status: &mut ReplacementStatus,
+    cluster: &Cluster,
+    operations: &[Operation],
+    machine: &str,
+    now: i64,
+) {
+    if (status.bought(cluster, operations).iter()).all(|x| x.id != machine) {
+        return;
+    }
+    if status.stage() == ReplacementStage::Waiting
+        && let Delivery::Failed(why) = status.delivery(cluster, operations, now)
+    {
+        Next::GiveUp(Obstacle::Unspecified, why).note_in(status, cluster, now);
+    }
+    if !status.is_pursued() {
+        owe_one_less(status, cluster, machine);
+    }
+}
+
+fn owe_one_less(status: &mut ReplacementStatus, cluster: &Cluster, machine: &str) {
+    let group = cluster.machines().get(machine).map(|x| &x.group);
+    let purchases = status.purchases.iter_mut();
+    (purchases.filter(|x| Some(&x.group) == group)).for_each(|x| x.nodes -= 1);
 }
 
 /// The snapshot must show the operations that have ended. `outcomes` are those of the replacement's own

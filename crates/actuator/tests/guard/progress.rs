@@ -1,6 +1,6 @@
 //! What a replacement does next.
 
-use plimsoll_actuator::guard::{Advice, Next, next};
+use plimsoll_actuator::guard::{Advice, Next, next, note_removal};
 use plimsoll_proto::Cluster;
 use plimsoll_proto::v1::*;
 
@@ -259,5 +259,21 @@ fn a_new_node_that_a_request_may_have_booked_is_not_given_back() {
             !matches!(after(&scene, &status, &[]), Next::Return(_)),
             stays
         );
+    }
+}
+
+#[test]
+fn a_machine_bought_for_a_pod_is_not_given_back_for_one_that_scale_down_took() {
+    for stage in [ReplacementStage::Waiting, ReplacementStage::Returning] {
+        let (mut scene, mut status) = begun(stage);
+        scene.context.now += PROVISION_MS;
+        let now = scene.context.now;
+        scene.snapshot.add_pod("default/waits", 0, "", NOW - 1);
+        scene.snapshot.groups[1].replicas = 2;
+        scene.snapshot.add_machine("b", "b1", now);
+        note_removal(&mut status, &scene.snapshot.clone().into(), &[], "b0", now);
+        scene.operations.push(removing("b0"));
+        assert_eq!(status.stage(), ReplacementStage::Returning);
+        assert_eq!(after(&scene, &status, &[]), Next::Returned);
     }
 }

@@ -14,7 +14,7 @@ use super::obstacles::{HeldNode, Obstacles, held_nodes};
 use crate::model::Model;
 
 /// A decision takes longer in a larger cluster. This is the most of nodes times decisions.
-const EFFORT: usize = 60_000;
+const EFFORT: usize = 40_000;
 /// Moves to cheaper nodes take a search each, so they are tried only up to this many nodes.
 const MOST_NODES_FOR_MOVES: usize = 50;
 const MOST_MOVES: usize = 30;
