@@ -14,12 +14,14 @@ const CLUSTER_SCOPED: &[&str] = &[
     "ClusterAutoscaler",
     "CustomResourceDefinition",
     "DeviceClass",
+    "DeviceTaintRule",
     "Infrastructure",
     "Namespace",
     "Node",
     "PersistentVolume",
     "PriorityClass",
     "ResourceSlice",
+    "Scheduler",
     "StorageClass",
     "VolumeAttachment",
 ];
@@ -45,6 +47,7 @@ impl Kind {
         Self::of("autoscaling.openshift.io/v1", "ClusterAutoscaler");
     pub const MACHINE_AUTOSCALER: Self =
         Self::of("autoscaling.openshift.io/v1beta1", "MachineAutoscaler");
+    pub const SCHEDULER: Self = Self::of("config.openshift.io/v1", "Scheduler");
     pub const POD_TEMPLATE: Self = Self::of("v1", "PodTemplate");
     pub const SCALING_POLICY: Self = Self::of("plimsoll.io/v1alpha1", "ScalingPolicy");
     pub const BUFFER: Self = Self::of("autoscaling.x-k8s.io/v1beta1", "CapacityBuffer");
@@ -54,8 +57,10 @@ impl Kind {
     pub const SLICE: Self = Self::of("resource.k8s.io/v1", "ResourceSlice");
     pub const DEVICE_CLAIM: Self = Self::of("resource.k8s.io/v1", "ResourceClaim");
     pub const DEVICE_TEMPLATE: Self = Self::of("resource.k8s.io/v1", "ResourceClaimTemplate");
+    pub const DEVICE_RULE: Self = Self::of("resource.k8s.io/v1", "DeviceTaintRule");
     /// Those of Dynamic Resource Allocation.
-    pub const DRA: [Self; 4] = [
+    pub const DRA: [Self; 5] = [
+        Self::DEVICE_RULE,
         Self::DEVICE_CLASS,
         Self::SLICE,
         Self::DEVICE_CLAIM,

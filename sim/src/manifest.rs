@@ -491,11 +491,12 @@ pub fn node(name: &str, shape: &Shape) -> Value {
     let defaults = json!({"kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"});
     let mut labels = merged(defaults, &json!(shape.labels));
     labels["kubernetes.io/hostname"] = name.into();
+    let features = Some(&shape.features).filter(|x| !x.is_empty());
     json!({
         "apiVersion": "v1", "kind": "Node",
         "metadata": {"name": name, "labels": labels},
         "spec": {"providerID": format!("sim:///{name}"), "taints": shape.taints},
-        "status": merged(shape.size(true), &json!({"conditions": [{"type": "Ready", "status": "True"}]})),
+        "status": merged(shape.size(true), &json!({"conditions": [{"type": "Ready", "status": "True"}], "declaredFeatures": features})),
     })
 }
 

@@ -21,6 +21,10 @@ pub struct Shape {
     pub warm_up: Duration,
     /// By DRA driver: the `spec.devices` of each node's ResourceSlice.
     pub devices: BTreeMap<String, Vec<Value>>,
+    /// By DRA driver: the `spec.sharedCounters` of that slice.
+    pub counters: BTreeMap<String, Vec<Value>>,
+    /// `status.declaredFeatures`.
+    pub features: Vec<String>,
     /// From registration until the GPUs show in the capacity, and the slices are there.
     pub gpu_driver: Duration,
     /// The key of a taint that a new node carries, and for how long after registration.
@@ -66,6 +70,8 @@ impl Shape {
             boot: Duration::from_secs(2),
             warm_up: Duration::from_millis(500),
             devices: BTreeMap::new(),
+            counters: BTreeMap::new(),
+            features: Vec::new(),
             gpu_driver: Duration::ZERO,
             startup_taint: None,
             shutdown: Duration::from_millis(500),

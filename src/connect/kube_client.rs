@@ -156,7 +156,7 @@ fn build(mut config: Config) -> anyhow::Result<Client> {
         http::HeaderValue::from_static(agent),
     ));
     let server = route(&config);
-    Client::try_from(config)
+    (super::socks::client(&config).unwrap_or_else(|| Client::try_from(config)))
         .map_err(|error| match error {
             // Its own message quotes the proxy's password.
             kube::Error::ProxyProtocolUnsupported { .. } => {

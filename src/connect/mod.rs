@@ -7,6 +7,7 @@ mod kubeconfig;
 mod listener;
 mod local_user;
 mod proxy;
+mod socks;
 mod tls;
 
 use std::time::Duration;

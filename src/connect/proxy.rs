@@ -25,13 +25,11 @@ fn from_environment(
     no_proxy: &str,
     server: &Uri,
 ) -> anyhow::Result<Option<Uri>> {
-    let is_exempt = no_proxy.split(',').any(|entry| covers(entry, server));
+    let is_exempt = is_loopback(server) || no_proxy.split(',').any(|entry| covers(entry, server));
     let Some(proxy) = proxy.filter(|_| !is_exempt) else {
         return Ok(None);
     };
-    let proxy = parse(&proxy).context("HTTPS_PROXY is not a URL")?;
-    // A proxy on another machine cannot reach this one's loopback.
-    Ok((is_loopback(&proxy) || !is_loopback(server)).then_some(proxy))
+    parse(&proxy).context("HTTPS_PROXY is not a URL").map(Some)
 }
 
 fn parse(url: &str) -> Option<Uri> {
@@ -108,10 +106,15 @@ mod tests {
     }
 
     #[test]
-    fn a_proxy_needs_no_scheme_and_only_a_local_one_leads_to_loopback() {
-        let local = "https://127.0.0.1:6443";
-        assert_eq!(chosen("http://proxy.example:3128", "", local), None);
-        let proxy = chosen("localhost:3128", "", local);
+    fn a_proxy_needs_no_scheme_and_never_leads_to_loopback() {
+        for local in [
+            "https://127.0.0.1:6443",
+            "https://localhost",
+            "https://[::1]",
+        ] {
+            assert_eq!(chosen("localhost:3128", "", local), None);
+        }
+        let proxy = chosen("localhost:3128", "", "https://api.example");
         assert_eq!(proxy.as_deref(), Some("http://localhost:3128/"));
     }
 }

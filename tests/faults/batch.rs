@@ -3,8 +3,8 @@
 use std::convert::Infallible;
 
 use plimsoll_sim::{
-    Dice, Error, Kind, Stage,
-    manifest::{self, CAPACITY, CONSUMES, DRIVER, RUN_SECONDS, Workload},
+    Dice, Error, Kind, Shape, Stage,
+    manifest::{self, CAPACITY, CONSUMES, DRIVER, RUN_SECONDS, Workload, ZONE},
     resources::{GPU, UNIT},
 };
 use serde_json::json;
@@ -46,6 +46,9 @@ pub fn add(dice: &mut Dice, world: &mut World) {
             } else if dice.chance(50) {
                 pods = pods.pool(&dice.pick(&world.groups).name);
             }
+            if dice.chance(25) {
+                pods = pods.annotation("kueue.x-k8s.io/podset-required-topology", ZONE);
+            }
             world.manifests.push(pods.template());
         }
     }
@@ -61,6 +64,9 @@ fn add_devices(dice: &mut Dice, world: &mut World) {
         let offered = (group.shape.amount(GPU) / UNIT) as usize;
         let models = vec![model; if offered > 0 { offered } else { count }];
         group.shape = group.shape.clone().devices(&models);
+        if offered == 0 {
+            divide(dice, &mut group.shape);
+        }
         group.shape.gpu_driver = dice.time(0..=if world.is_fair { 40 } else { 8 });
         if offered == 0 && dice.chance(40) {
             *group = (group
@@ -96,6 +102,26 @@ fn add_devices(dice: &mut Dice, world: &mut World) {
         };
         world.manifests.push(pods.manifest());
         world.apps.push((Kind::DEPLOYMENT, name));
+    }
+}
+
+/// Sometimes makes the devices partitions of which only two fit their card, or lets two claims share each.
+fn divide(dice: &mut Dice, shape: &mut Shape) {
+    let memory = |amount: &str| json!({"memory": {"value": amount}});
+    let devices = shape.devices.values_mut().flatten();
+    match dice.count(0..=5) {
+        0 => {
+            devices.for_each(|x| {
+                x["consumesCounters"] = json!([{"counterSet": "card", "counters": memory("1")}])
+            });
+            let card = json!({"name": "card", "counters": memory("2")});
+            shape.counters.insert(DRIVER.into(), vec![card]);
+        }
+        1 => devices.for_each(|x| {
+            x["allowMultipleAllocations"] = true.into();
+            x["capacity"] = json!({"memory": {"value": "2", "requestPolicy": {"default": "1"}}});
+        }),
+        _ => {}
     }
 }
 

@@ -30,6 +30,7 @@ pub fn snapshot_of(objects: impl IntoIterator<Item = Value>, settings: &Settings
         .collect();
     let served = served(objects.iter().map(|(resource, _)| resource), settings);
     let mut model = Model::new(settings.clone());
+    model.note_served(&served);
     for problem in ignored_objects(objects.iter().map(|(_, object)| object), settings) {
         model.store.add_problem(problem);
     }

@@ -457,6 +457,7 @@ fn up_with_device_claims(bencher: Bencher, nodes: usize) {
     for job in 0..20 {
         let mut claim = claim(1 << (job % 3));
         claim.constraints.push(DeviceConstraint {
+            distinct: false,
             attribute: "gpu.example.com/numa".into(),
             requests: Vec::new(),
         });

@@ -26,13 +26,13 @@ and on the management cluster. The clean-up has the collector's and the actuator
   resources: [clusterautoscalers]
   verbs: [list, watch]
 - apiGroups: [config.openshift.io]
-  resources: [infrastructures]
+  resources: [infrastructures, schedulers]
   verbs: [list, watch]
 - apiGroups: [autoscaling.x-k8s.io]
   resources: [capacitybuffers, capacityquotas, provisioningrequests]
   verbs: [list, watch]
 - apiGroups: [resource.k8s.io]
-  resources: [deviceclasses, resourceslices, resourceclaims, resourceclaimtemplates]
+  resources: [deviceclasses, resourceslices, resourceclaims, resourceclaimtemplates, devicetaintrules]
   verbs: [list, watch]
 {{- $controls := include "plimsoll.isOn" (list . "capacity-buffer-controller-enabled") }}
 {{- $surges := include "plimsoll.isOn" (list . "surge-single-replicas") }}

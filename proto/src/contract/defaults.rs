@@ -16,6 +16,7 @@ pub const UNLIMITED_GRACE_SECONDS: i64 = i32::MAX as i64;
 /// grace periods is left out, since it kills pods that asked for longer.
 pub fn default_policy() -> Policy {
     Policy {
+        scoring: 0,
         halted: String::new(),
         cluster_autoscaler: None,
         limits: Some(Limits::default()),

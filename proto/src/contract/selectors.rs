@@ -110,6 +110,11 @@ impl Shape {
                 .all(|x| x.matches(&node.name, &node.labels))
     }
 
+    /// A feature that it needs, and that the node does not declare.
+    pub fn feature_missing_on(&self, node: &Node) -> Option<&String> {
+        self.features.iter().find(|x| !node.features.contains(x))
+    }
+
     pub fn reaches_its_volumes_from(&self, node: &Node) -> bool {
         (self.volume_affinity.iter()).all(|selector| selector.matches(&node.name, &node.labels))
     }

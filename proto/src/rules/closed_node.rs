@@ -30,5 +30,5 @@ pub fn score_to_leave(cluster: &Cluster, pod: &PodRow, shape: &Shape) -> Option<
     let freed = requests.map(|x| if shape.is_stateful() { x } else { 0 });
     let free = [0, 1, 2].map(|x| own.free[x].saturating_add(freed[x]));
     let fits = (0..3).all(|x| requests[x] <= free[x]);
-    fits.then(|| score_of_room(own.size, &free, &requests))
+    fits.then(|| score_of_room(own.scoring, own.size, &free, &requests))
 }

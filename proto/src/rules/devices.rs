@@ -1,8 +1,10 @@
 //! What a resource's name tells about the device behind it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::contract::keys::GPU_RESOURCES;
+use crate::contract::v1::Device;
+use crate::contract::v1::device_attribute::Value;
 
 /// How the names start under which a GPU is offered in parts.
 const GPU_PARTS: [&str; 2] = ["nvidia.com/mig-", "nvidia.com/gpu.shared"];
@@ -29,6 +31,34 @@ const DRIVER_SUFFIX: &str = "/devices";
 
 pub fn driver_resource(driver: &str) -> String {
     format!("{driver}{DRIVER_SUFFIX}")
+}
+
+/// The attributes by which the drivers of NVIDIA and AMD tell of which card a device is a part.
+const CARD_ATTRIBUTES: [&str; 3] = ["/parentUUID", "/parentPciAddr", "/pciBusID"];
+
+/// The resources that count these devices. Limits and prices go by cards, so the parts of one GPU count as one.
+pub fn driver_resources<'a>(
+    devices: impl IntoIterator<Item = &'a Device>,
+) -> BTreeMap<String, i64> {
+    let (mut cards, mut counters) = (BTreeSet::new(), BTreeSet::new());
+    let mut counts: BTreeMap<&str, i64> = BTreeMap::new();
+    for device in devices {
+        let mut is_known = false;
+        if is_gpu_driver(&device.driver) {
+            for (name, attribute) in &device.attributes {
+                if let Some(Value::Text(card)) = &attribute.value
+                    && CARD_ATTRIBUTES.iter().any(|end| name.ends_with(end))
+                {
+                    is_known |= !cards.insert((name, card));
+                }
+            }
+            (device.counters.iter()).for_each(|x| is_known |= !counters.insert(x.id));
+        }
+        *counts.entry(&device.driver).or_default() += i64::from(!is_known);
+    }
+    (counts.into_iter())
+        .map(|(driver, count)| (driver_resource(driver), count))
+        .collect()
 }
 
 /// The DRA drivers among these resources, each with the number of its devices.

@@ -5,12 +5,15 @@
 
 use std::collections::BTreeMap;
 
+use crate::contract::v1::Scoring;
+
 /// Millicores, bytes and pods.
 pub type Room = [i64; 3];
 
 /// A node, as far as the scheduler's scores look at it.
 #[derive(Clone, Debug, Default)]
 pub struct Destination {
+    pub scoring: Scoring,
     /// Allocatable millicores and bytes.
     pub size: [f64; 2],
     pub free: Room,
@@ -56,7 +59,7 @@ pub fn forecast(
                 ranked.push((score(destination, free, &requests, choice), place));
             }
         }
-        if choice == Choice::Scheduler {
+        if choice == Choice::Scheduler && destinations.iter().all(|x| x.scoring != Scoring::None) {
             add_spread(&mut ranked, kin);
         }
         let home = loop {
@@ -79,20 +82,31 @@ pub fn forecast(
 }
 
 fn score(destination: &Destination, free: &Room, requests: &Room, choice: Choice) -> f64 {
+    let Destination { scoring, size, .. } = *destination;
     match choice {
         Choice::Fullest => {
-            let (emptiness, balance) = emptiness_and_balance(destination.size, free, requests);
+            let (emptiness, balance) = emptiness_and_balance(size, free, requests);
             balance - emptiness
         }
-        _ if destination.is_shunned => score_of_room(destination.size, free, requests) - 300.0,
-        _ => score_of_room(destination.size, free, requests),
+        _ if destination.is_shunned && scoring != Scoring::None => {
+            score_of_room(scoring, size, free, requests) - 300.0
+        }
+        _ => score_of_room(scoring, size, free, requests),
     }
 }
 
 /// What the scheduler makes of a node of this size and room, by its resources alone.
-pub fn score_of_room(size: [f64; 2], free: &Room, requests: &Room) -> f64 {
+pub fn score_of_room(scoring: Scoring, size: [f64; 2], free: &Room, requests: &Room) -> f64 {
     let (emptiness, balance) = emptiness_and_balance(size, free, requests);
-    whole(emptiness) + whole(balance)
+    match scoring {
+        Scoring::Unspecified => whole(emptiness) + whole(balance),
+        Scoring::BalanceChange => {
+            let (_, before) = emptiness_and_balance(size, free, &[0; 3]);
+            whole(emptiness) + 50.0 + whole((50.0 + whole(balance) - whole(before)) / 2.0)
+        }
+        Scoring::Fullest => 5.0 * whole(100.0 - emptiness),
+        Scoring::None => 0.0,
+    }
 }
 
 fn emptiness_and_balance(size: [f64; 2], free: &Room, requests: &Room) -> (f64, f64) {

@@ -48,7 +48,8 @@ pub use calendar::{Calendar, time_zone};
 pub use closed_node::{may_return, score_to_leave};
 pub use commitments::{Commitments, When};
 pub use devices::{
-    driver_resource, drivers, gpu_count, gpu_shares, has_accelerator, is_gpu_driver,
+    driver_resource, driver_resources, drivers, gpu_count, gpu_shares, has_accelerator,
+    is_gpu_driver,
 };
 pub use drain::{Fate, fate, is_protected, keeping_policy, machine_veto, pods_to_evict};
 pub use eviction_order::{

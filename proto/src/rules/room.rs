@@ -132,6 +132,7 @@ fn admits(node: &Node, shape: &Shape) -> bool {
     !shape.shares_devices()
         && shape.selects(node)
         && shape.reaches_its_volumes_from(node)
+        && shape.feature_missing_on(node).is_none()
         && hard.all(|x| shape.tolerates(&x.key, &x.value, x.effect()))
 }
 
@@ -213,6 +214,7 @@ impl Destination {
         }
         let is_shunned = (node.taints.iter()).any(|x| x.effect() == TaintEffect::PreferNoSchedule);
         Self {
+            scoring: cluster.policy().scoring(),
             size,
             free,
             is_shunned,

@@ -38,6 +38,7 @@ fn claim(requests: &[(&str, i32)]) -> DeviceClaim {
 
 fn in_one_rack(mut claim: DeviceClaim, requests: &[&str]) -> DeviceClaim {
     claim.constraints.push(DeviceConstraint {
+        distinct: false,
         attribute: "rack".into(),
         requests: requests.iter().map(ToString::to_string).collect(),
     });

@@ -1,4 +1,5 @@
 use plimsoll_proto::rules::{Choice, Destination, forecast, pods_to_move};
+use plimsoll_proto::v1::Scoring;
 use plimsoll_proto::v1::*;
 
 use crate::amounts;
@@ -6,6 +7,7 @@ use crate::amounts;
 /// Of 100 millicores and 100 bytes, with this many pods of the shape that is placed.
 fn node(cpu: i64, memory: i64, kin: u32) -> Destination {
     Destination {
+        scoring: Scoring::Unspecified,
         size: [100.0; 2],
         free: [cpu, memory, 9],
         is_shunned: false,
@@ -160,4 +162,33 @@ fn eviction_order(pods: &[(&str, Shape)], parallelism: i32) -> Vec<u64> {
     let cluster = snapshot.into();
     let order = pods_to_move(&cluster, &["a0", "a1", "a2"], 0).unwrap();
     order.iter().map(|(pod, _)| pod.shape).collect()
+}
+
+#[test]
+fn each_profile_has_its_own_favourite() {
+    let home = |scoring, frees: [[i64; 2]; 2], requests| {
+        let node = |[cpu, memory]: [i64; 2]| Destination {
+            scoring,
+            size: [100.0; 2],
+            free: [cpu, memory, 9],
+            ..Destination::default()
+        };
+        let (nodes, mut home) = (frees.map(node), None);
+        let take = |_, place| home.replace(place).is_none();
+        forecast(
+            [(0, requests)],
+            &[&nodes[0], &nodes[1]],
+            Choice::Scheduler,
+            take,
+        )
+        .unwrap();
+        home.unwrap()
+    };
+    // The pod leaves the first even, and makes the second less uneven by as much as it can.
+    let frees = [[60, 50], [95, 25]];
+    assert_eq!(home(Scoring::Unspecified, frees, [10, 0, 1]), 0);
+    assert_eq!(home(Scoring::BalanceChange, frees, [10, 0, 1]), 1);
+    let frees = [[90, 90], [30, 30]];
+    assert_eq!(home(Scoring::Unspecified, frees, [10, 10, 1]), 0);
+    assert_eq!(home(Scoring::Fullest, frees, [10, 10, 1]), 1);
 }

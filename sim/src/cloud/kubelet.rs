@@ -78,6 +78,9 @@ impl Cloud {
         for (driver, devices) in &shape.devices {
             let mut slice = manifest::slice(node.name(), driver, devices);
             slice["metadata"]["ownerReferences"] = node.as_owner();
+            if let Some(counters) = shape.counters.get(driver) {
+                slice["spec"]["sharedCounters"] = counters.clone().into();
+            }
             self.api.apply(&slice).await?;
         }
         if let Some(shape) = self.starting.get_mut(node.name()) {

@@ -106,7 +106,11 @@ impl Cloud {
         taints.extend(passing.map(|key| json!({"key": key, "effect": "NoSchedule"})));
         let patch = json!({"metadata": {"annotations": annotations}, "spec": {"taints": taints}});
         let mut node = merged(manifest::node(name, shape), &patch);
-        node["status"] = merged(shape.size(false), &ready_condition(&self.clock, "False"));
+        let features = json!({"declaredFeatures": node["status"]["declaredFeatures"]});
+        node["status"] = merged(
+            merged(shape.size(false), &features),
+            &ready_condition(&self.clock, "False"),
+        );
         node
     }
 

@@ -1,10 +1,11 @@
 //! The scheduler's part in DRA: finding devices for a pod's claims, and allocating them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
 use super::claims::{FINALIZER, name_of};
+use super::device_amounts::{capacity_lasts, counters_last, share_of};
 use crate::{
     Kind, Object, Objects,
     object::{items, text},
@@ -23,7 +24,8 @@ pub struct Devices<'a> {
     objects: &'a Objects,
     /// By node, and under the empty name those that are no one node's.
     slices: BTreeMap<&'a str, Vec<&'a Object>>,
-    held: BTreeSet<Id>,
+    /// What the claims that have a device take of its capacities.
+    held: BTreeMap<Id, Vec<Value>>,
 }
 
 #[derive(Clone)]
@@ -31,6 +33,8 @@ pub struct Pick<'a> {
     claim: usize,
     request: String,
     is_admin: bool,
+    /// Of each capacity of a shared device.
+    share: Value,
     slice: &'a Object,
     device: &'a Value,
 }
@@ -55,7 +59,7 @@ pub fn claims_of(objects: &Objects, pod: &Object) -> Option<Vec<Object>> {
 
 impl<'a> Devices<'a> {
     pub fn new(objects: &'a Objects) -> Self {
-        let (mut slices, mut held) = (BTreeMap::<_, Vec<_>>::new(), BTreeSet::new());
+        let (mut slices, mut held) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<Id, Vec<_>>::new());
         for slice in objects.all(&Kind::SLICE) {
             slices
                 .entry(text(&slice["spec"]["nodeName"]))
@@ -64,10 +68,12 @@ impl<'a> Devices<'a> {
         }
         for claim in objects.all(&Kind::DEVICE_CLAIM) {
             let results = items(&claim["status"]["allocation"]["devices"]["results"]).iter();
-            let occupying = results.filter(|x| x["adminAccess"] != true);
-            held.extend(
-                occupying.map(|x| ["driver", "pool", "device"].map(|key| text(&x[key]).into())),
-            );
+            for result in results.filter(|x| x["adminAccess"] != true) {
+                let id = ["driver", "pool", "device"].map(|key| text(&result[key]).into());
+                held.entry(id)
+                    .or_default()
+                    .push(result["consumedCapacity"].clone());
+            }
         }
         Self {
             objects,
@@ -106,7 +112,10 @@ impl<'a> Devices<'a> {
             }
         }
         let mut picks = Vec::new();
-        serve(claims, &requests, &mut picks, &mut 0).then_some(picks)
+        let allows = |pick: &Pick, others: &[Pick]| {
+            pick.goes_with(others, &claims[pick.claim]) && self.has_room(pick, others, &slices)
+        };
+        serve(&allows, &requests, &mut picks, &mut 0).then_some(picks)
     }
 
     /// `None` if a selector fails, or a class is missing.
@@ -135,18 +144,20 @@ impl<'a> Devices<'a> {
                 .iter()
                 .flat_map(|x| items(&x["spec"]["devices"]).iter().map(move |y| (*x, y)))
             {
+                let Some(share) = share_of(device, &way["capacity"]["requests"]) else {
+                    continue;
+                };
                 let pick = Pick {
                     claim,
+                    share,
                     request: request.clone(),
                     is_admin,
                     slice,
                     device,
                 };
-                let is_usable = (is_admin || !self.held.contains(&pick.id()))
-                    && items(&device["taints"])
-                        .iter()
-                        .all(|taint| tolerates(way, taint))
-                    && device["consumesCounters"].is_null();
+                let is_usable =
+                    (is_admin || pick.is_shared() || !self.held.contains_key(&pick.id()))
+                        && self.taints(&pick).all(|taint| tolerates(way, taint));
                 let mut verdicts = (selectors.iter()).map(|x| {
                     (store.selects)(
                         text(&x["cel"]["expression"]),
@@ -171,6 +182,57 @@ impl<'a> Devices<'a> {
         Some(ways)
     }
 
+    /// Those of its slice, and those of the rules that select it.
+    fn taints<'p>(&'p self, pick: &'p Pick) -> impl Iterator<Item = &'p Value> {
+        let selects = |rule: &&Object| {
+            let (selector, keys) = (
+                &rule["spec"]["deviceSelector"],
+                ["driver", "pool", "device"],
+            );
+            selector.is_object()
+                && keys
+                    .iter()
+                    .zip(pick.id())
+                    .all(|(key, own)| selector.get(key).is_none_or(|x| *x == own))
+        };
+        let rules = self.objects.all(&Kind::DEVICE_RULE).filter(selects);
+        let all = items(&pick.device["taints"])
+            .iter()
+            .chain(rules.map(|x| &x["spec"]["taint"]));
+        all.filter(|taint| taint["effect"] != "None")
+    }
+
+    /// Whether the device's capacities and its pool's counters last, beside the other picks.
+    fn has_room(&self, pick: &Pick, others: &[Pick], slices: &[&Object]) -> bool {
+        let held = self.held.get(&pick.id()).into_iter().flatten();
+        let picked = others
+            .iter()
+            .filter(|x| std::ptr::eq(x.device, pick.device));
+        let shares = Vec::from_iter(held.chain(picked.chain([pick]).map(|x| &x.share)));
+        if !capacity_lasts(pick.device, &shares) {
+            return false;
+        } else if pick.device["consumesCounters"].is_null() {
+            return true;
+        }
+        let pool = slices.iter().map(|x| &x["spec"]).filter(|x| {
+            x["driver"] == pick.slice["spec"]["driver"] && x["pool"] == pick.slice["spec"]["pool"]
+        });
+        let is_in_use = |device: &&Value| {
+            let [driver, pool, _] = pick.id();
+            self.held
+                .contains_key(&[driver, pool, text(&device["name"]).into()])
+                || others
+                    .iter()
+                    .chain([pick])
+                    .any(|x| std::ptr::eq(x.device, *device))
+        };
+        let in_use = pool
+            .clone()
+            .flat_map(|x| items(&x["devices"]))
+            .filter(is_in_use);
+        counters_last(pool.flat_map(|x| items(&x["sharedCounters"])), in_use)
+    }
+
     /// Reserves the claims for the pod, and allocates those that were not.
     pub fn allocate(
         &mut self,
@@ -187,7 +249,12 @@ impl<'a> Devices<'a> {
             if claim["status"]["allocation"].is_null() {
                 let result = |x: &&Pick| {
                     let [driver, pool, device] = x.id();
-                    json!({"request": x.request, "driver": driver, "pool": pool, "device": device, "adminAccess": x.is_admin})
+                    let mut result = json!({"request": x.request, "driver": driver, "pool": pool, "device": device, "adminAccess": x.is_admin});
+                    if x.is_shared() {
+                        result["shareID"] = format!("{}-{}", claim.uid(), x.request).into();
+                        result["consumedCapacity"] = x.share.clone();
+                    }
+                    result
                 };
                 let here = json!({"nodeSelectorTerms": [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node.name()]}]}]});
                 let nodes = match own.iter().any(|x| x.slice["spec"]["nodeName"].is_string()) {
@@ -197,8 +264,12 @@ impl<'a> Devices<'a> {
                 patch["status"]["allocation"] = json!({"devices": {"results": Vec::from_iter(own.iter().map(result))}, "nodeSelector": nodes});
                 patch["metadata"] = json!({"finalizers": [FINALIZER]});
             }
-            self.held
-                .extend(own.iter().filter(|x| !x.is_admin).map(|x| x.id()));
+            for pick in own.iter().filter(|x| !x.is_admin) {
+                self.held
+                    .entry(pick.id())
+                    .or_default()
+                    .push(pick.share.clone());
+            }
             store.patch(&Kind::DEVICE_CLAIM, claim, &patch);
         }
     }
@@ -208,6 +279,10 @@ impl Pick<'_> {
     fn id(&self) -> Id {
         let spec = &self.slice["spec"];
         [&spec["driver"], &spec["pool"]["name"], &self.device["name"]].map(|x| text(x).into())
+    }
+
+    fn is_shared(&self) -> bool {
+        self.device["allowMultipleAllocations"] == true
     }
 
     fn attribute(&self, qualified: &str) -> &Value {
@@ -222,7 +297,15 @@ impl Pick<'_> {
 
     fn goes_with(&self, others: &[Self], claim: &Object) -> bool {
         let holds = |rule: &Value| {
-            let (names, attribute) = (items(&rule["requests"]), text(&rule["matchAttribute"]));
+            let (names, must_match) =
+                (items(&rule["requests"]), rule["matchAttribute"].is_string());
+            let attribute = text(
+                &rule[if must_match {
+                    "matchAttribute"
+                } else {
+                    "distinctAttribute"
+                }],
+            );
             let binds = |x: &Self| {
                 let is_named = |name: &Value| {
                     *name == *x.request || x.request.split('/').next() == name.as_str()
@@ -235,9 +318,9 @@ impl Pick<'_> {
                     && others
                         .iter()
                         .filter(|x| binds(x))
-                        .all(|x| x.attribute(attribute) == value)
+                        .all(|x| (x.attribute(attribute) == value) == must_match)
         };
-        others.iter().all(|x| !std::ptr::eq(x.device, self.device))
+        (self.is_shared() || others.iter().all(|x| !std::ptr::eq(x.device, self.device)))
             && items(&claim["spec"]["devices"]["constraints"])
                 .iter()
                 .all(holds)
@@ -245,7 +328,7 @@ impl Pick<'_> {
 }
 
 fn serve<'a>(
-    claims: &[Object],
+    allows: &impl Fn(&Pick, &[Pick]) -> bool,
     requests: &[Ways<'a>],
     picks: &mut Vec<Pick<'a>>,
     tries: &mut usize,
@@ -253,18 +336,18 @@ fn serve<'a>(
     let Some((ways, rest)) = requests.split_first() else {
         return true;
     };
-    (ways.iter()).any(|(count, usable)| choose(claims, rest, (*count, usable), picks, tries))
+    (ways.iter()).any(|(count, usable)| choose(allows, rest, (*count, usable), picks, tries))
 }
 
 fn choose<'a>(
-    claims: &[Object],
+    allows: &impl Fn(&Pick, &[Pick]) -> bool,
     rest: &[Ways<'a>],
     (count, usable): (usize, &[Pick<'a>]),
     picks: &mut Vec<Pick<'a>>,
     tries: &mut usize,
 ) -> bool {
     if count == 0 {
-        return serve(claims, rest, picks, tries);
+        return serve(allows, rest, picks, tries);
     }
     for (index, pick) in usable
         .iter()
@@ -272,10 +355,10 @@ fn choose<'a>(
         .take_while(|x| usable.len() - x.0 >= count)
     {
         *tries += 1;
-        if *tries <= MOST_TRIES && pick.goes_with(picks, &claims[pick.claim]) {
+        if *tries <= MOST_TRIES && allows(pick, picks) {
             picks.push(pick.clone());
             if choose(
-                claims,
+                allows,
                 rest,
                 (count - 1, &usable[index + 1..]),
                 picks,

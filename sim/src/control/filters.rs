@@ -56,6 +56,8 @@ pub struct Need<'a> {
     spec: &'a Value,
     pub requests: Room,
     selects_nodes: bool,
+    /// What the node's kubelet must declare.
+    features: Vec<&'static str>,
 }
 
 impl<'a> Need<'a> {
@@ -63,6 +65,7 @@ impl<'a> Need<'a> {
         Self {
             spec,
             requests: Room::of(requests),
+            features: features(spec),
             selects_nodes: !(spec["nodeSelector"].is_null() && spec["affinity"].is_null()),
         }
     }
@@ -70,6 +73,20 @@ impl<'a> Need<'a> {
     pub fn of(pod: &'a Object) -> Self {
         Self::new(&pod["spec"], pod.requests())
     }
+}
+
+fn features(spec: &Value) -> Vec<&'static str> {
+    let containers = items(&spec["containers"])
+        .iter()
+        .chain(items(&spec["initContainers"]));
+    let mut rules = containers.flat_map(|x| items(&x["restartPolicyRules"]));
+    let restarts_all = rules.any(|rule| rule["action"] == "RestartAllContainers");
+    let maps_users = spec["hostUsers"] == false && spec["hostNetwork"] == true;
+    (restarts_all
+        .then_some("RestartAllContainersOnContainerExits")
+        .into_iter())
+    .chain(maps_users.then_some("UserNamespacesHostNetworkSupport"))
+    .collect()
 }
 
 pub(super) fn digest(value: impl Hash) -> u64 {
@@ -140,6 +157,11 @@ impl Host {
         self.free.holds(&need.requests)
             && (self.is_plain || self.admits(need.spec))
             && (!need.selects_nodes || accepts(need.spec, &self.node))
+            && (need.features.iter()).all(|x| {
+                items(&self.node["status"]["declaredFeatures"])
+                    .iter()
+                    .any(|y| y == x)
+            })
     }
 
     /// How many of its soft taints the pod does not tolerate.

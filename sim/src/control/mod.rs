@@ -5,6 +5,7 @@
 pub(crate) mod budgets;
 mod claims;
 mod deployments;
+mod device_amounts;
 mod devices;
 pub(crate) mod filters;
 pub(crate) mod jobs;

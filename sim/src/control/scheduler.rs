@@ -160,7 +160,7 @@ impl Scheduler {
         options.retain(|x| {
             claims.is_empty() || devices.find(store, claims, &hosts[*x].node).is_some()
         });
-        if let Some(host) = best(hosts, &options, pod, &need)
+        if let Some(host) = best(&store.objects, hosts, &options, pod, &need)
             .first()
             .map(|x| &mut hosts[*x])
         {
@@ -222,7 +222,7 @@ impl View<'_> {
     pub fn best_nodes(self, pod: &Object) -> Vec<String> {
         let (hosts, need) = (hosts(self.objects), Need::of(pod));
         let options = feasible(self.objects, &hosts, pod, &need);
-        let best = best(&hosts, &options, pod, &need).into_iter();
+        let best = best(self.objects, &hosts, &options, pod, &need).into_iter();
         best.map(|index| hosts[index].node.name().into()).collect()
     }
 }

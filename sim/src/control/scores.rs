@@ -1,19 +1,36 @@
 //! kube-scheduler's scores, with its default weights: soft taints, free room, the balance of CPU and
 //! memory, and the spread of a controller's pods. Preferred affinities and images are left out.
+//! The balance is scored as up to Kubernetes 1.35. OpenShift's Scheduler may name another profile.
 
 use rustc_hash::FxHashMap;
 
 use super::filters::{Host, Need, family};
-use crate::{Object, object::items};
+use crate::{
+    Kind, Object, Objects,
+    object::{items, text},
+};
 
 /// Those of the options that score highest.
-pub(super) fn best(hosts: &[Host], options: &[usize], pod: &Object, need: &Need) -> Vec<usize> {
+pub(super) fn best(
+    objects: &Objects,
+    hosts: &[Host],
+    options: &[usize],
+    pod: &Object,
+    need: &Need,
+) -> Vec<usize> {
+    let profile = objects
+        .get(&Kind::SCHEDULER, "", "cluster")
+        .map_or("", |x| text(&x["spec"]["profile"]));
+    if profile == "NoScoring" {
+        return options.into();
+    }
+    let packs = profile == "HighNodeUtilization";
     let spread = spread(hosts, options, pod);
     let most_repulsion = options.iter().map(|x| hosts[*x].repulsion(need)).max();
     let score = |(index, spread): (&usize, i128)| {
         let host = &hosts[*index];
         let repulsion = 100 * host.repulsion(need) / most_repulsion.unwrap_or(0).max(1);
-        by_resources(host, need) + 2 * spread - 3 * repulsion as i128
+        by_resources(host, need, packs) + 2 * spread - 3 * repulsion as i128
     };
     let scores: Vec<i128> = options.iter().zip(spread).map(score).collect();
     let highest = scores.iter().max();
@@ -25,12 +42,15 @@ pub(super) fn best(hosts: &[Host], options: &[usize], pod: &Object, need: &Need)
 }
 
 /// See `noderesources/least_allocated.go` and `noderesources/balanced_allocation.go`.
-fn by_resources(host: &Host, need: &Need) -> i128 {
+fn by_resources(host: &Host, need: &Need, packs: bool) -> i128 {
     let [cpu, memory] = [0, 1].map(|x| {
         let whole = host.size[x].max(1);
         let used = whole.min(host.size[x] - host.free.basics[x] + need.requests.basics[x]);
         ((whole - used) * 100 / whole, used as f64 / whole as f64)
     });
+    if packs {
+        return 5 * (100 - (cpu.0 + memory.0) / 2);
+    }
     (cpu.0 + memory.0) / 2 + ((1.0 - (cpu.1 - memory.1).abs() / 2.0) * 100.0) as i128
 }
 

@@ -84,7 +84,7 @@ pub fn infer(view: View<'_>, group: &Object, models: &Models<'_>) -> Shape {
     if let Some(node) = models.0.get(group.name()).map(|x| x.0).or_else(any_member) {
         take_resources(&mut shape, node, |_| true);
         shape.labels.extend(labels(node.labels()));
-        take_devices(&mut shape, view, node);
+        take_devices_and_features(&mut shape, view, node);
         return shape;
     }
     let live: Vec<&Object> = models.0.values().map(|(node, _)| *node).collect();
@@ -97,7 +97,7 @@ pub fn infer(view: View<'_>, group: &Object, models: &Models<'_>) -> Shape {
             _ => is_same_type && own.amount(name) == other.amount(name),
         });
         if is_same_type {
-            take_devices(&mut shape, view, node);
+            take_devices_and_features(&mut shape, view, node);
         }
         let arch = labels(node.labels()).find(|(key, _)| key == "kubernetes.io/arch");
         if let Some((key, value)) = arch.filter(|_| is_same_type) {
@@ -121,10 +121,16 @@ fn labels(map: &Value) -> impl Iterator<Item = (String, String)> {
     entries(map).map(|(key, value)| (key.clone(), text(value).into()))
 }
 
-fn take_devices(shape: &mut Shape, view: View<'_>, node: &Object) {
+fn take_devices_and_features(shape: &mut Shape, view: View<'_>, node: &Object) {
     let mut devices: BTreeMap<String, Vec<Value>> = BTreeMap::new();
+    let mut counters = devices.clone();
     let slices = view.objects.all(&Kind::SLICE).map(|slice| &slice["spec"]);
     for spec in slices.filter(|spec| spec["nodeName"] == node.name()) {
+        let sets = items(&spec["sharedCounters"]).iter().cloned();
+        counters
+            .entry(text(&spec["driver"]).into())
+            .or_default()
+            .extend(sets);
         let own = devices.entry(text(&spec["driver"]).into()).or_default();
         for device in items(&spec["devices"]) {
             own.push(merged(
@@ -134,6 +140,12 @@ fn take_devices(shape: &mut Shape, view: View<'_>, node: &Object) {
         }
     }
     shape.devices.extend(devices);
+    shape
+        .counters
+        .extend(counters.into_iter().filter(|(_, sets)| !sets.is_empty()));
+    shape.features = (items(&node["status"]["declaredFeatures"]).iter())
+        .map(|x| text(x).into())
+        .collect();
 }
 
 fn take_resources(shape: &mut Shape, node: &Object, is_taken: impl Fn(&str) -> bool) {

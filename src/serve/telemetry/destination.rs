@@ -5,6 +5,9 @@ use std::time::Duration;
 use anyhow::{Context, bail, ensure};
 use http::Uri;
 
+const USUAL_TIMEOUT: Duration = Duration::from_secs(10);
+/// The exporters take no "never".
+const NO_LIMIT: Duration = Duration::from_secs(365 * 24 * 3600);
 const NO_URL: &str = "OTEL_EXPORTER_OTLP_ENDPOINT is no URL like http://HOST:PORT";
 
 pub(super) struct Destination {
@@ -15,6 +18,8 @@ pub(super) struct Destination {
     pub is_http: bool,
     pub timeout: Duration,
     pub tls: Option<Tls>,
+    /// What was passed over, for the log.
+    pub warnings: Vec<String>,
 }
 
 /// In PEM.
@@ -31,15 +36,23 @@ impl Destination {
                 .or_else(|| variable(&format!("OTEL_EXPORTER_OTLP_{name}")))
         };
         let is_true = |value: Option<String>| value.is_some_and(|x| x.eq_ignore_ascii_case("true"));
-        let protocol = otlp("PROTOCOL");
+        let mut warnings = Vec::new();
+        let word = |value: Option<String>| value.map(|x| x.trim().to_lowercase());
+        let protocol = word(otlp("PROTOCOL"));
         let is_http = protocol.as_deref() == Some("http/protobuf");
         let local = format!("http://localhost:{}", if is_http { 4318 } else { 4317 });
-        let url = match variable("OTEL_TRACES_EXPORTER").as_deref() {
+        let exporters = word(variable("OTEL_TRACES_EXPORTER"));
+        let url = match exporters.as_deref() {
             _ if is_true(variable("OTEL_SDK_DISABLED")) => None,
             Some("none") => None,
             None => otlp("ENDPOINT"),
-            Some("otlp") => otlp("ENDPOINT").or(Some(local)),
-            Some(other) => bail!("OTEL_TRACES_EXPORTER is {other:?}, and only otlp is supported"),
+            Some(list) => {
+                let complaint =
+                    format!("OTEL_TRACES_EXPORTER is {list:?}, and only otlp is supported");
+                ensure!(list.split(',').any(|name| name.trim() == "otlp"), complaint);
+                warnings.extend((list != "otlp").then_some(complaint));
+                otlp("ENDPOINT").or(Some(local))
+            }
         };
         let Some(mut url) = url else { return Ok(None) };
         if let Some(other) = protocol.filter(|name| !is_http && name != "grpc") {
@@ -47,7 +60,7 @@ impl Destination {
                 "OTEL_EXPORTER_OTLP_PROTOCOL is {other:?}, and only grpc and http/protobuf are supported"
             );
         }
-        if let Some(other) = otlp("COMPRESSION").filter(|name| name != "none") {
+        if let Some(other) = word(otlp("COMPRESSION")).filter(|name| name != "none") {
             bail!("OTEL_EXPORTER_OTLP_COMPRESSION is {other:?}, and only none is supported");
         }
         if is_http && variable("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT").is_none() {
@@ -63,10 +76,18 @@ impl Destination {
                 },
             );
         }
-        let timeout = otlp("TIMEOUT").map_or(Ok(10_000), |millis| millis.parse());
-        let timeout = Duration::from_millis(
-            timeout.context("OTEL_EXPORTER_OTLP_TIMEOUT is no number of milliseconds")?,
-        );
+        let timeout = match word(otlp("TIMEOUT")).map(|millis| millis.parse()) {
+            Some(Ok(0)) => NO_LIMIT,
+            Some(Ok(millis)) => Duration::from_millis(millis).min(NO_LIMIT),
+            Some(Err(_)) => {
+                warnings.push(
+                    "OTEL_EXPORTER_OTLP_TIMEOUT is no number of milliseconds, so it is ignored"
+                        .into(),
+                );
+                USUAL_TIMEOUT
+            }
+            None => USUAL_TIMEOUT,
+        };
         let url: Uri = url.parse().ok().context(NO_URL)?;
         let authority = url.authority().context(NO_URL)?.as_str();
         Ok(Some(Self {
@@ -79,6 +100,7 @@ impl Destination {
             url,
             is_http,
             timeout,
+            warnings,
         }))
     }
 }
@@ -129,6 +151,14 @@ mod tests {
     fn the_variables_name_a_backend_or_say_why_not() {
         for (variables, expected) in [
             ("", "off"),
+            (
+                "X_ENDPOINT=http://a:1 X_TIMEOUT=5s X_PROTOCOL=GRPC X_COMPRESSION=None",
+                "a:1",
+            ),
+            (
+                "OTEL_TRACES_EXPORTER=console,OTLP X_TIMEOUT=0",
+                "localhost:4317",
+            ),
             ("X_PROTOCOL=http/json", "off"),
             ("X_ENDPOINT=http://me:secret@a:1", "a:1"),
             ("X_ENDPOINT=http://a:1 X_TRACES_ENDPOINT=http://b:2", "b:2"),
@@ -158,7 +188,6 @@ mod tests {
                 "only grpc and http/protobuf",
             ),
             ("X_ENDPOINT=http://a:1 X_COMPRESSION=gzip", "only none"),
-            ("X_ENDPOINT=http://a:1 X_TIMEOUT=5s", "milliseconds"),
             ("X_ENDPOINT=ftp://a:1", "no URL"),
             ("X_ENDPOINT=a:1", "needs OTEL_EXPORTER_OTLP_CERTIFICATE"),
             (

@@ -37,6 +37,7 @@ impl Traces {
         let Some(destination) = Destination::read(variable)? else {
             return Ok(None);
         };
+        (destination.warnings.iter()).for_each(|warning| tracing::warn!("{warning}"));
         let failing = Default::default();
         let provider = |service: &str| {
             let exporter = Watched {

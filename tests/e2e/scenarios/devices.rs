@@ -111,28 +111,150 @@ fn declaring(group: Group, count: &str) -> Group {
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_empty_group_grows_from_its_annotations_but_not_for_an_attribute_that_they_lack() {
+async fn an_empty_group_buys_one_node_to_learn_its_devices_and_then_the_rest() {
     let mut world = empty_world().await;
-    world
-        .add_group(declaring(
-            with_devices("a", [0, 0, 5], &["h100", "h100"]),
-            "2",
-        ))
-        .await;
+    for name in ["a", "b"] {
+        world
+            .add_group(declaring(
+                with_devices(name, [0, 0, 5], &["h100", "h100"]),
+                "2",
+            ))
+            .await;
+    }
     world.start(BRISK);
     world
-        .create(claiming(&world, "picky", 1, Some("h100")).await.manifest())
+        .create(claiming(&world, "picky", 5, Some("h100")).await.manifest())
         .await;
-    world.expect_steady(&[("a", 0)], MINUTE).await;
+    world.expect_sizes(&[("a", 1), ("b", 0)], MINUTE).await;
+    world.expect_running("picky", 5, 2 * MINUTE).await;
+    assert_eq!(world.machines("a").len() + world.machines("b").len(), 3);
+    world.finish().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_group_whose_devices_turn_out_not_to_match_is_tried_once() {
+    let mut world = empty_world().await;
+    world
+        .add_group(declaring(with_devices("a", [0, 0, 5], &["t4"]), "7"))
+        .await;
+    world.add_group(group("plain", 0, 0, 5)).await;
+    world.start(BRISK);
+    world
+        .create(claiming(&world, "picky", 3, Some("h100")).await.manifest())
+        .await;
+    world.expect_sizes(&[("a", 1)], MINUTE).await;
+    world.expect_sizes(&[("a", 0)], 30 * MINUTE).await;
+    world.expect_steady(&[("a", 0), ("plain", 0)], MINUTE).await;
+    world.start(BRISK);
+    world
+        .expect_steady(&[("a", 0), ("plain", 0)], 24 * 60 * MINUTE)
+        .await;
+    assert_eq!(world.memory().resizes().len(), 2);
     let words = words_on_a_waiting_pod(&world).await;
     assert!(
         words.contains("a new a node has none that match"),
         "{words}"
     );
-    world.run(claiming(&world, "any", 3, None).await, 3).await;
-    world.expect_running("picky", 1, MINUTE).await;
-    world.expect_steady(&[("a", 2)], MINUTE).await;
-    world.finish().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_group_grows_though_its_only_device_loses_its_attributes_while_in_use() {
+    for was_seen_free in [true, false] {
+        let mut world = empty_world().await;
+        let nodes = world
+            .add_group(with_devices("a", [1, 1, 5], &["nic"]))
+            .await;
+        if was_seen_free {
+            world.start(BRISK);
+            world.expect_steady(&[("a", 1)], MINUTE).await;
+        }
+        world
+            .run(claiming(&world, "net", 1, Some("nic")).await, 1)
+            .await;
+        let slice = Kind::SLICE.path("", &format!("{}-{DRIVER}", nodes[0]));
+        world
+            .patch(&slice, json!({"spec": {"devices": [{"name": "gpu-0"}]}}))
+            .await;
+        world.start(BRISK);
+        world.scale("net", 3).await;
+        world.expect_running("net", 3, 2 * MINUTE).await;
+        world.expect_steady(&[("a", 3)], MINUTE).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn partitions_and_shares_get_as_many_nodes_as_they_need() {
+    let memory = |amount: &str| json!({"memory": {"value": amount}});
+    let part = |name: &str| json!({"name": name, "consumesCounters": [{"counterSet": "card", "counters": memory("20Gi")}]});
+    let shared = json!({"name": "link", "allowMultipleAllocations": true,
+        "capacity": {"rate": {"value": "10", "requestPolicy": {"default": "4"}}}});
+    for devices in [Vec::from(["a", "b", "c"].map(part)), vec![shared]] {
+        let (mut world, mut gpus) = (empty_world().await, with_devices("a", [1, 1, 9], &[]));
+        gpus.shape.devices.insert(DRIVER.into(), devices);
+        (gpus.shape.counters).insert(
+            DRIVER.into(),
+            vec![json!({"name": "card", "counters": memory("40Gi")})],
+        );
+        world.add_group(gpus).await;
+        world.start(BRISK);
+        world.run(claiming(&world, "train", 7, None).await, 7).await;
+        world.expect_steady(&[("a", 4)], MINUTE).await;
+        world.scale("train", 2).await;
+        world.expect_sizes(&[("a", 1)], 5 * MINUTE).await;
+        world.finish().await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_pod_is_moved_to_and_no_node_is_bought_for_a_device_that_a_rule_taints() {
+    let mut world = empty_world().await;
+    world
+        .add_group(with_devices("a", [1, 0, 9], &["t4"; 4]))
+        .await;
+    world.run(claiming(&world, "train", 1, None).await, 1).await;
+    let other = world.add_group(with_devices("b", [1, 1, 1], &["t4"])).await;
+    let rule = |name, selector| {
+        let spec =
+            json!({"deviceSelector": selector, "taint": {"key": "worn", "effect": "NoSchedule"}});
+        let mut rule = manifest::object(&Kind::DEVICE_RULE, "", name);
+        rule["spec"] = spec;
+        rule
+    };
+    let one = world.create(rule("one", json!({"pool": other[0]}))).await;
+    let all = rule("all", json!({"driver": DRIVER}));
+    world.start(BRISK);
+    world.expect_steady(&[("a", 1)], 5 * MINUTE).await;
+    let all = world.create(all).await;
+    world.scale("train", 2).await;
+    world.expect_steady(&[("a", 1)], 5 * MINUTE).await;
+    world.scale("train", 1).await;
+    for rule in [one, all] {
+        world.stage.api.delete(&rule.path()).await.unwrap();
+    }
+    world.expect_sizes(&[("a", 0)], 5 * MINUTE).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pod_stays_while_its_selector_fails_on_a_node_that_its_successor_could_take() {
+    let mut world = empty_world().await;
+    let own = world
+        .add_group(with_devices("a", [1, 0, 1], &["t4"; 4]))
+        .await;
+    world
+        .run(claiming(&world, "train", 1, Some("t4")).await, 1)
+        .await;
+    world.add_group(with_devices("b", [1, 1, 1], &["t4"])).await;
+    let mut odd = with_devices("c", [1, 1, 1], &[]);
+    odd.shape
+        .devices
+        .insert(DRIVER.into(), vec![json!({"name": "bare"})]);
+    let odd = world.add_group(odd).await;
+    world.start(BRISK);
+    world.expect_steady(&[("a", 1)], 5 * MINUTE).await;
+    let words = world.memory().words(SubjectKind::Node, &own[0]).await;
+    assert!(words.contains("fails on a device"), "{words}");
+    world.cordon(&odd[0], true).await;
+    world.expect_sizes(&[("a", 0)], 5 * MINUTE).await;
 }
 
 #[tokio::test(start_paused = true)]

@@ -6,6 +6,7 @@ mod delegates;
 mod devices;
 mod engines;
 mod events;
+mod gangs;
 mod hard_times;
 mod harm;
 mod history;

@@ -217,3 +217,44 @@ async fn a_slow_burst_gets_its_first_node_at_once_and_then_large_ones() {
     assert_eq!(world.machines("small").len(), 1);
     world.finish().await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_pod_gets_and_keeps_a_node_that_declares_its_feature() {
+    let mut world = World::in_memory(Flavor::MachineApi).await;
+    let mut new = group("new", 1, 0, 5);
+    new.shape.features = vec!["UserNamespacesHostNetworkSupport".into()];
+    world.add_group(new).await;
+    world.add_group(group("old", 2, 2, 5)).await;
+    let uses_it = serde_json::json!({"hostNetwork": true, "hostUsers": false});
+    world.start(BRISK);
+    world
+        .run(big_pods("large", 2).spec(uses_it.clone()), 2)
+        .await;
+    world.run(super::small_pod("small").spec(uses_it), 1).await;
+    world.scale("large", 0).await;
+    world.expect_sizes(&[("new", 1)], 5 * MINUTE).await;
+    world
+        .expect_steady(&[("new", 1), ("old", 2)], 5 * MINUTE)
+        .await;
+    world.finish().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pod_that_a_declared_taint_keeps_from_an_empty_group_is_told_of_startup_taints() {
+    let mut world = World::in_memory(Flavor::MachineApi).await;
+    let taints = "capacity.cluster-autoscaler.kubernetes.io/taints";
+    world
+        .add_group(group("a", 0, 0, 5).annotation(taints, "agent=late:NoSchedule"))
+        .await;
+    world.start(BRISK);
+    world.create(big_pods("web", 1).manifest()).await;
+    world.expect_steady(&[("a", 0)], MINUTE).await;
+    let pod = world
+        .stage
+        .look(|view| format!("default/{}", view.pending_pods().next().unwrap().name()));
+    let remedies = world
+        .memory()
+        .words(plimsoll_proto::v1::SubjectKind::Pod, &pod)
+        .await;
+    assert!(remedies.contains("--startup-taint"), "{remedies}");
+}

@@ -9,7 +9,7 @@ use tokio::time::sleep;
 use super::{big_pods, group};
 use crate::world::{BRISK, MINUTE, SECOND, World, on_both_planes};
 
-const SERVING: &[&str] = &["--enable-provisioning-requests"];
+pub(super) const SERVING: &[&str] = &["--enable-provisioning-requests"];
 /// In the order in which Kueue reads them.
 const VERDICTS: [&str; 4] = ["Failed", "CapacityRevoked", "BookingExpired", "Provisioned"];
 
@@ -29,7 +29,12 @@ async fn plain() -> World {
     world
 }
 
-async fn ask(world: &World, name: &str, may_grow: bool, sets: &[(&str, usize)]) -> String {
+pub(super) async fn ask(
+    world: &World,
+    name: &str,
+    may_grow: bool,
+    sets: &[(&str, usize)],
+) -> String {
     world
         .create(manifest::request(name, may_grow, sets))
         .await
@@ -49,7 +54,7 @@ fn verdict_of(request: &Object) -> Option<(&'static str, Value)> {
 }
 
 /// Waits for a verdict other than `last`, and gives it with its reason.
-async fn next_verdict(world: &World, path: &str, last: &str) -> String {
+pub(super) async fn next_verdict(world: &World, path: &str, last: &str) -> String {
     for _ in 0..3000 {
         let request = world.stage.api.get(path).await.unwrap();
         if let Some((name, condition)) = verdict_of(&request).filter(|x| x.0 != last) {
@@ -62,7 +67,7 @@ async fn next_verdict(world: &World, path: &str, last: &str) -> String {
 }
 
 /// What Kueue shows of a request that waits.
-async fn message(world: &World, path: &str) -> String {
+pub(super) async fn message(world: &World, path: &str) -> String {
     let request = world.stage.api.get(path).await.unwrap();
     assert_eq!(verdict_of(&request), None);
     request.condition("Provisioned").unwrap()["message"].to_string()
@@ -181,14 +186,21 @@ async fn booked_room_outlasts_a_restart_goes_to_no_other_request_and_is_let_go_i
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_consumer_buys_nothing_for_itself() {
+async fn a_consumer_buys_nothing_for_itself_until_its_request_has_ended() {
     let mut world = plain().await;
     world.start(SERVING);
+    let mut foreign = manifest::request("queued", true, &[("a", 1)]);
+    foreign["spec"]["provisioningClassName"] = "queued-provisioning.gke.io".into();
+    let request = world.create(foreign).await.path();
     world
-        .create(big_pods("late", 1).annotation(CONSUMES, "gone").manifest())
+        .create(
+            big_pods("late", 1)
+                .annotation(CONSUMES, "queued")
+                .manifest(),
+        )
         .await;
     world.expect_steady(&[("a", 0), ("b", 0)], 5 * MINUTE).await;
-    world.start(&[]);
+    world.stage.api.delete(&request).await.unwrap();
     world.expect_running("late", 1, MINUTE).await;
     world.finish().await;
 }

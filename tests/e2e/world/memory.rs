@@ -205,7 +205,9 @@ impl Memory {
             .explain(ExplainRequest { kind, subject })
             .await;
         let reasons = answer.unwrap().into_inner().reasons.into_iter();
-        reasons.map(|reason| reason.message + "\n").collect()
+        reasons
+            .map(|reason| format!("{}\n{}\n", reason.message, reason.remedy))
+            .collect()
     }
 
     async fn explain(&self, kind: SubjectKind, subject: &str) -> tonic::Result<Vec<ReasonCode>> {

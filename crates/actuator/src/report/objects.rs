@@ -10,7 +10,7 @@ use plimsoll_proto::Cluster;
 use plimsoll_proto::rules::{Pace, RATE_PERIOD_MS, Shares, namespace_of, quota_amount};
 use plimsoll_proto::v1::{Buffer, Origin, PolicyStatus, Quota, Reason, ScalingPolicy};
 use serde_json::{Value, json};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::requests;
 use crate::api::live::Live;
@@ -21,6 +21,9 @@ const SPACING: Duration = Duration::from_secs(2);
 /// The statuses that are written in one round, which the namespaces share.
 const MOST_WRITES: u64 = 100;
 const AFTER_FAILURE: Duration = Duration::from_secs(30);
+/// The last leader sends a status and dies. This one finds the object as it wants it, and writes nothing.
+/// Then the old write lands. It can be this long on its way, so each status is then looked at once more.
+const SECOND_LOOK: Duration = Duration::from_secs(90);
 const LONGEST_SLEEP_MS: i64 = 600_000;
 
 struct Wanted {
@@ -43,7 +46,11 @@ struct Scribe {
 
 pub(crate) async fn keep_statuses(term: &Term) -> Infallible {
     let (mut news, mut scribe) = (term.process.view.news(), Scribe::default());
+    let mut second_look = Some(Instant::now() + SECOND_LOOK);
     loop {
+        if second_look.take_if(|at| *at <= Instant::now()).is_some() {
+            scribe.written.clear();
+        }
         news.mark_unchanged();
         let now = term.process.now();
         let mut notices = term.process.observer.notices.subscribe();
@@ -64,6 +71,7 @@ pub(crate) async fn keep_statuses(term: &Term) -> Infallible {
                 biased;
                 _ = news.changed() => {}
                 _ = notices.recv(), if awaits_answers => {}
+                () = sleep_until(second_look.unwrap_or_else(Instant::now)), if second_look.is_some() => {}
                 () = sleep(Duration::from_millis(wait.clamp(0, LONGEST_SLEEP_MS) as u64)) => {}
             }
         }

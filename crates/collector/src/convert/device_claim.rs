@@ -1,9 +1,13 @@
 //! DeviceClasses, ResourceClaims and their templates, and how pods refer to them.
 
+use std::collections::BTreeMap;
+
 use plimsoll_proto::v1::{self, DeviceChoice, DeviceConstraint, DeviceSelector};
+use plimsoll_proto::words::brief;
 use serde::Deserialize;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::Resources;
 use super::placement::Toleration;
 use super::pod_spec::{PodClaim, PodSpec, PodStatus};
 use super::selectors::NodeSelector;
@@ -84,13 +88,22 @@ pub(crate) struct Claim {
 
 #[derive(PartialEq)]
 pub(crate) struct Allocation {
-    /// Each with its pool. Those with admin access are left out.
-    pub devices: Vec<(String, String)>,
+    /// Those with admin access are left out.
+    pub devices: Vec<Held>,
     pub nodes: Option<v1::NodeSelector>,
     /// The keys of the pods for which it is reserved.
     pub pods: Vec<String>,
     /// Whether it ends with the last of those.
     pub ends_with_pods: bool,
+}
+
+/// A device that a claim has.
+#[derive(PartialEq)]
+pub(crate) struct Held {
+    pub id: String,
+    pub pool: String,
+    /// What it takes of each capacity, in thousandths. `None` if it has the device to itself.
+    pub share: Option<BTreeMap<String, i64>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -149,7 +162,15 @@ struct Choice {
     count: i64,
     admin_access: bool,
     tolerations: Vec<Toleration>,
-    capacity: Option<Unread>,
+    capacity: Capacity,
+    #[serde(rename = "*")]
+    unknown: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Capacity {
+    requests: Resources,
 }
 
 #[derive(Default, Deserialize)]
@@ -157,6 +178,7 @@ struct Choice {
 struct Constraint {
     requests: Vec<String>,
     match_attribute: String,
+    distinct_attribute: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -186,6 +208,9 @@ struct Given {
     pool: String,
     device: String,
     admin_access: bool,
+    #[serde(rename = "shareID")]
+    share_id: String,
+    consumed_capacity: Resources,
 }
 
 #[derive(Default, Deserialize)]
@@ -232,7 +257,9 @@ fn wants(ClaimSpec { devices }: ClaimSpec) -> Wants {
         .chain(alternatives)
         {
             match choice.allocation_mode.as_str() {
-                _ if choice.capacity.is_some() => decline("a share of a device's capacity"),
+                _ if !choice.unknown.is_empty() => {
+                    decline(&format!("the field {}", brief(&choice.unknown, 80)))
+                }
                 // One node whose devices break the constraint makes the scheduler fail on all nodes.
                 "All" if !devices.constraints.is_empty() => {
                     decline("All devices under a constraint")
@@ -254,6 +281,8 @@ fn wants(ClaimSpec { devices }: ClaimSpec) -> Wants {
                         count
                     },
                     admin_access: choice.admin_access,
+                    capacity: thousandths(choice.capacity.requests),
+                    barred: Vec::new(),
                     tolerations: choice
                         .tolerations
                         .into_iter()
@@ -267,20 +296,28 @@ fn wants(ClaimSpec { devices }: ClaimSpec) -> Wants {
         }
         wants.requests.push(choices);
     }
-    for Constraint {
-        requests,
-        match_attribute: attribute,
-    } in devices.constraints
-    {
+    for constraint in devices.constraints {
+        let distinct = constraint.match_attribute.is_empty();
+        let attribute = match distinct {
+            true => constraint.distinct_attribute,
+            false => constraint.match_attribute,
+        };
         if attribute.is_empty() {
-            decline("a constraint other than matchAttribute");
+            decline("a constraint other than matchAttribute and distinctAttribute");
         }
         wants.constraints.push(DeviceConstraint {
             attribute,
-            requests,
+            requests: constraint.requests,
+            distinct,
         });
     }
     wants
+}
+
+fn thousandths(amounts: Resources) -> BTreeMap<String, i64> {
+    (amounts.into_iter())
+        .map(|(name, x)| (name, x.millis()))
+        .collect()
 }
 
 /// Its devices count as held even if its spec cannot be read.
@@ -299,7 +336,11 @@ pub(crate) fn claim(raw: Raw) -> Result<Claim, String> {
     );
     let name = |x: Given| {
         let pool = format!("{}/{}", x.driver, x.pool);
-        (!x.admin_access).then(|| (format!("{pool}/{}", x.device), pool))
+        (!x.admin_access).then(|| Held {
+            id: format!("{pool}/{}", x.device),
+            pool,
+            share: (!x.share_id.is_empty()).then(|| thousandths(x.consumed_capacity)),
+        })
     };
     let unreadable = |why| Wants {
         unmodelled: Some(format!("what cannot be read ({why})")),

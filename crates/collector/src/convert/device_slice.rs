@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use plimsoll_proto::v1::device_attribute::Value;
-use plimsoll_proto::v1::{self, Device, DeviceAttribute, TaintEffect};
+use plimsoll_proto::v1::{self, Counter, Device, DeviceAttribute, Portion, TaintEffect};
 use serde::Deserialize;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::selectors::NodeSelector;
 use crate::decode::quantity::Quantity;
@@ -20,6 +21,10 @@ pub(crate) struct Slice {
     pub generation: i64,
     /// How many slices the pool has in this generation.
     pub count: usize,
+    /// Empty if it is no one node's.
+    pub node: String,
+    /// The totals of the counters that it gives its pool, by id.
+    pub counters: BTreeMap<u64, i64>,
     pub devices: Vec<Offered>,
 }
 
@@ -40,6 +45,7 @@ pub(crate) struct SliceSpec {
     node_name: String,
     node_selector: Option<NodeSelector>,
     devices: Vec<DeviceSpec>,
+    shared_counters: Vec<CounterSet>,
 }
 
 #[derive(Default, Deserialize)]
@@ -59,8 +65,18 @@ struct DeviceSpec {
     node_name: String,
     node_selector: Option<NodeSelector>,
     taints: Vec<Taint>,
-    consumes_counters: Vec<Unread>,
+    consumes_counters: Vec<CounterSet>,
     allow_multiple_allocations: bool,
+    #[serde(alias = "nodeAllocatableResourceMappings")]
+    node_allocatable_resources: Option<Unread>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct CounterSet {
+    #[serde(alias = "counterSet")]
+    name: String,
+    counters: BTreeMap<String, Capacity>,
 }
 
 #[derive(Default, Deserialize)]
@@ -73,17 +89,50 @@ struct Attribute {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Capacity {
     value: Quantity,
+    request_policy: Option<RequestPolicy>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct RequestPolicy {
+    default: Option<Quantity>,
+    valid_values: Option<Vec<Quantity>>,
+    valid_range: Option<Range>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Taint {
+struct Range {
+    min: Quantity,
+    max: Option<Quantity>,
+    step: Option<Quantity>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Taint {
     key: String,
     value: String,
     effect: String,
+}
+
+impl Taint {
+    /// An effect that is not known has none, by the API's rule.
+    pub(super) fn convert(self) -> Option<v1::Taint> {
+        let effect = match self.effect.as_str() {
+            "NoSchedule" => TaintEffect::NoSchedule,
+            "NoExecute" => TaintEffect::NoExecute,
+            _ => return None,
+        };
+        Some(v1::Taint {
+            key: self.key,
+            value: self.value,
+            effect: effect.into(),
+        })
+    }
 }
 
 pub(crate) fn slice(Object { spec, .. }: Object<SliceSpec>) -> Slice {
@@ -101,6 +150,8 @@ pub(crate) fn slice(Object { spec, .. }: Object<SliceSpec>) -> Slice {
         devices: spec.devices.into_iter().map(offer).collect(),
         generation: spec.pool.generation,
         count: spec.pool.resource_slice_count,
+        counters: amounts(&pool, &spec.shared_counters).collect(),
+        node: spec.node_name,
         pool,
     }
 }
@@ -120,24 +171,19 @@ fn device(driver: &str, pool: &str, spec: DeviceSpec) -> Device {
             .or(x.version.map(Value::Version));
         (qualified(name), DeviceAttribute { value })
     };
-    // An effect that is not known has none, by the API's rule.
-    let taint = |Taint { key, value, effect }| {
-        let effect = match effect.as_str() {
-            "NoSchedule" => TaintEffect::NoSchedule,
-            "NoExecute" => TaintEffect::NoExecute,
-            _ => return None,
-        };
-        Some(v1::Taint {
-            key,
-            value,
-            effect: effect.into(),
-        })
+    let unmodelled = spec
+        .node_allocatable_resources
+        .map(|_| "take their node's own CPU or memory");
+    let counter = |(id, takes)| Counter {
+        id,
+        takes,
+        ..Counter::default()
     };
-    let unmodelled = match () {
-        () if !spec.consumes_counters.is_empty() => "are partitions that share counters",
-        () if spec.allow_multiple_allocations => "are shared by their capacity",
-        () => "",
-    };
+    let portions = spec
+        .capacity
+        .iter()
+        .filter(|_| spec.allow_multiple_allocations);
+    let portions = portions.map(portion).collect();
     let capacity = spec.capacity.into_iter();
     Device {
         id: format!("{pool}/{}", spec.name),
@@ -146,9 +192,47 @@ fn device(driver: &str, pool: &str, spec: DeviceSpec) -> Device {
         capacity: capacity
             .map(|(name, x)| (qualified(name), x.value.to_string()))
             .collect(),
-        taints: spec.taints.into_iter().filter_map(taint).collect(),
-        unmodelled: unmodelled.into(),
+        taints: spec.taints.into_iter().filter_map(Taint::convert).collect(),
+        unmodelled: unmodelled.unwrap_or_default().into(),
+        counters: amounts(pool, &spec.consumes_counters)
+            .map(counter)
+            .collect(),
+        shared: spec.allow_multiple_allocations,
+        portions,
         ..Device::default()
+    }
+}
+
+/// Each counter's id, and its amount.
+fn amounts<'a>(pool: &'a str, sets: &'a [CounterSet]) -> impl Iterator<Item = (u64, i64)> + 'a {
+    let all = sets
+        .iter()
+        .flat_map(|set| set.counters.iter().map(move |x| (&set.name, x)));
+    all.map(move |(set, (name, x))| {
+        (
+            xxh3_64(format!("{pool} {set} {name}").as_bytes()),
+            x.value.millis(),
+        )
+    })
+}
+
+fn portion((name, capacity): (&String, &Capacity)) -> Portion {
+    let (total, policy) = (capacity.value.millis(), capacity.request_policy.as_ref());
+    let range = policy.and_then(|x| x.valid_range.as_ref());
+    let sizes = policy
+        .into_iter()
+        .flat_map(|x| x.valid_values.iter().flatten());
+    Portion {
+        name: name.clone(),
+        total,
+        left: total,
+        usual: policy
+            .and_then(|x| x.default)
+            .map_or(total, Quantity::millis),
+        sizes: sizes.map(|x| x.millis()).collect(),
+        least: range.map_or(0, |x| x.min.millis()),
+        step: range.and_then(|x| x.step).map_or(0, Quantity::millis),
+        most: range.and_then(|x| x.max).map_or(total, Quantity::millis),
     }
 }
 

@@ -6,6 +6,7 @@ pub(crate) mod buffer;
 pub(crate) mod controller;
 mod count;
 pub(crate) mod device_claim;
+pub(crate) mod device_rule;
 pub(crate) mod device_slice;
 pub(crate) mod drift;
 pub(crate) mod group;

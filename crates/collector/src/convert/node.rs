@@ -59,11 +59,19 @@ pub(crate) struct NodeSpec {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub(crate) struct NodeStatus {
     capacity: Resources,
     allocatable: Option<Resources>,
     conditions: Conditions,
+    declared_features: Vec<String>,
+    pub node_info: NodeInfo,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct NodeInfo {
+    pub kubelet_version: String,
 }
 
 /// What a Node says about where it came from.
@@ -142,6 +150,7 @@ pub(crate) fn node(
         volume_limits: Default::default(),
         storage: Default::default(),
         devices: Vec::new(),
+        features: status.declared_features,
         name: metadata.name,
         uid: metadata.uid,
         labels: metadata.labels,
@@ -186,6 +195,7 @@ pub(crate) fn salvaged(object: &Value) -> Object<NodeSpec, NodeStatus> {
             capacity: capacity.collect(),
             allocatable: salvage(object, "/status/allocatable"),
             conditions: salvage(object, "/status/conditions"),
+            ..NodeStatus::default()
         },
     }
 }

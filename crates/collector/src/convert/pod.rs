@@ -7,7 +7,9 @@ use serde::Deserialize;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::device_claim::{ClaimUse, claim_uses};
-use super::placement::{AffinityTerm, Toleration, add_daemon_tolerations, unpinned};
+use super::placement::{
+    AffinityTerm, Toleration, add_daemon_tolerations, features, unknown_rule, unpinned,
+};
 use super::pod_spec::{PodSpec, PodStatus, Volume};
 use super::requests;
 use super::size::{self, Declined};
@@ -26,6 +28,10 @@ const CONSUMES: [&str; 2] = [
     "cluster-autoscaler.kubernetes.io/consume-provisioning-request",
 ];
 
+/// The reasons of a pod that has been tried in vain. Volcano holds a gang back until all of it fits, and
+/// gives the last two to the members that would fit or were not reached. Those need their room too.
+const FOUND_NO_NODE: [&str; 3] = ["Unschedulable", "Schedulable", "Undetermined"];
+
 /// A controller's kind and `<namespace>/<name>`.
 pub(crate) type Controller = (ControllerKind, String);
 
@@ -38,18 +44,22 @@ pub(crate) enum Unmodelled {
     InlineDisk(String),
     /// With the claim's key.
     HandMadeVolume(String),
+    /// In words.
+    Rule(String),
 }
 
 impl Unmodelled {
     fn of(spec: &PodSpec) -> Option<Self> {
-        let disk = spec.volumes.iter().find(|x| x.inline_disk.is_some())?;
-        Some(Self::InlineDisk(disk.name.clone()))
+        let disk = spec.volumes.iter().find(|x| x.inline_disk.is_some());
+        (disk.map(|x| Self::InlineDisk(x.name.clone())))
+            .or_else(|| unknown_rule(spec).map(Self::Rule))
     }
 
     /// As `Shape.unmodelled` has it.
     pub(crate) fn describe(need: Option<&Self>) -> String {
         match need {
             None => String::new(),
+            Some(Self::Rule(words)) => words.clone(),
             Some(Self::Request(key)) => format!("the room of ProvisioningRequest {key}"),
             Some(Self::InlineDisk(name)) => format!("the inline disk {name}"),
             Some(Self::HandMadeVolume(key)) => format!("a pre-provisioned volume for claim {key}"),
@@ -96,9 +106,7 @@ pub(crate) fn pod(
             (PodState::Nominated, status.nominated_node_name.as_str())
         }
         _ if status.conditions.is("PodScheduled", "False")
-            && status
-                .conditions
-                .has_reason("PodScheduled", "Unschedulable") =>
+            && (FOUND_NO_NODE.iter()).any(|x| status.conditions.has_reason("PodScheduled", x)) =>
         {
             (PodState::Unschedulable, "")
         }
@@ -247,6 +255,7 @@ fn shape(metadata: Meta, spec: PodSpec, status: &PodStatus, owner: Owner) -> Sha
         requests::host_ports(&spec),
     );
     let memory_limit_bytes = requests::limit(&spec, "memory");
+    let features = features(&spec);
     let spread = spec.topology_spread_constraints.into_iter();
     let (soft, hard): (Vec<_>, Vec<_>) = spread.partition(|x| x.is_preference());
     let apart = spec.affinity.pod_anti_affinity.preferred.into_iter();
@@ -255,6 +264,7 @@ fn shape(metadata: Meta, spec: PodSpec, status: &PodStatus, owner: Owner) -> Sha
     let near = spec.affinity.pod_affinity.preferred.into_iter();
     Shape {
         memory_limit_bytes,
+        features,
         successor_requests: Default::default(),
         prefers_near: terms(near.map(|x| x.pod_affinity_term).collect()),
         controller: String::new(),

@@ -15,6 +15,7 @@ pub(crate) struct PodSpec {
     pub resources: Requirements,
     pub overhead: Resources,
     pub host_network: bool,
+    pub host_users: Option<bool>,
     pub node_name: String,
     pub node_selector: plimsoll_proto::Labels,
     pub affinity: Affinity,
@@ -26,6 +27,9 @@ pub(crate) struct PodSpec {
     pub preemption_policy: String,
     pub restart_policy: String,
     pub scheduling_gates: Vec<Unread>,
+    pub scheduling_group: Option<Unread>,
+    /// What Kubernetes 1.35 has in its place.
+    pub workload_ref: Option<Unread>,
     pub resource_claims: Vec<PodClaim>,
     pub termination_grace_period_seconds: Option<i64>,
     pub volumes: Vec<Volume>,
@@ -81,7 +85,14 @@ pub(crate) struct Container {
     pub name: String,
     pub resources: Requirements,
     pub restart_policy: String,
+    pub restart_policy_rules: Vec<RestartRule>,
     pub ports: Vec<Port>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct RestartRule {
+    pub action: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -115,4 +126,6 @@ pub(crate) struct PodClaim {
     pub name: String,
     pub resource_claim_name: String,
     pub resource_claim_template_name: String,
+    #[serde(rename = "*")]
+    pub unknown: String,
 }

@@ -12,8 +12,9 @@ use crate::decode::{at, salvage};
 const SPOT_LABEL: &str = "machine.openshift.io/interruptible-instance";
 
 // The providers' field names do not clash, so one list for each fact serves them all.
-const INSTANCE_TYPE: [&str; 5] = [
+const INSTANCE_TYPE: [&str; 6] = [
     "/instanceType",
+    "/sku",
     "/vmSize",
     "/machineType",
     "/flavor",
@@ -21,7 +22,7 @@ const INSTANCE_TYPE: [&str; 5] = [
 ];
 const REGION: [&str; 3] = ["/placement/region", "/location", "/region"];
 const ZONE: [&str; 3] = ["/placement/availabilityZone", "/zone", "/availabilityZone"];
-const OS: [&str; 2] = ["/osDisk/osType", "/os"];
+const OS: [&str; 3] = ["/osDisk/osType", "/osType", "/os"];
 const DISK_GIB: [&str; 6] = [
     "/osDisk/diskSizeGB",
     "/diskGiB",
@@ -72,6 +73,19 @@ impl Provider {
         }
     }
 
+    /// With what `more` states, where this states nothing.
+    pub(crate) fn or(self, mut more: Self) -> Self {
+        let either = |own: i64, other: i64| if own > 0 { own } else { other };
+        more.labels.extend(self.labels);
+        Self {
+            labels: more.labels,
+            cpu_millis: either(self.cpu_millis, more.cpu_millis),
+            memory_bytes: either(self.memory_bytes, more.memory_bytes),
+            disk_bytes: either(self.disk_bytes, more.disk_bytes),
+            is_spot: self.is_spot || more.is_spot,
+        }
+    }
+
     /// Whether the two state something, and differently.
     pub(crate) fn contradicts(&self, other: &Self) -> bool {
         let amounts = |x: &Self| [x.cpu_millis, x.memory_bytes, x.disk_bytes];
@@ -83,18 +97,27 @@ impl Provider {
 }
 
 /// Empty options ask for spot too. Null ones do not.
-pub(super) fn is_spot(spec: &Value) -> bool {
+fn is_spot(spec: &Value) -> bool {
     let says_spot = |name: &str| {
         spec[name]
             .as_str()
             .is_some_and(|x| x.eq_ignore_ascii_case("spot"))
     };
+    let mix = &spec["mixedInstancesPolicy"]["instancesDistribution"];
     spec["spotMarketOptions"].is_object()
         || spec["spotVMOptions"].is_object()
         || spec["preemptible"] == true
-        || ["marketType", "provisioningModel", "capacityType"]
-            .into_iter()
-            .any(says_spot)
+        || spec["spot"] == true
+        || mix["onDemandPercentageAboveBaseCapacity"] == 0
+            && number(mix, "/onDemandBaseCapacity").is_none()
+        || [
+            "marketType",
+            "provisioningModel",
+            "capacityType",
+            "scaleSetPriority",
+        ]
+        .into_iter()
+        .any(says_spot)
 }
 
 fn number(spec: &Value, pointer: &str) -> Option<i64> {

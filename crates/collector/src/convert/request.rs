@@ -4,6 +4,7 @@ use plimsoll_proto::v1::CapacityRequest;
 use plimsoll_proto::words::brief;
 use plimsoll_proto::{BOOKING_MS, Labels};
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::origin;
 use crate::decode::{Conditions, Meta, Object, Raw, key, salvage};
@@ -43,6 +44,13 @@ struct Reference {
     name: String,
 }
 
+/// Whether it holds no room and seeks none, whoever serves it.
+pub(crate) fn has_ended(object: &Value) -> bool {
+    let conditions: Conditions = salvage(object, "/status/conditions");
+    (["Failed", "BookingExpired"].iter()).any(|x| conditions.is(x, "True"))
+        || Meta::salvaged(object).is_deleting()
+}
+
 /// `None` if it has ended, or is for someone else. `processor` is `--check-capacity-processor-instance`.
 pub(crate) fn request(
     id: &str,
@@ -60,10 +68,7 @@ pub(crate) fn request(
         _ => false,
     };
     let conditions: Conditions = salvage(&object, "/status/conditions");
-    let has_ended = ["Failed", "BookingExpired"]
-        .iter()
-        .any(|x| conditions.is(x, "True"));
-    if has_ended || metadata.is_deleting() {
+    if has_ended(&object) {
         return Ok(None);
     }
     let is_answered = ["Accepted", "Provisioned"]

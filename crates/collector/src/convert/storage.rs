@@ -59,7 +59,7 @@ pub(crate) struct Status {
     phase: String,
 }
 
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub(crate) struct Claim {
     pub volume: String,
     pub class: String,
@@ -284,6 +284,7 @@ pub(crate) struct Class {
     /// `None` if the class makes no volumes.
     pub driver: Option<String>,
     pub waits_for_pod: bool,
+    pub is_default: bool,
     pub is_expendable: bool,
     pub topology: Option<v1::NodeSelector>,
 }
@@ -314,6 +315,10 @@ pub(crate) fn class(object: ClassObject) -> Class {
         driver,
         is_expendable: is_expendable(&object.metadata),
         waits_for_pod: object.volume_binding_mode == "WaitForFirstConsumer",
+        is_default: object
+            .metadata
+            .annotation("storageclass.kubernetes.io/is-default-class")
+            == Some("true"),
         topology: (!terms.is_empty()).then(|| any_of(terms)),
     }
 }

@@ -3,17 +3,20 @@
 use std::collections::BTreeMap;
 
 use plimsoll_proto::keys::{
-    ARCH_LABEL, CAPACITY_PREFIX as CAPACITY, OS_LABEL, WORKER_LABEL, ZONE_LABEL,
+    ARCH_LABEL, CAPACITY_PREFIX as CAPACITY, INSTANCE_TYPE_LABEL, OS_LABEL, WORKER_LABEL,
+    ZONE_LABEL,
 };
 use plimsoll_proto::rules::driver_resource;
 use plimsoll_proto::v1::{ImpliedNode, NodeTemplate};
 use plimsoll_proto::{Labels, words::brief};
 use serde::Deserialize;
+use serde_json::json;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::device_slice::MOST_DECLARED;
 use super::group::{GroupRecord, template_hash};
 use super::node::{Effect, Taint};
-use super::provider::{Provider, is_spot};
+use super::provider::Provider;
 use super::{Resources, amounts};
 use crate::decode::quantity::Quantity;
 use crate::decode::{Object, Raw, Unread};
@@ -56,9 +59,21 @@ pub(crate) fn infrastructure(raw: Raw) -> Result<Infrastructure, String> {
     ];
     let whole = raw.value();
     let settings = MACHINE_SETTINGS.iter().find_map(|x| whole.pointer(x));
-    let mut provider = settings.map(Provider::read).unwrap_or_default();
-    // A managed pool names its market beside the launch template.
-    provider.is_spot |= is_spot(&whole["spec"]);
+    // A managed pool has its settings in `spec`, beside any launch template.
+    let provider =
+        (settings.map(Provider::read).unwrap_or_default()).or(Provider::read(&whole["spec"]));
+    // The rest of a pool's `spec` changes as it scales.
+    let hash = match whole["spec"].get("template") {
+        Some(_) => template_hash(&whole),
+        None => xxh3_64(
+            json!([
+                provider.labels.get(INSTANCE_TYPE_LABEL),
+                provider.disk_bytes
+            ])
+            .to_string()
+            .as_bytes(),
+        ),
+    };
     Ok(Infrastructure {
         provider,
         capacity: amounts(status.capacity),
@@ -67,7 +82,7 @@ pub(crate) fn infrastructure(raw: Raw) -> Result<Infrastructure, String> {
             .filter(|(_, value)| !value.is_empty())
             .map(|(key, value)| (key.into(), value))
             .collect(),
-        hash: template_hash(&whole),
+        hash,
     })
 }
 

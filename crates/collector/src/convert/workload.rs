@@ -12,7 +12,8 @@ use super::pod::future_pod;
 use super::pod_spec::PodSpec;
 use super::quota;
 use super::selectors::LabelSelector;
-use crate::decode::{Meta, Object, Raw, key};
+use super::storage::{self, Claim};
+use crate::decode::{Meta, Object, Raw, key, salvage};
 
 /// The pods that a workload or a PodTemplate would make.
 #[derive(PartialEq)]
@@ -20,10 +21,39 @@ pub(crate) struct Workload {
     pub pod: Shape,
     pub priority_class: String,
     pub device_claims: Vec<ClaimUse>,
+    /// The keys of the claims that a PodTemplate names.
+    pub claims: Vec<String>,
+    /// Those that each of its pods would get.
+    pub ephemeral_claims: Vec<Claim>,
+    /// What Kueue asks of a PodTemplate's pods, in a ProvisioningRequest.
+    pub topology: Topology,
     /// Finds those that exist. A PodTemplate has none.
     pub selector: Option<v1::LabelSelector>,
     pub replicas: i32,
     pub generation: i64,
+}
+
+#[derive(Clone, Default, PartialEq)]
+pub(crate) struct Topology {
+    /// The node label of which all the pods must have one value. Empty if there is none.
+    pub key: String,
+    /// Sets with the same name share that value. Empty if the set is by itself.
+    pub group: String,
+    /// Whether parts of the set must each have a domain.
+    pub has_slices: bool,
+}
+
+impl Topology {
+    fn of(metadata: &Meta) -> Self {
+        let read = |name: &str| metadata.annotation(&format!("kueue.x-k8s.io/podset-{name}"));
+        Self {
+            key: read("required-topology").unwrap_or_default().into(),
+            group: read("group-name").unwrap_or_default().into(),
+            has_slices: read("slice-required-topology")
+                .or(read("slice-required-topology-constraints"))
+                .is_some(),
+        }
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -88,13 +118,30 @@ pub(crate) fn workload(raw: Raw) -> Result<Workload, String> {
         ..
     } = raw.decode()?;
     let selector = template.is_none().then(|| spec.selector());
+    let volumes = template.iter().flat_map(|x| &x.spec.volumes);
+    let named = volumes
+        .clone()
+        .filter_map(|x| x.persistent_volume_claim.as_ref());
+    let claims = named
+        .map(|x| key(&metadata.namespace, &x.claim_name))
+        .collect();
+    let ephemeral = volumes.enumerate().filter(|(_, x)| x.ephemeral.is_some());
+    let ephemeral_claims = ephemeral.map(|(index, _)| {
+        let volume = &raw.value()["template"]["spec"]["volumes"][index];
+        storage::claim(salvage(volume, "/ephemeral/volumeClaimTemplate"))
+    });
+    let ephemeral_claims = ephemeral_claims.collect();
     let template = template.unwrap_or(spec.template);
+    let topology = Topology::of(&template.metadata);
     let device_claims = claim_uses(&metadata.namespace, &template.spec, &Default::default());
     let (pod, priority_class) = future_pod(template, &metadata.namespace, Owner::Replicated);
     Ok(Workload {
         pod,
         priority_class,
         device_claims,
+        claims,
+        ephemeral_claims,
+        topology,
         selector: selector
             .filter(|x| *x != LabelSelector::default())
             .map(Into::into),

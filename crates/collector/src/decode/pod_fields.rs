@@ -2,7 +2,9 @@
 //! missing here is missing from every listed object.
 
 use super::protobuf::Fields;
-use super::protobuf::Type::{self, Flag, Inline, List, Map, Message, Number, Quantity, Text, Time};
+use super::protobuf::Type::{
+    self, Closed, Flag, Inline, List, Map, Message, Number, Quantity, Text, Time,
+};
 
 pub(crate) const POD: Fields = &[
     (1, "metadata", Message(METADATA)),
@@ -61,16 +63,19 @@ const SPEC: Fields = &[
     (7, "nodeSelector", Map(&Text)),
     (10, "nodeName", Text),
     (11, "hostNetwork", Flag),
-    (18, "affinity", Message(AFFINITY)),
+    (18, "affinity", Closed(AFFINITY)),
     (20, "initContainers", List(&Message(CONTAINER))),
     (22, "tolerations", List(&Message(TOLERATION))),
     (25, "priority", Number),
     (31, "preemptionPolicy", Text),
     (32, "overhead", RESOURCES),
-    (33, "topologySpreadConstraints", List(&Message(SPREAD))),
+    (33, "topologySpreadConstraints", List(&Closed(SPREAD))),
+    (37, "hostUsers", Flag),
     (38, "schedulingGates", List(&UNREAD)),
-    (39, "resourceClaims", List(&Message(DEVICE_CLAIM))),
+    (39, "resourceClaims", List(&Closed(DEVICE_CLAIM))),
     (40, "resources", REQUIREMENTS),
+    (42, "workloadRef", UNREAD),
+    (43, "schedulingGroup", UNREAD),
 ];
 
 const DEVICE_CLAIM: Fields = &[
@@ -103,6 +108,11 @@ const CONTAINER: Fields = &[
     (6, "ports", List(&Message(PORT))),
     (8, "resources", REQUIREMENTS),
     (24, "restartPolicy", Text),
+    (
+        25,
+        "restartPolicyRules",
+        List(&Message(&[(1, "action", Text)])),
+    ),
 ];
 
 const PORT: Fields = &[
@@ -114,7 +124,7 @@ const PORT: Fields = &[
 
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 const NODE_SELECTOR: Type = Message(&[(1, "nodeSelectorTerms", List(&Message(NODE_TERM)))]);
-const POD_TERMS: Type = List(&Message(POD_TERM));
+const POD_TERMS: Type = List(&Closed(POD_TERM));
 const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
 const PREFERRED_NODES: Type = List(&Message(&[(2, "preference", Message(NODE_TERM))]));
 const PREFERRED_PODS: Type = List(&Message(&[(2, "podAffinityTerm", Message(POD_TERM))]));
@@ -123,7 +133,7 @@ const AFFINITY: Fields = &[
     (
         1,
         "nodeAffinity",
-        Message(&[
+        Closed(&[
             (1, REQUIRED, NODE_SELECTOR),
             (2, PREFERRED, PREFERRED_NODES),
         ]),
@@ -131,12 +141,12 @@ const AFFINITY: Fields = &[
     (
         2,
         "podAffinity",
-        Message(&[(1, REQUIRED, POD_TERMS), (2, PREFERRED, PREFERRED_PODS)]),
+        Closed(&[(1, REQUIRED, POD_TERMS), (2, PREFERRED, PREFERRED_PODS)]),
     ),
     (
         3,
         "podAntiAffinity",
-        Message(&[(1, REQUIRED, POD_TERMS), (2, PREFERRED, PREFERRED_PODS)]),
+        Closed(&[(1, REQUIRED, POD_TERMS), (2, PREFERRED, PREFERRED_PODS)]),
     ),
 ];
 

@@ -27,6 +27,8 @@ pub(crate) enum Type {
     Time,
     Quantity,
     Message(Fields),
+    /// A message of which the table knows every field. Any other is told by its number.
+    Closed(Fields),
     /// A message whose fields stand in its parent's JSON.
     Inline(Fields),
     List(&'static Type),
@@ -88,6 +90,19 @@ impl Json {
         Ok(())
     }
 
+    fn unknown_members(&mut self, mut message: &[u8], fields: Fields) -> Result<(), Malformed> {
+        while !message.is_empty() {
+            let (number, wire) = next_field(&mut message)?;
+            // Go also writes the fields that are not set.
+            let is_set = !matches!(wire, Wire::Number(0) | Wire::Bytes([]));
+            if is_set && fields.iter().all(|known| known.0 != number) {
+                self.name(&format!("number {number}"));
+                return self.scalar(true);
+            }
+        }
+        Ok(())
+    }
+
     fn entry(&mut self, entry: Wire, kind: Type) -> Result<(), Malformed> {
         let half = |number| Ok(part(entry.bytes()?, number)?.unwrap_or(Wire::Bytes(&[])));
         self.scalar(half(1)?.text()?)?;
@@ -103,6 +118,10 @@ impl Json {
             (Type::Message(fields), Wire::Bytes(bytes)) => {
                 self.within(b"{}", |json| json.members(bytes, fields))
             }
+            (Type::Closed(fields), Wire::Bytes(bytes)) => self.within(b"{}", |json| {
+                json.members(bytes, fields)?;
+                json.unknown_members(bytes, fields)
+            }),
             (Type::Quantity, Wire::Bytes(bytes)) => {
                 self.scalar(part(bytes, 1)?.map_or(Ok("0".into()), Wire::text)?)
             }

@@ -1,5 +1,5 @@
-//! Three rules on top of a JSON deserializer: null means absent, a list is never a struct, and an
-//! error names its field.
+//! Four rules on top of a JSON deserializer: null means absent, a list is never a struct, an error
+//! names its field, and a struct's field named `*` gets the name of the first field that it lacks.
 //!
 //! The path is put together only as an error passes up. `serde_path_to_error` would copy every key
 //! of every object, which slows the listing of pods by a third.
@@ -18,9 +18,13 @@ use plimsoll_proto::words::brief;
 use serde::Deserialize;
 use serde::de::value::{MapDeserializer, SeqDeserializer, StrDeserializer};
 use serde::de::{
-    DeserializeSeed, Deserializer, Error, IntoDeserializer, MapAccess, SeqAccess, Visitor,
+    DeserializeSeed, Deserializer, Error, IgnoredAny, IntoDeserializer, MapAccess, SeqAccess,
+    Visitor,
 };
 use serde_json::Value;
+
+/// It must be the last field of its struct.
+const UNKNOWN: &str = "*";
 
 /// The error names the field and the cause.
 pub(crate) fn read<'de, T: Deserialize<'de>>(
@@ -82,10 +86,11 @@ impl<'de, D: Deserializer<'de>> Deserializer<'de> for Reader<'_, D> {
     fn deserialize_struct<V: Visitor<'de>>(
         self,
         _: &str,
-        _: &[&str],
+        names: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, D::Error> {
-        self.0.deserialize_map(AsStruct(visitor, self.1))
+        let known = Some(names).filter(|names| names.last() == Some(&UNKNOWN));
+        self.0.deserialize_map(AsStruct(visitor, self.1, known))
     }
 
     fn deserialize_enum<V: Visitor<'de>>(
@@ -173,7 +178,7 @@ impl Key<'_> {
     }
 }
 
-struct AsStruct<'p, V>(V, &'p Path);
+struct AsStruct<'p, V>(V, &'p Path, Option<&'static [&'static str]>);
 
 impl<'de, V: Visitor<'de>> Visitor<'de> for AsStruct<'_, V> {
     type Value = V::Value;
@@ -184,7 +189,13 @@ impl<'de, V: Visitor<'de>> Visitor<'de> for AsStruct<'_, V> {
 
     fn visit_map<A: MapAccess<'de>>(self, rest: A) -> Result<V::Value, A::Error> {
         let (path, key) = (self.1, Key::default());
-        self.0.visit_map(Fields { rest, path, key })
+        self.0.visit_map(Fields {
+            rest,
+            path,
+            key,
+            known: self.2,
+            is_unknown: false,
+        })
     }
 }
 
@@ -192,6 +203,9 @@ struct Fields<'de, 'p, A> {
     rest: A,
     path: &'p Path,
     key: Key<'de>,
+    /// Set until an unknown field has been told, in a struct that asks for one.
+    known: Option<&'static [&'static str]>,
+    is_unknown: bool,
 }
 
 impl<'de, A: MapAccess<'de>> MapAccess<'de> for Fields<'de, '_, A> {
@@ -201,14 +215,22 @@ impl<'de, A: MapAccess<'de>> MapAccess<'de> for Fields<'de, '_, A> {
         &mut self,
         seed: S,
     ) -> Result<Option<S::Value>, A::Error> {
-        let Some(key) = self.rest.next_key()? else {
-            return Ok(None);
-        };
-        self.key = key;
-        self.key.read(seed, self.path)
+        while let Some(key) = self.rest.next_key()? {
+            self.key = key;
+            if self.known.is_none_or(|known| known.contains(&&*self.key.0)) {
+                return self.key.read(seed, self.path);
+            } else if self.rest.next_value::<Option<IgnoredAny>>()?.is_some() {
+                (self.known, self.is_unknown) = (None, true);
+                return Key(UNKNOWN.into()).read(seed, self.path);
+            }
+        }
+        Ok(None)
     }
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, A::Error> {
+        if std::mem::take(&mut self.is_unknown) {
+            return seed.deserialize(StrDeserializer::new(&self.key.0));
+        }
         let value = self.rest.next_value_seed(Field(seed, self.path));
         if value.is_err() {
             self.key.blame(self.path);

@@ -76,11 +76,27 @@ impl Served {
             return Some(Resource::new(spec.group, version, spec.kind));
         }
         let versions = self.0.get(&(spec.group.into(), spec.kind.into()))?;
+        // The rules came to `v1` later than the rest, and their fields are the same in each version.
+        let needs_v1 = spec.group == DEVICE_GROUP && *source != Source::DeviceTaintRules;
         let version = api
             .map(|api| api.dialect.version)
-            .or((spec.group == DEVICE_GROUP).then_some("v1"));
+            .or(needs_v1.then_some("v1"));
         let fits = |x: &&Resource| version.is_none_or(|version| x.version == version);
         versions.iter().find(fits).cloned()
+    }
+
+    /// Whether DRA is served, but only in the beta versions of Kubernetes 1.32 and 1.33.
+    pub(crate) fn has_only_beta_devices(&self) -> bool {
+        let sources = [
+            Source::DeviceClasses,
+            Source::DeviceSlices,
+            Source::DeviceClaims,
+            Source::DeviceTemplates,
+        ];
+        sources.iter().any(|source| {
+            let kind = (DEVICE_GROUP.into(), source.spec().kind.into());
+            self.0.contains_key(&kind) && self.find(source, None).is_none()
+        })
     }
 
     /// The best version of each machine API that has both Machines and MachineSets.

@@ -32,6 +32,7 @@ pub(crate) enum Source {
     Prices,
     ClusterAutoscalers,
     Infrastructures,
+    Schedulers,
     Buffers,
     Quotas,
     ProvisioningRequests,
@@ -39,6 +40,7 @@ pub(crate) enum Source {
     DeviceSlices,
     DeviceClaims,
     DeviceTemplates,
+    DeviceTaintRules,
     Deployments,
     PodAutoscalers,
     PodTemplates,
@@ -126,7 +128,7 @@ pub(crate) fn surges(policy: &Policy) -> bool {
 
 impl Source {
     /// The kinds whose names do not depend on a machine API.
-    pub(crate) const FIXED: [Self; 33] = [
+    pub(crate) const FIXED: [Self; 35] = [
         Self::Nodes,
         Self::Namespaces,
         Self::Budgets,
@@ -147,6 +149,7 @@ impl Source {
         Self::Pods,
         Self::ClusterAutoscalers,
         Self::Infrastructures,
+        Self::Schedulers,
         Self::Buffers,
         Self::Quotas,
         Self::ProvisioningRequests,
@@ -154,6 +157,7 @@ impl Source {
         Self::DeviceSlices,
         Self::DeviceClaims,
         Self::DeviceTemplates,
+        Self::DeviceTaintRules,
         Self::Deployments,
         Self::PodAutoscalers,
         Self::PodTemplates,
@@ -226,6 +230,7 @@ impl Source {
             Self::Prices                   => ("",                    "ConfigMap",             Workload,   Namespaced, BuiltIn, Optional, F::Nothing),
             Self::ClusterAutoscalers       => (AUTOSCALING_GROUP,     "ClusterAutoscaler",     Workload,   Global,     Custom,  Required, F::Scaling),
             Self::Infrastructures          => ("config.openshift.io", "Infrastructure",        Workload,   Global,     Custom,  Optional, F::Nothing),
+            Self::Schedulers               => ("config.openshift.io", "Scheduler",             Workload,   Global,     Custom,  Optional, F::Nothing),
             Self::Buffers                  => (UPSTREAM_GROUP,        "CapacityBuffer",        Workload,   Namespaced, Custom,  Required, F::Record),
             Self::Quotas                   => (UPSTREAM_GROUP,        "CapacityQuota",         Workload,   Global,     Custom,  Required, F::Record),
             Self::ProvisioningRequests     => (UPSTREAM_GROUP,        "ProvisioningRequest",   Workload,   Namespaced, Custom,  Required, F::Record),
@@ -233,6 +238,7 @@ impl Source {
             Self::DeviceSlices             => (DEVICE_GROUP,          "ResourceSlice",         Workload,   Global,     Custom,  Optional, F::Node("/spec/nodeName")),
             Self::DeviceClaims             => (DEVICE_GROUP,          "ResourceClaim",         Workload,   Namespaced, Custom,  Optional, F::Pods),
             Self::DeviceTemplates          => (DEVICE_GROUP,          "ResourceClaimTemplate", Workload,   Namespaced, Custom,  Optional, F::Pods),
+            Self::DeviceTaintRules         => (DEVICE_GROUP,          "DeviceTaintRule",       Workload,   Global,     Custom,  Optional, F::Pods),
             Self::Deployments              => ("apps",                "Deployment",            Workload,   Namespaced, BuiltIn, Required, F::Namespace("/metadata/namespace")),
             Self::PodAutoscalers           => ("autoscaling",         "HorizontalPodAutoscaler",
                                                                                                Workload,   Namespaced, BuiltIn, Optional, F::Nothing),

@@ -8,7 +8,7 @@ use super::request::{Clients, Endpoint, SHORT_DEADLINE};
 use crate::decode::Raw;
 use crate::failure::Failure;
 use crate::kinds::feeds::{Resource, Served, sought};
-use crate::kinds::spec::{Kind, Need, Side};
+use crate::kinds::spec::{DEVICE_GROUP, Kind, Need, Side};
 use crate::settings::Settings;
 
 #[derive(Deserialize)]
@@ -61,7 +61,9 @@ pub(crate) async fn discover(
         if side == Side::Management {
             missing.extend(templates.iter().cloned());
         }
-        missing.retain(|kind| !served.0.contains_key(kind));
+        // An upgrade of the server brings the version that is read.
+        let awaits_v1 = served.has_only_beta_devices();
+        missing.retain(|kind| !served.0.contains_key(kind) || awaits_v1 && kind.0 == DEVICE_GROUP);
         if missing.is_empty() {
             continue;
         }
@@ -103,6 +105,13 @@ pub(crate) async fn discover(
     }
     found.into_iter().for_each(|resource| served.add(resource));
     Ok(())
+}
+
+/// Such as `v1.34.3`. Nothing waits for it, so a failure is passed over.
+pub(crate) async fn server_version(clients: &Clients) -> Option<String> {
+    let endpoint = Endpoint::new(clients, Side::Workload, "the server's version");
+    let info: serde_json::Value = get(&endpoint, "/version").await.ok()?;
+    Some(info["gitVersion"].as_str()?.into())
 }
 
 async fn get<T: DeserializeOwned>(endpoint: &Endpoint, path: &str) -> Result<T, Failure> {

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use futures::stream::{FuturesUnordered, StreamExt};
 use tokio::task::{JoinError, JoinSet};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
-use super::discovery::discover;
+use super::discovery::{discover, server_version};
 use super::request::{Clients, Endpoint};
 use super::watch::Watcher;
 use crate::failure::Error;
@@ -74,6 +74,7 @@ pub(crate) async fn supervise(
                 });
             }
             note_machine_apis(settings, &served, &mut state.model);
+            state.model.note_served(&served);
             state.template_kinds_sought = templates.len();
             state.catch_up(DISCOVERY);
         });
@@ -89,9 +90,22 @@ pub(crate) async fn supervise(
                 Err(error) => return error.into(),
             },
             () = shared.new_template_kind.notified() => {}
-            () = sleep(DISCOVERY_PERIOD) => {}
+            () = pause(clients, shared) => {}
         }
     }
+}
+
+/// Waits for the next discovery, and meanwhile sees whether the server has been upgraded.
+async fn pause(clients: &Clients, shared: &Shared) {
+    let look = async {
+        if let Some(version) = server_version(clients).await
+            && shared.lock().model.is_a_newer_version(&version)
+        {
+            shared.update(|state| state.model.note_version(&version));
+        }
+        std::future::pending::<()>().await
+    };
+    _ = timeout(DISCOVERY_PERIOD, look).await;
 }
 
 /// Waits for a watcher to find that its kind is gone, and takes it out.

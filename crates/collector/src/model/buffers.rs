@@ -40,7 +40,7 @@ pub(crate) struct Buffers {
 type Allowances<'a> = Vec<(&'a String, Allowance)>;
 
 impl Buffers {
-    fn note(&mut self, key: &str, has_changed: bool) {
+    pub(crate) fn note(&mut self, key: &str, has_changed: bool) {
         let namespace = key.split_once('/').filter(|_| has_changed);
         self.dirty_namespaces
             .extend(namespace.map(|(x, _)| x.to_owned()));
@@ -160,6 +160,7 @@ pub(super) fn pod_of(workload: &Workload, pods: &Pods, daemons: &Daemons, store:
         pod.priority = daemons.priority(&workload.priority_class).unwrap_or(0);
     }
     if live.is_none() {
+        (pods.volumes).resolve_future(workload, &mut pod, store.cluster());
         (pods.devices).resolve_future(&workload.device_claims, &mut pod);
     }
     seal(&mut pod, "buffer");

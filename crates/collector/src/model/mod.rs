@@ -16,6 +16,7 @@ mod rule_room;
 mod singles;
 mod store;
 mod unreadable;
+mod version;
 mod volumes;
 mod waits;
 mod workloads;
@@ -31,12 +32,12 @@ use crate::convert::autoscalers::machine_autoscaler;
 use crate::convert::node::{NodeSpec, NodeStatus};
 use crate::convert::prices::Prices;
 use crate::convert::{
-    budget, buffer, controller, device_claim, device_slice, group, machine, node, pod, prices,
-    priorities, quota, request, scaling_policy, storage, storage_pool, template, workload,
+    budget, buffer, controller, device_claim, device_rule, device_slice, group, machine, node, pod,
+    prices, priorities, quota, request, scaling_policy, storage, storage_pool, template, workload,
 };
 use crate::decode::{Head, Object, Raw, salvage};
 use crate::kinds::apis::Api;
-use crate::kinds::feeds::Feed;
+use crate::kinds::feeds::{Feed, Served};
 use crate::kinds::spec::{ControllerKind, Kind, Source, surges};
 use crate::settings::Settings;
 use index::replace;
@@ -102,6 +103,10 @@ impl Model {
     pub(crate) fn set_prices(&mut self, prices: Prices) {
         self.settings.policy.prices = prices;
         self.policy_dirty = true;
+    }
+
+    pub(crate) fn note_served(&mut self, served: &Served) {
+        self.pods.devices.is_too_old = served.has_only_beta_devices();
     }
 
     pub(crate) fn template_kinds(&self) -> &BTreeSet<Kind> {
@@ -172,6 +177,10 @@ impl Model {
         self.fleet
             .settle(&self.settings, selectors, &mut self.store);
         self.pods.settle(&mut devices, &mut self.store);
+        for key in self.pods.volumes.take_dirty_templates() {
+            self.buffers.note(&key, true);
+            self.requests.note_template(&key);
+        }
         self.workloads.settle(&mut self.store);
         (self.local_volumes).settle(&mut self.pods.volumes, &mut self.store);
         self.daemons.settle(&self.pods, &mut self.store);
@@ -181,12 +190,9 @@ impl Model {
             .settle(&self.pods.volumes, &self.buffers.quotas, &mut self.store);
         let templates = self.buffers.workloads.get(buffers::POD_TEMPLATE);
         self.requests.settle(&mut self.store, |key, store| {
-            Some(buffers::pod_of(
-                templates?.get(key)?,
-                &self.pods,
-                &self.daemons,
-                store,
-            ))
+            let template = templates?.get(key)?;
+            let pod = buffers::pod_of(template, &self.pods, &self.daemons, store);
+            Some((pod, template.topology.clone()))
         });
         self.settle_storage();
     }
@@ -287,6 +293,10 @@ impl Model {
                 let platform = raw.map(|raw| salvage(&raw.value(), "/status/platformStatus/type"));
                 self.policy_dirty |= replace(&mut self.policy.platforms, key, platform).is_some();
             }
+            Source::Schedulers => {
+                let profile = raw.map(|raw| salvage(&raw.value(), "/spec/profile"));
+                self.policy_dirty |= replace(&mut self.policy.profiles, key, profile).is_some();
+            }
             Source::ClusterAutoscalers => {
                 self.policy
                     .set_autoscaler(key, raw, &self.settings, store)?;
@@ -347,6 +357,7 @@ impl Model {
             }
             Source::PodTemplates => {
                 let template = raw.map(workload::workload).transpose()?;
+                volumes.set_template(key, template.as_ref());
                 self.buffers
                     .set_workload(buffers::POD_TEMPLATE, key, template);
                 self.requests.note_template(key);
@@ -361,6 +372,8 @@ impl Model {
                 self.singles.set(key, single.transpose()?.flatten());
             }
             Source::ProvisioningRequests => {
+                self.pods
+                    .set_request(key, raw.is_some_and(|x| !request::has_ended(&x.value())));
                 let read = |raw| request::request(key, raw, &policy.request_processor);
                 self.requests.set(key, raw.map(read).transpose()?.flatten());
             }
@@ -377,7 +390,11 @@ impl Model {
                 self.pods
                     .devices
                     .set_claim(key, raw.map(device_claim::claim).transpose()?);
-                self.pods.devices.unreadable.remove(key);
+                (self.pods.devices.unreadable).remove(&("ResourceClaim", key.into()));
+            }
+            Source::DeviceTaintRules => {
+                (self.pods.devices).set_rule(key, read(raw, device_rule::rule)?.transpose()?);
+                (self.pods.devices.unreadable).remove(&("DeviceTaintRule", key.into()));
             }
             Source::DeviceTemplates => self
                 .pods
@@ -408,6 +425,9 @@ impl Model {
     }
 
     fn set_node(&mut self, name: &str, object: Option<Object<NodeSpec, NodeStatus>>) {
+        if let Some(object) = &object {
+            self.note_version(&object.status.node_info.kubelet_version);
+        }
         let (mut node, origin) = object.map(|object| node::node(object, &self.apis)).unzip();
         let cluster = self.store.cluster();
         // A node's conditions do not tell whether it was Ready before.
@@ -476,6 +496,8 @@ impl Model {
             Source::Priorities => of(&self.policy.priorities),
             Source::Prices => of(&self.policy.prices),
             Source::Infrastructures => of(&self.policy.platforms),
+            Source::Schedulers => of(&self.policy.profiles),
+            Source::DeviceTaintRules => of(&self.pods.devices.inventory.rules),
             Source::ClusterAutoscalers => of(&self.policy.autoscalers),
             Source::MachineAutoscalers => of(&fleet.autoscalers),
             Source::Machines(api) => Box::new(
@@ -500,7 +522,9 @@ impl Model {
             Source::PodAutoscalers => of(&self.singles.scaled),
             Source::PodTemplates => Box::new(workloads()),
             Source::Deployments => Box::new(workloads().chain(of(&self.singles.records))),
-            Source::ProvisioningRequests => of(&self.requests.records),
+            Source::ProvisioningRequests => {
+                Box::new(self.pods.open_requests.iter().map(String::as_str))
+            }
             Source::DeviceClasses => of(&self.pods.devices.classes),
             Source::DeviceSlices => of(&self.pods.devices.inventory.slices),
             Source::DeviceClaims => of(&self.pods.devices.claims),

@@ -23,6 +23,9 @@ pub(crate) struct Pods {
     pub devices: Devices,
     /// Whether the annotations of a ProvisioningRequest's consumers count.
     pub serves_requests: bool,
+    /// The keys of the requests that have not ended, whoever serves them.
+    pub open_requests: BTreeSet<String>,
+    changed_requests: BTreeSet<String>,
     /// The controllers that exist.
     pub controllers: BTreeMap<Controller, ControllerState>,
     /// The namespaces in which a shape has come or gone.
@@ -99,6 +102,8 @@ struct Lineage {
     owner: Owner,
     /// From the pod's own spec. It is told in place of what a claim needs.
     unmodelled: Option<Unmodelled>,
+    /// The key of the ProvisioningRequest that it names.
+    request: Option<String>,
     /// Why the shape lacks its rules. That is told before all else.
     excess: Option<String>,
     is_sized_at_admission: bool,
@@ -115,7 +120,7 @@ impl Pods {
                 pod,
                 mut shape,
                 controller,
-                mut unmodelled,
+                unmodelled,
                 request,
                 declined,
                 is_sized_at_admission,
@@ -123,10 +128,6 @@ impl Pods {
             }) => {
                 let name = controller.as_ref().map_or("", |x| &x.1);
                 let declined = declined.or(self.rules.set(id, &mut shape, name));
-                if let Some(request) = request.filter(|_| self.serves_requests) {
-                    unmodelled = Some(Unmodelled::Request(request.clone()));
-                    shape.request = request;
-                }
                 let owner = shape
                     .drain
                     .as_ref()
@@ -140,6 +141,7 @@ impl Pods {
                     controller,
                     owner,
                     unmodelled,
+                    request: request.filter(|_| self.serves_requests),
                     excess: declined.map(|x| x.excess),
                     is_sized_at_admission,
                 };
@@ -172,6 +174,15 @@ impl Pods {
             self.shapes.get(&pod.shape)?,
         );
         Some((pod.into(), shape.clone(), known.lineage.clone()))
+    }
+
+    pub(crate) fn set_request(&mut self, key: &str, is_open: bool) {
+        let has_changed = match is_open {
+            true => self.open_requests.insert(key.into()),
+            false => self.open_requests.remove(key),
+        };
+        self.changed_requests
+            .extend(has_changed.then(|| key.into()));
     }
 
     pub(crate) fn set_controller(
@@ -223,6 +234,11 @@ impl Pods {
                 self.resolve(pod, shape, lineage, store);
             }
         }
+        let requests = take(&mut self.changed_requests);
+        for (id, shape) in self.shapes.iter().take_while(|_| !requests.is_empty()) {
+            let names_one = shape.lineage.request.iter().any(|x| requests.contains(x));
+            self.dirty_shapes.extend(names_one.then_some(*id));
+        }
         let mut dirty = self.volumes.take_dirty();
         dirty.append(&mut devices.pods);
         if devices.extended_resources {
@@ -243,7 +259,15 @@ impl Pods {
 
     fn resolve(&mut self, mut pod: Pod, mut shape: Shape, lineage: Lineage, store: &mut Store) {
         let of_claims = self.volumes.resolve(&mut pod, &mut shape, store.cluster());
-        let need = lineage.unmodelled.as_ref().or(of_claims.as_ref());
+        // Once the request has ended, nobody else would buy for a pod that still waits, as after a node has failed.
+        let counts_on = |key: &String| pod.is_bound() || self.open_requests.contains(key);
+        let request = lineage.request.clone().filter(counts_on);
+        shape.request = request.clone().unwrap_or_default();
+        let request = request.map(Unmodelled::Request);
+        let need = request
+            .as_ref()
+            .or(lineage.unmodelled.as_ref())
+            .or(of_claims.as_ref());
         shape.unmodelled = (lineage.excess.clone()).unwrap_or_else(|| Unmodelled::describe(need));
         self.devices.resolve_pod(&pod, &mut shape, store.cluster());
         let mut salt = String::new();
@@ -277,6 +301,12 @@ impl Pods {
                 salt += " sized";
             }
         }
+        salt.extend(
+            lineage
+                .request
+                .as_deref()
+                .filter(|_| shape.request.is_empty()),
+        );
         seal(&mut shape, &salt);
         pod.shape = shape.id;
         let known = self.shapes.entry(shape.id).or_insert_with(|| {

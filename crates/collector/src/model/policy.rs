@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use plimsoll_proto::keys::ALWAYS_IGNORED_LABELS;
-use plimsoll_proto::v1::{Limits, PriorityRule, Range, SettingsObject};
+use plimsoll_proto::v1::{Limits, PriorityRule, Range, Scoring, SettingsObject};
 use plimsoll_proto::{UNLIMITED_CORES, UNLIMITED_GIB};
 
 use super::store::Store;
@@ -26,6 +26,10 @@ pub(crate) struct PolicySources {
     pub prices: BTreeMap<String, Prices>,
     /// The platform that each Infrastructure names.
     pub platforms: BTreeMap<String, String>,
+    /// The profile that each of OpenShift's Schedulers names.
+    pub profiles: BTreeMap<String, String>,
+    /// Of Kubernetes. Zero if it is not known.
+    pub minor_version: u32,
 }
 
 impl PolicySources {
@@ -81,6 +85,13 @@ impl PolicySources {
         if let Some(listed) = self.prices.values().next() {
             policy.prices = overlaid(listed.clone(), policy.prices);
         }
+
+        policy.set_scoring(match self.profiles.get("cluster").map(String::as_str) {
+            Some("HighNodeUtilization") => Scoring::Fullest,
+            Some("NoScoring") => Scoring::None,
+            _ if self.minor_version >= 36 => Scoring::BalanceChange,
+            _ => Scoring::Unspecified,
+        });
 
         let up = policy.scale_up.get_or_insert_default();
         up.priorities_source = format!("ConfigMap/{}/{PRIORITY_CONFIG_MAP}", settings.namespace);

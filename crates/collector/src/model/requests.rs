@@ -2,16 +2,22 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use plimsoll_proto::v1::{PodSet, Shape};
+use plimsoll_proto::v1::{PodAffinityTerm, PodSet, Shape};
 use plimsoll_proto::words::brief;
 
 use super::index::{Index, replace};
 use super::rule_room::{CopiedRules, OVER_SHARE};
 use super::store::Store;
+use crate::convert::pod::seal;
 use crate::convert::request::RequestRecord;
+use crate::convert::selectors::LabelSelector;
+use crate::convert::workload::Topology;
 
 /// A template may be made just after its request, or its watch may be the later one.
 const TEMPLATE_PATIENCE_MS: i64 = 60_000;
+
+/// Only the pods of the snapshot's requests have this label.
+const SET_LABEL: &str = "plimsoll.io/pod-set";
 
 #[derive(Default)]
 pub(crate) struct Requests {
@@ -47,13 +53,14 @@ impl Requests {
     pub(crate) fn settle(
         &mut self,
         store: &mut Store,
-        pod_of: impl Fn(&str, &Store) -> Option<Shape>,
+        pod_of: impl Fn(&str, &Store) -> Option<(Shape, Topology)>,
     ) {
         while let Some(id) = self.next_dirty() {
             let mut request = self.records.get(&id).map(|record| {
                 let mut request = record.request.clone();
-                for (template, count) in &record.sets {
-                    let pod = pod_of(template, store);
+                for (index, (template, count)) in record.sets.iter().enumerate() {
+                    let pod =
+                        pod_of(template, store).map(|(pod, x)| kept_together(pod, x, &id, index));
                     if pod.is_none() {
                         request.invalid = format!(
                             "spec.podSets: there is no PodTemplate {}",
@@ -89,4 +96,29 @@ impl Requests {
         }
         self.dirty.pop_first()
     }
+}
+
+/// Spells Kueue's required topology as an affinity of the set's pods to each other, which any engine knows.
+fn kept_together(mut pod: Shape, topology: Topology, request: &str, set: usize) -> Shape {
+    if topology.has_slices {
+        pod.unmodelled = "a required topology for each slice of its pod set".into();
+        pod.unmodelled_is_claims = false;
+    } else if topology.key.is_empty() {
+        return pod;
+    } else {
+        let name = match topology.group.as_str() {
+            "" => format!("{request} {set}"),
+            group => format!("{request}/{group}"),
+        };
+        let label = [(SET_LABEL.to_owned(), name)];
+        pod.labels.extend(label.clone());
+        pod.affinity.push(PodAffinityTerm {
+            selector: Some(LabelSelector::of(label.into_iter().collect()).into()),
+            namespaces: vec![pod.namespace.clone()],
+            namespace_selector: None,
+            topology_key: topology.key,
+        });
+    }
+    seal(&mut pod, "buffer");
+    pod
 }

@@ -55,9 +55,14 @@ impl Model {
             Machines(api) => {
                 (self.fleet).set_machine(api, key, Some(machine::salvaged(object, api)))
             }
-            DeviceClaims => {
+            DeviceClaims | DeviceTaintRules => {
                 self.forget(source, key);
-                self.pods.devices.unreadable.insert(key.into());
+                let kind = if *source == DeviceClaims {
+                    "ResourceClaim"
+                } else {
+                    "DeviceTaintRule"
+                };
+                self.pods.devices.unreadable.insert((kind, key.into()));
             }
             // One slip must not turn every price into an estimate, so the last good ones stay.
             Prices => {}
@@ -65,9 +70,11 @@ impl Model {
             Groups(..) | MachineAutoscalers | ScalingPolicies | ResourceQuotas => {}
             Pods | Namespaces | Budgets | Controllers(_) | Claims | Volumes | StorageClasses
             | CsiNodes | CsiDrivers | StoragePools | PriorityClasses | Priorities
-            | ClusterAutoscalers | Infrastructures | Buffers | Quotas | ProvisioningRequests
-            | Deployments | PodAutoscalers | PodTemplates | DeviceClasses | DeviceSlices
-            | DeviceTemplates | Clusters(_) | Templates(_) => self.forget(source, key),
+            | ClusterAutoscalers | Infrastructures | Schedulers | Buffers | Quotas
+            | ProvisioningRequests | Deployments | PodAutoscalers | PodTemplates
+            | DeviceClasses | DeviceSlices | DeviceTemplates | Clusters(_) | Templates(_) => {
+                self.forget(source, key)
+            }
         }
     }
 }

@@ -11,6 +11,10 @@ use super::pools::Pools;
 use crate::convert::pod::Unmodelled;
 use crate::convert::storage::{Claim, Class, Volume};
 use crate::convert::storage_pool::Pool;
+use crate::convert::workload::Workload;
+
+/// No claim has this key.
+const ANY_CLASS: &str = "*";
 
 #[derive(Default)]
 pub(crate) struct Volumes {
@@ -28,6 +32,10 @@ pub(crate) struct Volumes {
     dirty_classes: BTreeSet<String>,
     /// The volumes that have changed, or whose claims or classes have.
     pub changed_volumes: BTreeSet<String>,
+    /// The keys of the PodTemplates that name each claim, or under [`ANY_CLASS`] would make one.
+    templates_by_claim: Index,
+    claims_by_template: Index,
+    dirty_templates: BTreeSet<String>,
 }
 
 impl Volumes {
@@ -48,11 +56,18 @@ impl Volumes {
             }
         }
         self.dirty.extend(self.pods_by_claim.get(key).cloned());
+        self.dirty_templates
+            .extend(self.templates_by_claim.get(key).cloned());
     }
 
     pub(crate) fn set_volume(&mut self, name: &str, volume: Option<Volume>) {
         if replace(&mut self.volumes, name, volume).is_some() {
             self.changed_volumes.insert(name.into());
+            let named = self
+                .claims_by_volume
+                .get(name)
+                .flat_map(|x| self.templates_by_claim.get(x));
+            self.dirty_templates.extend(named.cloned());
             let claims = self.claims_by_volume.get(name);
             self.dirty.extend(
                 claims
@@ -95,12 +110,63 @@ impl Volumes {
 
     /// The pods whose claims have changed since the last call.
     pub(crate) fn take_dirty(&mut self) -> BTreeSet<String> {
+        if !self.dirty_classes.is_empty() {
+            self.dirty_templates
+                .extend(self.claims_by_template.0.iter().map(|x| x.0.clone()));
+        }
         for class in take(&mut self.dirty_classes) {
             let claims = self.by_deciding_class.get(&class);
             let pods = claims.flat_map(|claim| self.pods_by_claim.get(claim));
             self.dirty.extend(pods.cloned());
         }
         take(&mut self.dirty)
+    }
+
+    /// The PodTemplates whose claims have changed. Call it after [`Self::take_dirty`].
+    pub(crate) fn take_dirty_templates(&mut self) -> BTreeSet<String> {
+        take(&mut self.dirty_templates)
+    }
+
+    pub(crate) fn set_template(&mut self, key: &str, template: Option<&Workload>) {
+        for claim in self.claims_by_template.take(key) {
+            self.templates_by_claim.remove(&claim, key);
+        }
+        let Some(template) = template else { return };
+        let new = template.ephemeral_claims.first().map(|_| ANY_CLASS);
+        for claim in template.claims.iter().map(String::as_str).chain(new) {
+            self.claims_by_template.insert(key, claim);
+            self.templates_by_claim.insert(claim, key);
+        }
+    }
+
+    /// As [`Self::resolve`], for the pod that a PodTemplate would give.
+    pub(crate) fn resolve_future(&self, template: &Workload, shape: &mut Shape, cluster: &Cluster) {
+        let mut unmodelled = None;
+        for key in &template.claims {
+            if let Err(why) =
+                self.resolve_claim(key, &mut Pod::default(), shape, &mut unmodelled, cluster)
+            {
+                shape.unplaceable = format!("claim {key} {why}");
+            }
+        }
+        for claim in &template.ephemeral_claims {
+            let is_its = |(name, class): &(&String, &Class)| {
+                **name == claim.class || claim.class.is_empty() && class.is_default
+            };
+            let Some((name, class)) = self.classes.iter().find(is_its) else {
+                continue;
+            };
+            let claim = Claim {
+                class: name.clone(),
+                ..claim.clone()
+            };
+            if let Err(why) = self.need_a_volume(&claim, class, shape, cluster) {
+                shape.unplaceable = format!("the claim of an ephemeral volume {why}");
+            }
+        }
+        if shape.unmodelled.is_empty() {
+            shape.unmodelled = Unmodelled::describe(unmodelled.as_ref());
+        }
     }
 
     /// Records the claims of a pod that has come, changed or gone.

@@ -1,5 +1,7 @@
 //! DRA: which devices count, and what a pod or its successor needs.
 
+use plimsoll_proto::rules::{Allocator, gpu_count};
+
 use super::*;
 
 const API: &str = "resource.k8s.io/v1";
@@ -145,19 +147,15 @@ fn what_cannot_be_evaluated_is_declined_with_its_cause() {
     };
     for (spec, cause) in [
         (
-            selecting("device.attributes['gpu.io'].model == 't4'"),
-            "a selector that fails on a device",
-        ),
-        (
             selecting("url('a').getHost() == ''"),
             "which is not supported",
         ),
         (
-            ONE.replace("gpu}", "gpu, capacity: {requests: {memory: 1Gi}}}"),
-            "a share of a device's capacity",
+            ONE.replace("gpu}", "gpu, warranty: long}"),
+            "the field warranty",
         ),
         (
-            ONE.replace("]}}", "], constraints: [{distinctAttribute: a/b}]}}"),
+            ONE.replace("]}}", "], constraints: [{nearAttribute: a/b}]}}"),
             "other than matchAttribute",
         ),
         (ONE.replace("gpu}", "gpu, count: many}"), "cannot be read"),
@@ -176,16 +174,191 @@ fn what_cannot_be_evaluated_is_declined_with_its_cause() {
     );
 }
 
+/// How many more pods with the claim `spec` the node serves, and what stops the next.
+fn served(spec: &str, objects: impl IntoIterator<Item = Value>) -> (usize, String) {
+    let own = object(API, "ResourceClaim", "d/own").with(&format!("spec: {spec}"));
+    let pod = pod("p", "resourceClaims: [{name: g, resourceClaimName: own}]");
+    let cluster = with(objects.into_iter().chain([own, pod]));
+    let mut shape = shape(&cluster, "p").clone();
+    shape.claims[0].shared_as.clear();
+    let mut allocator = Allocator::new(&cluster);
+    for count in 0..99 {
+        match allocator.find(&shape, (0, &cluster.nodes()["host"]), &mut 0) {
+            Ok(grant) => allocator.take(grant),
+            Err(why) => return (count, format!("{why:?}")),
+        }
+    }
+    panic!("there is no end to the devices");
+}
+
+fn asking(more: &str) -> String {
+    ONE.replace("gpu}", &format!("gpu, {more}}}"))
+}
+
 #[test]
-fn partitions_and_shares_are_never_counted_on() {
-    let devices = "[{name: a, consumesCounters: [{counterSet: s}]}, {name: b, allowMultipleAllocations: true}]";
-    let cluster = with([whole(devices), claim(ONE), user("p", "")]);
-    let allocator = plimsoll_proto::rules::Allocator::new(&cluster);
-    let found = allocator.find(shape(&cluster, "p"), (0, &cluster.nodes()["host"]), &mut 0);
-    assert!(matches!(
-        found,
-        Err(plimsoll_proto::rules::Shortfall::Unmodelled(_))
-    ));
+fn partitions_last_as_long_as_their_counters() {
+    let part = |name, gib| {
+        format!(
+            "{{name: {name}, consumesCounters: [{{counterSet: card, counters: {{memory: {{value: {gib}Gi}}}}}}]}}"
+        )
+    };
+    let devices = [
+        part("a", 10),
+        part("whole", 40),
+        part("b", 10),
+        part("c", 20),
+        part("d", 10),
+    ];
+    let card = || whole(&format!("[{}]", devices.join(", ")));
+    let counted =
+        || card().with("spec: {sharedCounters: [{name: card, counters: {memory: {value: 40Gi}}}]}");
+    assert_eq!(served(ONE, [counted()]).0, 3);
+    assert_eq!(served(ONE, [counted(), allocated("[]")]).0, 2);
+    assert_eq!(served(&asking("count: 4"), [counted()]).0, 0);
+    assert!(served(ONE, [card()]).1.starts_with("Unmodelled"));
+    assert_eq!(
+        with([counted()]).nodes()["host"].allocatable["gpu.io/devices"],
+        1
+    );
+}
+
+#[test]
+fn the_slices_of_one_card_count_as_one_gpu() {
+    let device = |name, parent| {
+        format!("{{name: {name}, attributes: {{parentUUID: {{string: {parent}}}}}}}")
+    };
+    let devices = [
+        device("a", "one"),
+        device("b", "one"),
+        device("c", "two"),
+        "{name: d}".into(),
+    ];
+    let cluster = with([whole(&format!("[{}]", devices.join(", ")))]);
+    assert_eq!(gpu_count(&cluster.nodes()["host"].allocatable), 3);
+}
+
+#[test]
+fn a_shared_device_serves_claims_as_its_policy_rounds_them() {
+    let link = |policy: &str| {
+        whole(&format!(
+            "[{{name: a, allowMultipleAllocations: true, capacity: {{rate: {{value: 100, requestPolicy: {policy}}}}}}}]"
+        ))
+    };
+    let range = "{default: 10, validRange: {min: 10, step: 20, max: 60}}";
+    for (policy, requests, expected) in [
+        ("null", "{}", 1),
+        ("null", "{rate: 30}", 3),
+        ("null", "{other: 1}", 0),
+        (range, "{}", 10),
+        (range, "{rate: 1}", 10),
+        (range, "{rate: 11}", 3),
+        (range, "{rate: 51}", 0),
+        ("{default: 25, validValues: [25, 50]}", "{rate: 26}", 2),
+        ("{default: 25, validValues: [25, 50]}", "{rate: 51}", 0),
+    ] {
+        let spec = asking(&format!("capacity: {{requests: {requests}}}"));
+        assert_eq!(
+            served(&spec, [link(policy)]).0,
+            expected,
+            "{policy} {requests}"
+        );
+    }
+    let share = "status: {allocation: {devices: {results: [{driver: gpu.io, pool: host, device: a, shareID: x, consumedCapacity: {rate: 70}}]}}}";
+    assert_eq!(served(ONE, [link(range), allocated("[]").with(share)]).0, 3);
+    assert_eq!(served(ONE, [link(range), allocated("[]")]).0, 0);
+}
+
+#[test]
+fn a_distinct_attribute_and_a_least_capacity_choose_among_devices() {
+    let device = |name, root, gib| {
+        format!(
+            "{{name: {name}, attributes: {{root: {{int: {root}}}}}, capacity: {{memory: {{value: {gib}Gi}}}}}}"
+        )
+    };
+    let devices = [
+        device("a", 0, 16),
+        device("b", 0, 16),
+        device("c", 0, 80),
+        device("d", 1, 16),
+    ];
+    let slice = || [whole(&format!("[{}]", devices.join(", ")))];
+    let apart = asking("count: 2").replace(
+        "]}}",
+        "], constraints: [{distinctAttribute: gpu.io/root}]}}",
+    );
+    assert_eq!(served(&apart, slice()).0, 1);
+    assert_eq!(
+        served(&asking("capacity: {requests: {memory: 40Gi}}"), slice()).0,
+        1
+    );
+}
+
+#[test]
+fn a_selector_that_fails_counts_only_on_a_device_that_could_be_given() {
+    let slice = || whole("[{name: a}, {name: b, attributes: {model: {string: t4}}}]");
+    let picky = "selectors: [{cel: {expression: \"device.attributes['gpu.io'].model == 't4'\"}}]";
+    assert_eq!(served(&asking(picky), [slice(), allocated("[]")]).0, 1);
+    assert!(served(&asking(picky), [slice()]).1.starts_with("Fails"));
+    for more in ["adminAccess: true", "allocationMode: All"] {
+        let (_, why) = served(
+            &asking(&format!("{picky}, {more}")),
+            [slice(), allocated("[]")],
+        );
+        assert!(why.starts_with("Fails"), "{why}");
+    }
+}
+
+#[test]
+fn a_device_in_use_that_its_driver_no_longer_lists_is_still_the_nodes() {
+    let cluster = with([whole("[]"), allocated("[{resource: pods, name: p}]")]);
+    assert_eq!(cluster.nodes()["host"].devices[0].holder, "d/p");
+}
+
+#[test]
+fn a_taint_rule_keeps_claims_from_the_devices_that_it_selects() {
+    let rule = |selector: &str, effect: &str| {
+        object("resource.k8s.io/v1beta2", "DeviceTaintRule", "r").with(&format!(
+            "spec: {{deviceSelector: {selector}, taint: {{key: worn, effect: {effect}}}}}"
+        ))
+    };
+    let slice = || whole("[{name: a}, {name: b}]");
+    for (selector, effect, expected) in [
+        ("{}", "NoSchedule", 0),
+        ("{}", "None", 2),
+        ("null", "NoSchedule", 2),
+        ("{driver: gpu.io, device: a}", "NoExecute", 1),
+        ("{pool: host, device: b}", "NoSchedule", 1),
+        ("{pool: other}", "NoSchedule", 2),
+        ("{driver: nic.io}", "NoSchedule", 2),
+    ] {
+        assert_eq!(
+            served(ONE, [slice(), rule(selector, effect)]).0,
+            expected,
+            "{selector} {effect}"
+        );
+        let tolerant = asking("tolerations: [{key: worn, operator: Exists}]");
+        assert_eq!(served(&tolerant, [slice(), rule(selector, effect)]).0, 2);
+    }
+    let cluster = with([
+        rule("{deviceClassName: gpu}", "NoSchedule"),
+        claim(ONE),
+        user("p", ""),
+    ]);
+    assert!(
+        shape(&cluster, "p")
+            .unmodelled
+            .contains("DeviceTaintRule r cannot be read")
+    );
+}
+
+#[test]
+fn a_pod_is_told_when_only_a_beta_version_of_dra_is_served() {
+    let cluster = cluster([
+        object("resource.k8s.io/v1beta1", "ResourceClaim", "d/c"),
+        user("p", ""),
+    ]);
+    let shape = shape(&cluster, "p");
+    assert!(shape.unmodelled.contains("v1 is not served") && shape.unplaceable.is_empty());
 }
 
 #[test]

@@ -13,6 +13,7 @@ mod scalars;
 mod templates;
 mod tenants;
 mod unseen_nodes;
+mod versions;
 mod volumes;
 mod wishes;
 mod workloads;

@@ -202,3 +202,59 @@ fn a_malformed_price_is_a_problem_and_never_zero() {
             .contains("annotation plimsoll.io/hourly-price: \"0,384\" is not a price")
     );
 }
+
+#[test]
+fn a_managed_pool_names_its_type_and_market_at_the_top_of_its_spec() {
+    let read = |kind: &str, spec: &str| {
+        let reference =
+            format!("{{apiGroup: infrastructure.cluster.x-k8s.io, kind: {kind}, name: p}}");
+        let pool = group(CAPI2, "MachinePool", "p").with(&format!(
+            "spec: {{template: {{spec: {{infrastructureRef: {reference}}}}}}}"
+        ));
+        let settings = object(
+            "infrastructure.cluster.x-k8s.io/v1beta1",
+            kind,
+            &format!("{HOME}/p"),
+        );
+        only_group(&cluster([
+            pool,
+            settings.with(&format!("spec: {{{spec}}}")),
+        ]))
+        .clone()
+    };
+    let mixed = |share| {
+        format!(
+            "awsLaunchTemplate: {{instanceType: x}}, mixedInstancesPolicy: {{instancesDistribution: {{onDemandPercentageAboveBaseCapacity: {share}}}}}"
+        )
+    };
+    for (kind, spec, is_spot) in [
+        (
+            "AWSManagedMachinePool",
+            "instanceType: x, capacityType: spot, awsLaunchTemplate: {name: t}",
+            true,
+        ),
+        ("ROSAMachinePool", "instanceType: x", false),
+        (
+            "AzureManagedMachinePool",
+            "sku: x, scaleSetPriority: Spot",
+            true,
+        ),
+        ("GCPManagedMachinePool", "machineType: x, spot: true", true),
+        ("AWSMachinePool", &mixed(0), true),
+        ("AWSMachinePool", &mixed(20), false),
+    ] {
+        let group = read(kind, spec);
+        let labels = &group.implied.as_ref().unwrap().labels;
+        assert_eq!(
+            (&*labels["node.kubernetes.io/instance-type"], group.spot),
+            ("x", is_spot),
+            "{spec}"
+        );
+    }
+    let hash = |spec| read("ROSAMachinePool", spec).template_key;
+    assert_ne!(hash("instanceType: x"), hash("instanceType: y"));
+    assert_eq!(
+        hash("instanceType: x"),
+        hash("instanceType: x, providerIDList: [a]")
+    );
+}

@@ -47,6 +47,7 @@ pub(crate) struct Basket<'a> {
 struct Order {
     nodes: i32,
     is_for_minimum: bool,
+    is_to_see_devices: bool,
     pods: usize,
     /// The pods of nodes that the cloud is taking back.
     reclaimed: usize,
@@ -63,6 +64,10 @@ struct Order {
 pub(crate) struct Suitability(Vec<Vec<bool>>);
 
 impl Suitability {
+    pub(crate) fn bar(&mut self, group: usize) {
+        self.0[group].clear();
+    }
+
     pub(crate) fn holds(&self, group: usize, demand: usize) -> bool {
         self.0[group].get(demand) == Some(&true)
     }
@@ -149,6 +154,11 @@ impl<'a> Market<'a> {
         }
         basket.orders[group].nodes += nodes;
         basket.ledger.grow(self.offers[group].view.group, nodes);
+    }
+
+    pub(crate) fn buy_scout(&mut self, group: usize) {
+        self.buy(group, 1);
+        self.basket_mut().orders[group].is_to_see_devices = true;
     }
 
     /// Frees what one of the group's nodes holds of the limits. Only for a trial.
@@ -340,6 +350,8 @@ impl<'a> Market<'a> {
         };
         let aims = [
             order.is_for_minimum.then_some(minimum),
+            (order.is_to_see_devices)
+                .then(|| "to see whether its devices serve a claim that waits".into()),
             (order.pods > 0).then(|| format!("for {}", count(order.pods, "pending pod"))),
             (order.reclaimed > 0).then(|| {
                 format!(

@@ -60,7 +60,8 @@ impl<'a> Mover<'a> {
         score_to_leave(placement.cluster, self.pod, shape).is_some_and(|own| {
             placement.load(host);
             let room = placement.unreserved_room(host);
-            score_of_room(placement.size(host), &room, &self.requests) < own
+            let scoring = placement.cluster.policy().scoring();
+            score_of_room(scoring, placement.size(host), &room, &self.requests) < own
         })
     }
 }

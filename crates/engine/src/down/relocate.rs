@@ -255,6 +255,12 @@ fn homeless(placement: &mut Placement, kind: KindId, pod: &PodRow) -> Reason {
         Reason::new(ReasonCode::Unmodelled, message).with_remedy("Move the pod by hand.")
     } else if let Some(reason) = placement.cut_short(kind) {
         return reason;
+    } else if let Some(why) = placement.failing_selector(kind) {
+        let message = format!(
+            "the successor of pod {id} would get no node: {}",
+            why.message
+        );
+        Reason::new(ReasonCode::NoRoomElsewhere, message).with_remedy(why.remedy)
     } else if !shape.claims.is_empty() {
         let message = format!("pod {id} fits, with its devices, on no other node that stays");
         Reason::new(ReasonCode::NoRoomElsewhere, message)

@@ -29,6 +29,7 @@ pub(crate) fn candidates<'r: 'a, 'a>(
         let account = ledger.open_account(view.group);
         let has_idle_newcomer = held.is_none() && has_idle_newcomer(round, view);
         let mut screen = Screen {
+            is_being_scouted: view.is_being_scouted(round.cluster),
             has_idle_newcomer,
             round: &mut *round,
             undone_drains: &undone_drains,
@@ -157,6 +158,7 @@ fn has_idle_newcomer(round: &Round, view: &GroupView) -> bool {
 }
 
 struct Screen<'s, 'r, 'a> {
+    is_being_scouted: bool,
     has_idle_newcomer: bool,
     round: &'s mut Round<'r>,
     undone_drains: &'s UndoneDrains,
@@ -187,6 +189,13 @@ impl<'r: 'a, 'a> Screen<'_, 'r, 'a> {
                     .wake_at(node.ready_changed_unix_ms.saturating_add(time));
             }
             rules::machine_veto(cluster, member.machine, Some(node), now)?;
+            if self.is_being_scouted && member.expected.is_some() && !self.above_max {
+                let message = "a claim waits to see its devices, which it has not listed yet";
+                let reason = Reason::new(ReasonCode::RoomReserved, message);
+                return Err(reason
+                    .with_remedy("It ends with --max-node-startup-time at the latest.")
+                    .into());
+            }
             if is_reopening(view, node) {
                 let message = "it is being reopened, after a removal that did not finish";
                 return Err(Reason::new(ReasonCode::CoolingDown, message).into());

@@ -88,7 +88,7 @@ fn busiest_driver(cluster: &Cluster, node: &Node) -> f64 {
     );
     for device in node.devices.iter().filter(|x| !own.contains(&&x.holder)) {
         let [held, all] = counts.entry(&device.driver).or_default();
-        *held += f64::from(!device.holder.is_empty());
+        *held += device.share_in_use();
         *all += 1.0;
     }
     counts

@@ -10,6 +10,15 @@ use super::{Claimant, HostId, KindId, Misfit, Placement};
 use crate::work::out_of_work;
 
 impl Placement<'_> {
+    /// Why the scheduler would place such a pod nowhere, if a check has found that.
+    pub(crate) fn failing_selector(&self, kind: KindId) -> Option<Reason> {
+        let (host, why) = self.failure_elsewhere(kind)?;
+        Some(no_devices(
+            why,
+            &format!("node {}", self.site(host).node.name),
+        ))
+    }
+
     /// Why a pod does not fit a host, which the sentence calls `name`.
     pub(crate) fn explain(
         &self,
@@ -19,7 +28,7 @@ impl Placement<'_> {
         misfit: Misfit,
         name: &str,
     ) -> Reason {
-        let (place, kind, host) = (host, self.kind(kind), &self.hosts[host]);
+        let (id, place, kind, host) = (kind, host, self.kind(kind), &self.hosts[host]);
         let (shape, node) = (kind.shape, host.site.node);
         let reason = match misfit {
             Misfit::Shut => None,
@@ -45,6 +54,13 @@ impl Placement<'_> {
                 .site
                 .short_of_storage(shape)
                 .map(|x| storage_full(x, name)),
+            Misfit::Feature => shape.feature_missing_on(node).map(|feature| {
+                let message = format!("the pod needs the feature {feature}, which {name} does not declare");
+                Reason::new(ReasonCode::NodeMismatch, message)
+                    .with_remedy("Give a group a node whose kubelet has it.")
+                    .with_name("feature", feature)
+            }),
+            Misfit::SelectorFails => self.failing_selector(id),
             Misfit::Resources => host.shortage(kind).map(|x| shortage(x, node, name)),
             Misfit::Port => host.taken_port(kind).map(|port| {
                 let message = format!(
@@ -144,6 +160,15 @@ fn no_devices(shortfall: Shortfall, name: &str) -> Reason {
                 device.driver, device.unmodelled
             );
             Reason::new(ReasonCode::Unmodelled, message).with_remedy("Resize its group by hand.")
+        }
+        Shortfall::Fails(claim, why) => {
+            let message = format!(
+                "on {name}, a selector of the pod's claim {} {why}",
+                claim.name
+            );
+            Reason::new(ReasonCode::NoDevices, message)
+                .with_remedy("Let the selector test with has() for what some devices lack.")
+                .with_name("claim", &claim.name)
         }
         Shortfall::Together => {
             let message = format!(

@@ -176,6 +176,7 @@ impl<'a> PodKinds<'a> {
                 node_affinity: shape.node_affinity.clone(),
                 volume_affinity: shape.volume_affinity.clone(),
                 storage: shape.storage.clone(),
+                features: shape.features.clone(),
                 tolerations: shape.tolerations.clone(),
                 ..Shape::default()
             };

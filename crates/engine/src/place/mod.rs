@@ -8,6 +8,7 @@
 mod architecture;
 mod claimant;
 mod counts;
+mod devices;
 mod explain;
 mod fits;
 mod host;
@@ -47,11 +48,15 @@ pub(crate) enum Misfit {
     VolumeZone,
     /// The node's own disks have no room for a volume.
     Storage,
+    /// The node's kubelet does not declare a feature that the pod needs.
+    Feature,
     Resources,
     Port,
     VolumeLimit,
     /// A DRA claim would not be served.
     Devices,
+    /// A claim's selector fails on another node, and the scheduler would then try none.
+    SelectorFails,
     /// The spread constraint at this index.
     Spread(u8),
     /// The affinity term at this index.
@@ -75,7 +80,11 @@ impl Misfit {
         !self.yields_to_more_pods()
             && !matches!(
                 self,
-                Self::AntiAffinity(_) | Self::Repelled | Self::VolumeLimit | Self::OverShare
+                Self::AntiAffinity(_)
+                    | Self::Repelled
+                    | Self::SelectorFails
+                    | Self::VolumeLimit
+                    | Self::OverShare
             )
     }
 }

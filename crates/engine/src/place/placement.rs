@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use plimsoll_proto::rules::{Allocator, Grant, Shortfall};
-use plimsoll_proto::v1::{PodAffinityTerm, Reason};
+use plimsoll_proto::rules::Allocator;
+use plimsoll_proto::v1::{Node, PodAffinityTerm, Reason};
 use plimsoll_proto::{Cluster, PodRow};
+use rustc_hash::FxHashMap;
 
 use super::architecture::allows;
 use super::host::{Host, Presence, Resident, Room};
@@ -31,6 +32,9 @@ pub(crate) struct Placement<'a> {
     admissions: Vec<Admissions>,
     topology: Topology<'a>,
     pub(super) devices: Allocator<'a>,
+    /// By kind, on first use: the nodes on whose devices one of its selectors fails. `None` for pending
+    /// pods, which the scheduler has found unschedulable, so it met no failure.
+    pub(super) failing: Option<FxHashMap<KindId, Vec<HostId>>>,
     /// By kind, on first use.
     rules: Vec<Option<Box<Rules>>>,
     log: Vec<Change<'a>>,
@@ -44,6 +48,12 @@ pub(crate) struct HostTemplate<'a> {
     room: Room,
     daemons: &'a [KindId],
     reserved: &'a BTreeMap<String, i64>,
+}
+
+impl<'a> HostTemplate<'a> {
+    pub(crate) fn node(self) -> &'a Node {
+        self.site.node
+    }
 }
 
 /// What the sites say to one class of kinds, as far as they have been asked.
@@ -72,6 +82,7 @@ impl<'a> Placement<'a> {
             sites: Vec::new(),
             admissions: Vec::new(),
             devices: Allocator::new(cluster),
+            failing: (!matches!(placing, Placing::Pending)).then(FxHashMap::default),
             topology: Topology::new(cluster, &kinds.all),
             rules: kinds.all.iter().map(|_| None).collect(),
             kinds,
@@ -303,25 +314,7 @@ impl<'a> Placement<'a> {
         let parts = kind.extras.len() + ports + pod.attachments().len().pow(2);
         self.work.charge(CHECK * (1 + parts));
         self.hosts[host].check(kind, pod)?;
-        match self.find_devices(id, host) {
-            Some(Err(_)) => Err(Misfit::Devices),
-            _ => Ok(()),
-        }
-    }
-
-    /// `None` if the kind has no claims.
-    fn find_devices(
-        &mut self,
-        kind: KindId,
-        host: HostId,
-    ) -> Option<Result<Grant<'a>, Shortfall<'a>>> {
-        let shape = Some(self.kind(kind)).filter(|x| x.has_claims)?.shape;
-        let mut steps = CHECK;
-        let found = self
-            .devices
-            .find(shape, (host, self.site(host).node), &mut steps);
-        self.work.charge(steps);
-        Some(found)
+        self.check_devices(id, host)
     }
 
     /// All the filters.

@@ -53,6 +53,8 @@ impl<'a> Site<'a> {
             Err(Misfit::VolumeZone)
         } else if self.short_of_storage(shape).is_some() {
             Err(Misfit::Storage)
+        } else if shape.feature_missing_on(node).is_some() {
+            Err(Misfit::Feature)
         } else {
             Ok(())
         }

@@ -2,6 +2,7 @@
 
 pub(crate) mod buffers;
 mod demand;
+pub(crate) mod domains;
 mod pack;
 pub(crate) mod requests;
 

@@ -77,6 +77,11 @@ impl<'a> Packer<'a> {
         })
     }
 
+    /// Puts a demand's next pod on this host, if it fits.
+    pub(crate) fn place_one(&mut self, placement: &mut Placement<'a>, demand: usize, host: HostId) {
+        _ = self.try_next(placement, demand, host);
+    }
+
     /// Fills hosts in their order.
     pub(crate) fn fill_all(&mut self, placement: &mut Placement<'a>, hosts: &[HostId]) {
         let classes = self

@@ -58,8 +58,21 @@ impl<'a> Gang<'a> {
         placement.kind_of_shape(pods.next()?.id)
     }
 
-    /// Puts its pods on these nodes that exist, and then on those that are promised.
+    /// Puts its pods on these nodes that exist, and then on those that are promised. If they must share a
+    /// domain, that is the one with room for most.
     pub(crate) fn book(&self, scene: &mut Scene<'a>, existing: &[HostId]) -> Packer<'a> {
+        let anchor = self.footholds(scene, existing).first().map(|x| x.host);
+        self.book_around(scene, existing, anchor)
+    }
+
+    /// The first pod of the set that [stays together](Self::core) goes on `anchor`, and affinity takes the
+    /// others after it.
+    pub(crate) fn book_around(
+        &self,
+        scene: &mut Scene<'a>,
+        existing: &[HostId],
+        anchor: Option<HostId>,
+    ) -> Packer<'a> {
         let mut demands = Vec::new();
         for (set, &pods) in self.request.pod_sets.iter().zip(&self.pods) {
             let pod = set.pod.as_ref().filter(|pod| never_placed(pod).is_none());
@@ -73,7 +86,12 @@ impl<'a> Gang<'a> {
                 ));
             }
         }
+        let core = self.core(&scene.placement).map(|x| x.kind);
+        let core = demands.iter().position(|x| Some(x.kind) == core);
         let mut packer = Packer::new(demands);
+        if let Some((demand, host)) = core.zip(anchor) {
+            packer.place_one(&mut scene.placement, demand, host);
+        }
         if !packer.is_done() {
             packer.fill_promised(&mut scene.placement, existing);
             let promised = scene.open_hosts(false);

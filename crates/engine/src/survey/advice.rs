@@ -45,6 +45,10 @@ impl Template {
                 "If the nodes of {name} will have such devices, give it one replica for a while. Its annotations \
                  {CAPACITY_PREFIX}/dra-driver and gpu-count declare only devices whose one attribute is type."
             ));
+        } else if let Some(taint) = named("taint") {
+            return Some(format!(
+                "If something takes {taint} off each new node, name it in --startup-taint."
+            ));
         }
         let (what, annotation) = match (named("label").or(named("topology_key")), named("resource"))
         {

@@ -4,7 +4,7 @@ use plimsoll_proto::rules::MachineState;
 use plimsoll_proto::v1::{Node, Shape};
 
 use super::observe::Evidence;
-use super::sample::{add_devices, lacks_device, lasting};
+use super::sample::{add_devices, lacks_device, lasting, offers};
 use super::{Member, Template, claimable};
 use crate::place::{OWN_NAME, Site};
 
@@ -36,11 +36,29 @@ impl Member<'_> {
         let Some((node, expected)) = self.node.zip(self.expected.as_deref()) else {
             return false;
         };
-        let admits = |node: &Node, pod: &Shape| Site::of(node).admits(pod).is_ok();
         lacks_device(node, &expected.allocatable)
             || claimable::lacks(node, expected)
-            || pods.any(|pod| admits(expected, pod) && !admits(node, pod))
+            || pods.any(|pod| lacks_for(node, expected, pod))
     }
+
+    /// Whether its node is Ready, and takes such a pod as it is, whatever else it is expected to get.
+    pub(crate) fn is_ready_for(&self, pod: &Shape) -> bool {
+        let nodes = self.node.zip(self.expected.as_deref());
+        self.state == MachineState::Ready
+            && nodes.is_none_or(|(node, expected)| !lacks_for(node, expected, pod))
+    }
+}
+
+/// Whether the node still lacks something that the pod would need there.
+fn lacks_for(node: &Node, expected: &Node, pod: &Shape) -> bool {
+    let admits = |node: &Node| Site::of(node).admits(pod).is_ok();
+    let terms = pod.affinity.iter().map(|x| &x.topology_key);
+    let mut keys = terms.chain(pod.spread.iter().map(|x| &x.topology_key));
+    let is_late = |(name, _): (&String, _)| !offers(node, name) && offers(expected, name);
+    admits(expected) && !admits(node)
+        || keys.any(|key| expected.labels.contains_key(key) && !node.labels.contains_key(key))
+        || pod.requests.iter().any(is_late)
+        || !pod.claims.is_empty() && claimable::lacks(node, expected)
 }
 
 /// The node with all that it lacks, and with the template's taints in place of its own.

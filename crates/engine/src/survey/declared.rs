@@ -103,6 +103,16 @@ impl<'a> Hints<'a> {
         let twin = self.siblings().twin(group);
         let mut sample = match (self.bare_node(group, declared, twin), member) {
             (Some(mut node), member) => {
+                // A new kubelet is taken to be like the newest one, until a node of the group tells.
+                let newest = || {
+                    self.siblings()
+                        .newest
+                        .map(|x| x.features.clone())
+                        .unwrap_or_default()
+                };
+                node.features = member
+                    .as_ref()
+                    .map_or_else(newest, |x| x.node.features.clone());
                 let real = member.unwrap_or_default().node;
                 add_labels(&mut node.labels, &real.labels);
                 node.capacity.extend(real.capacity);

@@ -11,6 +11,7 @@ mod observe;
 mod sample;
 mod siblings;
 mod template;
+mod unknown_devices;
 
 use plimsoll_proto::rules::{self, Account, Fleet, GroupPolicy, Ledger, MachineState};
 use plimsoll_proto::v1::{Group, Machine, Node, Price, Reason};

@@ -17,6 +17,7 @@ use super::sample::{self, Resources, Sample, lacks_device, lasting};
 use super::{Member, claimable};
 use crate::digest::digest;
 use crate::memory::{GroupRecord, ObservedCapacity, ShownTaints};
+use crate::place::is_a_nodes_own;
 
 /// Of one node. The memory is limited.
 const MOST_TAINTS: usize = 32;
@@ -89,7 +90,19 @@ pub(super) fn observe<'a>(
     };
     let best = evidence.best(settled.into_iter());
     match best.filter(|(member, node)| !is_outranked(member, node)) {
-        Some((member, node)) => evidence.take_sample(member, node, record, hints),
+        Some((member, node)) => {
+            let mut sample = evidence.sample_of(member, node, hints);
+            let is_alike = |last: &&Node| {
+                !last.devices.is_empty() && Some(last.created_unix_ms) >= evidence.edited_at
+            };
+            if let Some(last) = last
+                .filter(is_alike)
+                .filter(|_| has_claims(hints.cluster, node))
+            {
+                claimable::keep_what_was_seen_free(&mut sample.node, last, &requests.selectors);
+            }
+            evidence.take_sample(member, sample, record);
+        }
         None => {
             evidence.sample = remembered;
             if let Some(sample) = &mut evidence.sample {
@@ -106,6 +119,13 @@ pub(super) fn staying<'m, 'n>(
 ) -> impl Iterator<Item = (&'m Member<'n>, &'n Node)> {
     let staying = members.iter().filter(|member| !member.leaving);
     staying.filter_map(|member| Some((member, member.node?)))
+}
+
+fn has_claims(cluster: &Cluster, node: &Node) -> bool {
+    let mut shapes = cluster
+        .pods_on(&node.name)
+        .filter_map(|pod| cluster.shape(pod.shape));
+    shapes.any(|shape| !shape.claims.is_empty() && !is_a_nodes_own(shape))
 }
 
 fn declared_by(group: &Group) -> NodeTemplate {
@@ -137,19 +157,13 @@ impl<'a> Evidence<'a> {
                 && !member.summary.runs_workload
         }));
         if let Some((member, node)) = arrived {
-            self.take_sample(member, node, record, hints);
+            let sample = self.sample_of(member, node, hints);
+            self.take_sample(member, sample, record);
         }
         arrived.is_some()
     }
 
-    fn take_sample(
-        &mut self,
-        member: &Member,
-        node: &Node,
-        record: &mut GroupRecord,
-        hints: &Hints<'a>,
-    ) {
-        let sample = self.sample_of(member, node, hints);
+    fn take_sample(&mut self, member: &Member, sample: Sample, record: &mut GroupRecord) {
         if self.is_current(member) && self.group.bounds.is_some() {
             record.sample = sample.to_memory();
         }
@@ -243,7 +257,7 @@ impl<'a> Evidence<'a> {
                     true => sample::devices(&node.allocatable).count(),
                     false => 0,
                 },
-                node.devices.len(),
+                claimable::detail(&node.devices).0,
                 node.created_unix_ms,
                 Reverse(&node.name),
             )

@@ -70,6 +70,7 @@ impl Sample {
             capacity: real.capacity.clone(),
             allocatable: real.allocatable.clone(),
             volume_limits: real.volume_limits.clone(),
+            features: real.features.clone(),
             devices: claimable::unused(cluster, &real.devices),
             ..Node::default()
         };

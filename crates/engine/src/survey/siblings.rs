@@ -55,6 +55,8 @@ pub(crate) struct Siblings<'a> {
     common: BTreeMap<&'a str, Labels>,
     /// The zone label of the nodes, by the zone that their group's provider settings name.
     zones: BTreeMap<&'a str, &'a str>,
+    /// Of the nodes that declare features.
+    pub newest: Option<&'a Node>,
     /// The labels under which drivers repeat the zone.
     pub zone_keys: BTreeSet<&'a str>,
     /// The capacity and the allocatable part of the smallest disk.
@@ -94,6 +96,8 @@ impl<'a> Siblings<'a> {
     pub(crate) fn new(cluster: &'a Cluster) -> Self {
         let mut siblings = Self {
             cluster,
+            newest: (cluster.nodes().values().filter(|x| !x.features.is_empty()))
+                .max_by_key(|x| x.created_unix_ms),
             twins: FxHashMap::default(),
             common: BTreeMap::new(),
             zones: BTreeMap::new(),

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use plimsoll_proto::rules::Shares;
 use plimsoll_proto::v1::{Group, Reason, ReasonCode, SubjectKind};
 
+use super::scout::scout;
 use crate::buy::{Market, Suitability};
 use crate::place::{Claimant, KindId, Placement};
 use crate::round::{Answer, Round, count};
@@ -52,7 +53,7 @@ impl Explainer {
     pub(crate) fn pods<'a>(
         &mut self,
         answer: &mut Answer,
-        market: &Market,
+        market: &mut Market,
         scene: &mut Scene<'a>,
         packer: &Packer<'a>,
         suits: &Suitability,
@@ -67,7 +68,9 @@ impl Explainer {
                 placed.entry(home).or_default().push(&pod.id);
             }
             let Some(pod) = demand.next() else { continue };
-            let reason = self.left_over(market, scene, demand.kind, pod, |x| suits.holds(x, index));
+            let reason = scout(market, scene, demand.kind, pod).unwrap_or_else(|| {
+                self.left_over(market, scene, demand.kind, pod, |x| suits.holds(x, index))
+            });
             self.limited_groups.extend(limited_groups(&reason));
             let left = demand.unplaced_pods();
             answer.explain(SubjectKind::Pod, left.map(|pod| &pod.id), reason);

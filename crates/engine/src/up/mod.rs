@@ -2,7 +2,9 @@
 
 mod buffers;
 mod explain;
+mod gang_room;
 mod requests;
+mod scout;
 mod triage;
 
 use plimsoll_proto::rules::{Ledger, scheduled};
@@ -134,7 +136,7 @@ fn plan<'a>(round: &mut Round<'a>, waiting: &[&'a PodRow], must_grow: bool, has_
         buy::for_leftovers(&mut market, &mut scene, &mut packer, &suits);
         let bought_for = market.note_pods(&scene, &packer);
         round.memory.note_purchase(round.cluster, &bought_for);
-        explainer.pods(&mut round.answer, &market, &mut scene, &packer, &suits);
+        explainer.pods(&mut round.answer, &mut market, &mut scene, &packer, &suits);
     }
     explain::drop_cut_short(&mut round.answer, &mut scene.placement, &mut demands);
     requests::serve(round, &survey, &mut market, &mut scene, &mut explainer);

@@ -2,16 +2,19 @@
 
 use plimsoll_proto::PodRow;
 use plimsoll_proto::rules::{
-    Shares, Veto, is_expendable, machine_veto, namespace_of, over_share, pods_to_evict,
+    Shares, is_expendable, machine_veto, namespace_of, over_share, pods_to_evict,
 };
 use plimsoll_proto::v1::{CapacityRequest, Reason, ReasonCode, SubjectKind};
 use plimsoll_proto::words::brief;
+use rustc_hash::FxHashMap;
 
-use super::buffers::{starving_limits, yield_under};
-use super::explain::{Explainer, limited_groups};
-use crate::buy::{self, Market};
+use super::buffers::yield_under;
+use super::explain::Explainer;
+use super::gang_room::{NOTHING_BOUGHT, Refusal, cut_short, find_room};
+use super::scout::scout;
+use crate::buy::Market;
 use crate::memory::request_key;
-use crate::place::{HostId, Placement, Presence, never_placed, never_replaced};
+use crate::place::{Claimant, HostId, Presence, never_replaced};
 use crate::round::{Round, count};
 use crate::scene::requests::{self, Gang, Stage};
 use crate::scene::{Demand, Origin, Packer, Scene, buffers};
@@ -25,7 +28,6 @@ const NEXT_TURN_MS: i64 = 10_000;
 const MOST_BOOKED: u64 = 150_000;
 /// A smaller request counts as this many, so that all bookings fit in the engine's memory.
 const LEAST_BOOKED: u64 = 25;
-const NOTHING_BOUGHT: &str = ", so nothing is bought";
 
 pub(super) fn serve<'r: 'a, 'a>(
     round: &mut Round<'r>,
@@ -51,6 +53,16 @@ pub(super) fn serve<'r: 'a, 'a>(
             .position(|x| Some(request_key(x.request)) == next)
             .unwrap_or(0),
     );
+    let members = survey
+        .groups
+        .iter()
+        .zip(&scene.member_hosts)
+        .flat_map(|(view, hosts)| view.members.iter().zip(hosts));
+    let starting = members
+        .take_while(|_| !gangs.is_empty())
+        .filter(|(member, _)| member.expected.is_some());
+    let starting =
+        FxHashMap::from_iter(starting.filter_map(|(member, host)| Some(((*host)?, member))));
     let has_buffers = buffers::wanted(round.cluster).next().is_some();
     for gang in &gangs {
         let namespace = namespace_of(&gang.request.id);
@@ -75,7 +87,7 @@ pub(super) fn serve<'r: 'a, 'a>(
                 reason
             }
             _ => match find_room(gang, &existing, market, scene, explainer) {
-                Ok(packer) => grant(round, gang, market, scene, &packer),
+                Ok(packer) => grant(round, gang, market, scene, &packer, &starting),
                 Err(Refusal { why, limits }) => {
                     if has_buffers
                         && !limits.is_empty()
@@ -94,6 +106,7 @@ pub(super) fn serve<'r: 'a, 'a>(
                         gang.book(scene, &existing);
                     }
                     cut_short(gang, &mut scene.placement)
+                        .or_else(|| scout_for(gang, market, scene))
                         .unwrap_or_else(|| refuse(round, gang, *why))
                 }
             },
@@ -106,8 +119,17 @@ pub(super) fn serve<'r: 'a, 'a>(
     }
 }
 
-fn cut_short(gang: &Gang, placement: &mut Placement) -> Option<Reason> {
-    placement.cut_short(gang.kind(placement)?)
+fn scout_for(gang: &Gang, market: &mut Market, scene: &mut Scene) -> Option<Reason> {
+    let sets = gang
+        .request
+        .pod_sets
+        .iter()
+        .filter(|_| gang.request.may_grow && gang.stage == Stage::Waiting);
+    sets.flat_map(|set| &set.pod).find_map(|pod| {
+        let kind = scene.placement.kind_of_shape(pod.id)?;
+        let is_placeable = scene.placement.is_placeable(kind);
+        is_placeable.then(|| scout(market, scene, kind, Claimant::Booking(gang.request)))?
+    })
 }
 
 pub(super) fn explain(round: &mut Round, request: &CapacityRequest, reason: Reason) {
@@ -130,19 +152,6 @@ pub(super) fn explain_void(round: &mut Round) {
             request,
             Reason::new(ReasonCode::Unplaceable, why).with_remedy("Make a new request."),
         );
-    }
-}
-
-struct Refusal {
-    why: Veto,
-    /// As [`starving_limits`] gives them.
-    limits: Vec<String>,
-}
-
-impl From<Reason> for Refusal {
-    fn from(why: Reason) -> Self {
-        let (why, limits) = (why.into(), Vec::new());
-        Self { why, limits }
     }
 }
 
@@ -211,60 +220,13 @@ fn vacate(
     moved.is_ok()
 }
 
-/// Books room for all the request's pods, or changes nothing.
-fn find_room<'a>(
-    gang: &Gang<'a>,
-    existing: &[HostId],
-    market: &mut Market,
-    scene: &mut Scene<'a>,
-    explainer: &mut Explainer,
-) -> Result<Packer<'a>, Refusal> {
-    let mut pods = gang.request.pod_sets.iter().flat_map(|set| &set.pod);
-    if let Some(reason) = pods.find_map(never_placed) {
-        return Err(reason.into());
-    }
-    (market, scene).attempt(|(market, scene)| {
-        let mut packer = gang.book(scene, existing);
-        let suits = (gang.request.may_grow && !packer.is_done())
-            .then(|| market.suitability(scene, &mut packer.demands));
-        if let Some(suits) = &suits {
-            buy::for_leftovers(market, scene, &mut packer, suits);
-        }
-        let mut demands = packer.demands.iter().enumerate();
-        let Some((index, kind, pod)) =
-            demands.find_map(|(index, x)| Some((index, x.kind, x.next()?)))
-        else {
-            return cut_short(gang, &mut scene.placement).map_or(Ok(packer), |x| Err(x.into()));
-        };
-        let room = format!(
-            "room for only {} of {}",
-            packer.placed.len(),
-            count(gang.pods.iter().sum(), "pod")
-        );
-        let Some(suits) = suits else {
-            let reason = Reason::new(
-                ReasonCode::NoGroupFits,
-                format!("there is {room}, and its class buys no node"),
-            );
-            return Err(reason
-                .with_remedy("Use the class best-effort-atomic-scale-up.")
-                .into());
-        };
-        let why = explainer.left_over(market, scene, kind, pod, |x| suits.holds(x, index));
-        let message = format!("there would be {room}{NOTHING_BOUGHT}; {}", why.message);
-        Err(Refusal {
-            limits: starving_limits(market, &limited_groups(&why).collect()),
-            why: Reason { message, ..why }.into(),
-        })
-    })
-}
-
 fn grant(
     round: &mut Round,
     gang: &Gang,
     market: &mut Market,
     scene: &Scene,
     packer: &Packer,
+    starting: &FxHashMap<HostId, &Member>,
 ) -> Reason {
     let grown = market.note_request(scene, packer, &gang.request.id);
     if gang.stage != Stage::Provisioned {
@@ -272,9 +234,16 @@ fn grant(
             .memory
             .book(gang.request, grown.into_iter().map(|x| &x.id), round.now);
     }
-    let homes = packer.demands.iter().flat_map(|x| &x.homes);
+    // No pod of the request starts before it is provisioned, so a label that comes only with them must not be awaited.
+    let origin = |demand: &Demand, host: &HostId| match starting.get(host) {
+        Some(member) if member.is_ready_for(scene.placement.kind(demand.kind).shape) => {
+            Origin::Existing
+        }
+        _ => scene.origins[*host],
+    };
+    let origins = (packer.demands.iter()).flat_map(|x| x.homes.iter().map(|host| origin(x, host)));
     let pods = count(packer.placed.len(), "pod");
-    let reason = match homes.map(|host| scene.origins[*host]).max() {
+    let reason = match origins.max() {
         Some(Origin::Planned(_)) => Reason::new(
             ReasonCode::ScalingUp,
             format!("nodes are being added for its {pods}"),

@@ -131,7 +131,8 @@ impl Walk {
         let (steps, size) = match name {
             _ if is_on_sets => (operands.saturating_mul(operands), 1),
             _ if TESTS.contains(&name) => (0, 1),
-            "matches" => (PATTERN_STEPS.saturating_mul(operands), 1),
+            "matches" => (pattern_steps(call).saturating_mul(operands), 1),
+            "find" => (pattern_steps(call).saturating_mul(operands), operands),
             "indexOf" | "lastIndexOf" => {
                 (operands.saturating_mul(operands).saturating_mul(WORD), 1)
             }
@@ -236,6 +237,18 @@ impl Walk {
             args: vec![wrap(Expr::Map(MapExpr::default()))],
         };
     }
+}
+
+/// For each word of the text. Only a counted repetition makes a pattern larger than its spelling.
+fn pattern_steps(call: &CallExpr) -> u64 {
+    let plain = call
+        .args
+        .last()
+        .and_then(text_of)
+        .filter(|x| !x.contains('{'));
+    plain.map_or(PATTERN_STEPS, |x| {
+        PATTERN_STEPS.min(100 + 10 * x.len() as u64)
+    })
 }
 
 fn is_by_domain(field: &str) -> bool {

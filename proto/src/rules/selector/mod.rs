@@ -128,6 +128,7 @@ impl Selector {
         let capacity = device.capacity.iter().filter(|x| is_read(x.0));
         Device {
             driver: device.driver.clone(),
+            shared: device.shared,
             attributes: attributes.map(|(k, v)| (k.clone(), v.clone())).collect(),
             capacity: capacity.map(|(k, v)| (k.clone(), v.clone())).collect(),
             ..Device::default()
@@ -151,8 +152,7 @@ fn variable(device: &Device) -> Value {
         ("driver", device.driver.as_str().into()),
         ("attributes", by_domain(attributes)),
         ("capacity", by_domain(capacity)),
-        // Devices that allow them are not modelled.
-        ("allowMultipleAllocations", Value::Bool(false)),
+        ("allowMultipleAllocations", Value::Bool(device.shared)),
     ])
     .into()
 }

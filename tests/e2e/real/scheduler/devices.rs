@@ -1,10 +1,15 @@
 //! Random clusters with DRA: devices, the claims that hold some, and pods whose claims are to be judged.
+//!
+//! No selector fails on a free device, since that gives an error and no verdict. And a cluster with counters
+//! has no taint and no constraint: the scheduler forgets to give counters back when one of those turns a
+//! device down, which is not modelled.
 
 use plimsoll_sim::manifest::{self, object};
 use plimsoll_sim::{Dice, Kind};
 use serde_json::{Value, json};
 
 use super::clusters::{DEVICE, ZONE, ZONES};
+use super::oracle::TAINT_RULE;
 
 pub const REFUSALS: [&str; 3] = [
     "cannot allocate all claims",
@@ -14,6 +19,8 @@ pub const REFUSALS: [&str; 3] = [
 
 const GPU: &str = "gpu.example.com";
 const NIC: &str = "nic.example.com";
+/// Only a GPU that no claim holds has this attribute.
+const IS_IDLE: &str = "device.attributes['gpu.example.com'].idle";
 const ROOT: &str = "resource.kubernetes.io/pcieRoot";
 const PROBES: u32 = 40;
 
@@ -74,10 +81,13 @@ pub fn draw(seed: u64) -> Vec<Value> {
         slices.push(fabric);
     }
     let mut held = Vec::new();
-    for slice in &slices {
+    for slice in &mut slices {
         if dice.chance(50) {
             held.push(format!("held-{}", held.len()));
-            objects.push(holder(dice, &held[held.len() - 1], &slice["spec"]));
+            objects.push(holder(dice, &held[held.len() - 1], &mut slice["spec"]));
+        }
+        if dice.chance(10) {
+            objects.push(rule(dice, objects.len(), &slice["spec"]));
         }
         if dice.chance(20) {
             let mut outdated = self::slice(
@@ -104,7 +114,30 @@ pub fn draw(seed: u64) -> Vec<Value> {
             &mut objects,
         );
     }
+    if seed % 2 == 1 {
+        objects.retain(|x| x["kind"] != "DeviceTaintRule");
+        objects.iter_mut().for_each(|x| use_counters(dice, x));
+    }
     objects
+}
+
+fn use_counters(dice: &mut Dice, object: &mut Value) {
+    let counters = |memory: &str, engines: usize| json!({"memory": {"value": memory}, "engines": {"value": engines.to_string()}});
+    if object["kind"] == "ResourceClaim" {
+        object["spec"]["devices"]["constraints"] = Value::Null;
+    } else if object["spec"]["driver"] == GPU {
+        let sets =
+            ["one", "two"].map(|name| json!({"name": name, "counters": counters("40Gi", 7)}));
+        object["spec"]["sharedCounters"] = json!(sets);
+        for device in object["spec"]["devices"].as_array_mut().unwrap() {
+            let takes = counters(dice.pick(&["10Gi", "20Gi", "40Gi"]), dice.count(1..=4));
+            device["consumesCounters"] = dice.maybe(
+                90,
+                |x| json!([{"counterSet": x.pick(&["one", "two"]), "counters": takes}]),
+            );
+            device["taints"] = Value::Null;
+        }
+    }
 }
 
 fn slice(dice: &mut Dice, node: &str, driver: &str) -> Value {
@@ -115,6 +148,7 @@ fn slice(dice: &mut Dice, node: &str, driver: &str) -> Value {
             device["attributes"][ROOT] = json!({"string": dice.pick(&["pci0", "pci1"])});
         }
         if driver == GPU {
+            device["attributes"]["idle"] = json!({"bool": true});
             device["capacity"] = json!({"memory": {"value": dice.pick(&["16Gi", "40Gi", "80G"])}});
             device["attributes"]["model"] =
                 json!({"string": dice.pick(&["t4", "a100", "h100", "h100"])});
@@ -132,12 +166,32 @@ fn slice(dice: &mut Dice, node: &str, driver: &str) -> Value {
     manifest::slice(node, driver, &Vec::from_iter((0..count).map(device)))
 }
 
+/// A rule for the slice's first device, for its pool, or for the first device of each pool.
+fn rule(dice: &mut Dice, serial: usize, slice: &Value) -> Value {
+    let (driver, pool) = (&slice["driver"], &slice["pool"]["name"]);
+    let selector = dice.pick(&[
+        json!({"pool": pool, "device": "d0"}),
+        json!({"driver": driver, "pool": pool}),
+        json!({"driver": driver, "device": "d0"}),
+    ]);
+    let mut rule = object(&TAINT_RULE, "", &format!("rule-{serial}"));
+    rule["spec"] =
+        json!({"deviceSelector": selector, "taint": {"key": "worn", "effect": "NoSchedule"}});
+    rule
+}
+
 /// A claim that has the slice's first device.
-fn holder(dice: &mut Dice, name: &str, slice: &Value) -> Value {
+pub fn holder(dice: &mut Dice, name: &str, slice: &mut Value) -> Value {
     let is_admin = dice.chance(20);
     let mut claim = object(&Kind::DEVICE_CLAIM, "red", name);
     claim["spec"] = json!({"devices": {"requests": [{"name": "r", "exactly": {"deviceClassName": "any", "adminAccess": is_admin}}]}});
     let result = json!({"request": "r", "driver": slice["driver"], "pool": slice["pool"]["name"], "device": "d0", "adminAccess": is_admin});
+    if !is_admin {
+        slice["devices"][0]["attributes"]
+            .as_object_mut()
+            .unwrap()
+            .remove("idle");
+    }
     let nodes = match &slice["nodeName"] {
         Value::Null => slice["nodeSelector"].clone(),
         node => {
@@ -193,6 +247,12 @@ fn claim(dice: &mut Dice, name: &str) -> Value {
         } else {
             let mut exactly = choice(dice, index == 0);
             exactly["adminAccess"] = dice.maybe(10, |_| true);
+            let takes_free_gpus = exactly["deviceClassName"] == "gpu"
+                && exactly["adminAccess"].is_null()
+                && exactly["count"].is_number();
+            if takes_free_gpus && dice.chance(25) {
+                exactly["selectors"] = json!([{"cel": {"expression": IS_IDLE}}]);
+            }
             json!({"name": name, "exactly": exactly})
         });
         names.push(name);
@@ -224,6 +284,7 @@ fn choice(dice: &mut Dice, may_take_all: bool) -> Value {
     // Several that take all could pass the 32 devices of a claim, which is an error and no verdict.
     match may_take_all && dice.chance(20) {
         true => choice["allocationMode"] = "All".into(),
+
         false => choice["count"] = dice.pick(&[1, 1, 1, 2, 2, 3]).into(),
     }
     choice

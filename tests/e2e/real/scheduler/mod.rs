@@ -7,6 +7,7 @@ mod devices;
 mod oracle;
 mod pods;
 mod scores;
+mod shares;
 mod volumes;
 
 use std::{collections::BTreeMap, ops::Range};
@@ -59,8 +60,15 @@ async fn a_pod_fits_where_the_scheduler_says_it_does() {
 #[ignore = "needs a control plane"]
 async fn claims_are_served_where_the_scheduler_says_they_are() {
     // These are on by default from Kubernetes 1.36.
-    let oracle = Oracle::start_with("DRADeviceTaints=true,DRAExtendedResource=true").await;
+    let oracle = Oracle::start_with("DRAExtendedResource=true,DRAPartitionableDevices=true").await;
     require_agreement(oracle, devices::draw, &devices::REFUSALS).await;
+}
+
+#[tokio::test]
+#[ignore = "needs a control plane"]
+async fn claims_share_devices_where_the_scheduler_says_they_do() {
+    let oracle = Oracle::start_with("DRAConsumableCapacity=true").await;
+    require_agreement(oracle, shares::draw, &shares::REFUSALS).await;
 }
 
 async fn require_agreement(

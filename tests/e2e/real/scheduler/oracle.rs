@@ -19,8 +19,12 @@ use tokio::{net::TcpListener, task::JoinSet};
 use super::clusters::{self, CSI_NODE, NAMESPACES, STORAGE_CLASS};
 use crate::support::{ControlPlane, eventually};
 
+/// The version that Kubernetes 1.34 serves.
+pub const TAINT_RULE: Kind = Kind::of("resource.k8s.io/v1alpha3", "DeviceTaintRule");
+
 /// The kinds that differ from one cluster to the next.
-const DRAWN: [Kind; 8] = [
+const DRAWN: [Kind; 9] = [
+    TAINT_RULE,
     Kind::POD,
     Kind::CLAIM,
     Kind::VOLUME,
@@ -49,7 +53,7 @@ impl Oracle {
 
     /// `gates` is as for `--feature-gates`.
     pub async fn start_with(gates: &str) -> Self {
-        let gates_flag = format!("--feature-gates={gates}");
+        let gates_flag = format!("--feature-gates=DRADeviceTaints=true,{gates}");
         let plane = ControlPlane::bare_with(&[
             &gates_flag,
             "--runtime-config=resource.k8s.io/v1alpha3=true",

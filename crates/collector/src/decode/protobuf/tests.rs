@@ -55,6 +55,12 @@ fn field(number: u32, kind: Type, random: &mut Rng, out: &mut Vec<u8>) -> Value 
             inner.extend(text.bytes());
             text.into()
         }
+        Type::Closed(fields) => {
+            let (encoded, mut members) = message(fields, random);
+            members.insert(format!("number {UNKNOWN}"), true.into());
+            inner = encoded;
+            members.into()
+        }
         Type::Quantity => field(1, Type::Text, random, &mut inner),
         Type::Time => {
             let seconds = random.i64(0..1 << 32);

@@ -1,25 +1,31 @@
-//! The devices of each pool that is complete, and what the selectors say of them.
+//! The devices of each pool that is complete, with their taints and what the selectors say of them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
 
-use plimsoll_proto::v1::{Device, DeviceSelector};
-
-use super::selectors::{Failures, Selectors};
+use super::selectors::Selectors;
+use crate::convert::device_rule::TaintRule;
 use crate::convert::device_slice::{Offered, Slice};
 use crate::model::index::{Index, replace};
 
 #[derive(Default)]
 pub(crate) struct Inventory {
     pub slices: BTreeMap<String, Slice>,
+    pub rules: BTreeMap<String, TaintRule>,
     slices_by_pool: Index,
-    pools: BTreeMap<String, Vec<(Offered, Failures)>>,
-    pools_by_node: Index,
-    /// Each different outcome among the devices on which some selector fails: its matches and failures.
-    faults: BTreeSet<(Vec<u64>, Failures)>,
+    pub(super) pools: BTreeMap<String, Pool>,
+    pub(super) pools_by_node: Index,
     dirty_pools: BTreeSet<String>,
-    /// The node and id of each device that a pool had before it changed.
-    departed: Vec<(String, String)>,
+    /// The nodes that had devices of a pool before it changed.
+    pub(super) former_nodes: BTreeSet<String>,
+    /// The ids of those of its devices that were no one node's.
+    pub(super) former_shared: Vec<String>,
+}
+
+pub(super) struct Pool {
+    pub offers: Vec<Offered>,
+    /// Those that its slices or its devices name.
+    pub nodes: BTreeSet<String>,
 }
 
 impl Inventory {
@@ -37,91 +43,83 @@ impl Inventory {
         }
     }
 
-    /// Adds the pools that have changed to `touched`, and tells whether the faults have.
+    /// Tells whether anything has changed.
+    pub(super) fn set_rule(&mut self, name: &str, rule: Option<TaintRule>) -> bool {
+        let Some(old) = replace(&mut self.rules, name, rule) else {
+            return false;
+        };
+        for rule in old.iter().chain(self.rules.get(name)) {
+            let pools = self.pools.keys().filter(|pool| rule.is_for(pool));
+            self.dirty_pools.extend(pools.cloned());
+        }
+        true
+    }
+
+    /// Adds the pools that have changed to `touched`.
     pub(super) fn settle(
         &mut self,
         selectors: &mut Selectors,
         fresh: &[u64],
         touched: &mut BTreeSet<String>,
-    ) -> bool {
+    ) {
         if fresh.is_empty() && self.dirty_pools.is_empty() {
-            return false;
+            return;
         }
-        for (pool, devices) in self.pools.iter_mut().filter(|_| !fresh.is_empty()) {
-            for (offered, failures) in devices {
-                selectors.judge(&mut offered.device, failures, fresh);
-            }
-            touched.insert(pool.clone());
+        for (name, pool) in self.pools.iter_mut().filter(|_| !fresh.is_empty()) {
+            (pool.offers.iter_mut()).for_each(|x| selectors.judge(&mut x.device, fresh));
+            touched.insert(name.clone());
         }
         let all = selectors.all();
-        for pool in take(&mut self.dirty_pools) {
-            for (Offered { node, device, .. }, _) in self.pools.remove(&pool).unwrap_or_default() {
-                self.pools_by_node.remove(&node, &pool);
-                self.departed.push((node, device.id));
+        for name in take(&mut self.dirty_pools) {
+            if let Some(Pool { offers, nodes }) = self.pools.remove(&name) {
+                (nodes.iter()).for_each(|node| self.pools_by_node.remove(node, &name));
+                self.former_nodes.extend(nodes);
+                let shared = offers.into_iter().filter(|x| x.node.is_empty());
+                self.former_shared.extend(shared.map(|x| x.device.id));
             }
-            let mut devices =
-                Vec::from_iter(self.current(&pool).map(|x| (x.clone(), Failures::new())));
-            for (offered, failures) in &mut devices {
-                selectors.judge(&mut offered.device, failures, &all);
-                self.pools_by_node.insert(&offered.node, &pool);
+            if let Some(mut pool) = self.current(&name) {
+                (pool.offers.iter_mut()).for_each(|x| selectors.judge(&mut x.device, &all));
+                (pool.nodes.iter()).for_each(|node| self.pools_by_node.insert(node, &name));
+                self.pools.insert(name.clone(), pool);
             }
-            self.pools
-                .extend((!devices.is_empty()).then(|| (pool.clone(), devices)));
-            touched.insert(pool);
+            touched.insert(name);
         }
-        let devices = || self.pools.values().flatten();
-        selectors.trim(devices().count());
-        let failing = devices().filter(|(_, failures)| !failures.is_empty());
-        let distinct =
-            BTreeSet::from_iter(failing.map(|(x, failures)| (&x.device.matches, failures)));
-        let faults = BTreeSet::from_iter(distinct.into_iter().map(|(x, y)| (x.clone(), y.clone())));
-        std::mem::replace(&mut self.faults, faults) != self.faults
+        selectors.trim(self.pools.values().map(|x| x.offers.len()).sum());
     }
 
-    /// Those of the pool's highest generation, if all its slices are there.
-    fn current(&self, pool: &str) -> impl Iterator<Item = &Offered> + use<'_> {
-        let mut slices = Vec::from_iter(
-            self.slices_by_pool
-                .get(pool)
-                .filter_map(|x| self.slices.get(x)),
-        );
-        let highest = slices.iter().map(|x| x.generation).max();
-        slices.retain(|x| Some(x.generation) == highest);
-        let is_complete = slices.iter().all(|x| x.count == slices.len());
-        slices
-            .into_iter()
-            .filter(move |_| is_complete)
-            .flat_map(|x| &x.devices)
+    /// The pool's highest generation, if all its slices are there.
+    fn current(&self, pool: &str) -> Option<Pool> {
+        let names = self.slices_by_pool.get(pool);
+        let mut slices = Vec::from_iter(names.filter_map(|x| self.slices.get(x)));
+        let highest = slices.iter().map(|x| x.generation).max()?;
+        slices.retain(|x| x.generation == highest);
+        if slices.iter().any(|x| x.count != slices.len()) {
+            return None;
+        }
+        let totals = BTreeMap::from_iter(slices.iter().flat_map(|x| &x.counters));
+        let rules = Vec::from_iter(self.rules.values().filter(|x| x.is_for(pool)));
+        let mut offers = Vec::from_iter(slices.iter().flat_map(|x| &x.devices).cloned());
+        for Offered { device, .. } in &mut offers {
+            for counter in &mut device.counters {
+                match totals.get(&counter.id) {
+                    Some(total) => (counter.total, counter.left) = (**total, **total),
+                    None => device.unmodelled = "draw on counters that their pool lacks".into(),
+                }
+            }
+            let rules = rules.iter().filter(|x| x.devices.covers(device));
+            let taints = Vec::from_iter(rules.filter_map(|x| x.taint.clone()));
+            device.taints.extend(taints);
+        }
+        let nodes = (slices.iter().map(|x| &x.node)).chain(offers.iter().map(|x| &x.node));
+        let nodes = BTreeSet::from_iter(nodes.filter(|x| !x.is_empty()));
+        let nodes = nodes.into_iter().cloned().collect();
+        Some(Pool { offers, nodes })
     }
+}
 
-    pub(super) fn take_departed(&mut self) -> Vec<(String, String)> {
-        take(&mut self.departed)
-    }
-
-    pub(super) fn of_pool(&self, pool: &str) -> impl Iterator<Item = &Offered> + use<'_> {
-        self.pools
-            .get(pool)
-            .into_iter()
-            .flatten()
-            .map(|(offered, _)| offered)
-    }
-
-    pub(super) fn of_node<'a>(&'a self, node: &'a str) -> impl Iterator<Item = &'a Device> {
-        let offers = self
-            .pools_by_node
-            .get(node)
-            .flat_map(|pool| self.of_pool(pool));
-        offers.filter(move |x| x.node == node).map(|x| &x.device)
-    }
-
-    /// The failure that these selectors would meet on some device, when each is tried in turn
-    /// until one is false. The scheduler then places the pod on no node at all.
-    pub(super) fn fault(&self, selectors: &[DeviceSelector]) -> Option<&String> {
-        self.faults.iter().find_map(|(matches, failures)| {
-            let first = selectors
-                .iter()
-                .find(|x| matches.binary_search(&x.id).is_err())?;
-            failures.get(&first.id)
-        })
+impl TaintRule {
+    /// Whether it names this `<driver>/<pool>`. A rule for every pool goes with the claims instead.
+    fn is_for(&self, pool: &str) -> bool {
+        !self.pool.is_empty() && pool.split_once('/').is_some_and(|x| x.1 == self.pool)
     }
 }

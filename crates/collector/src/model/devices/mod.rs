@@ -1,5 +1,6 @@
 //! Dynamic Resource Allocation: which devices there are, who holds them, and what each pod needs.
 
+mod holdings;
 mod inventory;
 mod needs;
 mod selectors;
@@ -7,22 +8,26 @@ mod selectors;
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
 
-use plimsoll_proto::rules::driver_resource;
-use plimsoll_proto::v1::{Device, Node, SharedDevice};
+use plimsoll_proto::v1::SharedDevice;
 
 use super::index::{Index, replace};
 use super::store::Store;
-use crate::convert::device_claim::{Claim, ClaimUse, Class, Wants};
+use crate::convert::device_claim::{Claim, ClaimUse, Class, Held, Wants};
+use crate::convert::device_rule::TaintRule;
 use inventory::Inventory;
 pub(crate) use selectors::Selectors;
 
 /// Without any one of these, devices that are held could pass for free.
-const KINDS: [&str; 4] = [
+const KINDS: [&str; 5] = [
     "DeviceClass",
+    "DeviceTaintRule",
     "ResourceClaim",
     "ResourceClaimTemplate",
     "ResourceSlice",
 ];
+
+const TOO_OLD: &str =
+    "devices, while resource.k8s.io/v1 is not served, as it is from Kubernetes 1.34";
 
 #[derive(Default)]
 pub(crate) struct Devices {
@@ -31,8 +36,10 @@ pub(crate) struct Devices {
     pub templates: BTreeMap<String, Wants>,
     pub inventory: Inventory,
     pub selectors: Selectors,
-    /// The keys of the claims that cannot be read.
-    pub unreadable: BTreeSet<String>,
+    /// The kinds and keys of the claims and rules that cannot be read.
+    pub unreadable: BTreeSet<(&'static str, String)>,
+    /// Whether DRA is served only in versions that are not read.
+    pub is_too_old: bool,
     /// What is not known of the cluster's devices, in words.
     blindness: Option<String>,
     /// By pod.
@@ -71,6 +78,12 @@ impl Devices {
         }
     }
 
+    pub(crate) fn set_rule(&mut self, name: &str, rule: Option<TaintRule>) {
+        if self.inventory.set_rule(name, rule) {
+            self.note_all();
+        }
+    }
+
     pub(crate) fn set_template(&mut self, key: &str, wants: Option<Wants>) {
         if replace(&mut self.templates, key, wants).is_some() {
             let selectors = self
@@ -93,7 +106,10 @@ impl Devices {
         let new = self.claims.get(key);
         for (claim, is_new) in [(old.as_ref(), false), (new, true)] {
             let Some(claim) = claim else { continue };
-            for (device, pool) in claim.allocation.iter().flat_map(|x| &x.devices) {
+            for Held {
+                id: device, pool, ..
+            } in claim.allocation.iter().flat_map(|x| &x.devices)
+            {
                 match is_new {
                     true => self.claims_by_device.insert(device, key),
                     false => self.claims_by_device.remove(device, key),
@@ -146,80 +162,36 @@ impl Devices {
             .find(|kind| store.cluster().problems().contains_key(*kind));
         let blindness = (unlisted.map(|kind| format!("devices, while no {kind} can be listed")))
             .or_else(|| {
-                Some(format!(
-                    "devices, while ResourceClaim {} cannot be read",
-                    self.unreadable.first()?
-                ))
-            });
+                let (kind, key) = self.unreadable.first()?;
+                Some(format!("devices, while {kind} {key} cannot be read"))
+            })
+            .or_else(|| self.is_too_old.then(|| TOO_OLD.into()));
         store.set_problem("device selectors", self.selectors.admit());
         let fresh = self.selectors.take_fresh();
         self.news.declared = !fresh.is_empty();
-        let faults_differ =
-            self.inventory
-                .settle(&mut self.selectors, &fresh, &mut self.touched_pools);
-        if self.selectors.take_refusals() || faults_differ || blindness != self.blindness {
+        (self.inventory).settle(&mut self.selectors, &fresh, &mut self.touched_pools);
+        if self.selectors.take_refusals() || blindness != self.blindness {
             self.blindness = blindness;
             self.note_all();
         }
-        for (node, id) in self.inventory.take_departed() {
-            match node.is_empty() {
-                true => store.set::<SharedDevice>(&id, None),
-                false => _ = self.news.nodes.insert(node),
-            }
+        self.news.nodes.append(&mut self.inventory.former_nodes);
+        for id in take(&mut self.inventory.former_shared) {
+            store.set::<SharedDevice>(&id, None);
         }
-        for pool in take(&mut self.touched_pools) {
-            for offered in self.inventory.of_pool(&pool) {
-                if !offered.node.is_empty() {
-                    self.news.nodes.insert(offered.node.clone());
-                    continue;
-                }
-                let id = &offered.device.id;
-                let device = Some(self.with_holder(&offered.device));
-                store.set(
-                    id,
-                    Some(SharedDevice {
-                        id: id.clone(),
-                        device,
-                        nodes: offered.nodes.clone(),
-                    }),
-                );
+        for name in take(&mut self.touched_pools) {
+            let nodes = self
+                .inventory
+                .pools
+                .get(&name)
+                .into_iter()
+                .flat_map(|x| &x.nodes);
+            self.news.nodes.extend(nodes.cloned());
+            for offered in self.as_held(&name, "") {
+                let (id, nodes) = (offered.device.id.clone(), offered.nodes);
+                let device = Some(offered.device);
+                store.set(&id.clone(), Some(SharedDevice { id, device, nodes }));
             }
         }
         take(&mut self.news)
-    }
-
-    fn with_holder(&self, device: &Device) -> Device {
-        let holder = self.claims_by_device.get(&device.id).next().map(|key| {
-            let allocation = self.claims.get(key).and_then(|x| x.allocation.as_ref());
-            allocation
-                .and_then(|x| x.pods.first())
-                .unwrap_or(key)
-                .clone()
-        });
-        Device {
-            holder: holder.unwrap_or_default(),
-            ..device.clone()
-        }
-    }
-
-    /// Gives the node its own devices, in place of those that it has.
-    pub(crate) fn equip(&self, node: &mut Node) {
-        let devices = Vec::from_iter(
-            self.inventory
-                .of_node(&node.name)
-                .map(|x| self.with_holder(x)),
-        );
-        for resources in [&mut node.capacity, &mut node.allocatable] {
-            for device in &node.devices {
-                resources.remove(&driver_resource(&device.driver));
-            }
-            for device in &devices {
-                let count = resources
-                    .entry(driver_resource(&device.driver))
-                    .or_default();
-                *count = count.saturating_add(1);
-            }
-        }
-        node.devices = devices;
     }
 }

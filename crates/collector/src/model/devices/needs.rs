@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use plimsoll_proto::Cluster;
-use plimsoll_proto::v1::{DeviceChoice, DeviceClaim, DeviceRequest, Owner, Pod, Shape};
+use plimsoll_proto::v1::{DeviceChoice, DeviceClaim, DeviceRequest, Owner, Pod, Shape, Taint};
 use plimsoll_proto::words::brief;
 
 use super::Devices;
@@ -196,10 +196,14 @@ impl Devices {
         ]
         .concat();
         let refusal = selectors.iter().find_map(|x| self.selectors.refusal(x.id));
-        match refusal.or_else(|| self.inventory.fault(&selectors).map(String::as_str)) {
+        let is_untolerated = |taint: &Taint| !choice.tolerations.iter().any(|x| x.tolerates(taint));
+        let rules = self.inventory.rules.values();
+        let barring = rules.filter(|x| x.pool.is_empty() && x.taint.iter().any(is_untolerated));
+        match refusal {
             Some(why) => Err(Obstacle::Unmodelled(format!("a selector that {why}"))),
             None => Ok(DeviceChoice {
                 selectors,
+                barred: barring.map(|x| x.devices.clone()).collect(),
                 ..choice.clone()
             }),
         }

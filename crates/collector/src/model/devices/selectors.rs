@@ -38,9 +38,6 @@ impl Default for Selectors {
     }
 }
 
-/// By selector: why it fails on a device.
-pub(super) type Failures = BTreeMap<u64, String>;
-
 impl Selectors {
     /// Replaces the selectors of the object that has this kind and key.
     pub(super) fn set<'a>(
@@ -114,10 +111,10 @@ impl Selectors {
     }
 
     /// Notes in the device which of these match it, and forgets those that are no longer in use.
-    pub(super) fn judge(&mut self, device: &mut Device, failures: &mut Failures, ids: &[u64]) {
+    pub(super) fn judge(&mut self, device: &mut Device, ids: &[u64]) {
         let is_kept = |id: &u64| self.compiled.contains_key(id) && ids.binary_search(id).is_err();
         device.matches.retain(is_kept);
-        failures.retain(|id, _| is_kept(id));
+        device.failures.retain(|id, _| is_kept(id));
         for id in ids {
             // The namespaces have equal parts of the budget, and each splits its own among its selectors.
             let parts = || {
@@ -127,7 +124,9 @@ impl Selectors {
             match self.compiled.get_mut(id).map(|x| x.judge(device, parts)) {
                 Some(Ok(true)) => device.matches.push(*id),
                 Some(Ok(false)) | None => {}
-                Some(Err(why @ Unjudged::Failed(_))) => _ = failures.insert(*id, why.to_string()),
+                Some(Err(why @ Unjudged::Failed(_))) => {
+                    _ = device.failures.insert(*id, why.to_string())
+                }
                 Some(Err(why @ Unjudged::TooCostly)) => {
                     self.compiled.remove(id);
                     self.refused.insert(*id, why.to_string());
@@ -140,7 +139,8 @@ impl Selectors {
 
     /// A selector that fails on a device which is only declared does not match it.
     pub(crate) fn judge_declared(&mut self, mut device: Device) -> Device {
-        self.judge(&mut device, &mut Failures::new(), &self.all());
+        self.judge(&mut device, &self.all());
+        device.failures.clear();
         device
     }
 }

@@ -1,17 +1,16 @@
 //! Gives devices to pods' claims, as kube-scheduler's `dynamicresources` plugin does. The rules are
 //! those of `structured/` in k8s.io/dynamic-resource-allocation.
 
+mod draws;
+mod search;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::contract::v1::{
-    Device, DeviceAttribute, DeviceChoice, DeviceClaim, DeviceConstraint, Node, Shape,
-};
+use crate::contract::v1::{Device, DeviceChoice, DeviceClaim, DevicePattern, Node, Shape};
 use crate::snapshot::Cluster;
+use draws::{Draw, Meter};
+use search::{Request, Search, are_too_many};
 
-/// Of one claim, by Kubernetes' rule.
-const MOST_DEVICES: usize = 32;
-/// For one pod on one node. A search that needs more finds nothing.
-const MOST_STEPS: usize = 200_000;
 /// The place of the devices that are no node's own.
 const SHARED: usize = usize::MAX;
 
@@ -22,6 +21,7 @@ type Slot = (usize, usize);
 pub struct Allocator<'a> {
     cluster: &'a Cluster,
     taken: FxHashSet<Slot>,
+    drawn: FxHashMap<Meter, i64>,
     /// The place of each shared claim that has got devices.
     anchors: FxHashMap<&'a str, usize>,
     grants: Vec<Grant<'a>>,
@@ -32,6 +32,7 @@ pub struct Allocator<'a> {
 pub struct Grant<'a> {
     place: usize,
     slots: Vec<Slot>,
+    draws: Vec<Draw>,
     shared_claims: Vec<&'a str>,
 }
 
@@ -49,6 +50,8 @@ pub enum Shortfall<'a> {
     },
     /// The devices that match it are not modelled.
     Unmodelled(&'a Device),
+    /// A selector fails on a device that the scheduler would try. This says how.
+    Fails(&'a DeviceClaim, &'a str),
     /// Each request could be served, but not all together under their constraints.
     Together,
 }
@@ -67,6 +70,7 @@ impl<'a> Allocator<'a> {
         Self {
             cluster,
             taken: FxHashSet::default(),
+            drawn: FxHashMap::default(),
             anchors: FxHashMap::default(),
             grants: Vec::new(),
         }
@@ -110,6 +114,11 @@ impl<'a> Allocator<'a> {
                 for choice in &request.choices {
                     match self.candidates(claim, choice, (place, node)) {
                         Ok(devices) => options.push((choice, devices)),
+                        // The scheduler never gets to the choices after this one.
+                        Err(why @ Shortfall::Fails(..)) => {
+                            shortfall = Some(why);
+                            break;
+                        }
                         Err(why) => shortfall = shortfall.or(Some(why)),
                     }
                 }
@@ -126,19 +135,16 @@ impl<'a> Allocator<'a> {
         if are_too_many(&requests) {
             return Err(Shortfall::Together);
         }
-        let mut search = Search {
-            picks: Vec::new(),
-            steps: 0,
-        };
+        let mut search = Search::new(self);
         let is_served = search.serve(&requests);
         *steps += search.steps;
-        let occupying = search.picks.iter().filter(|pick| !pick.choice.admin_access);
-        grant.slots.extend(occupying.map(|pick| pick.slot));
+        (grant.slots, grant.draws) = search.into_taken();
         is_served.then_some(grant).ok_or(Shortfall::Together)
     }
 
     pub fn take(&mut self, grant: Grant<'a>) {
         self.taken.extend(&grant.slots);
+        self.meter(&grant.draws, 1);
         (self.anchors).extend(grant.shared_claims.iter().map(|id| (*id, grant.place)));
         self.grants.push(grant);
     }
@@ -147,7 +153,19 @@ impl<'a> Allocator<'a> {
     pub fn give_back(&mut self) {
         let grant = self.grants.pop().unwrap_or_default();
         grant.slots.iter().for_each(|x| _ = self.taken.remove(x));
+        self.meter(&grant.draws, -1);
         (grant.shared_claims.iter()).for_each(|x| _ = self.anchors.remove(x));
+    }
+
+    fn meter(&mut self, draws: &[Draw], sign: i64) {
+        for draw in draws {
+            let sum = self.drawn.entry(draw.meter).or_default();
+            *sum = sum.saturating_add(draw.amount.saturating_mul(sign));
+        }
+    }
+
+    fn is_in_use(&self, slot: Slot, device: &Device) -> bool {
+        !device.holder.is_empty() || self.taken.contains(&slot)
     }
 
     /// The devices that the choice may have, if they are enough.
@@ -163,15 +181,33 @@ impl<'a> Allocator<'a> {
             .filter_map(|(index, x)| Some(((SHARED, index), x.device.as_ref()?)));
         let (mut usable, mut matching, mut unmodelled) = (Vec::new(), 0, None);
         for (slot, device) in own.chain(shared) {
-            if !(choice.selectors.iter()).all(|x| device.matches.binary_search(&x.id).is_ok()) {
+            let is_open = || choice.admin_access || device.shared || !self.is_in_use(slot, device);
+            if !choice.selects(device) {
+                // The scheduler runs no selector on a device that it could not give anyway.
+                match choice.failure_on(device) {
+                    Some(why) if !device.partly_known && (choice.count <= 0 || is_open()) => {
+                        return Err(Shortfall::Fails(claim, why));
+                    }
+                    _ => continue,
+                }
+            }
+            let mut draws = device
+                .is_metered()
+                .then(|| self.draws(choice, (slot, device), false));
+            let short = draws
+                .iter_mut()
+                .flatten()
+                .filter(|x| x.amount > x.left)
+                .last();
+            let is_full = short.is_some_and(|x| matches!(x.meter, Meter::Portion(..)));
+            // `All` passes over a shared device that is full.
+            if !device.is_large_enough_for(choice) || is_full && choice.count <= 0 {
                 continue;
             }
             matching += 1;
-            let is_free = device.holder.is_empty() && !self.taken.contains(&slot);
-            let tolerates = |taint: &_| choice.tolerations.iter().any(|x| x.tolerates(taint));
             if !device.unmodelled.is_empty() {
                 unmodelled = Some(device);
-            } else if (is_free || choice.admin_access) && device.taints.iter().all(tolerates) {
+            } else if is_open() && short.is_none() && choice.tolerates(device) {
                 usable.push((slot, device));
             }
         }
@@ -193,135 +229,37 @@ impl<'a> Allocator<'a> {
     }
 }
 
-type Candidates<'a> = [(Slot, &'a Device)];
-
-struct Request<'a> {
-    /// Its claim's place among the pod's.
-    index: usize,
-    claim: &'a DeviceClaim,
-    options: Vec<(&'a DeviceChoice, Vec<(Slot, &'a Device)>)>,
-}
-
-/// Whether they need more devices than they have to choose from. A search would try every order first.
-fn are_too_many(requests: &[Request]) -> bool {
-    if requests.len() < 2 {
-        return false;
+impl DeviceChoice {
+    fn selects(&self, device: &Device) -> bool {
+        (self.selectors.iter()).all(|x| device.matches.binary_search(&x.id).is_ok())
     }
-    let options = requests.iter().flat_map(|x| &x.options);
-    let slots = options.flat_map(|(_, devices)| devices).map(|x| x.0);
-    let fewest = |request: &Request| {
-        let choices = request.options.iter().map(|(choice, _)| choice);
-        let counts = choices.map(|x| if x.admin_access { 0 } else { x.count.max(1) });
-        counts.min().unwrap_or(0) as usize
-    };
-    requests.iter().map(fewest).sum::<usize>() > FxHashSet::from_iter(slots).len()
-}
 
-#[derive(Clone, Copy)]
-struct Pick<'a> {
-    claim: usize,
-    choice: &'a DeviceChoice,
-    slot: Slot,
-    device: &'a Device,
-}
-
-struct Search<'a> {
-    picks: Vec<Pick<'a>>,
-    steps: usize,
-}
-
-impl<'a> Search<'a> {
-    fn serve(&mut self, requests: &[Request<'a>]) -> bool {
-        let Some(request) = requests.first() else {
-            return true;
-        };
-        let held = self
-            .picks
+    /// The failure that its selectors meet, when each is tried in turn until one is false.
+    pub fn failure_on<'d>(&self, device: &'d Device) -> Option<&'d str> {
+        let mut selectors = self
+            .selectors
             .iter()
-            .filter(|x| x.claim == request.index)
-            .count();
-        request.options.iter().any(|(choice, devices)| {
-            let count = if choice.count > 0 {
-                choice.count as usize
-            } else {
-                devices.len()
-            };
-            held + count <= MOST_DEVICES && self.pick(requests, choice, devices, count)
-        })
+            .take_while(|_| !device.failures.is_empty());
+        let first = selectors.find(|x| device.matches.binary_search(&x.id).is_err())?;
+        device.failures.get(&first.id).map(String::as_str)
     }
 
-    /// Picks `count` more for the first request, and then serves the others.
-    fn pick(
-        &mut self,
-        requests: &[Request<'a>],
-        choice: &'a DeviceChoice,
-        devices: &Candidates<'a>,
-        count: usize,
-    ) -> bool {
-        let Some(rest) = count.checked_sub(1) else {
-            return self.serve(&requests[1..]);
-        };
-        // A device that is like one which has failed here would fail too.
-        let mut failed: Vec<&Device> = Vec::new();
-        for (index, &(slot, device)) in devices.iter().enumerate() {
-            self.steps += 1 + self.picks.len() + failed.len();
-            if devices.len() - index < count || self.steps > MOST_STEPS {
-                return false;
-            }
-            let pick = Pick {
-                claim: requests[0].index,
-                choice,
-                slot,
-                device,
-            };
-            if !self.allows(requests[0].claim, &pick)
-                || failed.iter().any(|x| are_alike(requests, x, device))
-            {
-                continue;
-            }
-            self.picks.push(pick);
-            if self.pick(requests, choice, &devices[index + 1..], rest) {
-                return true;
-            }
-            self.picks.pop();
-            failed.extend((!choice.admin_access).then_some(device));
-        }
-        false
-    }
-
-    fn allows(&self, claim: &DeviceClaim, new: &Pick) -> bool {
-        let is_taken = |old: &Pick| {
-            old.slot == new.slot && (old.claim == new.claim || !new.choice.admin_access)
-        };
-        let agrees = |rule: &DeviceConstraint| {
-            let mut bound =
-                (self.picks.iter()).filter(|x| x.claim == new.claim && binds(rule, x.choice));
-            let value = value_of(rule, new.device);
-            !binds(rule, new.choice)
-                || value.is_some()
-                    && bound
-                        .next()
-                        .is_none_or(|x| value_of(rule, x.device) == value)
-        };
-        !self.picks.iter().any(is_taken) && claim.constraints.iter().all(agrees)
+    fn tolerates(&self, device: &Device) -> bool {
+        let tolerates = |taint: &_| self.tolerations.iter().any(|x| x.tolerates(taint));
+        device.taints.iter().all(tolerates) && !self.barred.iter().any(|x| x.covers(device))
     }
 }
 
-fn binds(rule: &DeviceConstraint, choice: &DeviceChoice) -> bool {
-    let request = choice.name.split('/').next().unwrap_or_default();
-    rule.requests.is_empty()
-        || rule
-            .requests
-            .iter()
-            .any(|x| x == request || *x == choice.name)
+impl DevicePattern {
+    pub fn covers(&self, device: &Device) -> bool {
+        let is = |wanted: &str, own: &str| wanted.is_empty() || wanted == own;
+        is(&self.driver, &device.driver) && is(&self.name, device.short_name())
+    }
 }
 
-fn value_of<'d>(rule: &DeviceConstraint, device: &'d Device) -> Option<&'d DeviceAttribute> {
-    device.attributes.get(&rule.attribute)
-}
-
-fn are_alike(requests: &[Request], one: &Device, other: &Device) -> bool {
-    let mut rules = requests.iter().flat_map(|x| &x.claim.constraints);
-    (&one.matches, &one.taints) == (&other.matches, &other.taints)
-        && rules.all(|rule| value_of(rule, one) == value_of(rule, other))
+impl Device {
+    /// Its name within its pool.
+    pub fn short_name(&self) -> &str {
+        self.id.rsplit_once('/').map_or(&self.name, |x| x.1)
+    }
 }
