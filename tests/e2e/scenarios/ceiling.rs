@@ -84,7 +84,7 @@ async fn an_increase_is_refused_during_a_slow_list_and_made_after_it() {
     world.expect_steady(&[("a", 1)], 10 * SECOND).await;
     world.memory().link().set_faults(Faults {
         late_reply: 1.0,
-        lateness: 14 * SECOND,
+        least_lateness: 8 * SECOND,
         path: "/machines",
         ..Faults::default()
     });

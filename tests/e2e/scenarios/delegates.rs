@@ -93,8 +93,8 @@ async fn a_spared_node_has_the_other_engines_reason_and_takes_nobodys_turn() {
     world.expect_steady(&[("a", 1)], 10 * SECOND).await;
     for _ in 0..40 {
         assert_eq!(
-            world.memory().words(SubjectKind::Node, &node).await,
-            "it is spared\n"
+            world.memory().words(SubjectKind::Node, &node).await.trim(),
+            "it is spared"
         );
         let is_open =
             |view: plimsoll_sim::View| view.nodes().all(|x| !x.has_taint(CANDIDATE_TAINT));

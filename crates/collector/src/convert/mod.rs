@@ -12,6 +12,7 @@ pub(crate) mod drift;
 pub(crate) mod group;
 pub(crate) mod machine;
 mod machine_template;
+mod newer_rules;
 pub(crate) mod node;
 mod placement;
 pub(crate) mod pod;

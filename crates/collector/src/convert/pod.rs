@@ -7,9 +7,8 @@ use serde::Deserialize;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::device_claim::{ClaimUse, claim_uses};
-use super::placement::{
-    AffinityTerm, Toleration, add_daemon_tolerations, features, unknown_rule, unpinned,
-};
+use super::newer_rules::{features, unknown_rule};
+use super::placement::{AffinityTerm, Toleration, add_daemon_tolerations, unpinned};
 use super::pod_spec::{PodSpec, PodStatus, Volume};
 use super::requests;
 use super::size::{self, Declined};

@@ -41,6 +41,8 @@ pub struct Faults {
     pub late_request: f64,
     /// The most by which a late reply or request is late.
     pub lateness: Duration,
+    /// The least, for a test that needs it to be late enough.
+    pub least_lateness: Duration,
     /// How late watches are, by the name of their kind.
     pub watch_lag: Vec<(&'static str, Duration)>,
     /// Only requests whose path contains this are at risk.
@@ -264,7 +266,10 @@ impl Link {
         let risk = if path.contains(faults.path) { 1.0 } else { 0.0 };
         let mut way = |chance: f64| {
             let late = if random.f64() < chance * risk {
-                faults.lateness.mul_f64(random.f64())
+                faults
+                    .lateness
+                    .mul_f64(random.f64())
+                    .max(faults.least_lateness)
             } else {
                 Duration::ZERO
             };

@@ -104,7 +104,9 @@ impl Release {
 
         self.helm(&["rollback", "plimsoll", "--wait", "--wait-for-jobs"]);
         assert!(self.keys() == new, "the new keys stay");
-        for (revision, has_keys) in [(1, true), (2, false), (3, false), (4, false)] {
+        // Only the released chart, which is then the first revision, gave Helm its keys.
+        let released = std::env::var_os("PLIMSOLL_TEST_RELEASE").map(|_| true);
+        for (revision, has_keys) in (1..).zip(released.into_iter().chain([false; 3])) {
             let stored = self.helm(&["get", "all", "plimsoll", &format!("--revision={revision}")]);
             assert_eq!(stored.contains("tls.key:"), has_keys, "revision {revision}");
         }
