@@ -180,6 +180,7 @@ async fn progress(actuator: &Actuator, node: &str) -> anyhow::Result<Progress> {
     let request = ExplainRequest {
         kind: SubjectKind::Node.into(),
         subject: node.into(),
+        ..Default::default()
     };
     Ok(
         match actuator

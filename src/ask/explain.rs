@@ -39,6 +39,7 @@ pub async fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     let request = ExplainRequest {
         kind: kind.into(),
         subject,
+        ..Default::default()
     };
     let answer = match actuator
         .call(async |client| client.explain(request).await)

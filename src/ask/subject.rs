@@ -18,7 +18,7 @@ pub struct Subject {
     /// Of a workload, such as `Deployment/`.
     prefix: &'static str,
     /// Empty for all of the kind.
-    name: String,
+    pub name: String,
 }
 
 impl Subject {

@@ -4,6 +4,7 @@
 
 mod batch;
 mod care;
+mod cures;
 mod disks;
 mod engine;
 mod greed;

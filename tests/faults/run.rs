@@ -23,7 +23,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    batch, care, disks, greed,
+    batch, care, cures, disks, greed,
     history::History,
     neighbours,
     operator::Operator,
@@ -131,7 +131,7 @@ async fn play(
     );
     let [queues_dice, owners_dice, admins_dice] = [1, 2, 3].map(|x| dice.aside(x));
     let [disks_dice, partitions_dice, limits_dice, rush_dice] = [4, 5, 6, 7].map(|x| dice.aside(x));
-    let [greeds_dice, upkeeps_dice] = [9, 13].map(|x| dice.aside(x));
+    let [greeds_dice, upkeeps_dice, mut cures_dice] = [9, 13, 21].map(|x| dice.aside(x));
     let hardship = async {
         let has_operator = operators_dice.is_some();
         let upgrade = async {
@@ -250,8 +250,13 @@ async fn play(
                 .then_some(State::AppliedRemoval),
         );
         operator
-            .require_outcomes(leader, !reached.contains(&State::JournalDamaged))
+            .require_outcomes(leader.clone(), !reached.contains(&State::JournalDamaged))
             .await?;
+        if cures_dice.chance(50)
+            && cures::try_one(cures_dice, (&world, &stage), leader, &reasons).await?
+        {
+            reached.insert(State::CureWasTried);
+        }
         Ok(reached)
     };
     // So that it is polled only when it is woken.

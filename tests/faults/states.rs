@@ -72,6 +72,7 @@ states! {
     JournalDamagedInAPause,
     GrowthBesideAGreedyTenant,
     ServiceWasJudged,
+    CureWasTried,
     ReplacementBesideEveryFeature,
     ReplacementWaitedForASlowNode,
     DeletionCostSet,

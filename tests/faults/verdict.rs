@@ -112,6 +112,7 @@ async fn log_reasons(seats: &[Seat<'_>], stage: &Stage) {
         let question = ExplainRequest {
             kind: SubjectKind::Buffer.into(),
             subject: "default/spare".into(),
+            ..Default::default()
         };
         for reason in actuator
             .explain(question)

@@ -74,6 +74,7 @@ async fn the_memory_keeps_its_timers_and_its_backoff() {
             let request = ExplainRequest {
                 kind: reason.kind,
                 subject: reason.subjects[0].clone(),
+                ..Default::default()
             };
             let today = scene.actuator.explain(Request::new(request)).await;
             let today = today.unwrap().into_inner().reasons;

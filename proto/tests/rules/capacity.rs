@@ -21,7 +21,7 @@ fn headroom(snapshot: &Snapshot, group: &str) -> (i32, Reason) {
 #[test]
 fn growth_names_the_tightest_limit_and_its_setting() {
     let mut snapshot = one_node();
-    snapshot.limits_mut().cpu_millis = Some(up_to(20_000));
+    snapshot.limits_mut().cpu_millis = Some(up_to(24_000));
     assert_eq!(
         headroom(&snapshot, "a").1.message,
         "a is at its maximum of 5"
@@ -43,7 +43,7 @@ fn growth_names_the_tightest_limit_and_its_setting() {
     snapshot.groups[0].bounds = Some(Bounds { min: 0, max: 0 });
     assert_eq!(
         headroom(&snapshot, "a").1.message,
-        "a is above its maximum of 0"
+        "a is above its maximum of 0, and the cluster's limit of 1 node is reached (1 promised)"
     );
 }
 

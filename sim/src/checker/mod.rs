@@ -82,6 +82,26 @@ impl Promise {
         Self::DataStays,
         Self::TenantsApart,
     ];
+
+    /// For a reader who has not seen the manual.
+    pub fn meaning(self) -> &'static str {
+        match self {
+            Self::Ceiling => "No purchase passes a limit on nodes, cores, memory or GPUs.",
+            Self::Bounds => "No group is taken outside its minimum and maximum.",
+            Self::NoLeftovers => "No node that stays is left tainted, cordoned or marked.",
+            Self::RightMachine => "Only a machine that was emptied, or is dead, is removed.",
+            Self::Once => "Nothing is done twice, however often it is retried.",
+            Self::Rest => "When demand stops changing, so does the cluster.",
+            Self::Reasons => "Each pod that waits, and each node that stays, has a reason.",
+            Self::BuyFirst => "New nodes are Ready before the old ones are drained.",
+            Self::Pace => "Drains keep to the times and rates of your policies.",
+            Self::WorkloadsStayUp => {
+                "A drain leaves each workload enough Ready pods, and fails no Job."
+            }
+            Self::DataStays => "A node that alone holds a volume is not removed.",
+            Self::TenantsApart => "One namespace cannot stop the scaling for another.",
+        }
+    }
 }
 
 impl fmt::Display for Promise {

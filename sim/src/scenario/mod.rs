@@ -15,7 +15,7 @@ use std::{
     time::Duration,
 };
 
-use jiff::Timestamp;
+use jiff::{Timestamp, Zoned, tz::TimeZone};
 use serde_json::Value;
 
 use crate::{
@@ -41,6 +41,7 @@ pub struct Document {
 
 #[derive(Clone, Debug)]
 pub struct Scenario {
+    /// Empty without a Timeline.
     pub name: String,
     pub description: String,
     pub flavor: Flavor,
@@ -48,6 +49,8 @@ pub struct Scenario {
     pub namespace: String,
     /// The timeline's, or else the latest time in the manifests, so that a dump goes on from where it was taken.
     pub start: Timestamp,
+    /// That of the timeline's start, if it has one.
+    pub zone: Option<TimeZone>,
     /// How long before `start` the scene is set, so that the timeline's times are those of the clock.
     pub lead: Duration,
     /// For the autoscaler.
@@ -164,8 +167,9 @@ impl Scenario {
             notes.extend(class["spec"]["extendedResourceName"].as_str().map(note));
         }
         let latest = dump::latest_time(&objects);
+        let start = timeline.start.as_ref().map(Zoned::timestamp);
         if let (Some(document), Some(latest)) = (timelines.first(), latest)
-            && timeline.start.is_some_and(|start| start < latest)
+            && start.is_some_and(|start| start < latest)
         {
             return Err(wrong(
                 document,
@@ -182,14 +186,13 @@ impl Scenario {
         Ok(Self {
             kinds: kinds(flavor, &objects, &timeline.steps, &shapes),
             series: timeline.series,
-            name: Some(timeline.name)
-                .filter(|name| !name.is_empty())
-                .unwrap_or("no timeline".into()),
+            name: timeline.name,
             description: timeline.description,
             flavor,
             namespace,
-            lead: timeline.start.map_or(Duration::ZERO, |_| LEAD),
-            start: timeline.start.or(latest).unwrap_or(EPOCH),
+            lead: start.map_or(Duration::ZERO, |_| LEAD),
+            start: start.or(latest).unwrap_or(EPOCH),
+            zone: timeline.start.map(|start| start.time_zone().clone()),
             flags: timeline.flags,
             duration: timeline.duration,
             shapes,

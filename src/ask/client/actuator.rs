@@ -12,6 +12,7 @@ use tonic::{Code, Response, Status};
 
 use crate::connect::PATIENCE;
 
+#[derive(Clone)]
 pub struct Actuator {
     /// Its URL or its pod, for messages.
     name: String,

@@ -8,11 +8,12 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use plimsoll_proto::v1::{
-    GetHistoryRequest, GetSavingsRequest, GetStatusResponse, HistoryEntry, Savings,
+    ExplainRequest, ExplainResponse, GetHistoryRequest, GetSavingsRequest, GetStatusResponse,
+    HistoryEntry, Savings,
 };
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout};
-use tonic::Response;
+use tonic::{Response, Status};
 
 use crate::ask::client::{Actuator, Target};
 use crate::show::web::look::Look;
@@ -20,6 +21,7 @@ use crate::show::web::look::Look;
 const PACE: Duration = Duration::from_secs(3);
 /// How long a page waits for fresh knowledge, before it shows what there is.
 const PAGE_PATIENCE: Duration = Duration::from_secs(1);
+const QUESTION_PATIENCE: Duration = Duration::from_secs(5);
 const CALL_PATIENCE: Duration = Duration::from_secs(15);
 const STALE_AFTER: Duration = Duration::from_secs(10);
 const SAVINGS_AGE_MS: i64 = 120_000;
@@ -33,6 +35,10 @@ pub(super) struct Known {
     pub look: Option<(Arc<Look>, Instant)>,
     /// Why there is no newer one.
     pub failure: Option<String>,
+    /// Since when a newer one has been awaited.
+    asked_at: Option<Instant>,
+    /// Who gave the last look, for as long as it answers.
+    leader: Option<Actuator>,
     /// `None` until it is read. Oldest first.
     pub history: Option<Arc<Vec<HistoryEntry>>>,
     pub history_notes: Vec<String>,
@@ -41,8 +47,25 @@ pub(super) struct Known {
 }
 
 impl Known {
+    /// Age alone does not tell: nobody is asked while no page is open.
     pub(super) fn is_stale(&self) -> bool {
-        self.failure.is_some() || self.look.iter().any(|(_, at)| at.elapsed() > STALE_AFTER)
+        self.failure.is_some() || self.asked_at.is_some_and(|at| at.elapsed() > STALE_AFTER)
+    }
+
+    pub(super) fn is_old(&self) -> bool {
+        self.look.iter().any(|(_, at)| at.elapsed() > STALE_AFTER)
+    }
+
+    /// A question that only one page has. `None` if no leader answers in time.
+    pub(super) async fn explain(
+        &self,
+        request: ExplainRequest,
+    ) -> Option<Result<ExplainResponse, Status>> {
+        let call = self
+            .leader
+            .as_ref()?
+            .call(async |client| client.explain(request).await);
+        timeout(QUESTION_PATIENCE, call).await.ok()
     }
 }
 
@@ -55,6 +78,10 @@ pub(super) struct Feed {
 impl Feed {
     pub(super) async fn known(&self) -> Known {
         self.wanted.notify_one();
+        self.known.send_if_modified(|known| {
+            known.asked_at.get_or_insert_with(Instant::now);
+            false
+        });
         let mut known = self.known.subscribe();
         let is_settled = |x: &Known| {
             x.failure.is_some() || x.look.iter().any(|(_, at)| at.elapsed() <= 2 * PACE)
@@ -81,7 +108,7 @@ impl Feed {
                     history_read_at = None;
                     let failure = crate::show::text::describe(error.as_ref());
                     self.known
-                        .send_modify(|known| known.failure = Some(failure));
+                        .send_modify(|known| (known.failure, known.leader) = (Some(failure), None));
                 }
             }
             sleep(PACE).await;
@@ -107,7 +134,8 @@ impl Feed {
             holder => bail!("{holder} holds the Lease, and only a standby answers"),
         }
         self.known.send_modify(|known| {
-            (known.look, known.failure) = (Some((look.clone(), Instant::now())), None)
+            (known.look, known.failure) = (Some((look.clone(), Instant::now())), None);
+            (known.leader, known.asked_at) = (Some(actuator.clone()), None);
         });
         Ok((actuator, look))
     }
@@ -163,5 +191,21 @@ impl Feed {
             }
         });
         is_read.then_some(now)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_leader_is_lost_when_it_is_asked_in_vain_and_not_when_nobody_asks() {
+        let feed = Feed::default();
+        (feed.known).send_modify(|known| known.look = Some((Arc::default(), Instant::now())));
+        sleep(2 * STALE_AFTER).await;
+        let known = feed.known().await;
+        assert!(known.is_old() && !known.is_stale());
+        sleep(STALE_AFTER).await;
+        assert!(feed.known().await.is_stale());
     }
 }

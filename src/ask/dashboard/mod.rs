@@ -3,7 +3,7 @@
 mod feed;
 mod secret;
 mod server;
-mod verdict;
+mod subject;
 mod views;
 
 use std::net::SocketAddr;

@@ -6,16 +6,18 @@ use std::sync::Arc;
 use anyhow::Context;
 use axum::Router;
 use axum::extract::{Request, State};
-use axum::middleware::{self, Next};
+use axum::middleware::{self, Next, map_response};
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use axum::routing::get;
 use http::uri::Authority;
 use http::{HeaderValue, StatusCode, Uri, header};
+use plimsoll_proto::v1::ExplainRequest;
 use tokio::net::TcpListener;
 
 use super::feed::Feed;
 use super::secret::Secret;
-use super::views::{self, Content, View};
+use super::subject;
+use super::views::{self, Content, Query, View};
 use crate::ask::client::Target;
 use crate::show::web::parts::STYLE;
 
@@ -24,14 +26,23 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; c
 
 pub async fn serve(socket: TcpListener, secret: Secret, target: Target) -> anyhow::Result<()> {
     let feed = Arc::<Feed>::default();
-    let page = |content: fn(&View) -> Content| {
+    let asking = |question: fn(&Query) -> Option<ExplainRequest>, content: fn(&View) -> Content| {
         let feed = feed.clone();
         get(async move |uri: Uri| {
             let query = form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
-            let query = query.into_owned().collect();
-            Html(views::page(&feed.known().await, &query, content))
+            let (query, known) = (Query(query.into_owned().collect()), feed.known().await);
+            let answer = match question(&query) {
+                Some(request) => known.explain(request).await,
+                None => None,
+            };
+            Html(views::page(&known, (&query, &answer), content))
         })
     };
+    let page = |content| asking(|_| None, content);
+    let not_found = map_response(async |mut page: Response| {
+        *page.status_mut() = StatusCode::NOT_FOUND;
+        page
+    });
     let asset = |kind: &'static str, text: &'static str| {
         get(async move || ([(header::CONTENT_TYPE, kind)], text))
     };
@@ -40,9 +51,20 @@ pub async fn serve(socket: TcpListener, secret: Secret, target: Target) -> anyho
     let routes = Router::new()
         .route("/{secret}", get(add_slash))
         .route("/{secret}/", page(views::overview))
-        .route("/{secret}/why", page(views::why))
+        .route("/{secret}/why", asking(subject::ask_why, subject::why))
         .route("/{secret}/list", page(views::all))
-        .route("/{secret}/find", page(views::find))
+        .route(
+            "/{secret}/find",
+            asking(subject::ask_for_pods, subject::find),
+        )
+        .route("/{secret}/history", page(views::history))
+        .route("/{secret}/{other}", page(views::missing).layer(not_found))
+        .fallback(async || {
+            (
+                StatusCode::NOT_FOUND,
+                "Nothing is here. Open the address that plimsoll dashboard printed.\n",
+            )
+        })
         .route(
             "/{secret}/style.css",
             asset("text/css; charset=utf-8", STYLE),

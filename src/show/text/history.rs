@@ -37,10 +37,11 @@ impl Deed {
             node => format!("remove node {node} from {group}"),
         };
         let bill = |change: Price| {
-            let verb = if change.hourly_micros < 0 {
-                "saves"
-            } else {
-                "adds"
+            // A replacement's saving is the sum of its parts, which its `why` tells.
+            let verb = match (change.hourly_micros < 0, operation.replacement.is_empty()) {
+                (true, true) => "saves",
+                (true, false) => "this node cost",
+                (false, _) => "adds",
             };
             let hourly_micros = change.hourly_micros.saturating_abs();
             format!(

@@ -1,7 +1,9 @@
 //! What commands print: pages for people, and JSON or YAML for programs.
 //! No control character from a cluster, a peer or a file passes through here unescaped.
 
+mod bill;
 mod data;
+mod headline;
 mod history;
 mod page;
 mod reason;
@@ -12,16 +14,19 @@ mod wishes;
 
 use std::io::{self, Write};
 
+pub(crate) use bill::{CURRENCIES, HOURS_IN_A_MONTH, bill_in_words, parts, unknown_bill};
 pub(crate) use data::Messages;
 pub use data::{json_of, render};
+pub use headline::Headline;
 pub(crate) use history::Deed;
-pub use page::{Page, Tone};
+pub use page::{Grid, Page, Tone};
 pub(crate) use reason::Wording;
 pub use reason::{cause, count, label, names, sentence, time, until};
 pub(crate) use savings::{SavingInWords, savings_remarks};
 pub(crate) use series::Series;
-pub(crate) use status::{HOURS_IN_A_MONTH, bill_in_words, room, step};
+pub(crate) use status::{room, step};
 pub use wishes::pause_in_words;
+pub(crate) use wishes::{quota_limits, wish_grids};
 
 /// The `-o` flag.
 #[derive(clap::Args, Clone, Copy, Debug, Default)]

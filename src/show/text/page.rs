@@ -8,13 +8,32 @@ use plimsoll_proto::words::printable;
 
 const NARROWEST: u16 = 40;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "camelCase")]
 pub enum Tone {
     Plain,
     Strong,
     Good,
     Warning,
     Bad,
+}
+
+/// A table, for a terminal or a web page. The first column names each row.
+pub struct Grid {
+    pub header: Vec<String>,
+    pub rows: Vec<Vec<String>>,
+}
+
+impl Grid {
+    pub fn new<const N: usize>(
+        header: [&str; N],
+        rows: impl IntoIterator<Item = [String; N]>,
+    ) -> Self {
+        Self {
+            header: header.map(String::from).into(),
+            rows: rows.into_iter().map(Vec::from).collect(),
+        }
+    }
 }
 
 /// All text that is added is escaped. The default page has no colour and no limit on width.
@@ -101,8 +120,11 @@ impl Page {
         header: [&str; N],
         rows: impl IntoIterator<Item = [String; N]>,
     ) {
-        let rows = [header.map(String::from)].into_iter().chain(rows);
-        let rows: Vec<Vec<String>> = rows
+        self.grid(&Grid::new(header, rows));
+    }
+
+    pub fn grid(&mut self, Grid { header, rows }: &Grid) {
+        let rows: Vec<Vec<String>> = ([header].into_iter().chain(rows))
             .map(|row| row.iter().map(|x| printable(x)).collect())
             .collect();
         if rows.len() == 1 {

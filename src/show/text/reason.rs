@@ -16,6 +16,7 @@ pub struct Wording<'a> {
     pub details: Vec<String>,
     pub remedies: Vec<&'a str>,
     pub ends_unix_ms: Option<i64>,
+    pub since_unix_ms: Option<i64>,
 }
 
 impl<'a> Wording<'a> {
@@ -38,7 +39,16 @@ impl<'a> Wording<'a> {
             .collect(),
             remedies,
             ends_unix_ms: reason.until_unix_ms.or_else(soonest),
+            since_unix_ms: reason.numbers.get("since_unix_ms").copied(),
         }
+    }
+}
+
+impl Wording<'_> {
+    /// For how long it has held, if that is known and worth telling.
+    pub fn age(&self, now: i64) -> Option<String> {
+        let age = now.saturating_sub(self.since_unix_ms?);
+        (age >= 1000).then(|| format!("for {}", duration(age / 1000 * 1000)))
     }
 }
 
@@ -49,6 +59,9 @@ impl Page {
         self.say(Tone::Strong, &format!("{headline}: {}", words.answer));
         for detail in &words.details {
             self.item(Tone::Plain, "  - ", detail);
+        }
+        if let Some(age) = words.age(now) {
+            self.item(Tone::Plain, "  Waits: ", &age);
         }
         for (index, remedy) in words.remedies.into_iter().enumerate() {
             let lead = if index == 0 { "  Next: " } else { "    or: " };

@@ -1,7 +1,7 @@
 //! The actuator's status.
 
 use plimsoll_proto::v1::{
-    Bill, Ending, GetStatusResponse, GroupStatus, LimitStatus, Operation, Outcome, Price, Problem,
+    Ending, GetStatusResponse, GroupStatus, LimitStatus, Operation, Outcome, Problem,
     ReplacementStatus,
 };
 use plimsoll_proto::words::{amount, duration, short_name};
@@ -9,7 +9,6 @@ use plimsoll_proto::words::{amount, duration, short_name};
 use super::{Page, Tone, count, label, names, pause_in_words, sentence};
 
 const MOST_OUTCOMES: usize = 5;
-pub const HOURS_IN_A_MONTH: f64 = 730.0;
 
 impl Page {
     /// All of it: who decides, then groups, limits, operations and problems.
@@ -40,7 +39,7 @@ impl Page {
                 }
             }
             self.groups(&status.groups);
-            self.bill(status.bill.unwrap_or_default());
+            self.bill(status);
             self.limits(&status.limits);
             self.wishes(status);
         }
@@ -134,16 +133,6 @@ impl Page {
         }
     }
 
-    pub fn bill(&mut self, bill: Bill) {
-        let unpriced = match bill.unpriced_machines {
-            0 => String::new(),
-            machines => format!(", without {} of unknown price", count(machines, "machine")),
-        };
-        if let Some(sum) = bill_in_words(bill) {
-            self.line(&format!("The groups cost {sum} an hour{unpriced}."));
-        }
-    }
-
     fn replacements(&mut self, replacements: &[ReplacementStatus], now: i64) {
         let rows = replacements.iter().rev().take(MOST_OUTCOMES).map(|x| {
             let why = if x.message.is_empty() {
@@ -225,20 +214,6 @@ impl Page {
             );
         }
     }
-}
-
-/// `4.00 plus an estimated 0.384`. `None` if nothing costs anything.
-pub fn bill_in_words(bill: Bill) -> Option<String> {
-    let sums = [(bill.given_micros, false), (bill.estimated_micros, true)];
-    let sums = sums.into_iter().filter(|(micros, _)| *micros > 0);
-    let sums = Vec::from_iter(sums.map(|(hourly_micros, estimated)| {
-        Price {
-            hourly_micros,
-            estimated,
-        }
-        .to_string()
-    }));
-    (!sums.is_empty()).then(|| sums.join(" plus "))
 }
 
 /// What is left under a limit's maximum, if it has one.

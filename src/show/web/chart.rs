@@ -1,6 +1,6 @@
 //! A quantity over time. Its size does not depend on how often that changed.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp, Zoned};
 use maud::{Markup, Render, html};
 use plimsoll_proto::words::duration;
 
@@ -13,12 +13,38 @@ const HEIGHT: f64 = 100.0;
 /// The style sheet has this many.
 const COLOURS: usize = 5;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Debug)]
 pub enum Axis {
     /// Seconds since a start.
     Elapsed,
     /// Unix seconds.
     Clock,
+    /// Seconds since this moment, shown as the time in its zone.
+    Calendar(Zoned),
+}
+
+impl Axis {
+    pub fn time(&self, seconds: f64) -> String {
+        let ms = (seconds.floor() as i64).saturating_mul(1000);
+        match self {
+            Self::Elapsed => duration(ms),
+            Self::Clock => clock(ms),
+            Self::Calendar(start) => (start.checked_add(SignedDuration::from_millis(ms)))
+                .map_or("?".into(), |x| x.strftime("%a %-d %b %H:%M").to_string()),
+        }
+    }
+
+    /// How to read its times.
+    pub fn legend(&self) -> String {
+        match self {
+            Self::Elapsed => "Times are from the start.".into(),
+            Self::Clock => "Times are in UTC.".into(),
+            Self::Calendar(start) => match start.time_zone().iana_name() {
+                Some(zone) => format!("Times are in {zone}."),
+                None => format!("Times are in UTC{}.", start.strftime("%:z")),
+            },
+        }
+    }
 }
 
 pub struct Chart<'a> {
@@ -29,10 +55,10 @@ pub struct Chart<'a> {
     pub lines: Vec<(&'a str, Series)>,
 }
 
-/// `Jan 31 09:15`, in UTC.
+/// `Jan 31 09:15 UTC`.
 pub(crate) fn clock(unix_ms: i64) -> String {
     Timestamp::from_millisecond(unix_ms)
-        .map_or("?".into(), |x| x.strftime("%b %-d %H:%M").to_string())
+        .map_or("?".into(), |x| x.strftime("%b %-d %H:%M UTC").to_string())
 }
 
 /// The least round number above the peak whose half is round too.
@@ -51,11 +77,8 @@ fn top(peak: f64, decimals: usize) -> f64 {
 impl Chart<'_> {
     fn time(&self, column: usize) -> String {
         let (from, to) = self.range;
-        let seconds = from + (to - from) * column as f64 / COLUMNS as f64;
-        match self.axis {
-            Axis::Elapsed => duration((seconds as i64).saturating_mul(1000)),
-            Axis::Clock => clock((seconds * 1000.0) as i64),
-        }
+        self.axis
+            .time(from + (to - from) * column as f64 / COLUMNS as f64)
     }
 
     fn tip(&self, peaks: &[Vec<f64>], column: usize) -> String {
@@ -66,9 +89,14 @@ impl Chart<'_> {
                 .take(TIP_COLUMNS)
                 .fold(0.0, |a, b| b.max(a));
             let name = if self.lines.len() > 1 { name } else { "" };
-            format!("\n{peak:.*} {name}", self.decimals)
+            format!("\nat most {peak:.*} {name}", self.decimals)
         };
-        self.time(column) + &self.lines.iter().zip(peaks).map(value).collect::<String>()
+        let values: String = self.lines.iter().zip(peaks).map(value).collect();
+        format!(
+            "{} to {}{values}",
+            self.time(column),
+            self.time(column + TIP_COLUMNS)
+        )
     }
 }
 

@@ -1,13 +1,13 @@
 //! Groups against their bounds, limits as load lines, and the work in flight.
 
 use maud::{Markup, html};
-use plimsoll_proto::v1::{GroupStatus, LimitStatus, SubjectKind};
+use plimsoll_proto::v1::{GroupStatus, LimitStatus, Operation, SubjectKind};
 use plimsoll_proto::words::{amount, duration};
 
 use super::look::Look;
-use super::parts::{Links, card, tile};
-use super::reasons::{is_stuck, subjects};
-use crate::show::text::{count, label, room, step};
+use super::parts::{Links, card, table, tile};
+use super::reasons::subjects;
+use crate::show::text::{count, label, room, step, wish_grids};
 
 const MOST_GROUPS: usize = 200;
 const MOST_OPERATIONS: usize = 20;
@@ -43,7 +43,7 @@ pub(crate) fn group_row(group: &GroupStatus, links: Links) -> Markup {
         Some((state, std::mem::replace(sum, *sum + machines), machines))
     });
     html! {
-        div.group {
+        div.group data-key=(group.id) {
             div.row {
                 (links.to(SubjectKind::Group, &group.id))
                 span.size {
@@ -107,7 +107,8 @@ impl Look {
         }
         let machines: i64 = sums.iter().map(|(_, machines)| machines).sum();
         let pending = self.about(SubjectKind::Pod);
-        let note = match subjects(pending.clone().filter(|x| is_stuck(x))) {
+        let note = match self.stuck_pods() {
+            0 if pending.clone().next().is_none() => "every pod has a node".into(),
             0 => "none is stuck".into(),
             stuck => format!("{stuck} with no node coming"),
         };
@@ -130,56 +131,114 @@ impl Look {
     }
 
     pub fn limits_card(&self) -> Markup {
-        let whole = self.status.limits.iter().map(|x| (x.resource.clone(), x));
-        let quotas = (self.status.quotas.iter()).flat_map(|quota| {
-            quota
-                .limits
-                .iter()
-                .map(|x| (format!("{}: {}", quota.id, x.resource), x))
-        });
-        let limits = Vec::from_iter(
-            whole
-                .chain(quotas)
-                .filter_map(|(name, x)| Some((name, x, x.max?))),
-        );
+        let limits = Vec::from_iter(self.limits());
         card(
-            "Load lines",
+            "Limits",
             html! {
                 @if limits.is_empty() { p.empty { "No limit is set on nodes, cores, memory or GPUs." } }
                 div.hulls { @for (name, limit, max) in limits.iter().take(MOST_GROUPS) { (load_line(name, limit, *max)) } }
+                @if !limits.is_empty() { p.aside { "The water is all that exists, is on its way or is shutting down. It reaches the ship's load line at the limit." } }
             },
         )
     }
 
+    /// Buffers, requests and policies, if there are any.
+    pub fn wishes_card(&self) -> Markup {
+        let grids = wish_grids(&self.status);
+        let forbidden = self
+            .status
+            .policies
+            .iter()
+            .filter(|x| !x.forbidden.is_empty());
+        let content = html! {
+            @for grid in &grids { (table(grid)) }
+            @for policy in forbidden { p.aside { (policy.forbidden) } }
+        };
+        html! { @if grids.iter().any(|x| !x.rows.is_empty()) { (card("Policies, buffers and requests", content)) } }
+    }
+
+    /// A replacement's resizes and removals are its parts, and are listed under it.
     pub(crate) fn work_card(&self) -> Markup {
-        let (status, links) = (&self.status, Links::Live);
+        let status = &self.status;
         let age = |since: i64| duration(status.now_unix_ms.saturating_sub(since));
         let replacements = Vec::from_iter(status.replacements.iter().filter(|x| x.is_in_flight()));
+        let is_part =
+            |operation: &&Operation| replacements.iter().any(|x| x.id == operation.replacement);
+        let (parts, others): (Vec<_>, Vec<_>) = status.operations.iter().partition(is_part);
+        let node = |x: &Operation| html! { @if !x.node.is_empty() { (Links::Live.to(SubjectKind::Node, &x.node)) " " } };
         card(
             "In flight",
             html! {
-                @if status.operations.is_empty() && replacements.is_empty() { p.empty { "Nothing is being resized or removed." } }
+                @if others.is_empty() && replacements.is_empty() { p.empty { "Nothing is being resized or removed." } }
                 ol.log {
                     @for replacement in replacements.iter().take(MOST_OPERATIONS) {
-                        li {
+                        li data-key=(replacement.id) {
                             time { (age(replacement.started_unix_ms)) }
-                            div { b { "replace " (count(replacement.machines.len(), "machine")) } " " span.badge { (label(replacement.stage())) } p { (replacement.why) } }
+                            div {
+                                b { "replace " (count(replacement.machines.len(), "machine")) } " " span.badge { (label(replacement.stage())) }
+                                p { (replacement.why) }
+                                p.names { @for part in parts.iter().filter(|x| x.replacement == replacement.id) { (node(part)) } }
+                            }
                         }
                     }
-                    @for operation in status.operations.iter().take(MOST_OPERATIONS) {
-                        li {
+                    @for operation in others.iter().take(MOST_OPERATIONS) {
+                        li data-key=(operation.id) {
                             time { (age(operation.started_unix_ms)) }
                             div {
                                 b { (step(operation)) } " " span.badge { (label(operation.phase())) }
                                 p { (operation.why) }
-                                @if !operation.node.is_empty() { p.names { (links.to(SubjectKind::Node, &operation.node)) } }
+                                p.names { (node(operation)) }
                             }
                         }
                     }
                 }
-                @if status.operations.len() > MOST_OPERATIONS { span.more { "and " (status.operations.len() - MOST_OPERATIONS) " more" } }
-                @for policy in status.policies.iter().filter(|x| !x.forbidden.is_empty()) { p.aside { (policy.forbidden) } }
+                @if others.len() > MOST_OPERATIONS { span.more { "and " (others.len() - MOST_OPERATIONS) " more" } }
             },
         )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use plimsoll_proto::v1::{HistoryEntry, Price, ReplacementStage, ReplacementStatus};
+
+    use super::super::past::log;
+    use super::*;
+
+    #[test]
+    fn a_replacement_is_told_once_and_its_part_claims_no_saving_of_its_own() {
+        let operation = Operation {
+            machine: "ns/m".into(),
+            node: "n".into(),
+            replacement: "r".into(),
+            why: "it saves 0.384".into(),
+            ..Operation::default()
+        };
+        let mut look = Look::default();
+        look.status.operations.push(operation.clone());
+        look.status.replacements.push(ReplacementStatus {
+            id: "r".into(),
+            stage: ReplacementStage::Removing.into(),
+            why: operation.why.clone(),
+            ..ReplacementStatus::default()
+        });
+        assert_eq!(look.work_card().0.matches("saves").count(), 1);
+        let entry = HistoryEntry {
+            operation: Some(operation),
+            hourly_change: Some(Price {
+                hourly_micros: -768_000,
+                estimated: false,
+            }),
+            ..HistoryEntry::default()
+        };
+        let past = log(&[entry.clone(), entry], 1, 1, html! { "elsewhere" }).0;
+        assert_eq!(past.matches("saves").count(), 1);
+        for words in [
+            "this node cost 0.768 an hour",
+            "00:00 UTC",
+            "1 earlier: elsewhere",
+        ] {
+            assert!(past.contains(words), "{past}");
+        }
     }
 }

@@ -2,6 +2,7 @@
 //! fetches the dashboard anew. Every text passes through maud, which escapes it.
 
 mod chart;
+mod concerns;
 mod file;
 pub(crate) mod fleet;
 pub(crate) mod look;
@@ -13,5 +14,5 @@ mod savings;
 pub use chart::{Axis, Chart};
 pub use file::HtmlFlag;
 pub use look::Look;
-pub use parts::{Links, banner, bill_tile, card, notes, table, tile};
+pub use parts::{Links, banner, bill_tile, card, hourly_tile, notes, prose, table, tile};
 pub use savings::savings_card;

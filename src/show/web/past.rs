@@ -126,14 +126,14 @@ pub(crate) fn group_chart(entries: &[HistoryEntry], when: (i64, i64)) -> Markup 
     html! { @if !steps.is_empty() { div.charts { (chart("Replicas", 0, steps, when)) } } }
 }
 
-/// The newest first, each with at most `most_pods`.
-pub(crate) fn log(entries: &[HistoryEntry], most: usize, most_pods: usize) -> Markup {
+/// The newest first, each with at most `most_pods`. `rest` tells where the earlier ones are.
+pub(crate) fn log(entries: &[HistoryEntry], most: usize, most_pods: usize, rest: Markup) -> Markup {
     let links = Links::Live;
     html! {
         ol.log.dated {
             @for entry in entries.iter().rev().take(most) {
                 @let (deed, operation) = (Deed::of(entry), entry.operation());
-                li {
+                li data-key=(operation.id) {
                     time datetime=(time(operation.started_unix_ms)) { (clock(operation.started_unix_ms)) }
                     div {
                         b { (deed.what) } " " span.badge.(class_of(deed.tone)) { (deed.result) }
@@ -153,6 +153,6 @@ pub(crate) fn log(entries: &[HistoryEntry], most: usize, most_pods: usize) -> Ma
                 }
             }
         }
-        @if entries.len() > most { p.aside { (entries.len() - most) " earlier; " code { "plimsoll history --all" } " lists them." } }
+        @if entries.len() > most { p.aside { (entries.len() - most) " earlier: " (rest) } }
     }
 }

@@ -8,8 +8,11 @@ use plimsoll_actuator::explain::NO_REASON;
 use plimsoll_proto::v1::{Reason, ReasonCode, SubjectKind};
 
 use super::look::Look;
-use super::parts::{Links, address, card};
+use super::parts::{Links, address, card, prose};
 use crate::show::text::{Wording, count, label, until};
+
+/// A scheduler that runs has looked at a pod long before this.
+const SCHEDULER_PATIENCE_MS: i64 = 20_000;
 
 /// How much of a list is shown.
 #[derive(Clone, Copy)]
@@ -37,8 +40,12 @@ impl Cut {
 }
 
 /// Whether a pod with this reason waits for a person, or for a group to recover.
-pub(crate) fn is_stuck(reason: &Reason) -> bool {
+fn is_stuck(reason: &Reason, now: i64) -> bool {
     use ReasonCode::*;
+    let since = Wording::of(reason).since_unix_ms;
+    if since.is_some_and(|since| now.saturating_sub(since) > SCHEDULER_PATIENCE_MS) {
+        return true;
+    }
     let passes = matches!(
         reason.code(),
         ScalingUp
@@ -78,10 +85,11 @@ pub(crate) fn heading(code: ReasonCode) -> String {
 pub(crate) fn in_words(reason: &Reason, now: i64) -> Markup {
     let words = Wording::of(reason);
     html! {
-        p.answer { (words.answer) }
-        @if !words.details.is_empty() { ul.details { @for detail in &words.details { li { (detail) } } } }
+        p.answer { (prose(&words.answer)) }
+        @if !words.details.is_empty() { ul.details { @for detail in &words.details { li { (prose(detail)) } } } }
+        @if let Some(age) = words.age(now) { p.next { span { "Waits" } (age) } }
         @for (index, remedy) in words.remedies.iter().enumerate() {
-            p.next { span { @if index == 0 { "Next" } @else { "or" } } (remedy) }
+            p.next { span { @if index == 0 { "Next" } @else { "or" } } span { (prose(remedy)) } }
         }
         @if let Some(end) = words.ends_unix_ms { p.next { span { "Ends" } (until(end, now)) } }
     }
@@ -105,7 +113,7 @@ pub(crate) fn list(
     };
     html! {
         @for reason in reasons.iter().take(cut.reasons) {
-            div.reason.stuck[is_stuck(reason)] {
+            div.reason.stuck[is_stuck(reason, now)] data-key=(reason.code().as_str_name()) {
                 (in_words(reason, now))
                 p.names {
                     @for id in reason.subjects.iter().take(cut.subjects) { (links.to(reason.kind(), id)) " " }
@@ -121,8 +129,36 @@ impl Look {
     /// Those that need a person come first.
     pub(crate) fn pending(&self) -> Vec<&Reason> {
         let mut reasons = Vec::from_iter(self.about(SubjectKind::Pod));
-        reasons.sort_by_key(|x| (!is_stuck(x), Reverse(x.subjects.len())));
+        reasons.sort_by_key(|x| {
+            (
+                !is_stuck(x, self.status.now_unix_ms),
+                Reverse(x.subjects.len()),
+            )
+        });
         reasons
+    }
+
+    pub(crate) fn stuck_pods(&self) -> usize {
+        let now = self.status.now_unix_ms;
+        subjects(self.about(SubjectKind::Pod).filter(|x| is_stuck(x, now)))
+    }
+
+    /// Why groups, buffers and requests stand as they do, if any has a reason.
+    pub fn others_card(&self) -> Markup {
+        let kinds = [
+            SubjectKind::Request,
+            SubjectKind::Buffer,
+            SubjectKind::Group,
+        ];
+        let reasons = Vec::from_iter(kinds.into_iter().flat_map(|kind| self.about(kind)));
+        let content = list(
+            &reasons,
+            Cut::LONG,
+            self.status.now_unix_ms,
+            Links::None,
+            None,
+        );
+        html! { @if !reasons.is_empty() { (card("Groups, buffers and requests", content)) } }
     }
 
     pub fn pending_card(&self, title: &str, links: Links) -> Markup {

@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 use plimsoll_proto::v1::Savings;
 
-use super::card;
+use super::parts::{card, prose};
 use crate::show::text::{SavingInWords, savings_remarks};
 
 const MOST_ROWS: usize = 10;
@@ -15,8 +15,8 @@ pub fn savings_card(savings: &Savings) -> Markup {
             ul.plain { @for row in savings.rows.iter().take(MOST_ROWS).map(SavingInWords::of) {
                 li {
                     b { (row.month) " a month" } " " code { (row.what) }
-                    p { (row.remedy) }
-                    @for need in &row.needs { p { "Also " (need) } }
+                    p { (prose(&row.remedy)) }
+                    @for need in &row.needs { p { "Also " (prose(need)) } }
                     p.aside { "Frees " (row.nodes) }
                 }
             } }

@@ -416,3 +416,12 @@ fn take_items(document: &mut Document) -> Option<(Vec<Value>, Map<String, Value>
 
 #[cfg(test)]
 mod tests;
+
+/// The paths as the user gave them, for a report's title.
+pub fn file_names(paths: &[std::path::PathBuf]) -> String {
+    let all = Vec::from_iter(paths.iter().map(|path| match path.to_string_lossy() {
+        name if name == "-" => "standard input".into(),
+        name => name,
+    }));
+    crate::show::text::names(all.iter().map(|name| &**name))
+}

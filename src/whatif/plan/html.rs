@@ -4,39 +4,32 @@ use maud::{Markup, html};
 use plimsoll_engine::Outlook;
 
 use super::report::Report;
-use crate::show::text::{Tone, count, time};
-use crate::show::web::{Links, Look, banner, bill_tile, card, notes, savings_card};
+use crate::show::web::{Links, banner, bill_tile, card, hourly_tile, notes, prose, savings_card};
 
-pub(super) fn render(report: &Report) -> Markup {
-    let look = Look {
-        status: report.status.clone(),
-        reasons: report.reasons().cloned().collect(),
-    };
-    let steps = Vec::from_iter(report.steps());
+pub(super) fn render(report: &Report, inputs: &str) -> Markup {
+    let (look, steps) = (report.look(), Vec::from_iter(report.steps()));
     let saving = report.saving.as_ref();
     let outlook = |name: &str, outlook: &Outlook| {
         let fall = saving.and_then(|saving| saving.fall(outlook));
-        bill_tile(name, outlook.bill, Some(fall.unwrap_or("no saving".into())))
-    };
-    let (tone, headline) = match (report.status.waiting_for.as_str(), steps.len()) {
-        ("", 0) => (Tone::Good, "Plimsoll would change nothing now".into()),
-        ("", steps) => (
-            Tone::Strong,
-            format!("Plimsoll would take {} now", count(steps, "step")),
-        ),
-        (why, _) => (Tone::Bad, format!("No new work would start: {why}")),
+        hourly_tile(name, outlook.bill, Some(fall.unwrap_or("no saving".into())))
     };
     html! {
-        h1 { "The cluster at " (time(report.status.now_unix_ms)) }
-        (banner(tone, &headline, &saving.map(|x| x.sentences()).unwrap_or_default()))
+        h1 { "What Plimsoll would do" }
+        p.lead { "Read from " (inputs) "." }
+        (banner(&report.headline()))
         (notes(&report.notes))
         div.tiles {
-            (bill_tile("Bill an hour", report.status.bill.unwrap_or_default(), None))
+            (bill_tile(&report.status))
             @if let Some(saving) = saving {
-                @if let Some(plain) = &saving.plain { (outlook("Without unneeded nodes", plain)) }
-                (outlook("With --consolidate", &saving.consolidated))
+                @if let Some(plain) = &saving.plain { (outlook("Bill without unneeded nodes", plain)) }
+                (outlook("Bill after consolidation", &saving.consolidated))
             }
             (look.count_tiles())
+        }
+        @if !report.findings.is_empty() {
+            (card("Audit", html! { ul.plain { @for finding in &report.findings {
+                li { code { (finding.object) } p.warning { (prose(&finding.message)) } p.aside { (finding.place.as_deref().unwrap_or_default()) } }
+            } } }))
         }
         div.columns {
             div {
@@ -46,18 +39,15 @@ pub(super) fn render(report: &Report) -> Markup {
                     } } }))
                 }
                 (look.pending_card("What waits, and why", Links::None))
+                (look.others_card())
                 (look.nodes_card(Links::None))
+                @if let Some(saving) = saving { (card("If demand stood still", html! { @for sentence in saving.sentences() { p { (sentence) } } })) }
                 @if let Some(savings) = &report.savings { (savings_card(savings)) }
             }
             div {
                 (look.groups_card(Links::None))
                 (look.limits_card())
-                (card("Audit", html! {
-                    @if report.findings.is_empty() { p.empty { "Nothing was found." } }
-                    ul.plain { @for finding in &report.findings {
-                        li { code { (finding.object) } p { (finding.message) } p.aside { (finding.place.as_deref().unwrap_or_default()) } }
-                    } }
-                }))
+                (look.wishes_card())
             }
         }
     }

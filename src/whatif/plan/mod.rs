@@ -19,6 +19,7 @@ use crate::flags::{ClusterFlags, CollectorFlags, ForeignFlags};
 use crate::show::text::Output;
 use crate::show::web::HtmlFlag;
 use crate::whatif::engine::EngineFlags;
+use crate::whatif::files::file_names;
 use report::Report;
 use saving::Saving;
 use source::{Source, View};
@@ -41,7 +42,7 @@ pub struct Args {
     #[arg(long)]
     strict: bool,
     /// Print the ClusterAutoscaler and the flags as values for the Helm chart, instead of a plan
-    #[arg(long, visible_alias = "values")]
+    #[arg(long, visible_alias = "values", conflicts_with = "html")]
     chart_values: bool,
     /// Most moves of consolidation to try for the saving; 0 leaves it out [default: 3 to 30, by the cluster's size]
     #[arg(long, value_name = "N", conflicts_with = "engine")]
@@ -109,7 +110,11 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     args.output
         .print(&report.data()?, |page| report.write(page, args.all))?;
-    args.html.write("Plan", || html::render(&report))?;
+    let inputs = match args.files.is_empty() {
+        true => "the cluster of the kubeconfig".into(),
+        false => file_names(&args.files),
+    };
+    args.html.write("Plan", || html::render(&report, &inputs))?;
     let fails = !cluster.policy().halted.is_empty() || (args.strict && !report.findings.is_empty());
     Ok(if fails {
         ExitCode::from(FINDINGS)

@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 
 use super::audit::{Finding, audit};
 use super::saving::Saving;
-use crate::show::text::{self, Page, Tone, cause, count, json_of, names};
+use crate::show::text::{self, Headline, Page, Tone, cause, count, json_of, names};
+use crate::show::web::Look;
 use crate::whatif::engine::{self, Decides, Remote};
 use crate::whatif::files::Places;
 
@@ -123,8 +124,67 @@ impl Report {
         (self.up.decision.reasons.iter()).chain(&self.down.decision.reasons)
     }
 
+    pub fn look(&self) -> Look {
+        Look {
+            status: GetStatusResponse {
+                // The audit has them.
+                problems: Vec::new(),
+                ..self.status.clone()
+            },
+            reasons: self.reasons().cloned().collect(),
+        }
+    }
+
+    /// The gravest concern, and then the others.
+    fn concerns(&self) -> Option<Headline> {
+        let found = format!("The audit has {}", count(self.findings.len(), "finding"));
+        let audit = (!self.findings.is_empty()).then(|| Headline::new(Tone::Warning, found));
+        Headline::of_first(self.look().concerns().into_iter().chain(audit))
+    }
+
+    fn deeds(&self) -> Headline {
+        let (tone, what) = match self.steps().count() {
+            0 => (Tone::Good, "resize no group and remove no machine".into()),
+            steps => (Tone::Strong, format!("take {}", count(steps, "step"))),
+        };
+        let now = text::time(self.status.now_unix_ms);
+        Headline::new(tone, format!("At {now}, Plimsoll would {what}"))
+    }
+
+    /// The nodes that would go later.
+    fn later(&self) -> impl Iterator<Item = String> {
+        let Decision {
+            unneeded_nodes,
+            steered_nodes,
+            ..
+        } = &self.down.decision;
+        let steered = steered_nodes
+            .iter()
+            .filter(|node| !unneeded_nodes.contains(node));
+        let fates = [
+            (
+                Vec::from_iter(unneeded_nodes),
+                "would go in time, and get the soft taint",
+            ),
+            (
+                steered.collect(),
+                "would be emptied as pods leave by themselves",
+            ),
+        ];
+        (fates.into_iter().filter(|(nodes, _)| !nodes.is_empty())).map(|(nodes, fate)| {
+            let listed = names(nodes.iter().map(|node| node.as_str()));
+            format!("{} {fate}: {listed}.", count(nodes.len(), "node"))
+        })
+    }
+
+    pub fn headline(&self) -> Headline {
+        let deeds = self.deeds().with(self.later());
+        Headline::of_first(self.concerns().into_iter().chain([deeds.clone()])).unwrap_or(deeds)
+    }
+
     pub fn data(&self) -> anyhow::Result<Value> {
         Ok(json!({
+            "headline": self.headline(),
             "status": json_of(&self.status)?,
             "scaleUp": self.up.data()?,
             "scaleDown": self.down.data()?,
@@ -140,41 +200,18 @@ impl Report {
             self.status.now_unix_ms,
             if all { usize::MAX } else { MOST_SHOWN },
         );
-        let steps: Vec<Verdict> = self.steps().collect();
-        let what = if steps.is_empty() {
-            "resize no group and remove no machine.".into()
-        } else {
-            format!("take {}:", count(steps.len(), "step"))
-        };
-        page.say(
-            Tone::Strong,
-            &format!("At {}, Plimsoll would {what}", text::time(now)),
-        );
+        let (steps, deeds) = (Vec::from_iter(self.steps()), self.deeds());
+        let end = if steps.is_empty() { "." } else { ":" };
+        page.say(Tone::Strong, &format!("{}{end}", deeds.text));
         page.verdicts(&steps);
-        let unneeded = &self.down.decision.unneeded_nodes;
-        if !unneeded.is_empty() {
-            let listed = names(unneeded.iter().map(String::as_str));
-            page.line(&format!(
-                "{} would go in time, and get the soft taint: {listed}.",
-                count(unneeded.len(), "node")
-            ));
-        }
-        let steered = self.down.decision.steered_nodes.iter();
-        let steered = Vec::from_iter(steered.filter(|node| !unneeded.contains(node)));
-        if !steered.is_empty() {
-            page.line(&format!(
-                "{} would be emptied as pods leave by themselves: {}.",
-                count(steered.len(), "node"),
-                names(steered.iter().map(|node| node.as_str()))
-            ));
-        }
-        page.waiting_for(&self.status.waiting_for);
+        self.later().for_each(|line| page.line(&line));
+        self.concerns().iter().for_each(|x| page.headline(x));
         // What the input lacks can make the lines above untrue, so it is said next to them.
         for note in &self.notes {
             page.item(Tone::Warning, "Note: ", note);
         }
         page.groups(&self.status.groups);
-        page.bill(self.status.bill.unwrap_or_default());
+        page.bill(&self.status);
         for sentence in self.saving.iter().flat_map(Saving::sentences) {
             page.line(&sentence);
         }

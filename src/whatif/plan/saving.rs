@@ -36,7 +36,7 @@ impl Saving {
         let fall = |from: i64, to: i64, kind: &str| {
             let month = (from - to) as f64 / 1e6 * HOURS_IN_A_MONTH;
             let share = (from - to) as f64 / from as f64 * 100.0;
-            (to < from).then(|| format!("{share:.0}% less, or {kind}{month:.0} a month"))
+            (to < from).then(|| format!("{share:.0}% less, which saves {kind}{month:.0} a month"))
         };
         let (now, then) = (self.now, outlook.bill);
         let given = fall(now.given_micros, then.given_micros, "");

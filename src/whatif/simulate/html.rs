@@ -4,15 +4,16 @@ use maud::{Markup, html};
 
 use super::Played;
 use super::report::{Judgement, Report};
-use super::tables::{GROUPS, RUNS, WORKLOADS, percent, time};
-use crate::show::text::{Series, Tone, count};
-use crate::show::web::{Axis, Chart, Links, banner, card, notes, table, tile};
+use super::tables::{GROUPS, WORKLOADS, percent, time};
+use super::usage::Usage;
+use crate::show::text::{Grid, Series, count};
+use crate::show::web::{Axis, Chart, Links, banner, card, notes, prose, table, tile};
 
 const MOST_EVENTS: usize = 2000;
 const MOST_WORKLOADS: usize = 100;
 const OPEN_EVENTS: usize = 12;
 
-pub(super) fn render(played: &[Played]) -> Markup {
+pub(super) fn render(played: &[Played], inputs: &str) -> Markup {
     html! {
         @if played.len() > 1 {
             nav.tabs aria-label="Scenarios" {
@@ -20,47 +21,69 @@ pub(super) fn render(played: &[Played]) -> Markup {
             }
         }
         @for (index, played) in played.iter().enumerate() {
-            article id={ "scenario-" (index) } { (scenario(played)) }
+            article id={ "scenario-" (index) } { (scenario(played, inputs)) }
         }
     }
 }
 
-fn scenario(played: &Played) -> Markup {
+fn scenario(played: &Played, inputs: &str) -> Markup {
     let (report, comparison) = (&played.report, played.comparison());
-    let (usage, look) = (&report.usage, &report.last_look);
     let seconds = comparison.as_ref().map_or(report.seconds, |x| x.seconds);
+    let over_time = html! { (charts(played, seconds)) p.aside { (report.axis.legend()) } };
+    html! {
+        h1 { (report.name) }
+        p.lead {
+            (prose(&report.description)) " Played from " (inputs) ", with "
+            @if report.flags.is_empty() { "no flags" } @else { code { (report.flags.join(" ")) } } "."
+        }
+        (banner(&played.headline()))
+        (notes(&report.notes))
+        @if let Some(comparison) = &comparison {
+            (card("Compared runs", html! { div.runs { (table(&comparison.grid())) } }))
+            (card("Over time", over_time))
+            @for (run, report) in comparison.runs.iter().zip(played.reports()) {
+                h2.run { "The run " (run.name()) }
+                (notes(&run.notes))
+                (details(report, &run.usage))
+            }
+        } @else {
+            (tiles(report))
+            (card("Over time", over_time))
+            (details(report, &report.usage))
+        }
+    }
+}
+
+fn tiles(report: &Report) -> Markup {
+    let (usage, waiting) = (&report.usage, &report.waiting);
     let bill = usage.bill.in_words();
     let (figure, rest) = bill.split_once([' ', ',']).unwrap_or((&bill, ""));
     html! {
-        h1 { (report.name) }
-        p.lead { (report.description) }
-        (verdict(report))
-        (notes(&report.notes))
         div.tiles {
-            (tile("Bill", figure, &format!("{rest} in {}", time(report.seconds))))
+            (tile(&format!("Bill over {}", time(report.seconds)), figure, rest))
             (tile("Core-hours", &format!("{:.1}", usage.core_hours), &format!("{:.1} node-hours", report.node_hours)))
             (tile("CPU requested", &percent(usage.utilisation.cpu), &format!("memory {}", percent(usage.utilisation.memory))))
             (tile("Evictions", &usage.evictions.to_string(), "without DaemonSets"))
-            (tile("Mean wait", &report.waiting.mean(), &format!("{}, {} at most", count(report.waiting.pods, "pod"), time(report.waiting.longest_seconds))))
+            (tile("Mean wait", &waiting.mean(), &format!("{}, {} at most", count(waiting.pods, "pod"), time(waiting.longest_seconds))))
         }
-        @if let Some(comparison) = &comparison {
-            (card("Compared runs", html! {
-                (table(RUNS, comparison.rows()))
-                p.aside { "Each run is counted over " (time(seconds)) "." }
-                @for run in &comparison.runs { (notes(&run.notes)) }
-            }))
-        }
-        (card("Over time", charts(played, seconds)))
+    }
+}
+
+/// In a comparison, `usage` reaches to the common end.
+fn details(report: &Report, usage: &Usage) -> Markup {
+    let look = &report.last_look;
+    html! {
         div.columns {
             div {
                 (card("What happened", events(report)))
                 (look.pending_card("Pods that still wait", Links::None))
+                (card("Promises", promises(report)))
             }
             div {
-                (card("The bill by group", table(GROUPS, usage.bill.groups.iter().map(|x| x.row()))))
+                (card("The bill by group", table(&Grid::new(GROUPS, usage.bill.groups.iter().map(|x| x.row())))))
                 (card("Risk", html! {
                     p { (percent(usage.risk.spot_share)) " of the core-hours on spot; " (usage.risk.failed_jobs_in_words()) "." }
-                    @if usage.risk.rows().next().is_some() { (table(WORKLOADS, usage.risk.rows().take(MOST_WORKLOADS))) }
+                    (table(&Grid::new(WORKLOADS, usage.risk.rows().take(MOST_WORKLOADS))))
                 }))
                 (look.groups_card(Links::None))
                 (look.limits_card())
@@ -70,21 +93,16 @@ fn scenario(played: &Played) -> Markup {
     }
 }
 
-fn verdict(report: &Report) -> Markup {
-    let open = report
-        .promises
-        .iter()
-        .filter(|x| x.verdict != Judgement::Kept);
-    let open = Vec::from_iter(open.map(|x| format!("{}: {}", x.promise, x.details.join("; "))));
-    let kept = report
-        .promises
-        .iter()
-        .filter(|x| x.verdict == Judgement::Kept);
-    let kept = Vec::from_iter(kept.map(|x| x.promise.to_string())).join(" · ");
-    match open.is_empty() {
-        true => banner(Tone::Good, "Every promise was kept", &[kept]),
-        false if report.has_broken_promise() => banner(Tone::Bad, "A promise was broken", &open),
-        false => banner(Tone::Warning, "Some promises could not be judged", &open),
+fn promises(report: &Report) -> Markup {
+    html! {
+        ul.plain { @for verdict in &report.promises {
+            @let (class, word) = match verdict.verdict {
+                Judgement::Kept => ("good", "kept"),
+                Judgement::Broken => ("bad", "broken"),
+                Judgement::NotJudged => ("warning", "unjudged"),
+            };
+            li { span.badge.(class) { (word) } " " b { (verdict.promise) "." } " " (verdict.promise.meaning()) }
+        } }
     }
 }
 
@@ -94,7 +112,7 @@ fn charts(played: &Played, seconds: f64) -> Markup {
     let chart = |title, decimals, series: &dyn Fn(&Report) -> Series| Chart {
         title,
         decimals,
-        axis: Axis::Elapsed,
+        axis: played.report.axis.clone(),
         range: (0.0, seconds),
         lines: names
             .iter()
@@ -124,9 +142,9 @@ fn charts(played: &Played, seconds: f64) -> Markup {
 fn events(report: &Report) -> Markup {
     let list = |skip: usize, take: usize| {
         html! {
-            ol.log {
+            ol.log.dated[matches!(report.axis, Axis::Calendar(_))] {
                 @for event in report.events.iter().take(take).skip(skip) {
-                    li { time { (time(event.at)) } div { b { (event.what) } p { (event.why) } } }
+                    li { time { (report.axis.time(event.at)) } div { b { (event.what) } p { (event.why) } } }
                 }
             }
         }

@@ -8,10 +8,12 @@ mod play;
 mod report;
 mod rest;
 mod risk;
+mod run;
 mod series;
 mod settings;
 mod source;
 mod story;
+mod summary;
 mod tables;
 mod text;
 mod usage;
@@ -22,7 +24,7 @@ use anyhow::Context;
 use serde_json::json;
 
 use crate::flags::pasted::is_program;
-use crate::show::text::Output;
+use crate::show::text::{Headline, Output, Tone};
 use crate::show::web::HtmlFlag;
 use crate::whatif::files;
 use compare::Comparison;
@@ -86,6 +88,9 @@ struct Played {
 impl Played {
     fn new(args: &Args, documents: Vec<files::Document>) -> anyhow::Result<Self> {
         let mut scenario = scenario(documents)?;
+        if scenario.name.is_empty() {
+            scenario.name = files::file_names(&args.files);
+        }
         args.settings.pass_to(&mut scenario);
         let engine = args.settings.engine.remote()?;
         let report = play::play(&scenario, engine.clone(), Some(&scenario.name))?;
@@ -111,6 +116,10 @@ impl Played {
         (!self.others.is_empty()).then(|| Comparison::new(&self.report, &self.others))
     }
 
+    fn headline(&self) -> Headline {
+        (self.comparison()).map_or_else(|| self.report.headline.clone(), |x| x.headline)
+    }
+
     fn reports(&self) -> impl Iterator<Item = &Report> {
         [&self.report]
             .into_iter()
@@ -121,7 +130,7 @@ impl Played {
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let mut files = args.files.clone();
     files.retain(|file| !is_program(file));
-    let inputs = match files.as_slice() {
+    let documents = match files.as_slice() {
         [] => BUILT_IN
             .iter()
             .map(|(name, text)| files::parse(name, text.as_bytes()))
@@ -131,12 +140,16 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
             vec![files::read_within(files, room)?]
         }
     };
-    let played = inputs
+    let played = documents
         .into_iter()
         .map(|documents| Played::new(args, documents));
     let played: Vec<Played> = played.collect::<Result<_, _>>()?;
     let reports = Vec::from_iter(played.iter().map(|x| &x.report));
     let comparisons = Vec::from_iter(played.iter().filter_map(Played::comparison));
+    let inputs = match files.is_empty() {
+        true => "the built-in examples".into(),
+        false => files::file_names(&files),
+    };
     let data = json!({"scenarios": reports, "comparisons": comparisons});
     args.output.print(&data, |page| {
         for played in &played {
@@ -146,16 +159,12 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
             }
         }
     })?;
-    args.html.write("Simulation", || html::render(&played))?;
+    args.html
+        .write("Simulation", || html::render(&played, &inputs))?;
     Ok(
-        if played
-            .iter()
-            .flat_map(Played::reports)
-            .any(Report::has_broken_promise)
-        {
-            crate::show::NO.into()
-        } else {
-            ExitCode::SUCCESS
+        match played.iter().any(|x| x.headline().tone == Tone::Bad) {
+            true => crate::show::NO.into(),
+            false => ExitCode::SUCCESS,
         },
     )
 }

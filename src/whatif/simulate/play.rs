@@ -22,7 +22,7 @@ use tonic::{service::Routes, transport::Channel};
 use super::{
     meter::Meter,
     outside::{Elsewhere, Progress},
-    report::{Ending, Explanation, Judgement, Report, Verdict},
+    report::{Ending, Explanation, Judgement, Report, Verdict, headline},
     rest::Unrest,
     source::notes_on,
     story::Story,
@@ -30,7 +30,7 @@ use super::{
 use crate::connect::engine_routes;
 use crate::serve::assembly::{Process, StandIn};
 use crate::show::text::cause;
-use crate::show::web::Look;
+use crate::show::web::{Axis, Look};
 use crate::whatif::engine::Remote;
 
 type Actuator = ActuatorServiceClient<Channel>;
@@ -164,6 +164,7 @@ pub async fn explanations(actuator: &mut Actuator, stage: &Stage) -> Vec<(Object
             .explain(ExplainRequest {
                 kind: kind.into(),
                 subject,
+                ..Default::default()
             })
             .await;
         let reason = answer
@@ -279,6 +280,7 @@ impl Audience<'_> {
             let question = ExplainRequest {
                 kind: SubjectKind::Group.into(),
                 subject: group.id,
+                ..Default::default()
             };
             let answer = actuator.explain(question).await;
             reasons.extend(answer.into_iter().flat_map(|x| x.into_inner().reasons));
@@ -348,7 +350,14 @@ impl Audience<'_> {
         } else {
             self.now()
         };
+        let promises = Vec::from_iter(promises.into_iter().filter(was_at_stake));
+        let (waits, zone) = (story.waits(), self.scenario.zone.clone());
         Ok(Report {
+            headline: headline(&promises),
+            flags: self.scenario.flags.clone(),
+            axis: zone.map_or(Axis::Elapsed, |zone| {
+                Axis::Calendar(self.scenario.start.to_zoned(zone))
+            }),
             name: self.scenario.name.clone(),
             description: self.scenario.description.clone(),
             notes: [self.scenario.notes.clone(), problems].concat(),
@@ -359,10 +368,11 @@ impl Audience<'_> {
             usage: meter.usage(end.as_secs_f64()),
             meter,
             last_look,
-            waiting: story.waiting(end),
+            waiting: waits.until(end.as_secs_f64()),
+            waits,
             ending: self.stage.look(Ending::of),
             reasons: grouped(reasons),
-            promises: promises.into_iter().filter(was_at_stake).collect(),
+            promises,
         })
     }
 

@@ -7,14 +7,17 @@ use serde::Serialize;
 
 use super::meter::Meter;
 use super::usage::Usage;
-use crate::show::text::Series;
-use crate::show::web::Look;
+use crate::show::text::{Headline, Series, Tone, names, sentence};
+use crate::show::web::{Axis, Look};
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Report {
     pub name: String,
     pub description: String,
+    pub headline: Headline,
+    /// The autoscaler's, from the Timeline and the command line.
+    pub flags: Vec<String>,
     /// What was assumed or left out.
     pub notes: Vec<String>,
     pub events: Vec<Event>,
@@ -34,6 +37,10 @@ pub struct Report {
     /// The actuator's words at the end.
     #[serde(skip)]
     pub(super) last_look: Look,
+    #[serde(skip)]
+    pub(super) waits: Waits,
+    #[serde(skip)]
+    pub(super) axis: Axis,
 }
 
 impl Report {
@@ -44,11 +51,41 @@ impl Report {
             .collect()
     }
 
-    pub fn has_broken_promise(&self) -> bool {
-        self.promises
-            .iter()
-            .any(|verdict| verdict.verdict == Judgement::Broken)
+    pub(super) fn judged(&self, judgement: Judgement) -> Vec<Promise> {
+        let alike = self.promises.iter().filter(|x| x.verdict == judgement);
+        alike.map(|x| x.promise).collect()
     }
+
+    pub fn has_broken_promise(&self) -> bool {
+        self.headline.tone == Tone::Bad
+    }
+}
+
+/// Names the promises that were broken, or else those that could not be judged.
+pub(super) fn headline(promises: &[Verdict]) -> Headline {
+    let faults = [
+        (Judgement::Broken, Tone::Bad, "A promise was broken"),
+        (
+            Judgement::NotJudged,
+            Tone::Warning,
+            "Some promises are unjudged",
+        ),
+    ];
+    let told = faults.into_iter().filter_map(|(judgement, tone, words)| {
+        let alike = Vec::from_iter(promises.iter().filter(|x| x.verdict == judgement));
+        let named = Vec::from_iter(alike.iter().map(|x| x.promise.to_string())).join(", ");
+        let details = |x: &&Verdict| {
+            sentence(&format!(
+                "{}: {}",
+                x.promise,
+                names(x.details.iter().map(String::as_str))
+            ))
+        };
+        (!alike.is_empty()).then(|| {
+            Headline::new(tone, format!("{words}: {named}")).with(alike.iter().map(details))
+        })
+    });
+    Headline::of_first(told).unwrap_or(Headline::new(Tone::Good, "Every promise was kept"))
 }
 
 #[derive(Debug, Serialize)]
@@ -75,6 +112,29 @@ pub struct Waiting {
     pub pods: usize,
     pub total_seconds: f64,
     pub longest_seconds: f64,
+}
+
+/// In seconds.
+#[derive(Debug)]
+pub(super) struct Waits {
+    /// How long each pod waited that waits no more.
+    pub ended: Vec<f64>,
+    /// When each of the others began to wait.
+    pub since: Vec<f64>,
+}
+
+impl Waits {
+    /// A pod that is still pending has waited until `end`.
+    pub(super) fn until(&self, end: f64) -> Waiting {
+        let unfinished = self.since.iter().map(|since| end - since);
+        (self.ended.iter().copied().chain(unfinished))
+            .filter(|wait| *wait >= 1.0)
+            .fold(Waiting::default(), |sum, wait| Waiting {
+                pods: sum.pods + 1,
+                total_seconds: sum.total_seconds + wait,
+                longest_seconds: sum.longest_seconds.max(wait),
+            })
+    }
 }
 
 /// The state in which a scenario ends. It can be read from any control plane.

@@ -13,7 +13,7 @@ use plimsoll_proto::{
 };
 use plimsoll_sim::{Flavor, Kind, Object, Role, View, Write};
 
-use super::report::{Event, Sample, Waiting};
+use super::report::{Event, Sample, Waits};
 use crate::show::text::{Series, names};
 
 /// Like events this close together are told as one.
@@ -299,25 +299,15 @@ impl Story {
         Series::from_iter(nodes).hours(end.as_secs_f64())
     }
 
-    /// A pod that is still pending has waited until `end`.
-    pub fn waiting(&self, end: Duration) -> Waiting {
-        let unfinished = self
-            .pending_since
-            .values()
-            .map(|since| end.saturating_sub(*since));
-        let waits = self
-            .waits
-            .iter()
-            .copied()
-            .chain(unfinished)
-            .map(|wait| wait.as_secs_f64());
-        waits
-            .filter(|wait| *wait >= 1.0)
-            .fold(Waiting::default(), |sum, wait| Waiting {
-                pods: sum.pods + 1,
-                total_seconds: sum.total_seconds + wait,
-                longest_seconds: sum.longest_seconds.max(wait),
-            })
+    pub fn waits(&self) -> Waits {
+        Waits {
+            ended: self.waits.iter().map(Duration::as_secs_f64).collect(),
+            since: self
+                .pending_since
+                .values()
+                .map(Duration::as_secs_f64)
+                .collect(),
+        }
     }
 }
 

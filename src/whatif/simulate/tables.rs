@@ -2,27 +2,14 @@
 
 use plimsoll_proto::words;
 
-use super::compare::{Comparison, Run};
+use super::compare::Comparison;
 use super::report::Waiting;
+use super::run::Run;
 use super::usage::{Bill, GroupBill};
+use crate::show::text::Grid;
 
 pub const GROUPS: [&str; 4] = ["GROUP", "NODE-HOURS", "CORE-HOURS", "BILL"];
 pub const WORKLOADS: [&str; 3] = ["WORKLOAD", "EVICTIONS", "FEWEST READY"];
-pub const RUNS: [&str; 13] = [
-    "RUN",
-    "BILL",
-    "CHANGE",
-    "HOURLY AT END",
-    "CORE-HOURS",
-    "CPU ASKED",
-    "SPOT",
-    "EVICTIONS",
-    "FAILED JOBS",
-    "MEAN WAIT",
-    "LONGEST",
-    "PENDING",
-    "PROMISES",
-];
 
 pub fn time(seconds: f64) -> String {
     words::duration((seconds.floor() as i64).saturating_mul(1000))
@@ -48,10 +35,23 @@ fn sum_in_words(given: f64, estimated: f64) -> String {
 
 impl Bill {
     pub fn in_words(&self) -> String {
-        let words = sum_in_words(self.given, self.estimated);
-        match self.groups.iter().any(|group| group.cost.is_none()) {
-            true => format!("{words}, without groups of unknown price"),
-            false => words,
+        self.qualify(sum_in_words(self.given, self.estimated))
+    }
+
+    pub fn hourly_in_words(&self) -> String {
+        self.qualify(sum_in_words(self.given_hourly, self.estimated_hourly))
+    }
+
+    fn qualify(&self, sum: String) -> String {
+        match self
+            .groups
+            .iter()
+            .filter(|group| group.cost.is_none())
+            .count()
+        {
+            0 => sum,
+            unknown if unknown == self.groups.len() => "unknown, since no group has a price".into(),
+            _ => format!("{sum}, without groups of unknown price"),
         }
     }
 }
@@ -75,30 +75,45 @@ impl Waiting {
 }
 
 impl Comparison {
-    pub fn rows(&self) -> impl Iterator<Item = [String; 13]> {
-        self.runs.iter().map(|run| {
-            let Run { usage, waiting, .. } = run;
-            [
-                run.name().into(),
-                usage.bill.in_words(),
-                run.bill_change
-                    .map_or("-".into(), |x| format!("{:+.1}%", x * 100.0)),
-                sum_in_words(usage.bill.given_hourly, usage.bill.estimated_hourly),
-                format!("{:.1}", usage.core_hours),
-                percent(usage.utilisation.cpu),
-                percent(usage.risk.spot_share),
-                usage.evictions.to_string(),
-                usage.risk.failed_jobs.len().to_string(),
-                waiting.mean(),
-                time(waiting.longest_seconds),
-                run.pending_pods.to_string(),
-                if run.broken_promises.is_empty() {
-                    "kept"
-                } else {
-                    "BROKEN"
-                }
-                .into(),
-            ]
-        })
+    /// A column for each run, and a row for each measure.
+    pub fn grid(&self) -> Grid {
+        let change = |x: Option<f64>| x.map_or(String::new(), |x| format!(" ({:+.1}%)", x * 100.0));
+        let whole = format!("Bill over {}", time(self.seconds));
+        let measures: [(&str, &dyn Fn(&Run) -> String); 11] = [
+            ("Bill an hour at the end", &|x| {
+                x.usage.bill.hourly_in_words() + &change(x.hourly_change)
+            }),
+            (&whole, &|x| {
+                x.usage.bill.in_words() + &change(x.bill_change)
+            }),
+            ("Core-hours", &|x| format!("{:.1}", x.usage.core_hours)),
+            ("CPU requested", &|x| percent(x.usage.utilisation.cpu)),
+            ("On spot", &|x| percent(x.usage.risk.spot_share)),
+            ("Evictions", &|x| x.usage.evictions.to_string()),
+            ("Failed Jobs", &|x| {
+                x.usage.risk.failed_jobs.len().to_string()
+            }),
+            ("Mean wait", &|x| x.waiting.mean()),
+            ("Longest wait", &|x| time(x.waiting.longest_seconds)),
+            ("Pending at the end", &|x| x.pending_pods.to_string()),
+            (
+                "Promises",
+                &|x| match (x.broken_promises.len(), x.unjudged_promises.len()) {
+                    (0, 0) => "kept".into(),
+                    (0, _) => "unjudged".into(),
+                    _ => "BROKEN".into(),
+                },
+            ),
+        ];
+        let row = |(name, cell): (&str, &dyn Fn(&Run) -> String)| {
+            [name.into()]
+                .into_iter()
+                .chain(self.runs.iter().map(cell))
+                .collect()
+        };
+        Grid {
+            header: row(("RUN", &|x| x.name().into())),
+            rows: measures.into_iter().map(row).collect(),
+        }
     }
 }

@@ -1,9 +1,10 @@
 //! A report, for a terminal.
 
 use super::compare::Comparison;
-use super::report::{Judgement, Report, Sample, Verdict};
-use super::tables::{GROUPS, RUNS, WORKLOADS, percent, time};
+use super::report::{Judgement, Report, Sample};
+use super::tables::{GROUPS, WORKLOADS, percent, time};
 use crate::show::text::{Page, Tone, count, names};
+use crate::show::web::Axis;
 
 const CHART_COLUMNS: usize = 60;
 /// What the labels and the axis take.
@@ -25,20 +26,8 @@ pub fn compare(page: &mut Page, base: &Report, comparison: &Comparison) {
             );
         }
     }
-    page.line(&format!(
-        "Each run is counted over {}.",
-        time(comparison.seconds)
-    ));
-    page.table(RUNS, comparison.rows());
-    for run in &comparison.runs {
-        for promise in &run.broken_promises {
-            page.item(
-                Tone::Bad,
-                "BROKEN    ",
-                &format!("{promise}, in the run {}", run.name()),
-            );
-        }
-    }
+    page.headline(&comparison.headline);
+    page.grid(&comparison.grid());
 }
 
 fn introduce(page: &mut Page, report: &Report) {
@@ -53,6 +42,9 @@ fn introduce(page: &mut Page, report: &Report) {
 
 pub fn render(page: &mut Page, report: &Report) {
     introduce(page, report);
+    if let Axis::Calendar(_) = report.axis {
+        page.line(&report.axis.legend());
+    }
     page.gap();
     for event in report.events.iter().take(MOST_EVENTS) {
         let why = if event.why.is_empty() {
@@ -62,7 +54,7 @@ pub fn render(page: &mut Page, report: &Report) {
         };
         page.item(
             Tone::Plain,
-            &format!("{:>8}  ", time(event.at)),
+            &format!("{:>8}  ", report.axis.time(event.at)),
             &format!("{}{why}", event.what),
         );
     }
@@ -209,26 +201,15 @@ fn totals(page: &mut Page, report: &Report) {
 }
 
 fn verdicts(page: &mut Page, report: &Report) {
-    let is_kept = |verdict: &&Verdict| verdict.verdict == Judgement::Kept;
-    let kept: Vec<_> = report
-        .promises
-        .iter()
-        .filter(is_kept)
-        .map(|verdict| verdict.promise.to_string())
-        .collect();
+    let kept = Vec::from_iter(
+        report
+            .judged(Judgement::Kept)
+            .iter()
+            .map(ToString::to_string),
+    );
     page.item(Tone::Good, "Kept      ", &kept.join(", "));
-    for verdict in report.promises.iter().filter(|verdict| !is_kept(verdict)) {
-        let (tone, label) = if verdict.verdict == Judgement::Broken {
-            (Tone::Bad, "BROKEN    ")
-        } else {
-            (Tone::Warning, "Unjudged  ")
-        };
-        page.item(
-            tone,
-            label,
-            &format!("{}: {}", verdict.promise, some_of(&verdict.details)),
-        );
-    }
+    page.gap();
+    page.headline(&report.headline);
 }
 
 fn some_of(all: &[String]) -> String {

@@ -36,6 +36,17 @@ pub struct Bill {
     pub groups: Vec<GroupBill>,
 }
 
+/// These sums make sense only where all groups have prices, or all have estimates.
+impl Bill {
+    pub fn total(&self) -> f64 {
+        self.given + self.estimated
+    }
+
+    pub fn hourly(&self) -> f64 {
+        self.given_hourly + self.estimated_hourly
+    }
+}
+
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct GroupBill {

@@ -1,6 +1,7 @@
 //! The commands, as a user types them: their flags, their output and their errors.
 
 mod bad_input;
+mod dashboard;
 mod findings;
 mod flags;
 mod operating;
@@ -8,6 +9,7 @@ pub mod operator;
 mod pages;
 pub mod pasted;
 mod plan;
+mod reports;
 mod series;
 mod serving;
 mod simulate;

@@ -96,6 +96,7 @@ async fn deleted_settings_hold_new_work_until_a_resume() {
     let question = plimsoll_proto::v1::ExplainRequest {
         kind: SubjectKind::Group.into(),
         subject: "a".into(),
+        ..Default::default()
     };
     let answer = world.memory().actuator().explain(question).await.unwrap();
     assert_eq!(answer.into_inner().waiting_for, waiting_for);

@@ -19,6 +19,7 @@ mod openshift;
 mod operators;
 mod policies;
 mod races;
+mod reasons;
 mod removals;
 mod replacements;
 mod reports;

@@ -132,6 +132,13 @@ impl Browser {
         self.emulate("setEmulatedMedia", features).await;
     }
 
+    /// Lays the page out as for a sheet of A4.
+    pub async fn set_paper(&self) {
+        self.set_width(718).await;
+        self.emulate("setEmulatedMedia", json!({"media": "print"}))
+            .await;
+    }
+
     async fn log(&self, kind: &str) -> Vec<Value> {
         let entries = self.send("/se/log", &json!({"type": kind})).await.unwrap();
         entries.as_array().unwrap().clone()

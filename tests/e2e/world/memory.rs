@@ -202,7 +202,11 @@ impl Memory {
         let (kind, subject) = (kind.into(), subject.into());
         let answer = self
             .actuator()
-            .explain(ExplainRequest { kind, subject })
+            .explain(ExplainRequest {
+                kind,
+                subject,
+                ..Default::default()
+            })
             .await;
         let reasons = answer.unwrap().into_inner().reasons.into_iter();
         reasons
@@ -214,6 +218,7 @@ impl Memory {
         let request = ExplainRequest {
             kind: kind.into(),
             subject: subject.into(),
+            ..Default::default()
         };
         let answer = self.actuator().explain(request).await?.into_inner();
         Ok(answer.reasons.iter().map(|reason| reason.code()).collect())

@@ -16,7 +16,7 @@ use super::drain::drain;
 use crate::actuator::Actuator;
 use crate::ops::Executor;
 use crate::planner::what_if::savings;
-use crate::report::explain::{LatestAnswers, explain, gone};
+use crate::report::explain::{LatestAnswers, explain, gone, held_back, pods_containing};
 use crate::report::status::waiting_for;
 use crate::state::journal_format::MAX_REASON;
 use crate::state::{Hold, holds};
@@ -146,19 +146,27 @@ impl ActuatorService for Actuator {
         let answer = term.with_state(|in_flight, cluster| {
             let latest = process.latest.lock();
             let (up, down) = (&latest.scale_up, &latest.scale_down);
+            let (hold, said) = (term.hold(in_flight), up.reasons.iter().chain(&down.reasons));
+            let said = Vec::from_iter(
+                said.map(|x| (x, hold.as_ref().and_then(|hold| held_back(x, hold)))),
+            );
             let answers = LatestAnswers {
-                reasons: up.reasons.iter().chain(&down.reasons).collect(),
+                reasons: said
+                    .iter()
+                    .map(|(x, instead)| instead.as_ref().unwrap_or(x))
+                    .collect(),
                 verdicts: up.verdicts.iter().chain(&down.verdicts).collect(),
             };
-            let subject = (request.kind(), request.subject.as_str());
-            let answer = explain(
-                cluster,
-                &in_flight.operations,
-                &answers,
-                subject,
-                process.now(),
-            )?;
-            let held = term.hold(in_flight).map(|hold| hold.to_string());
+            let now = process.now();
+            let answer = match (request.kind(), request.subject.as_str()) {
+                (SubjectKind::Pod, "") if !request.containing.is_empty() => ExplainResponse {
+                    now_unix_ms: now,
+                    reasons: pods_containing(cluster, &answers, &request.containing),
+                    ..ExplainResponse::default()
+                },
+                subject => explain(cluster, &in_flight.operations, &answers, subject, now)?,
+            };
+            let held = hold.map(|hold| hold.to_string());
             let is_node = request.kind() == SubjectKind::Node;
             let held = held.or_else(|| in_flight.removals_held(cluster).filter(|_| is_node));
             Ok::<_, Status>(Response::new(ExplainResponse {

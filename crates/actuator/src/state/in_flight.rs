@@ -180,12 +180,10 @@ impl InFlight {
     }
 
     pub(crate) fn records(&self) -> Vec<Record> {
-        let record =
-            |operation| Record::new(operation, self.preconditions.get(&operation.id).cloned());
         let open = self
             .operations
             .iter()
             .filter(|x| !self.ending.contains(&x.id));
-        open.map(record).collect()
+        Record::of_all(open.map(|x| (x, self.preconditions.get(&x.id).cloned())))
     }
 }

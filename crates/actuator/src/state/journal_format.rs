@@ -6,6 +6,7 @@ use plimsoll_proto::v1::{Operation, Outcome, Pause, Phase, Verdict};
 use plimsoll_proto::words::brief;
 use serde::{Deserialize, Serialize};
 
+use super::kept_why::kept_why;
 use super::obeyed::Obeyed;
 use super::open_replacement::ReplacementRecord;
 use super::recent_drains::DrainRecord;
@@ -20,6 +21,10 @@ pub(super) const KEPT_KEYS: usize = 64;
 const KEPT_MESSAGE: usize = 120;
 /// The characters of an outcome's message that it keeps.
 const KEPT_ENDING: usize = 80;
+/// So many operations keep their words, of so many bytes each, which the journal has room for.
+const WITH_WHY: usize = 32;
+const KEPT_WHY: usize = 240;
+const UNKNOWN_WHY: &str = "inherited from an earlier leader";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -106,6 +111,9 @@ pub(crate) struct Record {
     /// A removal's `RemovalCause`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cause: Option<i32>,
+    /// Its words, cut short. Only the first [`WITH_WHY`] records have them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub why: Option<String>,
 }
 
 /// What `Apply` answered under one key.
@@ -214,7 +222,18 @@ impl Record {
             started_unix_ms: operation.started_unix_ms,
             traceparent: operation.traceparent.clone(),
             cause: Some(operation.cause).filter(|cause| *cause != 0),
+            why: (operation.why != UNKNOWN_WHY).then(|| kept_why(&operation.why, KEPT_WHY)),
         }
+    }
+
+    /// Each operation comes with its precondition.
+    pub(super) fn of_all<'a>(
+        operations: impl Iterator<Item = (&'a Operation, Option<String>)>,
+    ) -> Vec<Self> {
+        let mut records =
+            Vec::from_iter(operations.map(|(x, precondition)| Self::new(x, precondition)));
+        records.iter_mut().skip(WITH_WHY).for_each(|x| x.why = None);
+        records
     }
 
     pub(crate) fn operation(&self) -> Operation {
@@ -229,7 +248,7 @@ impl Record {
             from: self.from,
             to: self.to,
             started_unix_ms: self.started_unix_ms,
-            why: "inherited from an earlier leader".into(),
+            why: self.why.clone().unwrap_or_else(|| UNKNOWN_WHY.into()),
             traceparent: self.traceparent.clone(),
             cause: self.cause.unwrap_or_default(),
             replacement: String::new(),
@@ -287,6 +306,7 @@ mod tests {
             from: Some(10_000),
             to: Some(10_000),
             cause: 6,
+            why: "w".repeat(2 * KEPT_WHY),
             started_unix_ms: 2_000_000_000_000,
             traceparent: "0".repeat(55),
             ..Operation::default()
@@ -305,7 +325,13 @@ mod tests {
                     .collect(),
             };
             let contents = Contents {
-                operations: vec![Record::new(&operation, Some("9".repeat(12))); MAX_OPERATIONS],
+                operations: Record::of_all(
+                    [(&operation, Some("9".repeat(12)))]
+                        .iter()
+                        .cycle()
+                        .take(MAX_OPERATIONS)
+                        .cloned(),
+                ),
                 applied: vec![applied; KEPT_KEYS],
                 disruptions: vec![
                     (u32::MAX, 2_000_000_000_000);

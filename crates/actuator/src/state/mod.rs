@@ -5,6 +5,7 @@ pub(crate) mod holds;
 mod in_flight;
 pub(crate) mod journal;
 pub(crate) mod journal_format;
+mod kept_why;
 mod obeyed;
 mod open_replacement;
 mod process;

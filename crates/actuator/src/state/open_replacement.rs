@@ -4,6 +4,7 @@ use plimsoll_proto::Cluster;
 use plimsoll_proto::v1::{Ending, Outcome, Purchase, ReplacementStage, ReplacementStatus};
 use serde::{Deserialize, Serialize};
 
+use super::kept_why::kept_why;
 use crate::guard::Next;
 
 /// The bytes of its words that the journal keeps for each old machine and each purchase. Each of
@@ -75,17 +76,6 @@ pub(crate) struct ReplacementRecord {
     why: Option<String>,
 }
 
-fn kept_why(status: &ReplacementStatus) -> String {
-    let mut room = KEPT_WHY * (status.machines.len() + status.purchases.len());
-    let fits = |character: &char| {
-        // JSON escapes these. The words have no control character.
-        let is_escaped = matches!(character, '"' | '\\');
-        room = room.saturating_sub(character.len_utf8() + usize::from(is_escaped));
-        room > 0
-    };
-    status.why.chars().take_while(fits).collect()
-}
-
 impl From<&OpenReplacement> for ReplacementRecord {
     fn from(OpenReplacement { status, .. }: &OpenReplacement) -> Self {
         Self {
@@ -101,7 +91,12 @@ impl From<&OpenReplacement> for ReplacementRecord {
             hourly_saving_micros: status.hourly_saving_micros,
             key: status.key,
             traceparent: status.traceparent.clone(),
-            why: (status.why != UNKNOWN_WHY).then(|| kept_why(status)),
+            why: (status.why != UNKNOWN_WHY).then(|| {
+                kept_why(
+                    &status.why,
+                    KEPT_WHY * (status.machines.len() + status.purchases.len()),
+                )
+            }),
         }
     }
 }

@@ -75,7 +75,7 @@ pub(crate) fn candidates<'r: 'a, 'a>(
                 ReasonCode::GroupAtMin => view
                     .group
                     .bounds
-                    .is_some_and(|x| view.group.replicas >= x.min),
+                    .is_some_and(|x| view.group.replicas == x.min && x.min > 0),
                 code => code == ReasonCode::GroupCannotShrink,
             };
             if is_news {

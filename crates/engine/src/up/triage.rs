@@ -12,6 +12,8 @@ use crate::scene::standing;
 
 /// How long the snapshot may show the third pod of a surge, and no longer the surge.
 const SURGE_AFTERMATH_MS: i64 = 5000;
+/// Pods that were made this close together share one reason.
+const AGE_STEP_MS: i64 = 10_000;
 
 /// Returns the pods that may, and gives each of the others its reason.
 pub(crate) fn waiting_pods<'a>(round: &mut Round<'a>) -> Vec<&'a PodRow> {
@@ -34,6 +36,12 @@ pub(crate) fn waiting_pods<'a>(round: &mut Round<'a>) -> Vec<&'a PodRow> {
             Ok(delay) => {
                 waiting.extend(pods.into_iter().filter(|x| is_old_enough(round, x, delay)))
             }
+            Err(reason)
+                if reason.code() == ReasonCode::AwaitingScheduler
+                    && state != PodState::Nominated =>
+            {
+                explain_with_age(round, &pods, &reason)
+            }
             Err(reason) => {
                 let ids = pods.iter().map(|pod| &pod.id);
                 round.answer.explain(SubjectKind::Pod, ids, *reason);
@@ -41,6 +49,20 @@ pub(crate) fn waiting_pods<'a>(round: &mut Round<'a>) -> Vec<&'a PodRow> {
         }
     }
     waiting
+}
+
+/// Only its age tells a pod that is passing through from one whose scheduler does not run.
+fn explain_with_age(round: &mut Round, pods: &[&PodRow], reason: &Reason) {
+    let mut by_age: BTreeMap<i64, Vec<&PodRow>> = BTreeMap::new();
+    for pod in pods {
+        let step = pod.created_unix_ms / AGE_STEP_MS + 1;
+        by_age.entry(step).or_default().push(pod);
+    }
+    for (step, pods) in by_age {
+        let since = step.saturating_mul(AGE_STEP_MS);
+        let reason = reason.clone().with_number("since_unix_ms", since);
+        (round.answer).explain(SubjectKind::Pod, pods.iter().map(|pod| &pod.id), reason);
+    }
 }
 
 /// How old such pods must be to cause growth, or why they never do.
@@ -64,7 +86,9 @@ fn delay_ms(
             ReasonCode::AwaitingScheduler,
             "the scheduler has not found the pod unschedulable",
         )
-        .with_remedy("If this lasts, check that the pod's scheduler runs."),
+        .with_remedy(
+            "If this lasts, check that the scheduler in the pod's spec.schedulerName runs.",
+        ),
         (None, _) => Reason::new(ReasonCode::Unmodelled, "the snapshot lacks the pod's shape"),
         (Some(shape), _) if is_expendable(cluster, shape) => expendable(cluster, shape),
         (Some(shape), _) => {

@@ -69,6 +69,19 @@ pub struct Headroom {
     pub bound_by: Reason,
 }
 
+impl Headroom {
+    /// Heeds a further bound. If it allows as many nodes as this one, both are named, since
+    /// lifting one alone would gain nothing.
+    fn narrow(&mut self, nodes: i32, bound_by: Reason) {
+        if nodes < self.nodes {
+            *self = Self { nodes, bound_by };
+        } else if nodes == self.nodes {
+            self.bound_by.message += &format!(", and {}", bound_by.message);
+            self.bound_by.remedy += &format!(" Also: {}", bound_by.remedy);
+        }
+    }
+}
+
 impl<'a> Ledger<'a> {
     pub fn new(cluster: &'a Cluster, operations: &'a [Operation], now: i64) -> Self {
         Self::assuming(&Fleet::new(cluster), operations, &[], now)
@@ -281,8 +294,8 @@ impl<'a> Ledger<'a> {
                 };
             }
         };
-        let mut nodes = bounds.max.saturating_sub(account.size).max(0);
-        let mut tightest = None;
+        let below_max = bounds.max.saturating_sub(account.size).max(0);
+        let (mut nodes, mut tightest) = (below_max, Vec::new());
         for (resource, range) in &self.limits {
             let Some(max) = range.max else { continue };
             let each = match &account.node_size {
@@ -308,34 +321,31 @@ impl<'a> Ledger<'a> {
             let free = max.saturating_sub(self.promised.get(resource)).max(0);
             if each > 0 && free / each < i64::from(nodes) {
                 nodes = (free / each) as i32;
-                tightest = Some((resource, max, each));
+                tightest.clear();
+            }
+            if each > 0 && free / each == i64::from(nodes) {
+                tightest.push((resource, max, each));
             }
         }
-        let bound_by = match tightest {
-            Some((resource, max, each)) => {
-                let promised = self
-                    .promised
-                    .get(resource)
-                    .saturating_add(each.saturating_mul(nodes.into()));
-                limit_reached(group, resource, max, promised)
+        let limits = tightest.into_iter().map(|(resource, max, each)| {
+            let added = each.saturating_mul(nodes.into());
+            let promised = self.promised.get(resource).saturating_add(added);
+            limit_reached(group, resource, max, promised)
+        });
+        let at_max = || at_bound(group, ReasonCode::GroupAtMax, account.size, bounds.max);
+        let mut reasons = (nodes == below_max).then(at_max).into_iter().chain(limits);
+        let bound_by = reasons.next().unwrap_or_else(at_max);
+        let mut room = Headroom { nodes, bound_by };
+        reasons.for_each(|reason| room.narrow(nodes, reason));
+        for quota in &self.quotas {
+            if let Some((nodes, reason)) = quota.headroom(group, room.nodes.saturating_add(1)) {
+                room.narrow(nodes, reason);
             }
-            None => at_bound(group, ReasonCode::GroupAtMax, account.size, bounds.max),
-        };
-        let tighten = |room: Headroom, quota: &QuotaUse| match quota.headroom(group, room.nodes) {
-            Some((nodes, bound_by)) => Headroom { nodes, bound_by },
-            None => room,
-        };
-        let mut room = self
-            .quotas
-            .iter()
-            .fold(Headroom { nodes, bound_by }, tighten);
+        }
         for share in &self.spot_shares {
             let nodes = share.headroom(group, self.millicores(&group.id));
-            if let Some(nodes) = nodes.filter(|nodes| *nodes < room.nodes) {
-                room = Headroom {
-                    nodes,
-                    bound_by: share.reason(),
-                };
+            if let Some(nodes) = nodes.filter(|nodes| *nodes <= room.nodes) {
+                room.narrow(nodes, share.reason());
             }
         }
         room

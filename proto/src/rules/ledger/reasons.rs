@@ -9,11 +9,17 @@ pub fn at_bound(group: &Group, code: ReasonCode, size: i32, bound: i32) -> Reaso
         ReasonCode::GroupAtMax => ("maximum", "max", "Raise", (size > bound).then_some("above")),
         _ => ("minimum", "min", "Lower", (size < bound).then_some("below")),
     };
-    let message = format!(
-        "{} is {} its {name} of {bound}",
-        group.name,
-        past.unwrap_or("at")
-    );
+    let (group_name, replicas) = (&group.name, group.replicas);
+    let message = if code == ReasonCode::GroupAtMin && replicas > bound {
+        format!(
+            "{group_name} has {replicas} replicas, and will be at its minimum of {bound} once the nodes that go first are gone"
+        )
+    } else {
+        format!(
+            "{group_name} is {} its {name} of {bound}",
+            past.unwrap_or("at")
+        )
+    };
     Reason::new(code, message)
         .with_remedy(format!("{remedy} the {name} of {}.", group.name))
         .with_name("group", &group.id)

@@ -9,7 +9,7 @@ use plimsoll_sim::manifest::NAMESPACE;
 use super::node::{Lab, is_isolated};
 use super::release::Release;
 use super::{images, output};
-use crate::support::{PATIENCE, eventually, plimsoll, program, run};
+use crate::support::{PATIENCE, Port, eventually, plimsoll, program, run};
 
 #[test]
 #[ignore = "needs root, a kubelet and containerd"]
@@ -85,7 +85,7 @@ async fn life() {
     release.scale("big", 2).await;
     done("grew and held on the delegating engine");
 
-    release.kill_the_leader().await;
+    release.kill_the_leader_under_a_dashboard().await;
     release.assert_the_history_has_the_drain();
     done("changed the leader");
 
@@ -164,8 +164,27 @@ impl Release {
         ])
     }
 
-    async fn kill_the_leader(&self) {
+    /// The dashboard has nothing but a kubeconfig, so it speaks TLS through a forwarded port.
+    async fn kill_the_leader_under_a_dashboard(&self) {
         self.await_rollout().await;
+        let (port, mut command) = (Port::free(), self.lab.client(plimsoll()));
+        command.args(["dashboard", &format!("--listen={port}")]);
+        let mut dashboard = self.lab.folder.spawn("dashboard", &mut command);
+        let home = dashboard.dashboard_url().await.replace(&port.url(), "");
+        let shows_the_leader = async || {
+            let page = port
+                .send(http::Request::get(&home).body(Vec::new())?)
+                .await?;
+            let corner = format!("live<small>{}</small>", self.leader());
+            ensure!(page.contains(&corner) && page.contains("worker"), "{page}");
+            Ok(())
+        };
+        eventually("the dashboard shows the leader", &shows_the_leader).await;
+        self.kill_the_leader().await;
+        eventually("the dashboard shows the new leader", &shows_the_leader).await;
+    }
+
+    async fn kill_the_leader(&self) {
         let leader = self.leader();
         let id = self.kubectl(&[
             "get",

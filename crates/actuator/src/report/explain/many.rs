@@ -1,8 +1,9 @@
 //! The reasons for many subjects at once: all of a kind, or the pods of a workload.
 
-use std::collections::BTreeSet;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 
-use plimsoll_proto::v1::{Reason, ReasonCode, Shape, SubjectKind};
+use plimsoll_proto::v1::{Group, Reason, ReasonCode, Shape, SubjectKind};
 use plimsoll_proto::words::brief;
 use plimsoll_proto::{Cluster, PodRow};
 use tonic::Status;
@@ -11,6 +12,9 @@ use super::LatestAnswers;
 
 /// A Deployment's ReplicaSet has this label's value at the end of its name.
 const TEMPLATE_HASH: &str = "pod-template-hash";
+const MOST_FOUND: usize = 100;
+/// Of the reasons that a group's nodes have.
+const MOST_CODES: usize = 3;
 
 /// `None` if the question is about one subject.
 pub(super) fn reasons(
@@ -33,6 +37,67 @@ pub(super) fn reasons(
     })
 }
 
+pub(super) fn on_its_node(pod: &PodRow) -> Reason {
+    Reason::new(
+        ReasonCode::Unspecified,
+        format!("it is on node {}", pod.node()),
+    )
+    .with_name("node", pod.node())
+    .about(SubjectKind::Pod, [pod.id.as_str()])
+}
+
+pub(crate) fn pods_containing(
+    cluster: &Cluster,
+    answers: &LatestAnswers,
+    text: &str,
+) -> Vec<Reason> {
+    let found = cluster
+        .pods()
+        .filter(|pod| pod.id.contains(text))
+        .take(MOST_FOUND);
+    let (bound, pending): (Vec<_>, Vec<_>) = found.partition(|pod| pod.is_bound());
+    let mut reasons = of_pending(answers, pending.into_iter());
+    reasons.extend(bound.into_iter().map(on_its_node));
+    reasons
+}
+
+/// The commonest reasons for which the group's nodes stay, but for those that are `said` of the group.
+pub(super) fn of_members(
+    cluster: &Cluster,
+    answers: &LatestAnswers,
+    group: &Group,
+    said: &[Reason],
+) -> Vec<Reason> {
+    let is_member = |node: &str| {
+        cluster
+            .machine_of(node)
+            .is_some_and(|x| x.group == group.id)
+    };
+    let is_news = |x: &Reason| said.iter().all(|said| said.message != x.message);
+    let of_nodes = (answers.reasons.iter()).filter(|x| x.kind() == SubjectKind::Node && is_news(x));
+    let mut by_code: BTreeMap<ReasonCode, (usize, Reason)> = BTreeMap::new();
+    for reason in of_nodes.filter_map(|reason| narrowed(reason, is_member)) {
+        let nodes = reason.subjects.len();
+        by_code.entry(reason.code()).or_insert((0, reason)).0 += nodes;
+    }
+    let mut commonest = Vec::from_iter(by_code.into_values());
+    commonest.sort_by_key(|(nodes, _)| Reverse(*nodes));
+    let in_words = |(nodes, mut reason): (usize, Reason)| {
+        let first = reason.subjects.first().map_or("", String::as_str);
+        reason.message = match nodes - 1 {
+            0 => format!("node {first}: {}", reason.message),
+            more => format!("node {first}, and {more} more like it: {}", reason.message),
+        };
+        reason.subjects.clear();
+        reason.about(SubjectKind::Group, [group.id.as_str()])
+    };
+    commonest
+        .into_iter()
+        .take(MOST_CODES)
+        .map(in_words)
+        .collect()
+}
+
 fn narrowed(reason: &Reason, is_kept: impl Fn(&str) -> bool) -> Option<Reason> {
     let mut reason = reason.clone();
     reason.subjects.retain(|id| is_kept(id));
@@ -50,7 +115,7 @@ fn of_pending<'a>(answers: &LatestAnswers, pods: impl Iterator<Item = &'a PodRow
     for id in reasons.iter().flat_map(|reason| &reason.subjects) {
         pods.remove(id.as_str());
     }
-    reasons.sort_by_key(|reason| std::cmp::Reverse(reason.subjects.len()));
+    reasons.sort_by_key(|reason| Reverse(reason.subjects.len()));
     if !pods.is_empty() {
         reasons.push(answers.general().about(SubjectKind::Pod, pods));
     }

@@ -1,21 +1,25 @@
 //! Finds the reasons for one pod, node or group among the engine's latest.
 
 mod gone;
+mod held;
 mod many;
 
 use plimsoll_proto::Cluster;
-use plimsoll_proto::rules::{Fate, Ledger, check_replicas, fate, goes_by_price};
+use plimsoll_proto::rules::{Fate, Ledger, check_replicas, fate, goes_by_price, price_of_machine};
 use plimsoll_proto::v1::{
-    ExplainResponse, Group, Operation, Reason, ReasonCode, SubjectKind, Verdict,
+    ExplainResponse, Group, NodeFacts, Operation, Reason, ReasonCode, SubjectKind, Verdict,
 };
 use plimsoll_proto::words::brief;
 use tonic::Status;
 
 use super::status::group_status;
 pub(crate) use gone::gone;
+pub(crate) use held::held_back;
+pub(crate) use many::pods_containing;
 
 /// What is said of a subject that the engine is silent about.
 pub const NO_REASON: &str = "the engine has given no reason for it";
+const MOST_PODS: usize = 250;
 
 /// What the engine and the guard last said.
 pub struct LatestAnswers<'a> {
@@ -63,18 +67,13 @@ pub fn explain(
             })
             .collect()
     };
-    let plain = |message: String| Reason::new(ReasonCode::Unspecified, message);
     // The steps that concern a subject are those on `stepped`.
     let (id, stepped, mut reasons) = match kind {
         SubjectKind::Pod => match cluster
             .pod(subject)
             .ok_or_else(|| unknown("unfinished pod"))?
         {
-            pod if pod.is_bound() => (
-                subject,
-                Some(subject),
-                vec![plain(format!("it is on node {}", pod.node()))],
-            ),
+            pod if pod.is_bound() => (subject, Some(subject), vec![many::on_its_node(pod)]),
             _ => (subject, None, said(subject)),
         },
         SubjectKind::Node => {
@@ -103,6 +102,8 @@ pub fn explain(
             let group = find_group(cluster, subject)?.ok_or_else(|| unknown("group"))?;
             let mut reasons = said(&group.id);
             reasons.push(size_of(cluster, operations, group, now));
+            let of_nodes = many::of_members(cluster, answers, group, &reasons);
+            reasons.extend(of_nodes);
             (group.id.as_str(), Some(group.id.as_str()), reasons)
         }
         SubjectKind::Buffer => {
@@ -144,8 +145,23 @@ pub fn explain(
             .take(20)
             .map(|verdict| (*verdict).clone())
             .collect(),
+        node: (kind == SubjectKind::Node).then(|| facts(cluster, id)),
         ..ExplainResponse::default()
     })
+}
+
+fn facts(cluster: &Cluster, node: &str) -> NodeFacts {
+    let machine = cluster.machine_of(node);
+    let mut pods = Vec::from_iter(cluster.pods_on(node).map(|pod| pod.id.to_string()));
+    let pod_count = pods.len() as i32;
+    pods.sort();
+    pods.truncate(MOST_PODS);
+    NodeFacts {
+        group: machine.map(|x| x.group.clone()).unwrap_or_default(),
+        price: machine.and_then(|x| price_of_machine(cluster, x)),
+        pods,
+        pod_count,
+    }
 }
 
 fn find_group<'a>(cluster: &'a Cluster, subject: &str) -> Result<Option<&'a Group>, Status> {

@@ -33,6 +33,7 @@ use crate::survey::Survey;
 use payback::Payback;
 pub(super) use payback::watch_demand;
 use priorities::Ranks;
+use search::Moves;
 use stock::Suppliers;
 use window::{Move, Old, Set, Window};
 
@@ -263,7 +264,7 @@ impl<'a> Consolidation<'_, 'a> {
         let steps = SEARCH_STEPS.min(round.work_limit);
         let mut best_among = |set: Set, steps: u64, payback: Payback| {
             window.scene.placement.work.allow(steps);
-            search::best(cluster, &mut window, set, payback)
+            search::best(cluster, &mut window, (set, Moves::Allowed), payback)
         };
         let set_of = |test: &dyn Fn(&Old) -> bool| {
             (olds.iter().zip(0..)).fold(0, |set, (old, n)| set | Set::from(test(old)) << n)
@@ -296,6 +297,9 @@ impl<'a> Consolidation<'_, 'a> {
             && payback
                 .at_rest()
                 .is_some_and(|at_rest| best_among(all, steps / 4, at_rest).is_some());
+        let too_many_at_once = (best.is_none() && !cluster.scaling_policies().is_empty())
+            .then(|| search::past_the_pace(cluster, &mut window, (free, steps / 4), payback))
+            .flatten();
         found.best.extend(best);
 
         window.scene.placement.work.allow(steps / 4);
@@ -316,6 +320,8 @@ impl<'a> Consolidation<'_, 'a> {
             found
                 .stay
                 .extend(is_unneeded.then(|| old.machine.node.clone()));
+            let with_others = (too_many_at_once.as_ref())
+                .filter(|(step, _)| step.candidates.contains(&old.candidate));
             let reason = match (without_limits, self.candidates[old.candidate].price) {
                 (Some((step, verdict)), _) => {
                     let obstacle = step.check_saving(cluster).and(verdict).err();
@@ -327,6 +333,9 @@ impl<'a> Consolidation<'_, 'a> {
                     )
                 }
                 (None, _) if keeps_room(&self.standings[old.candidate]) => continue,
+                (None, _) if let Some((step, veto)) = with_others => {
+                    step.hindered_by(self.survey, (**veto).clone())
+                }
                 (None, price) if is_put_off => {
                     payback.qualify(words::nothing_cheaper(price.unwrap_or_default()))
                 }

@@ -3,6 +3,7 @@
 
 use fastrand::Rng;
 use plimsoll_proto::Cluster;
+use plimsoll_proto::rules::Veto;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::payback::Payback;
@@ -29,11 +30,20 @@ pub(super) fn least_saving(cluster: &Cluster, old_price: i64, estimated: bool) -
     ((old_price as f64 * least_share(cluster, estimated)).round() as i64).max(1)
 }
 
+/// Which moves a search is for.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Moves {
+    Allowed,
+    /// Those that drain more nodes than a ScalingPolicy allows. They serve only to say so.
+    PastThePace,
+}
+
 struct Search<'x, 'w, 's, 'a> {
     cluster: &'a Cluster,
     window: &'x mut Window<'w, 's, 'a>,
     /// The nodes that may be in a set.
     among: Set,
+    moves: Moves,
     per_eviction: i64,
     payback: Payback,
     /// The least saving, were it taken of all those nodes.
@@ -46,7 +56,7 @@ struct Search<'x, 'w, 's, 'a> {
 pub(super) fn best<'a>(
     cluster: &'a Cluster,
     window: &mut Window<'_, '_, 'a>,
-    among: Set,
+    (among, moves): (Set, Moves),
     payback: Payback,
 ) -> Option<(i64, Move)> {
     let bits = Vec::from_iter(
@@ -61,6 +71,7 @@ pub(super) fn best<'a>(
     let mut search = Search {
         cluster,
         among,
+        moves,
         per_eviction: EVICTION_FACTOR * least_of_all / pods as i64,
         payback,
         least_of_all,
@@ -101,11 +112,31 @@ pub(super) fn best<'a>(
     search.best.map(|(worth, _, step)| (worth, step))
 }
 
+/// The best move that only a ScalingPolicy's pace forbids, and that policy's word.
+pub(super) fn past_the_pace<'a>(
+    cluster: &'a Cluster,
+    window: &mut Window<'_, '_, 'a>,
+    (among, steps): (Set, u64),
+    payback: Payback,
+) -> Option<(Move, Veto)> {
+    window.scene.placement.work.allow(steps);
+    let (_, step) = best(cluster, window, (among, Moves::PastThePace), payback)?;
+    let members =
+        (window.olds.iter().zip(0..)).filter(|(x, _)| step.candidates.contains(&x.candidate));
+    let veto = window
+        .check_pace(members.fold(0, |set, (_, n)| set | 1 << n))
+        .err()?;
+    Some((step, veto))
+}
+
 impl Search<'_, '_, '_, '_> {
     fn consider(&mut self, set: Set) {
         let most = self.cluster.scale_down_policy().max_parallel_removals;
         let is_legal = set != 0 && set & !self.among == 0 && set.count_ones() as i32 <= most;
-        if !is_legal || !self.seen.insert(set) || !self.window.is_within_pace(set) {
+        if !is_legal || !self.seen.insert(set) {
+            return;
+        }
+        if self.window.check_pace(set).is_err() != (self.moves == Moves::PastThePace) {
             return;
         }
         let (price, evictions) = self.window.members(set).fold((0, 0), |(price, pods), x| {

@@ -157,12 +157,12 @@ impl<'w, 's, 'a> Window<'w, 's, 'a> {
     }
 
     /// Whether the ScalingPolicies let these nodes be drained together. A move for later is judged then.
-    pub(super) fn is_within_pace(&self, set: Set) -> bool {
-        self.suppliers.cluster.scaling_policies().is_empty()
-            || self.members(set).any(|x| x.is_held)
-            || (self.suppliers.pace)
-                .check(&Vec::from_iter(self.members(set).map(|x| x.machine)))
-                .is_ok()
+    pub(super) fn check_pace(&self, set: Set) -> Result<(), Veto> {
+        let has_policies = !self.suppliers.cluster.scaling_policies().is_empty();
+        if !has_policies || self.members(set).any(|x| x.is_held) {
+            return Ok(());
+        }
+        (self.suppliers.pace).check(&Vec::from_iter(self.members(set).map(|x| x.machine)))
     }
 
     /// The cheapest move that removes the set, may be made, and leaves less than `below` to pay.
