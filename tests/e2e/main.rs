@@ -5,5 +5,6 @@ pub mod world;
 
 mod cli;
 mod layers;
+mod manual;
 mod real;
 mod scenarios;

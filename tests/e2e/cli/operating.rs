@@ -1,4 +1,4 @@
-//! The recipes of `docs/operating.md`, as they stand there.
+//! The manual's recipes for day-to-day jobs and for savings, as they stand there.
 
 use plimsoll_sim::manifest::{self, Group, NAMESPACE, Workload};
 use plimsoll_sim::{Flavor, Kind, Shape};
@@ -6,7 +6,10 @@ use serde_json::{Value, json};
 
 use crate::support::{ControlPlane, Folder, PATIENCE, Port, finish, plimsoll, until};
 
-const MANUAL: &str = include_str!("../../../docs/operating.md");
+const MANUAL: &str = concat!(
+    include_str!("../../../docs/operating.md"),
+    include_str!("../../../docs/saving-money.md")
+);
 
 /// The arguments of the manual's command that has these words.
 fn command(words: &str) -> Vec<&'static str> {

@@ -59,6 +59,15 @@ async fn grpcurl_lists_and_calls_each_service() {
         .await
         .unwrap();
     assert_eq!(answer["repeated"], true, "a key outlives a restart");
+
+    let (_, recipe) = include_str!("../../../docs/operating.md")
+        .split_once("-d '")
+        .unwrap();
+    let recipe = recipe.split_once('\'').unwrap().0.replace("/worker", "/a");
+    let answer = call(&services.actuator.port, APPLY, recipe.parse().unwrap())
+        .await
+        .unwrap();
+    assert_eq!(answer["outcomes"][0]["ending"], "ENDING_DONE", "{answer}");
 }
 
 async fn grpcurl(options: &[&str], port: &Port, verb: &str) -> anyhow::Result<String> {
