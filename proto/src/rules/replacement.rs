@@ -167,8 +167,8 @@ impl ReplacementStatus {
         let time = ready_time_ms(cluster.drain_policy());
         let is_recent = |since: i64| now.saturating_sub(since) < time;
         let is_starting = |shape: u64| {
-            let newest = cluster.shortages().of(shape).and_then(|x| x.unready.last());
-            newest.is_some_and(|(since, _)| is_recent(*since))
+            let newest = cluster.shortage(shape).and_then(|x| x.unready_since.last());
+            newest.is_some_and(|since| is_recent(*since))
         };
         let old = (self.machines.iter()).filter_map(|id| cluster.machines().get(id));
         let mut guarding = BTreeSet::<usize>::new();

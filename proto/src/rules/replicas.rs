@@ -45,7 +45,7 @@ pub fn check_replicas(cluster: &Cluster, pods: &[&PodRow], now: i64) -> Result<(
 pub fn check_stuck_replicas(cluster: &Cluster, pods: &[&PodRow], now: i64) -> Result<(), Veto> {
     let made_by = now.saturating_sub(ready_time_ms(cluster.drain_policy()));
     check(cluster, pods, now, |x| {
-        let stuck = x.unready.partition_point(|(made, _)| *made <= made_by);
+        let stuck = x.unready_since.partition_point(|made| *made <= made_by);
         (x.replicas - x.serving).min(stuck as i32)
     })
 }
@@ -54,11 +54,14 @@ pub fn check_stuck_replicas(cluster: &Cluster, pods: &[&PodRow], now: i64) -> Re
 pub fn next_stuck_at(cluster: &Cluster, pods: &[&PodRow], now: i64) -> Option<i64> {
     let time = ready_time_ms(cluster.drain_policy());
     let next = |pod: &&PodRow| {
-        let unready = &cluster.shortages().of(pod.shape)?.unready;
-        let stuck = unready.partition_point(|(since, _)| since.saturating_add(time) <= now);
-        Some(unready.get(stuck)?.0.saturating_add(time))
+        let unready = &cluster.shortage(pod.shape)?.unready_since;
+        let stuck = unready.partition_point(|since| since.saturating_add(time) <= now);
+        Some(unready.get(stuck)?.saturating_add(time))
     };
-    pods.iter().filter_map(next).min()
+    pods.iter()
+        .filter(|pod| pod.is_serving())
+        .filter_map(next)
+        .min()
 }
 
 fn check(
@@ -69,12 +72,12 @@ fn check(
 ) -> Result<(), Veto> {
     check_ties(cluster, pods, now)?;
     for pod in pods.iter().filter(|pod| pod.is_serving()) {
-        if let Some(shortage) = cluster.shortages().of(pod.shape)
+        if let Some(shortage) = cluster.shortage(pod.shape)
             && out_of_service(shortage) >= most_out_of_service(shortage.replicas)
             && surge_for(cluster, pod).is_none()
             && let Some(shape) = counted_shape(cluster, pod, now)
         {
-            let unready = shortage.unready.first().map(|(_, id)| id.as_str());
+            let unready = shortage.oldest.as_deref();
             let counts = (shortage.serving, shortage.replicas);
             return Err(too_few_ready(&pod.id, shape.workload(), counts, unready));
         }

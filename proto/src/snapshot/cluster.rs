@@ -12,8 +12,9 @@ use super::frozen::Frozen;
 use super::layout::{Layout, NodeFacts};
 use super::machine_index::MachineIndex;
 use super::pods::{Count, Pods};
+use super::shortages::{Shortage, Shortages};
 use super::table::Collections;
-use super::workload_index::{Shortages, WorkloadIndex};
+use super::workload_index::WorkloadIndex;
 use crate::contract::v1::{
     Budget, Delta, DrainPolicy, Group, HealthPolicy, Limits, Machine, Node, Policy, Problem,
     Removed, ScaleDownPolicy, ScaleUpPolicy, ScalingPolicy, Shape, Snapshot,
@@ -227,15 +228,12 @@ impl Cluster {
         self.shapes_by_workload.get(workload)
     }
 
-    pub(crate) fn shortages(&self) -> &Shortages {
-        (self.shortages).get_or_init(|| {
-            Shortages::new(
-                &self.pods,
-                &self.shapes_by_workload,
-                self.workloads(),
-                self.nodes(),
-            )
-        })
+    /// That of the workload whose pods have this shape, if it has one.
+    pub(crate) fn shortage(&self, shape: u64) -> Option<&Shortage> {
+        let (workload, index) = (self.shape(shape)?.workload(), &self.shapes_by_workload);
+        let shortages = (self.shortages).get_or_init(|| Shortages::new(&self.pods, index));
+        let replicas = || self.workloads().get(workload).map(|x| x.replicas);
+        shortages.of(index.get(workload), replicas, (&self.pods, self.nodes()))
     }
 
     pub fn shape(&self, id: u64) -> Option<&Shape> {

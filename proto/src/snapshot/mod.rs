@@ -9,6 +9,7 @@ mod layout;
 mod machine_index;
 mod pod_row;
 mod pods;
+mod shortages;
 mod table;
 mod workload_index;
 
@@ -17,5 +18,5 @@ pub use collections::{Changes, Entry};
 pub use layout::NodeFacts;
 pub use pod_row::PodRow;
 pub use pods::Count;
+pub(crate) use shortages::Shortage;
 pub use table::rebuild;
-pub(crate) use workload_index::Shortage;

@@ -124,6 +124,23 @@ async fn nothing_is_bought_for_a_gang_that_no_zone_holds() {
     assert!(message(&world, &request).await.contains("2 of 3 pods"));
 }
 
+/// The guard would refuse the whole increase, and with it the first request's node.
+#[tokio::test(start_paused = true)]
+async fn a_gang_buys_nothing_past_a_maximum_that_an_earlier_request_has_reached() {
+    let mut world = World::in_memory(Flavor::MachineApi).await;
+    zones(&mut world, [(0, 1), (0, 0), (0, 0)]).await;
+    let pods = |name| Workload::new(name, 0).cpu("1500m");
+    world.create(pods("one").template()).await;
+    world
+        .create(pods("train").annotation(TOPOLOGY, ZONE).template())
+        .await;
+    let first = ask(&world, "first", true, &[("one", 1)]).await;
+    let second = ask(&world, "second", true, &[("train", 2)]).await;
+    world.expect_sizes(&[("a", 1)], MINUTE).await;
+    assert_eq!(next_verdict(&world, &first, "").await, PROVISIONED);
+    assert!(message(&world, &second).await.contains("maximum of 1"));
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_label_that_only_running_jobs_bring_holds_no_request_back() {
     let mut world = World::in_memory(Flavor::MachineApi).await;

@@ -89,7 +89,8 @@ pub(super) fn find_room<'a>(
     first
 }
 
-/// The group from which the first of these pods would get a node, among those that have a domain in `untried`.
+/// The group from which the first of these pods would get a node, among those that have a domain in `untried`
+/// and may still grow.
 fn favourite<'a>(
     pods: &Demand<'a>,
     untried: &[Option<Domain>],
@@ -98,12 +99,14 @@ fn favourite<'a>(
     state.trial(|(market, scene)| {
         let mut packer = Packer::new(vec![pods.clone()]);
         let mut suits = market.suitability(scene, &mut packer.demands);
-        (0..untried.len())
-            .filter(|x| untried[*x].is_none())
+        let is_open = |x: usize| untried[x].is_some() && market.headroom(x).nodes > 0;
+        let open = Vec::from_iter((0..untried.len()).map(is_open));
+        (0..open.len())
+            .filter(|x| !open[*x])
             .for_each(|x| suits.bar(x));
         buy::for_leftovers(market, scene, &mut packer, &suits);
         match scene.origins[*packer.demands[0].homes.first()?] {
-            Origin::Planned(group) => untried[group].as_ref().map(|_| group),
+            Origin::Planned(group) => open[group].then_some(group),
             _ => None,
         }
     })
