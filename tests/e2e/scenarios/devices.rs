@@ -158,6 +158,19 @@ async fn a_group_whose_devices_turn_out_not_to_match_is_tried_once() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_node_that_shows_its_devices_before_it_has_started_is_kept_until_it_is_remembered() {
+    let mut world = empty_world().await;
+    let mut slow = declaring(with_devices("a", [0, 0, 5], &["t4"]), "7");
+    slow.shape.startup_taint = Some(("network.example/starting".into(), MINUTE));
+    world.add_group(slow).await;
+    world.start(BRISK);
+    let picky = claiming(&world, "picky", 1, Some("h100")).await;
+    world.create(picky.manifest()).await;
+    tokio::time::sleep(60 * MINUTE).await;
+    assert_eq!(world.memory().resizes().len(), 2);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_group_grows_though_its_only_device_loses_its_attributes_while_in_use() {
     for was_seen_free in [true, false] {
         let mut world = empty_world().await;

@@ -13,10 +13,13 @@ impl GroupView<'_> {
             .unbound_pods()
             .filter_map(|pod| cluster.shape(pod.shape));
         let sets = cluster.requests().values().flat_map(|x| &x.pod_sets);
+        // A node can show its devices while it still has a startup taint. It is remembered only once
+        // that has gone, so if it were removed now, the same question would buy another.
+        let is_unlearned = self.template.as_ref().is_some_and(|x| x.is_guess);
         self.members.iter().any(|member| member.expected.is_some())
             && pods
                 .chain(sets.flat_map(|x| &x.pod))
-                .any(|pod| self.may_have_devices_for(pod))
+                .any(|pod| is_unlearned && !pod.claims.is_empty() || self.may_have_devices_for(pod))
     }
 
     /// Whether a new node may serve the pod's claims though the template does not. That is so until a
