@@ -74,12 +74,15 @@ impl Waiting {
     }
 }
 
+/// A row's name, and what it shows of a run.
+type Measure<'a> = (&'a str, &'a dyn Fn(&Run) -> String);
+
 impl Comparison {
     /// A column for each run, and a row for each measure.
     pub fn grid(&self) -> Grid {
         let change = |x: Option<f64>| x.map_or(String::new(), |x| format!(" ({:+.1}%)", x * 100.0));
         let whole = format!("Bill over {}", time(self.seconds));
-        let measures: [(&str, &dyn Fn(&Run) -> String); 11] = [
+        let measures: [Measure; 11] = [
             ("Bill an hour at the end", &|x| {
                 x.usage.bill.hourly_in_words() + &change(x.hourly_change)
             }),
@@ -105,7 +108,7 @@ impl Comparison {
                 },
             ),
         ];
-        let row = |(name, cell): (&str, &dyn Fn(&Run) -> String)| {
+        let row = |(name, cell): Measure| {
             [name.into()]
                 .into_iter()
                 .chain(self.runs.iter().map(cell))
