@@ -55,10 +55,6 @@ impl Report {
         let alike = self.promises.iter().filter(|x| x.verdict == judgement);
         alike.map(|x| x.promise).collect()
     }
-
-    pub fn has_broken_promise(&self) -> bool {
-        self.headline.tone == Tone::Bad
-    }
 }
 
 /// Names the promises that were broken, or else those that could not be judged.
