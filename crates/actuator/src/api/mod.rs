@@ -86,6 +86,10 @@ impl Api {
         }
     }
 
+    pub(crate) fn has_lost_the_lease(&self) -> bool {
+        self.tenure.is_over()
+    }
+
     /// The process's one source of chance, for jitter and ids.
     pub(crate) fn random(&self) -> u64 {
         self.random.lock().u64(..)

@@ -75,9 +75,7 @@ impl Journal {
                 Ok(()) => stored.confirmed = number,
                 Err(fault) => {
                     let retried = self.api.after(fault, &mut backoff).await;
-                    retried.inspect_err(|fault| {
-                        self.api.observer.set_problem(Trouble::Journal, fault)
-                    })?;
+                    retried.inspect_err(|fault| self.report(fault))?;
                 }
             }
         }
@@ -86,6 +84,14 @@ impl Journal {
             .observer
             .clear_problem_after(Trouble::LostJournal, LOSS_SHOWN_FOR);
         Ok(())
+    }
+
+    /// An operator's call can outlast its term, and fail after the next term has saved. Nothing would
+    /// clear that problem before the next operation.
+    fn report(&self, fault: &Fault) {
+        if !self.api.has_lost_the_lease() {
+            self.api.observer.set_problem(Trouble::Journal, fault);
+        }
     }
 
     async fn write(&self, stored: &mut Stored, new: &Contents) -> Result<(), Fault> {
@@ -128,4 +134,47 @@ impl Journal {
 
 fn contents(object: &Object) -> Result<Contents, Unreadable> {
     Contents::parse(object.text("/data/journal"))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::convert::Infallible;
+    use std::sync::Arc;
+
+    use kube::client::Body;
+    use tokio::time::Instant;
+    use tonic::transport::Endpoint;
+
+    use super::*;
+    use crate::api::Tenure;
+    use crate::observe::Observer;
+    use crate::settings::{Links, Settings};
+
+    #[tokio::test(start_paused = true)]
+    async fn a_failed_save_is_a_problem_only_while_the_lease_is_held() {
+        let server = tower::service_fn(|request: http::Request<Body>| {
+            let code = if request.method() == "GET" { 404 } else { 403 };
+            let status = json!({"status": "Failure", "reason": "NotFound", "code": code});
+            let body = Body::from(status.to_string().into_bytes());
+            let response = http::Response::builder().status(code).body(body);
+            async { Ok::<_, Infallible>(response.unwrap()) }
+        });
+        let client = kube::Client::new(server, "default");
+        let unused = Endpoint::from_static("http://127.0.0.1:1").connect_lazy();
+        let links = Links {
+            workload: client.clone(),
+            management: client,
+            collector: unused.clone(),
+            engine: unused,
+        };
+        let settings = Settings::default();
+        for (seconds_left, is_a_problem) in [(10, true), (0, false)] {
+            let (observer, tenure) = (Arc::new(Observer::new(&settings)), Tenure::default());
+            tenure.extend_to(Instant::now() + Duration::from_secs(seconds_left));
+            let api = Api::new(&settings, &links, observer.clone()).during(tenure);
+            let (journal, _) = Journal::open(&api).await.unwrap();
+            assert!(journal.save(Contents::default).await.is_err());
+            assert_eq!(observer.problem(Trouble::Journal).is_some(), is_a_problem);
+        }
+    }
 }
