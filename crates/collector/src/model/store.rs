@@ -14,7 +14,8 @@ const MAX_BACKLOG: usize = 200_000;
 #[derive(Default)]
 pub(super) struct Wait {
     /// What a replacement inherits. Set if the last Machine to go had kept the group waiting.
-    pub since: Option<i64>,
+    /// A rollout's old sets have the second, since they replace their Machines with outdated ones.
+    pub since: [Option<i64>; 2],
     /// A Machine that is older than this may go by a decrement, and so hands nothing on.
     pub restarted_unix_ms: i64,
 }

@@ -31,11 +31,11 @@ impl Store {
                 || new.template_key != old.template_key
         });
         if old.is_some_and(|old| new.replicas < old.replicas) {
-            wait.since = None;
+            wait.since = [None; 2];
         }
         if restarts {
             // A Machine's creation is stamped in whole seconds.
-            (wait.since, wait.restarted_unix_ms) = (None, now - now % 1000);
+            (wait.since, wait.restarted_unix_ms) = ([None; 2], now - now % 1000);
             let heirs = (self.cluster().members(id)).filter(|x| x.awaited_since_unix_ms.is_some());
             for mut machine in Vec::from_iter(heirs.cloned()) {
                 machine.awaited_since_unix_ms = None;
@@ -59,7 +59,7 @@ impl Store {
             {
                 let is_recent = known.created_unix_ms >= wait.restarted_unix_ms;
                 let since = known.awaited_since_unix_ms.unwrap_or(known.created_unix_ms);
-                wait.since = (hands_on && is_recent).then_some(since);
+                wait.since[usize::from(known.outdated)] = (hands_on && is_recent).then_some(since);
             }
         }
         let awaited_since_unix_ms = match same {
@@ -75,16 +75,18 @@ impl Store {
     /// A Machine beyond the replicas is of an increase that the watch has yet to show, and replaces
     /// nothing. Only a rollout keeps more Machines than replicas.
     fn inheritance(&self, machine: &Machine) -> Option<i64> {
-        let (cluster, since) = (self.cluster(), self.waits.get(&machine.group)?.since?);
+        let (cluster, wait) = (self.cluster(), self.waits.get(&machine.group)?);
+        let since = wait.since[usize::from(machine.outdated)]?;
         let group = cluster.group_of(machine)?;
         let others = || cluster.members(&group.id).filter(|x| x.id != machine.id);
         let is_short = (others().filter(|x| !x.deleting).count() as i64) < group.replicas.into();
-        let rolls_out = !group.cannot_shrink.is_empty() && others().any(|x| x.outdated);
+        let rolls_out =
+            group.id.starts_with("MachineDeployment/") && !group.cannot_shrink.is_empty();
         (is_short || rolls_out).then_some(since)
     }
 }
 
-/// Whether a Machine that goes never gave a node, and is not known to go by a decrement or a rollout.
+/// Whether a Machine that goes never gave a node, and is not known to go by a decrement.
 fn has_kept_waiting(cluster: &Cluster, machine: &Machine) -> bool {
     let never_served = match cluster.node_of(machine) {
         Some(node) => {
@@ -93,18 +95,21 @@ fn has_kept_waiting(cluster: &Cluster, machine: &Machine) -> bool {
         }
         None => machine.node.is_empty(),
     };
-    never_served && machine.mark() == DeleteMark::Unspecified && !machine.outdated
+    never_served && machine.mark() == DeleteMark::Unspecified
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    const GROUP: &str = "MachineDeployment/default/g";
+
     /// What the watches show, one a second.
     #[derive(Clone, Copy, Debug)]
     enum Event {
         /// The group at this generation, with these replicas.
         Size(i64, i32),
+        Rollout,
         Made(&'static str),
         Marked(&'static str),
         Gone(&'static str),
@@ -119,19 +124,25 @@ mod tests {
             let machine = |id: &str| Machine {
                 id: id.into(),
                 uid: id.into(),
-                group: "g".into(),
+                group: GROUP.into(),
                 created_unix_ms: second * 1000,
+                outdated: id.starts_with("outdated"),
                 ..Machine::default()
             };
             match *event {
                 Size(generation, replicas) => {
                     let group = Group {
-                        id: "g".into(),
+                        id: GROUP.into(),
                         generation,
                         replicas,
                         ..Group::default()
                     };
-                    store.set_group("g", Some(group), second * 1000);
+                    store.set_group(GROUP, Some(group), second * 1000);
+                }
+                Rollout => {
+                    let mut group = store.cluster().groups()[GROUP].clone();
+                    group.cannot_shrink = "a rollout is under way".into();
+                    store.set_group(GROUP, Some(group), second * 1000);
                 }
                 Made(id) => store.set_machine(id, Some(machine(id))),
                 Marked(id) => {
@@ -152,6 +163,7 @@ mod tests {
             &[Gone("old"), Made("new")][..],
             &[Gone("old"), Made("next"), Gone("next"), Made("new")],
             &[Gone("old"), Made("new"), Size(2, 0)],
+            &[Rollout, Made("surge"), Gone("old"), Made("new")],
         ] {
             assert_eq!(inherited(events), Some(1), "{events:?}");
         }
@@ -185,6 +197,16 @@ mod tests {
         ] {
             assert_eq!(inherited(&events), None, "{events:?}");
         }
+    }
+
+    #[test]
+    fn the_machines_of_a_rollouts_old_set_neither_end_nor_lend_a_wait() {
+        let (made, gone) = (Made("outdated"), Gone("outdated"));
+        assert_eq!(inherited(&[made, Gone("old"), gone, Made("new")]), Some(1));
+        assert_eq!(
+            inherited(&[Marked("old"), Gone("old"), made, gone, Made("new")]),
+            None
+        );
     }
 
     #[test]
