@@ -86,6 +86,14 @@ fn no_node_is_steered_that_could_not_go() {
 }
 
 #[test]
+fn no_more_marked_nodes_are_steered_than_the_minimum_lets_go() {
+    let mut lab = with_pods(&[21; 6], &pod(100));
+    lab.spec("a").bounds = Some(Bounds { min: 5, max: 9 });
+    (lab.snapshot.machines.iter_mut()).for_each(|x| x.set_mark(DeleteMark::Person));
+    assert_eq!(lab.down().steered_nodes.len(), 1);
+}
+
+#[test]
 fn room_that_the_pods_could_not_use_does_not_count() {
     assert_eq!(with_pods(&[1; 3], &pod(2500)).down().steered_nodes, NOTHING);
     let apart = pod(100).with(|x| x.prefers_apart = vec![term("web", HOST)]);
