@@ -7,8 +7,9 @@ use plimsoll_proto::v1::{Buffer, Node, Reason, ReasonCode, SubjectKind};
 use plimsoll_proto::{Cluster, PodRow};
 
 use super::explain::Explainer;
+use super::idle_nodes::without_idle_nodes;
 use crate::buy::{self, Market};
-use crate::place::never_placed;
+use crate::place::{HostId, never_placed};
 use crate::round::{Round, count};
 use crate::scene::{Demand, Origin, Packer, Scene, buffers};
 use crate::survey::Survey;
@@ -24,6 +25,28 @@ pub(super) fn starving_limits(market: &Market, groups: &BTreeSet<String>) -> Vec
         .take(MOST_STARVING)
         .filter_map(|x| market.ledger().crowding(x.view.group));
     crowded.map(|limits| limits.join(",")).collect()
+}
+
+/// Has the buffers yield under the limits that hold back these groups, where that would let one grow.
+pub(super) fn yield_to_pods(
+    round: &mut Round,
+    survey: &Survey,
+    existing: &[HostId],
+    (market, scene): (&mut Market, &mut Scene),
+    limited: &BTreeSet<String>,
+) {
+    if limited.is_empty() {
+        return;
+    }
+    let freed = |market: &mut Market, _: &mut Scene| {
+        let groups = limited
+            .iter()
+            .filter_map(|id| market.cluster.groups().get(id));
+        let freed = groups.filter(|group| market.ledger().headroom(group).nodes > 0);
+        freed.map(|group| group.id.clone()).collect()
+    };
+    let freed = without_idle_nodes((survey, round.now), existing, (market, scene), freed);
+    yield_under(round, starving_limits(market, &freed));
 }
 
 /// Has the buffers yield under these limits too.

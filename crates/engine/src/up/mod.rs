@@ -3,6 +3,7 @@
 mod buffers;
 mod explain;
 mod gang_room;
+mod idle_nodes;
 mod requests;
 mod scout;
 mod triage;
@@ -141,8 +142,8 @@ fn plan<'a>(round: &mut Round<'a>, waiting: &[&'a PodRow], must_grow: bool, has_
     explain::drop_cut_short(&mut round.answer, &mut scene.placement, &mut demands);
     requests::serve(round, &survey, &mut market, &mut scene, &mut explainer);
     if let Some(ledger) = for_buffers {
-        let limits = buffers::starving_limits(&market, &explainer.limited_groups);
-        buffers::yield_under(round, limits);
+        let (state, limited) = ((&mut market, &mut scene), &explainer.limited_groups);
+        buffers::yield_to_pods(round, &survey, &existing, state, limited);
         buffers::serve(
             round,
             (&survey, &ledger),

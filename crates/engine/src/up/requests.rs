@@ -1,9 +1,6 @@
 //! Answers each ProvisioningRequest: room for all its pods, bought if need be, or nothing.
 
-use plimsoll_proto::PodRow;
-use plimsoll_proto::rules::{
-    Shares, is_expendable, machine_veto, namespace_of, over_share, pods_to_evict,
-};
+use plimsoll_proto::rules::{Shares, namespace_of, over_share};
 use plimsoll_proto::v1::{CapacityRequest, Reason, ReasonCode, SubjectKind};
 use plimsoll_proto::words::brief;
 use rustc_hash::FxHashMap;
@@ -11,16 +8,15 @@ use rustc_hash::FxHashMap;
 use super::buffers::yield_under;
 use super::explain::Explainer;
 use super::gang_room::{NOTHING_BOUGHT, Refusal, cut_short, find_room};
+use super::idle_nodes::without_idle_nodes;
 use super::scout::scout;
 use crate::buy::Market;
 use crate::memory::request_key;
-use crate::place::{Claimant, HostId, Presence, never_replaced};
+use crate::place::{Claimant, HostId};
 use crate::round::{Round, count};
 use crate::scene::requests::{self, Gang, Stage};
 use crate::scene::{Demand, Origin, Packer, Scene, buffers};
 use crate::survey::{Member, Survey};
-use crate::undo::Undo;
-use crate::work::CHECK;
 
 /// When to go on with the requests that the work limit left out.
 const NEXT_TURN_MS: i64 = 10_000;
@@ -89,15 +85,13 @@ pub(super) fn serve<'r: 'a, 'a>(
             _ => match find_room(gang, &existing, market, scene, explainer) {
                 Ok(packer) => grant(round, gang, market, scene, &packer, &starting),
                 Err(Refusal { why, limits }) => {
+                    // A request is all or nothing, so it is tried whole.
+                    let fits = |market: &mut Market, scene: &mut Scene<'a>| {
+                        find_room(gang, &existing, market, scene, &mut Explainer::new()).is_ok()
+                    };
                     if has_buffers
                         && !limits.is_empty()
-                        && fits_without_idle_nodes(
-                            gang,
-                            &existing,
-                            (survey, round.now),
-                            market,
-                            scene,
-                        )
+                        && without_idle_nodes((survey, round.now), &existing, (market, scene), fits)
                     {
                         yield_under(round, limits);
                     }
@@ -153,71 +147,6 @@ pub(super) fn explain_void(round: &mut Round) {
             Reason::new(ReasonCode::Unplaceable, why).with_remedy("Make a new request."),
         );
     }
-}
-
-/// Whether the request would be served if the nodes went that only buffers may be keeping. A request
-/// is all or nothing, so buffers would yield in vain to one that is too large even then.
-fn fits_without_idle_nodes<'a>(
-    gang: &Gang<'a>,
-    existing: &[HostId],
-    (survey, now): (&Survey, i64),
-    market: &mut Market,
-    scene: &mut Scene<'a>,
-) -> bool {
-    (market, scene).trial(|(market, scene)| {
-        scene.placement.work.charge(scene.origins.len() * CHECK);
-        for (group, view) in survey.groups.iter().enumerate() {
-            let (leaving, least) = (
-                view.members.iter().filter(|x| x.leaving).count(),
-                view.group.bounds.map_or(usize::MAX, |x| x.min as usize),
-            );
-            (0..leaving).for_each(|_| market.release(group));
-            let mut may_go = (view.members.len() - leaving).saturating_sub(least);
-            for (member, host) in view.members.iter().zip(scene.member_hosts[group].clone()) {
-                let is_low = |x: &f64| *x <= view.policy.utilization_threshold;
-                if may_go > 0
-                    && !member.leaving
-                    && member.summary.load.fractions().iter().all(is_low)
-                    && host.is_none_or(|host| vacate(now, (member, host), existing, scene))
-                {
-                    market.release(group);
-                    may_go -= 1;
-                }
-            }
-        }
-        find_room(gang, existing, market, scene, &mut Explainer::new()).is_ok()
-    })
-}
-
-/// Moves a member's pods to other hosts and shuts its own, if scale-down could do that too.
-fn vacate(
-    now: i64,
-    (member, host): (&Member, HostId),
-    others: &[HostId],
-    scene: &mut Scene,
-) -> bool {
-    let (cluster, placement) = (scene.placement.cluster, &mut scene.placement);
-    let pods = machine_veto(cluster, member.machine, member.node, now)
-        .and_then(|()| pods_to_evict(cluster, &member.machine.node, now));
-    let Some(mut pods) = pods.ok().filter(|_| placement.guest(host).is_none()) else {
-        return false;
-    };
-    let shape = |pod: &PodRow| cluster.shape(pod.shape);
-    pods.retain(|pod| !shape(pod).is_some_and(|x| is_expendable(cluster, x)));
-    if pods
-        .iter()
-        .any(|pod| shape(pod).and_then(never_replaced).is_some())
-    {
-        return false;
-    }
-    let moved = placement.attempt(|placement| {
-        placement.lift_workload(host);
-        placement.set_presence(host, Presence::Shut);
-        let mut packer = Packer::new(Demand::of_pods(placement, pods));
-        packer.fill_all(placement, others);
-        packer.is_done().then_some(()).ok_or(())
-    });
-    moved.is_ok()
 }
 
 fn grant(

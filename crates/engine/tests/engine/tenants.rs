@@ -134,6 +134,32 @@ fn a_buffer_does_not_yield_to_a_request_for_whose_sake_no_node_could_go() {
 }
 
 #[test]
+fn a_buffer_yields_to_a_pod_only_if_that_frees_enough() {
+    let lab = |spare_nodes| {
+        let mut lab = Lab::new().group("large", 1, 0..=9, (8000, 32 * GI));
+        lab = lab.group("small", spare_nodes, 0..=9, S);
+        lab.run("large-0", &pod(7000));
+        lab.pend(1, &pod(7000));
+        buffer(&mut lab, "default/spare", pod(3000).app("spare"), 1);
+        lab
+    };
+    let cores = |max: i64| {
+        Some(Range {
+            min: 0,
+            max: Some(max * 1000),
+        })
+    };
+    let mut in_vain = lab(0);
+    in_vain.limits().cpu_millis = cores(12);
+    assert_eq!(in_vain.up().resizes(), ["small=1"]);
+
+    let mut enough = lab(1);
+    enough.limits().cpu_millis = cores(16);
+    enough.up();
+    assert_eq!(enough.down_later().removed(), ["small-0"]);
+}
+
+#[test]
 fn a_buffer_keeps_a_node_whose_room_an_expendable_pod_under_a_budget_has() {
     let mut lab = Lab::new().group("a", 1, 0..=9, S);
     lab.run("a-0", &pod(3000).with(|x| x.priority = -20));
