@@ -1,5 +1,6 @@
 //! The price expander, and the search for cheaper nodes.
 
+use plimsoll_proto::rules::{check_room, pods_to_move};
 use plimsoll_proto::v1::*;
 
 use crate::bills;
@@ -223,6 +224,61 @@ fn an_empty_node_is_used_before_one_is_bought() {
         (replacement(&decision).as_str(), decision.removed()),
         ("replace a-0 with 1 of b", vec![])
     );
+}
+
+#[test]
+fn a_spare_that_a_move_counts_on_loses_its_soft_taint_before_the_move() {
+    let mut lab = priced(&[("a", 1, X, Some(400)), ("b", 1, S, Some(100))]);
+    (0..2).for_each(|_| _ = lab.run("a-0", &pod(3000)));
+    assert_eq!(lab.down().unneeded_nodes, NOTHING);
+}
+
+/// Takes the move as asked for, with all its nodes there.
+fn pursue(lab: &mut Lab, machine: &str) {
+    let step = Replacement {
+        machines: vec![machine.into()],
+        ..Replacement::default()
+    };
+    let status = ReplacementStatus::new("r".into(), &step, &lab.cluster(), lab.now());
+    lab.situation.replacements.push(status);
+}
+
+#[test]
+fn a_move_whose_drain_would_never_start_is_withdrawn_at_once() {
+    let mut refused = 0;
+    for seed in 0..1500 {
+        let (mut lab, mut dice) = (
+            priced(&[("a", 4, X, Some(400))]),
+            fastrand::Rng::with_seed(seed),
+        );
+        for node in ["a-0", "a-1", "a-2", "a-3"] {
+            for app in std::iter::repeat_with(|| dice.i64(1..=5)).take(4) {
+                let shape = pod(800 * app + 200).asks("memory", (3 * app % 5 + 1) * 3 * GI);
+                let shape = shape.app(&format!("app{app}"));
+                lab.run(node, &shape);
+            }
+        }
+        pursue(&mut lab, "a-0");
+        let cluster = lab.cluster();
+        let pods = pods_to_move(&cluster, &["a-0"], lab.now()).unwrap();
+        if check_room(&cluster, &["a-0"], &pods).is_err() {
+            refused += 1;
+            assert_eq!(lab.down().withdrawn_replacements.len(), 1, "seed {seed}");
+        }
+    }
+    assert!(refused > 50);
+}
+
+#[test]
+fn no_steered_node_loses_its_taint_during_a_move() {
+    let mut lab = priced(&[("a", 4, S, Some(100))]);
+    for (node, pods) in [("a-0", 26), ("a-1", 22), ("a-2", 24), ("a-3", 38)] {
+        (0..pods).for_each(|_| _ = lab.run(node, &pod(100).asks("memory", 1 << 20)));
+    }
+    assert_eq!(lab.down().steered_nodes, ["a-1"]);
+    pursue(&mut lab, "a-2");
+    lab.node("a-2").cordoned = true;
+    assert_eq!(lab.down().steered_nodes, ["a-1"]);
 }
 
 #[test]

@@ -131,10 +131,6 @@ impl<'a> Consolidation<'_, 'a> {
         for step in &found.for_later {
             self.put_off(round, step);
         }
-        round
-            .answer
-            .unneeded_nodes
-            .retain(|node| !found.stay.contains(node));
         found
             .best
             .sort_by_key(|(worth, step)| (step.estimated, Reverse(*worth)));
@@ -152,7 +148,8 @@ impl<'a> Consolidation<'_, 'a> {
         let best = found.best.iter().map(|(_, step)| (step, false));
         let mut chosen = None;
         for (step, is_fallback) in best.chain(found.oldest.iter().map(|step| (step, true))) {
-            self.keep_timers_and_spares(round, step, &spares);
+            self.keep_timers(round, step);
+            found.stay.extend(self.keep_spares(step, &spares));
             let turn = match is_due || chosen.is_some() {
                 true => Err(words::another_goes_first().into()),
                 false => self.check_turn(step),
@@ -166,6 +163,10 @@ impl<'a> Consolidation<'_, 'a> {
                 Err(veto) => self.settle(step, step.hindered_by(self.survey, *veto)),
             }
         }
+        round
+            .answer
+            .unneeded_nodes
+            .retain(|node| !found.stay.contains(node));
         if let Some(step) = chosen {
             self.ask_for(round, &market, step);
         } else if is_large {
@@ -366,8 +367,10 @@ impl<'a> Consolidation<'_, 'a> {
         }
     }
 
-    fn keep_timers_and_spares(&mut self, round: &mut Round, step: &Move, spares: &[Vec<HostId>]) {
-        self.keep_timers(round, step);
+    /// Gives their names. A spare stands in for a new node, so it must lose its soft taint: with that,
+    /// the scheduler would fill the other nodes first.
+    fn keep_spares(&mut self, step: &Move, spares: &[Vec<HostId>]) -> Vec<String> {
+        let mut names = Vec::new();
         let used = step
             .nodes
             .iter()
@@ -379,7 +382,9 @@ impl<'a> Consolidation<'_, 'a> {
             );
             self.standings[index] =
                 Standing::Waits(Reason::new(ReasonCode::RoomReserved, message).into());
+            names.push(self.candidates[index].member.machine.node.clone());
         }
+        names
     }
 
     /// A fallback waits twice the unneeded time, which gives the best move the time to ripen.

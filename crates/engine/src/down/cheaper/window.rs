@@ -196,29 +196,23 @@ impl<'w, 's, 'a> Window<'w, 's, 'a> {
             .placement
             .work
             .charge(effort(sellers) + 2 * self.movers.len());
-        let mut movers = Vec::from_iter(self.movers.iter().filter(|x| x.0 & set != 0));
-        sort_into_turns(self.suppliers.cluster, &mut movers, |x| {
-            (x.0, x.1.is_dear_to_restart)
-        });
-        let movers = Vec::from_iter(movers.into_iter().map(|x| x.1));
-        let evicted = self.evicted.iter().filter(|x| x.0 & set != 0);
-        let evicted = Vec::from_iter(evicted.map(|x| x.1));
-        self.budgets.check(&evicted).ok()?;
         let sellers = &self.not_below(set, sellers);
         let mut need = self.buffers.requests(&self.scene.placement);
-        for mover in &movers {
+        for (_, mover) in self.movers.iter().filter(|x| x.0 & set != 0) {
             need = [0, 1, 2].map(|x| need[x].saturating_add(mover.requests[x]));
         }
         for (_, _, home) in self.homes.iter().filter(|x| x.0 & set == 0) {
             need = [0, 1, 2].map(|x| need[x].saturating_sub(home.free[x]));
         }
-        let mut found = None;
+        // Totals rule most sets out before any mix is tried.
+        let (mut found, mut movers) = (None, None);
         cheapest(sellers, need, below, TRIES, |mix| {
-            if self.scene.placement.work.is_exhausted() {
+            let movers = movers.get_or_insert_with(|| self.movers_of(set)).as_deref();
+            let Some(movers) = movers.filter(|_| !self.scene.placement.work.is_exhausted()) else {
                 return Fit::Useless;
-            }
+            };
             // More nodes may give room, keep the pods apart, or draw a pod away from one that harms it.
-            let (preferred, more_may_help) = match self.fit(set, &movers, mix) {
+            let (preferred, more_may_help) = match self.fit(set, movers, mix) {
                 Placed::Well => (Ok(()), false),
                 Placed::AgainstPreference(veto) => (Err(veto), true),
                 Placed::Unsuitably(pod, veto) => {
@@ -245,6 +239,19 @@ impl<'w, 's, 'a> Window<'w, 's, 'a> {
             Fit::Holds
         });
         found
+    }
+
+    /// The set's pods in the order of their eviction. `None` if the budgets would never let them all go.
+    fn movers_of(&self, set: Set) -> Option<Vec<Mover<'a>>> {
+        let evicted = self.evicted.iter().filter(|x| x.0 & set != 0);
+        self.budgets
+            .check(&Vec::from_iter(evicted.map(|x| x.1)))
+            .ok()?;
+        let mut movers = Vec::from_iter(self.movers.iter().filter(|x| x.0 & set != 0));
+        sort_into_turns(self.suppliers.cluster, &mut movers, |x| {
+            (x.0, x.1.is_dear_to_restart)
+        });
+        Some(movers.into_iter().map(|x| x.1).collect())
     }
 
     /// The verdict on a mix that has no room for a pod. `takers` has a bit for each seller that would.

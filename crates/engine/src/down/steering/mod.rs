@@ -60,7 +60,7 @@ pub(super) fn choose<'a>(
     let already_unneeded = steered.len();
     others.retain(|x| x.pods() > 0 && !x.occupants().are_particular);
 
-    // A move counts on where the scheduler will put its pods, and a new taint would change that.
+    // A move counts on where the scheduler will put its pods, and any taint that comes or goes would change that.
     let is_moving = round.replacements.iter().any(|x| x.is_pursued());
     let mut allowance = Allowance::new(round, &earlier);
     others.sort_by_cached_key(Choice::order);
@@ -74,7 +74,11 @@ pub(super) fn choose<'a>(
         if must_wait || !choice.is_allowed(round, &ledger, pace) {
             continue;
         }
-        match nodes.release(occupants, is_steered) {
+        let verdict = match is_moving {
+            true => Verdict::Spare,
+            false => nodes.release(occupants, is_steered),
+        };
+        match verdict {
             Verdict::Spare => {
                 allowance.left -= usize::from(!is_steered);
                 ledger.remove(choice.member.machine);

@@ -3,7 +3,7 @@
 
 mod precedence;
 
-use plimsoll_proto::rules::{Delivery, Ledger, MachineState, Veto};
+use plimsoll_proto::rules::{Delivery, Ledger, MachineState, Veto, check_room, pods_to_move};
 use plimsoll_proto::v1::{Operation, Reason, ReasonCode, ReplacementStage, ReplacementStatus};
 
 use super::homes;
@@ -150,22 +150,36 @@ pub(crate) fn reserve<'r: 'a, 'a>(
         let pods = || movers.iter().filter_map(|x| cluster.shape(x.pod.shape));
         let new = replacement.bought(cluster, round.operations);
         let mut members = survey.groups.iter().flat_map(|view| &view.members);
+        let lacks_room = match settled {
+            Err(stuck) => Some(match scene.placement.cut_short(movers[stuck].kind) {
+                Some(reason) => reason.message,
+                None => format!("pod {} would find no room", movers[stuck].pod.id),
+            }),
+            // The drain waits for this check. Room that is not there now comes only as pods shut down.
+            Ok(_)
+                if round
+                    .summaries
+                    .values()
+                    .any(|x| x.load.has_terminating_pods) =>
+            {
+                None
+            }
+            Ok(_) => (pods_to_move(cluster, &nodes, now).ok())
+                .and_then(|pods| check_room(cluster, &nodes, &pods).err())
+                .map(|veto| veto.message),
+        };
         let awaited = members.find(|member| {
             member.expected.is_some()
                 && new.iter().any(|x| x.id == member.machine.id)
-                && (settled.is_err() || member.is_unfinished_for(pods()))
+                && (lacks_room.is_some() || member.is_unfinished_for(pods()))
         });
-        let delay = match (awaited, &settled) {
+        let delay = match (awaited, lacks_room) {
             (Some(member), _) => Some(format!("node {} is still starting", member.machine.node)),
-            (None, Err(stuck)) => {
-                let why = match scene.placement.cut_short(movers[*stuck].kind) {
-                    Some(reason) => reason.message,
-                    None => format!("pod {} would find no room", movers[*stuck].pod.id),
-                };
+            (None, Some(why)) => {
                 round.answer.withdrawn.insert(replacement.id.clone(), why);
                 None
             }
-            (None, Ok(_)) => {
+            (None, None) => {
                 let has_room = booked_room(&gangs, survey, scene);
                 let robbed = (0..had_room.len()).find(|x| has_room[*x] < had_room[*x]);
                 robbed
