@@ -3,14 +3,15 @@
 
 use plimsoll_proto::rules::has_accelerator;
 
+use crate::model::amounts_of;
 use crate::place::Basics;
 use crate::round::Round;
 use crate::survey::GroupView;
 
 /// Growth counts as going on for this many unneeded times: an hour, by default.
 const TRICKLE: i64 = 6;
-/// The pods to come, as a share of those that run on the groups.
-const TO_COME: f64 = 0.05;
+/// The pods to come, as a share of those that the groups run or have nodes on their way for.
+const TO_COME: f64 = 0.1;
 
 /// What a group's nodes tell of the pods to come.
 #[derive(Clone, Copy, Default)]
@@ -28,10 +29,13 @@ impl Trend {
         let record = round.memory.groups.get(&view.group.id);
         let period = view.policy.unneeded_time_ms.saturating_mul(TRICKLE);
         let requests = view.members.iter().map(|x| x.summary.occupants.requests);
+        let booting = view.members.iter().filter(|x| x.is_coming()).count() + view.coming as usize;
+        let size = (view.template.as_ref()).map_or([0; 4], |x| amounts_of(&x.node.allocatable));
+        let awaited = [0, 1].map(|n| booting as f64 * size[n] as f64);
         Self {
             has_grown_lately: (record.and_then(|x| x.grew_at))
                 .is_some_and(|at| round.now.saturating_sub(at) < period),
-            running: requests.fold([0.0; 2], |sum, x| [0, 1].map(|n| sum[n] + x[n] as f64)),
+            running: requests.fold(awaited, |sum, x| [0, 1].map(|n| sum[n] + x[n] as f64)),
         }
     }
 }

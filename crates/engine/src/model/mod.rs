@@ -16,7 +16,7 @@ use plimsoll_proto::{Cluster, PodRow};
 use rustc_hash::FxHashMap;
 
 pub(crate) use load::{Load, Weight};
-pub(crate) use occupants::{Amounts, Occupants, combine, needs_of};
+pub(crate) use occupants::{Amounts, Occupants, amounts_of, combine, needs_of};
 
 use crate::place::{Basics, Room, basics, is_a_nodes_own};
 use occupants::Occupant;

@@ -40,3 +40,16 @@ fn a_trickle_buys_a_large_node_only_while_a_large_cluster_grows() {
         assert_eq!(second_purchase(expander, 5, 20 * MINUTE), ["small=2"]);
     }
 }
+
+#[test]
+fn nodes_on_their_way_count_as_a_cluster_that_grows() {
+    let mut lab = Lab::new()
+        .group("large", 0, 0..=99, X)
+        .group("small", 0, 0..=99, S);
+    lab.daemon_set(pod(300));
+    lab.pend(20, &pod(15_000).asks("memory", 60 * GI));
+    let first = lab.up();
+    lab.land(&first);
+    lab.pend(1, &pod(3000).asks("memory", 12 * GI));
+    assert_eq!(lab.up().resizes(), ["large=21"]);
+}
