@@ -339,6 +339,13 @@ fn savings(bencher: Bencher, nodes: usize) {
     bencher.bench_local(find);
 }
 
+/// The only part of `savings` for which a decision may have to wait.
+#[divan::bench(args = [500, 5000], sample_count = 11)]
+fn copy_for_savings(bencher: Bencher, nodes: usize) {
+    let model = Model::from(cluster(nodes, 20, half_constrained).cluster());
+    bencher.bench_local(|| model.clone());
+}
+
 /// Times the delta of one pod that comes or goes, and both decisions. One node in ten is unneeded,
 /// and waits for its timer.
 fn after_one_pod(bencher: Bencher, mut lab: Lab) {

@@ -257,7 +257,12 @@ impl Cluster {
 
     /// The unbound pods, then node by node.
     pub fn pods(&self) -> impl Iterator<Item = &PodRow> {
-        (self.pods.unbound()).chain(self.pods.homes().into_iter().flat_map(|home| &home.pods))
+        (self.pods.unbound()).chain(
+            self.pods
+                .homes()
+                .into_iter()
+                .flat_map(|home| home.pods.iter()),
+        )
     }
 
     /// The names of the nodes that pods are bound to, whether the snapshot has those nodes or not.

@@ -24,8 +24,9 @@ pub struct Count {
 #[derive(Clone, Debug, Default)]
 pub(super) struct Home {
     pub node: Arc<String>,
-    /// In the order of their ids.
-    pub pods: Vec<PodRow>,
+    /// In the order of their ids. Copies of a cluster share them until one changes, so that a
+    /// decision need not wait while every pod is copied for a question.
+    pub pods: Arc<Vec<PodRow>>,
 }
 
 impl Home {
@@ -35,7 +36,7 @@ impl Home {
 
     fn insert(&mut self, pod: PodRow) {
         let (Ok(place) | Err(place)) = self.place_of(&pod.id);
-        insert_tightly(&mut self.pods, place, pod);
+        insert_tightly(Arc::make_mut(&mut self.pods), place, pod);
     }
 }
 
@@ -120,7 +121,7 @@ impl Pods {
         if let Ok(found) = self.by_id.find_entry(widened(entry.0), |x| *x == entry) {
             found.remove();
         }
-        let pod = self.homes[slot as usize].pods.remove(place);
+        let pod = Arc::make_mut(&mut self.homes[slot as usize].pods).remove(place);
         self.count(&pod, slot, -1);
         if self.homes[slot as usize].pods.is_empty() {
             self.by_node.remove(pod.node());
