@@ -230,7 +230,8 @@ fn an_empty_node_is_used_before_one_is_bought() {
 fn a_spare_that_a_move_counts_on_loses_its_soft_taint_before_the_move() {
     let mut lab = priced(&[("a", 1, X, Some(400)), ("b", 1, S, Some(100))]);
     (0..2).for_each(|_| _ = lab.run("a-0", &pod(3000)));
-    assert_eq!(lab.down().unneeded_nodes, NOTHING);
+    let decision = lab.down();
+    assert!(decision.unneeded_nodes.is_empty() && decision.steered_nodes.is_empty());
 }
 
 /// Takes the move as asked for, with all its nodes there.

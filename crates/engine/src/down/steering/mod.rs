@@ -121,7 +121,10 @@ fn pools(round: &mut Round, survey: &Survey, unneeded: &FxHashSet<String>) -> Fx
     let mut nodes = Vec::from_iter(ungrouped.map(|(x, of)| (None, &of.occupants, gives_room(x))));
     for view in &survey.groups {
         for member in &view.members {
-            let is_kept = is_settled(member) && member.node.is_some_and(gives_room);
+            // An empty node that a move counts on has no taint, and yet is room for that move alone.
+            let is_spare = !member.summary.runs_workload
+                && round.memory.unneeded_since.contains_key(&timer_key(member));
+            let is_kept = is_settled(member) && !is_spare && member.node.is_some_and(gives_room);
             nodes.push((Some(view), &member.summary.occupants, is_kept));
         }
     }
