@@ -34,6 +34,7 @@ mod defaults;
 mod dice;
 mod flavor;
 mod kind;
+mod labels;
 mod lock;
 pub mod manifest;
 mod mirror;

@@ -14,6 +14,7 @@ use crate::{
     Clock, Kind, Object, Objects,
     coverage::Coverage,
     defaults::complete,
+    labels::LabelIndex,
     object::{merged, text},
     signal::Signal,
 };
@@ -96,6 +97,7 @@ pub struct Store {
     pub clock: Clock,
     pub objects: Objects,
     pub coverage: Coverage,
+    pub pods_by_label: LabelIndex,
     pub version: u64,
     /// One for each kind that is served.
     pub logs: BTreeMap<Kind, Log>,
@@ -124,6 +126,7 @@ impl Store {
             clock,
             objects: Objects::default(),
             coverage: Coverage::default(),
+            pods_by_label: LabelIndex::default(),
             news: Vec::new(),
             discovered: BTreeMap::new(),
             version: 1,
@@ -279,8 +282,11 @@ impl Store {
             }
         }
         let object = Object::from(value);
-        self.coverage
-            .note(kind, before.as_ref(), Some(&object).filter(|_| !is_gone));
+        let after = Some(&object).filter(|_| !is_gone);
+        self.coverage.note(kind, before.as_ref(), after);
+        if *kind == Kind::POD {
+            self.pods_by_label.note(before.as_ref(), after);
+        }
         if is_gone {
             self.objects.remove(kind, &object);
         } else {

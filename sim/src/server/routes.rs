@@ -11,6 +11,7 @@ use super::{
 };
 use crate::{
     Kind, Object, Objects,
+    labels::LabelIndex,
     object::merged,
     selector::{self, selects},
     store::{Store, is_scalable},
@@ -87,14 +88,23 @@ impl Query {
                 .is_none_or(|x| selects(x, object.labels()))
     }
 
-    fn matching<'a>(&'a self, objects: &'a Objects) -> impl Iterator<Item = &'a Object> {
+    /// `by_label` must be of these very objects.
+    fn matching<'a>(
+        &'a self,
+        objects: &'a Objects,
+        by_label: Option<&'a LabelIndex>,
+    ) -> impl Iterator<Item = &'a Object> {
         let mut terms = self.option("fieldSelector").split(',');
         let node = terms.find_map(|term| term.strip_prefix("spec.nodeName="));
-        let candidates: Box<dyn Iterator<Item = &Object>> =
-            match node.filter(|_| self.kind == Kind::POD) {
-                Some(node) => Box::new(objects.on_node(&self.kind, node.trim_start_matches('='))),
-                None => Box::new(objects.all(&self.kind)),
-            };
+        let labelled = || by_label?.candidates(self.labels.as_ref()?);
+        let candidates: Box<dyn Iterator<Item = &Object>> = match node {
+            _ if self.kind != Kind::POD => Box::new(objects.all(&self.kind)),
+            Some(node) => Box::new(objects.on_node(&self.kind, node.trim_start_matches('='))),
+            None if let Some(keys) = labelled() => {
+                Box::new(keys.filter_map(|key| objects.by_key(&self.kind, key)))
+            }
+            None => Box::new(objects.all(&self.kind)),
+        };
         candidates.filter(|object| self.matches(object))
     }
 }
@@ -221,7 +231,8 @@ fn list(store: &mut Store, query: &Query) -> Result<String, Refusal> {
         .ok()
         .filter(|limit| *limit > 0)
         .unwrap_or(usize::MAX);
-    let mut rest = query.matching(&objects).skip(sent);
+    let by_label = (version == store.version).then_some(&store.pods_by_label);
+    let mut rest = query.matching(&objects, by_label).skip(sent);
     let page: Vec<&str> = rest.by_ref().take(limit).map(Object::json).collect();
     let mut metadata = json!({"resourceVersion": version.to_string()});
     if rest.next().is_some() {
