@@ -47,19 +47,31 @@ pub fn forecast(
     // By shape: how many of its pods each destination has.
     let mut kin_by_shape: BTreeMap<u64, Vec<u32>> = BTreeMap::new();
     let mut ranked: Vec<(f64, usize)> = Vec::new();
+    // Like pods follow each other, and each changes the score of its own home alone.
+    let (mut scores, mut scored_for) = (Vec::new(), None);
+    let spreads =
+        choice == Choice::Scheduler && destinations.iter().all(|x| x.scoring != Scoring::None);
     for (index, (shape, requests)) in pods.into_iter().enumerate() {
         let kin = kin_by_shape.entry(shape).or_insert_with(|| {
             let count = |x: &&Destination| x.shapes.get(&shape).copied().unwrap_or(0);
             let counted = destinations.iter().filter(|_| choice == Choice::Scheduler);
             counted.map(count).collect()
         });
-        ranked.clear();
-        for (place, (destination, free)) in destinations.iter().zip(&free).enumerate() {
-            if (0..3).all(|x| requests[x] <= free[x].max(0)) {
-                ranked.push((score(destination, free, &requests, choice), place));
-            }
+        let rank = |place: usize, free: &Room| {
+            let has_room = (0..3).all(|x| requests[x] <= free[x].max(0));
+            has_room.then(|| (score(destinations[place], free, &requests, choice), place))
+        };
+        if scored_for.replace(requests) != Some(requests) {
+            scores.clear();
+            scores.extend(
+                free.iter()
+                    .enumerate()
+                    .map(|(place, free)| rank(place, free)),
+            );
         }
-        if choice == Choice::Scheduler && destinations.iter().all(|x| x.scoring != Scoring::None) {
+        ranked.clear();
+        ranked.extend(scores.iter().flatten());
+        if spreads {
             add_spread(&mut ranked, kin);
         }
         let home = loop {
@@ -77,6 +89,7 @@ pub fn forecast(
         if let Some(count) = kin.get_mut(home) {
             *count += 1;
         }
+        scores[home] = rank(home, &free[home]);
     }
     Ok(())
 }
@@ -121,15 +134,18 @@ fn whole(score: f64) -> f64 {
 }
 
 fn add_spread(ranked: &mut [(f64, usize)], kin: &[u32]) {
-    let counts = || ranked.iter().map(|(_, place)| kin[*place]);
-    let (fewest, most) = (counts().min().unwrap_or(0), counts().max().unwrap_or(0));
-    if fewest == most {
+    let counts = ranked.iter().map(|(_, place)| kin[*place]);
+    let (fewest, most) = counts.fold((u32::MAX, 0), |(low, high), x| (low.min(x), high.max(x)));
+    if fewest >= most {
         return;
     }
     let weight = (ranked.len() as f64 + 2.0).ln();
     let crowding = |count: u32| whole(f64::from(count) * weight + 2.5);
     let (low, high) = (crowding(fewest), crowding(most));
+    let bonus = |count: u32| 2.0 * whole(100.0 * (high + low - crowding(count)) / high);
+    let common = [0, 1, 2, 3].map(|more| bonus(fewest.saturating_add(more)));
     for (score, place) in ranked {
-        *score += 2.0 * whole(100.0 * (high + low - crowding(kin[*place])) / high);
+        let known = common.get((kin[*place] - fewest) as usize);
+        *score += known.copied().unwrap_or_else(|| bonus(kin[*place]));
     }
 }
