@@ -295,9 +295,9 @@ impl Cluster {
         self.pods.unbound()
     }
 
-    /// The pods that have Plimsoll's deletion cost, in the order of their ids.
-    pub fn pods_with_our_cost(&self) -> impl Iterator<Item = &PodRow> {
-        self.pods.with_our_cost()
+    /// The pods that have a deletion cost, in the order of their ids.
+    pub fn pods_with_a_cost(&self) -> impl Iterator<Item = &PodRow> {
+        self.pods.with_a_cost()
     }
 
     /// A group's Machines, deleting ones included. The empty id gives those that have no group.

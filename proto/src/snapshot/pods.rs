@@ -61,8 +61,8 @@ pub(crate) struct Pods {
     by_id: HashTable<(u32, Slot)>,
     /// The homes that have pods of each shape, in order.
     by_shape: FxHashMap<u64, Vec<(Slot, Count)>>,
-    /// The ids of the pods that have our deletion cost.
-    with_our_cost: BTreeSet<String>,
+    /// The ids of the pods that have a deletion cost.
+    with_a_cost: BTreeSet<String>,
 }
 
 fn hash(id: &str) -> u32 {
@@ -91,8 +91,8 @@ impl Pods {
     pub fn set(&mut self, pod: Pod) {
         self.remove_bound(&pod.id);
         match pod.deletion_cost() {
-            DeletionCost::Plimsoll => self.with_our_cost.insert(pod.id.clone()),
-            _ => self.with_our_cost.remove(&pod.id),
+            DeletionCost::Unspecified => self.with_a_cost.remove(&pod.id),
+            _ => self.with_a_cost.insert(pod.id.clone()),
         };
         if !pod.is_bound() {
             self.unbound.insert(pod.id.clone(), pod.into());
@@ -109,7 +109,7 @@ impl Pods {
 
     pub fn remove(&mut self, id: &str) {
         self.unbound.remove(id);
-        self.with_our_cost.remove(id);
+        self.with_a_cost.remove(id);
         self.remove_bound(id);
     }
 
@@ -181,8 +181,8 @@ impl Pods {
         self.unbound.values()
     }
 
-    pub fn with_our_cost(&self) -> impl Iterator<Item = &PodRow> {
-        self.with_our_cost.iter().filter_map(|id| self.get(id))
+    pub fn with_a_cost(&self) -> impl Iterator<Item = &PodRow> {
+        self.with_a_cost.iter().filter_map(|id| self.get(id))
     }
 
     pub fn homes_of(&self, shape: u64) -> impl Iterator<Item = (&str, Count)> {

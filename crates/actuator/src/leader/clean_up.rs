@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use plimsoll_proto::keys::RETIRING_TAINT;
 use plimsoll_proto::v1::DeleteMark;
+use plimsoll_proto::v1::DeletionCost;
 use tokio::time::Instant;
 
 use crate::settings::Mode;
@@ -40,7 +41,7 @@ pub(crate) fn marked_objects(process: &Process) -> Option<Vec<String>> {
     let nodes = nodes.map(|node| format!("node {}", node.name));
     let surged = cluster.single_replicas().values().filter(|x| x.surged);
     let surged = surged.map(|x| format!("Deployment {}", x.id));
-    let pods = cluster.pods_with_our_cost();
+    let pods = (cluster.pods_with_a_cost()).filter(|x| x.deletion_cost() == DeletionCost::Plimsoll);
     let pods = pods
         .filter(|x| x.gone_by_unix_ms().is_none())
         .map(|x| format!("pod {}", x.id));

@@ -36,7 +36,11 @@ pub(crate) type Change = (String, bool);
 /// What must be written, for these steered nodes.
 pub(crate) fn changes(cluster: &Cluster, steered: &BTreeSet<String>) -> Vec<Change> {
     let is_on = cluster.scale_down_policy().steer;
-    let mut is_steerable = BTreeMap::new();
+    let (ours, others): (Vec<_>, Vec<_>) =
+        (cluster.pods_with_a_cost()).partition(|pod| pod.deletion_cost() == DeletionCost::Plimsoll);
+    // Our cost on one pod would overrule another's on its sibling.
+    let ranked = others.iter().filter_map(|pod| cluster.shape(pod.shape));
+    let mut is_steerable = BTreeMap::from_iter(ranked.map(|shape| (shape.workload(), false)));
     let mut is_wanted = |pod: &PodRow| {
         let shape = cluster.shape(pod.shape);
         let shape = shape.filter(|x| x.controller.starts_with("ReplicaSet/"));
@@ -44,7 +48,7 @@ pub(crate) fn changes(cluster: &Cluster, steered: &BTreeSet<String>) -> Vec<Chan
             .filter(|_| is_on && steered.contains(pod.node()))
             .is_some_and(|shape| {
                 *(is_steerable.entry(shape.workload()))
-                    .or_insert_with(|| has_a_choice(cluster, shape.workload()))
+                    .or_insert_with(|| has_several_pods(cluster, shape.workload()))
             })
     };
     let there = steered
@@ -52,7 +56,7 @@ pub(crate) fn changes(cluster: &Cluster, steered: &BTreeSet<String>) -> Vec<Chan
         .filter(|_| is_on)
         .flat_map(|x| cluster.pods_on(x));
     let bare = there.filter(|pod| pod.deletion_cost() == DeletionCost::Unspecified);
-    let pods = bare.chain(cluster.pods_with_our_cost());
+    let pods = bare.chain(ours);
     let change = |pod: &PodRow| {
         let (has, wanted) = (
             pod.deletion_cost() == DeletionCost::Plimsoll,
@@ -68,18 +72,9 @@ pub(crate) fn changes(cluster: &Cluster, steered: &BTreeSet<String>) -> Vec<Chan
     pods.filter(stays).filter_map(change).collect()
 }
 
-/// Whether the workload has several pods, and nobody else has ranked them. Our cost on one pod would
-/// overrule another's on its sibling.
-fn has_a_choice(cluster: &Cluster, workload: &str) -> bool {
+fn has_several_pods(cluster: &Cluster, workload: &str) -> bool {
     let shapes = cluster.shapes_of(workload).iter().copied().collect();
-    let mut pods = 0;
-    for pod in cluster.pods_of(&shapes) {
-        if pod.deletion_cost() == DeletionCost::Other {
-            return false;
-        }
-        pods += 1;
-    }
-    pods > 1
+    cluster.pods_of(&shapes).nth(1).is_some()
 }
 
 pub(crate) async fn keep_written(term: &Term, mut wishes: watch::Receiver<Wishes>) -> Infallible {
