@@ -91,10 +91,14 @@ mod tests {
         }];
         other.headline = headline(&other.promises);
         let others = vec![("--wild".into(), other)];
-        let played = Played { report, others };
+        let played = Played::of(report, others);
         assert_eq!(played.headline().tone, Tone::Bad);
         let mut page = Page::default();
-        text::compare(&mut page, &played.report, &played.comparison().unwrap());
+        text::compare(
+            &mut page,
+            &played.report,
+            played.comparison.as_ref().unwrap(),
+        );
         let html = html::render(&[played], "a.yaml").0;
         assert!(html.contains("banner bad") && !html.contains("banner good"));
         for shown in [page.into_text(), html] {

@@ -27,7 +27,7 @@ pub(super) fn render(played: &[Played], inputs: &str) -> Markup {
 }
 
 fn scenario(played: &Played, inputs: &str) -> Markup {
-    let (report, comparison) = (&played.report, played.comparison());
+    let (report, comparison) = (&played.report, &played.comparison);
     let seconds = comparison.as_ref().map_or(report.seconds, |x| x.seconds);
     let over_time = html! { (charts(played, seconds)) p.aside { (report.axis.legend()) } };
     html! {
@@ -38,7 +38,7 @@ fn scenario(played: &Played, inputs: &str) -> Markup {
         }
         (banner(&played.headline()))
         (notes(&report.notes))
-        @if let Some(comparison) = &comparison {
+        @if let Some(comparison) = comparison {
             (card("Compared runs", html! { div.runs { (table(&comparison.grid())) } }))
             (card("Over time", over_time))
             @for (run, report) in comparison.runs.iter().zip(played.reports()) {

@@ -83,6 +83,7 @@ fn comparable(flags: &str) -> anyhow::Result<String> {
 struct Played {
     report: Report,
     others: Vec<(String, Report)>,
+    comparison: Option<Comparison>,
 }
 
 impl Played {
@@ -109,15 +110,20 @@ impl Played {
             anyhow::Ok((flags.clone(), report))
         });
         let others = others.collect::<Result<_, _>>()?;
-        Ok(Self { report, others })
+        Ok(Self::of(report, others))
     }
 
-    fn comparison(&self) -> Option<Comparison> {
-        (!self.others.is_empty()).then(|| Comparison::new(&self.report, &self.others))
+    fn of(report: Report, others: Vec<(String, Report)>) -> Self {
+        let comparison = (!others.is_empty()).then(|| Comparison::new(&report, &others));
+        Self {
+            report,
+            others,
+            comparison,
+        }
     }
 
-    fn headline(&self) -> Headline {
-        (self.comparison()).map_or_else(|| self.report.headline.clone(), |x| x.headline)
+    fn headline(&self) -> &Headline {
+        (self.comparison.as_ref()).map_or(&self.report.headline, |x| &x.headline)
     }
 
     fn reports(&self) -> impl Iterator<Item = &Report> {
@@ -145,7 +151,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         .map(|documents| Played::new(args, documents));
     let played: Vec<Played> = played.collect::<Result<_, _>>()?;
     let reports = Vec::from_iter(played.iter().map(|x| &x.report));
-    let comparisons = Vec::from_iter(played.iter().filter_map(Played::comparison));
+    let comparisons = Vec::from_iter(played.iter().filter_map(|x| x.comparison.as_ref()));
     let inputs = match files.is_empty() {
         true => "the built-in examples".into(),
         false => files::file_names(&files),
@@ -153,8 +159,8 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let data = json!({"scenarios": reports, "comparisons": comparisons});
     args.output.print(&data, |page| {
         for played in &played {
-            match played.comparison() {
-                Some(comparison) => text::compare(page, &played.report, &comparison),
+            match &played.comparison {
+                Some(comparison) => text::compare(page, &played.report, comparison),
                 None => text::render(page, &played.report),
             }
         }
