@@ -105,56 +105,57 @@ impl<'a> QuotaUse<'a> {
         self.sizes.contains_key(group.id.as_str())
     }
 
-    /// If it allows the group fewer than `nodes` more: how many, and why no more.
-    pub(super) fn headroom(&self, group: &Group, mut nodes: i32) -> Option<(i32, Reason)> {
-        let (size, Quota { id, invalid, .. }) = (self.sizes.get(group.id.as_str())?, self.quota);
-        let reason = |message: String, remedy: &str| {
-            Reason::new(ReasonCode::Quota, message)
-                .with_remedy(remedy)
-                .with_name("quota", id)
+    /// Each of its limits that allows the group at most `most_nodes` more: how many, and why no more.
+    pub(super) fn bounds(&self, group: &Group, most_nodes: i32) -> Vec<(i32, Reason)> {
+        let Some(size) = self.sizes.get(group.id.as_str()) else {
+            return Vec::new();
         };
+        let Quota { id, invalid, .. } = self.quota;
         if !invalid.is_empty() {
             let message = format!("CapacityQuota {id} is not understood: {invalid}");
-            return (nodes > 0).then(|| (0, reason(message, "Correct the quota.")));
+            return vec![(0, self.reason(message, "Correct the quota."))];
         }
-        let mut tightest = None;
-        for (((key, most), each), promised) in
-            self.quota.limits.iter().zip(size).zip(&self.promised)
-        {
-            let allowed = match *each {
-                Some(0) => continue,
-                Some(each) => most.saturating_sub(*promised).max(0) / each,
+        let limits = self.quota.limits.iter().zip(size).zip(&self.promised);
+        let bounds = limits.filter_map(|(((key, most), each), promised)| {
+            let nodes = match *each {
+                Some(each) => most.saturating_sub(*promised).max(0).checked_div(each)?,
                 None => 0,
             };
-            if allowed < i64::from(nodes) {
-                nodes = allowed as i32;
-                tightest = Some((
-                    key,
-                    *most,
-                    each.map(|x| promised.saturating_add(x * allowed)),
-                ));
-            }
-        }
-        let ((key, most, promised), name) = (tightest?, &group.name);
+            let promised = each.map(|x| promised.saturating_add(x * nodes));
+            (nodes <= most_nodes.into())
+                .then(|| (nodes as i32, self.reached(group, key, *most, promised)))
+        });
+        bounds.collect()
+    }
+
+    /// `promised` is `None` if the size of the group's nodes is unknown.
+    fn reached(&self, group: &Group, key: &str, most: i64, promised: Option<i64>) -> Reason {
+        let (name, id) = (&group.name, &self.quota.id);
         let limit = format!(
             "the {} limit of {} in CapacityQuota {id}",
             brief(key, 80),
             amount(key, most)
         );
         let reason = match promised {
-            Some(promised) => reason(
+            Some(promised) => self.reason(
                 format!(
                     "another {name} node would pass {limit} ({} promised)",
                     amount(key, promised)
                 ),
                 "Raise the quota.",
             ),
-            None => reason(
+            None => self.reason(
                 format!("nothing tells how much a {name} node counts toward {limit}"),
                 "Declare the group's size in its capacity annotations.",
             ),
         };
-        Some((nodes, reason.with_name("resource", key)))
+        reason.with_name("resource", key)
+    }
+
+    fn reason(&self, message: String, remedy: &str) -> Reason {
+        Reason::new(ReasonCode::Quota, message)
+            .with_remedy(remedy)
+            .with_name("quota", &self.quota.id)
     }
 
     pub(super) fn grow(&mut self, group: &Group, nodes: i32) {

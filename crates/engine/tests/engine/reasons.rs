@@ -268,6 +268,23 @@ fn a_pod_hears_from_every_group_with_numbers_and_names() {
 }
 
 #[test]
+fn a_quota_names_each_of_its_limits_that_is_full() {
+    let mut lab = Lab::new().group("a", 2, 1..=5, (4000, 8 * GI)).full();
+    let limits = [("cpu", 8000), ("memory", 64 * GI), ("nodes", 2)];
+    lab.snapshot.quotas.push(Quota {
+        id: "team".into(),
+        limits: limits.map(|(key, most)| (key.into(), most)).into(),
+        ..Quota::default()
+    });
+    let waiting = lab.pend(1, &pod(3000));
+    let decision = lab.up();
+    let reason = decision.reason(&waiting);
+    let named = limits.map(|(key, _)| reason.message.contains(&format!("the {key} limit")));
+    assert_eq!(named, [true, false, true], "{}", reason.message);
+    assert_eq!(reason.remedy, "Raise the quota.");
+}
+
+#[test]
 fn a_daemon_sets_pod_buys_nothing_and_holds_no_node() {
     let mut lab = Lab::new().group("a", 1, 0..=5, S);
     let term = NodeSelectorTerm {

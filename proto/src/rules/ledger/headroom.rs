@@ -20,7 +20,9 @@ impl Headroom {
             *self = Self { nodes, bound_by };
         } else if nodes == self.nodes {
             self.bound_by.message += &format!(", and {}", bound_by.message);
-            self.bound_by.remedy += &format!(" Also: {}", bound_by.remedy);
+            if !self.bound_by.remedy.ends_with(&bound_by.remedy) {
+                self.bound_by.remedy += &format!(" Also: {}", bound_by.remedy);
+            }
         }
     }
 }
@@ -80,7 +82,7 @@ impl Ledger<'_> {
         let mut room = Headroom { nodes, bound_by };
         reasons.for_each(|reason| room.narrow(nodes, reason));
         for quota in &self.quotas {
-            if let Some((nodes, reason)) = quota.headroom(group, room.nodes.saturating_add(1)) {
+            for (nodes, reason) in quota.bounds(group, room.nodes) {
                 room.narrow(nodes, reason);
             }
         }
@@ -102,7 +104,7 @@ impl Ledger<'_> {
         let quotas = self
             .quotas
             .iter()
-            .filter(|x| x.headroom(group, 1).is_some());
+            .filter(|x| !x.bounds(group, 0).is_empty());
         let gpus = self.limits.iter().filter(|(resource, range)| {
             let each = self.gpus_of_a_node(group, resource);
             let after = self.promised.get(resource).saturating_add(each);
