@@ -178,6 +178,30 @@ async fn the_alerts_for_the_night_fire_and_have_runbooks() {
     }
 }
 
+#[tokio::test]
+#[ignore = "needs a control plane, Helm and Prometheus"]
+async fn an_alert_fires_for_as_long_as_cluster_autoscaler_holds_the_lease() {
+    use plimsoll_sim::manifest::{NAMESPACE, object};
+
+    let (plane, stage) = small_cluster().await;
+    let mut lease = object(&Kind::LEASE, NAMESPACE, "cluster-autoscaler");
+    lease["spec"] = json!({"holderIdentity": "another", "leaseDurationSeconds": 3600});
+    let lease = stage.api.create(&lease).await.unwrap();
+    let [port, nobody, api] = [(); 3].map(|()| Port::free());
+    let _standby = plane.run_plimsoll(Flavor::MachineApi, &[&format!("--address={port}")]);
+    let mut rules = chart_rules();
+    for rule in rules["groups"][0]["rules"].as_array_mut().unwrap() {
+        rule["for"] = "1s".into();
+    }
+    let _prometheus = start_prometheus(&plane.folder, &api, &rules, [&port, &nobody]);
+    let alert = "ALERTS{alertname='PlimsollClusterAutoscalerLeads', alertstate='firing'}";
+    until_holds(&api, alert).await;
+
+    let release = json!({"spec": {"holderIdentity": ""}});
+    stage.api.patch(&lease.path(), &release).await.unwrap();
+    until_holds(&api, &format!("absent({alert})")).await;
+}
+
 /// The rules as the chart ships them.
 fn chart_rules() -> Value {
     let mut helm = program("helm");
