@@ -251,8 +251,7 @@ impl<'s, 'm, 'a> Auction<'s, 'm, 'a> {
                 _ if nodes == 0 => None,
                 None => Some(estimate(used)),
                 Some(expected) => {
-                    let room =
-                        (scene.room_of_new(bid.group)?).map(|x| x.saturating_mul(nodes.into()));
+                    let room = (nodes, scene.room_of_new(bid.group)?);
                     Some(estimate(expected.on_top_of(used, room)).for_the_long_run(template))
                 }
             }

@@ -53,3 +53,28 @@ fn nodes_on_their_way_count_as_a_cluster_that_grows() {
     lab.pend(1, &pod(3000).asks("memory", 12 * GI));
     assert_eq!(lab.up().resizes(), ["large=21"]);
 }
+
+#[test]
+fn a_small_discount_does_not_pay_for_the_gaps_on_small_nodes() {
+    for (small_price, expected) in [(245_000, "large=21"), (200_000, "small=2")] {
+        let mut lab =
+            Lab::new()
+                .group("large", 20, 0..=99, X)
+                .group("small", 0, 0..=99, (4000, 16 * GI));
+        lab.up_policy().expanders = vec![Expander::Price.into()];
+        lab.spec("large").hourly_price_micros = Some(1_000_000);
+        lab.spec("small").hourly_price_micros = Some(small_price);
+        let web = pod(1000).asks("memory", 4 * GI);
+        for index in 0..20 * 16 {
+            lab.run(&format!("large-{}", index % 20), &web);
+        }
+        lab.pend(4, &web);
+        let first = lab.up();
+        assert_eq!(first.resizes(), ["small=1"]);
+        lab.land(&first);
+        lab.join_all();
+        lab.schedule();
+        lab.pend(1, &web);
+        assert_eq!(lab.up().resizes(), [expected]);
+    }
+}
