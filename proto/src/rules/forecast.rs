@@ -3,7 +3,7 @@
 //! It follows `noderesources/least_allocated.go`, `noderesources/balanced_allocation.go`, and
 //! `podtopologyspread/scoring.go` with the default spread of a controller's pods over hosts.
 
-use std::collections::BTreeMap;
+use rustc_hash::FxHashMap;
 
 use crate::contract::v1::Scoring;
 
@@ -20,7 +20,7 @@ pub struct Destination {
     /// Whether it has a taint that asks pods to prefer other nodes.
     pub is_shunned: bool,
     /// Its pods, counted by shape.
-    pub shapes: BTreeMap<u64, u32>,
+    pub shapes: FxHashMap<u64, u32>,
 }
 
 /// How one of the destinations that have room is chosen.
@@ -45,7 +45,7 @@ pub fn forecast(
 ) -> Result<(), usize> {
     let mut free: Vec<Room> = destinations.iter().map(|x| x.free).collect();
     // By shape: how many of its pods each destination has.
-    let mut kin_by_shape: BTreeMap<u64, Vec<u32>> = BTreeMap::new();
+    let mut kin_by_shape: FxHashMap<u64, Vec<u32>> = FxHashMap::default();
     let mut ranked: Vec<(f64, usize)> = Vec::new();
     // Like pods follow each other, and each changes the score of its own home alone.
     let (mut scores, mut scored_for) = (Vec::new(), None);

@@ -6,6 +6,8 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use rustc_hash::FxHashMap;
+
 use super::forecast::{Choice, Destination, Room, forecast};
 use super::{
     Allocator, Fate, Veto, fate, is_expendable, is_ready, sort_in_a_turn, sort_into_turns,
@@ -205,7 +207,7 @@ fn survey<'a>(cluster: &'a Cluster, node: &'a Node) -> (Destination, BTreeMap<&'
 
 impl Destination {
     pub fn new(cluster: &Cluster, node: &Node, size: [f64; 2], free: Room) -> Self {
-        let mut shapes = BTreeMap::new();
+        let mut shapes = FxHashMap::default();
         for pod in cluster
             .pods_on(&node.name)
             .filter(|x| x.gone_by_unix_ms().is_none())

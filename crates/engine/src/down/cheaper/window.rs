@@ -14,7 +14,7 @@ use crate::down::homes::{self, Mover};
 use crate::down::preferences::Preferences;
 use crate::down::rooms::Wanted;
 use crate::memory::Memory;
-use crate::place::{HostId, KindId};
+use crate::place::{Basics, HostId, KindId};
 use crate::scene::{Origin, Scene};
 use crate::undo::Undo;
 use crate::work::{CHECK, HEADROOM};
@@ -79,6 +79,8 @@ pub(super) struct Window<'w, 's, 'a> {
     movers: Vec<(Set, Mover<'a>)>,
     /// Each with its bit if it is an old node, or else zero.
     homes: Vec<(Set, HostId, Destination)>,
+    /// What the buffers need beyond the homes' room, and what each old node adds to that if it goes.
+    need: (Basics, Vec<Basics>),
     /// What buffers keep on the homes, which is packed anew after each move.
     buffers: Wanted,
     stock: Stock<'a>,
@@ -129,8 +131,20 @@ impl<'w, 's, 'a> Window<'w, 's, 'a> {
         let homes = hosts
             .into_iter()
             .map(|x| (bit_of(x), x, homes::describe(cluster, placement, x)));
+        let homes = Vec::from_iter(homes);
+        let (mut need, mut by_old) = (buffers.requests(placement), vec![[0; 3]; olds.len()]);
+        let requests = movers.iter().map(|x| (bits[x.pod.node()], x.requests));
+        for (bit, amounts) in requests.chain(homes.iter().map(|x| (x.0, x.2.free))) {
+            if let Some(old) = by_old.get_mut(bit.trailing_zeros() as usize) {
+                *old = plus(*old, amounts);
+            }
+        }
+        for (_, _, home) in &homes {
+            need = plus(need, home.free.map(i64::saturating_neg));
+        }
         Some(Self {
-            homes: homes.collect(),
+            homes,
+            need: (need, by_old),
             stock: suppliers.stock(scene, (&movers, &buffers), estimated),
             buffers,
             preferences,
@@ -197,13 +211,8 @@ impl<'w, 's, 'a> Window<'w, 's, 'a> {
             .work
             .charge(effort(sellers) + 2 * self.movers.len());
         let sellers = &self.not_below(set, sellers);
-        let mut need = self.buffers.requests(&self.scene.placement);
-        for (_, mover) in self.movers.iter().filter(|x| x.0 & set != 0) {
-            need = [0, 1, 2].map(|x| need[x].saturating_add(mover.requests[x]));
-        }
-        for (_, _, home) in self.homes.iter().filter(|x| x.0 & set == 0) {
-            need = [0, 1, 2].map(|x| need[x].saturating_sub(home.free[x]));
-        }
+        let going = (self.need.1.iter().zip(0..)).filter(|(_, n)| set >> n & 1 == 1);
+        let need = going.fold(self.need.0, |need, (more, _)| plus(need, *more));
         // Totals rule most sets out before any mix is tried.
         let (mut found, mut movers) = (None, None);
         cheapest(sellers, need, below, TRIES, |mix| {
@@ -399,6 +408,10 @@ impl<'w, 's, 'a> Window<'w, 's, 'a> {
             evictions: self.members(set).map(|old| old.evictions).sum(),
         }
     }
+}
+
+fn plus(a: Basics, b: Basics) -> Basics {
+    [0, 1, 2].map(|x| a[x].saturating_add(b[x]))
 }
 
 /// Whether the mix has a node of one of these sellers, which have a bit each.
