@@ -14,6 +14,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
 
 use plimsoll_proto::rebuild;
+use plimsoll_proto::words::short_name;
 
 use super::devices::Selectors;
 use super::index::{Index, replace};
@@ -51,7 +52,8 @@ pub(crate) struct Fleet {
     machines_by_parent: Index,
     machines_by_cluster: Index,
     machines_by_node_ref: Index,
-    machines_without_node_ref: BTreeSet<String>,
+    /// Each under all that a Node may know it by.
+    machines_without_node_ref: Index,
     autoscalers_by_target: Index,
     nodes_by_instance: Index,
     nodes_by_machine: Index,
@@ -63,7 +65,7 @@ pub(crate) struct Fleet {
     sightings: Sightings,
 
     all_dirty: bool,
-    links_dirty: bool,
+    pools_dirty: bool,
     dirty_groups: BTreeSet<String>,
     dirty_machines: BTreeSet<String>,
     dirty_autoscalers: BTreeSet<String>,
@@ -135,8 +137,10 @@ impl Fleet {
         let Some(old) = replace(&mut self.machines, id, record) else {
             return;
         };
-        self.machines_without_node_ref.remove(id);
         if let Some(old) = &old {
+            for alias in aliases(old) {
+                self.machines_without_node_ref.remove(alias, id);
+            }
             self.machines_by_node_ref.remove(&old.machine.node, id);
             self.machines_by_cluster.remove(&old.cluster_key(), id);
             self.machines_by_parent
@@ -148,18 +152,23 @@ impl Fleet {
             self.machines_by_cluster.insert(&new.cluster_key(), id);
             self.machines_by_parent
                 .insert(new.parent.as_ref().map_or("", |parent| &parent.id), id);
-            if new.machine.node.is_empty() {
-                self.machines_without_node_ref.insert(id.into());
+            for alias in aliases(new).filter(|_| new.machine.node.is_empty()) {
+                self.machines_without_node_ref.insert(alias, id);
             }
         }
         let node_ref = |record: Option<&MachineRecord>| {
             record.map(|x| x.machine.node.clone()).unwrap_or_default()
         };
-        self.links_dirty |= node_ref(old.as_ref()) != node_ref(new);
+        let nodes = [old.as_ref(), new].map(node_ref);
+        if nodes[0] != nodes[1] {
+            let origins = nodes.iter().filter_map(|node| self.origins.get(node));
+            (self.dirty_machines).extend(named_by(origins, &self.machines_without_node_ref));
+            self.pools_dirty = true;
+        }
         for record in old.iter().chain(new) {
             self.all_dirty |= record.is_unreadable;
             let parent = record.parent.as_ref();
-            self.links_dirty |= parent.is_some_and(|x| x.id.starts_with(GroupKind::Pool.name()));
+            self.pools_dirty |= parent.is_some_and(|x| x.id.starts_with(GroupKind::Pool.name()));
         }
         self.dirty_machines
             .extend([id.to_owned()].into_iter().chain(scope::mirror_of(id)));
@@ -212,12 +221,14 @@ impl Fleet {
             self.nodes_by_machine.insert(&new.machine, node);
             self.nodes_by_cluster.insert(&new.cluster, node);
         }
+        let origins = old.iter().chain(self.origins.get(node));
+        (self.dirty_machines).extend(named_by(origins, &self.machines_without_node_ref));
         let was_last = old
             .is_some_and(|old| !old.cluster.is_empty() && !self.nodes_by_cluster.has(&old.cluster));
         self.all_dirty |= is_first || was_last;
         self.dirty_machines
             .extend(self.machines_by_node_ref.get(node).cloned());
-        self.links_dirty = true;
+        self.pools_dirty = true;
     }
 
     pub(crate) fn set_autoscaler(&mut self, key: &str, autoscaler: Option<MachineAutoscaler>) {
@@ -279,7 +290,7 @@ impl Fleet {
         store: &mut Store,
     ) {
         let has_changed = self.all_dirty
-            || self.links_dirty
+            || self.pools_dirty
             || !self.dirty_groups.is_empty()
             || !self.dirty_machines.is_empty();
         if take(&mut self.all_dirty) {
@@ -291,9 +302,7 @@ impl Fleet {
             self.dirty_autoscalers
                 .extend(self.autoscalers.keys().cloned());
         }
-        if take(&mut self.links_dirty) {
-            self.dirty_machines
-                .extend(self.machines_without_node_ref.iter().cloned());
+        if take(&mut self.pools_dirty) {
             let pools: Vec<String> = self.pools().map(GroupRecord::id).collect();
             self.dirty_groups.extend(pools);
         }
@@ -330,6 +339,21 @@ impl Fleet {
             );
         }
     }
+}
+
+/// What a Node may know a Machine by.
+fn aliases(record: &MachineRecord) -> impl Iterator<Item = &str> {
+    let id = &record.machine.id;
+    [&record.instance, id, short_name(id)].into_iter()
+}
+
+/// The Machines that Nodes of these origins may belong to.
+fn named_by<'a>(
+    origins: impl Iterator<Item = &'a Origin>,
+    by_alias: &'a Index,
+) -> impl Iterator<Item = String> {
+    let aliases = origins.flat_map(|origin| [&origin.instance, &origin.machine]);
+    aliases.flat_map(|alias| by_alias.get(alias)).cloned()
 }
 
 /// Two APIs may hold objects with one id. That of the API which is first in the table is kept.
