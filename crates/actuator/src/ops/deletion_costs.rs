@@ -117,7 +117,7 @@ pub(crate) async fn keep_written(term: &Term, mut wishes: watch::Receiver<Wishes
             }
             Ok(()) = wishes.changed() => LOOK_PERIOD,
             // While a look is due, news would only wake this task.
-            _ = news.changed(), if next_look.is_none() => term.process.view.patience_with_churn(LOOK_PERIOD),
+            _ = news.changed(), if next_look.is_none() => term.process.view.patience_by_size(LOOK_PERIOD),
         };
         let at = Instant::now() + wait;
         next_look = Some(next_look.map_or(at, |due| due.min(at)));

@@ -17,7 +17,7 @@ use crate::observe::{Call, Notice, Trouble};
 use crate::ops::Executor;
 use crate::ops::retiring::Retiring;
 use crate::ops::sweep::{Shunned, Wishes};
-use crate::state::{Answer, News, Term};
+use crate::state::{Answer, Term};
 
 /// Any other change waits this long. A pod is found unschedulable just after it is created, and
 /// that demand must not queue behind a round for the creation.
@@ -32,6 +32,15 @@ const AFTER_REFUSAL: Duration = Duration::from_secs(10);
 /// So can a replacement's wait. The looks at it slow down while nothing changes.
 const WHILE_REPLACING: Duration = Duration::from_secs(5);
 const LONGEST_WHILE_REPLACING: Duration = Duration::from_secs(40);
+
+/// What woke the loop.
+#[derive(Clone, Copy, PartialEq)]
+enum Cause {
+    Snapshot,
+    /// An operation has begun or ended, or a person has asked for something.
+    OwnWork,
+    Timer,
+}
 
 /// When one of the two calls is next made.
 struct CallTimer {
@@ -87,25 +96,23 @@ pub(crate) async fn keep_deciding(
     });
     loop {
         let next = up.next().into_iter().chain(down.next()).min();
-        let is_churn =
-            |news: &watch::Receiver<News>| news.borrow().structural_changes == structural_changes;
-        let patience = tokio::select! {
+        let cause = tokio::select! {
             biased;
-            _ = news.changed() => Some(term.process.view.patience_with_churn(AFTER_CHANGE)),
-            () = term.wake.notified() => Some(AFTER_CHANGE),
-            () = sleep_until(next.unwrap_or_else(Instant::now)), if next.is_some() => None,
+            _ = news.changed() => Cause::Snapshot,
+            () = term.wake.notified() => Cause::OwnWork,
+            () = sleep_until(next.unwrap_or_else(Instant::now)), if next.is_some() => Cause::Timer,
         };
         let has_demand = news.borrow().demand != demand;
-        let patience = if has_demand || !is_churn(&news) {
-            Some(AFTER_CHANGE)
-        } else {
-            patience
-        };
+        let is_churn = news.borrow().structural_changes == structural_changes && !has_demand;
         structural_changes = news.borrow().structural_changes;
-        let changed = patience.is_some();
-        if let Some(patience) = patience {
-            up.bring_forward(patience);
-            down.bring_forward(patience);
+        let changed = cause != Cause::Timer || !is_churn;
+        if changed {
+            let patience = |is_pressing: bool| match is_pressing || cause == Cause::OwnWork {
+                true => AFTER_CHANGE,
+                false => term.process.view.patience_by_size(AFTER_CHANGE),
+            };
+            up.bring_forward(patience(!is_churn));
+            down.bring_forward(patience(false));
             decider.while_replacing = WHILE_REPLACING;
         }
         if has_demand {
@@ -117,7 +124,7 @@ pub(crate) async fn keep_deciding(
             up.bring_forward(Duration::ZERO);
         }
         // ScaleDown must know what ScaleUp makes of the same change.
-        let soon = Instant::now() + term.process.view.patience_with_churn(AFTER_CHANGE);
+        let soon = Instant::now() + term.process.view.patience_by_size(AFTER_CHANGE);
         let up_has_news = up.due.is_some_and(|due| due <= soon);
         if up.is_due() || (down.is_due() && up_has_news) {
             up = decider.round(Call::ScaleUp).await;

@@ -99,9 +99,9 @@ impl View {
         });
     }
 
-    /// How long churn may wait to be looked at, if anything else waits `usually`. The looks then take
-    /// the same share of a core in a cluster of any size.
-    pub(crate) fn patience_with_churn(&self, usually: Duration) -> Duration {
+    /// How long a change that is not pressing may wait to be looked at, if others wait `usually`. The
+    /// looks then take the same share of a core in a cluster of any size.
+    pub(crate) fn patience_by_size(&self, usually: Duration) -> Duration {
         let nodes = self.cluster().nodes().len().min(MOST_PATIENT_NODES);
         usually.max(PATIENCE_PER_NODE * nodes as u32)
     }
