@@ -45,7 +45,8 @@ impl Api {
         }
         // The selector may match other groups' Machines too.
         let machines = self.machines(group);
-        let selected = || machines.list(ListParams::default().labels(&group.machine_selector));
+        let selected =
+            || machines.list_without_specs(ListParams::default().labels(&group.machine_selector));
         let listed = self.retry(selected).await?;
         Ok(match api.rolls_out {
             true => of_deployment(&api, &sets, &listed),

@@ -8,7 +8,10 @@ use kube::api::{
     ApiResource, DeleteParams, DynamicObject, EvictParams, ListParams, Patch, PatchParams,
     PostParams, Preconditions,
 };
+use kube::core::{ObjectList, ObjectMeta, Request};
 use plimsoll_proto::keys::FIELD_MANAGER;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::{Cause, Fault, Tenure};
@@ -18,6 +21,23 @@ const REQUEST_TIME: Duration = Duration::from_secs(10);
 const PAGE: u32 = 500;
 
 pub(crate) type Object = DynamicObject;
+
+#[derive(Clone, Deserialize)]
+struct WithoutSpec {
+    metadata: ObjectMeta,
+    #[serde(default)]
+    status: Value,
+}
+
+impl From<WithoutSpec> for Object {
+    fn from(WithoutSpec { metadata, status }: WithoutSpec) -> Self {
+        Self {
+            types: None,
+            metadata,
+            data: Value::from_iter([("status", status)]),
+        }
+    }
+}
 
 /// One kind of object, in one namespace or in all.
 pub(crate) struct Objects {
@@ -66,14 +86,33 @@ impl Objects {
     }
 
     pub(crate) async fn list(&self, params: ListParams) -> Result<Vec<Object>, Fault> {
+        self.list_as::<Object>(params).await
+    }
+
+    /// As [`Self::list`], with only the metadata and the status. The rest is most of a Pod or a Machine.
+    pub(crate) async fn list_without_specs(
+        &self,
+        params: ListParams,
+    ) -> Result<Vec<Object>, Fault> {
+        self.list_as::<WithoutSpec>(params).await
+    }
+
+    async fn list_as<T>(&self, params: ListParams) -> Result<Vec<Object>, Fault>
+    where
+        T: Clone + DeserializeOwned + Into<Object>,
+    {
         let (mut params, mut items) = (params.limit(PAGE), Vec::new());
+        let (client, requests) = (
+            self.api.clone().into_client(),
+            Request::new(self.api.resource_url()),
+        );
         loop {
-            let page = send(
-                &format!("list {}", self.label),
-                self.api.list(&params).boxed(),
-            )
-            .await?;
-            items.extend(page.items);
+            let page = async {
+                let request = requests.list(&params).map_err(kube::Error::BuildRequest)?;
+                client.request::<ObjectList<T>>(request).await
+            };
+            let page = send(&format!("list {}", self.label), page.boxed()).await?;
+            items.extend(page.items.into_iter().map(T::into));
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
                 return Ok(items);

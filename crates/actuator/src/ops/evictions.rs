@@ -193,11 +193,15 @@ async fn read(term: &Term, batch: &Batch<'_>) -> Result<Reading, Fault> {
     let mut wanted = params.clone().fields("status.phase!=Succeeded");
     wanted.label_selector = Some(workload.pod_selector.clone()).filter(|x| !x.is_empty());
     let objects = api.pods(namespace);
-    let mut pods = api.retry(|| objects.list(wanted.clone())).await?;
+    let mut pods = api
+        .retry(|| objects.list_without_specs(wanted.clone()))
+        .await?;
     // Manifests that were typed for a simulation often leave out the labels of their pods.
     let is_listed = |own: &Object| pods.iter().any(|pod| pod.uid() == own.uid());
     if !batch.pods.iter().any(|x| is_listed(x.0)) && wanted.label_selector.take().is_some() {
-        pods = api.retry(|| objects.list(wanted.clone())).await?;
+        pods = api
+            .retry(|| objects.list_without_specs(wanted.clone()))
+            .await?;
     }
     pods.retain(|pod| controller_of(pod).is_some_and(|x| workload.controllers.contains(&x)));
     let mut failures = 0;
