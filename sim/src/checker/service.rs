@@ -6,6 +6,7 @@ use super::{Judge, Promise, replicas::workload_of};
 use crate::{
     Object, Objects,
     control::filters::{Host, Need, feasible},
+    control::scheduler::hosts,
     manifest::{self, ARCHITECTURE},
 };
 
@@ -70,7 +71,9 @@ impl Judge {
         for agent in agents {
             host.add(agent);
         }
-        !pod.is_node_agent() && !feasible(&self.objects, &[host], pod, &Need::of(pod)).is_empty()
+        // The other nodes have the pods that this one must be near, or apart from.
+        let hosts = Vec::from_iter([host].into_iter().chain(hosts(&self.objects)));
+        !pod.is_node_agent() && feasible(&self.objects, &hosts, pod, &Need::of(pod)).contains(&0)
     }
 
     /// A pod that names no architecture is bought that of its running siblings. One that is being

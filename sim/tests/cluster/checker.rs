@@ -184,7 +184,20 @@ async fn lifting_a_mark_while_an_undone_decrement_is_on_its_way_is_not_excused()
 
 #[tokio::test(start_paused = true)]
 async fn a_pod_must_not_wait_while_a_healthy_group_could_serve_it() {
-    for (cpu, healthy, expected) in [("2", &["a"][..], 1), ("2", &[], 0), ("3", &["a"], 0)] {
+    let load = |cpu| Workload::new("load", 2).cpu(cpu);
+    let term = json!({"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "load"}}});
+    let together = json!({"affinity": {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}});
+    for (case, load, healthy, expected) in [
+        ("it could", load("2"), &["a"][..], 1),
+        ("it is not healthy", load("2"), &[], 0),
+        ("the pod is too large", load("3"), &["a"], 0),
+        (
+            "the pod must join its sibling",
+            load("2").spec(together),
+            &["a"],
+            0,
+        ),
+    ] {
         let (server, stage) = cluster(Flavor::MachineApi, 1).await;
         let shapes = [("a".into(), plimsoll_sim::Shape::default())].into();
         let rules = Rules {
@@ -192,14 +205,10 @@ async fn a_pod_must_not_wait_while_a_healthy_group_could_serve_it() {
             ..Rules::default()
         };
         let checker = Checker::attach(&server, stage.flavor, stage.clock, rules);
-        stage
-            .api
-            .create(&Workload::new("load", 2).cpu(cpu).manifest())
-            .await
-            .unwrap();
+        stage.api.create(&load.manifest()).await.unwrap();
         sleep(2 * MINUTE).await;
         checker.require_service(healthy, Duration::ZERO, MINUTE);
-        assert_eq!(checker.violations().len(), expected, "{cpu} {healthy:?}");
+        assert_eq!(checker.violations().len(), expected, "{case}");
     }
 }
 
