@@ -55,15 +55,6 @@ impl Api {
         namespace: &str,
         query: &str,
     ) -> Result<Vec<Object>, Error> {
-        Ok(self.list_with_version(kind, namespace, query).await?.0)
-    }
-
-    pub(crate) async fn list_with_version(
-        &self,
-        kind: &Kind,
-        namespace: &str,
-        query: &str,
-    ) -> Result<(Vec<Object>, String), Error> {
         let path = format!("{}?{query}", kind.collection(namespace));
         let mut list = self.send(Method::GET, &path, None).await?;
         let items = list
@@ -76,10 +67,7 @@ impl Api {
             .into_iter()
             .flatten()
             .map(|item| merged(item, &identity).into());
-        Ok((
-            objects.collect(),
-            text(&list["metadata"]["resourceVersion"]).into(),
-        ))
+        Ok(objects.collect())
     }
 
     pub async fn create(&self, manifest: &Value) -> Result<Object, Error> {

@@ -8,10 +8,11 @@ use std::{
 
 use futures::TryStreamExt;
 use kube::api::WatchEvent;
-use serde_json::Value;
+use serde::Deserialize;
+use serde_json::{json, value::RawValue};
 use tokio::sync::watch;
 
-use crate::{Api, Error, Kind, Object, Objects, lock::lock};
+use crate::{Api, Error, Kind, Link, Object, Objects, lock::lock, object::merged};
 
 /// One object as it is now, or as it was when it went.
 pub struct Change {
@@ -34,9 +35,44 @@ pub struct Mirror {
     pub objects: watch::Sender<Objects>,
     /// What has changed since the cloud last took this.
     pub changes: Arc<Mutex<Vec<Change>>>,
+    /// The link to the server, if that is in this process.
+    pub link: Option<Link>,
+}
+
+/// An object or a list, as far as it says which one it is.
+#[derive(Deserialize)]
+struct Outline<'a> {
+    #[serde(borrow)]
+    metadata: Identity<'a>,
+    #[serde(default)]
+    items: Option<Vec<&'a RawValue>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Identity<'a> {
+    namespace: &'a str,
+    name: &'a str,
+    resource_version: &'a str,
 }
 
 impl Mirror {
+    /// A server in this process may still hold what it sent. Sharing that halves the memory.
+    fn read(&self, kind: &Kind, sent: &RawValue) -> kube::Result<Object> {
+        let original = self.link.as_ref().and_then(|link| {
+            let Outline { metadata, .. } = serde_json::from_str(sent.get()).ok()?;
+            let stored = link.stored(kind, metadata.namespace, metadata.name);
+            stored.filter(|x| x.version() == metadata.resource_version)
+        });
+        if let Some(original) = original {
+            return Ok(original);
+        }
+        let value = serde_json::from_str(sent.get()).map_err(kube::Error::SerdeError)?;
+        // The items of a built-in kind's list do not name their kind.
+        let identity = json!({"apiVersion": kind.api_version, "kind": kind.name});
+        Ok(merged(value, &identity).into())
+    }
+
     fn set(&self, kind: &Kind, object: Object, is_gone: bool) {
         let change = Change {
             kind: kind.clone(),
@@ -52,7 +88,12 @@ impl Mirror {
 
 /// Replaces the copy of `kind`, and returns the version to watch from.
 pub async fn load(api: &Api, kind: &Kind, copy: &Mirror) -> Result<String, Error> {
-    let (found, version) = api.list_with_version(kind, "", "").await?;
+    let (found, version) = list(api, kind, copy)
+        .await
+        .map_err(|source| Error::Request {
+            request: format!("GET {}", kind.collection("")),
+            source: source.into(),
+        })?;
     let mut gone = copy.objects.borrow().only(std::slice::from_ref(kind));
     found.iter().for_each(|object| gone.remove(kind, object));
     gone.all(kind)
@@ -61,6 +102,21 @@ pub async fn load(api: &Api, kind: &Kind, copy: &Mirror) -> Result<String, Error
         .into_iter()
         .for_each(|object| copy.set(kind, object, false));
     Ok(version)
+}
+
+async fn list(api: &Api, kind: &Kind, copy: &Mirror) -> kube::Result<(Vec<Object>, String)> {
+    let text = api.0.request_text(get(kind.collection(""))?).await?;
+    let Outline { metadata, items } =
+        serde_json::from_str(&text).map_err(kube::Error::SerdeError)?;
+    let found = items.into_iter().flatten().map(|x| copy.read(kind, x));
+    Ok((
+        found.collect::<Result<_, _>>()?,
+        metadata.resource_version.into(),
+    ))
+}
+
+fn get(path: String) -> kube::Result<http::Request<Vec<u8>>> {
+    (http::Request::get(path).body(Vec::new())).map_err(kube::Error::HttpError)
 }
 
 /// Follows changes for ever, listing again whenever the watch ends.
@@ -83,16 +139,13 @@ async fn watch(api: &Api, kind: &Kind, copy: &Mirror, version: &str) -> kube::Re
         "{}?watch=true&resourceVersion={version}",
         kind.collection("")
     );
-    let request = http::Request::get(path)
-        .body(Vec::new())
-        .map_err(kube::Error::HttpError)?;
-    let mut events = pin!(api.0.request_events::<Value>(request).await?);
+    let mut events = pin!(api.0.request_events::<Box<RawValue>>(get(path)?).await?);
     while let Some(event) = events.try_next().await? {
         match event {
-            WatchEvent::Added(value) | WatchEvent::Modified(value) => {
-                copy.set(kind, value.into(), false);
+            WatchEvent::Added(sent) | WatchEvent::Modified(sent) => {
+                copy.set(kind, copy.read(kind, &sent)?, false);
             }
-            WatchEvent::Deleted(value) => copy.set(kind, value.into(), true),
+            WatchEvent::Deleted(sent) => copy.set(kind, copy.read(kind, &sent)?, true),
             WatchEvent::Bookmark(_) => {}
             WatchEvent::Error(status) => return Err(kube::Error::Api(status)),
         }

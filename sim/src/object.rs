@@ -1,12 +1,13 @@
 use std::{
     collections::BTreeMap,
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash},
     ops::Deref,
     sync::{Arc, OnceLock},
 };
 
 use serde_json::{Value, json};
 
-use crate::Kind;
+use crate::{Kind, selector::selects};
 
 /// An API object, cheap to clone. Missing and mistyped fields read as empty.
 #[derive(Clone, Debug)]
@@ -15,7 +16,19 @@ pub struct Object(Arc<Parsed>);
 /// What many readers need of one version is worked out once.
 #[derive(Debug)]
 struct Parsed {
-    value: Value,
+    /// This or `json` is always there, and the other is made from it when asked for.
+    value: OnceLock<Value>,
+    json: OnceLock<String>,
+    facts: Facts,
+    amounts: OnceLock<BTreeMap<String, i128>>,
+    /// A digest of a set's selector.
+    selector: OnceLock<u64>,
+    /// The first such digest that a Machine was tested against, and whether that selector picks it.
+    selected_by: OnceLock<(u64, bool)>,
+}
+
+#[derive(Clone, Debug)]
+struct Facts {
     /// `NAMESPACE/NAME`.
     key: Arc<str>,
     namespace_length: usize,
@@ -28,14 +41,16 @@ struct Parsed {
     deleting: bool,
     ready: bool,
     is_node_agent: bool,
-    json: OnceLock<String>,
-    amounts: OnceLock<BTreeMap<String, i128>>,
 }
 
 impl PartialEq for Object {
     fn eq(&self, other: &Self) -> bool {
-        self.0.value == other.0.value
+        **self == **other
     }
+}
+
+pub(crate) fn digest(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
 }
 
 pub(crate) fn key(namespace: &str, name: &str) -> String {
@@ -82,7 +97,7 @@ impl From<Value> for Object {
             .or(value["status"]["nodeRef"]["name"].as_str());
         let namespace = text(&metadata["namespace"]);
         let annotations = &metadata["annotations"];
-        Self(Arc::new(Parsed {
+        let facts = Facts {
             is_node_agent: owner["kind"] == "DaemonSet"
                 || annotations["kubernetes.io/config.mirror"].is_string()
                 || annotations["cluster-autoscaler.kubernetes.io/daemonset-pod"] == "true",
@@ -90,16 +105,14 @@ impl From<Value> for Object {
             namespace_length: namespace.len(),
             kind: text(&value["kind"]).into(),
             ready: condition(&value, "Ready").is_some_and(|ready| ready["status"] == "True"),
-            json: OnceLock::new(),
-            amounts: OnceLock::new(),
             uid: text(&metadata["uid"]).into(),
             owner_kind: text(&owner["kind"]).into(),
             owner_name: text(&owner["name"]).into(),
             node_name: node.unwrap_or_default().into(),
             phase: text(&value["status"]["phase"]).into(),
             deleting: metadata["deletionTimestamp"].is_string(),
-            value,
-        }))
+        };
+        Self::new(facts, value.into(), OnceLock::new())
     }
 }
 
@@ -107,13 +120,30 @@ impl Deref for Object {
     type Target = Value;
 
     fn deref(&self) -> &Value {
-        &self.0.value
+        (self.0.value).get_or_init(|| serde_json::from_str(self.json()).unwrap_or_default())
     }
 }
 
 impl Object {
+    fn new(facts: Facts, value: OnceLock<Value>, json: OnceLock<String>) -> Self {
+        Self(Arc::new(Parsed {
+            value,
+            json,
+            facts,
+            amounts: OnceLock::new(),
+            selector: OnceLock::new(),
+            selected_by: OnceLock::new(),
+        }))
+    }
+
+    /// The same object in a tenth of the memory, until a field of it is read.
+    pub(crate) fn packed(&self) -> Self {
+        let json = self.json().to_owned();
+        Self::new(self.0.facts.clone(), OnceLock::new(), json.into())
+    }
+
     pub fn to_value(&self) -> Value {
-        self.0.value.clone()
+        Value::clone(self)
     }
 
     pub fn kind(&self) -> Kind {
@@ -121,24 +151,24 @@ impl Object {
     }
 
     pub fn name(&self) -> &str {
-        &self.0.key[self.0.namespace_length + 1..]
+        &self.0.facts.key[self.0.facts.namespace_length + 1..]
     }
 
     pub fn namespace(&self) -> &str {
-        &self.0.key[..self.0.namespace_length]
+        &self.0.facts.key[..self.0.facts.namespace_length]
     }
 
     pub(crate) fn key(&self) -> &Arc<str> {
-        &self.0.key
+        &self.0.facts.key
     }
 
     pub(crate) fn kind_name(&self) -> &str {
-        &self.0.kind
+        &self.0.facts.kind
     }
 
     /// As it goes on the wire.
     pub(crate) fn json(&self) -> &str {
-        (self.0.json).get_or_init(|| serde_json::to_string(&self.0.value).unwrap_or_default())
+        (self.0.json).get_or_init(|| serde_json::to_string(&**self).unwrap_or_default())
     }
 
     /// A Pod's requests or a Node's capacity, which `read` is asked for only once.
@@ -150,7 +180,7 @@ impl Object {
     }
 
     pub fn uid(&self) -> &str {
-        &self.0.uid
+        &self.0.facts.uid
     }
 
     pub fn version(&self) -> &str {
@@ -174,26 +204,43 @@ impl Object {
     }
 
     pub fn is_deleting(&self) -> bool {
-        self.0.deleting
+        self.0.facts.deleting
     }
 
     pub fn phase(&self) -> &str {
-        &self.0.phase
+        &self.0.facts.phase
     }
 
     /// The kind of the object's controller; empty if it has none.
     pub fn owner_kind(&self) -> &str {
-        &self.0.owner_kind
+        &self.0.facts.owner_kind
     }
 
     pub fn owner_name(&self) -> &str {
-        &self.0.owner_name
+        &self.0.facts.owner_name
     }
 
     pub fn is_owned_by(&self, owner: &Object) -> bool {
         self.owner_name() == owner.name()
             && self.namespace() == owner.namespace()
             && owner.kind_name() == self.owner_kind()
+    }
+
+    /// Whether a MachineSet counts this Machine: it owns it, and its selector picks it. A pool has no
+    /// selector, and a Machine with no labels at all is from a dump that was cleaned of them.
+    pub fn is_counted_by(&self, set: &Object) -> bool {
+        if !self.is_owned_by(set) || set.kind_name() == "MachinePool" {
+            return self.is_owned_by(set);
+        }
+        let is_picked = || {
+            entries(self.labels()).next().is_none()
+                || selects(&set["spec"]["selector"], self.labels())
+        };
+        let selector = *(set.0.selector).get_or_init(|| digest(&set["spec"]["selector"]));
+        match *self.0.selected_by.get_or_init(|| (selector, is_picked())) {
+            (tested, verdict) if tested == selector => verdict,
+            _ => is_picked(),
+        }
     }
 
     /// The `ownerReferences` of something that this object controls.
@@ -209,7 +256,7 @@ impl Object {
 
     /// The Node of a Pod or a Machine.
     pub fn node_name(&self) -> Option<&str> {
-        Some(self.0.node_name.as_str()).filter(|name| !name.is_empty())
+        Some(self.0.facts.node_name.as_str()).filter(|name| !name.is_empty())
     }
 
     pub fn condition(&self, name: &str) -> Option<&Value> {
@@ -243,7 +290,7 @@ impl Object {
 
     /// Whether a Node or a Pod is Ready.
     pub fn is_ready(&self) -> bool {
-        self.0.ready
+        self.0.facts.ready
     }
 
     /// Of a Pod.
@@ -275,6 +322,6 @@ impl Object {
 
     /// Whether a Pod belongs to its node, and needs no other home when the node goes.
     pub fn is_node_agent(&self) -> bool {
-        self.0.is_node_agent
+        self.0.facts.is_node_agent
     }
 }

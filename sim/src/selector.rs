@@ -14,17 +14,6 @@ pub fn selects(selector: &Value, labels: &Value) -> bool {
         && all_hold(&selector["matchExpressions"], labels)
 }
 
-impl Object {
-    /// Whether a MachineSet counts this Machine: it owns it, and its selector picks it. A pool has no
-    /// selector, and a Machine with no labels at all is from a dump that was cleaned of them.
-    pub fn is_counted_by(&self, set: &Object) -> bool {
-        self.is_owned_by(set)
-            && (set.kind_name() == "MachinePool"
-                || entries(self.labels()).next().is_none()
-                || selects(&set["spec"]["selector"], self.labels()))
-    }
-}
-
 fn has_all(labels: &Value, wanted: &Value) -> bool {
     entries(wanted).all(|(key, value)| labels[key] == *value)
 }
@@ -107,11 +96,8 @@ pub fn selects_node(selector: &Value, node: &Object) -> bool {
 
 /// Whether a pod's `spec` gets past a taint. A taint that only states a preference bars nothing.
 pub fn tolerates(spec: &Value, taint: &Value) -> bool {
-    taint["effect"] == "PreferNoSchedule" || has_toleration(spec, taint)
-}
-
-pub(crate) fn has_toleration(spec: &Value, taint: &Value) -> bool {
-    (items(&spec["tolerations"]).iter()).any(|toleration| is_tolerated_by(taint, toleration))
+    taint["effect"] == "PreferNoSchedule"
+        || (items(&spec["tolerations"]).iter()).any(|toleration| is_tolerated_by(taint, toleration))
 }
 
 pub(crate) fn is_tolerated_by(taint: &Value, toleration: &Value) -> bool {

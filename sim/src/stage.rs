@@ -7,7 +7,7 @@ use serde_json::json;
 use tokio::{sync::watch, task::JoinSet};
 
 use crate::{
-    Api, Clock, Error, Flavor, Kind, Object, Objects, Shape, Undrained, View,
+    Api, Clock, Error, Flavor, Kind, Link, Object, Objects, Shape, Undrained, View,
     cloud::{self, Cloud, Shared},
     lock::lock,
     manifest::{self, Group},
@@ -27,20 +27,32 @@ pub struct Stage {
 impl Stage {
     /// Starts on an API server that already serves the flavor's kinds, and creates [`manifest::NAMESPACE`].
     pub async fn start(client: kube::Client, flavor: Flavor, clock: Clock) -> Result<Self, Error> {
-        Self::start_with(client, flavor, clock, &[]).await
+        Self::start_with(Api(client), Mirror::default(), (flavor, clock), &[]).await
     }
 
-    /// As [`Self::start`], with more kinds of the machine API, such as its pools.
-    pub async fn start_with(
-        client: kube::Client,
+    /// As [`Self::start`], on a server in memory, with more kinds of the machine API, such as its pools.
+    pub async fn in_memory(
+        link: &Link,
         flavor: Flavor,
         clock: Clock,
         more: &[Kind],
     ) -> Result<Self, Error> {
-        let api = Api(client);
+        let mirror = Mirror {
+            link: Some(link.clone()),
+            ..Mirror::default()
+        };
+        Self::start_with(Api(link.client()), mirror, (flavor, clock), more).await
+    }
+
+    async fn start_with(
+        api: Api,
+        mirror: Mirror,
+        (flavor, clock): (Flavor, Clock),
+        more: &[Kind],
+    ) -> Result<Self, Error> {
         api.apply(&manifest::object(&Kind::NAMESPACE, "", manifest::NAMESPACE))
             .await?;
-        let (mirror, shared, mut tasks) = (Mirror::default(), Arc::default(), JoinSet::new());
+        let (shared, mut tasks) = (Arc::default(), JoinSet::new());
         for kind in [&flavor.kinds(), more, &[Kind::NODE, Kind::POD]].concat() {
             let version = mirror::load(&api, &kind, &mirror).await?;
             tasks.spawn(mirror::follow(api.clone(), kind, mirror.clone(), version));

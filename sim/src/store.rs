@@ -22,6 +22,8 @@ use crate::{
 /// How many changes of one kind a watch can resume from.
 const LOG_LENGTH: usize = 20_000;
 const SHORT_LOG: usize = 2000;
+/// Older writes than these are packed, since only a watch that is far behind reads them.
+const UNPACKED: usize = 1000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -103,8 +105,9 @@ pub struct Store {
     pub logs: BTreeMap<Kind, Log>,
     /// The served kinds by API version and plural.
     pub routes: BTreeMap<(String, String), Kind>,
-    /// What paged lists are reading, by version.
-    pub pages: BTreeMap<u64, Objects>,
+    /// What each paged list is reading, with its version, until its last page.
+    pub open_lists: BTreeMap<u64, (u64, Objects)>,
+    pub lists_opened: u64,
     pub observers: Vec<Observer>,
     /// Discovery's answers so far, by path.
     pub discovered: BTreeMap<String, String>,
@@ -132,7 +135,8 @@ impl Store {
             version: 1,
             logs: BTreeMap::new(),
             routes: BTreeMap::new(),
-            pages: BTreeMap::new(),
+            open_lists: BTreeMap::new(),
+            lists_opened: 0,
             observers: Vec::new(),
             activity: watch::Sender::default(),
             alarm: None,
@@ -313,6 +317,10 @@ impl Store {
         }
         let log = self.logs.entry(kind.clone()).or_default();
         log.writes.push_back(write);
+        if let Some(old) = log.writes.iter_mut().nth_back(UNPACKED) {
+            old.before = old.before.as_ref().map(Object::packed);
+            old.object = old.object.packed();
+        }
         // Nobody follows the autoscaler's own records, and each version of them is large.
         let length = if matches!(&*kind.name, "Lease" | "ConfigMap" | "Event") {
             SHORT_LOG

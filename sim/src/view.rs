@@ -102,13 +102,15 @@ impl<'a> View<'a> {
 
     /// The Machines of a group, deleting ones included.
     pub fn members(self, group: &str) -> Vec<&'a Object> {
-        let named = self.groups().filter(|found| found.name() == group);
-        let sets = named.flat_map(|group| self.sets_in(group));
-        let mut members = Vec::from_iter(
-            sets.flat_map(|set| self.owned_by(set).filter(|x| x.is_counted_by(set))),
-        );
+        let mut members = Vec::from_iter(self.members_in_any_order(group));
         members.sort_by_key(|machine| machine.key());
         members
+    }
+
+    fn members_in_any_order(self, group: &str) -> impl Iterator<Item = &'a Object> {
+        let named = self.groups().filter(move |found| found.name() == group);
+        let sets = named.flat_map(move |group| self.sets_in(group));
+        sets.flat_map(move |set| self.owned_by(set).filter(|x| x.is_counted_by(set)))
     }
 
     pub(crate) fn is_counted(self, machine: &Object) -> bool {
@@ -183,12 +185,12 @@ impl<'a> View<'a> {
 
     /// How many machines a group has or will have: those still shutting down count too.
     pub fn promised_in(self, group: &Object) -> usize {
-        let members = self.members(group.name());
-        let replaced = members
-            .iter()
-            .filter(|machine| !self.flavor.counts(machine))
-            .count();
-        members.len().max(group.replicas() + replaced)
+        let (mut members, mut replaced) = (0, 0);
+        for machine in self.members_in_any_order(group.name()) {
+            members += 1;
+            replaced += usize::from(!self.flavor.counts(machine));
+        }
+        members.max(group.replicas() + replaced)
     }
 
     /// The nodes that belong to no group, without virtual kubelets, which no limit counts.

@@ -44,10 +44,15 @@ fn count(totals: &mut Totals, capacity: &Amounts, gpus: Option<(&str, i128)>, no
 }
 
 /// What a write is measured on, before and after.
-pub(super) struct Gauge {
-    /// The one group whose share it can change, if there is only one.
-    group: Option<String>,
-    before: Totals,
+pub(super) enum Gauge {
+    /// A write that gives no member a node, and takes none, can change only how many machines its
+    /// group is promised.
+    Size { group: String, before: usize },
+    Totals {
+        /// The one group whose share it can change, if there is only one.
+        group: Option<String>,
+        before: Totals,
+    },
 }
 
 impl Judge {
@@ -201,19 +206,45 @@ impl Judge {
             is_machine && (write.starts_deletion() || write.author.role == Role::Person);
         (is_new || is_edited || self.resize(write).is_some()).then(|| {
             let group = self.sole_group(write);
-            Gauge {
-                before: self.promised_by(group.as_deref()),
-                group,
+            let view = self.view();
+            match group.as_ref().and_then(|name| view.group(name)) {
+                Some(group) if self.keeps_members_nodes(write) => Gauge::Size {
+                    group: group.name().into(),
+                    before: view.promised_in(group),
+                },
+                _ => Gauge::Totals {
+                    before: self.promised_by(group.as_deref()),
+                    group,
+                },
             }
         })
+    }
+
+    fn keeps_members_nodes(&self, write: &Write) -> bool {
+        let (object, before) = (&write.object, write.before.as_ref());
+        if write.kind == Kind::NODE {
+            return self.view().machines_on(object.name()).next().is_none();
+        }
+        self.flavor.is_machine(&write.kind)
+            && !write.is_gone
+            && before.and_then(Object::node_name) == object.node_name()
     }
 
     pub(super) fn check_capacity(&mut self, write: &Write, before: Option<Gauge>) {
         if write.kind == Kind::LEASE {
             self.note_leader(write);
         }
-        if let Some(before) = before {
-            self.check_ceiling(write, &before);
+        match before {
+            Some(Gauge::Totals { group, before }) => self.check_ceiling(write, group, &before),
+            Some(Gauge::Size { group, before }) => {
+                let view = self.view();
+                if let Some(grown) = view.group(&group).filter(|x| view.promised_in(x) > before) {
+                    let mut totals = Totals::new();
+                    self.count_group(&mut totals, grown, before);
+                    self.check_ceiling(write, Some(group), &totals);
+                }
+            }
+            None => {}
         }
         if let Some((from, to)) = self
             .resize(write)
@@ -237,7 +268,7 @@ impl Judge {
         }
     }
 
-    fn check_ceiling(&mut self, write: &Write, Gauge { group, before }: &Gauge) {
+    fn check_ceiling(&mut self, write: &Write, group: Option<String>, before: &Totals) {
         let is_to_blame =
             write.author.role == Role::Autoscaler || self.follows_from_a_hasty_raise(write);
         let (since, mut all) = (horizon(write), None);

@@ -1,7 +1,6 @@
 //! The scheduler's hard constraints.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
 use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
@@ -9,9 +8,9 @@ use serde_json::{Value, json};
 use crate::{
     Kind, Object, Objects,
     manifest::ZONE,
-    object::{items, text},
+    object::{digest, items, text},
     resources::{self, Amounts},
-    selector::{accepts, has_toleration, selects, selects_node, tolerates},
+    selector::{accepts, is_tolerated_by, selects, selects_node},
 };
 
 const BASICS: [&str; 3] = ["cpu", "memory", "pods"];
@@ -54,6 +53,7 @@ impl Room {
 /// What a pod asks of a node.
 pub struct Need<'a> {
     spec: &'a Value,
+    tolerations: &'a [Value],
     pub requests: Room,
     selects_nodes: bool,
     /// What the node's kubelet must declare.
@@ -64,6 +64,7 @@ impl<'a> Need<'a> {
     pub fn new(spec: &'a Value, requests: &Amounts) -> Self {
         Self {
             spec,
+            tolerations: items(&spec["tolerations"]),
             requests: Room::of(requests),
             features: features(spec),
             selects_nodes: !(spec["nodeSelector"].is_null() && spec["affinity"].is_null()),
@@ -89,10 +90,6 @@ fn features(spec: &Value) -> Vec<&'static str> {
     .collect()
 }
 
-pub(super) fn digest(value: impl Hash) -> u64 {
-    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
-}
-
 /// Stands for a pod's namespace and controller.
 pub fn family(pod: &Object) -> u64 {
     digest((pod.namespace(), pod.owner_name()))
@@ -112,8 +109,8 @@ pub struct Host {
     pub families: FxHashMap<u64, u32>,
     pub pods: Vec<Object>,
     pub lowest_priority: i64,
-    /// Whether it has neither a taint nor a cordon.
-    is_plain: bool,
+    /// The other taints, with the one that a cordon amounts to.
+    hard_taints: Vec<Value>,
     /// Those of the pods that have a required anti-affinity.
     repellers: Vec<Object>,
 }
@@ -122,19 +119,20 @@ impl Host {
     /// With the pods that `objects` has on it.
     pub fn new(node: &Object, objects: &Objects) -> Self {
         let free = Room::of(&resources::amounts(&node["status"]["allocatable"]));
+        let cordon = (node.is_cordoned())
+            .then(|| json!({"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}));
+        let taints = node.taints().iter().cloned().chain(cordon);
+        let (soft_taints, hard_taints) = taints.partition(|x| x["effect"] == "PreferNoSchedule");
         let mut host = Self {
             node: node.clone(),
             size: [free.basics[0], free.basics[1]],
             free,
             zone: node.labels()[ZONE].as_str().map(|zone| digest((zone, ""))),
-            soft_taints: (node.taints().iter())
-                .filter(|x| x["effect"] == "PreferNoSchedule")
-                .cloned()
-                .collect(),
+            soft_taints,
             families: FxHashMap::default(),
             pods: Vec::new(),
             lowest_priority: i64::MAX,
-            is_plain: node.taints().is_empty() && !node.is_cordoned(),
+            hard_taints,
             repellers: Vec::new(),
         };
         let pods = objects.on_node(&Kind::POD, node.name());
@@ -152,10 +150,17 @@ impl Host {
             .extend((!terms(pod, "podAntiAffinity").is_empty()).then(|| pod.clone()));
     }
 
+    /// For a change that no filter reads. The older version would otherwise stay in memory.
+    pub fn update(&mut self, pod: &Object) {
+        if let Some(known) = self.pods.iter_mut().find(|x| x.key() == pod.key()) {
+            *known = pod.clone();
+        }
+    }
+
     /// The filters that need no other pod's spec.
     pub fn takes(&self, need: &Need) -> bool {
         self.free.holds(&need.requests)
-            && (self.is_plain || self.admits(need.spec))
+            && self.admits(need.tolerations)
             && (!need.selects_nodes || accepts(need.spec, &self.node))
             && (need.features.iter()).all(|x| {
                 items(&self.node["status"]["declaredFeatures"])
@@ -166,20 +171,12 @@ impl Host {
 
     /// How many of its soft taints the pod does not tolerate.
     pub fn repulsion(&self, need: &Need) -> usize {
-        let repelling = self
-            .soft_taints
-            .iter()
-            .filter(|x| !has_toleration(need.spec, x));
-        repelling.count()
+        let is_repelling = |x: &&Value| !need.tolerations.iter().any(|y| is_tolerated_by(x, y));
+        self.soft_taints.iter().filter(is_repelling).count()
     }
 
-    fn admits(&self, spec: &Value) -> bool {
-        let cordon = || json!({"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"});
-        self.node
-            .taints()
-            .iter()
-            .all(|taint| tolerates(spec, taint))
-            && (!self.node.is_cordoned() || tolerates(spec, &cordon()))
+    fn admits(&self, tolerations: &[Value]) -> bool {
+        (self.hard_taints.iter()).all(|x| tolerations.iter().any(|y| is_tolerated_by(x, y)))
     }
 
     /// The node's value for the topology key of a term or a constraint.
@@ -300,7 +297,8 @@ fn within_skew<'a>(hosts: &'a [Host], pod: &Object, spread: &Value) -> BTreeSet<
     for host in hosts {
         let is_eligible = (spread["nodeAffinityPolicy"] == "Ignore"
             || accepts(&pod["spec"], &host.node))
-            && (spread["nodeTaintsPolicy"] != "Honor" || host.admits(&pod["spec"]));
+            && (spread["nodeTaintsPolicy"] != "Honor"
+                || host.admits(items(&pod["spec"]["tolerations"])));
         if let Some(domain) = host.domain(spread).filter(|_| is_eligible) {
             *counts.entry(domain).or_default() +=
                 host.pods.iter().filter(|other| counts_as(other)).count() as u64;

@@ -2,8 +2,11 @@
 
 use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 
-use super::filters::{depends_on_others, digest};
-use crate::{Object, Write, object::items};
+use super::filters::depends_on_others;
+use crate::{
+    Object, Write,
+    object::{digest, items},
+};
 
 #[derive(Default)]
 pub(super) struct Queue(BTreeMap<Place, Waiting>);

@@ -2,30 +2,63 @@
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
+use rustc_hash::FxHashMap;
 use serde_json::json;
 
 use super::pods::{self, MAX_PODS};
 use crate::{
-    Kind, Object, Objects,
+    Kind, Object, Objects, Write,
     manifest::DELETION_COST,
-    object::{items, text},
+    object::{items, key, text},
     store::Store,
 };
 
-pub fn sync(store: &mut Store, set: &Object, pods: &[&Object]) {
-    let mut active = Vec::from_iter(pods.iter().copied().filter(|pod| pod.is_active()));
-    for _ in active.len()..set.replicas().min(MAX_PODS) {
-        pods::create(store, set, &json!({}));
-    }
-    if active.len() > set.replicas() {
-        let crowds = relatives_by_node(&store.objects, set);
-        active.sort_by_cached_key(|pod| {
-            let crowd = pod.node_name().and_then(|node| crowds.get(node));
-            dispensability(pod, crowd.copied().unwrap_or(0))
-        });
-        for pod in active.into_iter().skip(set.replicas()) {
-            store.delete(&Kind::POD, pod, None);
+/// The most pods that one set creates in one pass, as in the real controller.
+const BURST: usize = 500;
+
+/// Counts the pods of each, so that only a set with too many has to read them.
+#[derive(Default)]
+pub struct ReplicaSets {
+    /// By the key of their set.
+    active_pods: FxHashMap<String, usize>,
+}
+
+impl ReplicaSets {
+    pub fn hear(&mut self, write: &Write) {
+        let set_of = |pod: &Object| {
+            (write.kind == Kind::POD && pod.owner_kind() == "ReplicaSet" && pod.is_active())
+                .then(|| key(pod.namespace(), pod.owner_name()))
+        };
+        if let Some(set) = set_of(&write.object).filter(|_| !write.is_gone) {
+            *self.active_pods.entry(set).or_default() += 1;
         }
+        if let Some(set) = write.before.as_ref().and_then(set_of) {
+            (self.active_pods.entry(set)).and_modify(|count| *count -= 1);
+        }
+    }
+
+    pub fn sync(&self, store: &mut Store, set: &Object) {
+        let active = self.active_pods.get(&**set.key()).copied().unwrap_or(0);
+        for _ in active..set.replicas().min(MAX_PODS).min(active + BURST) {
+            pods::create(store, set, &json!({}));
+        }
+        if active > set.replicas() {
+            scale_in(store, set);
+        }
+    }
+}
+
+fn scale_in(store: &mut Store, set: &Object) {
+    let pods = store.objects.owned_by(&Kind::POD, set);
+    let pods = Vec::from_iter(pods.filter(|pod| pod.is_active()).cloned());
+    let mut active = Vec::from_iter(&pods);
+    let crowds = relatives_by_node(&store.objects, set);
+    active.sort_by_cached_key(|pod| {
+        let crowd = pod.node_name().and_then(|node| crowds.get(node));
+        dispensability(pod, crowd.copied().unwrap_or(0))
+    });
+    for pod in active.into_iter().skip(set.replicas()) {
+        store.delete(&Kind::POD, pod, None);
     }
 }
 

@@ -13,6 +13,9 @@ use super::scores::best;
 use crate::manifest::{REGION, ZONE};
 use crate::{Kind, Object, Objects, View, Write, store::Store};
 
+/// A pass ends after this many writes, so that the watches keep up and old versions can be freed.
+const MOST_WRITES: u64 = 2000;
+
 #[derive(Default)]
 pub struct Scheduler {
     queue: Queue,
@@ -50,7 +53,11 @@ impl Scheduler {
                     self.has_hope |=
                         write.is_gone || before.is_some_and(|x| x.node_name().is_some());
                 }
-                Some(_) => {}
+                Some(node) => {
+                    if let Ok(place) = self.place_of(node) {
+                        self.hosts[place].update(object);
+                    }
+                }
             }
             self.has_hope |= before.is_some_and(is_nominated) && !is_nominated(object)
                 || write.is_gone && is_nominated(object);
@@ -91,7 +98,12 @@ impl Scheduler {
         let (mut stuck, mut stuck_for_now) = (BTreeSet::new(), BTreeSet::new());
         // Room only shrinks in a pass, so the pods of other apps that ask the same are stuck too.
         let mut roomless = FxHashSet::default();
+        let last_version = store.version + MOST_WRITES;
         for waiting @ Waiting { pod, demand, .. } in due {
+            if store.version >= last_version {
+                self.has_hope = true;
+                return;
+            }
             if roomless.contains(demand) {
                 if !waiting.is_refused {
                     refuse(store, pod, None);
@@ -131,11 +143,13 @@ impl Scheduler {
         }
     }
 
+    fn place_of(&self, node: &str) -> Result<usize, usize> {
+        (self.hosts).binary_search_by(|host| host.node.name().cmp(node))
+    }
+
     fn refresh(&mut self, objects: &Objects) {
         for name in take(&mut self.stale) {
-            let place = self
-                .hosts
-                .binary_search_by(|host| host.node.name().cmp(&name));
+            let place = self.place_of(&name);
             match (
                 place,
                 objects.node(&name).map(|node| Host::new(node, objects)),
@@ -177,7 +191,7 @@ impl Scheduler {
             return Verdict::Stuck;
         };
         for victim in victims {
-            // A host keeps a pod as it was when it last mattered.
+            // This pass may have written it since the host last heard of it.
             if let Some(victim) = store.objects.by_key(&Kind::POD, victim.key()).cloned() {
                 store.disrupt(&victim, "PreemptionByScheduler", None);
             }

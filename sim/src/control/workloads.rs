@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{
     deployments, jobs,
     pods::{self, MAX_PODS},
-    replica_sets,
+    replica_sets::ReplicaSets,
 };
 use crate::{
     Kind, Object, Write,
@@ -17,14 +17,12 @@ use crate::{
     store::Store,
 };
 
-type Sync = fn(&mut Store, &Object, &[&Object]);
-
 /// The kinds that own pods. The first also follows the nodes.
-const OWNERS: [(Kind, Sync); 4] = [
-    (Kind::DAEMON_SET, sync_daemon_set),
-    (Kind::REPLICA_SET, replica_sets::sync),
-    (Kind::STATEFUL_SET, sync_stateful_set),
-    (Kind::JOB, jobs::sync),
+const OWNERS: [Kind; 4] = [
+    Kind::DAEMON_SET,
+    Kind::REPLICA_SET,
+    Kind::STATEFUL_SET,
+    Kind::JOB,
 ];
 
 /// The keys of the objects that are due for a look.
@@ -36,11 +34,13 @@ pub struct Workloads {
     /// The deleted pods that wait to be counted by a Job, which may be gone.
     uncounted: BTreeSet<Arc<str>>,
     has_node_news: bool,
+    replica_sets: ReplicaSets,
 }
 
 impl Workloads {
     pub fn hear(&mut self, write: &Write) {
         self.has_node_news |= write.kind == Kind::NODE;
+        self.replica_sets.hear(write);
         if write.object.is_deleting() && write.object.has_finalizer(JOB_TRACKING) {
             self.uncounted.insert(Arc::clone(write.object.key()));
         }
@@ -55,7 +55,7 @@ impl Workloads {
     }
 
     fn due(&mut self, kind: &str) -> Option<&mut BTreeSet<Arc<str>>> {
-        match OWNERS.iter().position(|(owner, _)| owner.name == kind) {
+        match OWNERS.iter().position(|owner| owner.name == kind) {
             Some(place) => Some(&mut self.owners[place]),
             None => (kind == "Deployment").then_some(&mut self.deployments),
         }
@@ -74,11 +74,10 @@ impl Workloads {
             let sets = store.objects.all(&Kind::DAEMON_SET);
             self.owners[0].extend(sets.map(|set| Arc::clone(set.key())));
         }
-        for ((kind, sync), due) in OWNERS.into_iter().zip(take(&mut self.owners)) {
+        for (kind, due) in OWNERS.into_iter().zip(take(&mut self.owners)) {
             for key in due {
                 if let Some(owner) = store.objects.by_key(&kind, &key).cloned() {
-                    let pods = Vec::from_iter(store.objects.owned_by(&Kind::POD, &owner).cloned());
-                    sync(store, &owner, &Vec::from_iter(&pods));
+                    self.sync_owner(store, &owner);
                 }
             }
         }
@@ -98,6 +97,17 @@ impl Workloads {
                 jobs::release(store, &pod);
             }
         }
+    }
+
+    fn sync_owner(&self, store: &mut Store, owner: &Object) {
+        let sync = match owner.kind_name() {
+            "ReplicaSet" => return self.replica_sets.sync(store, owner),
+            "DaemonSet" => sync_daemon_set,
+            "StatefulSet" => sync_stateful_set,
+            _ => jobs::sync,
+        };
+        let pods = Vec::from_iter(store.objects.owned_by(&Kind::POD, owner).cloned());
+        sync(store, owner, &Vec::from_iter(&pods));
     }
 }
 

@@ -17,7 +17,7 @@ use crate::{
     store::{Store, is_scalable},
 };
 
-/// How many versions paged lists may be reading at once.
+/// How many paged lists may be open at once.
 const OPEN_LISTS: usize = 64;
 
 pub enum Reply {
@@ -211,20 +211,22 @@ fn read_body(request: &Parts, body: &[u8]) -> Result<Value, Refusal> {
         .map_err(|error| Refusal::new(400, error.to_string()))
 }
 
-/// One page. A `continue` token is the list's version and the count of objects sent so far.
+/// One page. A `continue` token is the list's number and the count of objects sent so far.
 fn list(store: &mut Store, query: &Query) -> Result<String, Refusal> {
     let token = query.option("continue").split_once('-');
-    let (version, sent, objects) =
-        match token.and_then(|(version, sent)| version.parse().ok().zip(sent.parse().ok())) {
-            Some((version, sent)) => {
-                let objects = store
-                    .pages
-                    .get(&version)
-                    .ok_or_else(|| Refusal::new(410, "the continue token is too old"))?;
-                (version, sent, objects.clone())
-            }
-            None => (store.version, 0, store.objects.clone()),
-        };
+    let token = token.and_then(|(list, sent)| list.parse().ok().zip(sent.parse().ok()));
+    let (version, objects) = match token {
+        Some((list, _)) => (store.open_lists.remove(&list))
+            .ok_or_else(|| Refusal::new(410, "the continue token is too old"))?,
+        None => {
+            store.lists_opened += 1;
+            (
+                store.version,
+                store.objects.only(std::slice::from_ref(&query.kind)),
+            )
+        }
+    };
+    let (list, sent) = token.unwrap_or((store.lists_opened, 0));
     let limit = query
         .option("limit")
         .parse()
@@ -236,10 +238,10 @@ fn list(store: &mut Store, query: &Query) -> Result<String, Refusal> {
     let page: Vec<&str> = rest.by_ref().take(limit).map(Object::json).collect();
     let mut metadata = json!({"resourceVersion": version.to_string()});
     if rest.next().is_some() {
-        metadata["continue"] = format!("{version}-{}", sent + page.len()).into();
-        store.pages.insert(version, objects.clone());
-        if store.pages.len() > OPEN_LISTS {
-            store.pages.pop_first();
+        metadata["continue"] = format!("{list}-{}", sent + page.len()).into();
+        store.open_lists.insert(list, (version, objects.clone()));
+        if store.open_lists.len() > OPEN_LISTS {
+            store.open_lists.pop_first();
         }
     }
     let (api_version, kind) = (

@@ -26,8 +26,8 @@ async fn cluster_of(flavor: Flavor, group: Group) -> (Server, Stage) {
     let clock = Clock::starting_at(jiff::Timestamp::UNIX_EPOCH);
     let pools = Vec::from_iter(group.is_pool.then(|| flavor.machine_pool()));
     let server = Server::new(clock, [flavor.kinds(), pools.clone()].concat());
-    let cloud = server.link("cloud", Role::Controller, 0).client();
-    let mut stage = Stage::start_with(cloud, flavor, clock, &pools)
+    let cloud = server.link("cloud", Role::Controller, 0);
+    let mut stage = Stage::in_memory(&cloud, flavor, clock, &pools)
         .await
         .unwrap();
     stage.api.0 = server.client("admin");

@@ -41,7 +41,7 @@ impl StandIn {
 
     /// Starts the machine controllers, the cloud and the kubelets. `pools` are more kinds for them.
     pub async fn stage(&self, link: &Link, pools: &[Kind]) -> Result<Stage, Error> {
-        Stage::start_with(link.client(), self.flavor, self.clock, pools).await
+        Stage::in_memory(link, self.flavor, self.clock, pools).await
     }
 
     /// `flags` are those of `plimsoll run`.

@@ -21,7 +21,7 @@ use super::{
 };
 use crate::signal::{Listener, Signal};
 use crate::store::{Author, Store};
-use crate::{Clock, Kind, lock::lock};
+use crate::{Clock, Kind, Object, lock::lock};
 use watch::Watch;
 
 type Body = UnsyncBoxBody<Bytes, std::convert::Infallible>;
@@ -147,6 +147,14 @@ impl Link {
             }
         });
         kube::Client::new(service, "default")
+    }
+
+    /// What the server holds now, with no request and no fault.
+    pub(crate) fn stored(&self, kind: &Kind, namespace: &str, name: &str) -> Option<Object> {
+        lock(self.store())
+            .objects
+            .get(kind, namespace, name)
+            .cloned()
     }
 
     /// Replaces the link's faults. The default value ends them.
