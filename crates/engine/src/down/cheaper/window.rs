@@ -84,6 +84,8 @@ pub(super) struct Window<'w, 's, 'a> {
     /// What buffers keep on the homes, which is packed anew after each move.
     buffers: Wanted,
     stock: Stock<'a>,
+    /// By seller: the old nodes whose groups rank above it.
+    betters: Vec<Set>,
     preferences: Preferences<'a>,
     /// The movers' pods and those that need no room, each with the bit of its node.
     evicted: Vec<(Set, &'a PodRow)>,
@@ -142,10 +144,17 @@ impl<'w, 's, 'a> Window<'w, 's, 'a> {
         for (_, _, home) in &homes {
             need = plus(need, home.free.map(i64::saturating_neg));
         }
+        let stock = suppliers.stock(scene, (&movers, &buffers), estimated);
+        let betters = |seller: &Seller| {
+            let group = &suppliers.market.offers[seller.group].view.group.id;
+            let is_better = |old: &Old| suppliers.ranks.is_below(group, &old.machine.group);
+            (olds.iter().zip(0..)).fold(0, |set, (old, n)| set | Set::from(is_better(old)) << n)
+        };
         Some(Self {
             homes,
             need: (need, by_old),
-            stock: suppliers.stock(scene, (&movers, &buffers), estimated),
+            betters: stock.sellers.iter().map(betters).collect(),
+            stock,
             buffers,
             preferences,
             evicted,
@@ -165,9 +174,8 @@ impl<'w, 's, 'a> Window<'w, 's, 'a> {
     }
 
     pub(super) fn members(&self, set: Set) -> impl Iterator<Item = &'w Old<'a>> + use<'w, 'a> {
-        (self.olds.iter().zip(0..))
-            .filter(move |(_, n)| set >> n & 1 == 1)
-            .map(|(old, _)| old)
+        let olds = self.olds;
+        places(set).filter_map(move |n| olds.get(n))
     }
 
     /// Whether the ScalingPolicies let these nodes be drained together. A move for later is judged then.
@@ -211,8 +219,8 @@ impl<'w, 's, 'a> Window<'w, 's, 'a> {
             .work
             .charge(effort(sellers) + 2 * self.movers.len());
         let sellers = &self.not_below(set, sellers);
-        let going = (self.need.1.iter().zip(0..)).filter(|(_, n)| set >> n & 1 == 1);
-        let need = going.fold(self.need.0, |need, (more, _)| plus(need, *more));
+        let going = places(set).filter_map(|n| self.need.1.get(n));
+        let need = going.fold(self.need.0, |need, more| plus(need, *more));
         // Totals rule most sets out before any mix is tried.
         let (mut found, mut movers) = (None, None);
         cheapest(sellers, need, below, TRIES, |mix| {
@@ -278,15 +286,11 @@ impl<'w, 's, 'a> Window<'w, 's, 'a> {
 
     /// The sellers, of which those that rank below one of the set's groups sell nothing.
     fn not_below(&self, set: Set, sellers: &[Seller]) -> Vec<Seller> {
-        let Suppliers { market, ranks, .. } = &*self.suppliers;
-        let mut sellers = sellers.to_vec();
-        for seller in &mut sellers {
-            let group = &market.offers[seller.group].view.group.id;
-            if (self.members(set)).any(|old| ranks.is_below(group, &old.machine.group)) {
-                seller.most = 0;
-            }
-        }
-        sellers
+        let limit = |(seller, betters): (&Seller, &Set)| Seller {
+            most: if set & betters == 0 { seller.most } else { 0 },
+            ..*seller
+        };
+        sellers.iter().zip(&self.betters).map(limit).collect()
     }
 
     /// What comes of the pods where the scheduler would put them.
@@ -408,6 +412,15 @@ impl<'w, 's, 'a> Window<'w, 's, 'a> {
             evictions: self.members(set).map(|old| old.evictions).sum(),
         }
     }
+}
+
+/// The places of the set's nodes in the window, in order.
+fn places(mut set: Set) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let first = (set != 0).then_some(set.trailing_zeros() as usize)?;
+        set &= set - 1;
+        Some(first)
+    })
 }
 
 fn plus(a: Basics, b: Basics) -> Basics {
