@@ -24,6 +24,8 @@ pub(super) struct Wait {
 pub(crate) struct Store {
     cluster: Cluster,
     revision: u64,
+    /// That of the last change which was more than the churn of pods that have a node.
+    pressing_revision: u64,
     /// By group.
     pub(super) waits: BTreeMap<String, Wait>,
     /// By node: a volume that has no other home, and its claim.
@@ -46,6 +48,12 @@ impl Store {
         self.revision
     }
 
+    /// Whether all that has changed since then can wait a moment, since it brings no demand, and
+    /// concerns no node or Machine.
+    pub(crate) fn has_only_churn_since(&self, revision: u64) -> bool {
+        self.pressing_revision <= revision
+    }
+
     /// Sets or removes one entry, and does nothing if it is already so.
     pub(crate) fn set<T: Entry>(&mut self, key: &str, entry: Option<T>) {
         if T::all_in(&self.cluster).get(key) != entry.as_ref() {
@@ -55,8 +63,10 @@ impl Store {
 
     /// As [`Self::set`].
     pub(crate) fn set_pod(&mut self, id: &str, pod: Option<Pod>) {
+        let old = self.cluster.pod(id).map(Pod::from);
+        let is_pressing = old.iter().chain(&pod).any(|x| !x.is_bound());
         match pod {
-            _ if self.cluster.pod(id).map(Pod::from) == pod => {}
+            _ if old == pod => return,
             Some(pod) => self.change(Snapshot {
                 pods: vec![pod],
                 ..Snapshot::default()
@@ -65,6 +75,9 @@ impl Store {
                 pods: vec![id.into()],
                 ..Removed::default()
             }),
+        }
+        if is_pressing {
+            self.pressing_revision = self.revision;
         }
     }
 
@@ -146,7 +159,10 @@ impl Store {
             backlog.note(&delta);
             backlog.len() <= MAX_BACKLOG
         });
-        self.cluster.apply(delta);
         self.revision += 1;
+        if !delta.has_only_pods() {
+            self.pressing_revision = self.revision;
+        }
+        self.cluster.apply(delta);
     }
 }

@@ -13,6 +13,10 @@ use tokio::time::{Instant, timeout_at};
 use crate::state::{Shared, State};
 
 const HEARTBEAT: Duration = Duration::from_secs(4);
+/// Each update wakes the reader, which costs more than the change itself. So churn is gathered for
+/// this long for each hundred nodes.
+const GATHERING: Duration = Duration::from_millis(10);
+const MOST_GATHERING: Duration = Duration::from_millis(250);
 /// Entries in one chunk, give or take the pods of one node.
 const CHUNK: usize = 500;
 
@@ -20,7 +24,8 @@ pub(crate) struct Reader {
     shared: Arc<Shared>,
     news: watch::Receiver<()>,
     cursor: Cursor,
-    heartbeat_at: Instant,
+    /// When the last response was made.
+    sent_at: Instant,
 }
 
 #[derive(Default)]
@@ -56,7 +61,7 @@ impl Reader {
             news: shared.news.subscribe(),
             shared,
             cursor,
-            heartbeat_at: Instant::now(),
+            sent_at: Instant::now(),
         }
     }
 
@@ -64,27 +69,35 @@ impl Reader {
     pub(crate) async fn next(&mut self) -> Option<WatchSnapshotsResponse> {
         loop {
             self.news.mark_unchanged();
-            let is_due = Instant::now() >= self.heartbeat_at;
-            let response = {
+            let mut wake_at = self.sent_at + HEARTBEAT;
+            let is_heartbeat_due = Instant::now() >= wake_at;
+            {
                 let mut state = self.shared.lock();
                 if state.is_stopped {
                     return None;
                 }
-                let mut response = self.cursor.advance(&mut state, is_due);
-                if let Some(update) = response.as_mut().filter(|x| x.delta.is_some()) {
-                    update.held_micros = state.changed_at.elapsed().as_micros() as u64;
+                let gathered_at = self.sent_at + gathering(state.model.store.cluster());
+                if Instant::now() < gathered_at && self.cursor.lacks_only_churn(&state) {
+                    wake_at = gathered_at;
+                } else if let Some(mut response) = self.cursor.advance(&mut state, is_heartbeat_due)
+                {
+                    if response.delta.is_some() {
+                        response.held_micros = state.changed_at.elapsed().as_micros() as u64;
+                    }
+                    self.sent_at = Instant::now();
+                    return Some(response);
+                } else if is_heartbeat_due {
+                    wake_at = Instant::now() + HEARTBEAT;
                 }
-                response
-            };
-            if response.is_some() || is_due {
-                self.heartbeat_at = Instant::now() + HEARTBEAT;
             }
-            if response.is_some() {
-                return response;
-            }
-            let _ = timeout_at(self.heartbeat_at, self.news.changed()).await;
+            let _ = timeout_at(wake_at, self.news.changed()).await;
         }
     }
+}
+
+fn gathering(cluster: &Cluster) -> Duration {
+    let hundreds = u32::try_from(cluster.nodes().len() / 100).unwrap_or(u32::MAX);
+    GATHERING.saturating_mul(hundreds).min(MOST_GATHERING)
 }
 
 impl Drop for Reader {
@@ -99,6 +112,20 @@ impl Drop for Reader {
 }
 
 impl Cursor {
+    fn lacks_only_churn(&self, state: &State) -> bool {
+        let store = &state.model.store;
+        let is_whole = self.walk.is_none() && self.unsent.is_empty();
+        is_whole
+            && store.backlogs.contains_key(&self.id)
+            && store.has_only_churn_since(self.revision)
+            && !self.lacks_news(state)
+    }
+
+    /// Of what the delta does not tell.
+    fn lacks_news(&self, state: &State) -> bool {
+        state.stale().unwrap_or_default() != self.stale || state.synced_ids != self.synced_ids
+    }
+
     fn advance(
         &mut self,
         state: &mut State,
@@ -110,9 +137,8 @@ impl Cursor {
         if let Some(chunk) = self.unsent.take_chunk(CHUNK) {
             return Some(self.response(Some(chunk)));
         }
-        let stale = state.stale().unwrap_or_default();
-        let has_news = stale != self.stale || state.synced_ids != self.synced_ids;
-        self.stale = stale;
+        let has_news = self.lacks_news(state);
+        self.stale = state.stale().unwrap_or_default();
         self.synced_ids.clone_from(&state.synced_ids);
         let store = &mut state.model.store;
         if let Entry::Vacant(backlog) = store.backlogs.entry(self.id) {

@@ -195,6 +195,40 @@ async fn only_what_we_keep_is_sent_and_heartbeats_fill_the_silence() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn in_a_large_cluster_churn_is_gathered_and_demand_is_not() {
+    let nodes = (0..1000).map(|index| node(&format!("n{index}")));
+    let rig = Rig::new(Flavor::MachineApi.kinds(), nodes);
+    let mut reader = rig.reader().await;
+    reader.read_for(SECOND).await;
+    let moment = Duration::from_millis(10);
+    let mut updates = 0;
+    for index in 0..100 {
+        rig.server.load(pod(&format!("p{index}"), "nodeName: n0"));
+        updates += reader.read_for(moment).await.len();
+    }
+    assert!((9..=12).contains(&updates), "{updates}");
+
+    for index in 0..5 {
+        let name = format!("more{index}");
+        rig.server
+            .load(node(&name).with("spec: {unschedulable: true}"));
+        reader.read_for(moment).await;
+        assert!(reader.cluster.nodes().contains_key(&name));
+        rig.server
+            .load(pod(&format!("new{index}"), "nodeSelector: {pool: none}"));
+        reader.read_for(moment).await;
+        assert!(
+            reader
+                .cluster
+                .pods()
+                .any(|x| x.id.ends_with(&format!("/new{index}")))
+        );
+    }
+    reader.read_for(SECOND).await;
+    rig.assert_current(&reader).await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_sync_is_reported_with_the_machines_that_a_late_watch_hides() {
     let set = group(MAPI, "MachineSet", "a");
     let gone = machine("gone", &set);
