@@ -124,6 +124,27 @@ async fn nothing_is_bought_for_a_gang_that_no_zone_holds() {
     assert!(message(&world, &request).await.contains("2 of 3 pods"));
 }
 
+/// Zone a has most room for the workers, and none for their leader.
+#[tokio::test(start_paused = true)]
+async fn a_gang_keeps_the_zone_that_holds_all_its_sets() {
+    for workers in [2, 3] {
+        let mut world = World::in_memory(Flavor::MachineApi).await;
+        zones(&mut world, [(2, 2), (0, 9), (0, 9)]).await;
+        let set = |name| {
+            big_pods(name, 0)
+                .annotation(TOPOLOGY, ZONE)
+                .annotation("kueue.x-k8s.io/podset-group-name", "all")
+        };
+        let in_b = json!({"nodeSelector": {ZONE: "b"}});
+        world.create(set("leader").spec(in_b).template()).await;
+        world.create(set("worker").template()).await;
+        let request = ask(&world, "job", true, &[("leader", 1), ("worker", workers)]).await;
+        assert_eq!(next_verdict(&world, &request, "").await, PROVISIONED);
+        let sizes = [("a", 2), ("b", workers + 1), ("c", 0)];
+        world.expect_steady(&sizes, 5 * MINUTE).await;
+    }
+}
+
 /// The guard would refuse the whole increase, and with it the first request's node.
 #[tokio::test(start_paused = true)]
 async fn a_gang_buys_nothing_past_a_maximum_that_an_earlier_request_has_reached() {

@@ -44,7 +44,7 @@ impl<'a> Gang<'a> {
         Some(Demand::of_kind(placement.kind_of_shape(pod.id)?, claimants))
     }
 
-    /// The roomiest first. The search ends at one that holds them all on nodes that exist.
+    /// The roomiest first. The search ends at one that holds the whole request on nodes that exist.
     pub(crate) fn footholds(
         &self,
         scene: &mut Scene<'a>,
@@ -53,7 +53,10 @@ impl<'a> Gang<'a> {
         let Some(core) = self.core(&scene.placement) else {
             return Vec::new();
         };
-        let (pod, pods) = (scene.placement.kind(core.kind).shape, core.claimants.len());
+        let (pod, pods) = (
+            scene.placement.kind(core.kind).shape,
+            self.pods.iter().sum::<usize>(),
+        );
         let mut domains: BTreeMap<Domain, (usize, Vec<HostId>)> = BTreeMap::new();
         for (place, host) in existing
             .iter()

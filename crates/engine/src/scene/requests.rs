@@ -9,6 +9,7 @@ use crate::memory::request_key;
 use crate::place::{Claimant, HostId, KindId, Placement, never_placed};
 use crate::round::Round;
 use crate::survey::Survey;
+use crate::undo::Undo;
 use crate::work::CHECK;
 
 /// In the order in which requests are served.
@@ -59,10 +60,18 @@ impl<'a> Gang<'a> {
     }
 
     /// Puts its pods on these nodes that exist, and then on those that are promised. If they must share a
-    /// domain, that is the one with room for most.
+    /// domain, that is the first which holds them all, as for a scale-up, or else the one with room for most.
     pub(crate) fn book(&self, scene: &mut Scene<'a>, existing: &[HostId]) -> Packer<'a> {
-        let anchor = self.footholds(scene, existing).first().map(|x| x.host);
-        self.book_around(scene, existing, anchor)
+        let footholds = self.footholds(scene, existing);
+        let whole = footholds.iter().find_map(|foothold| {
+            let attempt = scene.attempt(|scene| {
+                let packer = self.book_around(scene, existing, Some(foothold.host));
+                packer.is_done().then_some(packer).ok_or(())
+            });
+            attempt.ok()
+        });
+        whole
+            .unwrap_or_else(|| self.book_around(scene, existing, footholds.first().map(|x| x.host)))
     }
 
     /// The first pod of the set that [stays together](Self::core) goes on `anchor`, and affinity takes the
