@@ -56,11 +56,12 @@ pub(super) enum Gauge {
 }
 
 impl Judge {
+    /// Without `labels`, the nodes may get any.
     fn count_in_quotas(
         &self,
         totals: &mut Totals,
         (capacity, gpus): (&Amounts, i128),
-        labels: &Value,
+        labels: Option<&Value>,
         nodes: usize,
     ) {
         for quota in self
@@ -69,7 +70,7 @@ impl Judge {
             .filter(|_| self.rules.heeds_quotas)
         {
             let selector = &quota["spec"]["selector"];
-            let nodes = if selector.is_null() || selects(selector, labels) {
+            let nodes = if selector.is_null() || labels.is_none_or(|x| selects(selector, x)) {
                 nodes
             } else {
                 0
@@ -77,7 +78,9 @@ impl Judge {
             for key in quota_limits(quota).into_keys() {
                 let each = match key.as_str() {
                     "nodes" => UNIT,
-                    model if model == GPU || labels[ACCELERATOR] == model => gpus,
+                    model if model == GPU || labels.is_some_and(|x| x[ACCELERATOR] == model) => {
+                        gpus
+                    }
                     name => capacity.get(name).copied().unwrap_or(0),
                 };
                 *totals
@@ -116,14 +119,19 @@ impl Judge {
             left -= 1;
         }
         count(totals, &shape.capacity, model.zip(Some(gpus)), left);
-        self.count_in_quotas(totals, (&shape.capacity, gpus), &json!(shape.labels), left);
+        self.count_in_quotas(
+            totals,
+            (&shape.capacity, gpus),
+            Some(&json!(shape.labels)),
+            left,
+        );
     }
 
     /// It counts as having `expected` GPUs until it shows any.
     fn count_node(&self, totals: &mut Totals, node: &Object, model: Option<&str>, expected: i128) {
         let gpus = node.capacity().get(GPU).copied().unwrap_or(expected);
         count(totals, node.capacity(), model.zip(Some(gpus)), 1);
-        self.count_in_quotas(totals, (node.capacity(), gpus), node.labels(), 1);
+        self.count_in_quotas(totals, (node.capacity(), gpus), Some(node.labels()), 1);
     }
 
     /// Whether every limit allows one more node of this group.
@@ -153,12 +161,10 @@ impl Judge {
             let most = largest.entry(name).or_default();
             *most = (*most).max(amount);
         }
-        count(
-            &mut totals,
-            &largest,
-            None,
-            view.all_machines().filter(is_stray).count(),
-        );
+        let strays = view.all_machines().filter(is_stray).count();
+        let gpus = largest.get(GPU).copied().unwrap_or(0);
+        count(&mut totals, &largest, None, strays);
+        self.count_in_quotas(&mut totals, (&largest, gpus), None, strays);
         totals
     }
 

@@ -213,6 +213,29 @@ async fn a_pod_must_not_wait_while_a_healthy_group_could_serve_it() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_machine_outside_the_groups_may_yet_fill_a_quota() {
+    use plimsoll_sim::manifest::{NAMESPACE, object, wish};
+
+    for (strays, expected) in [(0, 1), (1, 0)] {
+        let (server, stage) = cluster(Flavor::MachineApi, 1).await;
+        let limits = json!({"limits": {"resources": {"nodes": 2}}});
+        server.load(wish(&plimsoll_sim::Kind::QUOTA, "team", limits));
+        let stray = object(&stage.flavor.machine(), NAMESPACE, "stray");
+        (0..strays).for_each(|_| server.load(stray.clone()));
+        let rules = Rules {
+            shapes: [("a".into(), plimsoll_sim::Shape::default())].into(),
+            heeds_quotas: true,
+            ..Rules::default()
+        };
+        let checker = Checker::attach(&server, stage.flavor, stage.clock, rules);
+        server.load(Workload::new("load", 2).cpu("2").manifest());
+        sleep(2 * MINUTE).await;
+        checker.require_service(&["a"], Duration::ZERO, MINUTE);
+        assert_eq!(checker.violations().len(), expected, "{strays}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_machine_without_a_node_may_go_only_when_overdue_or_above_the_maximum() {
     for (minutes, max, broken) in [
         (0, 4, &[Promise::RightMachine][..]),
