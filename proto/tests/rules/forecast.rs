@@ -11,7 +11,7 @@ fn node(cpu: i64, memory: i64, kin: u32) -> Destination {
         size: [100.0; 2],
         free: [cpu, memory, 9],
         is_shunned: false,
-        shapes: [(0, kin)].into(),
+        shapes: [(0, kin)].into_iter().collect(),
     }
 }
 

@@ -36,7 +36,7 @@ fn scenario(played: &Played, inputs: &str) -> Markup {
             (prose(&report.description)) " Played from " (inputs) ", with "
             @if report.flags.is_empty() { "no flags" } @else { code { (report.flags.join(" ")) } } "."
         }
-        (banner(&played.headline()))
+        (banner(played.headline()))
         (notes(&report.notes))
         @if let Some(comparison) = comparison {
             (card("Compared runs", html! { div.runs { (table(&comparison.grid())) } }))
