@@ -167,6 +167,12 @@ impl<'a> Market<'a> {
         self.basket_mut().ledger.set_aside(group, -1);
     }
 
+    /// The same, and its place under the group's maximum too.
+    pub(crate) fn give_up(&mut self, group: usize) {
+        let group = self.offers[group].view.group;
+        self.basket_mut().ledger.grow(group, -1);
+    }
+
     /// Runs before pods are placed, so that they count on these nodes instead of buying others.
     pub(crate) fn grow_to_minimums(&mut self, scene: &mut Scene, answer: &mut Answer) {
         for index in 0..self.offers.len() {

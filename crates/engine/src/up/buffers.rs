@@ -17,7 +17,7 @@ use crate::survey::Survey;
 /// How many limits that keep pods or requests waiting are remembered.
 const MOST_STARVING: usize = 64;
 
-/// For each of these groups that other nodes crowd out: the quotas and limits on GPUs that they fill.
+/// For each of these groups that other nodes crowd out: the maximum, the quotas and the limits on GPUs that they fill.
 pub(super) fn starving_limits(market: &Market, groups: &BTreeSet<String>) -> Vec<String> {
     let limited =
         (market.offers.iter()).filter(|x| x.barred.is_none() && groups.contains(&x.view.group.id));

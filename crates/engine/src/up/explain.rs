@@ -22,7 +22,7 @@ const GIVE_BOUNDS: &str = "a MachineAutoscaler, or the min-size and max-size ann
 
 pub(crate) struct Explainer {
     details: Shares<String>,
-    /// The ids of the groups that would take a waiting pod, but for a limit or a quota.
+    /// The ids of the groups that would take a waiting pod, but for a maximum, a limit or a quota.
     pub limited_groups: BTreeSet<String>,
 }
 
@@ -136,11 +136,12 @@ impl Explainer {
     }
 }
 
-/// The ids of the groups that would take a pod that is left over, but for a limit or a quota.
+/// The ids of the groups that would take a pod that is left over, but for a maximum, a limit or a quota.
 pub(super) fn limited_groups(reason: &Reason) -> impl Iterator<Item = String> {
-    use ReasonCode::{NodeLimit, Quota, ResourceLimit};
+    use ReasonCode::{GroupAtMax, NodeLimit, Quota, ResourceLimit};
     let details = reason.details.iter();
-    let limited = details.filter(|x| matches!(x.code(), NodeLimit | ResourceLimit | Quota));
+    let limited =
+        details.filter(|x| matches!(x.code(), GroupAtMax | NodeLimit | ResourceLimit | Quota));
     limited.filter_map(|detail| detail.names.get("group").cloned())
 }
 

@@ -38,7 +38,7 @@ pub(super) fn without_idle_nodes<'a, T>(
                 && host.is_none_or(|host| vacate(now, (member, host), existing, scene))
             {
                 ledger.remove(member.machine);
-                market.release(group);
+                market.give_up(group);
             }
         }
         question(market, scene)

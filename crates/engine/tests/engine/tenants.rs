@@ -160,6 +160,23 @@ fn a_buffer_yields_to_a_pod_only_if_that_frees_enough() {
 }
 
 #[test]
+fn a_buffer_yields_a_node_that_a_pod_cannot_use_in_a_group_at_its_maximum() {
+    for (has_waiting_pod, removed) in [(false, &[][..]), (true, &["a-1"])] {
+        let mut lab = Lab::new().group("a", 3, 0..=3, S);
+        lab.run("a-0", &pod(3000));
+        lab.run("a-2", &pod(3000));
+        lab.node("a-1").taints.push(taint("repair"));
+        let spare = pod(3000).app("spare").tolerates("repair");
+        buffer(&mut lab, "default/spare", spare, 1);
+        if has_waiting_pod {
+            lab.pend(1, &pod(3000));
+        }
+        lab.up();
+        assert_eq!(lab.down_later().removed(), removed);
+    }
+}
+
+#[test]
 fn a_buffer_keeps_a_node_whose_room_an_expendable_pod_under_a_budget_has() {
     let mut lab = Lab::new().group("a", 1, 0..=9, S);
     lab.run("a-0", &pod(3000).with(|x| x.priority = -20));

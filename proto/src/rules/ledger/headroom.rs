@@ -95,10 +95,14 @@ impl Ledger<'_> {
         room
     }
 
-    /// The quotas and the limits on GPUs that are too full for the group's next node, if nothing bars
-    /// that node but what other nodes hold of those, or of the cluster's nodes, cores and memory.
-    pub fn crowding(&self, group: &Group) -> Option<Vec<&str>> {
+    /// The quotas and the limits on GPUs that are too full for the group's next node, and its own id if
+    /// it is at its maximum. `None` unless nothing bars that node but what other nodes hold of those,
+    /// or of the cluster's nodes, cores and memory.
+    pub fn crowding<'s>(&'s self, group: &'s Group) -> Option<Vec<&'s str>> {
+        let (bounds, account) = self.open_account(group).ok()?;
+        let at_max = (account.size >= bounds.max).then_some(group.id.as_str());
         let mut emptied = self.clone();
+        emptied.grow(group, -account.size);
         emptied.promised = Amounts::default();
         emptied.quotas.iter_mut().for_each(|x| x.promised.fill(0));
         let quotas = self
@@ -112,12 +116,13 @@ impl Ledger<'_> {
         });
         let full = (quotas.map(|x| x.quota.id.as_str())).chain(gpus.map(|x| x.0.as_str()));
         (self.headroom(group).nodes == 0 && emptied.headroom(group).nodes > 0)
-            .then(|| full.collect())
+            .then(|| full.chain(at_max).collect())
     }
 
     /// Whether the group's nodes count toward one of the limits that [`Self::crowding`] names.
     pub fn counts_toward(&self, group: &Group, limit: &str) -> bool {
-        self.gpus_of_a_node(group, limit) > 0
+        limit == group.id
+            || self.gpus_of_a_node(group, limit) > 0
             || (self.quotas.iter()).any(|x| x.quota.id == limit && x.selects(group))
     }
 
