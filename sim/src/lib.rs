@@ -11,13 +11,14 @@
 //! - `checker`, `scenario`, `neighbours`: the judge, users' timelines, and other controllers
 //! - `outages`: termination notices, and zones that die
 //! - `stage`: a cluster to act on
-//! - `cloud`, `server`: machine controllers and kubelets, and the API server
-//! - `mirror`: the controllers' cache
+//! - `cloud`: machine controllers and kubelets
+//! - `mirror`: their cache
+//! - `server`: the API server
 //! - `control`, `api`: the scheduler and workload controllers, and a client
 //! - `startup`: how long a pod takes to be Ready
 //! - `store`, `view`: objects with their history, and as a cluster
 //! - `manifest`: objects to start from
-//! - `coverage`, `defaults`: which budgets may select which pods, and what a server fills in
+//! - `coverage`, `labels`, `defaults`: pods by budget and by label, and what a server fills in
 //! - `shape`, `flavor`, `objects`: what a machine is, the machine APIs, and a set of objects
 //! - `resources`, `selector`: quantities and label selectors
 //! - `object`: one object

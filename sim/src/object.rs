@@ -7,7 +7,7 @@ use std::{
 
 use serde_json::{Value, json};
 
-use crate::{Kind, selector::selects};
+use crate::Kind;
 
 /// An API object, cheap to clone. Missing and mistyped fields read as empty.
 #[derive(Clone, Debug)]
@@ -226,20 +226,12 @@ impl Object {
             && owner.kind_name() == self.owner_kind()
     }
 
-    /// Whether a MachineSet counts this Machine: it owns it, and its selector picks it. A pool has no
-    /// selector, and a Machine with no labels at all is from a dump that was cleaned of them.
-    pub fn is_counted_by(&self, set: &Object) -> bool {
-        if !self.is_owned_by(set) || set.kind_name() == "MachinePool" {
-            return self.is_owned_by(set);
-        }
-        let is_picked = || {
-            entries(self.labels()).next().is_none()
-                || selects(&set["spec"]["selector"], self.labels())
-        };
+    /// Whether a set's selector picks this object, which `test` is mostly asked only once.
+    pub(crate) fn is_picked_by(&self, set: &Object, test: impl Fn() -> bool) -> bool {
         let selector = *(set.0.selector).get_or_init(|| digest(&set["spec"]["selector"]));
-        match *self.0.selected_by.get_or_init(|| (selector, is_picked())) {
+        match *self.0.selected_by.get_or_init(|| (selector, test())) {
             (tested, verdict) if tested == selector => verdict,
-            _ => is_picked(),
+            _ => test(),
         }
     }
 

@@ -14,6 +14,18 @@ pub fn selects(selector: &Value, labels: &Value) -> bool {
         && all_hold(&selector["matchExpressions"], labels)
 }
 
+impl Object {
+    /// Whether a MachineSet counts this Machine: it owns it, and its selector picks it. A pool has no
+    /// selector, and a Machine with no labels at all is from a dump that was cleaned of them.
+    pub fn is_counted_by(&self, set: &Object) -> bool {
+        let test = || {
+            entries(self.labels()).next().is_none()
+                || selects(&set["spec"]["selector"], self.labels())
+        };
+        self.is_owned_by(set) && (set.kind_name() == "MachinePool" || self.is_picked_by(set, test))
+    }
+}
+
 fn has_all(labels: &Value, wanted: &Value) -> bool {
     entries(wanted).all(|(key, value)| labels[key] == *value)
 }
