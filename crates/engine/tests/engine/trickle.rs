@@ -14,13 +14,10 @@ fn second_purchase(expander: Expander, nodes: i32, later: i64) -> Vec<String> {
         .group("small", 0, 0..=99, S);
     lab.up_policy().expanders = vec![expander.into()];
     lab.daemon_set(pod(300));
-    for index in 0..nodes {
-        lab.run(
-            &format!("large-{index}"),
-            &pod(15_000).asks("memory", 60 * GI),
-        );
-    }
     let web = pod(3000).asks("memory", 12 * GI);
+    for index in 0..5 * nodes {
+        lab.run(&format!("large-{}", index % nodes), &web);
+    }
     lab.pend(1, &web);
     let first = lab.up();
     assert_eq!(first.resizes(), ["small=1"]);
