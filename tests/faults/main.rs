@@ -90,15 +90,14 @@ fn the_promises_hold_under_faults() {
             "{count} of the seeds {seeds:?} failed. Replay one with\n  PLIMSOLL_SEEDS={first} cargo test --test faults promises"
         );
     }
-    let (reached, is_long) = (
-        reached.into_inner().unwrap(),
-        seeds.end - seeds.start >= DEFAULT_SEEDS.end,
-    );
+    let reached = reached.into_inner().unwrap();
+    // Some states come once in a thousand seeds, so other ranges may well miss one.
+    let must_reach_all = seeds.start == DEFAULT_SEEDS.start && seeds.end >= DEFAULT_SEEDS.end;
     let mut missed: Vec<&states::State> = Vec::new();
     for state in states::ALL {
         let count = reached.iter().filter(|x| *x == state).count();
         println!("{count:6} {state:?}");
-        missed.extend((count == 0 && is_long).then_some(state));
+        missed.extend((count == 0 && must_reach_all).then_some(state));
     }
     assert!(missed.is_empty(), "no seed reached {missed:?}");
 }
