@@ -35,7 +35,7 @@ pub(super) use payback::watch_demand;
 use priorities::Ranks;
 use search::Moves;
 use stock::Suppliers;
-use window::{Move, Old, Set, Window};
+use window::{Move, Old, Set, Window, set_of};
 
 /// The nodes that are searched together.
 pub(crate) const WINDOW: usize = 24;
@@ -267,10 +267,7 @@ impl<'a> Consolidation<'_, 'a> {
             window.scene.placement.work.allow(steps);
             search::best(cluster, &mut window, (set, Moves::Allowed), payback)
         };
-        let set_of = |test: &dyn Fn(&Old) -> bool| {
-            (olds.iter().zip(0..)).fold(0, |set, (old, n)| set | Set::from(test(old)) << n)
-        };
-        let (all, free) = (set_of(&|_| true), set_of(&|old| !old.is_held));
+        let (all, free) = (set_of(olds, |_| true), set_of(olds, |old| !old.is_held));
         let best = best_among(free, steps, payback);
         if free != all {
             (found.for_later).extend(best_among(all, steps, payback).map(|(_, step)| step));
@@ -283,7 +280,7 @@ impl<'a> Consolidation<'_, 'a> {
                 x - y <= self.candidates[old.candidate].view.policy.unneeded_time_ms / 2
             })
         };
-        let longest_waiting = free & set_of(&has_waited_longest);
+        let longest_waiting = free & set_of(olds, has_waited_longest);
         let has_others = |step: &Move| {
             olds.iter()
                 .any(|x| step.candidates.contains(&x.candidate) && !has_waited_longest(x))

@@ -7,7 +7,7 @@ use plimsoll_proto::rules::Veto;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::payback::Payback;
-use super::window::{Move, Set, Window};
+use super::window::{Move, Set, Window, set_of};
 
 /// An eviction is charged this many times the least saving on an average pod.
 const EVICTION_FACTOR: i64 = 4;
@@ -121,11 +121,8 @@ pub(super) fn past_the_pace<'a>(
 ) -> Option<(Move, Veto)> {
     window.scene.placement.work.allow(steps);
     let (_, step) = best(cluster, window, (among, Moves::PastThePace), payback)?;
-    let members =
-        (window.olds.iter().zip(0..)).filter(|(x, _)| step.candidates.contains(&x.candidate));
-    let veto = window
-        .check_pace(members.fold(0, |set, (_, n)| set | 1 << n))
-        .err()?;
+    let members = set_of(window.olds, |old| step.candidates.contains(&old.candidate));
+    let veto = window.check_pace(members).err()?;
     Some((step, veto))
 }
 

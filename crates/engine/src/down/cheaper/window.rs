@@ -79,8 +79,10 @@ pub(super) struct Window<'w, 's, 'a> {
     movers: Vec<(Set, Mover<'a>)>,
     /// Each with its bit if it is an old node, or else zero.
     homes: Vec<(Set, HostId, Destination)>,
-    /// What the buffers need beyond the homes' room, and what each old node adds to that if it goes.
-    need: (Basics, Vec<Basics>),
+    /// What the buffers need beyond the homes' room.
+    need: Basics,
+    /// By old node: what its pods and its lost room add to that if it goes.
+    need_by_old: Vec<Basics>,
     /// What buffers keep on the homes, which is packed anew after each move.
     buffers: Wanted,
     stock: Stock<'a>,
@@ -147,12 +149,14 @@ impl<'w, 's, 'a> Window<'w, 's, 'a> {
         let stock = suppliers.stock(scene, (&movers, &buffers), estimated);
         let betters = |seller: &Seller| {
             let group = &suppliers.market.offers[seller.group].view.group.id;
-            let is_better = |old: &Old| suppliers.ranks.is_below(group, &old.machine.group);
-            (olds.iter().zip(0..)).fold(0, |set, (old, n)| set | Set::from(is_better(old)) << n)
+            set_of(olds, |old| {
+                suppliers.ranks.is_below(group, &old.machine.group)
+            })
         };
         Some(Self {
             homes,
-            need: (need, by_old),
+            need,
+            need_by_old: by_old,
             betters: stock.sellers.iter().map(betters).collect(),
             stock,
             buffers,
@@ -219,8 +223,8 @@ impl<'w, 's, 'a> Window<'w, 's, 'a> {
             .work
             .charge(effort(sellers) + 2 * self.movers.len());
         let sellers = &self.not_below(set, sellers);
-        let going = places(set).filter_map(|n| self.need.1.get(n));
-        let need = going.fold(self.need.0, |need, more| plus(need, *more));
+        let going = places(set).filter_map(|n| self.need_by_old.get(n));
+        let need = going.fold(self.need, |need, more| plus(need, *more));
         // Totals rule most sets out before any mix is tried.
         let (mut found, mut movers) = (None, None);
         cheapest(sellers, need, below, TRIES, |mix| {
@@ -412,6 +416,11 @@ impl<'w, 's, 'a> Window<'w, 's, 'a> {
             evictions: self.members(set).map(|old| old.evictions).sum(),
         }
     }
+}
+
+/// Those of a window's nodes that pass the test.
+pub(super) fn set_of(olds: &[Old], test: impl Fn(&Old) -> bool) -> Set {
+    (olds.iter().zip(0..)).fold(0, |set, (old, n)| set | Set::from(test(old)) << n)
 }
 
 /// The places of the set's nodes in the window, in order.
