@@ -61,13 +61,8 @@ impl Api {
             .get_mut("items")
             .and_then(Value::as_array_mut)
             .map(std::mem::take);
-        // The items of a built-in kind's list do not name their kind.
-        let identity = json!({"apiVersion": kind.api_version, "kind": kind.name});
-        let objects = items
-            .into_iter()
-            .flatten()
-            .map(|item| merged(item, &identity).into());
-        Ok(objects.collect())
+        let items = items.into_iter().flatten();
+        Ok(items.map(|item| Object::of_kind(kind, item)).collect())
     }
 
     pub async fn create(&self, manifest: &Value) -> Result<Object, Error> {

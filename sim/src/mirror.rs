@@ -9,10 +9,10 @@ use std::{
 use futures::TryStreamExt;
 use kube::api::WatchEvent;
 use serde::Deserialize;
-use serde_json::{json, value::RawValue};
+use serde_json::value::RawValue;
 use tokio::sync::watch;
 
-use crate::{Api, Error, Kind, Link, Object, Objects, lock::lock, object::merged};
+use crate::{Api, Error, Kind, Link, Object, Objects, lock::lock};
 
 /// One object as it is now, or as it was when it went.
 pub struct Change {
@@ -68,9 +68,7 @@ impl Mirror {
             return Ok(original);
         }
         let value = serde_json::from_str(sent.get()).map_err(kube::Error::SerdeError)?;
-        // The items of a built-in kind's list do not name their kind.
-        let identity = json!({"apiVersion": kind.api_version, "kind": kind.name});
-        Ok(merged(value, &identity).into())
+        Ok(Object::of_kind(kind, value))
     }
 
     fn set(&self, kind: &Kind, object: Object, is_gone: bool) {

@@ -136,6 +136,15 @@ impl Object {
         }))
     }
 
+    /// The items of a built-in kind's list do not name their kind.
+    pub(crate) fn of_kind(kind: &Kind, value: Value) -> Self {
+        merged(
+            value,
+            &json!({"apiVersion": kind.api_version, "kind": kind.name}),
+        )
+        .into()
+    }
+
     /// The same object in a tenth of the memory, until a field of it is read.
     pub(crate) fn packed(&self) -> Self {
         let json = self.json().to_owned();
